@@ -1,0 +1,1 @@
+"""Ready pipelines as text protos, which `config.load` finds by name."""

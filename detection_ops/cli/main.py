@@ -1,0 +1,91 @@
+"""Finds the command, parses its flags and turns errors into messages and exit statuses.
+
+A command is a module here with a docstring (its help), `define(flag_values)` and
+`run(flag_values, arguments) -> int`. It imports TensorFlow only inside `run`, after
+`quiet.import_tensorflow()`, so that help is instant.
+"""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+
+from absl import flags
+
+import detection_ops
+from detection_ops.cli import quiet
+from detection_ops.errors import DataError, UsageError, did_you_mean
+
+_COMMANDS = {
+    "run": "run a pipeline on records, time it and draw a batch",
+    "migrate": "print an Object Detection API pipeline.config as a config of ours",
+    "export": "write a pipeline, alone or with a model, as a SavedModel or a LiteRT model",
+    "convert": "turn COCO, Pascal VOC, YOLO or CSV annotations into records",
+    "check": "list everything that is wrong or suspect in records",
+    "preview": "draw records before and after augmentation",
+    "serve": "start a dispatcher or a worker of the tf.data service",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0 if all is fine, 1 for bad data and 2 for bad usage."""
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except (UsageError, flags.Error) as error:
+        return _fail(str(error), 2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (DataError, OSError) as error:
+        return _fail(str(error), 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 130)
+    except Exception as error:
+        message = quiet.tensorflow_message(error)
+        if message is None:
+            raise
+        return _fail(message, 1)
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words:
+        raise UsageError(f"Name a command.\n\n{_overview()}")
+    name, *rest = words
+    if name in ("-h", "--help", "help"):
+        print(_overview())
+        return 0
+    if name == "--version":
+        print(detection_ops.__version__)
+        return 0
+    if name not in _COMMANDS:
+        raise UsageError(
+            f'Unknown command "{name}".{did_you_mean(name, _COMMANDS)}\n\n{_overview()}'
+        )
+    command = importlib.import_module(f"detection_ops.cli.{name}")
+    values = flags.FlagValues()
+    command.define(values)
+    if "-h" in rest or "--help" in rest:
+        print(_help(command, values))
+        return 0
+    return command.run(values, values([name, *rest])[1:])
+
+
+def _overview() -> str:
+    rows = "\n".join(f"  {name:<9}{summary}" for name, summary in _COMMANDS.items())
+    return f"Usage: detection-ops COMMAND [--help]\n\n{rows}"
+
+
+def _help(command: ModuleType, values: flags.FlagValues) -> str:
+    rows = [(command.__doc__ or "").strip(), ""]
+    for name in values:
+        flag = values[name]
+        default = "" if flag.default in (None, False, []) else f" (default: {flag.default})"
+        text = flags.text_wrap(flag.help + default, length=96, indent=" " * 6)
+        rows.append(f"  --{name}\n{text}")
+    return "\n".join(rows)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"detection-ops: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,203 @@
+"""Finding, reading and writing files, local or remote.
+
+URLs go through `tf.io.gfile`. Local paths do not, so that they need no import of TensorFlow.
+"""
+
+import codecs
+import contextlib
+import glob
+import os
+import re
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from detection_ops import tensorflow_io
+from detection_ops.errors import DataError, MissingFileError, UsageError
+
+Path = str | os.PathLike[str]
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+_SHARDED = re.compile(r"(.+)@(\d+)")
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def is_url(path: Path) -> bool:
+    return _URL.match(os.fspath(path)) is not None
+
+
+def gfile(path: Path) -> Any:
+    """Returns `tf.io.gfile`, with the file system that `path` needs loaded."""
+    import tensorflow as tf
+
+    url = _URL.match(os.fspath(path))
+    if url and url[1] not in tf.io.gfile.get_registered_schemes():
+        tensorflow_io.load()
+        if url[1] not in tf.io.gfile.get_registered_schemes():
+            raise DataError(
+                f"{os.fspath(path)}: this TensorFlow has no {url[0]} file system. "
+                f"{tensorflow_io.HOW_TO_INSTALL}, or copy the files to a local folder."
+            )
+    return tf.io.gfile
+
+
+def exists(path: Path) -> bool:
+    return gfile(path).exists(os.fspath(path)) if is_url(path) else os.path.exists(path)
+
+
+def is_folder(path: Path) -> bool:
+    return gfile(path).isdir(os.fspath(path)) if is_url(path) else os.path.isdir(path)
+
+
+def size(path: Path) -> int:
+    return gfile(path).stat(os.fspath(path)).length if is_url(path) else os.path.getsize(path)
+
+
+def match(patterns: Path | Iterable[Path]) -> list[str]:
+    """Expands paths, globs and `name@N` shard sets, each in name order. No match is an error."""
+    listed = [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns)
+    if not listed:
+        raise MissingFileError("No input files were given. Pass a path, a glob or a list of them.")
+    return list(dict.fromkeys(path for item in listed for path in _match(os.fspath(item))))
+
+
+def _match(pattern: str) -> list[str]:
+    pattern = os.path.expanduser(pattern)
+    if is_folder(pattern):
+        raise MissingFileError(
+            f"{pattern} is a folder. Name the files in it, "
+            f'such as "{os.path.join(pattern, "train-*.tfrecord")}".'
+        )
+    if exists(pattern):  # A real name may hold brackets or stars.
+        return [pattern]
+    sharded = _SHARDED.fullmatch(pattern)
+    wanted = f"{sharded[1]}-?????-of-{int(sharded[2]):05d}" if sharded else pattern
+    if is_url(pattern):
+        found = gfile(pattern).glob(wanted)
+    else:
+        # The second try is for folders such as "photos [2024]", whose brackets are no pattern.
+        found = glob.glob(wanted, recursive=True) or glob.glob(wanted.replace("[", "[[]"))
+    found = sorted(path for path in found if not is_folder(path))
+    if not found:
+        base = "" if is_url(pattern) or os.path.isabs(pattern) else f" in {os.getcwd()}"
+        raise MissingFileError(
+            f'No file matches "{pattern}"{base}. Check the path and the pattern.'
+        )
+    return found
+
+
+def open_binary(path: Path) -> IO[bytes]:
+    """Opens a file for reading."""
+    name = os.path.expanduser(path)
+    if is_folder(name):
+        raise MissingFileError(f"{name} is a folder. Name a file in it.")
+    if not exists(name):
+        raise MissingFileError(f"{name}: no such file. Check the path.")
+    return gfile(name).GFile(name, "rb") if is_url(name) else open(name, "rb")
+
+
+def read_bytes(path: Path) -> bytes:
+    with open_binary(path) as stream:
+        return stream.read()
+
+
+def read_text(path: Path) -> str:
+    """Reads text as editors save it: UTF-8, -16 or -32, or Windows-1252. Lines end in "\\n"."""
+    raw = read_bytes(path)
+    for encoding in _likely_encodings(raw):
+        with contextlib.suppress(UnicodeDecodeError):
+            text = raw.decode(encoding)
+            if "\0" not in text:
+                return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise DataError(f"{os.fspath(path)} is not a text file. Check the path, or save it as UTF-8.")
+
+
+def _likely_encodings(raw: bytes) -> list[str]:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if raw.startswith(mark):
+            return [encoding]
+    head = raw[:64]
+    for zeros, encoding in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
+        if zeros and zeros.count(0) > 0.8 * len(zeros):
+            return [encoding]
+    return ["utf-8", "cp1252"]
+
+
+@contextlib.contextmanager
+def staged(target: Path) -> Iterator[str]:
+    """Yields a local path to write a file or a folder at, which replaces `target` on success.
+
+    On failure `target` stays as it was. Callers decide beforehand whether it may be replaced.
+    """
+    remote = is_url(target)
+    name = os.fspath(target) if remote else os.path.realpath(os.path.expanduser(target))
+    parent = None if remote else os.path.dirname(name)
+    try:
+        if parent is None:
+            gfile(name)
+        else:
+            os.makedirs(parent, exist_ok=True)
+        scratch = tempfile.mkdtemp(prefix=".partial-", dir=parent)
+    except OSError as error:
+        raise UsageError(f"Cannot write {name}: {error.strerror}. Choose another path.") from None
+    try:
+        draft = os.path.join(scratch, os.path.basename(name.rstrip("/")))
+        yield draft
+        if os.path.isfile(draft) and is_folder(name):
+            raise UsageError(f"{name} is a folder. Give the path of a file to write.")
+        (_upload if remote else _swap)(draft, name.rstrip("/"))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _swap(draft: str, target: str) -> None:
+    if os.path.isfile(draft) or not os.path.exists(target):
+        os.replace(draft, target)
+        return
+    previous = f"{draft}.{uuid.uuid4().hex}"
+    os.rename(target, previous)
+    try:
+        os.rename(draft, target)
+    except BaseException:
+        os.rename(previous, target)
+        raise
+
+
+def _upload(draft: str, target: str) -> None:
+    remote = gfile(target)
+    if os.path.isfile(draft):
+        remote.copy(draft, target, overwrite=True)
+        return
+    # Object stores cannot swap a folder, so the slow part goes to a side folder first.
+    side = f"{target}.partial-{uuid.uuid4().hex[:8]}"
+    names = [
+        os.path.relpath(os.path.join(folder, name), draft).replace(os.sep, "/")
+        for folder, _, found in os.walk(draft)
+        for name in found
+    ]
+    try:
+        for name in names:
+            remote.makedirs(os.path.dirname(f"{side}/{name}"))
+            remote.copy(os.path.join(draft, name), f"{side}/{name}")
+        if remote.exists(target):
+            remote.rmtree(target)
+        for name in names:
+            remote.makedirs(os.path.dirname(f"{target}/{name}"))
+            remote.rename(f"{side}/{name}", f"{target}/{name}")
+    finally:
+        if remote.exists(side):
+            remote.rmtree(side)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Writes a file whole or not at all."""
+    with staged(path) as draft, open(draft, "wb") as stream:
+        stream.write(content)

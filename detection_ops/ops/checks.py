@@ -1,0 +1,42 @@
+"""Run-time checks whose messages cost nothing until they fail."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+Text = Callable[[], tf.Tensor]
+"""Builds a scalar string when it is called, which is only in the branch that fails."""
+
+
+def join(*parts: Any) -> tf.Tensor:
+    """Joins strings and numbers, Python's or scalar tensors, into one scalar string."""
+    return tf.strings.join([_as_text(part) for part in parts])
+
+
+def _as_text(part: Any) -> Any:
+    if not tf.is_tensor(part):
+        return part if isinstance(part, str | bytes) else str(part)
+    if part.dtype == tf.string:
+        return part
+    return tf.strings.as_string(part, shortest=part.dtype.is_floating)
+
+
+def require(condition: tf.Tensor, message: Text, value: Any) -> Any:
+    """Returns `value`, a nest of tensors, after raising `InvalidArgumentError` unless `condition`.
+
+    Whatever uses the result runs after the check, so no other op can fail first with a worse
+    message.
+    """
+    if tf.executing_eagerly():
+        if not condition:
+            text = message().numpy().decode(errors="replace")
+            raise tf.errors.InvalidArgumentError(None, None, text)
+        return value
+
+    def fail() -> tf.Tensor:
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=False, data=[message()])]):
+            return tf.constant(False)
+
+    with tf.control_dependencies([tf.cond(condition, lambda: tf.constant(True), fail)]):
+        return tf.nest.map_structure(tf.identity, value)

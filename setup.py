@@ -1,0 +1,37 @@
+"""Packaging. The ready pipelines of configs/ are installed as detection_ops.configs."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="detection-ops",
+    version="0.1.0",
+    description="The input side of object detection for TensorFlow 2 and Keras 3",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.10",
+    packages=[*find_packages(include=["detection_ops*"]), "detection_ops.configs"],
+    package_dir={"detection_ops.configs": "configs"},
+    package_data={"": ["*.pbtxt", "*.pyi", "*.html", "py.typed"]},
+    install_requires=[
+        "absl-py>=1.0",
+        "defusedxml>=0.7",
+        "jinja2>=3.0",
+        "keras>=3.10",
+        "numpy>=1.23",
+        "pillow>=10.1",
+        "protobuf>=3.20.3",
+        "pycocotools>=2.0.7",
+        "pyyaml>=6.0",
+        "tensorflow>=2.16",
+        "tqdm>=4.60",
+    ],
+    extras_require={
+        # tensorflow-io's compiled ops load on TensorFlow 2.16 and 2.17 only.
+        "io": ["tensorflow-io==0.37.1", "tensorflow>=2.16,<2.18"],
+        "litert": ["ai-edge-litert"],
+        "test": ["pytest>=8", "pytest-xdist", "ai-edge-litert"],
+    },
+    entry_points={"console_scripts": ["detection-ops = detection_ops.cli.main:main"]},
+)
