@@ -1,0 +1,65 @@
+"""Checks on an op's arguments: made while tracing if they can be, else when the graph runs.
+
+Unlike `checks`, nothing here builds a string in the graph, so the ops that use it still compile
+with XLA and convert to LiteRT. Both drop the assertions, and each op must then fail by itself.
+"""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+
+def known(value: Any) -> Any:
+    """Returns `value` as NumPy if tracing knows it, else unchanged."""
+    constant = tf.get_static_value(value) if tf.is_tensor(value) else value
+    return value if constant is None else constant
+
+
+def dimensions(tensor: tf.Tensor) -> list[Any]:
+    """Returns the size of each axis: an `int` where it is known, else a scalar int32 tensor."""
+    static = tensor.shape.as_list()
+    if None not in static:
+        return static
+    dynamic = tf.shape(tensor)
+    return [dynamic[axis] if size is None else size for axis, size in enumerate(static)]
+
+
+def equal(a: Any, b: Any) -> Any:
+    """Compares element by element, in NumPy unless a side is a tensor."""
+    return tf.equal(a, b) if tf.is_tensor(a) or tf.is_tensor(b) else np.equal(a, b)
+
+
+def expect(holds: Any, rule: str, **received: Any) -> list[tf.Operation]:
+    """Checks that all of `holds` is true.
+
+    Args:
+        holds: Booleans. Compute them from `known` values, so that they are known when possible.
+        rule: A sentence that says what must hold.
+        **received: The values to show, by name.
+
+    Returns:
+        The assertions to pass to `tf.control_dependencies`: none if the check is already made.
+
+    Raises:
+        ValueError: If it is known now that the rule is broken.
+    """
+    if tf.is_tensor(holds) and not tf.executing_eagerly():
+        data: list[Any] = [f"{rule} Received:"]
+        for name, value in received.items():
+            data += [f"{name}=", tf.convert_to_tensor(value)]
+        return [tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=data, summarize=96)]
+    if not np.all(holds):
+        values = ", ".join(f"{name}={_show(value)}" for name, value in received.items())
+        raise ValueError(f"{rule} Received: {values}")
+    return []
+
+
+def _show(value: Any) -> str:
+    value = known(value)
+    if tf.is_tensor(value):
+        return "?"
+    if isinstance(value, list):
+        return f"[{', '.join(_show(item) for item in value)}]"
+    array = np.asarray(value)
+    return str(array.tolist() if array.size <= 96 else array)

@@ -1,0 +1,183 @@
+"""Geometry of boxes. Unless a format is named, a box is `(ymin, xmin, ymax, xmax)`."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import errors
+from detection_ops.ops import arguments
+
+FORMATS = (
+    "xyxy",
+    "yxyx",
+    "xywh",
+    "center_xywh",
+    "center_yxhw",
+    "rel_xyxy",
+    "rel_yxyx",
+    "rel_xywh",
+    "rel_center_xywh",
+)
+"""Keras's box formats. Samples hold "rel_yxyx"."""
+
+
+def as_boxes(boxes: Any, name: str = "boxes", dtype_hint: Any = None) -> tf.Tensor:
+    """Returns `boxes` as a floating-point tensor whose last axis is checked to be 4."""
+    boxes = tf.convert_to_tensor(boxes, dtype_hint=dtype_hint)
+    if not boxes.dtype.is_floating:
+        boxes = tf.cast(boxes, tf.float32)
+    rule = f"The last axis of `{name}` must have size 4."
+    if boxes.shape.rank == 0 or (boxes.shape.rank and boxes.shape[-1] is not None):
+        arguments.expect(boxes.shape[-1:] == [4], rule, shape=boxes.shape.as_list())
+        return boxes
+    shape = tf.shape(boxes)
+    with tf.control_dependencies(arguments.expect(tf.equal(shape[-1], 4), rule, shape=shape)):
+        # Where the assertion is dropped this fails instead.
+        checked = tf.reshape(boxes, tf.concat([shape[:-1], [4]], axis=0))
+    checked.set_shape(boxes.shape[:-1].concatenate([4]))
+    return checked
+
+
+@tf.autograph.experimental.do_not_convert
+def area(boxes: Any) -> tf.Tensor:
+    """Returns the areas `[...]` of `boxes` `[..., 4]`. An inverted box has none."""
+    if isinstance(boxes, tf.RaggedTensor):
+        return boxes.with_flat_values(area(boxes.flat_values))
+    ymin, xmin, ymax, xmax = tf.unstack(as_boxes(boxes), num=4, axis=-1)
+    return tf.maximum(ymax - ymin, 0) * tf.maximum(xmax - xmin, 0)
+
+
+@tf.autograph.experimental.do_not_convert
+def iou(a: Any, b: Any) -> tf.Tensor:
+    """Returns the intersection over union of every box of `a` with every box of `b`.
+
+    Args:
+        a: `[..., N, 4]`.
+        b: `[..., M, 4]`. The leading axes of the two broadcast.
+
+    Returns:
+        `[..., N, M]`, which is 0 where neither box has an area.
+    """
+    a = as_boxes(a, "a")
+    b = tf.cast(as_boxes(b, "b", a.dtype), a.dtype)
+    # A lone box counts as a list of one.
+    a, b = (x[None] if x.shape.rank == 1 else x for x in (a, b))
+    a, b = tf.expand_dims(a, -2), tf.expand_dims(b, -3)
+    corners = [tf.maximum(a[..., :2], b[..., :2]), tf.minimum(a[..., 2:], b[..., 2:])]
+    shared = area(tf.concat(corners, axis=-1))
+    union = area(a) + area(b) - shared
+    return shared / tf.where(tf.equal(union, 0), tf.ones_like(union), union)
+
+
+@tf.autograph.experimental.do_not_convert
+def clip_to_window(boxes: Any, window: Any) -> tf.Tensor:
+    """Moves every corner into `window`. A box outside it keeps its row, with no area.
+
+    Args:
+        boxes: `[..., 4]`.
+        window: `[4]`, in the units of `boxes`, or any `[..., 4]` that broadcasts against them.
+    """
+    if isinstance(boxes, tf.RaggedTensor):
+        window = tf.reshape(as_boxes(window, "window", boxes.dtype), [4])
+        return boxes.with_flat_values(clip_to_window(boxes.flat_values, window))
+    boxes = as_boxes(boxes)
+    window = tf.cast(as_boxes(window, "window", boxes.dtype), boxes.dtype)
+    low, high = (tf.concat([corner, corner], axis=-1) for corner in tf.split(window, 2, axis=-1))
+    return clamp(boxes, low, high)
+
+
+def clamp(values: tf.Tensor, low: Any, high: Any) -> tf.Tensor:
+    """Returns `max(min(values, high), low)`, keeping NaN, which not every runtime's min does."""
+    values = tf.where(values > high, high, values)
+    return tf.where(values < low, low, values)
+
+
+@tf.autograph.experimental.do_not_convert
+def convert_format(
+    boxes: Any, source: str, target: str, *, height: Any = None, width: Any = None
+) -> tf.Tensor:
+    """Converts boxes from one of Keras's nine formats to another.
+
+    Args:
+        boxes: `[..., 4]`. Integers become float32.
+        source: One of "xyxy", "yxyx", "xywh", "center_xywh" and "center_yxhw", in pixels, or of
+            "rel_xyxy", "rel_yxyx", "rel_xywh" and "rel_center_xywh", in shares of the image.
+        target: Likewise.
+        height: The image's height, needed between pixels and shares. A scalar, or a tensor over
+            the leading axes of `boxes`: `[B]` or `[B, 1]` for boxes `[B, N, 4]`.
+        width: Likewise.
+    """
+    for name, value in (("source", source), ("target", target)):
+        if value not in FORMATS:
+            raise ValueError(
+                f"`{name}` must be one of {FORMATS}. Received: {name}={value!r}."
+                + errors.did_you_mean(str(value), FORMATS)
+            )
+    rescale = source.startswith("rel_") != target.startswith("rel_")
+    if rescale and (height is None or width is None):
+        raise ValueError(
+            f'Converting "{source}" to "{target}" needs `height` and `width`. '
+            f"Received: height={height}, width={width}"
+        )
+    if isinstance(boxes, tf.RaggedTensor):
+        if rescale:
+            height, width = (_for_each_box(size, boxes) for size in (height, width))
+        values = convert_format(boxes.flat_values, source, target, height=height, width=width)
+        return boxes.with_flat_values(values)
+    boxes = as_boxes(boxes)
+    if source == target:
+        return boxes
+    columns = tf.unstack(boxes, num=4, axis=-1)
+    axes = [columns[0::2], columns[1::2]]
+    y, x = axes if _is_y_first(source) else axes[::-1]
+    y, x = (_restyle(*axis, _style(source), _style(target)) for axis in (y, x))
+    if rescale:
+        scale = tf.multiply if source.startswith("rel_") else tf.divide
+        height, width = (_leading(size, columns[0]) for size in (height, width))
+        y, x = [scale(value, height) for value in y], [scale(value, width) for value in x]
+    first, second = (y, x) if _is_y_first(target) else (x, y)
+    return tf.stack([first[0], second[0], first[1], second[1]], axis=-1)
+
+
+def _is_y_first(box_format: str) -> bool:
+    return box_format[-4] == "y"
+
+
+def _style(box_format: str) -> str:
+    if "center" in box_format:
+        return "center"
+    return "size" if box_format.endswith("wh") else "corners"
+
+
+def _restyle(a: tf.Tensor, b: tf.Tensor, source: str, target: str) -> list[tf.Tensor]:
+    """Converts the two numbers that place a box along one axis."""
+    if source == target:
+        return [a, b]
+    start = a - b / 2 if source == "center" else a
+    size = b - a if source == "corners" else b
+    if target == "corners":
+        return [start, start + size]
+    return [start + size / 2 if target == "center" else start, size]
+
+
+def _leading(size: Any, column: tf.Tensor) -> tf.Tensor:
+    """Lines `size` up with the first axes of `column`, where broadcasting would take the last."""
+    size = tf.cast(tf.convert_to_tensor(size, dtype_hint=column.dtype), column.dtype)
+    if size.shape.rank and column.shape.rank:
+        return size[(..., *[None] * (column.shape.rank - size.shape.rank))]
+    return size
+
+
+def _for_each_box(size: Any, boxes: tf.RaggedTensor) -> tf.Tensor:
+    size = tf.convert_to_tensor(size)
+    return tf.gather(tf.reshape(size, [-1]), image_indices(boxes)) if size.shape.rank else size
+
+
+def image_indices(boxes: tf.RaggedTensor) -> tf.Tensor:
+    """Returns, for each row of `boxes.flat_values`, its index on axis 0 of `boxes`."""
+    splits, *inner = boxes.nested_row_splits
+    for finer in inner:
+        splits = tf.gather(finer, splits)
+    # Unlike value_rowids, this has a size that XLA knows.
+    rows = tf.range(tf.shape(boxes.flat_values)[0])
+    return tf.searchsorted(tf.cast(splits[1:], tf.int32), rows, side="right")
