@@ -10,8 +10,6 @@ from detection_ops.ops import arguments
 MAX_UNROLLED = 32
 """The largest static batch that a graph unrolls. Tracing time grows with every copy."""
 
-_flatten_with_paths = tf.__internal__.nest.flatten_with_tuple_paths
-
 
 def static_or_dynamic_map_fn(
     fn: Callable[[Any], Any],
@@ -150,6 +148,11 @@ def _is_complete(dtype: Any) -> bool:
         isinstance(spec, tf.TypeSpec) and spec.shape.rank is not None
         for spec in tf.nest.flatten(dtype)
     )
+
+
+def _flatten_with_paths(nest: Any) -> list[tuple[Any, Any]]:
+    paths = tf.__internal__.nest.yield_flat_paths(nest)
+    return list(zip(paths, tf.nest.flatten(nest), strict=True))
 
 
 def _signature(traced: Any, elems: Any, dtype: Any) -> Any:
