@@ -1,0 +1,156 @@
+"""Label maps: class names and their ids. This module does not import TensorFlow."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from google.protobuf import text_format
+
+from detection_ops import files
+from detection_ops.decoding import text_proto
+from detection_ops.errors import DataError
+from detection_ops.protos.label_map_pb2 import StringIntLabelMap, StringIntLabelMapItem
+
+_FORM = 'Write one block for each class, such as: item { id: 1 name: "cat" }'
+_BACKGROUND = re.compile(
+    r"(back_?ground|bg|none(_of_the_above)?|nothing|no_?object|empty|blank|void|null|n_?a"
+    r"|unlabell?ed|unknown|ignored?(_regions?)?|)(_class)?"
+)
+
+
+class LabelMap:
+    """The classes of a dataset.
+
+    Attributes:
+        ids: Name to id. An item without a `name` goes by its `display_name`.
+        names: Id to the name to show, by rising id: the `display_name` if there is one. Of several
+            items with one id, the first counts.
+        num_classes: The largest id.
+        proto: The `StringIntLabelMap` message.
+    """
+
+    def __init__(self, proto: Any, *, source: str = "The label map", text: str = "") -> None:
+        """Checks and copies a message. `source` and `text` place an error in its file."""
+        self.proto = StringIntLabelMap.FromString(proto.SerializeToString())
+        if not self.proto.item:
+            raise DataError(f"{source} has no classes. {_FORM}")
+        self.ids: dict[str, int] = {}
+        names: dict[int, str] = {}
+        for index, item in enumerate(self.proto.item):
+            if fault := _fault(item, self.ids):
+                lines = list(text_proto.block_lines(text_proto.tidy(text)))
+                place = f"line {lines[index]}" if lines else f"item {index + 1}"
+                raise DataError(f"{source}, {place}: {fault}")
+            self.ids[_name(item)] = item.id
+            names.setdefault(item.id, item.display_name or _name(item))
+        self.names = dict(sorted(names.items()))
+        self.num_classes = max(names)
+
+    @classmethod
+    def load(cls, path: files.Path) -> "LabelMap":
+        """Reads a `.pbtxt` file. What is ambiguous raises `DataError` with the file and line."""
+        return cls.from_text(files.read_text(path), source=os.fspath(path))
+
+    @classmethod
+    def from_text(cls, text: str, *, source: str = "The label map") -> "LabelMap":
+        """Reads the contents of a `.pbtxt` file."""
+        return cls(_parse(text, source), source=source, text=text)
+
+    @classmethod
+    def from_names(cls, names: Mapping[int, str]) -> "LabelMap":
+        """Makes a label map from `{id: name}`."""
+        items = [StringIntLabelMapItem(id=int(key), name=name) for key, name in names.items()]
+        return cls(StringIntLabelMap(item=items))
+
+    def to_text(self) -> str:
+        """Returns the contents of a `.pbtxt` file, from which `from_text` makes an equal map."""
+        return text_format.MessageToString(self.proto, as_utf8=True)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, LabelMap) and self.proto == other.proto
+
+    def __hash__(self) -> int:
+        return hash(self.proto.SerializeToString())
+
+    def __repr__(self) -> str:
+        return f"<LabelMap of {len(self.names)} classes, ids up to {self.num_classes}>"
+
+
+def as_label_map(source: Any) -> LabelMap:
+    """Returns the label map for a path, a file's contents, `{id: name}`, a message or a map."""
+    if isinstance(source, LabelMap):
+        return source
+    if isinstance(source, str) and re.search(r"(?m)^\s*item\s*:?\s*[{<\[]\s*\w+\s*[:{]", source):
+        return LabelMap.from_text(source)
+    if isinstance(source, str | os.PathLike):
+        return LabelMap.load(source)
+    if isinstance(source, Mapping):
+        return LabelMap.from_names(source)
+    if hasattr(source, "SerializeToString"):
+        return LabelMap(source)
+    raise ValueError(
+        "`label_map` must be a path, a LabelMap or a dict from id to name. "
+        f"Received: label_map={source!r}"
+    )
+
+
+def lenient_proto(source: Any) -> StringIntLabelMap:
+    """Returns the message for a path, a message or a map, letting repeats and gaps through."""
+    if isinstance(source, str | os.PathLike):
+        name = os.fspath(source)
+        proto = _parse(files.read_text(name), name, last_wins=True)
+    else:
+        name = "The label map"
+        proto = StringIntLabelMap.FromString(getattr(source, "proto", source).SerializeToString())
+    if not proto.item:
+        raise DataError(f"{name} has no classes. {_FORM}")
+    if (lowest := min(item.id for item in proto.item)) < 0:
+        raise DataError(f"{name} has the id {lowest}. Number the classes from 1.")
+    return proto
+
+
+def keypoint_slots(proto: StringIntLabelMap) -> dict[str, int]:
+    """Returns keypoint name to slot, over all classes. A name with two slots is an error."""
+    slots: dict[str, int] = {}
+    for item in proto.item:
+        for point in item.keypoints:
+            if slots.setdefault(point.label, point.id) != point.id:
+                raise DataError(
+                    f'The label map gives the keypoint "{point.label}" the ids '
+                    f"{slots[point.label]} and {point.id}. Give each keypoint one id."
+                )
+    return slots
+
+
+def _parse(text: str, source: str, *, last_wins: bool = False) -> StringIntLabelMap:
+    if text.strip() and not re.search(r"(?i)\bitems?\b", text):
+        raise DataError(f"{source}, line 1: this is not a label map. {_FORM}")
+    return text_proto.parse(text, StringIntLabelMap(), source, last_wins=last_wins)
+
+
+def _name(item: StringIntLabelMapItem) -> str:
+    return item.name or item.display_name or str(item.id)
+
+
+def _fault(item: StringIntLabelMapItem, earlier: Mapping[str, int]) -> str | None:
+    name = _name(item)
+    if not item.HasField("id"):
+        return 'this item has no id. Add one, such as "id: 1".'
+    if item.id < 0:
+        return f'"{name}" has the id {item.id}. Number the classes from 1.'
+    if item.id == 0 and not (_is_background(name) or _is_background(item.display_name or name)):
+        return (
+            f'"{name}" has the id 0, which stands for the background. Number the classes from 1, '
+            'or name this item "background" if that is what it is.'
+        )
+    if earlier.get(name, item.id) != item.id:
+        return (
+            f'"{name}" has the id {item.id} here and {earlier[name]} above. '
+            "Rename or remove one of the two."
+        )
+    return None
+
+
+def _is_background(name: str) -> bool:
+    return _BACKGROUND.fullmatch(re.sub(r"[\W_]+", "_", name.casefold()).strip("_")) is not None
