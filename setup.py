@@ -17,8 +17,10 @@ setup(
     install_requires=[
         "absl-py>=1.0",
         "defusedxml>=0.7",
+        "google-crc32c>=1.5",
         "jinja2>=3.0",
         "keras>=3.10",
+        "loky>=3.4",
         "numpy>=1.23",
         "pillow>=10.1",
         "protobuf>=3.20.3",

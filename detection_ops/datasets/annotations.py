@@ -1,0 +1,124 @@
+"""What every reader makes of its format, and the notes it takes on the way."""
+
+import dataclasses
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MENDED = "Mended"
+LEFT_OUT = "Left out"
+WARNING = "Warning"
+
+_EXAMPLES_KEPT = 10
+
+Box = tuple[float, float, float, float]
+
+
+class Keypoints(NamedTuple):
+    names: tuple[str, ...]
+    values: np.ndarray  # [K, 3] (x, y, visibility): 0 unlabelled, 1 hidden, 2 visible
+
+
+class Instance(NamedTuple):
+    """One object, in the units of its `Entry`."""
+
+    name: str
+    box: Box  # (xmin, ymin, xmax, ymax)
+    mask: Any = None  # a list of flat (x, y, ...) polygons, a COCO RLE dict or an [H, W] array
+    keypoints: Keypoints | None = None
+    area: float | None = None
+    is_crowd: bool = False
+    difficult: bool = False
+    truncated: bool = False
+    group_of: bool = False
+
+
+@dataclasses.dataclass(slots=True)
+class Entry:
+    """One image and its objects."""
+
+    origin: str  # the file that describes it
+    name: str  # what that file calls it
+    objects: list[Instance]
+    path: str | None = None  # None if it was not found
+    split: str | None = None
+    size: tuple[float, float] | None = None  # (width, height) as the annotation states it
+    normalised: bool = False  # coordinates are fractions of the image, not pixels
+    source_id: str | None = None
+
+
+@dataclasses.dataclass
+class Annotations:
+    """A whole dataset, with the ids that its files declare, counted from 1.
+
+    `numbered` has the ids of classes that it knows only by number, which a label map may name.
+    """
+
+    entries: list[Entry]
+    ids: dict[str, int] = dataclasses.field(default_factory=dict)
+    numbered: dict[str, int] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass
+class Note:
+    """Things that were treated alike.
+
+    Attributes:
+        action: "Mended", "Left out" or "Warning".
+        reason: What they are and what became of them.
+        count: How many there are.
+        examples: Where the first ten are.
+    """
+
+    action: str
+    reason: str
+    count: int = 0
+    examples: list[str] = dataclasses.field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines = [f"{self.action}: {self.reason} ({self.count:,})", *self.examples]
+        if self.count > len(self.examples):
+            lines.append(f"and {self.count - len(self.examples):,} more")
+        return "\n  ".join(printable(line) for line in lines)
+
+
+class Notes:
+    """Collects notes, so that 10,000 alike read as one."""
+
+    def __init__(self) -> None:
+        self._notes: dict[tuple[str, str], Note] = {}
+
+    def add(self, action: str, reason: str, where: str) -> None:
+        self.extend([Note(action, reason, 1, [where])])
+
+    def extend(self, notes: Iterable[Note]) -> None:
+        for note in notes:
+            kept = self._notes.setdefault(
+                (note.action, note.reason), Note(note.action, note.reason)
+            )
+            kept.count += note.count
+            kept.examples += note.examples[: _EXAMPLES_KEPT - len(kept.examples)]
+
+    def sorted(self) -> list[Note]:
+        order = (MENDED, LEFT_OUT, WARNING)
+        return sorted(self._notes.values(), key=lambda note: order.index(note.action))
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would act on, or could not encode."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def natural_order(text: str) -> list[Any]:
+    """A sort key under which "class2" comes before "class10"."""
+    parts = re.split(r"([0-9]{1,18})", text)
+    return [[int(part) if i % 2 else part for i, part in enumerate(parts)], text]
+
+
+def bounds(polygons: Iterable[Any]) -> Box:
+    """The box around flat (x, y, ...) polygons."""
+    points = np.concatenate([np.reshape(polygon, (-1, 2)) for polygon in polygons])
+    (xmin, ymin), (xmax, ymax) = points.min(0).tolist(), points.max(0).tolist()
+    return xmin, ymin, xmax, ymax

@@ -1,0 +1,248 @@
+"""Reads COCO JSON: boxes, polygons, both run-length encodings, crowds and keypoints."""
+
+import array
+import json
+import re
+from typing import Any
+
+import numpy as np
+
+from detection_ops import files
+from detection_ops.datasets import masks, values
+from detection_ops.datasets.annotations import (
+    LEFT_OUT,
+    MENDED,
+    Annotations,
+    Box,
+    Entry,
+    Instance,
+    Keypoints,
+    bounds,
+)
+from detection_ops.datasets.folder import Folder
+from detection_ops.datasets.source import Source
+from detection_ops.errors import DataError
+
+_COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
+_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
+
+_Category = tuple[str, tuple[str, ...]]  # its name, and the names of its keypoints
+
+
+def find(folder: Folder) -> list[str]:
+    """The JSON files that look like COCO's."""
+    found = []
+    for path in folder.with_ending(".json"):
+        with open(path, "rb") as stream:
+            head = stream.read(1 << 20).replace(b"\0", b"")  # UTF-16 too
+            if b'"annotations"' in head or b'"images"' in head or stream.read(1):
+                is_list = head.lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t").startswith(b"[")
+                if not is_list and (_COCO_KEY.search(head) or b'"categories"' in head):
+                    found.append(path)
+    return found
+
+
+def read(source: Source, paths: list[str]) -> Annotations:
+    entries: list[Entry] = []
+    declared: set[tuple[int, str]] = set()
+    for path in paths:
+        document = _load(path)
+        first = (document.get("annotations") or [{}])[0]
+        if isinstance(first, dict) and first.keys() & {"caption", "segments_info"}:
+            reason = "JSON files of captions or panoptic segments"
+            source.notes.add(LEFT_OUT, reason, source.folder.short(path))
+            continue
+        categories = _categories(path, document)
+        entries += _entries(source, path, document, categories)
+        declared |= {(number, name) for number, (name, _) in categories.items()}
+    return Annotations(entries, _ids(source, declared, entries))
+
+
+def _load(path: str) -> dict[str, Any]:
+    try:
+        document = json.loads(files.read_text(path), object_hook=_compact)
+    except json.JSONDecodeError as error:
+        raise DataError(
+            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
+            "Mend it there, or export it again."
+        ) from None
+    except RecursionError:
+        document = None
+    if (
+        not isinstance(document, dict)
+        or not isinstance(document.get("images"), list)
+        or not all(
+            isinstance(document.get(key) or [], list) for key in ("annotations", "categories")
+        )
+    ):
+        raise DataError(
+            f'{path} is not COCO JSON, which is an object with the lists "images", "annotations" '
+            'and "categories". Export the dataset as COCO.'
+        )
+    return document
+
+
+def _compact(item: dict[str, Any]) -> dict[str, Any]:
+    """Packs polygons while parsing: as lists of floats they take four times the memory."""
+    outline = item.get("segmentation")
+    if outline and isinstance(outline, list):
+        try:  # noqa: SIM105
+            item["segmentation"] = [array.array("d", polygon) for polygon in outline]
+        except (TypeError, OverflowError):
+            pass  # _mask reads the other forms.
+    return item
+
+
+def _key(value: Any) -> Any:
+    """Makes 7, 7.0 and "7" the same id."""
+    return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+
+
+def _malformed(path: str, section: str, index: int, item: Any, error: Exception) -> DataError:
+    label = f" (id {item['id']})" if isinstance(item, dict) and "id" in item else ""
+    if isinstance(error, DataError):
+        cause = str(error)
+    elif isinstance(error, KeyError):
+        cause = f'"{error.args[0]}" is missing. Add it.'
+    else:
+        cause = f"it is not laid out as COCO prescribes ({error}). Mend or remove it."
+    return DataError(f"{path}, {section}[{index}]{label}: {cause}")
+
+
+def _categories(path: str, document: dict[str, Any]) -> dict[Any, _Category]:
+    categories: dict[Any, _Category] = {}
+    for index, item in enumerate(document.get("categories") or []):
+        try:
+            name = values.name(item["name"])
+            points = tuple(values.name(point) for point in item.get("keypoints") or ())
+            if not name:
+                raise DataError("its name is empty. Give it one.")
+            if len(set(points)) < len(points):
+                points = tuple(f"{point}_{i}" for i, point in enumerate(points))
+            if categories.setdefault(_key(item["id"]), (name, points))[0] != name:
+                raise DataError("another category has this id. Give each its own.")
+        except _MALFORMED as error:
+            raise _malformed(path, "categories", index, item, error) from None
+    return categories
+
+
+def _entries(
+    source: Source, path: str, document: dict[str, Any], categories: dict[Any, _Category]
+) -> list[Entry]:
+    origin, split = source.folder.short(path), source.folder.split_of_table(path)
+    entries: dict[Any, Entry] = {}
+    for index, item in enumerate(document.pop("images")):
+        try:
+            name = str(item.get("file_name") or item.get("coco_url") or item["file_name"])
+            size = values.stated_size(item.get("width"), item.get("height"))
+            entry = Entry(origin, name, [], split=split, size=size, source_id=str(item["id"]))
+            if entries.setdefault(_key(item["id"]), entry).name != name:
+                raise DataError("another image has this id. Give each its own.")
+        except _MALFORMED as error:
+            raise _malformed(path, "images", index, item, error) from None
+    listed = document.get("annotations") or []
+    for index, item in enumerate(listed):
+        listed[index] = None  # Frees the parsed form as the compact one grows.
+        try:
+            owner = entries.get(_key(item["image_id"]))
+            instance = _instance(item, categories)
+        except _MALFORMED as error:
+            raise _malformed(path, "annotations", index, item, error) from None
+        if owner and instance:
+            owner.objects.append(instance)
+        else:
+            reason = "with no box, mask or keypoint" if owner else 'of images not under "images"'
+            source.notes.add(LEFT_OUT, f"annotations {reason}", f"{origin}, annotations[{index}]")
+    for entry in entries.values():
+        source.locate(entry, path, entry.name)
+    return list(entries.values())
+
+
+def _instance(item: dict[str, Any], categories: dict[Any, _Category]) -> Instance | None:
+    category = categories.get(_key(item["category_id"]))
+    if category is None:
+        raise DataError(f'category {item["category_id"]} is not under "categories". Add it there.')
+    mask = _mask(item.get("segmentation"))
+    keypoints = _keypoints(item.get("keypoints"), category[1])
+    box: Box | None
+    if item.get("bbox"):
+        if not isinstance(item["bbox"], list) or len(item["bbox"]) != 4:
+            raise DataError(f'"bbox" is {item["bbox"]}. Write it as [x, y, width, height].')
+        x, y, width, height = [values.number(value, 'a value of "bbox"') for value in item["bbox"]]
+        box = (x, y, x + width, y + height)
+    else:
+        box = _box_around(mask, keypoints)
+    if box is None:
+        return None
+    area = item.get("area")
+    return Instance(
+        category[0],
+        box,
+        mask,
+        keypoints,
+        values.number(area, '"area"') if area else None,
+        values.flag(item.get("iscrowd"), '"iscrowd"'),
+        values.flag(item.get("difficult"), '"difficult"'),
+    )
+
+
+def _mask(outline: Any) -> Any:
+    if not outline:
+        return None
+    if isinstance(outline, dict):
+        height, width = map(int, outline["size"])
+        counts = outline["counts"]
+        runs = counts if isinstance(counts, str) else [int(count) for count in counts]
+        return {"size": (height, width), "counts": runs}
+    if isinstance(outline[0], int | float):
+        outline = [outline]
+    polygons = [p if isinstance(p, array.array) else np.array(p, float).ravel() for p in outline]
+    if any(len(polygon) % 2 for polygon in polygons):
+        raise DataError("a polygon has an odd number of values. Write it as x, y pairs.")
+    return [polygon for polygon in polygons if len(polygon)] or None
+
+
+def _keypoints(flat: Any, names: tuple[str, ...]) -> Keypoints | None:
+    if not flat:
+        return None
+    points = np.array(flat, float).ravel()
+    names = names or tuple(str(i) for i in range(len(points) // 3))
+    if len(points) != 3 * len(names):
+        raise DataError(
+            f'"keypoints" has {len(points)} values. Write x, y and visibility for each of the '
+            f"{len(names)} keypoints of its category."
+        )
+    return Keypoints(names, points.reshape(-1, 3))
+
+
+def _box_around(mask: Any, keypoints: Keypoints | None) -> Box | None:
+    if isinstance(mask, list):
+        return bounds(mask)
+    if mask:
+        return masks.box_of(mask)
+    if keypoints and (labelled := keypoints.values[:, 2] > 0).any():
+        return bounds([keypoints.values[labelled, :2]])
+    return None
+
+
+def _ids(source: Source, declared: set[tuple[Any, str]], entries: list[Entry]) -> dict[str, int]:
+    """The files' own ids where a label map can hold them."""
+    if not all(
+        isinstance(number, int | float) and abs(number) < 2**31 - 1 for number, _ in declared
+    ):
+        return {}
+    used = {item.name for entry in entries for item in entry.objects}
+    ids: dict[str, int] = {}
+    for number, name in sorted(declared, key=lambda pair: (pair[0] < 1, pair)):
+        # Roboflow lists an unused parent as category 0.
+        if number > 0 or name in used:
+            ids.setdefault(name, int(number))
+    if len(set(ids.values())) < len(ids):
+        reason = "category ids that differ between files, numbered again by name"
+        source.notes.add(MENDED, reason, source.folder.source)
+        return {name: number for number, name in enumerate(sorted(ids), 1)}
+    shift = 1 - min([1, *ids.values()])
+    if shift:
+        reason = f"category ids raised by {shift}, since label maps count from 1"
+        source.notes.add(MENDED, reason, source.folder.source)
+    return {name: number + shift for name, number in ids.items()}

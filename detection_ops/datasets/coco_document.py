@@ -1,0 +1,61 @@
+"""Builds a COCO JSON file image by image."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from detection_ops import files
+from detection_ops.datasets import masks
+from detection_ops.datasets.annotations import Instance
+
+
+class CocoDocument:
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self._categories: dict[str, dict[str, Any]] = {
+            name: {"id": number, "name": name, "supercategory": ""}
+            for number, name in names.items()
+        }
+        # Held as JSON text, which takes a fraction of the memory.
+        self._images: list[str] = []
+        self._annotations: list[str] = []
+
+    def add(self, image_id: int, name: str, size: tuple[int, int], objects: list[Instance]) -> None:
+        """Adds an image whose objects are in pixels, with masks as arrays."""
+        image = {"id": image_id, "file_name": name, "width": size[0], "height": size[1]}
+        self._images.append(json.dumps(image))
+        for item in objects:
+            category = self._categories[item.name]
+            left, top, right, bottom = item.box
+            box = [round(value, 3) for value in (left, top, right - left, bottom - top)]
+            measured = box[2] * box[3] if item.mask is None else int(np.count_nonzero(item.mask))
+            annotation = {
+                "id": len(self._annotations) + 1,
+                "image_id": image_id,
+                "category_id": category["id"],
+                "bbox": box,
+                "area": round(item.area or measured, 3),
+                "iscrowd": int(item.is_crowd),
+                "segmentation": [] if item.mask is None else masks.to_rle(item.mask),
+            }
+            if item.difficult:
+                annotation["difficult"] = 1
+            if item.keypoints:
+                category.setdefault("keypoints", item.keypoints.names)
+                points = item.keypoints.values.tolist()
+                flat = [v for x, y, seen in points for v in (round(x, 3), round(y, 3), int(seen))]
+                annotation.update(keypoints=flat, num_keypoints=sum(p[2] > 0 for p in points))
+            self._annotations.append(json.dumps(annotation))
+
+    def write(self, path: str) -> None:
+        categories = sorted(self._categories.values(), key=lambda category: category["id"])
+        sections = {
+            "categories": [json.dumps(category) for category in categories],
+            "images": self._images,
+            "annotations": self._annotations,
+        }
+        body = ",\n".join(
+            f'"{key}": [\n' + ",\n".join(rows) + "\n]" for key, rows in sections.items()
+        )
+        files.write_bytes(path, f'{{"info": {{}}, "licenses": [],\n{body}}}\n'.encode())

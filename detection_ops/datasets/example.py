@@ -1,0 +1,206 @@
+"""One image and its objects as a record in the Object Detection API's schema."""
+
+import dataclasses
+import hashlib
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from detection_ops.datasets import images, masks, tfrecord
+from detection_ops.datasets.annotations import (
+    LEFT_OUT,
+    MENDED,
+    WARNING,
+    Box,
+    Entry,
+    Instance,
+    Notes,
+)
+from detection_ops.datasets.tfrecord import BYTES, FLOATS, INTS
+from detection_ops.errors import DataError
+
+_ROUNDING = 0.01  # Pixels. Overshooting the edge by less is not worth a note.
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """What all records of a dataset share."""
+
+    classes: Mapping[str, tuple[int, str]]  # name in the source -> (id, name in the label map)
+    masks: bool = False
+    keypoints: tuple[str, ...] = ()
+
+
+def build(
+    entry: Entry, image: images.Prepared, schema: Schema, notes: Notes
+) -> tuple[dict[str, tuple[str, list]], int]:
+    """Returns the features of the record, and how many objects it holds."""
+    for change in image.changes:
+        notes.add(MENDED, change, entry.name)
+    frame = _Frame(entry, image, notes)
+    placed = [(i, item, frame.box(i, item)) for i, item in enumerate(entry.objects)]
+    kept = [(i, item, box) for i, item, box in placed if box]
+    objects = [item for _, item, _ in kept]
+    filename = _encode(entry.name)
+    features: dict[str, tuple[str, list]] = {
+        "image/encoded": (BYTES, [image.encoded]),
+        "image/format": (BYTES, [image.format.encode()]),
+        "image/width": (INTS, [image.size[0]]),
+        "image/height": (INTS, [image.size[1]]),
+        "image/filename": (BYTES, [filename]),
+        "image/source_id": (BYTES, [_encode(entry.source_id) if entry.source_id else filename]),
+        "image/key/sha256": (BYTES, [hashlib.sha256(image.encoded).hexdigest().encode()]),
+    }
+    if not kept:
+        return features, 0
+
+    columns: dict[str, tuple[str, list]] = {
+        "class/label": (INTS, [schema.classes[item.name][0] for item in objects]),
+        "class/text": (BYTES, [_encode(schema.classes[item.name][1]) for item in objects]),
+    }
+    for axis, key in enumerate(("xmin", "ymin", "xmax", "ymax")):
+        columns[f"bbox/{key}"] = (FLOATS, [box[axis] for _, _, box in kept])
+    for key in ("is_crowd", "difficult", "truncated", "group_of"):
+        columns[key] = (INTS, [int(getattr(item, key)) for item in objects])
+    drawn: list[int | None] = [None] * len(kept)
+    if schema.masks:
+        encoded = []
+        for row, (i, item, _) in enumerate(kept):
+            pixels = frame.mask(i, item)
+            if pixels is None:
+                pixels = np.zeros(image.size[::-1], bool)
+            else:
+                drawn[row] = int(np.count_nonzero(pixels))
+            encoded.append(images.encode(pixels, "png"))
+        columns["mask"] = (BYTES, encoded)
+        columns["mask/weight"] = (FLOATS, [float(count is not None) for count in drawn])
+    columns["area"] = (FLOATS, [frame.area(*row, n) for row, n in zip(kept, drawn, strict=True)])
+    if schema.keypoints:
+        points = [frame.keypoints(i, item, schema.keypoints) for i, item, _ in kept]
+        for axis, (key, kind) in enumerate((("x", FLOATS), ("y", FLOATS), ("visibility", INTS))):
+            columns[f"keypoint/{key}"] = (kind, [point[axis] for row in points for point in row])
+        columns["keypoint/num"] = (INTS, [sum(point[2] > 0 for point in row) for row in points])
+        columns["keypoint/text"] = (BYTES, [_encode(name) for name in schema.keypoints] * len(kept))
+    features.update((f"image/object/{key}", column) for key, column in columns.items())
+    return features, len(kept)
+
+
+def record(entry: Entry, image: images.Prepared, schema: Schema, notes: Notes) -> tuple[bytes, int]:
+    features, count = build(entry, image, schema, notes)
+    return tfrecord.record(features), count
+
+
+def _encode(text: str) -> bytes:
+    return text.encode("utf-8", "backslashreplace")
+
+
+class _Frame:
+    """Carries annotations from the pixels they were drawn on to the pixels that are stored."""
+
+    def __init__(self, entry: Entry, image: images.Prepared, notes: Notes) -> None:
+        self._entry, self._notes, self._size = entry, notes, image.size
+        self._source, self._turn = image.upright_size, images.UPRIGHT
+        if entry.size and entry.size != self._source:
+            if entry.size == image.turn.size(self._source):
+                # The labelling program ignored the EXIF rotation, so its boxes turn too.
+                self._source, self._turn = image.turn.size(self._source), image.turn
+            else:
+                notes.add(
+                    WARNING,
+                    "images of another size than their annotation says; the image's size was "
+                    "used, so look whether the boxes fit",
+                    f"{entry.name} is {self._source[0]}x{self._source[1]}, "
+                    f"{entry.origin} says {entry.size[0]:g}x{entry.size[1]:g}",
+                )
+        self._unit = (1, 1) if entry.normalised else self._source
+
+    def box(self, index: int, item: Instance) -> Box | None:
+        """Normalised (xmin, ymin, xmax, ymax), or None for a box that is left out."""
+        width, height = self._unit
+        left, top, right, bottom = item.box
+        left, top, right, bottom = left / width, top / height, right / width, bottom / height
+        if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
+            mended = self._mend(index, item, (left, top, right, bottom))
+            if mended is None:
+                return None
+            left, top, right, bottom = mended
+        if self._turn == images.UPRIGHT:
+            return left, top, right, bottom
+        return _ordered((*self._turn.point(left, top), *self._turn.point(right, bottom)))
+
+    def _mend(self, index: int, item: Instance, box: Box) -> Box | None:
+        ordered = _ordered(box)
+        left, top, right, bottom = clipped = [min(max(value, 0.0), 1.0) for value in ordered]
+        fault = None
+        if not all(map(math.isfinite, box)):
+            fault = "boxes with a coordinate that is not a finite number"
+        elif box[0] == box[2] or box[1] == box[3]:
+            fault = "boxes without area"
+        elif left == right or top == bottom:
+            fault = "boxes that lie outside their image"
+        if fault:
+            self._note(LEFT_OUT, fault, index, item)
+            return None
+        if ordered != box:
+            self._note(MENDED, "boxes with swapped corners, put in order", index, item)
+        overshoot = max(abs(a - b) for a, b in zip(ordered, clipped, strict=True))
+        if overshoot * max(self._source) > _ROUNDING:
+            self._note(MENDED, "boxes that cross the image's edge, clipped", index, item)
+        return left, top, right, bottom
+
+    def mask(self, index: int, item: Instance) -> np.ndarray | None:
+        if item.mask is None:
+            reason = "objects without a mask among others with one; theirs is empty, with weight 0"
+            self._note(WARNING, reason, index, item)
+            return None
+        try:
+            size = self._turn.size(self._size)
+            return self._turn.pixels(masks.rasterise(item.mask, self._source, self._unit, size))
+        except DataError as error:
+            reason = "masks that cannot be used; their objects have an empty one, with weight 0"
+            self._note(LEFT_OUT, reason, index, item, str(error))
+            return None
+
+    def area(self, index: int, item: Instance, box: Box, mask_area: int | None) -> float:
+        """In stored pixels: as stated, or else of the mask, or else of the box."""
+        width, height = self._size
+        box_width, box_height = (box[2] - box[0]) * width, (box[3] - box[1]) * height
+        if item.area:
+            stated = item.area * width * height / (self._source[0] * self._source[1])
+            if 0 < stated <= 1.1 * (box_width + 1) * (box_height + 1):
+                return stated
+            reason = "areas that cannot fit in their box, measured again"
+            self._note(MENDED, reason, index, item, f"area {item.area:g}")
+        return mask_area or box_width * box_height
+
+    def keypoints(
+        self, index: int, item: Instance, names: tuple[str, ...]
+    ) -> list[tuple[float, float, int]]:
+        """One normalised (x, y, visibility) for each of `names`; all 0 if it is not labelled."""
+        found = dict.fromkeys(names, (0.0, 0.0, 0))
+        if item.keypoints is None:
+            return list(found.values())
+        slack_x, slack_y = 1 / self._source[0], 1 / self._source[1]
+        for name, (x, y, seen) in zip(
+            item.keypoints.names, item.keypoints.values.tolist(), strict=True
+        ):
+            x, y = x / self._unit[0], y / self._unit[1]
+            if not seen > 0:
+                continue
+            if -slack_x <= x <= 1 + slack_x and -slack_y <= y <= 1 + slack_y:
+                x, y = self._turn.point(min(max(x, 0.0), 1.0), min(max(y, 0.0), 1.0))
+                found[name] = (x, y, 1 if seen == 1 else 2)
+            else:
+                self._note(LEFT_OUT, "keypoints that lie outside their image", index, item, name)
+        return list(found.values())
+
+    def _note(self, action: str, reason: str, index: int, item: Instance, detail: str = "") -> None:
+        detail = detail or "corners ({:g}, {:g}) and ({:g}, {:g})".format(*item.box)
+        where = f"{self._entry.origin}: {self._entry.name}, object {index} ({item.name}): {detail}"
+        self._notes.add(action, reason, where)
+
+
+def _ordered(box: Box) -> Box:
+    x0, y0, x1, y1 = box
+    return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)

@@ -1,0 +1,208 @@
+"""The files of a dataset: which there are, which split they belong to, where an image is."""
+
+import functools
+import itertools
+import operator
+import os
+import re
+import unicodedata
+import urllib.parse
+from collections.abc import Iterable, Iterator
+
+from detection_ops import files
+from detection_ops.errors import MissingFileError, UsageError
+
+IMAGE_ENDINGS = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+    | {".mpo", ".jp2", ".ppm", ".pgm", ".heic"}
+)
+
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "eval", "minival"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "label", "anns", "ann", "xml", "xmls")
+_FILLER = {*_ANNOTATION_FOLDERS, "images", "image", "imgs", "img", "data", "set", "obj", "dev"}
+_NOT_PHOTOS = ("segmentationclass", "segmentationobject", "masks")
+
+
+@functools.lru_cache(maxsize=4096)
+def split_named(name: str, *, loosely: bool = False) -> str | None:
+    """The split that "valid" or "train2017" names, or `loosely` "instances_val2017" too."""
+    words = set(re.findall(r"[^\W\d_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
+    splits = {_SPLITS[word] for word in words if word in _SPLITS}
+    if len(splits) == 1 and (loosely or words <= _FILLER | _SPLITS.keys()):
+        return splits.pop()
+    return None
+
+
+def ending(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def parts(name: str) -> list[str]:
+    """The components of a path written on any system."""
+    return [part for part in name.strip().replace("\\", "/").split("/") if part not in ("", ".")]
+
+
+def stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
+
+
+def fold(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def image_key(name: str) -> str:
+    """A file name without case and image ending: what an annotation and its image share."""
+    base, dot, last = name.rpartition(".")
+    return fold(base if dot and f".{last.lower()}" in IMAGE_ENDINGS else name)
+
+
+def walk(root: str, *, skip: str | None = None) -> Iterator[str]:
+    """Yields the visible files under `root` in name order, following links but not loops."""
+
+    def visit(folder: str, above: tuple[str, ...]) -> Iterator[str]:
+        real = os.path.realpath(folder)
+        if above and (real == skip or any(f"{p}{os.sep}".startswith(real + os.sep) for p in above)):
+            return
+        with os.scandir(folder) as scan:
+            found = sorted((item.name, item.is_dir()) for item in scan)
+        for name, is_folder in found:
+            if name.startswith((".", "~$")) or name in ("__MACOSX", "lost+found"):
+                continue
+            if not is_folder:
+                yield os.path.join(folder, name)
+            elif os.access(os.path.join(folder, name), os.R_OK | os.X_OK):
+                yield from visit(os.path.join(folder, name), (*above, real))
+
+    return visit(root, ())
+
+
+class Folder:
+    """A source: a folder, or one annotation file and the folder around it. Paths are absolute."""
+
+    def __init__(
+        self, source: files.Path, images: files.Path | None = None, output: files.Path | None = None
+    ) -> None:
+        self.source = _local(source)
+        self.is_file = not os.path.isdir(self.source)
+        self.root = os.path.dirname(self.source) if self.is_file else self.source
+        if os.path.basename(self.root).lower() in _ANNOTATION_FOLDERS:
+            self.root = os.path.dirname(self.root)
+        self.images_given = images is not None
+        self.image_root = self.root if images is None else _local(images)
+        if not os.path.isdir(self.image_root):
+            raise UsageError(f"{self.image_root} is a file. Name the folder that holds the images.")
+        self._skip = output and os.path.realpath(os.path.expanduser(output))
+        self.files = [self.source] if self.is_file else list(walk(self.source, skip=self._skip))
+        self._split_of_folder = functools.cache(self._find_split)
+
+    def with_ending(self, *endings: str) -> list[str]:
+        return [path for path in self.files if path.lower().endswith(endings)]
+
+    def short(self, path: str) -> str:
+        """`path` as messages and records show it."""
+        return path.removeprefix(self.root + os.sep)
+
+    def split_of(self, path: str) -> str | None:
+        """The split that the nearest folder above `path` is named after."""
+        return self._split_of_folder(os.path.dirname(path))
+
+    def split_of_table(self, path: str) -> str | None:
+        """The split of a file that describes many images, whose own name counts first."""
+        return split_named(stem(path), loosely=True) or self.split_of(path)
+
+    def _find_split(self, folder: str) -> str | None:
+        names = folder.removeprefix(os.path.dirname(self.root)).split(os.sep)
+        inside = f"{folder}{os.sep}".startswith(os.path.join(self.root, ""))
+        return next(filter(None, map(split_named, reversed(names if inside else names[-2:]))), None)
+
+    @functools.cached_property
+    def around(self) -> list[str]:
+        """All files under the root, which for a single annotation file is more than `files`."""
+        return self.files if self.root == self.source else list(walk(self.root, skip=self._skip))
+
+    @functools.cached_property
+    def images(self) -> list[str]:
+        found = walk(self.image_root) if self.images_given else self.around
+        return [path for path in found if ending(path) in IMAGE_ENDINGS]
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for path in self.images:
+            index.setdefault(image_key(os.path.basename(path)), []).append(path)
+        return index
+
+    def find_image(self, name: str, origin: str, split: str | None = None) -> list[str]:
+        """The files that best fit an image's `name` in the annotation file `origin`.
+
+        Letter case, the ending and leading folders may differ. More than one means a tie.
+        """
+        wanted = parts(name)
+        if not wanted:
+            return []
+        beside = os.path.dirname(origin)
+        direct = os.path.join(self.image_root if self.images_given else beside, *wanted)
+        if ".." not in wanted and os.path.isfile(direct):
+            return [direct]
+        found = self._by_key.get(image_key(wanted[-1]))
+        if not found and "%" in name:
+            wanted = parts(urllib.parse.unquote(name)) or wanted
+            found = self._by_key.get(image_key(wanted[-1]))
+        if not found:
+            outside = os.path.abspath(os.path.join(beside, name.strip().replace("\\", "/")))
+            return [outside] if ending(name) in IMAGE_ENDINGS and os.path.isfile(outside) else []
+        own = self.split_of(origin)
+        if own and len(wanted) == 1:  # train/labels/1.txt never means val/images/1.jpg.
+            found = [path for path in found if self.split_of(path) in (own, None)]
+        if len(found) < 2:
+            return found
+        mirrored = _mirror_key(beside)
+        twins = self._by_mirror.get((mirrored, image_key(wanted[-1]))) if len(wanted) == 1 else None
+        scores = {path: self._score(path, wanted, beside, split) for path in twins or found}
+        best = max(scores.values())
+        return [path for path, score in scores.items() if score == best]
+
+    @functools.cached_property
+    def _by_mirror(self) -> dict[tuple[str, str], list[str]]:
+        """Keeps the search linear when every video's folder has its own "0001.jpg"."""
+        index: dict[tuple[str, str], list[str]] = {}
+        for key, paths in self._by_key.items():
+            for path in paths:
+                index.setdefault((_mirror_key(os.path.dirname(path)), key), []).append(path)
+        return index
+
+    def _score(self, path: str, wanted: list[str], beside: str, split: str | None) -> tuple:
+        *folders, base = path.split(os.sep)
+        return (
+            _shared(map(fold, reversed(folders)), map(fold, reversed(wanted[:-1]))),
+            fold(folders[-1]) not in _NOT_PHOTOS,
+            fold(base) == fold(wanted[-1]),
+            split is not None and self.split_of(path) == split,
+            _shared(folders, beside.split(os.sep)),
+            base == wanted[-1] or stem(base) == wanted[-1],
+            fold(folders[-1]) in ("images", "jpegimages"),
+        )
+
+
+@functools.lru_cache(maxsize=4096)
+def _mirror_key(folder: str) -> str:
+    """What "labels/a" and "images/a" have in common."""
+    twins = (*_ANNOTATION_FOLDERS, "images", "jpegimages")
+    return "/".join(part for part in fold(folder).split(os.sep) if part not in twins)
+
+
+def _shared(first: Iterable[str], second: Iterable[str]) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, first, second)))
+
+
+def _local(path: files.Path) -> str:
+    if files.is_url(path):
+        raise UsageError(f"{path}: annotations and images must be local. Copy them here first.")
+    name = os.path.expanduser(path)
+    if not os.path.exists(name):
+        raise MissingFileError(f"{name}: no such file or folder. Check the path.")
+    return os.path.abspath(name)

@@ -1,0 +1,42 @@
+"""Tells which format a source is in, and reads it."""
+
+from detection_ops.datasets import coco
+from detection_ops.datasets.annotations import WARNING, Annotations
+from detection_ops.datasets.source import Source
+from detection_ops.errors import DataError, UsageError, did_you_mean
+
+# In order of preference, for folders that hold the same annotations in several formats.
+_READERS = {"coco": coco}
+_ENDINGS = {".json": "coco", ".xml": "voc", ".csv": "csv", ".tsv": "csv"}
+
+
+def read(source: Source, name: str | None) -> Annotations:
+    folder = source.folder
+    if name is not None and name.lower() not in _READERS:
+        raise UsageError(
+            f'Unknown format "{name}".{did_you_mean(name, _READERS)} Use {", ".join(_READERS)}.'
+        )
+    tried = [name.lower()] if name else list(_READERS)
+    found = {kind: paths for kind in tried if (paths := _READERS[kind].find(folder))}
+    if not found:
+        # The reader that a file's ending suggests can say what is wrong with the file.
+        for ending, kind in _ENDINGS.items():
+            if kind in tried and len(paths := folder.with_ending(ending)) == 1:
+                found.setdefault(kind, paths)
+    if not found and name and folder.is_file:
+        found = {tried[0]: folder.files}
+    if not found:
+        packed = folder.with_ending(".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
+        raise DataError(
+            f"{folder.source}: found no {name or 'COCO, Pascal VOC, YOLO or CSV'} annotations. "
+            + (
+                f"Unpack {folder.short(packed[0])} first."
+                if packed
+                else "Name the dataset's folder or its .json, .xml, .yaml or .csv file."
+            )
+        )
+    chosen, *others = found
+    for other in others:
+        reason = f"annotations in another format than {chosen}, not read; --format chooses"
+        source.notes.add(WARNING, reason, f"{other}: {folder.short(found[other][0])}")
+    return _READERS[chosen].read(source, found[chosen])

@@ -1,0 +1,146 @@
+"""Image bytes as a record needs them: JPEG or PNG, upright, and untouched where possible."""
+
+import io
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from detection_ops.errors import DataError, UsageError
+
+_ORIENTATION_TAG = 0x0112
+_ENDINGS = {"jpeg": b"\xff\xd9", "png": b"IEND\xaeB`\x82"}
+_FORMATS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}
+# Naming the codecs keeps Pillow from handing a disguised PostScript file to Ghostscript.
+_CODECS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+
+
+class Turn(NamedTuple):
+    """An EXIF orientation: swap the axes first, then mirror."""
+
+    swap: bool = False
+    mirror_x: bool = False
+    mirror_y: bool = False
+
+    def size(self, size: tuple[int, int]) -> tuple[int, int]:
+        return (size[1], size[0]) if self.swap else size
+
+    def point(self, x: float, y: float) -> tuple[float, float]:
+        """Moves a normalised point."""
+        x, y = (y, x) if self.swap else (x, y)
+        return 1 - x if self.mirror_x else x, 1 - y if self.mirror_y else y
+
+    def pixels(self, array: np.ndarray) -> np.ndarray:
+        array = array.swapaxes(0, 1) if self.swap else array
+        return array[:: -1 if self.mirror_y else 1, :: -1 if self.mirror_x else 1]
+
+
+UPRIGHT = Turn()
+_TURNS = {
+    2: Turn(False, True, False),
+    3: Turn(False, True, True),
+    4: Turn(False, False, True),
+    5: Turn(True, False, False),
+    6: Turn(True, True, False),
+    7: Turn(True, True, True),
+    8: Turn(True, False, True),
+}
+
+
+class Prepared(NamedTuple):
+    encoded: bytes
+    format: str  # "jpeg" or "png"
+    size: tuple[int, int]  # (width, height) of `encoded`
+    upright_size: tuple[int, int]  # of the source, as a viewer shows it
+    turn: Turn
+    changes: list[str]
+
+
+def prepare(content: bytes, max_side: int | None = None) -> Prepared:
+    """Raises DataError if `content` is no image or is cut short."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow warns of odd EXIF data and of large images.
+            return _prepare(content, max_side)
+    except Image.UnidentifiedImageError:
+        if content.startswith(b"version https://git-lfs"):
+            raise DataError('it is a Git LFS pointer; run "git lfs pull"') from None
+        raise DataError("it is in no known image format" if content else "it is empty") from None
+    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
+        raise DataError(str(error)) from None
+
+
+def check_max_side(max_side: int | None) -> int | None:
+    if max_side is not None and (not isinstance(max_side, int | np.integer) or max_side < 1):
+        raise UsageError(f"max_side must be a whole number of 1 or more. Received: {max_side!r}")
+    return max_side
+
+
+def upright(image: Image.Image) -> np.ndarray:
+    """The uint8 pixels as a viewer shows them."""
+    return _turn(image).pixels(np.asarray(_eight_bit(image)))
+
+
+def open_image(content: bytes) -> Image.Image:
+    try:
+        return Image.open(io.BytesIO(content), formats=_CODECS[:2])
+    except Image.UnidentifiedImageError:
+        Image.init()
+        return Image.open(io.BytesIO(content), formats=[c for c in _CODECS if c in Image.OPEN])
+
+
+def _prepare(content: bytes, max_side: int | None) -> Prepared:
+    image = open_image(content)
+    kind = _FORMATS.get(image.format or "")
+    if kind is None:
+        image.load()  # This also turns a TIFF upright.
+    turn = _turn(image)
+    shown = size = turn.size(image.size)
+    changes = []
+    if kind is None:
+        changes.append(f"{image.format} images, stored as JPEG or PNG for TensorFlow to read")
+    if turn != UPRIGHT:
+        changes.append("images with an EXIF rotation, turned upright")
+    if max_side and max(shown) > max_side:
+        width, height = (max(1, round(side * max_side / max(shown))) for side in shown)
+        size = (width, height)
+        changes.append(f"images scaled down to a longer side of {max_side}")
+    if kind and not changes:
+        if not content.endswith(_ENDINGS[kind]):
+            image.load()  # Either cut short, which raises, or followed by harmless extra bytes.
+        return Prepared(content, kind, size, shown, turn, changes)
+
+    lossy = kind == "jpeg" or (image.format in ("WEBP", "AVIF") and b"VP8L" not in content[:64])
+    stored = turn.size(size)
+    image.draft(None, (2 * stored[0], 2 * stored[1]))
+    image = _eight_bit(image).resize(stored, Image.Resampling.BICUBIC)
+    kind = "jpeg" if lossy else "png"
+    return Prepared(encode(turn.pixels(np.asarray(image)), kind), kind, size, shown, turn, changes)
+
+
+def encode(pixels: np.ndarray, kind: str) -> bytes:
+    """Encodes `[H, W]` or `[H, W, 3]` uint8, or `[H, W]` bool, as "jpeg" or "png"."""
+    stream = io.BytesIO()
+    Image.fromarray(np.ascontiguousarray(pixels)).save(stream, kind, quality=95)
+    return stream.getvalue()
+
+
+def _turn(image: Image.Image) -> Turn:
+    if "exif" not in image.info or image.format == "TIFF":
+        return UPRIGHT
+    exif = Image.Exif()
+    try:
+        exif.load(image.info["exif"])
+        return _TURNS.get(exif.get(_ORIENTATION_TAG, 1), UPRIGHT)
+    except Exception:  # Viewers show an image with broken EXIF data as it is stored.
+        return UPRIGHT
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Grey or RGB, as TensorFlow would decode it: the high byte of 16, and no alpha."""
+    if image.mode == "F":
+        raise ValueError("its pixels are floats of an unknown range; save it with 8 or 16 bits")
+    if image.mode.startswith("I"):
+        return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    return image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")

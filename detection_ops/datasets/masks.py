@@ -1,0 +1,90 @@
+"""Instance masks between polygons, COCO's run-length encodings and pixels."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from pycocotools import mask as coco_mask
+
+from detection_ops.errors import DataError
+
+Size = tuple[int, int]  # (width, height)
+
+
+def rasterise(mask: Any, source: Size, unit: Size, size: Size) -> np.ndarray:
+    """Returns `[H, W]` bool at `size`.
+
+    Args:
+        mask: See `Instance.mask`.
+        source: The size of the annotated image, which pixel masks must have.
+        unit: The polygon coordinates of the bottom right corner.
+        size: The size to draw at.
+    """
+    if isinstance(mask, list):
+        return _from_polygons(mask, unit, size)
+    height, width = mask["size"] if isinstance(mask, dict) else mask.shape
+    if (width, height) != source:
+        raise DataError(f"the mask is {width}x{height} and the image {source[0]}x{source[1]}")
+    pixels = from_rle(mask) if isinstance(mask, dict) else mask
+    if size == source:
+        return pixels
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.NEAREST))
+
+
+def from_rle(rle: dict[str, Any]) -> np.ndarray:
+    """Decodes counts given as a list or as COCO's compressed string to `[H, W]` bool."""
+    runs = _runs(rle)
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(rle["size"][::-1]).T
+
+
+def box_of(rle: dict[str, Any]) -> tuple[float, float, float, float]:
+    """(xmin, ymin, xmax, ymax) in pixels."""
+    checked = {"size": rle["size"], "counts": _runs(rle)}
+    x, y, width, height = coco_mask.toBbox(coco_mask.frPyObjects(checked, *rle["size"])).tolist()
+    return x, y, x + width, y + height
+
+
+def _runs(rle: dict[str, Any]) -> list[int]:
+    # pycocotools leaves pixels uninitialised when the counts fall short, so they are checked here.
+    height, width = rle["size"]
+    runs = _decompress(rle["counts"]) if isinstance(rle["counts"], str) else rle["counts"]
+    if sum(runs) != height * width or min(runs, default=0) < 0 or min(height, width) < 1:
+        raise DataError(f"the run lengths of the mask do not add up to {width}x{height}")
+    return runs
+
+
+def to_rle(pixels: np.ndarray) -> dict[str, Any]:
+    """Encodes `[H, W]` bool with compressed counts."""
+    rle = coco_mask.encode(np.asfortranarray(pixels, np.uint8))
+    return {"size": list(pixels.shape), "counts": rle["counts"].decode("ascii")}
+
+
+def _decompress(text: str) -> list[int]:
+    """Each count is 5 bits a character, signed, and from the fourth on a difference."""
+    runs: list[int] = []
+    value = shift = 0
+    for character in text:
+        code = ord(character) - 48
+        value |= (code & 0x1F) << shift
+        shift += 5
+        if not code & 0x20:
+            value -= (1 << shift) if code & 0x10 else 0
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs
+
+
+def _from_polygons(polygons: list[Any], unit: Size, size: Size) -> np.ndarray:
+    extent = np.array(size, float)
+    scaled = [np.reshape(polygon, (-1, 2)) * (extent / unit) for polygon in polygons]
+    # pycocotools walks along every edge, so a stray vertex would cost gigabytes.
+    if not all((np.abs(points) <= 10 * extent + 1000).all() for points in scaled):
+        raise DataError("a polygon has a point that is far outside the image or not a number")
+    outlines = [points.ravel().tolist() for points in scaled if len(points) >= 3]
+    if not outlines:
+        raise DataError("the polygon has fewer than 3 points")
+    rle = coco_mask.merge(coco_mask.frPyObjects(outlines, size[1], size[0]))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # pycocotools under NumPy 2
+        return coco_mask.decode(rle).view(bool)

@@ -1,0 +1,69 @@
+"""An ordered map over all cores that needs no main guard and works in notebooks."""
+
+import collections
+import time
+from collections.abc import Callable, Generator, Sequence
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_WORTH_WORKERS = 1.5  # Seconds of work. Starting them takes about half a second.
+_CHUNK_SECONDS = 0.1
+_TRIAL_SECONDS = 0.2
+
+
+def map_chunks(
+    function: Callable[[Sequence[_Item]], _Result],
+    items: Sequence[_Item],
+    *,
+    workers: int | None,
+    progress: str | None,
+) -> Generator[_Result, None, None]:
+    """Yields `function` of consecutive slices of `items`, whose lengths follow their cost.
+
+    With `workers` None, a short job stays in this process and a long one gets every core.
+    `progress` is the title of a bar on stderr, which shows once the job has taken a second.
+    """
+    import loky
+    import tqdm
+
+    with tqdm.tqdm(
+        total=len(items), desc=progress, unit=" images", disable=not progress, delay=1
+    ) as bar:
+        start, done, step = time.perf_counter(), 0, 1
+        count = workers or loky.cpu_count()
+        while done < len(items):
+            chunk = items[done : done + step]
+            yield function(chunk)
+            done += len(chunk)
+            bar.update(len(chunk))
+            spent = max(time.perf_counter() - start, 1e-6)
+            step = max(1, min(2 * step, 256, int(_CHUNK_SECONDS * done / spent)))
+            long = spent > _TRIAL_SECONDS and spent / done * (len(items) - done) > _WORTH_WORKERS
+            if count > 1 and (long or workers):
+                break
+        if done == len(items):
+            return
+        # loky, unlike multiprocessing, neither forks TensorFlow's threads nor imports __main__.
+        pool = loky.ProcessPoolExecutor(count, timeout=30, initializer=_ignore_interrupts)
+        pending: collections.deque = collections.deque()
+        try:
+            while pending or done < len(items):
+                while done < len(items) and len(pending) < 2 * count + 1:
+                    chunk = items[done : done + step]
+                    pending.append((pool.submit(function, chunk), len(chunk)))
+                    done += len(chunk)
+                future, length = pending.popleft()
+                yield future.result()
+                bar.update(length)
+        finally:
+            for future, _ in pending:
+                future.cancel()
+            pool.shutdown()
+
+
+def _ignore_interrupts() -> None:
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent reports Ctrl-C, once.

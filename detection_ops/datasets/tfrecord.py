@@ -1,0 +1,60 @@
+"""tf.Example and TFRecord bytes.
+
+Written here because importing TensorFlow would cost every worker seconds and 500 MB.
+"""
+
+import functools
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import google_crc32c
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+BYTES = "bytes_list"
+FLOATS = "float_list"
+INTS = "int64_list"
+
+Features = Mapping[str, tuple[str, Sequence[Any]]]  # key -> (BYTES, FLOATS or INTS; values)
+
+
+def record(features: Features) -> bytes:
+    """One tf.Example with its length and checksums, ready to be appended to a file."""
+    example = _example_class()()
+    add = example.features.feature.add
+    for key, (kind, values) in features.items():
+        getattr(add(key=key).value, kind).value.extend(values)
+    payload = example.SerializeToString()
+    length = struct.pack("<Q", len(payload))
+    return b"".join((length, _checksum(length), payload, _checksum(payload)))
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+@functools.cache
+def _example_class() -> Any:
+    """tf.Example's wire layout. Its map is a list here, which keeps the bytes reproducible."""
+    field = descriptor_pb2.FieldDescriptorProto
+    one, many = field.LABEL_OPTIONAL, field.LABEL_REPEATED
+    layout: dict[str, list[tuple[str, Any, Any]]] = {
+        "Bytes": [("value", many, field.TYPE_BYTES)],
+        "Floats": [("value", many, field.TYPE_FLOAT)],
+        "Ints": [("value", many, field.TYPE_INT64)],
+        "Feature": [(BYTES, one, "Bytes"), (FLOATS, one, "Floats"), (INTS, one, "Ints")],
+        "Pair": [("key", one, field.TYPE_STRING), ("value", one, "Feature")],
+        "Features": [("feature", many, "Pair")],
+        "Example": [("features", one, "Features")],
+    }
+    file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
+    for message_name, rows in layout.items():
+        message = file.message_type.add(name=message_name)
+        for number, (name, label, kind) in enumerate(rows, 1):
+            added = message.field.add(name=name, number=number, label=label)
+            if isinstance(kind, str):
+                added.type, added.type_name = field.TYPE_MESSAGE, f".{kind}"
+            else:
+                added.type = kind
+    return message_factory.GetMessages([file], descriptor_pool.DescriptorPool())["Example"]

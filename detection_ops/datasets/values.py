@@ -1,0 +1,56 @@
+"""Numbers, flags and names as people and their programs write them."""
+
+import re
+import unicodedata
+from typing import Any
+
+from detection_ops.errors import DataError
+
+_DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(?:(?!\1)[.,]\d+)?")
+_TRUE = frozenset({"1", "1.0", "true", "yes", "y"})
+_FALSE = frozenset({"", "0", "0.0", "false", "no", "n", "none", "null", "unspecified"})
+
+
+def number(value: Any, what: str, *, decimal_comma: bool = False) -> float:
+    """Reads `value`. "1,234" is refused unless the file is known to use a `decimal_comma`."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        text = "" if value is None else str(value).strip().replace("\u2212", "-")
+    grouped = _GROUPED.fullmatch(text)
+    if _DECIMAL_COMMA.fullmatch(text):
+        if grouped and not decimal_comma:
+            raise DataError(
+                f'{what} is "{text}", which may be {text.replace(",", "")} or '
+                f"{text.replace(',', '.')}. Write it with a decimal point and no grouping."
+            )
+    elif grouped:
+        text = text.replace(grouped[1], "")
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        found = f'"{text[:40]}"' if text else "missing"
+        raise DataError(f"{what} is {found}. Write a number there.") from None
+
+
+def flag(value: Any, what: str) -> bool:
+    if isinstance(value, int | float) or value is None:
+        return bool(value)
+    text = str(value).strip().lower()
+    if text not in _TRUE and text not in _FALSE:
+        raise DataError(f'{what} is "{text[:40]}". Write 0 or 1 there.')
+    return text in _TRUE
+
+
+def name(value: Any) -> str:
+    """A class name without the differences that cannot be seen."""
+    return unicodedata.normalize("NFC", str(value)).replace("\u00a0", " ").strip()
+
+
+def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
+    """The size that an annotation gives, which is only compared with the image's."""
+    try:
+        return None if width is None else (number(width, "width"), number(height, "height"))
+    except DataError:
+        return None
