@@ -1,8 +1,9 @@
 """COCO, Pascal VOC, YOLO and CSV datasets, or your own examples, to records and back."""
 
+from detection_ops.datasets.coco_export import to_coco
 from detection_ops.datasets.conversion import convert
 from detection_ops.datasets.output import Written
 from detection_ops.datasets.shapes import draw_shapes
 from detection_ops.datasets.writer import RecordWriter
 
-__all__ = ["RecordWriter", "Written", "convert", "draw_shapes"]
+__all__ = ["RecordWriter", "Written", "convert", "draw_shapes", "to_coco"]

@@ -78,9 +78,10 @@ class Note:
     examples: list[str] = dataclasses.field(default_factory=list)
 
     def __str__(self) -> str:
-        lines = [f"{self.action}: {self.reason} ({self.count:,})", *self.examples]
-        if self.count > len(self.examples):
-            lines.append(f"and {self.count - len(self.examples):,} more")
+        shown = self.examples if self.action == LEFT_OUT else self.examples[:3]
+        lines = [f"{self.action}: {self.reason} ({self.count:,})", *shown]
+        if self.count > len(shown):
+            lines.append(f"and {self.count - len(shown):,} more")
         return "\n  ".join(printable(line) for line in lines)
 
 

@@ -60,6 +60,7 @@ def convert(
     with drafted(output, overwrite=overwrite) as draft, contextlib.closing(Shards(draft)) as shards:
         annotations = formats.read(job, format)
         entries = splits.settle(_with_images(job, annotations.entries), job.notes, split)
+        job.note_unnamed(entries)
         final_map, lookup = classes.assign(annotations, given)
         schema = _schema(entries, lookup, masks)
         if not masks:

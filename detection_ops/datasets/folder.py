@@ -160,7 +160,7 @@ class Folder:
             found = [path for path in found if self.split_of(path) in (own, None)]
         if len(found) < 2:
             return found
-        mirrored = _mirror_key(beside)
+        mirrored = mirror_key(beside)
         twins = self._by_mirror.get((mirrored, image_key(wanted[-1]))) if len(wanted) == 1 else None
         scores = {path: self._score(path, wanted, beside, split) for path in twins or found}
         best = max(scores.values())
@@ -172,30 +172,30 @@ class Folder:
         index: dict[tuple[str, str], list[str]] = {}
         for key, paths in self._by_key.items():
             for path in paths:
-                index.setdefault((_mirror_key(os.path.dirname(path)), key), []).append(path)
+                index.setdefault((mirror_key(os.path.dirname(path)), key), []).append(path)
         return index
 
     def _score(self, path: str, wanted: list[str], beside: str, split: str | None) -> tuple:
         *folders, base = path.split(os.sep)
         return (
-            _shared(map(fold, reversed(folders)), map(fold, reversed(wanted[:-1]))),
+            shared_length(map(fold, reversed(folders)), map(fold, reversed(wanted[:-1]))),
             fold(folders[-1]) not in _NOT_PHOTOS,
             fold(base) == fold(wanted[-1]),
             split is not None and self.split_of(path) == split,
-            _shared(folders, beside.split(os.sep)),
+            shared_length(folders, beside.split(os.sep)),
             base == wanted[-1] or stem(base) == wanted[-1],
             fold(folders[-1]) in ("images", "jpegimages"),
         )
 
 
 @functools.lru_cache(maxsize=4096)
-def _mirror_key(folder: str) -> str:
+def mirror_key(folder: str) -> str:
     """What "labels/a" and "images/a" have in common."""
     twins = (*_ANNOTATION_FOLDERS, "images", "jpegimages")
     return "/".join(part for part in fold(folder).split(os.sep) if part not in twins)
 
 
-def _shared(first: Iterable[str], second: Iterable[str]) -> int:
+def shared_length(first: Iterable[str], second: Iterable[str]) -> int:
     return sum(itertools.takewhile(bool, map(operator.eq, first, second)))
 
 

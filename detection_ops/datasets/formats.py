@@ -1,13 +1,30 @@
 """Tells which format a source is in, and reads it."""
 
-from detection_ops.datasets import coco
+import os
+
+from detection_ops.datasets import coco, csv_table, voc, yolo
 from detection_ops.datasets.annotations import WARNING, Annotations
+from detection_ops.datasets.coco_export import is_record_name
+from detection_ops.datasets.folder import IMAGE_ENDINGS, ending, walk
 from detection_ops.datasets.source import Source
 from detection_ops.errors import DataError, UsageError, did_you_mean
 
 # In order of preference, for folders that hold the same annotations in several formats.
-_READERS = {"coco": coco}
+_READERS = {"coco": coco, "voc": voc, "yolo": yolo, "csv": csv_table}
 _ENDINGS = {".json": "coco", ".xml": "voc", ".csv": "csv", ".tsv": "csv"}
+
+
+def holds_only_records(source: str) -> bool:
+    """Whether `source` names records, or a folder with records and no images to make them of."""
+    path = os.path.expanduser(source)
+    if not os.path.isdir(path):
+        return is_record_name(path)
+    found = False
+    for name in walk(path):
+        if ending(name) in IMAGE_ENDINGS or ending(name) in _ENDINGS:
+            return False
+        found = found or is_record_name(name)
+    return found
 
 
 def read(source: Source, name: str | None) -> Annotations:
@@ -20,8 +37,8 @@ def read(source: Source, name: str | None) -> Annotations:
     found = {kind: paths for kind in tried if (paths := _READERS[kind].find(folder))}
     if not found:
         # The reader that a file's ending suggests can say what is wrong with the file.
-        for ending, kind in _ENDINGS.items():
-            if kind in tried and len(paths := folder.with_ending(ending)) == 1:
+        for last, kind in _ENDINGS.items():
+            if kind in tried and len(paths := folder.with_ending(last)) == 1:
                 found.setdefault(kind, paths)
     if not found and name and folder.is_file:
         found = {tried[0]: folder.files}

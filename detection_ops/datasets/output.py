@@ -16,6 +16,7 @@ from detection_ops.errors import UsageError
 
 LABEL_MAP = "label_map.pbtxt"
 SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}\.tfrecord")
+SPLIT_NAME = re.compile(r"\w[\w.-]{0,49}")
 
 _SHARD_BYTES = 128 << 20
 _OUR_SPLITS = ("train", "val", "test", "unlisted")
@@ -60,7 +61,7 @@ def _counts(images: int, objects: int) -> str:
 
 
 def check_split(split: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]{0,99}", split):
+    if not SPLIT_NAME.fullmatch(split):
         raise UsageError(
             f'"{split}" cannot name a split, since it becomes part of a file name. '
             'Use letters, digits, "_", "-" and ".".'

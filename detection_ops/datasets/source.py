@@ -2,10 +2,17 @@
 
 import dataclasses
 import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
-from detection_ops.datasets.annotations import Entry, Notes
-from detection_ops.datasets.folder import Folder, parts
+from detection_ops import files
+from detection_ops.datasets import parallel
+from detection_ops.datasets.annotations import LEFT_OUT, WARNING, Entry, Notes
+from detection_ops.datasets.folder import Folder, image_key, mirror_key, parts, stem
 from detection_ops.errors import DataError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 @dataclasses.dataclass
@@ -14,6 +21,17 @@ class Source:
     notes: Notes
     workers: int | None = None
     progress: bool = False
+    # The splits that list each image, and the listed images that are nowhere.
+    members: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    _absent: list[Entry] = dataclasses.field(default_factory=list)
+
+    def parse(
+        self, function: Callable[[Sequence[_Item]], list[_Result]], items: Sequence[_Item]
+    ) -> Iterator[_Result]:
+        """Maps `function`, which takes and returns a list, over all cores."""
+        title = "Reading" if self.progress else None
+        for chunk in parallel.map_chunks(function, items, workers=self.workers, progress=title):
+            yield from chunk
 
     def locate(self, entry: Entry, origin: str, *names: str) -> None:
         """Sets `entry.path` to the image of the first of `names` that leads to one."""
@@ -24,9 +42,9 @@ class Source:
                 entry.path = found[0]
                 entry.split = entry.split or self.folder.split_of(entry.path)
                 written = parts(entry.name)
-                base = os.path.basename(entry.path)
                 # A record keeps folders that tell images apart, but not someone's home folder.
                 foreign = ":" in entry.name or entry.name.startswith(("/", "\\")) or ".." in written
+                base = os.path.basename(entry.path)
                 entry.name = "/".join([*([] if foreign else written[:-1]), base])
                 return
             tied = tied or found
@@ -36,3 +54,82 @@ class Source:
                 f'{origin}: the image "{entry.name}" may be {shown}. '
                 "Name the right folder with --images, or remove the file that is not meant."
             )
+
+    def enrol(self, image: str, split: str) -> None:
+        if split not in self.members.setdefault(image, []):
+            self.members[image].append(split)
+
+    def enrol_list(self, path: str, split: str, *, only_new: bool = False) -> None:
+        """Puts the images that the text file `path` names, one a line, in `split`."""
+        for line in files.read_text(path).split("\n"):
+            line = line.strip().strip("\"'\x1a\ufeff")
+            if not parts(line) or line.startswith("#"):
+                continue
+            entry = Entry(self.folder.short(path), line, [], split=split)
+            self.locate(entry, path, line, line.split()[0], line.removesuffix(".xml"))
+            if entry.path is None:
+                self._absent.append(entry)
+            elif not (only_new and entry.path in self.members):
+                self.enrol(entry.path, split)
+
+    def complete(self, paired: list[tuple[str, Entry]], *, whole: bool) -> list[Entry]:
+        """Finishes a format that has one file an image, given as (that file, its entry).
+
+        Applies the lists of the splits and, for a `whole` dataset, adds the images that have no
+        such file, which is how labelling programs leave an image without objects.
+        """
+        _drop_weak_claims(paired)
+        entries = [entry for _, entry in paired]
+        if whole:
+            named = {image_key(os.path.basename(e.name)) for e in entries if e.path is None}
+            entries += [e for e in self._absent if image_key(parts(e.name)[-1]) not in named]
+            claimed = {entry.path for entry in entries}
+            bare = [path for path in self.members if path not in claimed]
+            # A folder given with --images may serve other datasets too.
+            if not self.folder.images_given:
+                bare += [path for path in self._unnamed(entries) if path not in self.members]
+            for path in bare:
+                short, split = self.folder.short(path), self.folder.split_of(path)
+                entries.append(Entry(short, os.path.basename(path), [], path, split))
+                reason = "images without an annotation file, kept as having no objects"
+                self.notes.add(WARNING, reason, short)
+        listed = []
+        for entry in entries:
+            entry.split, *more = self.members.get(entry.path or "") or [entry.split]  # type: ignore[list-item]
+            listed += [entry, *(dataclasses.replace(entry, split=split) for split in more)]
+        return listed
+
+    def note_unnamed(self, entries: list[Entry]) -> None:
+        if not self.folder.is_file:
+            for path in self._unnamed(entries):
+                reason = "images that the annotations do not name"
+                self.notes.add(LEFT_OUT, reason, self.folder.short(path))
+
+    def _unnamed(self, entries: list[Entry]) -> list[str]:
+        """The images beside those of `entries`, but for twins such as "1.png" of "1.jpg"."""
+        claimed = {os.path.splitext(entry.path)[0] for entry in entries if entry.path}
+        folders = {os.path.dirname(path) for path in claimed}
+        return [
+            path
+            for path in self.folder.images
+            if os.path.splitext(path)[0] not in claimed and os.path.dirname(path) in folders
+        ]
+
+
+def _drop_weak_claims(paired: list[tuple[str, Entry]]) -> None:
+    """A file whose own image is missing must not take the image of another file."""
+    claims: dict[str, list[tuple[str, Entry]]] = {}
+    for origin, entry in paired:
+        if entry.path:
+            claims.setdefault(entry.path, []).append((origin, entry))
+    for image, rivals in claims.items():
+        if len(rivals) > 1:
+            own = (image_key(os.path.basename(image)), mirror_key(os.path.dirname(image)))
+            fits = [
+                (image_key(stem(origin)) == own[0], mirror_key(os.path.dirname(origin)) == own[1])
+                for origin, _ in rivals
+            ]
+            best = max(fits)
+            for (origin, entry), fit in zip(rivals, fits, strict=True):
+                if fit < best:
+                    entry.path, entry.name = None, stem(origin)

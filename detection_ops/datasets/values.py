@@ -14,6 +14,8 @@ _FALSE = frozenset({"", "0", "0.0", "false", "no", "n", "none", "null", "unspeci
 
 def number(value: Any, what: str, *, decimal_comma: bool = False) -> float:
     """Reads `value`. "1,234" is refused unless the file is known to use a `decimal_comma`."""
+    if decimal_comma and _GROUPED.fullmatch(value) and value[-4:-3] == ".":
+        return float(value.replace(".", ""))
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
@@ -51,6 +53,6 @@ def name(value: Any) -> str:
 def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
     """The size that an annotation gives, which is only compared with the image's."""
     try:
-        return None if width is None else (number(width, "width"), number(height, "height"))
+        return (number(width, "width"), number(height, "height"))
     except DataError:
         return None

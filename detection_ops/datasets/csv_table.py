@@ -1,0 +1,199 @@
+"""Reads CSV files with one row for each box."""
+
+import csv
+import io
+import itertools
+import re
+import sys
+from collections.abc import Iterator
+
+from detection_ops import files
+from detection_ops.datasets import csv_columns, values
+from detection_ops.datasets.annotations import (
+    LEFT_OUT,
+    WARNING,
+    Annotations,
+    Box,
+    Entry,
+    Instance,
+)
+from detection_ops.datasets.csv_columns import CORNERS, Columns
+from detection_ops.datasets.folder import Folder, split_named
+from detection_ops.datasets.output import SPLIT_NAME
+from detection_ops.datasets.source import Source
+from detection_ops.errors import DataError
+
+_SEPARATORS = ",;\t| "
+_ROWS_SEARCHED = 30
+_FLAGS = ("is_crowd", "difficult", "truncated", "group_of")
+_SURE_DECIMAL_COMMA = re.compile(r"\s*[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][-+]?\d+)?\s*")
+_HOW = "Start it with a header such as: filename,class,xmin,ymin,xmax,ymax"
+
+
+def find(folder: Folder) -> list[str]:
+    found = []
+    for path in folder.files if folder.is_file else folder.with_ending(".csv", ".tsv"):
+        try:
+            _Table(path)
+        except DataError:
+            continue
+        found.append(path)
+    return found
+
+
+def read(source: Source, paths: list[str]) -> Annotations:
+    for path in sorted(set(source.folder.with_ending(".csv", ".tsv")) - set(paths)):
+        reason = "CSV files without the columns of a box"
+        source.notes.add(LEFT_OUT, reason, source.folder.short(path))
+    entries = [entry for path in paths for entry in _entries(source, _Table(path))]
+    names = {item.name for entry in entries for item in entry.objects}
+    numbered = {name: int(name) for name in names if re.fullmatch(r"[0-9]{1,9}", name)}
+    if len(numbered) < len(names):
+        return Annotations(entries)
+    shift = int(0 in numbered.values())
+    return Annotations(entries, {name: n + shift for name, n in numbered.items()}, numbered)
+
+
+class _Table:
+    """A file whose separator and columns are known."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._text = files.read_text(path).rstrip("\x1a")
+        head = self._text[:50_000]
+        for layout in (csv_columns.from_header, csv_columns.from_values):
+            for self._separator in _SEPARATORS:
+                for line, row in itertools.islice(self._rows(head, lenient=True), _ROWS_SEARCHED):
+                    if columns := layout(row):
+                        self.columns: Columns = columns
+                        # Without a header, a row above may be an image with no object.
+                        self._start = line if columns.headings else 0
+                        return
+        raise DataError(f"{path}: found no columns for the four numbers of a box. {_HOW}")
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """The rows below the header that are not empty, with their line numbers."""
+        header = list(self.columns.headings)
+        for line, row in self._rows(self._text, lenient=False):
+            if line > self._start and row != header:
+                yield line, row
+
+    def _rows(self, text: str, lenient: bool) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(io.StringIO(text), delimiter=self._separator, skipinitialspace=True)
+        try:
+            for row in reader:
+                cells = [cell.strip().lstrip("\ufeff") for cell in row]
+                if any(cells):
+                    yield reader.line_num, cells
+        except csv.Error as error:
+            if not lenient:
+                place = f"{self.path}, line {reader.line_num}"
+                raise DataError(f"{place}: {error}. Look for an unclosed quote above.") from None
+
+
+def _entries(source: Source, table: _Table) -> list[Entry]:
+    origin, default_split = (
+        source.folder.short(table.path),
+        source.folder.split_of_table(table.path),
+    )
+    columns = _settled(source, table)
+    index = columns.index
+    numeric = [index[role] for role in columns.box]
+    decimal_comma = any(
+        "," in row[i] and _SURE_DECIMAL_COMMA.fullmatch(row[i])
+        for _, row in table.rows()
+        for i in numeric
+        if i < len(row)
+    )
+    width = max(len(columns.headings), max(index.values()) + 1)
+    entries: dict[tuple[str, str | None], Entry] = {}
+    for line, row in table.rows():
+        cells = {role: row[i] if i < len(row) else "" for role, i in index.items()}
+        has_box = any(cells[role] for role in columns.box)
+        if not has_box and _is_remark(source, table, cells, row):
+            source.notes.add(LEFT_OUT, "rows of text", f"{origin}, line {line}: {row[0][:40]}")
+            continue
+        try:
+            if any(row[width:]):
+                raise DataError(
+                    f"the row has {len(row)} values for {width} columns. "
+                    "Put quotes around a value that holds the separator."
+                )
+            if not cells["image"]:
+                raise DataError("the row names no image. Fill in the name, or remove the row.")
+            key = (cells["image"], _split(cells.get("split")) or default_split)
+            if key not in entries:
+                size = values.stated_size(cells.get("width"), cells.get("height"))
+                entries[key] = Entry(origin, key[0], [], split=key[1], size=size)
+            if has_box:
+                entries[key].objects.append(_instance(cells, columns, decimal_comma))
+            elif cells.get("class"):
+                source.notes.add(LEFT_OUT, "classes without a box", f"{origin}, line {line}")
+        except DataError as error:
+            raise DataError(f"{table.path}, line {line}: {error}") from None
+    largest = max((max(o.box) for entry in entries.values() for o in entry.objects), default=2)
+    for entry in entries.values():
+        entry.normalised = largest < 1.5
+        source.locate(entry, table.path, entry.name)
+    return list(entries.values())
+
+
+def _settled(source: Source, table: _Table) -> Columns:
+    """Finds an image or class column with an unknown heading by its contents."""
+    columns, origin = table.columns, source.folder.short(table.path)
+    sample = [row for _, row in itertools.islice(table.rows(), 200)]
+    kinds = {i: {csv_columns.kind(row[i]) for row in sample if i < len(row)} for i in columns.spare}
+    for role, wanted in (("image", "i"), ("class", "t")):
+        fitting = [i for i in columns.spare if wanted in kinds[i]]
+        if role not in columns.index and len(fitting) == 1:
+            columns.index[role] = fitting[0]
+    spare = [columns.headings[i] for i in columns.spare if i not in columns.index.values()]
+    if "image" not in columns.index or ("class" not in columns.index and spare):
+        heading = "class" if "image" in columns.index else "filename"
+        raise DataError(
+            f"{table.path}: cannot tell which of the columns {', '.join(columns.headings)} is the "
+            f'{heading}. Give it the heading "{heading}".'
+        )
+    if "class" not in columns.index:
+        source.notes.add(WARNING, 'files without a class column; all are "object"', origin)
+    if not columns.headings:
+        reason = f"files without a header, read as {', '.join(columns.index)}"
+        source.notes.add(WARNING, reason, origin)
+    elif columns.box[0] == "x":
+        reason = "files whose x and y were read as the top left corner; cx and cy mean the centre"
+        source.notes.add(WARNING, reason, origin)
+    return columns
+
+
+def _is_remark(source: Source, table: _Table, cells: dict[str, str], row: list[str]) -> bool:
+    """Whether a row without a box is a title or a footer, and not an image without objects."""
+    name = cells["image"]
+    if row[0].startswith("#") or not name:
+        return True
+    return csv_columns.kind(name) != "i" and not source.folder.find_image(name, table.path)
+
+
+def _split(cell: str | None) -> str | None:
+    if cell and not SPLIT_NAME.fullmatch(cell):
+        raise DataError(f'"{cell[:40]}" cannot name a split. Write train, val or test.')
+    return cell and (split_named(cell) or cell.lower())
+
+
+def _instance(cells: dict[str, str], columns: Columns, decimal_comma: bool) -> Instance:
+    a, b, c, d = [
+        values.number(cells[role], role, decimal_comma=decimal_comma) for role in columns.box
+    ]
+    box: Box = (a, b, c, d)
+    if columns.box[0] == "centre_x":
+        box = (a - c / 2, b - d / 2, a + c / 2, b + d / 2)
+    elif columns.box != CORNERS:
+        box = (a, b, a + c, b + d)
+    elif not columns.headings and (a > c or b > d):
+        raise DataError(
+            f"the file has no header, and its boxes are not {', '.join(CORNERS)}. {_HOW}"
+        )
+    name = sys.intern(values.name(cells.get("class", "object")))
+    if not name:
+        raise DataError("the box has no class. Fill it in, or remove the row.")
+    flags = [role in cells and values.flag(cells[role], role) for role in _FLAGS]
+    return Instance(name, box, None, None, None, *flags)

@@ -1,0 +1,148 @@
+"""Reads Pascal VOC: one XML file an image, and lists of the splits."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from detection_ops import files
+from detection_ops.datasets import class_lists, values
+from detection_ops.datasets.annotations import LEFT_OUT, Annotations, Entry, Instance
+from detection_ops.datasets.folder import Folder, image_key, parts, split_named, stem
+from detection_ops.datasets.source import Source
+from detection_ops.errors import DataError
+
+_ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
+_DECLARATION = re.compile(r"\A\s*(<\?xml[^>]*>)?")
+_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"']([\w.-]+)")
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_BACKGROUND = ("background", "__background__", "_background_")
+
+
+def find(folder: Folder) -> list[str]:
+    paths = folder.with_ending(".xml")
+    for path in paths:
+        with open(path, "rb") as stream:
+            if _ROOT.search(stream.read(8192).replace(b"\0", b"")):
+                return paths
+    return []
+
+
+def read(source: Source, paths: list[str]) -> Annotations:
+    folder = source.folder
+    paired = []
+    for path, entry in zip(paths, source.parse(_read_files, paths), strict=True):
+        if entry is None:
+            source.notes.add(LEFT_OUT, "XML files that are not Pascal VOC", folder.short(path))
+            continue
+        entry.origin, entry.split = folder.short(path), folder.split_of(path)
+        # Files get renamed in pairs while <filename> stays, so the XML file's own name comes first.
+        own, stated = stem(path), entry.name
+        agree = image_key((parts(stated) or [""])[-1]) == image_key(own)
+        source.locate(entry, path, *((stated, own) if agree else (own, stated)))
+        paired.append((path, entry))
+    if not paired:
+        raise DataError(
+            f"{paths[0]} is not Pascal VOC, whose root element is <annotation>. "
+            "Export the dataset as Pascal VOC, COCO or YOLO."
+        )
+    _enrol_lists(source)
+    entries = source.complete(paired, whole=not folder.is_file)
+    lists = [path for path in folder.around if class_lists.is_class_list(path)]
+    names = class_lists.read(min(lists, key=len)) if lists else []
+    used = {item.name for entry in entries for item in entry.objects}
+    names = [name for name in names if name.lower() not in _BACKGROUND or name in used]
+    return Annotations(entries, class_lists.number(names) if used & set(names) else {})
+
+
+def _enrol_lists(source: Source) -> None:
+    texts = [path for path in source.folder.around if path.lower().endswith(".txt")]
+    lists = [path for path in texts if split_named(stem(path)) or _is_trainval(path)]
+    # VOC's other lists, for segmentation and layout, split the same images differently.
+    main = [path for path in lists if os.path.basename(os.path.dirname(path)).lower() == "main"]
+    for path in sorted(main or lists, key=_is_trainval):
+        source.enrol_list(path, split_named(stem(path)) or "train", only_new=_is_trainval(path))
+
+
+def _is_trainval(path: str) -> bool:
+    return stem(path).lower() in ("trainval", "train_val")
+
+
+def _read_files(paths: Sequence[str]) -> list[Entry | None]:
+    return [_entry(path, _parse(path)) for path in paths]
+
+
+def _text(path: str) -> str:
+    with open(path, "rb") as stream:
+        raw = stream.read()
+    declared = _ENCODING.match(raw)
+    # UTF-8 first, because editors save it whatever the declaration says.
+    for encoding in ("utf-8-sig", declared[1].decode() if declared else "ascii"):
+        with contextlib.suppress(UnicodeError, LookupError):
+            if b"\0" not in raw:
+                return raw.decode(encoding)
+    return files.read_text(path)
+
+
+def _parse(path: str) -> ElementTree.Element:
+    text = _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), _text(path)).rstrip("\x1a")
+    try:
+        # Entities can only be declared in a DOCTYPE. Without one the fast parser is safe.
+        if "<!DOCTYPE" not in text:
+            return ElementTree.fromstring(text)
+        from defusedxml import ElementTree as Defused
+
+        return Defused.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise DataError(f"{path}: not valid XML ({error}). Mend it, or save it again.") from None
+    except ValueError:
+        raise DataError(
+            f"{path} declares XML entities, which are never expanded. Remove its <!DOCTYPE>."
+        ) from None
+
+
+def _tag(element: ElementTree.Element) -> str:
+    return element.tag.rpartition("}")[2].lower()
+
+
+def _children(element: ElementTree.Element) -> dict[str, ElementTree.Element]:
+    return {_tag(child): child for child in element}
+
+
+def _value(children: dict[str, ElementTree.Element], tag: str) -> str:
+    return (children[tag].text or "").strip() if tag in children else ""
+
+
+def _entry(path: str, root: ElementTree.Element) -> Entry | None:
+    if _tag(root) != "annotation":
+        return None
+    top = _children(root)
+    size = _children(top["size"]) if "size" in top else {}
+    objects = []
+    for index, element in enumerate(child for child in root.iter() if _tag(child) == "object"):
+        try:
+            objects += _instances(element)
+        except DataError as error:
+            raise DataError(f"{path}, object {index}: {error}") from None
+    stated = values.stated_size(_value(size, "width"), _value(size, "height"))
+    return Entry(path, _value(top, "filename") or stem(path), objects, size=stated)
+
+
+def _instances(element: ElementTree.Element) -> list[Instance]:
+    """Usually one. Some programs put several boxes under one name."""
+    children = _children(element)
+    name = sys.intern(values.name(_value(children, "name")))
+    if not name:
+        raise DataError("it has no <name>. Add the name of its class.")
+    if "bndbox" not in children:
+        raise DataError("it has no <bndbox>. Add one with xmin, ymin, xmax and ymax.")
+    difficult, truncated = (
+        values.flag(_value(children, tag), f"<{tag}>") for tag in ("difficult", "truncated")
+    )
+    instances = []
+    for corners in (_children(child) for child in element if _tag(child) == "bndbox"):
+        x0, y0, x1, y1 = [values.number(_value(corners, tag), f"<{tag}>") for tag in _CORNERS]
+        instances.append(Instance(name, (x0, y0, x1, y1), difficult=difficult, truncated=truncated))
+    return instances
