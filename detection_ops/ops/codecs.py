@@ -20,8 +20,9 @@ MAX_PIXELS = 178_000_000
 
 JPEG, PNG, BMP, GIF, WEBP, TIFF, UNKNOWN = range(7)
 _NAMES = ("JPEG", "PNG", "BMP", "GIF", "WebP", "TIFF", "")
-PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-PNG_END = b"IEND\xaeB`\x82"
+_PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\r"
+_PNG_SIZE = [[20, 21, 22, 23], [16, 17, 18, 19]]
+_PNG_END = b"IEND\xaeB`\x82"
 
 SOUND, _MISSING, _FOREIGN, _NO_CODEC, _TRUNCATED, _DAMAGED, _VARIANT, _OVERSIZED = range(8)
 FAULTS = (
@@ -305,9 +306,8 @@ def _other(data: tf.Tensor, length: tf.Tensor, use_tensorflow_io: bool) -> tuple
     return kind, tf.where(tf.equal(fault, SOUND), size, nothing), fault
 
 
-# Where the numbers of each header lie: (first byte, bytes), with a minus for big-endian.
+# Where the little-endian numbers of each header lie: (first byte, bytes).
 _WORDS = {
-    "png_height": (20, -4), "png_width": (16, -4), "png_crc": (29, -4),
     "bmp_offset": (10, 4), "bmp_version": (14, 4), "bmp_width": (18, 4), "bmp_height": (22, 4),
     "bmp_bits": (28, 2), "bmp_compression": (30, 4),
     "gif_width": (6, 2), "gif_height": (8, 2),
@@ -321,24 +321,43 @@ _Words = dict[str, tf.Tensor]
 def _words(head: tf.Tensor) -> _Words:
     weights = np.zeros((len(_WORDS), head.shape[0]), np.int64)
     for row, (start, count) in zip(weights, _WORDS.values(), strict=True):
-        row[start : start + abs(count)] = (256 ** np.arange(abs(count)))[:: np.sign(count)]
+        row[start : start + count] = 256 ** np.arange(count)
     values = tf.unstack(tf.reduce_sum(head * weights, 1))
     return {"head": head, **dict(zip(_WORDS, values, strict=True))}
 
 
-def _png(data: tf.Tensor, length: tf.Tensor, words: _Words) -> tuple[tf.Tensor, tf.Tensor]:
-    # A CRC is linear: each set bit of the header flips a fixed set of the checksum's bits.
+def png_sizes(files: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """For `[M]` strings, returns `[M, 2]` int64 sizes and which are whole PNG files."""
+    raw = tf.raw_ops.DecodePaddedRaw(input_bytes=files, fixed_length=33, out_type=tf.uint8)
+    sizes, sound = _png_header(tf.cast(tf.reshape(raw, [-1, 33]), tf.int64))
+    last = tf.maximum(tf.strings.length(files) - 64, 0)
+    tails = _substr(files, last, tf.fill(tf.shape(files), 64))
+    return sizes, sound & tf.strings.regex_full_match(tails, r"\C*IEND\C{4,}")
+
+
+def _png_header(heads: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """For `[M, 33]` int64 bytes, returns `[M, 2]` sizes and which match their checksum."""
+    # A CRC is linear: each set bit of the header flips a fixed set of the checksum's bits. With
+    # the stored checksum's own bits added, every sound header gives the same parities.
     blank = zlib.crc32(bytes(17))
     flips = [zlib.crc32((1 << bit).to_bytes(17, "little")) ^ blank for bit in range(17 * 8)]
+    flips += [1 << (8 * byte + bit) for byte in (3, 2, 1, 0) for bit in range(8)]
     places = np.arange(32, dtype=np.int64)
-    bits = tf.reshape(words["head"][12:29, None] // 2 ** places[:8] % 2, [-1, 1])
-    flipped = tf.reduce_sum(bits * (np.int64(flips)[:, None] >> places & 1), 0)
-    crc = tf.reduce_sum((flipped + (blank >> places & 1)) % 2 * 2**places, 0)
-    size = tf.stack([words["png_height"], words["png_width"]])
-    return size, _first_fault(
-        (~_holds(data, PNG_END, 0, length), _TRUNCATED),
-        (tf.not_equal(_substr(data, 0, 16), PNG_START), _DAMAGED),
-        (tf.not_equal(crc, words["png_crc"]), _DAMAGED),
+    start, checked = tf.split(heads, [12, 21], axis=1)
+    bits = tf.cast(tf.expand_dims(checked, 2) // 2 ** places[:8] % 2, tf.float32)
+    sums = tf.matmul(
+        tf.reshape(bits, [-1, 168]), np.float32(np.int64(flips)[:, None] >> places & 1)
+    )
+    sound = tf.reduce_all(tf.equal(sums % 2, np.float32(blank >> places & 1)), 1)
+    sizes = tf.reduce_sum(tf.gather(heads, _PNG_SIZE, axis=1) * 256 ** places[3::-1], 2)
+    signed = tf.reduce_all(tf.equal(start, np.int64(list(_PNG_START))), 1)
+    return sizes, sound & signed & (tf.reduce_min(sizes, 1) > 0)
+
+
+def _png(data: tf.Tensor, length: tf.Tensor, words: _Words) -> tuple[tf.Tensor, tf.Tensor]:
+    sizes, sound = _png_header(words["head"][None, :33])
+    return tf.squeeze(sizes, 0), _first_fault(
+        (~_holds(data, _PNG_END, 0, length), _TRUNCATED), (~tf.squeeze(sound, 0), _DAMAGED)
     )
 
 

@@ -1,0 +1,140 @@
+"""From the lists of a record that passed the rules to a sample with a row for every object."""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.decoding import handlers, masks, schema
+from detection_ops.decoding.classes import Classes
+from detection_ops.decoding.handlers import Lists, Sample, filled
+from detection_ops.decoding.options import Options
+
+KEPT = "kept"
+"""The key of the `[N]` mask of objects that stay, if options drop any."""
+
+MASK_ROWS = "mask rows"
+"""The key under which each object's stored mask is followed through drops and repeats."""
+
+
+def assemble(lists: Lists, options: Options, classes: Classes | None) -> Sample:
+    """Returns the sample. `lists` also holds the boxes, classes, size and names, by field key."""
+    objects = _object_fields(lists, options, classes)
+    whole = _image_fields(lists, options, classes)
+    if KEPT in lists:
+        rows = tf.reshape(tf.where(lists[KEPT]), [-1])
+        objects = {key: tf.gather(values, rows) for key, values in objects.items()}
+    if options.expand_hierarchy and classes:
+        related, rows = classes.ancestors(objects[fields.CLASSES])
+        objects = {key: tf.gather(values, rows) for key, values in objects.items()}
+        objects[fields.CLASSES] = related
+        whole.update(_expand_image_labels(whole, classes))
+    return {**whole, **objects}
+
+
+def _object_fields(lists: Lists, options: Options, classes: Classes | None) -> Sample:
+    boxes, ids = lists[fields.BOXES], lists[fields.CLASSES]
+    shape = tf.shape(ids)
+    count = tf.size(ids)
+    ones, zeros = tf.fill(shape, 1.0), tf.zeros_like(ids)
+    low, high = tf.split(boxes, 2, axis=1)
+    area = tf.reduce_prod((high - low) * tf.cast(lists[fields.ORIGINAL_SHAPE], tf.float32), 1)
+    found = {
+        fields.BOXES: boxes,
+        fields.CLASSES: ids,
+        fields.WEIGHTS: filled(lists[schema.WEIGHT], ones),
+        fields.AREA: filled(lists[schema.AREA], area),
+        fields.IS_CROWD: tf.cast(filled(lists[schema.IS_CROWD], zeros), tf.bool),
+        fields.GROUP_OF: tf.cast(filled(lists[schema.GROUP_OF], zeros), tf.bool),
+        fields.DIFFICULT: filled(lists[schema.DIFFICULT], zeros),
+    }
+    if options.masks:
+        found[fields.MASK_WEIGHTS] = filled(lists[schema.MASK_WEIGHT], ones)
+        found[MASK_ROWS] = tf.range(count)
+    if options.track_ids:
+        found[fields.TRACK_IDS] = tf.cast(filled(lists[schema.TRACK], zeros - 1), tf.int32)
+    if options.num_keypoints:
+        found.update(_keypoints(lists, count, options, classes))
+    if options.multiclass_scores:
+        found[fields.MULTICLASS_SCORES] = _scores(lists[schema.SCORES], ids, options, classes)
+    if options.dense_pose:
+        counts = filled(lists[schema.DP_NUM], zeros)
+        found.update(handlers.dense_pose({**lists, schema.DP_NUM: counts}))
+    for field in options.own_fields:
+        if field.per_object:
+            values, row = lists[field.feature], options.row_shape(field)
+            padding = tf.constant("" if field.dtype == "string" else field.padding)
+            defaults = tf.fill(shape * math.prod(row), tf.cast(padding, values.dtype))
+            found[field.key] = tf.reshape(filled(values, defaults), [-1, *row])
+    return found
+
+
+def _keypoints(lists: Lists, count: tf.Tensor, options: Options, classes: Classes | None) -> Sample:
+    each = options.num_keypoints
+    slots = None
+    if options.keypoint_names and classes:
+        slots = handlers.keypoint_places(lists, classes.keypoint_slots, count, each)
+    else:
+        absent = tf.fill([count * each], np.float32("nan"))
+        axes = (schema.KEYPOINT_Y, schema.KEYPOINT_X)
+        lists = {**lists, **{key: filled(lists[key], absent) for key in axes}}
+    found = handlers.keypoints(lists, each, depths=options.keypoint_depths, slots=slots)
+    # Half a point is no point.
+    lost = tf.reduce_any(tf.math.is_nan(found[fields.KEYPOINTS]), 2)
+    found[fields.KEYPOINT_VISIBILITIES] = ~lost
+    found[fields.KEYPOINTS] = tf.where(lost[..., None], np.float32("nan"), found[fields.KEYPOINTS])
+    return found
+
+
+def _scores(
+    stored: tf.Tensor, ids: tf.Tensor, options: Options, classes: Classes | None
+) -> tf.Tensor:
+    count = tf.size(ids)
+    width = options.multiclass_scores
+    if width is True:
+        usual = classes.source.num_classes if classes else 0
+        width = tf.where(tf.size(stored) > 0, tf.size(stored) // tf.maximum(count, 1), usual)
+    certain = tf.reshape(tf.one_hot(ids - 1, width), [-1])
+    return tf.reshape(filled(stored, certain), [count, width])
+
+
+def _image_fields(lists: Lists, options: Options, classes: Classes | None) -> Sample:
+    names = (fields.ORIGINAL_SHAPE, fields.FILENAME, fields.SOURCE_ID, fields.KEY)
+    found = {
+        **{key: lists[key] for key in names},
+        fields.IMAGE_CLASSES: handlers.labels(
+            lists[schema.IMAGE_TEXT], lists[schema.IMAGE_LABEL], classes and classes.by_text
+        ),
+        fields.IMAGE_CONFIDENCES: lists[schema.IMAGE_CONFIDENCE],
+        fields.VERIFIED_NEG_CLASSES: lists[schema.NEGATIVES],
+        fields.NOT_EXHAUSTIVE_CLASSES: lists[schema.NOT_EXHAUSTIVE],
+    }
+    if options.num_additional_channels:
+        found[fields.ADDITIONAL_CHANNELS] = handlers.additional_channels(
+            lists[schema.CHANNELS], options.num_additional_channels
+        )
+    if options.context_features:
+        length = tf.reshape(lists[schema.CONTEXT_LENGTH], [])
+        found.update(handlers.context(lists[schema.CONTEXT], length))
+    if schema.IS_ANNOTATED in lists:
+        found[fields.IS_ANNOTATED] = tf.reduce_all(tf.cast(lists[schema.IS_ANNOTATED], tf.bool))
+    for field in options.own_fields:
+        if not field.per_object:
+            found[field.key] = tf.reshape(lists[field.feature], [-1, *options.row_shape(field)])
+    return found
+
+
+def _expand_image_labels(sample: Sample, classes: Classes) -> Sample:
+    known = tf.cast(tf.where(classes.has_id(sample[fields.IMAGE_CLASSES]))[:, 0], tf.int32)
+    sample = handlers.take_rows(sample, (fields.IMAGE_CLASSES, fields.IMAGE_CONFIDENCES), known)
+    return handlers.expand_image_labels(sample, classes.ancestors, classes.descendants)
+
+
+def numeric_masks(lists: Lists) -> tf.Tensor:
+    """Returns `[M, h, w]` float32, with no rows if the masks are PNG files."""
+    numbers = lists[schema.NUMERIC_MASK]
+    size = tf.cast(lists[fields.ORIGINAL_SHAPE], tf.int64)
+    # The stored size is checked only where it is used.
+    size = tf.where(tf.size(numbers) > 0, masks.numeric_size(lists, size), size)
+    return tf.reshape(numbers, tf.concat([[-1], size], 0))

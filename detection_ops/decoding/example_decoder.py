@@ -1,0 +1,311 @@
+"""The Object Detection API's decoder of `tf.train.Example`s, as lenient as that is."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.decoding import handlers, label_map, lookup, schema
+from detection_ops.decoding.handlers import Lists, Sample
+from detection_ops.ops import checks
+from detection_ops.protos import input_reader_pb2
+
+_COPIED = {
+    fields.SOURCE_ID: schema.SOURCE_ID,
+    fields.KEY: schema.SHA256,
+    fields.FILENAME: schema.FILENAME,
+    fields.AREA: schema.AREA,
+    fields.DIFFICULT: schema.DIFFICULT,
+    fields.IMAGE_CONFIDENCES: schema.IMAGE_CONFIDENCE,
+    fields.VERIFIED_NEG_CLASSES: schema.NEGATIVES,
+    fields.NOT_EXHAUSTIVE_CLASSES: schema.NOT_EXHAUSTIVE,
+}
+
+
+class TfExampleDecoder:
+    """Decodes a record as the Object Detection API does: pixels included, and nothing validated.
+
+    `SampleReader` reads the same features, but refuses what this lets through.
+
+    Args:
+        load_instance_masks: Add `[N, H, W]` float32 masks and their weights.
+        instance_mask_type: `NUMERICAL_MASKS` or `PNG_MASKS` of `input_reader_pb2`.
+        label_map_proto_file: A path, a message or a `LabelMap`. With it, class text is looked up
+            among names and display names, and -1 stands for unknown text.
+        use_display_name: Ignored.
+        dct_method: "", "INTEGER_FAST" or "INTEGER_ACCURATE", for JPEG.
+        num_keypoints: Keypoints an object.
+        num_additional_channels: One-channel images beside the image.
+        load_multiclass_scores: Add the scores, flat.
+        load_context_features: Add the context features and their length.
+        expand_hierarchy_labels: Repeat each object, with all its fields, for its ancestors.
+        load_dense_pose: Add DensePose points.
+        load_track_id: Add track ids.
+        load_keypoint_depth_features: Add the keypoints' depths and their weights.
+        use_keypoint_label_map: Order keypoints by their stored names.
+
+    Attributes:
+        keys_to_features: What is parsed. Add to it to read features of your own.
+        items_to_handlers: Output key to a function of the parsed features, made dense, that
+            returns that output or a dict that holds it. An object with a `tensors_to_item` method
+            gets the features as they were parsed.
+    """
+
+    def __init__(
+        self,
+        load_instance_masks: bool = False,
+        instance_mask_type: int = input_reader_pb2.NUMERICAL_MASKS,
+        label_map_proto_file: Any = None,
+        use_display_name: bool = False,
+        dct_method: str = "",
+        num_keypoints: int = 0,
+        num_additional_channels: int = 0,
+        load_multiclass_scores: bool = False,
+        load_context_features: bool = False,
+        expand_hierarchy_labels: bool = False,
+        load_dense_pose: bool = False,
+        load_track_id: bool = False,
+        load_keypoint_depth_features: bool = False,
+        use_keypoint_label_map: bool = False,
+    ) -> None:
+        proto = label_map.lenient_proto(label_map_proto_file) if label_map_proto_file else None
+        self.keys_to_features: dict[str, Any] = {}
+        self.items_to_handlers: dict[str, Any] = {}
+        self._add_image(dct_method)
+        self._add_annotations(proto and _text_table(proto))
+        if load_instance_masks:
+            self._add_masks(instance_mask_type)
+        if use_keypoint_label_map and proto is None:
+            raise AssertionError("`use_keypoint_label_map` needs `label_map_proto_file`.")
+        if num_keypoints > 0:
+            names = label_map.keypoint_slots(proto) if proto and use_keypoint_label_map else None
+            self._add_keypoints(num_keypoints, load_keypoint_depth_features, names)
+        if num_additional_channels > 0:
+            self._add_channels(num_additional_channels)
+        if load_multiclass_scores:
+            self._add_lists({schema.SCORES: tf.float32})
+            self._copy(fields.MULTICLASS_SCORES, schema.SCORES)
+        if load_context_features:
+            self._add_context()
+        if load_dense_pose:
+            self._add_lists(schema.DENSE_POSE)
+            outputs = (fields.DP_NUM_POINTS, fields.DP_PART_IDS, fields.DP_SURFACE_COORDS)
+            self.items_to_handlers.update(dict.fromkeys(outputs, handlers.dense_pose))
+        if load_track_id:
+            self._add_lists({schema.TRACK: tf.int64})
+            self._copy(fields.TRACK_IDS, schema.TRACK, tf.int32)
+        self._hierarchy = None
+        if expand_hierarchy_labels:
+            if proto is None:
+                raise ValueError("`expand_hierarchy_labels` needs `label_map_proto_file`.")
+            relations = ("ancestor_ids", "descendant_ids")
+            self._hierarchy = [lookup.Relatives(proto, relation) for relation in relations]
+
+    def decode(self, tf_example_string_tensor: Any) -> Sample:
+        """Returns the fields of one serialised `tf.train.Example`."""
+        serialized = tf.reshape(tf_example_string_tensor, [])
+        parsed = tf.io.parse_single_example(serialized, self.keys_to_features)
+        lists = {
+            key: tf.sparse.to_dense(value) if isinstance(value, tf.SparseTensor) else value
+            for key, value in parsed.items()
+        }
+        # The outputs of one group share a handler, which runs once.
+        results: dict[int, Any] = {}
+        sample = {}
+        for key, handler in self.items_to_handlers.items():
+            if id(handler) not in results:
+                slim_style = getattr(handler, "tensors_to_item", None)
+                results[id(handler)] = slim_style(parsed) if slim_style else handler(lists)
+            result = results[id(handler)]
+            sample[key] = result[key] if isinstance(result, dict) else result
+        if fields.IMAGE in sample:
+            sample[fields.ORIGINAL_SHAPE] = tf.shape(sample[fields.IMAGE])[:2]
+        return _expand(sample, *self._hierarchy) if self._hierarchy else sample
+
+    def _add_lists(self, features: schema.Features) -> None:
+        self.keys_to_features.update(
+            {key: tf.io.VarLenFeature(dtype) for key, dtype in features.items()}
+        )
+
+    def _copy(self, output: str, key: str, dtype: tf.DType | None = None) -> None:
+        self.items_to_handlers[output] = lambda lists: (
+            tf.cast(lists[key], dtype) if dtype else lists[key]
+        )
+
+    def _add_image(self, dct_method: str) -> None:
+        if dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
+            raise ValueError(
+                '`dct_method` must be "", "INTEGER_FAST" or "INTEGER_ACCURATE". '
+                f"Received: dct_method={dct_method!r}"
+            )
+        for key in (*schema.IMAGE, schema.SHA256):
+            self.keys_to_features[key] = tf.io.FixedLenFeature((), tf.string, "")
+        self.keys_to_features[schema.FORMAT] = tf.io.FixedLenFeature((), tf.string, "jpeg")
+        for key in (schema.HEIGHT, schema.WIDTH):
+            self.keys_to_features[key] = tf.io.FixedLenFeature((), tf.int64, 1)
+        self.items_to_handlers[fields.IMAGE] = functools.partial(_image, dct_method=dct_method)
+
+    def _add_annotations(self, table: lookup.TextTable | None) -> None:
+        self._add_lists(schema.ANNOTATIONS)
+        for output, key in _COPIED.items():
+            self._copy(output, key)
+        self._copy(fields.IS_CROWD, schema.IS_CROWD, tf.bool)
+        self._copy(fields.GROUP_OF, schema.GROUP_OF, tf.bool)
+        self.items_to_handlers.update(
+            {
+                fields.BOXES: lambda lists: _any_length(handlers.boxes(lists)),
+                fields.WEIGHTS: lambda lists: _weights(
+                    lists[schema.WEIGHT], tf.size(lists[schema.CORNERS[0]])
+                ),
+                fields.CLASSES: _labels(schema.TEXT, schema.LABEL, table),
+                fields.IMAGE_CLASSES: _labels(schema.IMAGE_TEXT, schema.IMAGE_LABEL, table),
+            }
+        )
+
+    def _add_masks(self, mask_type: int) -> None:
+        if mask_type not in input_reader_pb2.InstanceMaskType.values():
+            raise ValueError(
+                "`instance_mask_type` must be NUMERICAL_MASKS or PNG_MASKS. "
+                f"Received: instance_mask_type={mask_type!r}"
+            )
+        as_png = mask_type == input_reader_pb2.PNG_MASKS
+        self._add_lists(
+            {schema.MASK: tf.string if as_png else tf.float32, schema.MASK_WEIGHT: tf.float32}
+        )
+
+        def handler(lists: Lists) -> Sample:
+            masks = tf.cast((_png_masks if as_png else _numeric_masks)(lists), tf.float32)
+            weights = _weights(lists[schema.MASK_WEIGHT], tf.shape(masks)[0])
+            return {fields.MASKS: masks, fields.MASK_WEIGHTS: weights}
+
+        self.items_to_handlers.update(dict.fromkeys((fields.MASKS, fields.MASK_WEIGHTS), handler))
+
+    def _add_keypoints(self, count: int, depths: bool, names: dict[str, int] | None) -> None:
+        self._add_lists({**schema.KEYPOINTS, **(schema.DEPTHS if depths else {})})
+        table = None if names is None else lookup.TextTable(names)
+        if table:
+            self._add_lists({schema.KEYPOINT_TEXT: tf.string})
+
+        def handler(lists: Lists) -> Sample:
+            slots = None
+            if table:
+                objects = tf.size(self.items_to_handlers[fields.CLASSES](lists))
+                slots = handlers.keypoint_places(lists, table, objects, count)
+            found = handlers.keypoints(lists, count, depths=depths, slots=slots)
+            # The points' own shape is the one that a constant record makes static.
+            for values in found.values() if table is None else ():
+                rows = tf.reshape(lists[schema.KEYPOINT_X], [-1, count]).shape
+                values.set_shape(rows.concatenate(values.shape[2:]))
+            return found
+
+        outputs = [fields.KEYPOINTS, fields.KEYPOINT_VISIBILITIES]
+        outputs += [fields.KEYPOINT_DEPTHS, fields.KEYPOINT_DEPTH_WEIGHTS] if depths else []
+        self.items_to_handlers.update(dict.fromkeys(outputs, handler))
+
+    def _add_channels(self, count: int) -> None:
+        self.keys_to_features[schema.CHANNELS] = tf.io.FixedLenFeature((count,), tf.string)
+        self.items_to_handlers[fields.ADDITIONAL_CHANNELS] = lambda lists: (
+            handlers.additional_channels(lists[schema.CHANNELS], count)
+        )
+
+    def _add_context(self) -> None:
+        self._add_lists({schema.CONTEXT: tf.float32})
+        self.keys_to_features[schema.CONTEXT_LENGTH] = tf.io.FixedLenFeature((), tf.int64)
+
+        def handler(lists: Lists) -> Sample:
+            return handlers.context(lists[schema.CONTEXT], lists[schema.CONTEXT_LENGTH])
+
+        outputs = (fields.CONTEXT_FEATURES, fields.CONTEXT_FEATURE_LENGTH)
+        self.items_to_handlers.update(dict.fromkeys(outputs, handler))
+
+
+def _text_table(proto: Any) -> lookup.TextTable:
+    """Of a name's id and a display name's, the larger wins. A missing one is the empty text."""
+    by_name = {item.name: item.id for item in proto.item}
+    shown = {item.display_name: item.id for item in proto.item}
+    return lookup.TextTable(
+        {text: max(by_name.get(text, -1), shown.get(text, -1)) for text in {*by_name, *shown}}
+    )
+
+
+def _any_length(values: tf.Tensor) -> tf.Tensor:
+    """Forgets the static length that a constant record gives, as callers expect."""
+    return tf.compat.v1.placeholder_with_default(values, [None, *values.shape[1:]])
+
+
+def _labels(text: str, label: str, table: lookup.TextTable | None) -> Callable[[Lists], tf.Tensor]:
+    if table is None:
+        return lambda lists: lists[label]
+    return lambda lists: _any_length(handlers.labels(lists[text], lists[label], table))
+
+
+def _weights(stored: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    return _any_length(handlers.unless_empty(stored, tf.ones([count])))
+
+
+def _image(lists: Lists, dct_method: str) -> tf.Tensor:
+    data = checks.require(
+        tf.not_equal(lists[schema.ENCODED], ""),
+        lambda: checks.join(
+            "record (",
+            lists[schema.FILENAME],
+            "): image/encoded is missing or empty. Store the image file's bytes in it; a "
+            "SequenceExample needs TfSequenceExampleDecoder.",
+        ),
+        lists[schema.ENCODED],
+    )
+    if dct_method != "INTEGER_ACCURATE":
+        return handlers.decode_image(data, 3)
+    return tf.cond(
+        tf.io.is_jpeg(data),
+        lambda: tf.io.decode_jpeg(data, 3, dct_method=dct_method),
+        lambda: handlers.decode_image(data, 3),
+    )
+
+
+def _mask_size(lists: Lists) -> list[tf.Tensor]:
+    return [tf.cast(lists[key], tf.int32) for key in (schema.HEIGHT, schema.WIDTH)]
+
+
+def _numeric_masks(lists: Lists) -> tf.Tensor:
+    return tf.reshape(lists[schema.MASK], tf.stack([-1, *_mask_size(lists)])) > 0
+
+
+def _png_masks(lists: Lists) -> tf.Tensor:
+    def decode() -> tf.Tensor:
+        return tf.map_fn(
+            lambda data: handlers.decode_image(data, 1)[:, :, 0] > 0,
+            lists[schema.MASK],
+            fn_output_signature=tf.bool,
+        )
+
+    none = lambda: tf.zeros(tf.stack([0, *_mask_size(lists)]), tf.bool)  # noqa: E731
+    return _any_length(tf.cond(tf.size(lists[schema.MASK]) > 0, decode, none))
+
+
+def _expand(sample: Sample, ancestors: lookup.Relatives, descendants: lookup.Relatives) -> Sample:
+    labels = sample[fields.CLASSES]
+    labels = checks.require(
+        tf.reduce_all((labels >= 1) & (labels <= ancestors.largest)),
+        lambda: checks.join(
+            "record (",
+            sample[fields.FILENAME],
+            "): an object's class is not in the label map, so its hierarchy is unknown. "
+            "Mend the record or the label map.",
+        ),
+        labels,
+    )
+    related, rows = ancestors(labels)
+    keys = [key for key in sample if key in fields.STANDARD and fields.STANDARD[key].per_object]
+    scores = fields.MULTICLASS_SCORES
+    if scores in sample:  # They are flat, and stay so.
+        count = tf.size(labels)
+        width = tf.size(sample[scores]) // tf.maximum(count, 1)
+        sample = {**sample, scores: tf.reshape(sample[scores], [count, width])}
+    expanded = handlers.take_rows(sample, keys, rows)
+    if scores in sample:
+        expanded[scores] = tf.reshape(expanded[scores], [-1])
+    image_labels = handlers.expand_image_labels(sample, ancestors, descendants)
+    return {**expanded, **image_labels, fields.CLASSES: related}

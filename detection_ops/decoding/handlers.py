@@ -1,0 +1,158 @@
+"""One function for each group of features, from a record's flat lists to a sample's fields.
+
+The lenient decoders and the strict reader share them. They judge nothing: `rules` does.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.decoding import lookup, schema
+
+Lists = Mapping[str, tf.Tensor]
+Sample = dict[str, tf.Tensor]
+
+
+def leading(values: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """Returns the first `count` of a flat list that has at least so many."""
+    return tf.raw_ops.Slice(input=values, begin=[0], size=tf.expand_dims(count, 0))
+
+
+def filled(values: tf.Tensor, defaults: tf.Tensor) -> tf.Tensor:
+    """Returns as many values as there are `defaults`, which stand in for those that are absent."""
+    both = tf.concat([values, defaults], 0)
+    return tf.raw_ops.Slice(input=both, begin=[0], size=tf.raw_ops.Shape(input=defaults))
+
+
+def unless_empty(values: tf.Tensor, otherwise: tf.Tensor) -> tf.Tensor:
+    """Returns `values`, or `otherwise` if there are none. Their lengths may differ."""
+    count = tf.where(tf.size(values) > 0, 0, tf.size(otherwise))
+    return tf.concat([values, leading(otherwise, count)], 0)
+
+
+def boxes(lists: Lists) -> tf.Tensor:
+    """Returns `[N, 4]` `(ymin, xmin, ymax, xmax)`."""
+    return tf.stack([lists[corner] for corner in schema.CORNERS], axis=1)
+
+
+def labels(texts: tf.Tensor, ids: tf.Tensor, table: lookup.TextTable | None) -> tf.Tensor:
+    """Returns the ids of `texts`, or the stored `ids` if there is no text or no table."""
+    return ids if table is None else unless_empty(table(texts), ids)
+
+
+def additional_channels(encoded: tf.Tensor, count: int) -> tf.Tensor:
+    """Returns `[H, W, count]` uint8 from `[count]` one-channel images."""
+    channels = [decode_image(each, channels=1) for each in tf.unstack(encoded, count)]
+    return tf.concat(channels, axis=2)
+
+
+def decode_image(data: tf.Tensor, channels: int, dtype: tf.DType = tf.uint8) -> tf.Tensor:
+    """Returns `[H, W, channels]`, whatever the codec."""
+    pixels = tf.io.decode_image(data, channels, dtype, expand_animations=False)
+    pixels.set_shape([None, None, channels])
+    return pixels
+
+
+def keypoints(lists: Lists, count: int, *, depths: bool, slots: Any = None) -> Sample:
+    """Returns the keypoint fields, each `[N, count, ...]`.
+
+    Args:
+        lists: The record's lists.
+        count: Keypoints an object.
+        depths: Whether to add the depths and their weights.
+        slots: What `keypoint_places` returns, if the points go by their names.
+    """
+    y, x = lists[schema.KEYPOINT_Y], lists[schema.KEYPOINT_X]
+
+    def beside_x(key: str, otherwise: tf.Tensor) -> tf.Tensor:
+        fits = tf.equal(tf.size(lists[key]), tf.size(x))
+        return tf.where(fits, filled(lists[key], otherwise), otherwise)
+
+    def in_rows(values: tf.Tensor, empty: Any) -> tf.Tensor:
+        if slots is not None:
+            values = tf.gather(tf.concat([values, [empty]], 0), slots)
+        return tf.reshape(values, [-1, count])
+
+    state = in_rows(beside_x(schema.KEYPOINT_VISIBILITY, tf.cast(~tf.math.is_nan(x), tf.int64)), 0)
+    visible = tf.equal(state, 1) | tf.equal(state, 2)
+    points = tf.stack([in_rows(y, 0.0), in_rows(x, 0.0)], axis=2)
+    found = {
+        fields.KEYPOINTS: tf.where(tf.expand_dims(visible, 2), points, np.float32("nan")),
+        fields.KEYPOINT_VISIBILITIES: visible,
+    }
+    if depths:
+        zeros = tf.zeros_like(x)
+        found[fields.KEYPOINT_DEPTHS] = in_rows(beside_x(schema.KEYPOINT_Z, zeros), 0.0)
+        found[fields.KEYPOINT_DEPTH_WEIGHTS] = in_rows(
+            beside_x(schema.KEYPOINT_Z_WEIGHT, zeros), 0.0
+        )
+    return found
+
+
+def keypoint_targets(
+    texts: tf.Tensor, table: lookup.TextTable, objects: tf.Tensor, count: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns each named point's object, and its place among `objects * count`, or -1 for none."""
+    slots = tf.cast(table(texts), tf.int32)
+    each = tf.maximum(tf.size(texts) // tf.maximum(objects, 1), 1)
+    owners = tf.range(tf.size(texts)) // each
+    placed = (slots >= 0) & (slots < count) & (owners < objects)
+    return owners, tf.where(placed, owners * count + slots, -1)
+
+
+def keypoint_places(
+    lists: Lists, table: lookup.TextTable, objects: tf.Tensor, count: int
+) -> tf.Tensor:
+    """Returns `[objects * count]`: the stored point that fills each slot, or one past the last."""
+    _, targets = keypoint_targets(lists[schema.KEYPOINT_TEXT], table, objects, count)
+    sources = tf.math.unsorted_segment_min(tf.range(tf.size(targets)), targets, objects * count)
+    return tf.minimum(sources, tf.size(lists[schema.KEYPOINT_X]))
+
+
+def context(values: tf.Tensor, length: tf.Tensor) -> Sample:
+    """Returns `[M, length]` context features and their scalar int64 length."""
+    return {
+        fields.CONTEXT_FEATURES: tf.reshape(values, tf.stack([-1, tf.cast(length, tf.int32)])),
+        fields.CONTEXT_FEATURE_LENGTH: length,
+    }
+
+
+def dense_pose(lists: Lists) -> Sample:
+    """Returns the DensePose fields, padded with zeros to the object with the most points."""
+    counts = lists[schema.DP_NUM]
+
+    def in_rows(values: tf.Tensor) -> tf.Tensor:
+        return tf.RaggedTensor.from_row_lengths(values, counts).to_tensor()
+
+    return {
+        fields.DP_NUM_POINTS: tf.cast(counts, tf.int32),
+        fields.DP_PART_IDS: in_rows(tf.cast(lists[schema.DP_PART], tf.int32)),
+        fields.DP_SURFACE_COORDS: in_rows(tf.stack([lists[key] for key in schema.DP_COORDS], 1)),
+    }
+
+
+def take_rows(sample: Sample, keys: Iterable[str], rows: tf.Tensor) -> Sample:
+    """Returns the sample with the given rows of each field in `keys` that is not empty."""
+    taken = dict(sample)
+    for key in keys:
+        count = tf.where(tf.shape(sample[key])[0] > 0, tf.size(rows), 0)
+        taken[key] = tf.gather(sample[key], leading(rows, count))
+    return taken
+
+
+def expand_image_labels(
+    sample: Sample, ancestors: lookup.Relatives, descendants: lookup.Relatives
+) -> Sample:
+    """Adds the ancestors of the classes that are surely present, and descendants of the absent."""
+    classes = sample[fields.IMAGE_CLASSES]
+    confidences = filled(sample[fields.IMAGE_CONFIDENCES], tf.ones_like(classes, tf.float32))
+    unsure = tf.not_equal(confidences, 1) & tf.not_equal(confidences, 0)
+    ids, values = [classes[unsure]], [confidences[unsure]]
+    for confidence, relatives in ((1.0, ancestors), (0.0, descendants)):
+        related, _ = relatives(classes[tf.equal(confidences, confidence)])
+        ids.append(tf.sort(tf.unique(related).y))
+        values.append(tf.fill(tf.shape(ids[-1]), confidence))
+    return {fields.IMAGE_CLASSES: tf.concat(ids, 0), fields.IMAGE_CONFIDENCES: tf.concat(values, 0)}

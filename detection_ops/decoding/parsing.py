@@ -1,0 +1,158 @@
+"""Parsing a record into flat lists without failing, so that `rules` can say what is wrong.
+
+TensorFlow's parser stops at a wrong type with no word of the record, and a graph cannot catch
+that. So a survey of the record's keys comes first, and only what will parse is asked for.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf import descriptor_pb2
+
+from detection_ops.decoding import schema
+
+TAGS = {tf.string: 0x0A, tf.float32: 0x12, tf.int64: 0x1A}
+"""The first byte of a serialised `tf.train.Feature` of each type."""
+
+
+@dataclasses.dataclass
+class Record:
+    """What a record holds.
+
+    Attributes:
+        lists: Each feature's values, flat; empty if it is absent or of the wrong type.
+        counts: `[len(lists)]` int32, the length of each list.
+        length: The record's bytes.
+        fits: Whether those are within the limit.
+        is_example: Whether the bytes are framed as an Example.
+        is_sequence: Whether they are framed as a SequenceExample.
+        tags: For an Example, `[len(lists)]`: the stored type of each list (`TAGS`), or 0.
+        frame: For a SequenceExample, the frame that was asked for.
+        frames: For a SequenceExample, how many it has.
+    """
+
+    lists: dict[str, tf.Tensor]
+    counts: tf.Tensor
+    length: tf.Tensor
+    fits: tf.Tensor
+    is_example: tf.Tensor
+    is_sequence: tf.Tensor
+    tags: tf.Tensor | None = None
+    frame: tf.Tensor | None = None
+    frames: tf.Tensor | None = None
+
+    def __post_init__(self) -> None:
+        self.count = dict(zip(self.lists, tf.unstack(self.counts, len(self.lists)), strict=True))
+
+    def text(self, key: str) -> tf.Tensor:
+        """Returns a list of at most one string as a scalar."""
+        return tf.raw_ops.ReduceJoin(inputs=self.lists[key], reduction_indices=0)
+
+
+def stored_key(key: str) -> str:
+    """Returns the key in the record of the list that is called `key` here."""
+    return schema.MASK if key == schema.NUMERIC_MASK else key
+
+
+def parse_example(serialized: tf.Tensor, features: schema.Features, max_bytes: int) -> Record:
+    """Parses a scalar string. Only damage inside an intact frame can make an op fail."""
+    start, framing = _framing(serialized, max_bytes)
+    usable = tf.where(framing["is_example"] & framing["fits"], framing["length"], 0)
+    body = tf.raw_ops.Substr(input=serialized, pos=0, len=usable)
+    keys = [stored_key(key) for key in features]
+    tags = _survey(tf.raw_ops.Substr(input=body, pos=tf.minimum(start, usable), len=usable), keys)
+    readable = tf.equal(tags, [TAGS[dtype] for dtype in features.values()])
+    parsed = tf.raw_ops.ParseExampleV2(
+        serialized=body,
+        names=tf.constant([], tf.string),
+        sparse_keys=tf.where(readable, keys, [f"\0{index}" for index in range(len(keys))]),
+        dense_keys=tf.constant([], tf.string),
+        ragged_keys=tf.constant([], tf.string),
+        dense_defaults=[],
+        num_sparse=len(keys),
+        sparse_types=list(features.values()),
+        ragged_value_types=[],
+        ragged_split_types=[],
+        dense_shapes=[],
+    )
+    lists = dict(zip(features, parsed.sparse_values, strict=True))
+    return Record(
+        lists, tf.cast(tf.concat(parsed.sparse_shapes, 0), tf.int32), tags=tags, **framing
+    )
+
+
+def parse_frame(
+    serialized: tf.Tensor,
+    features: schema.Features,
+    max_bytes: int,
+    frame: tf.Tensor,
+    origin: tf.Tensor,
+) -> Record:
+    """Parses one frame of a SequenceExample into the lists that an Example would give."""
+    _, framing = _framing(serialized, max_bytes)
+    usable = tf.where(framing["is_sequence"] & framing["fits"], framing["length"], 0)
+    once = {key: dtype for key, dtype in features.items() if key in schema.IN_CONTEXT}
+    names = {key: schema.IN_SEQUENCE.get(key, key) for key in features if key not in once}
+    context, each_frame = tf.io.parse_single_sequence_example(
+        tf.raw_ops.Substr(input=serialized, pos=0, len=usable),
+        {key: tf.io.VarLenFeature(dtype) for key, dtype in once.items()},
+        {name: tf.io.VarLenFeature(features[key]) for key, name in names.items()},
+        example_name=origin,
+    )
+    wanted = tf.cast(frame, tf.int64)
+
+    def in_frame(stored: tf.SparseTensor) -> tf.Tensor:
+        rows = tf.where(tf.equal(tf.unstack(stored.indices, 2, axis=1)[0], wanted))
+        return tf.gather_nd(stored.values, rows)
+
+    lists = {
+        key: context[key].values if key in once else in_frame(each_frame[names[key]])
+        for key in features
+    }
+    counts = tf.stack([tf.size(values) for values in lists.values()])
+    frames = tf.cast(each_frame[schema.ENCODED].dense_shape[0], tf.int32)
+    return Record(lists, counts, frame=frame, frames=frames, **framing)
+
+
+def _framing(serialized: tf.Tensor, max_bytes: int) -> tuple[tf.Tensor, dict[str, Any]]:
+    """Reads the outermost tag and length. Returns where the features start, and what they show."""
+    length = tf.strings.length(serialized)
+    head = tf.raw_ops.DecodePaddedRaw(input_bytes=serialized, fixed_length=6, out_type=tf.uint8)
+    tag, varint = tf.split(tf.cast(head, tf.int32), [1, 5])
+    # Seven bits of the length in each byte, while the eighth says that more follow.
+    used = tf.math.cumprod(varint // 128, exclusive=True)
+    start = tf.reduce_sum(used, 0) + 1
+    end = start + tf.reduce_sum(varint % 128 * used * 128 ** np.arange(5, dtype=np.int32), 0)
+    has_features, has_frames = tf.unstack(tf.equal(tag, [0x0A, 0x12]))
+    whole = tf.equal(end, length)
+    after = tf.raw_ops.Substr(input=serialized, pos=tf.minimum(tf.maximum(end, 0), length), len=1)
+    return start, {
+        "length": length,
+        "fits": length <= min(max_bytes, 2**31 - 1),
+        "is_example": has_features & whole,
+        "is_sequence": (has_features & tf.equal(after, b"\x12")) | (has_frames & whole),
+    }
+
+
+def _survey(features: tf.Tensor, keys: list[str]) -> tf.Tensor:
+    """Returns the tag of each key's list in a serialised `Features`, or 0 if absent or empty."""
+    [entries] = _fields(features, "Features", ["entry"])
+    names, values = _fields(entries, "Entry", ["key", "value"])
+    # The tag, and the first byte of the list's length.
+    heads = tf.raw_ops.DecodePaddedRaw(input_bytes=values, fixed_length=2, out_type=tf.uint8)
+    tags, lengths = tf.unstack(tf.cast(heads, tf.int32), 2, axis=2)
+    hashes = [tf.strings.to_hash_bucket_fast(each, 2**63 - 1) for each in (names, keys)]
+    return tf.reduce_max(tf.where(tf.equal(*hashes), tags * tf.sign(lengths), 0), 0)
+
+
+def _fields(serialized: tf.Tensor, message: str, names: list[str]) -> list[tf.Tensor]:
+    field = descriptor_pb2.FieldDescriptorProto
+    protos = descriptor_pb2.FileDescriptorSet()
+    declared = protos.file.add(name="survey.proto").message_type.add(name=message)
+    label = field.LABEL_REPEATED if message == "Features" else field.LABEL_OPTIONAL
+    for number, name in enumerate(names, 1):
+        declared.field.add(name=name, number=number, type=field.TYPE_BYTES, label=label)
+    source = b"bytes://" + protos.SerializeToString()
+    return tf.io.decode_proto(serialized, message, names, [tf.string] * len(names), source).values

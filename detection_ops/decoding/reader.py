@@ -1,0 +1,301 @@
+"""The strict reader: a record to a checked sample whose image and masks are still encoded."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.decoding import (
+    assembly,
+    judging,
+    judging_extras,
+    parsing,
+    rules,
+    schema,
+    verdicts,
+)
+from detection_ops.decoding.classes import Classes
+from detection_ops.decoding.handlers import Sample
+from detection_ops.decoding.label_map import as_label_map, keypoint_slots
+from detection_ops.decoding.masks import EncodedMasks
+from detection_ops.decoding.options import Options
+from detection_ops.decoding.verdicts import Finding, Report
+from detection_ops.ops import checks, codecs
+
+_TEXT = tf.TensorSpec([], tf.string)
+_FORMAT = "image format"
+_NAMES = {
+    fields.FILENAME: schema.FILENAME,
+    fields.SOURCE_ID: schema.SOURCE_ID,
+    fields.KEY: schema.SHA256,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Parsed:
+    """A record that passed every rule.
+
+    Attributes:
+        fields: The sample, without its image and masks. Every per-object field has `N` rows.
+        image: The image, encoded.
+        masks: The masks, encoded, or None if they were not asked for.
+        name: Builds the record's name for an error.
+    """
+
+    fields: Sample
+    image: codecs.EncodedImage
+    masks: EncodedMasks | None
+    name: checks.Text
+
+
+class SampleReader:
+    """Reads records, and refuses by name those that would be misread.
+
+    It holds no resource and adds no stateful op but an assertion, so one reader serves any number
+    of graphs, exports and checkpointed iterators. Its work is traced once, on first use.
+
+    Args:
+        label_map: A path, a `LabelMap` or `{id: name}`. Without one, the stored ids are used.
+        masks: Whether to read instance masks.
+        num_keypoints: Keypoints an object.
+        **options: See `decoding.options.Options`.
+
+    Attributes:
+        label_map: The `LabelMap`, or None.
+        options: The `Options`.
+    """
+
+    def __init__(
+        self, label_map: Any = None, masks: bool = False, num_keypoints: int = 0, **options: Any
+    ) -> None:
+        self.label_map = None if label_map is None else as_label_map(label_map)
+        self.options = Options(masks=masks, num_keypoints=num_keypoints, **options)
+        self._classes = self.label_map and Classes(self.label_map)
+        self._features = self.options.features()
+        self._traced: dict[tuple[str, bool], Any] = {}
+        self._check_against_label_map()
+
+    def _check_against_label_map(self) -> None:
+        options, label_map = self.options, self.label_map
+        for name in ("expand_hierarchy", "keypoint_names"):
+            if getattr(options, name) and label_map is None:
+                raise ValueError(f"`{name}` needs a label map. Received: label_map=None")
+        if label_map is None:
+            return
+        if options.default_class not in (None, *label_map.names):
+            raise ValueError(
+                "`default_class` must be an id of the label map. "
+                f"Received: default_class={options.default_class}"
+            )
+        slots = keypoint_slots(label_map.proto).values() if options.keypoint_names else [0]
+        if options.keypoint_names and not 0 <= max(slots, default=-1) < options.num_keypoints:
+            raise ValueError(
+                "`keypoint_names` needs keypoints in the label map, with ids below "
+                f"`num_keypoints`. Received: ids {sorted(slots)}, "
+                f"num_keypoints={options.num_keypoints}"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_traced": {}}
+
+    def read(
+        self, serialized: Any, origin: checks.Text | None = None, *, frame: Any = None
+    ) -> Parsed:
+        """Parses and checks one record. It decodes neither the image nor the masks.
+
+        Args:
+            serialized: One serialised `tf.train.Example`.
+            origin: Builds where the record came from, such as "train.tfrecord, record 412".
+            frame: A scalar index, to read that frame of a `tf.train.SequenceExample` instead.
+
+        Raises:
+            InvalidArgumentError: At run time, with the record's name, its first fault and the cure.
+        """
+        arguments = _arguments(serialized, origin, frame)
+        examine = self._function(self._examine, frame is not None)
+        report, lists = examine(*arguments)
+        key = ("assemble", frame is not None)
+        if key not in self._traced:
+            specs = tf.nest.map_structure(_spec, examine.structured_outputs[1])
+            self._traced[key] = _trace(self._assemble, specs)
+        sample, image, masks = self._traced[key](report.enforce(lists))
+        size = sample[fields.ORIGINAL_SHAPE]
+        return Parsed(
+            sample,
+            codecs.EncodedImage(image[0], size, *image[1:], self.options.use_tensorflow_io),
+            EncodedMasks(*masks, size, self.options.resize_masks) if masks else None,
+            functools.partial(
+                _name,
+                origin or (lambda: tf.constant("record")),
+                sample[fields.FILENAME],
+                sample[fields.SOURCE_ID],
+            ),
+        )
+
+    def read_image(
+        self, serialized: Any, origin: checks.Text | None = None, *, frame: Any = None
+    ) -> codecs.EncodedImage:
+        """Returns a record's checked image, and looks at no annotation. Arguments as in `read`."""
+        examine = self._function(self._examine_image, frame is not None)
+        report, found = examine(*_arguments(serialized, origin, frame))
+        data, header = report.enforce(found)
+        return codecs.encoded_image(data, header, self.options.use_tensorflow_io)
+
+    def count_frames(self, serialized: Any, origin: checks.Text | None = None) -> tf.Tensor:
+        """Returns the frames in a SequenceExample, an int32 above 0. Other records are refused."""
+        report, frames = self._function(self._count, True)(*_arguments(serialized, origin, 0))
+        return report.enforce(frames)
+
+    def faults(self, serialized: Any, *, frame: Any = None) -> tf.Tensor:
+        """Returns `[F]` strings, one for each rule that a record breaks, also in a graph.
+
+        Each ends in its code, in square brackets; `verdicts.Finding.from_text` takes it apart. Only
+        damage inside an intact outer frame, which TensorFlow's parser trips on, raises an error.
+        """
+        examine = self._function(self._examine, frame is not None)
+        return examine(*_arguments(serialized, None, frame))[0].faults
+
+    def findings(
+        self, serialized: bytes, *, frame: int | None = None, decode: bool = False
+    ) -> list[Finding]:
+        """Lists every fault of a record, the one that `read` would raise first. Eager only.
+
+        Args:
+            serialized: The record. Whatever it holds, no error is raised.
+            frame: As in `read`.
+            decode: Also decode the image and masks of an otherwise sound record, which finds
+                damage inside their compressed pixels but takes some ten times as long.
+        """
+        try:
+            found = [
+                Finding.from_text(text) for text in self.faults(serialized, frame=frame).numpy()
+            ]
+        except (tf.errors.OpError, UnicodeDecodeError):
+            # TensorFlow quotes the bytes in its error, which Python may then fail to decode.
+            return [Finding(rules.NOT_AN_EXAMPLE.code, None, rules.NOT_AN_EXAMPLE.message)]
+        if decode and not found:
+            try:
+                self._function(self._decode, frame is not None)(
+                    *_arguments(serialized, None, frame)
+                )
+            except (tf.errors.OpError, UnicodeDecodeError):
+                return [Finding(rules.UNDECODABLE.code, None, rules.UNDECODABLE.message)]
+        return found
+
+    def _function(self, method: Callable[..., Any], framed: bool) -> Any:
+        key = (method.__name__, framed)
+        if key not in self._traced:
+            frame = [tf.TensorSpec([], tf.int32)] if framed else []
+            self._traced[key] = _trace(method, _TEXT, _TEXT, *frame)
+        return self._traced[key]
+
+    # A call to a function with an assertion in it counts as stateful, and an iterator that holds
+    # one cannot be saved. So these only report, and their callers assert.
+
+    def _open(
+        self, features: schema.Features, serialized: tf.Tensor, origin: tf.Tensor, frame: Any
+    ) -> tuple[parsing.Record, list[verdicts.Verdict], checks.Text]:
+        limit = self.options.max_record_bytes
+        if frame is None:
+            record = parsing.parse_example(serialized, features, limit)
+        else:
+            record = parsing.parse_frame(serialized, features, limit, frame, origin)
+
+        def name() -> tf.Tensor:
+            return _name(
+                lambda: origin, record.text(schema.FILENAME), record.text(schema.SOURCE_ID)
+            )
+
+        return record, judging.framing(record, self.options), name
+
+    def _image(self, record: parsing.Record) -> tuple[tf.Tensor, codecs.Header]:
+        data, options = record.text(schema.ENCODED), self.options
+        return data, codecs.read_header(
+            data, max_pixels=options.max_pixels, use_tensorflow_io=options.use_tensorflow_io
+        )
+
+    def _count(self, *arguments: tf.Tensor) -> tuple[Report, tf.Tensor]:
+        record, found, name = self._open(schema.IMAGE, *arguments)
+        return verdicts.report(found, name), record.frames
+
+    def _examine_image(
+        self, serialized: tf.Tensor, origin: tf.Tensor, frame: Any = None
+    ) -> tuple[Report, Any]:
+        record, found, name = self._open(schema.IMAGE, serialized, origin, frame)
+        data, header = self._image(record)
+        # The names serve only errors here, so their types and counts do not matter.
+        only_image = [key == schema.ENCODED for key in record.lists]
+        found += [
+            each._replace(broken=each.broken & only_image) for each in judging.storage(record)
+        ]
+        found.append(judging.image(header, self.options))
+        return verdicts.report(found, name), (data, header)
+
+    def _examine(
+        self, serialized: tf.Tensor, origin: tf.Tensor, frame: Any = None
+    ) -> tuple[Report, Sample]:
+        options = self.options
+        features = {**self._features, **({} if frame is None else {schema.IS_ANNOTATED: tf.int64})}
+        record, found, name = self._open(features, serialized, origin, frame)
+        data, header = self._image(record)
+        objects = judging.Objects(record, header.size, options, self._classes)
+        found += [*judging.storage(record), judging.image(header, options), *objects.verdicts]
+        found += judging_extras.judge(record, objects.boxes, header, options, self._classes)
+        lists = {
+            **objects.lists,
+            **objects.sample,
+            **{key: record.text(feature) for key, feature in _NAMES.items()},
+            fields.IMAGE: data,
+            fields.ORIGINAL_SHAPE: tf.cast(header.size, tf.int32),
+            _FORMAT: header.format,
+        }
+        if objects.dropped:
+            lists[assembly.KEPT] = ~tf.reduce_any(tf.stack(objects.dropped), 0)
+        return verdicts.report(found, name), lists
+
+    def _assemble(self, lists: Sample) -> tuple[Sample, Any, Any]:
+        sample = assembly.assemble(lists, self.options, self._classes)
+        image = (lists[fields.IMAGE], tf.equal(lists[_FORMAT], codecs.JPEG), lists[_FORMAT])
+        if not self.options.masks:
+            return sample, image, ()
+        rows = sample.pop(assembly.MASK_ROWS)
+        return sample, image, (lists[schema.MASK], assembly.numeric_masks(lists), rows)
+
+    def _decode(self, serialized: tf.Tensor, _: tf.Tensor, frame: Any = None) -> list[tf.Tensor]:
+        parsed = self.read(serialized, frame=frame)
+        decoded = [parsed.image.decode(), *parsed.fields.values()]
+        if masks := parsed.masks:
+            corner = lambda row: masks.decode(row)[0, 0]  # noqa: E731
+            rows = tf.range(tf.size(masks.rows))
+            decoded.append(tf.map_fn(corner, rows, fn_output_signature=tf.uint8))
+        return decoded
+
+
+def _trace(function: Callable[..., Any], *specs: Any) -> Any:
+    return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+
+def _spec(tensor: tf.Tensor) -> tf.TensorSpec:
+    return tf.TensorSpec(tensor.shape, tensor.dtype)
+
+
+def _arguments(serialized: Any, origin: checks.Text | None, frame: Any) -> list[tf.Tensor]:
+    serialized = tf.convert_to_tensor(serialized)
+    if serialized.dtype != tf.string or serialized.shape.num_elements() not in (None, 1):
+        raise ValueError(
+            "`serialized` must be one record, a scalar string. "
+            f"Received: dtype={serialized.dtype.name}, shape={serialized.shape}"
+        )
+    if serialized.shape.rank != 0:
+        serialized = tf.reshape(serialized, [])
+    found = [serialized, tf.convert_to_tensor(origin() if origin else "record")]
+    return found if frame is None else [*found, tf.cast(frame, tf.int32)]
+
+
+def _name(origin: checks.Text, filename: tf.Tensor, source_id: tf.Tensor) -> tf.Tensor:
+    image = tf.strings.substr(tf.where(tf.equal(filename, ""), source_id, filename), 0, 300)
+    bracket = tf.where(tf.equal(image, ""), "", checks.join(" (", image, ")"))
+    return verdicts.valid_text(checks.join(origin(), bracket))
