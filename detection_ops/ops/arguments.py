@@ -55,6 +55,17 @@ def expect(holds: Any, rule: str, **received: Any) -> list[tf.Operation]:
     return []
 
 
+def confirm_shape(
+    tensor: tf.Tensor, shape: tf.Tensor, static: tf.TensorShape, checks: list[tf.Operation]
+) -> tf.Tensor:
+    """Returns `tensor` after `checks` that it has `shape`. Fails too where they are dropped."""
+    # Only the reshape may wait for the checks: if `shape` did, the optimiser would remove it.
+    with tf.control_dependencies(checks):
+        confirmed = tf.reshape(tensor, shape)
+    confirmed.set_shape(static)
+    return confirmed
+
+
 def _show(value: Any) -> str:
     value = known(value)
     if tf.is_tensor(value):

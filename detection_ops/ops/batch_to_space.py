@@ -170,7 +170,8 @@ class _Call:
         if not tf.is_tensor(constant):
             return constant.ravel().tolist()
         with tf.control_dependencies(self._assertions):
-            entries = tf.unstack(tf.reshape(tensor, [-1]), num=count)
+            flat = tf.reshape(tensor, [-1])
+        entries = [flat[index] for index in range(count)]
         # A list that mixes numbers with tensors still tells some sizes.
         parts = tf.nest.flatten(given)
         if len(parts) != count:

@@ -103,7 +103,7 @@ def _limits(im_info: Any, images: Any, dtype: tf.DType) -> tf.Tensor:
     rule = "Every scale in `im_info`, its third column, must be positive."
     with tf.control_dependencies(checks + arguments.expect(positive, rule, im_info=values)):
         info = tf.cast(tf.identity(info), dtype)
-    height, width, scale = tf.unstack(info, num=3, axis=1)
+    height, width, scale = (info[:, column] for column in range(3))
     sizes = tf.stack([width, height, width, height], axis=1) / scale[:, None]
     # tf.round goes to even, and floor(x + 0.5) is wrong just below a half.
     whole = tf.floor(sizes)

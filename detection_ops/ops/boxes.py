@@ -31,11 +31,9 @@ def as_boxes(boxes: Any, name: str = "boxes", dtype_hint: Any = None) -> tf.Tens
         arguments.expect(boxes.shape[-1:] == [4], rule, shape=boxes.shape.as_list())
         return boxes
     shape = tf.shape(boxes)
-    with tf.control_dependencies(arguments.expect(tf.equal(shape[-1], 4), rule, shape=shape)):
-        # Where the assertion is dropped this fails instead.
-        checked = tf.reshape(boxes, tf.concat([shape[:-1], [4]], axis=0))
-    checked.set_shape(boxes.shape[:-1].concatenate([4]))
-    return checked
+    checks = arguments.expect(tf.equal(shape[-1], 4), rule, shape=shape)
+    wanted = tf.concat([shape[:-1], [4]], axis=0)
+    return arguments.confirm_shape(boxes, wanted, boxes.shape[:-1].concatenate([4]), checks)
 
 
 @tf.autograph.experimental.do_not_convert
@@ -130,7 +128,7 @@ def convert_format(
     columns = tf.unstack(boxes, num=4, axis=-1)
     axes = [columns[0::2], columns[1::2]]
     y, x = axes if _is_y_first(source) else axes[::-1]
-    y, x = (_restyle(*axis, _style(source), _style(target)) for axis in (y, x))
+    y, x = (_restyle(a, b, _style(source), _style(target)) for a, b in (y, x))
     if rescale:
         scale = tf.multiply if source.startswith("rel_") else tf.divide
         height, width = (_leading(size, columns[0]) for size in (height, width))

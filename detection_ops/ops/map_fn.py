@@ -117,18 +117,18 @@ def _same_length(batches: list[Any]) -> tuple[list[Any], Any]:
     if len(static) == len(lengths) or len(batches) == 1:
         return batches, lengths[0]
     size = next(length for length in lengths if tf.is_tensor(length))
-    with tf.control_dependencies(arguments.expect(tf.equal(lengths, size), rule, lengths=lengths)):
-        size = tf.identity(size)
-        return [_with_length(batch, size) for batch in batches], size
+    checks = arguments.expect(tf.equal(lengths, size), rule, lengths=lengths)
+    batches = [_with_length(batch, size, checks) for batch in batches]
+    with tf.control_dependencies(checks):
+        return batches, tf.identity(size)
 
 
-def _with_length(batch: Any, size: tf.Tensor) -> Any:
+def _with_length(batch: Any, size: tf.Tensor, checks: list[tf.Operation]) -> Any:
     if isinstance(batch, tf.RaggedTensor):
-        return tf.identity(batch)
-    # Where the assertion is dropped this fails instead, and the loop cuts nothing short.
-    reshaped = tf.reshape(batch, [size, *arguments.dimensions(batch)[1:]])
-    reshaped.set_shape(batch.shape)
-    return reshaped
+        with tf.control_dependencies(checks):
+            return tf.identity(batch)
+    shape = tf.stack([size, *arguments.dimensions(batch)[1:]])
+    return arguments.confirm_shape(batch, shape, batch.shape, checks)
 
 
 def _row_spec(batch: Any) -> tf.TypeSpec:
@@ -196,7 +196,7 @@ def _as_ragged_spec(spec: Any) -> tf.RaggedTensorSpec:
 
 def _conform(result: Any, spec: Any) -> Any:
     """Makes a dense result as ragged as `spec` says."""
-    if isinstance(result, tf.Tensor) and getattr(spec, "ragged_rank", 0):
+    if isinstance(result, tf.Tensor) and isinstance(spec, tf.RaggedTensorSpec) and spec.ragged_rank:
         return tf.RaggedTensor.from_tensor(result, ragged_rank=spec.ragged_rank)
     return result
 

@@ -58,7 +58,8 @@ def normalized_to_image_coordinates(
         length = arguments.known(tf.size(image_shape))
         checks = arguments.expect(arguments.equal(length, 4), rule, image_shape=image_shape)
         with tf.control_dependencies(checks):
-            image_shape = tf.unstack(image_shape, num=4)
+            # tf.unstack would teach the optimiser the length, and it would drop the check.
+            image_shape = [image_shape[axis] for axis in range(4)]
     arguments.expect(len(image_shape) == 4, rule, image_shape=list(image_shape))
     height, width = image_shape[1], image_shape[2]
     return boxes.convert_format(normalized_boxes, "rel_yxyx", "yxyx", height=height, width=width)
