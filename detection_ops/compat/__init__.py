@@ -1,1 +1,1 @@
-
+"""Import paths of other libraries, for code that is moving to this one."""

@@ -1,0 +1,1 @@
+"""Helpers for records, label maps and shapes."""
