@@ -7,13 +7,25 @@ and the splits are found from it.
 With records as SOURCE (a folder, files or globs), writes COCO JSON and the images.
 """
 
+import sys
+from typing import Any
+
 from absl import flags
 
 from detection_ops import files
 from detection_ops.cli import quiet
 from detection_ops.errors import UsageError
 
-_ONLY_TO_RECORDS = ("format", "images", "split", "max_side", "masks", "strict", "workers")
+_ONLY_TO_RECORDS = (
+    "format",
+    "images",
+    "split",
+    "max_side",
+    "masks",
+    "keep_unannotated",
+    "strict",
+    "workers",
+)
 
 
 def define(values: flags.FlagValues) -> None:
@@ -23,7 +35,7 @@ def define(values: flags.FlagValues) -> None:
     def count(name: str, help_text: str) -> None:
         flags.DEFINE_integer(name, None, help_text, flag_values=values)
 
-    def switch(name: str, default: bool, help_text: str) -> None:
+    def switch(name: str, default: bool | None, help_text: str) -> None:
         flags.DEFINE_bool(name, default, help_text, flag_values=values)
 
     text("output", "The folder to write to, or its URL.")
@@ -33,6 +45,7 @@ def define(values: flags.FlagValues) -> None:
     text("label_map", "A label map that fixes the class ids.")
     count("max_side", "Scale images with a longer side down to this many pixels.")
     switch("masks", True, "Store the masks that SOURCE has; --nomasks leaves them out.")
+    switch("keep_unannotated", None, "Keep images without annotations as background (YOLO does).")
     switch("strict", False, "Fail rather than leave anything out.")
     switch("overwrite", False, "Replace the files of an earlier run in DIR. Other files stay.")
     count("workers", "The number of processes. By default a long job gets one for each core.")
@@ -53,13 +66,13 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     from detection_ops import datasets
     from detection_ops.datasets.formats import holds_only_records
 
-    shared = {"label_map": values.label_map, "overwrite": values.overwrite}
+    shared: dict[str, Any] = {"label_map": values.label_map, "overwrite": values.overwrite}
     if values.to == "coco" or (values.to is None and holds_only_records(arguments[0])):
         for name in _ONLY_TO_RECORDS:
             if values[name].present:
                 raise UsageError(f"--{name} does not apply when records are turned into COCO.")
         records = arguments[0] if len(arguments) == 1 else arguments
-        print(datasets.to_coco(records, values.output, **shared))
+        written = datasets.to_coco(records, values.output, **shared)
     elif len(arguments) > 1:
         raise UsageError(
             f"Name one SOURCE, not {len(arguments)}: the folder that holds them all. "
@@ -67,5 +80,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         )
     else:
         options = {name: values[name].value for name in _ONLY_TO_RECORDS}
-        print(datasets.convert(arguments[0], values.output, **shared, **options))
+        written = datasets.convert(arguments[0], values.output, **shared, **options)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(str(written).encode(encoding, "backslashreplace").decode(encoding))
     return 0

@@ -54,11 +54,13 @@ class Annotations:
     """A whole dataset, with the ids that its files declare, counted from 1.
 
     `numbered` has the ids of classes that it knows only by number, which a label map may name.
+    `bare_is_background` is set where the format leaves an image without objects undescribed.
     """
 
     entries: list[Entry]
     ids: dict[str, int] = dataclasses.field(default_factory=dict)
     numbered: dict[str, int] = dataclasses.field(default_factory=dict)
+    bare_is_background: bool = False
 
 
 @dataclasses.dataclass

@@ -12,6 +12,7 @@ from detection_ops.datasets import masks, values
 from detection_ops.datasets.annotations import (
     LEFT_OUT,
     MENDED,
+    WARNING,
     Annotations,
     Box,
     Entry,
@@ -43,6 +44,10 @@ def find(folder: Folder) -> list[str]:
 
 
 def read(source: Source, paths: list[str]) -> Annotations:
+    for path in sorted(set(source.folder.with_ending(".json")) - set(paths)):
+        source.notes.add(
+            WARNING, "JSON files that are not COCO, not read", source.folder.short(path)
+        )
     entries: list[Entry] = []
     declared: set[tuple[int, str]] = set()
     for path in paths:

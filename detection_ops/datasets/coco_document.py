@@ -8,7 +8,8 @@ import numpy as np
 
 from detection_ops import files
 from detection_ops.datasets import masks
-from detection_ops.datasets.annotations import Instance
+from detection_ops.datasets.annotations import Instance, Keypoints
+from detection_ops.errors import DataError
 
 
 class CocoDocument:
@@ -19,7 +20,8 @@ class CocoDocument:
         }
         # Held as JSON text, which takes a fraction of the memory.
         self._images: list[str] = []
-        self._annotations: list[str] = []
+        self._annotations: list[tuple[str, str, str]] = []  # class, without keypoints, with them
+        self._slots: dict[str, tuple[str, ...]] = {}
 
     def add(self, image_id: int, name: str, size: tuple[int, int], objects: list[Instance]) -> None:
         """Adds an image whose objects are in pixels, with masks as arrays."""
@@ -41,19 +43,32 @@ class CocoDocument:
             }
             if item.difficult:
                 annotation["difficult"] = 1
-            if item.keypoints:
-                category.setdefault("keypoints", item.keypoints.names)
-                points = item.keypoints.values.tolist()
-                flat = [v for x, y, seen in points for v in (round(x, 3), round(y, 3), int(seen))]
-                annotation.update(keypoints=flat, num_keypoints=sum(p[2] > 0 for p in points))
-            self._annotations.append(json.dumps(annotation))
+            posed = self._with_keypoints(annotation, item.name, item.keypoints)
+            self._annotations.append((item.name, json.dumps(annotation), posed))
+
+    def _with_keypoints(self, annotation: dict, name: str, keypoints: Keypoints | None) -> str:
+        if keypoints is None:
+            return ""
+        given = dict(zip(keypoints.names, keypoints.values.round(3).tolist(), strict=True))
+        slots = self._slots.setdefault(name, keypoints.names)
+        if unknown := given.keys() - slots:
+            raise DataError(f'earlier objects of "{name}" have no keypoint "{min(unknown)}".')
+        points = [given.get(slot, (0, 0, 0)) for slot in slots]
+        flat = [value for x, y, seen in points for value in (x, y, int(seen))]
+        if labelled := sum(seen > 0 for _, _, seen in points):
+            self._categories[name]["keypoints"] = slots
+        return json.dumps({**annotation, "keypoints": flat, "num_keypoints": labelled})
 
     def write(self, path: str) -> None:
         categories = sorted(self._categories.values(), key=lambda category: category["id"])
         sections = {
             "categories": [json.dumps(category) for category in categories],
             "images": self._images,
-            "annotations": self._annotations,
+            # A record gives every object keypoints, also those of classes that have none.
+            "annotations": [
+                posed if posed and "keypoints" in self._categories[name] else plain
+                for name, plain, posed in self._annotations
+            ],
         }
         body = ",\n".join(
             f'"{key}": [\n' + ",\n".join(rows) + "\n]" for key, rows in sections.items()

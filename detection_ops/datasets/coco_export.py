@@ -262,6 +262,8 @@ def _keypoints(record: _Record, count: int, size: tuple[int, int]) -> list[Any]:
     seen = _column(record, "keypoint/visibility", total) if has_flags else [2] * total
     points = np.column_stack([places, seen])
     points[~np.isfinite(points).all(1) | (points[:, 2] <= 0)] = 0
-    texts = _texts(record, _OBJECT + "keypoint/text")[: total // count]
-    names = tuple(texts or map(str, range(total // count)))
-    return [Keypoints(names, rows) for rows in points.reshape(count, -1, 3)]
+    texts = _texts(record, _OBJECT + "keypoint/text")
+    if len(texts) != total:
+        texts = [str(i) for i in range(total // count)] * count
+    names = np.reshape(texts, (count, -1)).tolist()
+    return list(map(Keypoints, map(tuple, names), points.reshape(count, -1, 3)))

@@ -25,6 +25,7 @@ def convert(
     label_map: files.Path | LabelMap | None = None,
     max_side: int | None = None,
     masks: bool = True,
+    keep_unannotated: bool | None = None,
     strict: bool = False,
     overwrite: bool = False,
     workers: int | None = None,
@@ -42,6 +43,8 @@ def convert(
             and otherwise follow the order of the names.
         max_side: Scales images with a longer side down to this many pixels.
         masks: Whether to store the masks that the source has.
+        keep_unannotated: Whether images that no annotation describes count as having no objects,
+            or are left out. By default they are kept for YOLO, where that is the convention.
         strict: Whether to fail rather than leave anything out.
         overwrite: Whether to replace the records and label map of an earlier run.
         workers: The number of processes. By default a long job gets one for each core.
@@ -56,13 +59,16 @@ def convert(
     if split is not None:
         check_split(split)
     given = None if label_map is None else as_label_map(label_map)
-    job = Source(Folder(source, images, output), Notes(), workers, progress)
+    job = Source(Folder(source, images), Notes(), workers, progress)
     with drafted(output, overwrite=overwrite) as draft, contextlib.closing(Shards(draft)) as shards:
         annotations = formats.read(job, format)
-        entries = splits.settle(_with_images(job, annotations.entries), job.notes, split)
-        job.note_unnamed(entries)
-        final_map, lookup = classes.assign(annotations, given)
+        entries = _with_images(job, annotations.entries)
+        keep = annotations.bare_is_background if keep_unannotated is None else keep_unannotated
+        entries = splits.settle(entries + job.unannotated(entries, keep=keep), job.notes, split)
+        final_map, lookup = classes.assign(annotations, given, job.notes)
         schema = _schema(entries, lookup, masks)
+        if given is None:
+            classes.add_keypoints(final_map, entries, schema.keypoints)
         if not masks:
             for entry in entries:
                 entry.objects = [item._replace(mask=None) for item in entry.objects]

@@ -110,7 +110,7 @@ def _entries(source: Source, table: _Table) -> list[Entry]:
     for line, row in table.rows():
         cells = {role: row[i] if i < len(row) else "" for role, i in index.items()}
         has_box = any(cells[role] for role in columns.box)
-        if not has_box and _is_remark(source, table, cells, row):
+        if _is_remark(source, table, cells, row):
             source.notes.add(LEFT_OUT, "rows of text", f"{origin}, line {line}: {row[0][:40]}")
             continue
         try:
@@ -166,8 +166,10 @@ def _settled(source: Source, table: _Table) -> Columns:
 
 
 def _is_remark(source: Source, table: _Table, cells: dict[str, str], row: list[str]) -> bool:
-    """Whether a row without a box is a title or a footer, and not an image without objects."""
+    """Whether a row is a title, a comment, units or totals, and not about an image."""
     name = cells["image"]
+    if cells.get("class", name) and any(re.search(r"\d", cells[r]) for r in table.columns.box):
+        return False
     if row[0].startswith("#") or not name:
         return True
     return csv_columns.kind(name) != "i" and not source.folder.find_image(name, table.path)

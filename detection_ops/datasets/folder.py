@@ -24,7 +24,7 @@ _SPLITS = {
 }
 _ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "label", "anns", "ann", "xml", "xmls")
 _FILLER = {*_ANNOTATION_FOLDERS, "images", "image", "imgs", "img", "data", "set", "obj", "dev"}
-_NOT_PHOTOS = ("segmentationclass", "segmentationobject", "masks")
+MASK_FOLDERS = ("segmentationclass", "segmentationobject", "masks")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -60,12 +60,12 @@ def image_key(name: str) -> str:
     return fold(base if dot and f".{last.lower()}" in IMAGE_ENDINGS else name)
 
 
-def walk(root: str, *, skip: str | None = None) -> Iterator[str]:
+def walk(root: str) -> Iterator[str]:
     """Yields the visible files under `root` in name order, following links but not loops."""
 
     def visit(folder: str, above: tuple[str, ...]) -> Iterator[str]:
         real = os.path.realpath(folder)
-        if above and (real == skip or any(f"{p}{os.sep}".startswith(real + os.sep) for p in above)):
+        if any(os.path.join(path, "").startswith(os.path.join(real, "")) for path in above):
             return
         with os.scandir(folder) as scan:
             found = sorted((item.name, item.is_dir()) for item in scan)
@@ -83,9 +83,7 @@ def walk(root: str, *, skip: str | None = None) -> Iterator[str]:
 class Folder:
     """A source: a folder, or one annotation file and the folder around it. Paths are absolute."""
 
-    def __init__(
-        self, source: files.Path, images: files.Path | None = None, output: files.Path | None = None
-    ) -> None:
+    def __init__(self, source: files.Path, images: files.Path | None = None) -> None:
         self.source = _local(source)
         self.is_file = not os.path.isdir(self.source)
         self.root = os.path.dirname(self.source) if self.is_file else self.source
@@ -95,8 +93,7 @@ class Folder:
         self.image_root = self.root if images is None else _local(images)
         if not os.path.isdir(self.image_root):
             raise UsageError(f"{self.image_root} is a file. Name the folder that holds the images.")
-        self._skip = output and os.path.realpath(os.path.expanduser(output))
-        self.files = [self.source] if self.is_file else list(walk(self.source, skip=self._skip))
+        self.files = [self.source] if self.is_file else list(walk(self.source))
         self._split_of_folder = functools.cache(self._find_split)
 
     def with_ending(self, *endings: str) -> list[str]:
@@ -122,7 +119,7 @@ class Folder:
     @functools.cached_property
     def around(self) -> list[str]:
         """All files under the root, which for a single annotation file is more than `files`."""
-        return self.files if self.root == self.source else list(walk(self.root, skip=self._skip))
+        return self.files if self.root == self.source else list(walk(self.root))
 
     @functools.cached_property
     def images(self) -> list[str]:
@@ -179,7 +176,7 @@ class Folder:
         *folders, base = path.split(os.sep)
         return (
             shared_length(map(fold, reversed(folders)), map(fold, reversed(wanted[:-1]))),
-            fold(folders[-1]) not in _NOT_PHOTOS,
+            fold(folders[-1]) not in MASK_FOLDERS,
             fold(base) == fold(wanted[-1]),
             split is not None and self.split_of(path) == split,
             shared_length(folders, beside.split(os.sep)),

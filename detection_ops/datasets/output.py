@@ -53,7 +53,7 @@ class Written:
         total = _counts(sum(self.images.values()), sum(self.objects.values()))
         lines.append(f"Label map: {self.label_map}")
         lines.append(f"Wrote {total}; mended {mended:,}, left out {left_out:,}.")
-        return "\n".join(lines)
+        return "\n".join(lines).encode(errors="backslashreplace").decode()
 
 
 def _counts(images: int, objects: int) -> str:
@@ -191,7 +191,7 @@ def _move_in(draft: str, target: str, names: list[str], old: list[str]) -> None:
             done.append(move)
     except BaseException:
         while done:
-            transfer(*reversed(done[-1]))
+            transfer(done[-1][1], done[-1][0])
             done.pop()
         raise
     finally:

@@ -1,8 +1,10 @@
 """An ordered map over all cores that needs no main guard and works in notebooks."""
 
 import collections
+import signal
 import time
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -39,7 +41,7 @@ def map_chunks(
             done += len(chunk)
             bar.update(len(chunk))
             spent = max(time.perf_counter() - start, 1e-6)
-            step = max(1, min(2 * step, 256, int(_CHUNK_SECONDS * done / spent)))
+            step = max(1, min(2 * step, 64, int(_CHUNK_SECONDS * done / spent)))
             long = spent > _TRIAL_SECONDS and spent / done * (len(items) - done) > _WORTH_WORKERS
             if count > 1 and (long or workers):
                 break
@@ -57,6 +59,10 @@ def map_chunks(
                 future, length = pending.popleft()
                 yield future.result()
                 bar.update(length)
+        except BrokenProcessPool as error:
+            raise ChildProcessError(
+                "A worker process was ended, most likely for lack of memory. Try --workers 1."
+            ) from error
         finally:
             for future, _ in pending:
                 future.cancel()
@@ -64,6 +70,4 @@ def map_chunks(
 
 
 def _ignore_interrupts() -> None:
-    import signal
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent reports Ctrl-C, once.

@@ -8,7 +8,7 @@ from typing import TypeVar
 from detection_ops import files
 from detection_ops.datasets import parallel
 from detection_ops.datasets.annotations import LEFT_OUT, WARNING, Entry, Notes
-from detection_ops.datasets.folder import Folder, image_key, mirror_key, parts, stem
+from detection_ops.datasets.folder import MASK_FOLDERS, Folder, image_key, mirror_key, parts, stem
 from detection_ops.errors import DataError
 
 _Item = TypeVar("_Item")
@@ -75,35 +75,47 @@ class Source:
     def complete(self, paired: list[tuple[str, Entry]], *, whole: bool) -> list[Entry]:
         """Finishes a format that has one file an image, given as (that file, its entry).
 
-        Applies the lists of the splits and, for a `whole` dataset, adds the images that have no
-        such file, which is how labelling programs leave an image without objects.
+        For a `whole` dataset, the listed images that are missing join the entries.
         """
         _drop_weak_claims(paired)
         entries = [entry for _, entry in paired]
-        if whole:
-            named = {image_key(os.path.basename(e.name)) for e in entries if e.path is None}
-            entries += [e for e in self._absent if image_key(parts(e.name)[-1]) not in named]
-            claimed = {entry.path for entry in entries}
-            bare = [path for path in self.members if path not in claimed]
-            # A folder given with --images may serve other datasets too.
-            if not self.folder.images_given:
-                bare += [path for path in self._unnamed(entries) if path not in self.members]
-            for path in bare:
-                short, split = self.folder.short(path), self.folder.split_of(path)
-                entries.append(Entry(short, os.path.basename(path), [], path, split))
-                reason = "images without an annotation file, kept as having no objects"
-                self.notes.add(WARNING, reason, short)
+        if not whole:
+            self.members = {e.path: self.members[e.path] for e in entries if e.path in self.members}
+            return self._in_listed_splits(entries)
+        named = {image_key(os.path.basename(e.name)) for e in entries if e.path is None}
+        entries += [e for e in self._absent if image_key(parts(e.name)[-1]) not in named]
+        return self._in_listed_splits(entries)
+
+    def unannotated(self, entries: list[Entry], *, keep: bool) -> list[Entry]:
+        """Notes the images that nothing describes, and returns entries for them if to `keep`."""
+        claimed = {entry.path for entry in entries}
+        paths = [path for path in self.members if path not in claimed]
+        if keep or not self.folder.is_file:
+            paths += [path for path in self._unnamed(entries) if path not in self.members]
+        kept = []
+        for path in paths:
+            short, split = self.folder.short(path), self.folder.split_of(path)
+            if keep:
+                kept.append(Entry(short, os.path.basename(path), [], path, split))
+                self.notes.add(WARNING, "images without annotations, kept as background", short)
+            else:
+                reason = "images without annotations; --keep_unannotated keeps them as background"
+                self.notes.add(LEFT_OUT, reason, short)
+        if not (self.folder.is_file or self.folder.images_given):
+            used = {os.path.dirname(path) for path in (*claimed, *paths) if path}
+            for home in sorted({os.path.dirname(path) for path in self.folder.images} - used):
+                if os.path.basename(home).lower() not in MASK_FOLDERS:
+                    reason = "folders of images that nothing annotates, not read"
+                    self.notes.add(WARNING, reason, self.folder.short(home))
+        return self._in_listed_splits(kept)
+
+    def _in_listed_splits(self, entries: list[Entry]) -> list[Entry]:
         listed = []
         for entry in entries:
-            entry.split, *more = self.members.get(entry.path or "") or [entry.split]  # type: ignore[list-item]
-            listed += [entry, *(dataclasses.replace(entry, split=split) for split in more)]
+            splits = self.members.get(entry.path or "", [])
+            entry.split = splits[0] if splits else entry.split
+            listed += [entry, *(dataclasses.replace(entry, split=split) for split in splits[1:])]
         return listed
-
-    def note_unnamed(self, entries: list[Entry]) -> None:
-        if not self.folder.is_file:
-            for path in self._unnamed(entries):
-                reason = "images that the annotations do not name"
-                self.notes.add(LEFT_OUT, reason, self.folder.short(path))
 
     def _unnamed(self, entries: list[Entry]) -> list[str]:
         """The images beside those of `entries`, but for twins such as "1.png" of "1.jpg"."""

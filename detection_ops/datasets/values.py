@@ -19,7 +19,8 @@ def number(value: Any, what: str, *, decimal_comma: bool = False) -> float:
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
-        text = "" if value is None else str(value).strip().replace("\u2212", "-")
+        text = "" if value is None else unicodedata.normalize("NFKC", str(value))
+    text = text.strip().replace("\u2212", "-")
     grouped = _GROUPED.fullmatch(text)
     if _DECIMAL_COMMA.fullmatch(text):
         if grouped and not decimal_comma:
@@ -47,7 +48,8 @@ def flag(value: Any, what: str) -> bool:
 
 def name(value: Any) -> str:
     """A class name without the differences that cannot be seen."""
-    return unicodedata.normalize("NFC", str(value)).replace("\u00a0", " ").strip()
+    text = "" if value is None else str(value)
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
 
 
 def stated_size(width: Any, height: Any) -> tuple[float, float] | None:

@@ -17,6 +17,7 @@ from detection_ops.errors import DataError
 _ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 _DECLARATION = re.compile(r"\A\s*(<\?xml[^>]*>)?")
 _ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"']([\w.-]+)")
+_ONE_BYTE = re.compile(r"iso-?8859|latin|windows-125|cp125", re.IGNORECASE)
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _BACKGROUND = ("background", "__background__", "_background_")
 
@@ -78,8 +79,9 @@ def _text(path: str) -> str:
     with open(path, "rb") as stream:
         raw = stream.read()
     declared = _ENCODING.match(raw)
-    # UTF-8 first, because editors save it whatever the declaration says.
-    for encoding in ("utf-8-sig", declared[1].decode() if declared else "ascii"):
+    tried = [declared[1].decode() if declared else "utf-8-sig", "utf-8-sig"]
+    # Editors save UTF-8 whatever the declaration says, and a one-byte encoding would not notice.
+    for encoding in reversed(tried) if _ONE_BYTE.match(tried[0]) else tried:
         with contextlib.suppress(UnicodeError, LookupError):
             if b"\0" not in raw:
                 return raw.decode(encoding)

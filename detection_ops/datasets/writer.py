@@ -156,6 +156,10 @@ class RecordWriter:
     ) -> list[Instance]:
         corners = _corners(_array("boxes", boxes, float, (None, 4)), self._box_format).tolist()
         count = len(corners)
+        if self._normalised and any(max(box) > 2 for box in corners):
+            raise DataError('`boxes` look like pixels. Take "rel_" out of `box_format`.')
+        if not self._normalised and corners and all(0 < max(box) < 1 for box in corners):
+            raise DataError('`boxes` look like fractions. Put "rel_" before `box_format`.')
         names = [self._name(c) for c in _array("classes", classes, object, (count,)).tolist()]
         objects = [Instance(name, tuple(box)) for name, box in zip(names, corners, strict=True)]
         extras: dict[str, Any] = {}

@@ -75,7 +75,10 @@ def read(source: Source, paths: list[str]) -> Annotations:
             f"{paths[0]}: none of the images has a label file. They were sought beside the "
             'images and in a folder "labels" beside "images". Put them there.'
         )
-    return _with_ids(source, source.complete(paired, whole=not one_label), configs)
+    annotations = _with_ids(source, source.complete(paired, whole=not one_label), configs)
+    # A folder given with --images may serve other datasets too.
+    annotations.bare_is_background = not one_label and not folder.images_given
+    return annotations
 
 
 def _configs(folder: Folder, from_config: bool) -> list[Config]:

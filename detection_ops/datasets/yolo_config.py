@@ -111,12 +111,13 @@ def _ultralytics(path: str) -> Config:
 def _read_yaml(path: str) -> dict[str, Any]:
     import yaml
 
-    text = files.read_text(path).rstrip("\x1a")
+    text = files.read_text(path).rstrip("\x1a").replace("\u00a0", " ").replace("\t", "  ")
     try:
         for event in yaml.parse(text, yaml.BaseLoader):
             if (tag := getattr(event, "tag", None)) not in _PLAIN_TAGS:
+                line = getattr(event.start_mark, "line", 0) + 1
                 raise DataError(
-                    f"{path}, line {event.start_mark.line + 1}: the YAML tag {tag} is never "
+                    f"{path}, line {line}: the YAML tag {tag} is never "
                     "executed. Write a plain value there."
                 )
         # This loader builds only text, lists and maps, so a class called "no" or "007" stays so.

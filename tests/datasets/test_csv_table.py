@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from detection_ops.errors import DataError
+from tests.datasets.support import BOX, names, noted, records
+
+HEADER = "filename,class,xmin,ymin,xmax,ymax\n"
+ROW = "a b.jpg,Käse,20,10,120,60\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *((HEADER + ROW).replace(",", separator) for separator in (";", "\t", "|", ", ")),
+        *((HEADER + ROW).encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")),
+        f"Cheese, 2024\n\n{HEADER},,px,px,px,px\n,,,,,\n{ROW}\nTotal,,20,10,120,60\n",
+        "sep=;\r\nFile Name;Label;X min;Y min;X max;Y max\r\nA B.JPG;Käse;20,0;10,00;120,000;60",
+        "photo,cell_type,xmin,xmax,ymin,ymax\nC:\\me\\a b.jpg,Käse,20,120,10,60",
+        '"image","x1","y1","x2","y2","label"\n"a%20b.jpg",20,10,120,60,"Käse"',
+        ",image_id,label,x,y,width,height\n0,a b,Käse,20,10,100,50",
+        "image,label,cx,cy,w,h\na b.jpg,Käse,.35,.35,.5,.5",
+        HEADER + "a b.jpg,Käse,\uff12\uff10.0,10,120,60",
+        ROW,
+        "a b.jpg,20,10,120,60,Käse",
+        "a b.jpg,200,100,Käse,20,10,120,60",
+        "Käse,20,10,100,50,a b.jpg,200,100",
+    ],
+    ids=range(18),
+)
+def test_ordinary_ways_of_saving_read_alike(convert, content):
+    (record,) = records(convert({"boxes.csv": content, "images/a b.jpg": None}))
+    assert (record.name, record.classes) == ("a b.jpg", ["Käse"])
+    np.testing.assert_allclose(record.boxes, [BOX])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (HEADER + 'a b.jpg,cat,20,10,"1,200",60', r"line 2: xmax .* may be 1200 or 1\.200"),
+        (HEADER + "a b.jpg,cat,20,5,10,120,60", "line 2: the row has 7 values for 6 columns"),
+        (HEADER + ROW + "a b.jpg,cat,20,,120,60", "line 3: ymin is missing"),
+        (HEADER + "a b.jpg,,20,10,120,60", "line 2: the box has no class"),
+        (HEADER + ",cat,20,10,120,60", "line 2: the row names no image"),
+        ("a b.jpg,cat,20,120,10,60", "line 1: the file has no header"),
+        ("file,who,what,x1,y1,x2,y2\na b.jpg,me,cat,1,1,9,9", 'Give it the heading "class"'),
+        ("file,class\na b.jpg,cat", "found no columns"),
+        ("split," + HEADER + "../up," + ROW, "cannot name a split"),
+    ],
+    ids=range(9),
+)
+def test_what_is_ambiguous_is_refused_with_its_line(convert, content, message):
+    with pytest.raises(DataError, match=message):
+        convert({"boxes.csv": content, "a b.jpg": None})
+
+
+def test_a_split_column_and_rows_without_a_box(convert):
+    table = f"set,{HEADER}TRAIN,{ROW}Validation,c.jpg,,,,,\n"
+    written = convert({"boxes.csv": table, "a b.jpg": None, "c.jpg": None})
+    assert names(written) == {"train": ["a b.jpg"], "val": ["c.jpg"]}
+    assert written.objects == {"train": 1, "val": 0}
+
+
+def test_a_table_of_everything_beside_the_splits_adds_no_copies(convert):
+    other = ROW.replace("a b", "c")
+    tables = {"all": ROW + other, "train_labels": ROW, "test_labels": other}
+    tree = {f"data/{name}.csv": HEADER + rows for name, rows in tables.items()}
+    written = convert(tree | {"images/a b.jpg": None, "images/c.jpg": None})
+    assert written.images == written.objects == {"train": 1, "test": 1}
+
+
+def test_names_that_look_alike_are_kept_apart_and_reported(convert):
+    written = convert({"boxes.csv": HEADER + ROW + ROW.replace("K", "k"), "a b.jpg": None})
+    assert records(written)[0]["class/label"] == [1, 2]
+    assert noted(written, "look alike") == 1

@@ -1,0 +1,77 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from tests.datasets.support import BOX, SIZE, coco, extent, names, noted, picture, records, voc
+
+
+def turned(orientation, kind="JPEG"):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return picture(kind=kind, exif=exif)
+
+
+@pytest.mark.parametrize(
+    "content", [picture(), picture(kind="PNG"), picture() + b"extra", turned(0)], ids=range(4)
+)
+def test_jpeg_and_png_bytes_are_untouched(convert, content):
+    (record,) = records(convert({"a.xml": voc(), "a.jpg": content}, max_side=200))
+    assert record["encoded"] == [content]
+    assert record["format"] == [b"png" if content.startswith(b"\x89PNG") else b"jpeg"]
+
+
+@pytest.mark.parametrize("kind", ["BMP", "GIF", "TIFF", "WEBP"])
+def test_other_formats_become_readable(convert, kind):
+    written = convert({"a.xml": voc(), f"a.{kind}": picture(kind=kind)})
+    (record,) = records(written)
+    assert record["format"][0] in (b"jpeg", b"png")
+    np.testing.assert_allclose(extent(record.pixels()[..., 0] > 127), BOX)
+    assert noted(written, kind) == 1
+
+
+def test_sixteen_bits_keep_their_brightness_when_scaled(convert):
+    Image.fromarray(np.full((100, 200), 40000, np.uint16)).save(stream := io.BytesIO(), "PNG")
+    (record,) = records(convert({"a.xml": voc(), "a.png": stream.getvalue()}, max_side=50))
+    np.testing.assert_array_equal(record.pixels(), np.full((25, 50, 3), 40000 >> 8))
+    np.testing.assert_allclose(record.boxes, [BOX])
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF"])
+def test_an_exif_rotation_is_applied(convert, orientation, kind):
+    view = ImageOps.exif_transpose(Image.open(io.BytesIO(turned(orientation))))
+    white = np.asarray(view)[..., 0] > 127
+    annotation = voc(corners=extent(white) * (view.size * 2), size=view.size)
+    (record,) = records(convert({"a.xml": annotation, "a.jpg": turned(orientation, kind)}))
+    np.testing.assert_array_equal(record.pixels()[..., 0] > 127, white)
+    np.testing.assert_allclose(record.boxes, [extent(white)])
+    assert not Image.open(io.BytesIO(record["encoded"][0])).getexif()
+
+
+@pytest.mark.parametrize("orientation", range(5, 9))
+def test_annotations_made_on_the_stored_pixels_turn_with_them(convert, orientation):
+    item = {"segmentation": [[20, 10, 120, 10, 120, 60, 20, 60]], "keypoints": [24, 14, 2]}
+    (record,) = records(convert({"a.json": coco(item), "a.jpg": turned(orientation)}, max_side=100))
+    white = record.pixels()[..., 0] > 127
+    assert white.shape == (100, 50)
+    np.testing.assert_allclose([record.boxes[0], extent(record.masks()[0])], [extent(white)] * 2)
+    assert white[int(record["keypoint/y"][0] * 100), int(record["keypoint/x"][0] * 50)]
+
+
+def test_the_size_comes_from_the_image(convert):
+    written = convert({"a.xml": voc(size=(640, 480)), "a.jpg": None})
+    (record,) = records(written)
+    assert (*record["width"], *record["height"]) == SIZE
+    np.testing.assert_allclose(record.boxes, [BOX])
+    assert "a.jpg is 200x100, a.xml says 640x480" in str(written)
+
+
+def test_unreadable_images_are_left_out_with_the_cause(convert):
+    contents = [None, picture()[:-200], picture(kind="PNG")[:-60], b"", b"version https://git-lfs"]
+    tree = {f"{i}.jpg": content for i, content in enumerate(contents)}
+    written = convert(tree | {f"{i}.xml": voc() for i in range(5)})
+    assert names(written) == {"train": ["0.jpg"]}
+    assert noted(written, "cannot be read") == 4
+    assert "git lfs pull" in str(written)

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+from detection_ops.decoding import LabelMap
+from detection_ops.errors import DataError
+from tests.datasets.support import BOX, extent, make, names, noted, records
+
+ROW = "1 0.35 0.35 0.5 0.5"
+
+
+def dataset(row=ROW, config="names: [dog, cat]"):
+    return {"data.yaml": config, "images/a.jpg": None, "labels/a.txt": row}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        f"\ufeff\r\n{ROW}\r\n\r\n",
+        ROW.encode("utf-16"),
+        ROW.replace(" ", "\t"),
+        ROW.replace(" ", ","),
+        ROW.replace(" ", ", "),
+        ROW.replace(".", ","),
+        ROW.replace(".", ",").replace(" ", ";"),
+        f"class x y w h\n# drawn\n{ROW} 0.93",
+        "1.0 3.5e-01 .35 0.5 0.5",
+    ],
+    ids=range(9),
+)
+def test_ordinary_ways_of_saving_read_alike(convert, row):
+    (record,) = records(convert(dataset(row)))
+    assert (record.classes, record["class/label"]) == (["cat"], [2])
+    np.testing.assert_allclose(record.boxes, [BOX])
+
+
+def test_polygon_rows_give_boxes_and_masks(convert):
+    (record,) = records(convert(dataset("1 .1 .1 .6 .1 .6 .6 .1 .6")))
+    np.testing.assert_allclose([record.boxes[0], extent(record.masks()[0])], [BOX, BOX])
+
+
+@pytest.mark.parametrize(
+    ("shape", "points"),
+    [("[2, 3]", ".2 .3 2 0 0 0"), ("[2, 2]", ".2 .3 0 0"), ("", ".2 .3 2 0 0 0")],
+)
+def test_pose_rows_give_keypoints(convert, shape, points):
+    (record,) = records(convert(dataset(f"{ROW} {points}", f"names: [a, b]\nkpt_shape: {shape}")))
+    np.testing.assert_allclose(record.boxes, [BOX])
+    np.testing.assert_allclose([record["keypoint/x"], record["keypoint/y"]], [[0.2, 0], [0.3, 0]])
+    assert record["keypoint/visibility"] == [2, 0]
+
+
+def test_names_that_yaml_would_take_for_other_types_stay_text(convert):
+    written = convert(dataset(config="names:\n  1: no\n  0: 007\n  5: 1.10"))
+    assert LabelMap.load(written.label_map).ids == {"007": 1, "no": 2, "1.10": 6}
+
+
+def test_tags_are_not_executed_and_aliases_not_expanded(convert, tmp_path):
+    with pytest.raises(DataError, match="line 1: the YAML tag"):
+        convert(dataset(config=f"names: !!python/object/apply:os.mkdir ['{tmp_path}/ran']"))
+    assert not (tmp_path / "ran").exists()
+    nested = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(12))
+    with pytest.raises(DataError, match='"names" must be a flat list'):
+        convert(dataset(config=nested + "names: *a12"))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("\n2 .5 .5 .1 .1", r"a\.txt, line 2: there is no class 2 among the 2 of .*data\.yaml"),
+        ("1 70 35 100 50", "100 is no fraction"),
+        ("1 .5 .5 .1", "the row has 4 values"),
+        ("1 .5 .5 .1 wide", 'value 5 is "wide"'),
+        ("cat .5 .5 .1 .1", 'value 1 is "cat"'),
+    ],
+)
+def test_a_malformed_row_is_named(convert, row, message):
+    with pytest.raises(DataError, match=message):
+        convert(dataset(row))
+
+
+def test_the_config_gives_the_splits_whatever_machine_it_was_written_on(convert):
+    config = "names: [a, b]\npath: ../datasets/x\ntrain: D:\\x\\images\\day\nval: [images/Night]"
+    tree = {"data.yaml": config, "labels/day/1.txt": ROW, "labels/night/1.txt": f"{ROW}\n{ROW}"}
+    tree |= dict.fromkeys(["images/day/1.jpg", "images/day/2.jpg", "images/night/1.jpg"])
+    for source in ("", "data.yaml"):
+        written = convert(tree, source)
+        assert written.images == {"train": 2, "val": 1}
+        assert written.objects == {"train": 1, "val": 2}
+
+
+def test_a_neighbours_folder_is_not_taken_for_a_missing_split(convert):
+    config = "names: [a, b]\ntrain: ../train/images\ntest: ../test/images"
+    tree = {"x/data.yaml": config, "x/train/images/a.jpg": None, "x/train/labels/a.txt": ROW}
+    written = convert(tree | {"test/images/b.jpg": None, "test/labels/b.txt": ROW}, "x")
+    assert names(written) == {"train": ["a.jpg"]}
+    assert noted(written, "named but not there") == 1
+
+
+def test_a_config_may_lie_apart_from_its_data(convert, tmp_path):
+    make(tmp_path / "far", {"images/val/a.jpg": None, "labels/val/a.txt": ROW})
+    config = f"names: [a, b]\npath: {tmp_path}/far\nval: images/val"
+    assert convert({"pets.yaml": config}, "pets.yaml").objects == {"val": 1}
+
+
+def test_darknet_layout(convert):
+    tree = {
+        "obj.data": "train = data/one.txt\nvalid = data/two.txt\nnames = data/obj.names",
+        "obj.names": "dog\r\ncat\r\n",
+        "one.txt": "data/obj/a b.jpg\n",
+        "two.txt": "data\\obj\\c.jpg\n",
+        **{"obj/a b.txt": ROW, "obj/c.txt": "", "obj/a b.jpg": None, "obj/c.jpg": None},
+    }
+    written = convert(tree)
+    assert names(written) == {"train": ["a b.jpg"], "val": ["c.jpg"]}
+    assert records(written)[0].classes == ["cat"]
+
+
+def test_a_label_map_names_classes_that_have_only_numbers(convert):
+    tree = {"a.txt": ROW, "a.jpg": None}
+    assert records(convert(tree))[0]["class/label"] == [2]
+    label_map = LabelMap.from_names({1: "dog", 2: "cat"})
+    assert records(convert(tree, label_map=label_map))[0].classes == ["cat"]
