@@ -1,1 +1,88 @@
+"""Keras layers that compose into `tf.data`, Keras models and SavedModels.
 
+Each is called as `layer(x, training=False, seed=None)`.
+"""
+
+from detection_ops.layers.base_ops import BatchToSpaceND, BoxClip, MapFn, SpaceToBatchND
+from detection_ops.layers.colour import ColorJitter, Grayscale, Normalize, ReorderChannels
+from detection_ops.layers.control import RandAugment, RandomApply, RandomChoice
+from detection_ops.layers.cropping import (
+    RandomAspectCrop,
+    RandomCrop,
+    RandomIoUCrop,
+    RandomSquareCrop,
+    SSDRandomCrop,
+)
+from detection_ops.layers.decode import DecodeExample
+from detection_ops.layers.keras_targets import FromKerasTargets, ToKerasTargets
+from detection_ops.layers.mixing import CopyPaste, MixUp, Mosaic
+from detection_ops.layers.objects import FilterObjects, PadObjects, RemapClasses
+from detection_ops.layers.padding import PadToMultiple, RandomPad
+from detection_ops.layers.pipeline import Pipeline
+from detection_ops.layers.pixels import (
+    PixelsOnly,
+    RandomBlur,
+    RandomErasing,
+    RandomGamma,
+    RandomJpegQuality,
+    RandomNoise,
+)
+from detection_ops.layers.resizing import (
+    DownsampleMasks,
+    Letterbox,
+    LimitSize,
+    RandomScale,
+    Resize,
+    ResizeShortestSide,
+    ScaleJitter,
+)
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.turning import RandomAffine, RandomFlip, RandomRotation90
+
+__all__ = [
+    "BatchToSpaceND",
+    "BoxClip",
+    "ColorJitter",
+    "CopyPaste",
+    "DecodeExample",
+    "DownsampleMasks",
+    "FilterObjects",
+    "FromKerasTargets",
+    "Grayscale",
+    "Letterbox",
+    "LimitSize",
+    "MapFn",
+    "MixUp",
+    "Mosaic",
+    "Normalize",
+    "PadObjects",
+    "PadToMultiple",
+    "Pipeline",
+    "PixelsOnly",
+    "RandAugment",
+    "RandomAffine",
+    "RandomApply",
+    "RandomAspectCrop",
+    "RandomBlur",
+    "RandomChoice",
+    "RandomCrop",
+    "RandomErasing",
+    "RandomFlip",
+    "RandomGamma",
+    "RandomIoUCrop",
+    "RandomJpegQuality",
+    "RandomNoise",
+    "RandomPad",
+    "RandomRotation90",
+    "RandomScale",
+    "RandomSquareCrop",
+    "RemapClasses",
+    "ReorderChannels",
+    "Resize",
+    "ResizeShortestSide",
+    "SSDRandomCrop",
+    "SampleLayer",
+    "ScaleJitter",
+    "SpaceToBatchND",
+    "ToKerasTargets",
+]

@@ -1,0 +1,135 @@
+"""What all layers share: inputs that stay TensorFlow's on any backend, configs, symbolic shapes."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+class TensorLayer(keras.layers.Layer):
+    """A Keras layer of TensorFlow ops. Constructor arguments are kept as attributes of their name."""
+
+    takes_batches = False
+    """Whether a `Pipeline` calls it on whole batches, rather than on one sample at a time."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("detection_ops."):
+            keras.saving.register_keras_serializable("detection_ops")(cls)
+
+    def __init__(self, **kwargs: Any) -> None:
+        kwargs.setdefault("autocast", False)  # Boxes stay float32 under mixed precision.
+        super().__init__(**kwargs)
+        # Keras would otherwise convert inputs to its backend's arrays, which fails in tf.data.
+        self._convert_input_args = False
+        self._allow_non_tensor_positional_args = True
+        self.built = True
+
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(leaf, keras.KerasTensor) for leaf in tf.nest.flatten(x)):
+            return super().__call__(x, *args, **kwargs)
+        if not isinstance(x, Mapping):
+            return super().__call__(self._as_tensors(x), *args, **kwargs)
+        tensors, others = {}, {}
+        for key, value in x.items():
+            try:
+                tensors[key] = as_tensor(value)
+            except (TypeError, ValueError):
+                others[key] = value
+        result = super().__call__(tensors, *args, **kwargs)
+        return others | result if isinstance(result, dict) else result
+
+    def _as_tensors(self, x: Any) -> Any:
+        """Converts an input that is no dict."""
+        return as_tensor(x)
+
+    def build(self, input_shape: Any) -> None:
+        """There are no weights. Keras's default would call the layer on floats to find some."""
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        leaves = tf.nest.flatten((args, kwargs))
+        symbolic = [i for i, leaf in enumerate(leaves) if isinstance(leaf, keras.KerasTensor)]
+
+        def call(*tensors: Any) -> Any:
+            given = dict(zip(symbolic, tensors, strict=True))
+            filled = [given.get(i, leaf) for i, leaf in enumerate(leaves)]
+            positional, named = tf.nest.pack_sequence_as((args, kwargs), filled)
+            return self.call(*positional, **named)
+
+        specs = [_spec(leaves[i]) for i in symbolic]
+        traced = tf.function(call, autograph=False).get_concrete_function(*specs)
+        return tf.nest.map_structure(_symbolic, traced.structured_outputs)
+
+    @classmethod
+    def argument_names(cls) -> list[str]:
+        """The constructor's own arguments, without those of every Keras layer."""
+        parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
+        return [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+
+    def get_config(self) -> dict[str, Any]:
+        config = {
+            "name": self.name,
+            "trainable": self.trainable,
+            "dtype": keras.dtype_policies.serialize(self.dtype_policy),
+        }
+        for name in self.argument_names():
+            if not hasattr(self, name):
+                raise ValueError(
+                    f"To be saved, {type(self).__name__} must keep its argument `{name}` as "
+                    f"self.{name}, or define get_config."
+                )
+            config[name] = plain(getattr(self, name))
+        return config
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        return cls(**{name: _restored(value) for name, value in config.items()})
+
+
+def as_tensor(value: Any) -> Any:
+    return value if isinstance(value, tf.RaggedTensor) else tf.convert_to_tensor(value)
+
+
+def call_with_options(layer: Callable[..., Any], x: Any, **options: Any) -> Any:
+    """Calls any layer or function, with those of `options` that it takes."""
+    is_layer = isinstance(layer, keras.layers.Layer)
+    taken = inspect.signature(layer.call if is_layer else layer).parameters  # type: ignore[attr-defined]
+    return layer(x, **{name: value for name, value in options.items() if name in taken})
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON holds it."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if callable(value):
+        return keras.saving.serialize_keras_object(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_restored(item) for item in value]
+    if isinstance(value, dict) and "class_name" in value and "config" in value:
+        return keras.saving.deserialize_keras_object(value)
+    return value
+
+
+def _spec(tensor: keras.KerasTensor) -> tf.TypeSpec:
+    if not tensor.ragged:
+        return tf.TensorSpec(tensor.shape, tensor.dtype)
+    unknown = [axis for axis, size in enumerate(tensor.shape) if size is None]
+    rank = getattr(tensor, "ragged_rank", None) or max([1, *unknown])
+    return tf.RaggedTensorSpec(tensor.shape, tensor.dtype, rank)
+
+
+def _symbolic(tensor: Any) -> keras.KerasTensor:
+    ragged = isinstance(tensor, tf.RaggedTensor)
+    return keras.KerasTensor(tensor.shape.as_list(), tensor.dtype.name, ragged=ragged)

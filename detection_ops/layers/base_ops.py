@@ -1,0 +1,140 @@
+"""The base ops as layers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from detection_ops import fields, ops
+from detection_ops.layers import arguments, sample_layer
+from detection_ops.layers.base import TensorLayer, as_tensor, call_with_options
+from detection_ops.layers.context import Context
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.ops import batching
+from detection_ops.ops.plan import Plan
+from detection_ops.ops.view import floats
+
+
+class MapFn(TensorLayer):
+    """Calls `layer` on each element of a batch, through `ops.static_or_dynamic_map_fn`.
+
+    The input is a tensor, or a list, tuple or dict of them. In training each element gets a seed
+    of its own. Samples of different sizes are padded to the largest.
+    """
+
+    takes_batches = True
+
+    def __init__(self, layer: Callable[..., Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if isinstance(layer, type) or not callable(layer):
+            raise arguments.refuse("layer", "a layer or a function", layer)
+        self.layer = layer
+        self.supports_jit = getattr(layer, "supports_jit", True)
+
+    def _as_tensors(self, x: Any) -> Any:
+        if isinstance(x, list | tuple) and all(
+            hasattr(item, "shape") for item in tf.nest.flatten(x)
+        ):
+            return tf.nest.map_structure(as_tensor, x)
+        return as_tensor(x)
+
+    def call(self, x: Any, training: bool = False, seed: Any = None) -> Any:
+        if isinstance(self.layer, SampleLayer) and (batching.is_sample(x) or hasattr(x, "dtype")):
+            return sample_layer.run(self.layer, x, training, seed, batched=True)
+        self._build_layer(x)
+        if not training or seed is None:
+            return ops.static_or_dynamic_map_fn(lambda one: self._one(one, training, None), x)
+        first = tf.nest.flatten(x)[0]
+        seeds = sample_layer.element_seeds(seed, sample_layer.batch_size(first))
+        return ops.static_or_dynamic_map_fn(
+            lambda pair: self._one(pair[0], True, pair[1]), (x, seeds)
+        )
+
+    def _one(self, element: Any, training: bool, seed: Any) -> Any:
+        return call_with_options(self.layer, element, training=training, seed=seed)
+
+    def _build_layer(self, x: Any) -> None:
+        """Weights cannot be made inside a loop."""
+        if isinstance(self.layer, keras.layers.Layer) and not self.layer.built:
+            element = tf.nest.map_structure(
+                lambda t: keras.KerasTensor(t.shape[1:], t.dtype.name), x
+            )
+            with tf.init_scope():
+                self.layer(element)
+
+
+class BoxClip(SampleLayer):
+    """Clips boxes to their image.
+
+    Given `(boxes, im_info)` it is `ops.box_clip`. Given a sample, or a batch of them, it clips
+    `groundtruth_boxes` to `true_image_shape`, or to the image if there is none, and drops nothing.
+    """
+
+    def _as_tensors(self, x: Any) -> Any:
+        if not isinstance(x, list | tuple):
+            return as_tensor(x)
+        if len(x) != 2:
+            raise ValueError(
+                f"BoxClip takes (boxes, im_info) or a sample. Received: {len(x)} items"
+            )
+        boxes = as_tensor(x[0])
+        return boxes, tf.convert_to_tensor(x[1], dtype_hint=boxes.dtype)
+
+    def call(self, x: Any, training: bool = False, seed: Any = None) -> Any:
+        return ops.box_clip(*x) if isinstance(x, list | tuple) else super().call(x, training, seed)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if fields.BOXES not in plan.fields:
+            return plan
+        window = tf.concat([[0.0, 0.0], floats(plan.view.bounds[1]) / floats(plan.size)], 0)
+        return plan.with_fields(
+            {fields.BOXES: ops.clip_to_window(plan.fields[fields.BOXES], window)}
+        )
+
+
+class _Blocks(TensorLayer):
+    takes_batches = True
+
+    def __init__(self, block_shape: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.block_shape = arguments.integers(block_shape, "block_shape")
+
+    def _edges(self, value: Any, name: str) -> list[list[int]]:
+        if np.shape(value) != (len(self.block_shape), 2):
+            raise arguments.refuse(name, "a (start, end) pair for each blocked axis", value)
+        return np.reshape(arguments.integers(np.ravel(value).tolist(), name, 0), (-1, 2)).tolist()
+
+    def _tensor(self, x: Any) -> tf.Tensor:
+        if isinstance(x, Mapping):
+            raise ValueError(
+                f'{type(self).__name__} takes a batched tensor, such as batch["image"]. '
+                f"Received: a dict with the keys {sorted(x)}"
+            )
+        return x
+
+
+class BatchToSpaceND(_Blocks):
+    """`ops.batch_to_space_nd` on a batched tensor."""
+
+    def __init__(self, block_shape: Sequence[int], crops: Any, **kwargs: Any) -> None:
+        super().__init__(block_shape, **kwargs)
+        self.crops = self._edges(crops, "crops")
+
+    def call(self, x: Any, training: bool = False, seed: Any = None) -> tf.Tensor:
+        return ops.batch_to_space_nd(
+            self._tensor(x), np.array(self.block_shape), np.array(self.crops)
+        )
+
+
+class SpaceToBatchND(_Blocks):
+    """`ops.space_to_batch_nd` on a batched tensor."""
+
+    def __init__(self, block_shape: Sequence[int], paddings: Any, **kwargs: Any) -> None:
+        super().__init__(block_shape, **kwargs)
+        self.paddings = self._edges(paddings, "paddings")
+
+    def call(self, x: Any, training: bool = False, seed: Any = None) -> tf.Tensor:
+        blocks, paddings = np.array(self.block_shape), np.array(self.paddings)
+        return ops.space_to_batch_nd(self._tensor(x), blocks, paddings)

@@ -1,0 +1,150 @@
+"""Layers that change colours linearly. However many there are, they cost one pass together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from detection_ops.layers import arguments
+from detection_ops.layers.arguments import Range, Values
+from detection_ops.layers.context import Context
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.ops import colour
+from detection_ops.ops.colour import Colour
+from detection_ops.ops.plan import Plan
+
+
+def require_raw(layer: SampleLayer, plan: Plan, rgb: bool = False) -> None:
+    """Refuses an image that `layer` would spoil."""
+    name = type(layer).__name__
+    if plan.normalised:
+        raise ValueError(f"{name} works on values from 0 to 255. Put it before Normalize.")
+    if rgb and plan.image.channels != 3:
+        raise ValueError(f"{name} needs an RGB image. Received: {plan.image.channels} channels")
+
+
+class Normalize(SampleLayer):
+    """Makes the image float32 `(image - mean) / std`, padding so far included.
+
+    Args:
+        mean: One value or one for each channel, in the image's units (0 to 255).
+        std: Likewise.
+    """
+
+    def __init__(self, mean: Values = 0.0, std: Values = 255.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.mean = arguments.numbers(mean, "mean")
+        self.std = arguments.numbers(std, "std")
+        if min(self.std) <= 0:
+            raise arguments.refuse("std", "above 0", std)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        channels = plan.image.channels
+        for name, values in (("mean", self.mean), ("std", self.std)):
+            if len(values) not in (1, channels):
+                raise arguments.refuse(name, f"1 or {channels} values for this image", list(values))
+        mean, std = np.array(self.mean), np.array(self.std)
+        step = Colour((1 / std).astype(np.float32), (-mean / std).astype(np.float32))
+        return plan.recolour(step, tf.float32).replace(normalised=True)
+
+
+class ColorJitter(SampleLayer):
+    """Changes hue, contrast, saturation and brightness at random, in that order. Training only.
+
+    Only what is given changes. With no argument at all, those four change by 0.02, (0.8, 1.25),
+    (0.8, 1.25) and 0.2. Each takes `(least, most)`, or one number for that much either way.
+
+    Args:
+        brightness: What is added, as a share of 255.
+        contrast: The factor on each channel's distance from its mean.
+        saturation: The factor on each pixel's distance from its grey.
+        hue: The rotation about the grey axis, in turns.
+        grayscale: The chance of turning grey, in all three channels.
+        shuffle_channels: The chance of putting the channels in a random order.
+    """
+
+    def __init__(
+        self,
+        brightness: Range | None = None,
+        contrast: Range | None = None,
+        saturation: Range | None = None,
+        hue: Range | None = None,
+        *,
+        grayscale: float | None = None,
+        shuffle_channels: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if all(
+            v is None for v in (brightness, contrast, saturation, hue, grayscale, shuffle_channels)
+        ):
+            brightness, contrast, saturation, hue = 0.2, (0.8, 1.25), (0.8, 1.25), 0.02
+
+        def span(value: Range | None, name: str, *limits: float, around: float) -> Any:
+            return None if value is None else arguments.span(value, name, *limits, around=around)
+
+        self.brightness = span(brightness, "brightness", -1, 1, around=0)
+        self.contrast = span(contrast, "contrast", 0, around=1)
+        self.saturation = span(saturation, "saturation", 0, around=1)
+        self.hue = span(hue, "hue", -0.5, 0.5, around=0)
+        self.grayscale = None if grayscale is None else arguments.share(grayscale, "grayscale")
+        self.shuffle_channels = (
+            None
+            if shuffle_channels is None
+            else arguments.share(shuffle_channels, "shuffle_channels")
+        )
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        require_raw(self, plan, rgb=True)
+        units = tf.unstack(context.uniform([9]))
+        changes = [
+            (colour.hue, self.hue),
+            (colour.contrast, self.contrast),
+            (colour.saturation, self.saturation),
+            (colour.brightness, self.brightness),
+        ]
+        for (change, ends), unit in zip(changes, units, strict=False):
+            if ends is not None:
+                plan = plan.recolour(change(ends[0] + unit * (ends[1] - ends[0])))
+        if self.grayscale:
+            plan = plan.recolour(colour.saturation(tf.where(units[4] < self.grayscale, 0.0, 1.0)))
+        if self.shuffle_channels:
+            order = tf.where(units[5] < self.shuffle_channels, tf.argsort(units[6:]), tf.range(3))
+            plan = plan.recolour(Colour(tf.one_hot(order, 3)))
+        return plan
+
+
+class Grayscale(SampleLayer):
+    """Turns the image grey, `0.2989 R + 0.587 G + 0.114 B`, in 1 or 3 `channels`."""
+
+    def __init__(self, channels: int = 1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if channels not in (1, 3):
+            raise arguments.refuse("channels", "1 or 3", channels)
+        self.channels = channels
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if plan.image.channels != 3:
+            raise ValueError(
+                f"Grayscale needs an RGB image. Received: {plan.image.channels} channels"
+            )
+        return plan.recolour(Colour(np.tile(colour.LUMA, [self.channels, 1])))
+
+
+class ReorderChannels(SampleLayer):
+    """Makes channel `i` of what was channel `order[i]`. The default turns RGB to BGR."""
+
+    def __init__(self, order: Sequence[int] = (2, 1, 0), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.order = arguments.integers(order, "order", 0)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        channels = plan.image.channels
+        if max(self.order) >= channels:
+            raise arguments.refuse(
+                "order", f"below the image's {channels} channels", list(self.order)
+            )
+        return plan.recolour(Colour(np.eye(channels, dtype=np.float32)[list(self.order)]))

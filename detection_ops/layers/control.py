@@ -1,0 +1,175 @@
+"""Layers that decide at random which steps run."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from detection_ops.layers import arguments
+from detection_ops.layers.arguments import Values
+from detection_ops.layers.colour import require_raw
+from detection_ops.layers.context import Context, inputs_needed
+from detection_ops.layers.pipeline import as_step, checked_layers
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.turning import affine_matrix, centred
+from detection_ops.ops import colour, filters, plans
+from detection_ops.ops.plan import Plan
+from detection_ops.ops.view import floats
+
+
+def _run_one(
+    index: tf.Tensor, options: Sequence[Sequence[Any]], plan: Plan, context: Context
+) -> Plan:
+    """Runs the steps of `options[index]`."""
+    contexts = [context.branch() for _ in options]
+    if not any(step.needs_pixels for steps in options for step in steps):
+        # Describing is cheap, so all are described and the plan goes on with one.
+        described = [own.run(steps, plan) for own, steps in zip(contexts, options, strict=True)]
+        if (chosen := plans.choose(index, described)) is not None:
+            return chosen
+        contexts = [own.afresh() for own in contexts]
+    if len(options) > 2:  # Or every option would hold a copy of the decoder.
+        plan = plans.settle(plan)
+    runs = [
+        functools.partial(own.run, steps, plan)
+        for own, steps in zip(contexts, options, strict=True)
+    ]
+    return plans.choose_rendered(index, plan, runs)
+
+
+class RandomApply(SampleLayer):
+    """Runs `layers`, a layer or a list, with `probability`.
+
+    Outside training they run only if `probability` is 1, each as its fixed counterpart.
+    """
+
+    def __init__(self, layers: Any, probability: float = 0.5, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.layers = checked_layers([layers] if callable(layers) else layers)
+        self.probability = arguments.share(probability, "probability")
+        self.needs_pixels = any(step.needs_pixels for step in self._steps())
+
+    def _steps(self) -> list[Any]:
+        return [as_step(layer) for layer in self.layers]
+
+    def sublayers(self) -> Sequence[Any]:
+        return self.layers
+
+    def inputs_needed(self, before: int) -> int:
+        return inputs_needed(self._steps(), before)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if self.probability == 1:
+            return context.run(self._steps(), plan)
+        if not context.training:
+            return plan
+        index = tf.cast(context.chance(self.probability), tf.int32)
+        return _run_one(index, [[], self._steps()], plan, context)
+
+
+class RandomChoice(SampleLayer):
+    """Runs one of `layers`; use a `Pipeline` for a choice of several steps.
+
+    Outside training it runs the first, as its fixed counterpart, so that a choice among resizers
+    still resizes.
+
+    Args:
+        probabilities: How likely each is, in any unit; by default all alike.
+    """
+
+    def __init__(
+        self,
+        layers: Iterable[Callable[..., Any]],
+        probabilities: Values | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.layers = checked_layers(layers)
+        if not self.layers:
+            raise arguments.refuse("layers", "at least one layer", layers)
+        self.probabilities = None
+        if probabilities is not None:
+            self.probabilities = arguments.numbers(probabilities, "probabilities", 0)
+            if len(self.probabilities) != len(self.layers) or not sum(self.probabilities):
+                rule = "one number for each layer, not all 0"
+                raise arguments.refuse("probabilities", rule, probabilities)
+        self.needs_pixels = any(as_step(layer).needs_pixels for layer in self.layers)
+
+    def sublayers(self) -> Sequence[Any]:
+        return self.layers
+
+    def inputs_needed(self, before: int) -> int:
+        return max(as_step(layer).inputs_needed(before) for layer in self.layers)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        options = [[as_step(layer)] for layer in self.layers]
+        if not context.training:
+            return context.run(options[0], plan)
+        ends = np.cumsum(self.probabilities or [1.0] * len(options))
+        passed = context.uniform() >= (ends[:-1] / ends[-1]).astype(np.float32)
+        return _run_one(tf.reduce_sum(tf.cast(passed, tf.int32)), options, plan, context)
+
+
+class RandAugment(SampleLayer):
+    """Applies `num_ops` operations, each drawn from 14, at one `magnitude` from 0 to 1.
+
+    They are: nothing, autocontrast, equalize, solarize, posterize, sharpness, brightness, contrast,
+    saturation, rotation (30 degrees at most), and shear (17 degrees) and shift (30%) along each
+    axis. Those drawn run in that order, and the geometric ones as a single warp.
+
+    Args:
+        fill: The padding's value, or one for each channel.
+        min_visible: Objects go when less than this share of their box is left.
+    """
+
+    needs_pixels = True
+
+    def __init__(
+        self,
+        num_ops: int = 2,
+        magnitude: float = 0.3,
+        *,
+        fill: Values = 0,
+        min_visible: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.num_ops = arguments.integer(num_ops, "num_ops")
+        self.magnitude = arguments.share(magnitude, "magnitude")
+        self.fill = arguments.fill(fill)
+        self.min_visible = arguments.share(min_visible, "min_visible")
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        require_raw(self, plan, rgb=True)
+        drawn = context.integer(tf.fill([self.num_ops], 14))
+        amounts = tf.where(context.uniform([self.num_ops]) < 0.5, -self.magnitude, self.magnitude)
+        for op, amount in zip(tf.unstack(drawn), tf.unstack(amounts), strict=True):
+            plan = plan.map_image(functools.partial(self._filter, op=op, amount=amount))
+        totals = tf.clip_by_value(tf.math.unsorted_segment_sum(amounts, drawn, 14), -1.0, 1.0)
+        plan = plan.recolour(colour.brightness(0.4 * totals[6]))
+        plan = plan.recolour(colour.contrast(1 + 0.9 * totals[7]))
+        plan = plan.recolour(colour.saturation(1 + 0.9 * totals[8]))
+
+        def warped() -> Plan:
+            matrix = affine_matrix(30 * totals[9], 17 * totals[10:12])
+            shift = tf.round(0.3 * totals[12:] * floats(plan.size)) / floats(plan.size)
+            matrix = centred(matrix, plan.size, plan.size, shift)
+            return plan.warp(matrix, fill=self.fill, min_visible=self.min_visible)
+
+        moves = tf.cast(tf.reduce_any(tf.not_equal(totals[9:], 0)), tf.int32)
+        return plans.choose_rendered(moves, plan, [lambda: plan, warped])
+
+    def _filter(self, image: tf.Tensor, op: tf.Tensor, amount: tf.Tensor) -> tf.Tensor:
+        changes = [
+            lambda: image,
+            lambda: filters.autocontrast(image),
+            lambda: filters.equalize(image),
+            lambda: filters.solarize(image, 256 * (1 - tf.abs(amount))),
+            lambda: filters.posterize(image, tf.round(4 * tf.abs(amount))),
+            lambda: filters.sharpen(image, 1 + 0.9 * amount),
+        ]
+        return tf.switch_case(tf.where(op < len(changes), op, 0), changes)

@@ -1,0 +1,231 @@
+"""Layers that keep a window of the image. All do nothing outside training.
+
+Objects outside the window go, as do those with less than `min_visible` of their box inside.
+"""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.layers import arguments
+from detection_ops.layers.arguments import Range, Values
+from detection_ops.layers.context import Context
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.ops import boxes as box_ops
+from detection_ops.ops.plan import Plan
+from detection_ops.ops.view import floats, rounded
+
+
+def _boxes(plan: Plan) -> tf.Tensor:
+    return floats(plan.fields.get(fields.BOXES, tf.zeros([0, 4])))
+
+
+class _CoveringCrop(SampleLayer):
+    """A window that holds enough of at least one object; the whole image if 100 tries find none."""
+
+    def __init__(
+        self, aspect_ratio: Range, area: Range, probability: float, clip_boxes: bool, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.aspect_ratio = arguments.factors(aspect_ratio, "aspect_ratio")
+        self.area = arguments.factors(area, "area", 1)
+        self.probability = arguments.share(probability, "probability")
+        self.clip_boxes = bool(clip_boxes)
+
+    def _crop(self, plan: Plan, context: Context, covered: Any, min_visible: Any) -> Plan:
+        corner, size, _ = tf.image.stateless_sample_distorted_bounding_box(
+            tf.concat([plan.size, [3]], 0),
+            tf.clip_by_value(_boxes(plan), 0.0, 1.0)[None],
+            seed=context.seed(),
+            min_object_covered=covered,
+            aspect_ratio_range=list(self.aspect_ratio),
+            area_range=list(self.area),
+            max_attempts=100,
+            use_image_if_no_bounding_boxes=True,
+        )
+        crops = context.chance(self.probability)
+        return plan.place(
+            tf.where(crops, size[:2], plan.size),
+            offset=tf.where(crops, -corner[:2], 0),
+            min_visible=tf.where(crops, min_visible, 0.0),
+            clip=self.clip_boxes,
+            pads=False,
+            also_drop=crops & (box_ops.area(_boxes(plan)) <= 0),
+        )
+
+
+class RandomCrop(_CoveringCrop):
+    """Crops to a random window that holds at least `min_object_covered` of some object's box.
+
+    Boxes without area go. If 100 tries find no such window, it is the whole image.
+
+    Args:
+        aspect_ratio: The range of the window's width over its height.
+        area: The range of the window's share of the image.
+        probability: The chance of cropping at all.
+        clip_boxes: Whether boxes and points are confined to the window.
+    """
+
+    def __init__(
+        self,
+        *,
+        min_object_covered: float = 1.0,
+        aspect_ratio: Range = (0.75, 1.33),
+        area: Range = (0.1, 1.0),
+        min_visible: float = 0.3,
+        probability: float = 1.0,
+        clip_boxes: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(aspect_ratio, area, probability, clip_boxes, **kwargs)
+        self.min_object_covered = arguments.share(min_object_covered, "min_object_covered")
+        self.min_visible = arguments.share(min_visible, "min_visible")
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        return self._crop(plan, context, self.min_object_covered, self.min_visible)
+
+
+class SSDRandomCrop(_CoveringCrop):
+    """`RandomCrop` with one of `thresholds` as both `min_object_covered` and `min_visible`."""
+
+    def __init__(
+        self,
+        *,
+        thresholds: Values = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0),
+        aspect_ratio: Range = (0.5, 2.0),
+        area: Range = (0.1, 1.0),
+        probability: float = 0.85,
+        clip_boxes: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(aspect_ratio, area, probability, clip_boxes, **kwargs)
+        self.thresholds = arguments.numbers(thresholds, "thresholds", 0, 1)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        threshold = tf.gather(list(self.thresholds), context.integer(len(self.thresholds)))
+        return self._crop(plan, context, threshold, threshold)
+
+
+class RandomIoUCrop(SampleLayer):
+    """The SSD paper's crop: a window whose IoU with some object reaches one of `thresholds`.
+
+    Objects stay if their centre is in the window. If 50 tries find none, it is the whole image.
+
+    Args:
+        scale: The range of each side of the window, as a share of the image's.
+        aspect_ratio: The range of the window's width over its height.
+        probability: The chance of cropping at all.
+    """
+
+    def __init__(
+        self,
+        *,
+        thresholds: Values = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9),
+        scale: Range = (0.3, 1.0),
+        aspect_ratio: Range = (0.5, 2.0),
+        probability: float = 0.85,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.thresholds = arguments.numbers(thresholds, "thresholds", 0, 1)
+        self.scale = arguments.factors(scale, "scale", 1)
+        self.aspect_ratio = arguments.factors(aspect_ratio, "aspect_ratio")
+        self.probability = arguments.share(probability, "probability")
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        whole, boxes = floats(plan.size), _boxes(plan)
+        sizes = tf.maximum(rounded(whole * context.uniform([50, 2], *self.scale)), 1)
+        corners = context.integer(plan.size - sizes + 1)
+        start, end = floats(corners) / whole, floats(corners + sizes) / whole
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        inside = tf.reduce_all((centres > start[:, None]) & (centres < end[:, None]), -1)
+        threshold = tf.gather(list(self.thresholds), context.integer(len(self.thresholds)))
+        overlaps = box_ops.iou(tf.concat([start, end], 1), boxes) >= threshold
+        aspect = floats(sizes[:, 1]) / floats(sizes[:, 0])
+        good = tf.reduce_any(inside & overlaps, 1) | tf.equal(tf.size(boxes), 0)
+        good &= (aspect >= self.aspect_ratio[0]) & (aspect <= self.aspect_ratio[1])
+        first = tf.argmax(good)
+        crops = context.chance(self.probability) & good[first]
+        return plan.place(
+            tf.where(crops, sizes[first], plan.size),
+            offset=tf.where(crops, -corners[first], 0),
+            pads=False,
+            also_drop=crops & ~inside[first],
+        )
+
+
+class RandomAspectCrop(SampleLayer):
+    """Crops to the largest window whose width over height is `aspect_ratio`, at a random place."""
+
+    def __init__(
+        self,
+        aspect_ratio: float = 1.0,
+        *,
+        min_visible: float = 0.3,
+        clip_boxes: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.aspect_ratio = arguments.number(aspect_ratio, "aspect_ratio", 1e-6)
+        self.min_visible = arguments.share(min_visible, "min_visible")
+        self.clip_boxes = bool(clip_boxes)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        matching = tf.reverse(floats(plan.size), [0]) * [1 / self.aspect_ratio, self.aspect_ratio]
+        size = tf.clip_by_value(rounded(matching), 1, plan.size)
+        return plan.place(
+            size,
+            offset=-context.integer(plan.size - size + 1),
+            min_visible=self.min_visible,
+            clip=self.clip_boxes,
+            pads=False,
+        )
+
+
+class RandomSquareCrop(SampleLayer):
+    """CenterNet's crop: a square around a random centre, padded where it passes the image.
+
+    Args:
+        scale: The range of the square's side, as a multiple of the image's longer side.
+        num_scales: How many evenly spaced values of that range there are to pick from.
+        max_border: How far the centre keeps from the edges; halved until the image has room.
+        fill: The padding's value, or one for each channel.
+    """
+
+    def __init__(
+        self,
+        scale: Range = (0.6, 1.3),
+        *,
+        num_scales: int = 8,
+        max_border: int = 128,
+        fill: Values = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.scale = arguments.factors(scale, "scale")
+        self.num_scales = arguments.integer(num_scales, "num_scales")
+        self.max_border = arguments.integer(max_border, "max_border")
+        self.fill = arguments.fill(fill)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        scales = np.linspace(self.scale[0], self.scale[1], self.num_scales, dtype=np.float32)
+        factor = tf.gather(scales, context.integer(self.num_scales))
+        side = tf.maximum(tf.cast(factor * floats(tf.reduce_max(plan.size)), tf.int32), 1)
+        powers = 2 ** np.arange(self.max_border.bit_length() + 1)[:, None]
+        roomy = floats(plan.size) * powers >= 2 * self.max_border
+        divisor = tf.reduce_min(tf.where(roomy, powers.astype(np.int32), self.max_border), 0)
+        border = tf.minimum(self.max_border // tf.minimum(divisor, self.max_border), plan.size // 2)
+        centre = border + context.integer(plan.size - 2 * border + 1)
+        return plan.place(tf.stack([side, side]), offset=side // 2 - centre, fill=self.fill)

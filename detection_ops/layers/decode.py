@@ -1,0 +1,86 @@
+"""`DecodeExample`: the strict record reader as the first step of a pipeline."""
+
+import dataclasses
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.decoding import LabelMap, SampleReader
+from detection_ops.decoding.options import Options
+from detection_ops.errors import did_you_mean
+from detection_ops.layers import arguments
+from detection_ops.layers.context import Context, Input
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.ops.masks import EncodedMasks, Masks
+from detection_ops.ops.plan import Plan
+
+_OPTIONS = [option.name for option in dataclasses.fields(Options)]
+_OF_KERAS = ("name", "dtype", "trainable", "autocast")
+
+
+class DecodeExample(SampleLayer):
+    """Turns a serialised `tf.train.Example` into a sample, or stops and names its fault.
+
+    Samples and decoded images pass through, so the same pipeline serves them too.
+
+    Args:
+        label_map: A path, a `decoding.LabelMap` or `{id: name}`. Without one the stored ids are
+            used. A saved layer carries its contents.
+        masks: Whether to read instance masks, stored as PNG files or as numbers.
+        num_keypoints: How many keypoints each object has.
+        frame: For `tf.train.SequenceExample` records, which frame to read: an index, or -1 for a
+            random one in training and the first otherwise. `data.load` evaluates on all frames.
+        **kwargs: Further features to read, what to do about faults, and limits: the attributes
+            of `decoding.options.Options`.
+    """
+
+    reads_records = True
+
+    def __init__(
+        self,
+        label_map: Any = None,
+        masks: bool = False,
+        num_keypoints: int = 0,
+        *,
+        frame: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        for name in kwargs.keys() - {*_OPTIONS, *_OF_KERAS}:
+            raise ValueError(
+                f"DecodeExample has no argument `{name}`.{did_you_mean(name, _OPTIONS)}"
+            )
+        options = {name: kwargs.pop(name) for name in _OPTIONS if name in kwargs}
+        reader = SampleReader(label_map, masks, num_keypoints, **options)
+        super().__init__(fields=reader.options.fields, **kwargs)
+        self.reader = reader
+        self.label_map: LabelMap | None = reader.label_map
+        self.frame = None if frame is None else arguments.integer(frame, "frame", -1)
+        for name in _OPTIONS:
+            setattr(self, name, getattr(reader.options, name))
+
+    @classmethod
+    def argument_names(cls) -> list[str]:
+        return ["label_map", "frame", *_OPTIONS]
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"label_map": self.label_map and self.label_map.to_text()}
+
+    def begin(self, given: Input, context: Context) -> Plan:
+        if getattr(given.value, "dtype", None) != tf.string:
+            return super().begin(given, context)
+        frame = self.frame if given.frame is None else given.frame
+        if given.frame is None and self.frame == -1:
+            frame = 0
+            if context.training:
+                frame = context.integer(self.reader.count_frames(given.value, given.origin))
+        parsed = self.reader.read(given.value, given.origin, frame=frame)
+        sample = {**parsed.fields, fields.IMAGE: parsed.image}
+        plan = Plan.of(sample, context.table, parsed.name, aligned=True).replace(rows_vary=True)
+        if parsed.masks is None:
+            return plan
+        source = EncodedMasks(parsed.masks.decode, plan.size)
+        return plan.replace(masks={fields.MASKS: Masks(source, plan.view, tf.range(plan.count))})
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        return plan

@@ -1,0 +1,128 @@
+"""Between samples and the `(images, {"boxes", "labels"})` that Keras's detectors take."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.layers import arguments
+from detection_ops.layers.base import TensorLayer, as_tensor
+from detection_ops.ops import boxes as box_ops
+from detection_ops.ops import checks
+
+
+def _dense(value: Any, padding: int) -> tf.Tensor:
+    return (
+        value.to_tensor(tf.cast(padding, value.dtype))
+        if isinstance(value, tf.RaggedTensor)
+        else value
+    )
+
+
+def _to_front(
+    real: tf.Tensor, padding: dict[str, int], values: dict[str, tf.Tensor]
+) -> dict[str, tf.Tensor]:
+    """Moves the `real` rows of each image ahead of the others, which become `padding`."""
+    order = tf.argsort(tf.cast(~real, tf.int32), stable=True)
+    moved = {}
+    for key, value in values.items():
+        shown = real if value.shape.rank == real.shape.rank else real[..., None]
+        masked = tf.where(shown, value, tf.cast(padding[key], value.dtype))
+        moved[key] = tf.gather(masked, order, batch_dims=real.shape.rank - 1)
+        moved[key].set_shape(value.shape)
+    return moved
+
+
+def _convert(boxes: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf.Tensor:
+    height, width = tf.unstack(tf.shape(image)[-3:-1])
+    return box_ops.convert_format(
+        tf.cast(boxes, tf.float32), source, target, height=height, width=width
+    )
+
+
+class ToKerasTargets(TensorLayer):
+    """Turns a sample or a batch into `(images, {"boxes", "labels"})` for `fit`.
+
+    A label is the class id minus 1, so gaps in the ids stay gaps. Padding rows come last and are
+    -1 in both boxes (float32) and labels (int32).
+
+    Args:
+        box_format: One of Keras's nine, such as "yxyx", "xywh" or "rel_center_xywh".
+        keep_crowds: Whether crowd regions become targets too.
+    """
+
+    takes_batches = True
+
+    def __init__(self, box_format: str, *, keep_crowds: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.box_format = arguments.one_of(box_format, "box_format", box_ops.FORMATS)
+        self.keep_crowds = bool(keep_crowds)
+
+    def call(self, x: Any, training: bool = False, seed: Any = None) -> tuple[Any, Any]:
+        needed = (fields.IMAGE, fields.BOXES, fields.CLASSES)
+        if not isinstance(x, Mapping) or any(key not in x for key in needed):
+            received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
+            raise ValueError(f"ToKerasTargets takes a sample with {needed}. Received: {received}")
+        classes = tf.cast(_dense(x[fields.CLASSES], -1), tf.int32)
+        if fields.NUM_BOXES in x:
+            real = tf.sequence_mask(x[fields.NUM_BOXES], tf.shape(classes)[-1])
+            real.set_shape(classes.shape)
+        elif isinstance(x[fields.CLASSES], tf.RaggedTensor):
+            real = tf.ones_like(x[fields.CLASSES], tf.bool).to_tensor()
+        else:
+            real = tf.ones_like(classes, tf.bool)
+        wrong = real & (classes < 1)
+
+        def message() -> tf.Tensor:
+            at = tf.where(wrong)[0]
+            name = tf.gather_nd(x[fields.FILENAME], at[:-1]) if fields.FILENAME in x else ""
+            return checks.join(
+                tf.where(tf.equal(name, ""), "the sample", name), ": object ", at[-1],
+                " has class id ", tf.gather_nd(classes, at), ", but ids must start at 1 to become "
+                "Keras labels. Renumber the label map, or use RemapClasses.",
+            )  # fmt: skip
+
+        classes = checks.require(~tf.reduce_any(wrong), message, classes)
+        if not self.keep_crowds and fields.IS_CROWD in x:
+            real &= ~tf.cast(_dense(x[fields.IS_CROWD], 0), tf.bool)
+        image = x[fields.IMAGE]
+        boxes = _convert(_dense(x[fields.BOXES], 0), "rel_yxyx", self.box_format, image)
+        targets = {"boxes": boxes, "labels": classes - 1}
+        return image, _to_front(real, {"boxes": -1, "labels": -1}, targets)
+
+
+class FromKerasTargets(TensorLayer):
+    """The reverse of `ToKerasTargets`: rows with a negative label are padding.
+
+    Takes `(images, {"boxes", "labels"})` or `{"images", "bounding_boxes"}`, batched or not.
+    """
+
+    takes_batches = True
+
+    def __init__(self, box_format: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.box_format = arguments.one_of(box_format, "box_format", box_ops.FORMATS)
+
+    def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(x, Mapping) and "images" in x and "bounding_boxes" in x:
+            x = (x["images"], x["bounding_boxes"])
+        return super().__call__(x, *args, **kwargs)
+
+    def _as_tensors(self, x: Any) -> Any:
+        image, targets = x
+        return as_tensor(image), {key: as_tensor(targets[key]) for key in ("boxes", "labels")}
+
+    def call(self, x: Any, training: bool = False, seed: Any = None) -> dict[str, Any]:
+        if isinstance(x, Mapping):
+            raise ValueError(
+                'FromKerasTargets takes (images, {"boxes", "labels"}) or {"images", '
+                f'"bounding_boxes"}}. Received: the keys {sorted(x)}'
+            )
+        image, targets = x
+        labels = tf.cast(_dense(targets["labels"], -1), tf.int64)
+        boxes = _convert(_dense(targets["boxes"], 0), self.box_format, "rel_yxyx", image)
+        objects = {fields.BOXES: boxes, fields.CLASSES: labels + 1}
+        count = tf.reduce_sum(tf.cast(labels >= 0, tf.int32), -1)
+        objects = _to_front(labels >= 0, {fields.BOXES: 0, fields.CLASSES: -1}, objects)
+        return {fields.IMAGE: image, fields.NUM_BOXES: count, **objects}

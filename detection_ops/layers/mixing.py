@@ -1,0 +1,176 @@
+"""Layers that make one sample of several.
+
+The further samples go through the same earlier steps. `data.load` reads them from the dataset; in
+a batch they are the next elements; a single sample is mixed with itself. Per-image fields are the
+first sample's, and `transform` is NaN.
+"""
+
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.layers import arguments
+from detection_ops.layers.arguments import Range, Size, Values
+from detection_ops.layers.context import Context
+from detection_ops.layers.resizing import fitted, letterbox
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.ops import plans
+from detection_ops.ops.plan import Plan
+from detection_ops.ops.view import floats, rounded
+
+
+class _Mixing(SampleLayer):
+    needs_pixels = True
+    _others = 1
+
+    def __init__(self, probability: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.probability = arguments.share(probability, "probability")
+
+    def inputs_needed(self, before: int) -> int:
+        return before * (1 + self._others) if self.probability else before
+
+    def _alone(self, plan: Plan) -> Plan:
+        return plan
+
+    def _mix(self, plan: Plan, others: list[Plan], context: Context) -> Plan:
+        raise NotImplementedError
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training or not self.probability:
+            return self._alone(plan)
+        own = context.branch()
+
+        def mixed() -> Plan:
+            return self._mix(plan, own.other_samples(self._others, self), own)
+
+        if self.probability == 1:
+            return mixed()
+        index = tf.cast(context.chance(self.probability), tf.int32)
+        return plans.choose_rendered(index, plan, [lambda: self._alone(plan), mixed])
+
+
+class Mosaic(_Mixing):
+    """Puts four samples around a random centre, each with a corner there.
+
+    Each is scaled to fit half of `size`; what passes the canvas is cropped and gaps are padded.
+    Outside training, or when it does not act, it is `Letterbox(size)`.
+
+    Args:
+        size: The canvas: a side or `(height, width)`.
+        center: The range of the centre along each axis, as a share of the canvas.
+        scale: The range of a further zoom, drawn for each tile.
+        fill: The padding's value, or one for each channel.
+        min_visible: Objects go when less than this share of their box is left.
+    """
+
+    _others = 3
+
+    def __init__(
+        self,
+        size: Size,
+        *,
+        center: Range = (0.25, 0.75),
+        scale: Range = 1.0,
+        fill: Values = 0,
+        min_visible: float = 0.0,
+        probability: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(probability, **kwargs)
+        self.size = arguments.size(size)
+        self.center = arguments.span(center, "center", 0, 1)
+        self.scale = arguments.factors(scale, "scale")
+        self.fill = arguments.fill(fill)
+        self.min_visible = arguments.share(min_visible, "min_visible")
+
+    def _alone(self, plan: Plan) -> Plan:
+        return letterbox(plan, tuple(self.size), self.fill)
+
+    def _mix(self, plan: Plan, others: list[Plan], context: Context) -> Plan:
+        size = tf.constant(tuple(self.size))
+        centre = rounded(floats(size) * context.uniform([2], *self.center))
+        zooms = tf.unstack(context.uniform([4], *self.scale) / 2)
+        tiles = []
+        for tile, zoom, before in zip(
+            [plan, *others], zooms, ([1, 1], [1, 0], [0, 1], [0, 0]), strict=True
+        ):
+            resized = tf.maximum(rounded(fitted(tile.size, size) * zoom), 1)
+            offset = centre - resized * before
+            tiles.append(
+                tile.place(
+                    size,
+                    resize=resized,
+                    offset=offset,
+                    fill=self.fill,
+                    min_visible=self.min_visible,
+                )
+            )
+        return plans.mosaic(tiles, centre)
+
+
+class MixUp(_Mixing):
+    """Blends with another sample, letterboxed to this one's size, and keeps the objects of both.
+
+    Args:
+        alpha: The blend is drawn from Beta(alpha, alpha); large values stay near a half.
+        weigh_objects: Whether each object's weight is multiplied by its image's share.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 8.0,
+        *,
+        weigh_objects: bool = False,
+        probability: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(probability, **kwargs)
+        self.alpha = arguments.number(alpha, "alpha", 0.01)
+        self.weigh_objects = bool(weigh_objects)
+
+    def _mix(self, plan: Plan, others: list[Plan], context: Context) -> Plan:
+        gammas = tf.random.stateless_gamma([2], context.seed(), self.alpha, dtype=tf.float64)
+        shares = tf.unstack(floats(gammas / tf.reduce_sum(gammas)))
+        pair = [plan, letterbox(others[0], plan.size)]
+        if self.weigh_objects:
+            for index, (one, share) in enumerate(zip(pair, shares, strict=True)):
+                weights = one.fields.get(fields.WEIGHTS, tf.ones([one.count]))
+                pair[index] = one.with_fields({fields.WEIGHTS: weights * share})
+        return plans.blend(pair[0], pair[1], shares[0])
+
+
+class CopyPaste(_Mixing):
+    """Pastes objects of another sample, letterboxed to this one's size, by their masks.
+
+    What they cover leaves the masks, boxes and keypoints below. Crowds are never pasted.
+
+    Args:
+        share: The chance of each object to be pasted. One always is.
+        min_visible: Covered objects go when less than this share of their mask is left.
+    """
+
+    def __init__(
+        self,
+        share: float = 0.5,
+        *,
+        min_visible: float = 0.0,
+        probability: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(probability, **kwargs)
+        self.share = arguments.share(share, "share")
+        self.min_visible = arguments.share(min_visible, "min_visible")
+
+    def _mix(self, plan: Plan, others: list[Plan], context: Context) -> Plan:
+        if fields.MASKS not in plan.masks or fields.BOXES not in plan.fields:
+            raise ValueError(
+                "CopyPaste needs boxes and instance masks. Read them with DecodeExample(masks=True). "
+                f"Received: a sample with the keys {sorted([*plan.fields, *plan.masks])}"
+            )
+        other = letterbox(others[0], plan.size)
+        draws = tf.random.stateless_uniform([other.count], context.seed())
+        draws += 2 * floats(other.fields.get(fields.IS_CROWD, False))
+        chosen = (draws < self.share) | ((draws <= tf.reduce_min(draws)) & (draws < 1))
+        return plans.paste(plan, other.keep(chosen), self.min_visible)

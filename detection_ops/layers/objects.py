@@ -1,0 +1,155 @@
+"""Layers that choose, relabel and pad the objects, and leave the image alone."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.layers import arguments
+from detection_ops.layers.context import Context
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.ops import checks
+from detection_ops.ops.plan import Plan
+from detection_ops.ops.view import floats
+
+
+def _field(layer: SampleLayer, plan: Plan, key: str) -> tf.Tensor:
+    if key not in plan.fields:
+        raise ValueError(
+            f"{type(layer).__name__} needs {key}. Received: a sample with the keys {sorted(plan.fields)}"
+        )
+    return plan.fields[key]
+
+
+def _among(classes: tf.Tensor, ids: Sequence[int]) -> tf.Tensor:
+    return tf.reduce_any(tf.equal(classes[:, None], tf.constant(list(ids), classes.dtype)), 1)
+
+
+class PadObjects(SampleLayer):
+    """Pads every per-object field to `max_objects` rows, and adds `num_groundtruth_boxes`.
+
+    Classes and track ids pad with -1, the rest with 0.
+
+    Args:
+        truncate: Whether a sample with more objects keeps its first ones, instead of failing.
+    """
+
+    def __init__(self, max_objects: int, *, truncate: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.max_objects = arguments.integer(max_objects, "max_objects")
+        self.truncate = bool(truncate)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if self.truncate:
+            plan = plan.keep(tf.range(plan.count) < self.max_objects)
+        return plan.replace(max_objects=self.max_objects, min_rows=None)
+
+
+class FilterObjects(SampleLayer):
+    """Drops objects, in training and in evaluation. Each argument that is given is a condition.
+
+    Args:
+        min_size: The least height and width of a box, in pixels of the image at this step.
+        max_size: The most.
+        min_area: The least area of a box, in those pixels.
+        min_visible: The least share of an object that all crops so far have left.
+        classes: The only class ids to keep.
+        exclude_classes: Class ids to drop.
+        drop_crowds: Whether to drop crowd regions.
+        probability: Below 1, each object that fails goes with this chance, in training only.
+    """
+
+    def __init__(
+        self,
+        *,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        min_area: float | None = None,
+        min_visible: float | None = None,
+        classes: Sequence[int] | None = None,
+        exclude_classes: Sequence[int] | None = None,
+        drop_crowds: bool = False,
+        probability: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.min_size = None if min_size is None else arguments.number(min_size, "min_size")
+        self.max_size = None if max_size is None else arguments.number(max_size, "max_size")
+        self.min_area = None if min_area is None else arguments.number(min_area, "min_area")
+        self.min_visible = (
+            None if min_visible is None else arguments.share(min_visible, "min_visible")
+        )
+        self.classes = None if classes is None else arguments.integers(classes, "classes", -1)
+        self.exclude_classes = (
+            None
+            if exclude_classes is None
+            else arguments.integers(exclude_classes, "exclude_classes", -1)
+        )
+        self.drop_crowds = bool(drop_crowds)
+        self.probability = arguments.share(probability, "probability")
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if fields.BOXES not in plan.fields or (self.probability < 1 and not context.training):
+            return plan
+        start, end = tf.split(floats(plan.fields[fields.BOXES]), 2, 1)
+        sides = (end - start) * floats(plan.size)
+        kept = tf.ones([plan.count], tf.bool)
+        # The thousandths allow for the rounding of normalised coordinates.
+        if self.min_size is not None:
+            kept &= tf.reduce_min(sides, 1) >= self.min_size - 1e-3
+        if self.max_size is not None:
+            kept &= tf.reduce_max(sides, 1) <= self.max_size + 1e-3
+        if self.min_area is not None:
+            kept &= tf.reduce_prod(sides + 1e-3, 1) >= self.min_area
+        if self.min_visible is not None and fields.VISIBLE_SHARE in plan.fields:
+            kept &= plan.fields[fields.VISIBLE_SHARE] >= self.min_visible - 1e-5
+        if self.classes is not None:
+            kept &= _among(_field(self, plan, fields.CLASSES), self.classes)
+        if self.exclude_classes is not None:
+            kept &= ~_among(_field(self, plan, fields.CLASSES), self.exclude_classes)
+        if self.drop_crowds and fields.IS_CROWD in plan.fields:
+            kept &= ~tf.cast(plan.fields[fields.IS_CROWD], tf.bool)
+        if self.probability < 1:
+            kept |= tf.random.stateless_uniform([plan.count], context.seed()) >= self.probability
+        return plan.keep(kept)
+
+
+class RemapClasses(SampleLayer):
+    """Gives objects new class ids.
+
+    Args:
+        mapping: Old id to new id.
+        others: What becomes of objects of any other class: "keep", "drop" or "error".
+    """
+
+    def __init__(self, mapping: Mapping[int, int], *, others: str = "keep", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        try:  # JSON turns keys to text.
+            self.mapping = {str(int(old)): int(new) for old, new in mapping.items()}
+        except (AttributeError, TypeError, ValueError):
+            raise arguments.refuse("mapping", "a dict from old ids to new ids", mapping) from None
+        if not self.mapping:
+            raise arguments.refuse("mapping", "at least one pair of ids", mapping)
+        self.others = arguments.one_of(others, "others", ("keep", "drop", "error"))
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if fields.CLASSES not in plan.fields:
+            return plan
+        classes = plan.fields[fields.CLASSES]
+        pairs = sorted((int(old), new) for old, new in self.mapping.items())
+        old, new = tf.unstack(tf.constant(pairs, classes.dtype), axis=1)
+        at = tf.minimum(tf.searchsorted(old, classes), len(pairs) - 1)
+        known = tf.equal(tf.gather(old, at), classes)
+        remapped = tf.where(known, tf.gather(new, at), classes)
+        if self.others == "error":
+
+            def message() -> tf.Tensor:
+                return checks.join(
+                    plan.name(), ": RemapClasses has no new id for class ",
+                    classes[tf.argmax(~known)], '. Add one, or pass others="keep" or "drop".',
+                )  # fmt: skip
+
+            remapped = checks.require(tf.reduce_all(known), message, remapped)
+        plan = plan.with_fields({fields.CLASSES: remapped})
+        return plan.keep(known) if self.others == "drop" else plan

@@ -1,0 +1,90 @@
+"""Layers that put the image on a larger canvas."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops.layers import arguments
+from detection_ops.layers.arguments import Size, Values
+from detection_ops.layers.context import Context
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.ops.plan import Plan
+from detection_ops.ops.render import MEAN
+from detection_ops.ops.view import floats, rounded
+
+
+class PadToMultiple(SampleLayer):
+    """Pads the bottom and right until both sides are multiples of `multiple`."""
+
+    def __init__(self, multiple: int = 32, *, fill: Values = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.multiple = arguments.integer(multiple, "multiple")
+        self.fill = arguments.fill(fill)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        known = tf.get_static_value(plan.size)
+        size = ((plan.size if known is None else known) + self.multiple - 1) // self.multiple
+        return plan.place(tf.convert_to_tensor(size * self.multiple), fill=self.fill, cuts=False)
+
+
+class RandomPad(SampleLayer):
+    """Zooms out: puts the image at a random place on a larger canvas. Training only.
+
+    Each side of the canvas is a uniform whole number from its least up to but not including its
+    most, and never below the image's.
+
+    Args:
+        max_scale: The most, as a multiple of the image's side.
+        max_padding: The most instead, as pixels added: one number or `(height, width)`.
+        max_size: The most instead, in pixels.
+        min_size: The least, in pixels; by default the image's side.
+        keep_aspect: Whether both sides grow by one factor, the height's.
+        probability: The chance of padding at all.
+        fill: The padding's value, or one for each channel.
+        mean_fill: Whether to pad with the image's mean colour instead.
+    """
+
+    def __init__(
+        self,
+        max_scale: float = 2.0,
+        *,
+        max_padding: Size | None = None,
+        max_size: Size | None = None,
+        min_size: Size | None = None,
+        keep_aspect: bool = False,
+        probability: float = 1.0,
+        fill: Values = 0,
+        mean_fill: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if max_padding is not None and max_size is not None:
+            raise ValueError("Give `max_padding` or `max_size`. Received: both")
+        self.max_scale = arguments.number(max_scale, "max_scale", 1)
+        self.max_padding = (
+            None if max_padding is None else arguments.size(max_padding, "max_padding", 0)
+        )
+        self.max_size = None if max_size is None else arguments.size(max_size, "max_size")
+        self.min_size = None if min_size is None else arguments.size(min_size, "min_size")
+        self.keep_aspect = bool(keep_aspect)
+        self.probability = arguments.share(probability, "probability")
+        self.fill = arguments.fill(fill)
+        self.mean_fill = bool(mean_fill)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        least = tf.maximum(plan.size, tuple(self.min_size or (1, 1)))
+        most = rounded(floats(plan.size) * self.max_scale)
+        if self.max_padding is not None:
+            most = plan.size + tuple(self.max_padding)
+        if self.max_size is not None:
+            most = tf.constant(tuple(self.max_size))
+        size = least + context.integer(most - least)
+        if self.keep_aspect:
+            size = rounded(floats(plan.size) * floats(size[0]) / floats(plan.size[0]))
+        size = tf.where(context.chance(self.probability), size, plan.size)
+        offset = context.integer(size - plan.size)
+        return plan.place(
+            size, offset=offset, fill=MEAN if self.mean_fill else self.fill, cuts=False
+        )

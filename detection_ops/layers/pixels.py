@@ -1,0 +1,180 @@
+"""Layers that need real pixels. They render the image so far, and leave annotations alone.
+
+The random ones act with `probability`, and do nothing outside training.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops.layers import arguments
+from detection_ops.layers.arguments import Range, Values
+from detection_ops.layers.base import call_with_options
+from detection_ops.layers.colour import require_raw
+from detection_ops.layers.context import Context
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.ops import filters
+from detection_ops.ops.plan import Plan
+from detection_ops.ops.resample import when
+from detection_ops.ops.view import floats, rounded
+
+
+class _RandomPixels(SampleLayer):
+    needs_pixels = True
+    _needs_raw = True
+
+    def __init__(self, probability: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.probability = arguments.share(probability, "probability")
+
+    def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
+        raise NotImplementedError
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        if self._needs_raw:
+            require_raw(self, plan)
+        acts, own = context.chance(self.probability), context.branch()
+        return plan.map_image(lambda image: when(acts, lambda x: self._change(x, own), image))
+
+
+class RandomGamma(_RandomPixels):
+    """Makes each value `255 * gain * (value / 255) ** g`, with `g` from the range `gamma`."""
+
+    def __init__(
+        self,
+        gamma: Range = (0.7, 1.5),
+        *,
+        gain: float = 1.0,
+        probability: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(probability, **kwargs)
+        self.gamma = arguments.factors(gamma, "gamma")
+        self.gain = arguments.number(gain, "gain")
+
+    def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
+        return filters.gamma(image, context.uniform((), *self.gamma), self.gain)
+
+
+class RandomBlur(_RandomPixels):
+    """A Gaussian blur, with a standard deviation in pixels from the range `sigma`."""
+
+    _needs_raw = False
+
+    def __init__(
+        self, sigma: Range = (0.1, 2.0), *, probability: float = 1.0, **kwargs: Any
+    ) -> None:
+        super().__init__(probability, **kwargs)
+        self.sigma = arguments.factors(sigma, "sigma")
+
+    def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
+        return filters.blur(image, context.uniform((), *self.sigma))
+
+
+class RandomNoise(_RandomPixels):
+    """Adds Gaussian noise, with a standard deviation in the image's units from the range `stddev`."""
+
+    _needs_raw = False
+
+    def __init__(
+        self, stddev: Range = (0.0, 12.0), *, probability: float = 1.0, **kwargs: Any
+    ) -> None:
+        super().__init__(probability, **kwargs)
+        self.stddev = arguments.span(stddev, "stddev", 0)
+
+    def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
+        noise = tf.random.stateless_normal(tf.shape(image), context.seed())
+        return filters.like(floats(image) + noise * context.uniform((), *self.stddev), image)
+
+
+class RandomJpegQuality(_RandomPixels):
+    """Compresses as a JPEG of a quality from the range `quality`, ends included."""
+
+    def __init__(
+        self, quality: Range = (30, 95), *, probability: float = 1.0, **kwargs: Any
+    ) -> None:
+        super().__init__(probability, **kwargs)
+        self.quality = arguments.integers(arguments.span(quality, "quality", 0, 100), "quality", 0)
+
+    def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
+        least, most = self.quality
+        return filters.recompress(image, least + context.integer(most - least + 1))
+
+
+class RandomErasing(_RandomPixels):
+    """Paints rectangles over the image. What they cover keeps its annotations, as if occluded.
+
+    Args:
+        area: The range of a rectangle's area, as a share of the image's.
+        aspect_ratio: The range of its width over its height, uniform in the logarithm.
+        side: Instead of those two: squares whose side is this share of the image's shorter one.
+        count: How many rectangles there may be; each appears with `probability`.
+        fill: Their value, or one for each channel.
+    """
+
+    _needs_raw = False
+
+    def __init__(
+        self,
+        *,
+        area: Range = (0.02, 0.2),
+        aspect_ratio: Range = (0.3, 3.3),
+        side: float | None = None,
+        count: int = 1,
+        probability: float = 0.5,
+        fill: Values = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(probability, **kwargs)
+        self.area = arguments.factors(area, "area", 1)
+        self.aspect_ratio = arguments.factors(aspect_ratio, "aspect_ratio")
+        self.side = None if side is None else arguments.share(side, "side")
+        self.count = arguments.integer(count, "count")
+        self.fill = arguments.fill(fill)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        whole = floats(plan.size)
+        area = context.uniform([self.count, 1], *self.area) * tf.reduce_prod(whole)
+        stretch = context.uniform(
+            [self.count, 1], *tf.unstack(tf.math.log(list(self.aspect_ratio)))
+        )
+        sizes = tf.minimum(rounded(tf.sqrt(area * tf.exp(stretch * [-1.0, 1.0]))), plan.size)
+        if self.side is not None:
+            sizes = tf.fill([self.count, 2], tf.cast(self.side * tf.reduce_min(whole), tf.int32))
+        sizes *= tf.cast(context.uniform([self.count, 1]) < self.probability, tf.int32)
+        corners = context.integer(plan.size - sizes + 1)
+
+        def erase(image: tf.Tensor) -> tf.Tensor:
+            return filters.erase(image, corners, sizes, list(self.fill))
+
+        return plan.map_image(lambda image: when(tf.reduce_any(sizes > 0), erase, image))
+
+
+class PixelsOnly(SampleLayer):
+    """Applies any Keras image layer, or a function, to the image alone.
+
+    The layer gets a float32 batch of one, and a uint8 image is rounded back. It must move no
+    pixel, since annotations stay where they are: a change of size is an error. Keras's random
+    layers keep a state of their own, so `seed` does not fix them and iterators cannot be saved.
+    """
+
+    needs_pixels = True
+
+    def __init__(self, layer: Callable[..., Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.layer = layer
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        seed = context.seed() if context.training else None
+
+        def change(image: tf.Tensor) -> tf.Tensor:
+            batch = floats(image)[None]
+            batch = call_with_options(self.layer, batch, training=context.training, seed=seed)
+            return filters.like(floats(tf.convert_to_tensor(batch))[0], image)
+
+        return plan.map_image(change)

@@ -1,0 +1,217 @@
+"""Layers that set the image's size.
+
+`method` is "bilinear", "nearest", "bicubic" or "area". `sampling` is "half_pixel", "tf1" (the
+Object Detection API's: no half-pixel centres, no DCT scaling) or "tf1_corners" (corners aligned).
+`fill` is the padding's value, or one for each channel, in the image's units at that step.
+"""
+
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops.layers import arguments
+from detection_ops.layers.arguments import Range, Size, Values
+from detection_ops.layers.context import Context
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.ops.plan import Plan
+from detection_ops.ops.view import Sampling, floats, rounded
+
+
+def fitted(size: tf.Tensor, canvas: Any) -> tf.Tensor:
+    """`size` scaled, with its aspect, until it just fits in `canvas`; float32."""
+    return floats(size) * tf.reduce_min(floats(canvas) / floats(size))
+
+
+def letterbox(plan: Plan, size: Any, fill: Values = 0, sampling: Sampling | None = None) -> Plan:
+    inner = tf.maximum(rounded(fitted(plan.size, size)), 1)
+    return plan.place(size, resize=inner, fill=fill, sampling=sampling, cuts=False)
+
+
+def _truncated(size: tf.Tensor) -> tf.Tensor:
+    return tf.maximum(tf.cast(size, tf.int32), 1)
+
+
+class _Resizer(SampleLayer):
+    def __init__(self, method: str, sampling: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.method, self.sampling = method, sampling
+        self._sampling = Sampling(method, sampling)
+
+
+class Resize(_Resizer):
+    """Stretches the image to `height` by `width`."""
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        *,
+        method: str = "bilinear",
+        sampling: str = "half_pixel",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(method, sampling, **kwargs)
+        self.height = arguments.integer(height, "height")
+        self.width = arguments.integer(width, "width")
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        return plan.place(resize=(self.height, self.width), sampling=self._sampling)
+
+
+class Letterbox(_Resizer):
+    """Scales the image to fit `size`, a side or `(height, width)`, and pads the bottom and right."""
+
+    def __init__(
+        self,
+        size: Size,
+        *,
+        fill: Values = 0,
+        method: str = "bilinear",
+        sampling: str = "half_pixel",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(method, sampling, **kwargs)
+        self.size = arguments.size(size)
+        self.fill = arguments.fill(fill)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        return letterbox(plan, tuple(self.size), self.fill, self._sampling)
+
+
+class ScaleJitter(_Resizer):
+    """Letterboxes to `size` times a factor from `scale`, then crops at random or pads to `size`.
+
+    Outside training it is `Letterbox(size)`.
+    """
+
+    def __init__(
+        self,
+        size: Size,
+        scale: Range = (0.1, 2.0),
+        *,
+        fill: Values = 0,
+        method: str = "bilinear",
+        sampling: str = "half_pixel",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(method, sampling, **kwargs)
+        self.size = arguments.size(size)
+        self.scale = arguments.factors(scale, "scale")
+        self.fill = arguments.fill(fill)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        size = tuple(self.size)
+        if not context.training:
+            return letterbox(plan, size, self.fill, self._sampling)
+        scaled = fitted(plan.size, size) * context.uniform((), *self.scale)
+        half_pixel = self.sampling == "half_pixel"
+        resized = _truncated(scaled + (0.5 if half_pixel else 1e-4))
+        offset = -context.integer(resized - size + int(half_pixel))
+        return plan.place(
+            size, resize=resized, offset=offset, fill=self.fill, sampling=self._sampling
+        )
+
+
+class ResizeShortestSide(_Resizer):
+    """Scales the shorter side to `min_size`, or less if the longer would pass `max_size`.
+
+    Args:
+        min_size: A side, or several: training picks one at random, evaluation the largest.
+        max_size: The most for the longer side, or None for no limit.
+        pad: Whether to pad to a square of `max_size`.
+    """
+
+    def __init__(
+        self,
+        min_size: Size = 800,
+        max_size: int | None = 1333,
+        *,
+        pad: bool = False,
+        fill: Values = 0,
+        method: str = "bilinear",
+        sampling: str = "half_pixel",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(method, sampling, **kwargs)
+        self.min_size = arguments.integers(min_size, "min_size")
+        self.max_size = None
+        if max_size is not None or pad:
+            self.max_size = arguments.integer(max_size, "max_size", max(self.min_size))
+        self.pad = bool(pad)
+        self.fill = arguments.fill(fill)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        side = floats(max(self.min_size))
+        if context.training and len(self.min_size) > 1:
+            side = tf.gather(floats(list(self.min_size)), context.integer(len(self.min_size)))
+        size = floats(plan.size)
+        factor = side / tf.reduce_min(size)
+        if self.max_size is not None:
+            factor = tf.minimum(factor, self.max_size / tf.reduce_max(size))
+        return plan.place(
+            (self.max_size, self.max_size) if self.pad else None,
+            resize=tf.maximum(rounded(size * factor), 1),
+            fill=self.fill,
+            sampling=self._sampling,
+            cuts=False,
+        )
+
+
+class LimitSize(_Resizer):
+    """Enlarges an image whose shorter side is under `min_side`, and shrinks one whose longer side
+    is over `max_side`, which wins. Other images keep their size. New sides are rounded down.
+    """
+
+    def __init__(
+        self,
+        *,
+        min_side: int | None = None,
+        max_side: int | None = None,
+        method: str = "bilinear",
+        sampling: str = "half_pixel",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(method, sampling, **kwargs)
+        if min_side is None and max_side is None:
+            raise ValueError("LimitSize needs `min_side` or `max_side`. Received: neither")
+        self.min_side = None if min_side is None else arguments.integer(min_side, "min_side")
+        self.max_side = None if max_side is None else arguments.integer(max_side, "max_side")
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        size = floats(plan.size)
+        factor = tf.maximum((self.min_side or 0) / tf.reduce_min(size), 1.0)
+        if self.max_side is not None:
+            factor = tf.minimum(factor, self.max_side / tf.reduce_max(size))
+        return plan.place(resize=_truncated(size * factor), sampling=self._sampling)
+
+
+class RandomScale(_Resizer):
+    """Resizes by a factor from `scale`; sides are rounded down. Does nothing outside training."""
+
+    def __init__(
+        self,
+        scale: Range = (0.5, 2.0),
+        *,
+        method: str = "bilinear",
+        sampling: str = "half_pixel",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(method, sampling, **kwargs)
+        self.scale = arguments.factors(scale, "scale")
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        size = _truncated(floats(plan.size) * context.uniform((), *self.scale))
+        return plan.place(resize=size, sampling=self._sampling)
+
+
+class DownsampleMasks(SampleLayer):
+    """Delivers instance masks at `1 / stride` of the image's size, rounded up."""
+
+    def __init__(self, stride: int = 4, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.stride = arguments.integer(stride, "stride")
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        return plan.replace(mask_stride=self.stride, view=plan.view.resampled())

@@ -1,0 +1,200 @@
+"""Flips, quarter turns and affine warps."""
+
+import io
+import math
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from detection_ops import fields, files
+from detection_ops.layers import arguments
+from detection_ops.layers.arguments import Range, Size, Values
+from detection_ops.layers.context import Context
+from detection_ops.layers.resizing import letterbox
+from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.ops import annotations, warp
+from detection_ops.ops.plan import Plan
+from detection_ops.ops.view import floats, rounded
+
+
+class RandomFlip(SampleLayer):
+    """Mirrors the image with `probability`. Does nothing outside training.
+
+    Args:
+        keypoint_permutation: For each keypoint, the index of its mirror twin: the left eye names
+            the right eye, and the nose itself. Needed if samples have keypoints.
+        direction: "horizontal" or "vertical".
+        densepose_symmetry: The path of DensePose's UV_symmetry_transforms.mat, read with SciPy.
+            Without it points and body parts are mirrored but `(v, u)` are not, with a warning.
+    """
+
+    def __init__(
+        self,
+        probability: float = 0.5,
+        keypoint_permutation: Sequence[int] | None = None,
+        *,
+        direction: str = "horizontal",
+        densepose_symmetry: files.Path | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.probability = arguments.share(probability, "probability")
+        self.keypoint_permutation = arguments.permutation(
+            keypoint_permutation, "keypoint_permutation"
+        )
+        self.direction = arguments.one_of(direction, "direction", ("horizontal", "vertical"))
+        self.densepose_symmetry = (
+            None if densepose_symmetry is None else os.fspath(densepose_symmetry)
+        )
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training or self.probability == 0:
+            return plan
+        # A draw for each direction, so that two flips under one seed are independent.
+        vertical = self.direction == "vertical"
+        flips = context.uniform([2])[int(vertical)] < self.probability
+        plan = plan.flip(y=flips) if vertical else plan.flip(x=flips)
+        sample = plan.fields
+        if self.keypoint_permutation is not None:
+            times = tf.cast(flips, tf.int32)
+            sample = annotations.permute_keypoints(
+                sample, plan.table, self.keypoint_permutation, times
+            )
+        elif fields.KEYPOINTS in sample and sample[fields.KEYPOINTS].shape[1] != 0:
+            raise ValueError(
+                "RandomFlip needs `keypoint_permutation` for samples with keypoints: in a mirror a "
+                "left eye is a right eye, so the points must swap names. Give each keypoint's twin, "
+                "or [0, 1, 2, ...] if none has one. Received: keypoint_permutation=None"
+            )
+        if fields.DP_SURFACE_COORDS in sample:
+            sample = annotations.mirror_dense_pose(sample, flips, self._surface_twins())
+        return plan.with_fields(sample)
+
+    def _surface_twins(self) -> tf.Tensor | None:
+        if self.densepose_symmetry is None:
+            warnings.warn(
+                "RandomFlip mirrors DensePose points and body parts but leaves (v, u) as they are. "
+                'To mirror those too, pass densepose_symmetry="UV_symmetry_transforms.mat".',
+                stacklevel=2,
+            )
+            return None
+        from scipy.io import loadmat
+
+        tables = loadmat(io.BytesIO(files.read_bytes(self.densepose_symmetry)))
+        twins = [np.stack(tables[name][0]) for name in ("V_transforms", "U_transforms")]
+        return tf.constant(np.stack(twins, -1), tf.float32)
+
+
+class RandomRotation90(SampleLayer):
+    """With `probability`, turns the image anticlockwise by one of `turns` quarters. Training only.
+
+    Args:
+        keypoint_permutation: If keypoints change names with each quarter turn, as "top corner"
+            does: keypoint `j` is then the former keypoint `keypoint_permutation[j]`.
+    """
+
+    def __init__(
+        self,
+        probability: float = 0.5,
+        keypoint_permutation: Sequence[int] | None = None,
+        *,
+        turns: Size = (1, 2, 3),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.probability = arguments.share(probability, "probability")
+        self.keypoint_permutation = arguments.permutation(
+            keypoint_permutation, "keypoint_permutation"
+        )
+        self.turns = arguments.integers(turns, "turns", 0)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        turns = tf.gather(list(self.turns), context.integer(len(self.turns))) % 4
+        turns = tf.where(context.chance(self.probability), turns, 0)
+        plan = plan.transpose(tf.equal(turns % 2, 1))
+        plan = plan.flip(y=tf.equal(turns, 1) | tf.equal(turns, 2), x=turns >= 2)
+        if self.keypoint_permutation is None:
+            return plan
+        order = self.keypoint_permutation
+        return plan.with_fields(
+            annotations.permute_keypoints(plan.fields, plan.table, order, turns)
+        )
+
+
+def affine_matrix(degrees: Any = 0.0, shear: Any = (0.0, 0.0), scale: Any = 1.0) -> tf.Tensor:
+    """Shears by `(x, y)` degrees, then scales and turns anticlockwise, about the origin."""
+    angle = floats(degrees) * (math.pi / 180)
+    along_x, along_y = tf.unstack(tf.tan(floats(shear) * (math.pi / 180)))
+    cos, sin = tf.cos(angle) * scale, tf.sin(angle) * scale
+    turn = tf.stack([[cos, sin, 0.0], [-sin, cos, 0.0], [0.0, 0.0, 1.0]])
+    # One shear after the other keeps the area, and so can never flatten the image.
+    slant = tf.stack([[1 + along_x * along_y, along_x, 0.0], [along_y, 1.0, 0.0], [0.0, 0.0, 1.0]])
+    return turn @ slant
+
+
+def centred(matrix: tf.Tensor, before: Any, after: Any, shift: Any) -> tf.Tensor:
+    """`matrix` about the centres of two canvases, then moved by `shift`, a share of the second."""
+    target = floats(after) * (0.5 + shift)
+    y, x = tf.unstack(target - warp.move_points(matrix, floats(before) / 2))
+    return matrix + tf.stack([x, y, 0.0])[:, None] * [0.0, 0.0, 1.0]
+
+
+class RandomAffine(SampleLayer):
+    """Rotates, scales, shears and shifts about the centre. Outside training it does nothing.
+
+    A rotated box is the box around its visible part, or around its mask if there are masks.
+    Without `degrees` and `shear` no warp is needed, which is several times quicker.
+
+    Args:
+        degrees: The range of the anticlockwise turn; one number `d` means `(-d, d)`.
+        scale: The range of the zoom.
+        shear: The range of the shear along each axis in degrees; one number as for `degrees`.
+        shift: The most that the image moves each way, as a share of the canvas.
+        size: A canvas other than the image's, around the same centre. Outside training the image
+            is then letterboxed to it.
+        fill: The padding's value, or one for each channel.
+        min_visible: Objects go when less than this share of their box is left.
+    """
+
+    def __init__(
+        self,
+        degrees: Range = 0,
+        *,
+        scale: Range = 1.0,
+        shear: Range = 0,
+        shift: float = 0.0,
+        size: Size | None = None,
+        fill: Values = 0,
+        min_visible: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.degrees = arguments.span(degrees, "degrees", around=0)
+        self.scale = arguments.factors(scale, "scale")
+        self.shear = arguments.span(shear, "shear", -80, 80, around=0)
+        self.shift = arguments.share(shift, "shift")
+        self.size = None if size is None else arguments.size(size)
+        self.fill = arguments.fill(fill)
+        self.min_visible = arguments.share(min_visible, "min_visible")
+        self.needs_pixels = any((*self.degrees, *self.shear))
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        size = plan.size if self.size is None else tf.constant(tuple(self.size))
+        if not context.training:
+            return plan if self.size is None else letterbox(plan, size, self.fill)
+        scale = context.uniform((), *self.scale)
+        shift = context.uniform([2], -self.shift, self.shift)
+        options = {"fill": self.fill, "min_visible": self.min_visible}
+        if not self.needs_pixels:
+            resized = tf.maximum(rounded(floats(plan.size) * scale), 1)
+            offset = floats(size) * (0.5 + shift) - floats(resized) / 2
+            return plan.place(size, resize=resized, offset=offset, **options)
+        degrees, shear = context.uniform((), *self.degrees), context.uniform([2], *self.shear)
+        matrix = centred(affine_matrix(degrees, shear, scale), plan.size, size, shift)
+        return plan.warp(matrix, size, **options)

@@ -1,0 +1,166 @@
+"""Colour changes as affine maps, so that any number of them costs one pass over the pixels."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from detection_ops.ops.view import pick
+
+LUMA = np.float32([0.2989, 0.587, 0.114])
+_GREY = np.tile(LUMA / LUMA.sum(), [3, 1])
+_EYE = np.eye(3, dtype=np.float32)
+_ONE, _ZERO = np.float32([1]), np.float32([0])
+_BYTE_RANGE = (_ZERO, np.float32([255]))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Colour:
+    """Sends pixel `x` to `matrix @ x + of_mean @ mean + offset`, clipped to `limits`.
+
+    `mean` is the image's mean pixel. Parts that are known when tracing are NumPy arrays.
+
+    Attributes:
+        matrix: `[out, in]`, or a gain for each channel, or `[1]` for one gain on all.
+        offset: `[out]` or `[1]`.
+        of_mean: `[out, in]`.
+        limits: The lowest and highest result, each `[out]` or `[1]`.
+    """
+
+    matrix: Any = dataclasses.field(default_factory=lambda: _ONE)
+    offset: Any = dataclasses.field(default_factory=lambda: _ZERO)
+    of_mean: Any = None
+    limits: tuple[np.ndarray, np.ndarray] | None = None
+
+    @property
+    def mixes(self) -> bool:
+        return len(self.matrix.shape) == 2
+
+    def channels(self, before: int) -> int:
+        return self.matrix.shape[0] if self.mixes else before
+
+    def in_bytes(self) -> "Colour":
+        return dataclasses.replace(self, limits=_BYTE_RANGE)
+
+    def folds_into(self, earlier: "Colour") -> bool:
+        """Whether `earlier.then(self)` can keep the limits of `earlier`."""
+        keeps_limits = isinstance(self.matrix, np.ndarray) and not self.mixes
+        return earlier.limits is None or self.limits is not None or keeps_limits
+
+    def then(self, step: "Colour") -> "Colour":
+        """This change followed by `step`, with one clip at the end."""
+        limits = step.limits
+        if limits is None and self.limits is not None:
+            ends = [end * step.matrix + step.offset for end in self.limits]
+            limits = (np.minimum(*ends), np.maximum(*ends))
+        of_mean = None if self.of_mean is None else _product(step.matrix, self.of_mean)
+        offset = _times(step.matrix, self.offset) + step.offset
+        if step.of_mean is not None:
+            more = _product(step.of_mean, self.matrix)
+            if self.of_mean is not None:
+                more = more + of_mean + _product(step.of_mean, self.of_mean)
+            of_mean, offset = more, offset + _times(step.of_mean, self.offset)
+        return Colour(_product(step.matrix, self.matrix), offset, of_mean, limits)
+
+    def of_pixel(self, pixel: Any) -> Any:
+        """What becomes of one colour, for a change that does not depend on the mean."""
+        changed = _times(self.matrix, pixel) + self.offset
+        if self.limits is None:
+            return changed
+        clip = np.clip if isinstance(changed, np.ndarray) else _clip
+        return clip(changed, *self.limits)
+
+    def apply(self, pixels: tf.Tensor) -> tf.Tensor:
+        """Changes float32 `[H, W, C]`."""
+        height, width, _ = tf.unstack(tf.shape(pixels))
+        before = pixels.shape[-1]
+        after = self.channels(before)
+        offset = self.offset
+        if self.of_mean is not None:
+            offset = offset + _times(self.of_mean, mean_pixel(pixels))
+        if self.mixes:
+            pixels = tf.matmul(tf.reshape(pixels, [-1, before]), tf.transpose(self.matrix))
+
+        # A last axis of 3 defeats vectorisation, so whole rows meet values repeated along a row.
+        def along_row(values: Any) -> Any:
+            if isinstance(values, np.ndarray) and (values == values[0]).all():
+                return values[0]
+            return values if values.shape[0] == 1 else tf.tile(values, [width])
+
+        rows = tf.reshape(pixels, [height, width * after])
+        if not self.mixes and not _is(self.matrix, 1):
+            rows = rows * along_row(self.matrix)
+        if not _is(offset, 0):
+            rows = rows + along_row(offset)
+        if self.limits is not None:
+            rows = _clip(rows, *map(along_row, self.limits))
+        return tf.reshape(rows, [height, width, after])
+
+    @staticmethod
+    def choose(index: tf.Tensor, colours: Sequence["Colour | None"]) -> "Colour | None":
+        """`colours[index]`, for changes from RGB to RGB that are all in the same units."""
+        if all(colour is colours[0] for colour in colours):
+            return colours[0]
+        given = [colour or Colour() for colour in colours]
+        of_means = [_EYE * 0 if c.of_mean is None else c.of_mean for c in given]
+        return Colour(
+            pick(index, [_product(c.matrix, _EYE) for c in given]),
+            pick(index, [c.offset + np.zeros(3, np.float32) for c in given]),
+            pick(index, of_means) if any(c.of_mean is not None for c in given) else None,
+            next((c.limits for c in given if c.limits is not None), None),
+        )
+
+
+def _is(values: Any, number: float) -> bool:
+    return isinstance(values, np.ndarray) and bool((values == number).all())
+
+
+def _clip(values: tf.Tensor, low: Any, high: Any) -> tf.Tensor:
+    return tf.minimum(tf.maximum(values, low), high)
+
+
+def _product(second: Any, first: Any) -> Any:
+    if len(second.shape) == 1:
+        return second * first if len(first.shape) == 1 else second[:, None] * first
+    return second * first if len(first.shape) == 1 else second @ first
+
+
+def _times(matrix: Any, pixel: Any) -> Any:
+    if len(matrix.shape) == 1:
+        return matrix * pixel
+    terms = matrix * pixel
+    return terms.sum(1) if isinstance(terms, np.ndarray) else tf.reduce_sum(terms, 1)
+
+
+def mean_pixel(pixels: tf.Tensor) -> tf.Tensor:
+    """The float32 `[C]` mean of `[H, W, C]`; 0 for an empty image."""
+    height, width, channels = tf.unstack(tf.shape(pixels))
+    rows = tf.reshape(tf.cast(pixels, tf.float32), [height, width * channels])
+    total = tf.reduce_sum(tf.reshape(tf.reduce_sum(rows, 0), [width, pixels.shape[-1]]), 0)
+    return total / tf.cast(tf.maximum(height * width, 1), tf.float32)
+
+
+def brightness(delta: tf.Tensor) -> Colour:
+    """Adds `delta` times the full range."""
+    return Colour(offset=tf.reshape(255 * delta, [1]))
+
+
+def contrast(factor: tf.Tensor) -> Colour:
+    """Scales each channel's distance from its mean."""
+    return Colour(factor * _EYE, of_mean=(1 - factor) * _EYE)
+
+
+def saturation(factor: tf.Tensor) -> Colour:
+    """Scales each pixel's distance from its grey."""
+    return Colour(factor * (_EYE - _GREY) + _GREY)
+
+
+def hue(turns: tf.Tensor) -> Colour:
+    """Rotates colours about the grey axis; a third of a turn takes red to green."""
+    angle = 2 * math.pi * turns
+    level = np.full([3, 3], 1 / 3, np.float32)
+    cross = np.float32([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.float32(math.sqrt(3))
+    return Colour(tf.cos(angle) * (_EYE - level) + tf.sin(angle) * cross + level)

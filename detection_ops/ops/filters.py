@@ -1,0 +1,121 @@
+"""Changes to `[H, W, C]` pixels that no colour matrix can make. Each keeps the image's type."""
+
+from collections.abc import Callable, Sequence
+
+import tensorflow as tf
+
+from detection_ops.ops.resample import convert
+from detection_ops.ops.view import floats
+
+
+def like(values: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
+    """float32 `values` in the type of `image`, clipped and rounded if that is an integer."""
+    if image.dtype.is_integer:
+        values = tf.clip_by_value(values, image.dtype.min, image.dtype.max)
+    return convert(values, None, image.dtype)
+
+
+def _bytes(image: tf.Tensor) -> tf.Tensor:
+    if image.dtype == tf.uint8:
+        return image
+    return convert(tf.clip_by_value(floats(image), 0.0, 255.0), None, tf.uint8)
+
+
+def _pointwise(image: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    return like(change(floats(image)), image)
+
+
+def gamma(image: tf.Tensor, exponent: tf.Tensor, gain: float) -> tf.Tensor:
+    def curve(values: tf.Tensor) -> tf.Tensor:
+        # Several times quicker than tf.pow, which is not vectorised.
+        return 255 * gain * tf.exp(exponent * tf.math.log(tf.maximum(values, 1e-20) / 255))
+
+    return _pointwise(image, curve)
+
+
+def blur(image: tf.Tensor, sigma: tf.Tensor) -> tf.Tensor:
+    """A Gaussian blur that reaches `3 * sigma` and repeats the edge pixels."""
+    return like(_blurred(floats(image), sigma), image)
+
+
+def _blurred(values: tf.Tensor, sigma: tf.Tensor) -> tf.Tensor:
+    radius = tf.cast(tf.math.ceil(3 * sigma), tf.int32)
+    weights = tf.nn.softmax(-0.5 * (floats(tf.range(-radius, radius + 1)) / sigma) ** 2)
+    height, width, channels = tf.unstack(tf.shape(values))
+    ys, xs = (tf.clip_by_value(tf.range(-radius, n + radius), 0, n - 1) for n in (height, width))
+    rows = tf.reshape(tf.gather(values, xs, axis=1), [height, -1])
+
+    def summed(shifted: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+        return tf.while_loop(
+            lambda tap, _: tap <= 2 * radius,
+            lambda tap, total: (tap + 1, total + weights[tap] * shifted(tap)),
+            (tf.constant(1), weights[0] * shifted(tf.constant(0))),
+            shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, None])),
+            parallel_iterations=1,
+        )[1]
+
+    across = summed(lambda tap: tf.slice(rows, [0, tap * channels], [-1, width * channels]))
+    tall = tf.gather(across, ys)
+    result = tf.reshape(
+        summed(lambda tap: tf.slice(tall, [tap, 0], [height, -1])), tf.shape(values)
+    )
+    result.set_shape(values.shape)
+    return result
+
+
+def sharpen(image: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
+    """Scales each pixel's distance from a slightly blurred image."""
+    soft = _blurred(floats(image), tf.constant(0.6))
+    return like(soft + factor * (floats(image) - soft), image)
+
+
+def recompress(image: tf.Tensor, quality: tf.Tensor) -> tf.Tensor:
+    encoded = tf.raw_ops.EncodeJpegVariableQuality(images=_bytes(image), quality=quality)
+    return tf.cast(tf.io.decode_jpeg(encoded, channels=image.shape[-1]), image.dtype)
+
+
+def erase(
+    image: tf.Tensor, corners: tf.Tensor, sizes: tf.Tensor, fill: Sequence[float]
+) -> tf.Tensor:
+    """Paints the rectangles given by int32 `[n, 2]` `corners` and `sizes`."""
+    height, width, channels = tf.unstack(tf.shape(image))
+    along = [tf.range(height), tf.range(width * channels) // channels]
+    ys, xs = (
+        floats((along[i] >= corners[:, i, None]) & (along[i] < (corners + sizes)[:, i, None]))
+        for i in (0, 1)
+    )
+    paint = tf.tile(tf.broadcast_to(like(floats(fill), image), [channels]), [width])
+    rows = tf.where(tf.matmul(ys, xs, transpose_a=True) > 0, paint, tf.reshape(image, [height, -1]))
+    erased = tf.reshape(rows, tf.shape(image))
+    erased.set_shape(image.shape)
+    return erased
+
+
+def solarize(image: tf.Tensor, threshold: tf.Tensor) -> tf.Tensor:
+    """Inverts the values from `threshold` up."""
+    return _pointwise(image, lambda values: tf.where(values < threshold, values, 255 - values))
+
+
+def posterize(image: tf.Tensor, dropped_bits: tf.Tensor) -> tf.Tensor:
+    step = 2.0**dropped_bits
+    return _pointwise(image, lambda values: tf.floor(values / step) * step)
+
+
+def autocontrast(image: tf.Tensor) -> tf.Tensor:
+    """Stretches each channel to the range 0 to 255."""
+    low = floats(tf.reduce_min(tf.reduce_min(image, 0), 0))
+    span = floats(tf.reduce_max(tf.reduce_max(image, 0), 0)) - low
+    gain, low = tf.where(span > 0, 255 / span, 1.0), tf.where(span > 0, low, 0.0)
+    return _pointwise(image, lambda values: (values - low) * gain)
+
+
+def equalize(image: tf.Tensor) -> tf.Tensor:
+    """Flattens each channel's histogram."""
+    channels = image.shape[-1]
+    bins = tf.cast(_bytes(image), tf.int32) + 256 * tf.range(channels)
+    counts = tf.math.bincount(tf.reshape(bins, [-1]), minlength=256 * channels)
+    total = floats(tf.cumsum(tf.reshape(counts, [channels, 256]), 1))
+    darkest = tf.reduce_min(tf.where(total > 0, total, total[:, -1:]), 1, keepdims=True)
+    rest = total[:, -1:] - darkest
+    curves = tf.where(rest > 0, 255 * (total - darkest) / rest, tf.range(256.0))
+    return tf.gather(like(tf.reshape(curves, [-1]), image), bins)

@@ -1,0 +1,171 @@
+"""A picture is a source, a view of it and a colour change, none of them carried out yet."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import tensorflow as tf
+
+from detection_ops.ops.codecs import EncodedImage
+from detection_ops.ops.colour import Colour, mean_pixel
+from detection_ops.ops.resample import Stored, convert, when
+from detection_ops.ops.view import View, pick
+
+BLACK = np.float32([0])
+MEAN = "mean"
+"""The fill that stands for the image's mean colour."""
+
+
+class Source(Protocol):
+    def draw(self, view: View, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
+        """The `[H, W, C]` pixels of `view`, which holds no padding."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Picture:
+    """Pixels to be.
+
+    Attributes:
+        source: Where the pixels come from.
+        view: Where they go.
+        dtype: The result's type.
+        channels: The result's channel count.
+        nearest: Whether values are labels, which must never be blended.
+        colour: The pending colour change.
+        fill: The padding's colour in the result's units, `[C]` or `[1]`, or `MEAN`.
+    """
+
+    source: Source
+    view: View
+    dtype: tf.DType
+    channels: int
+    nearest: bool = False
+    colour: Colour | None = None
+    fill: Any = dataclasses.field(default_factory=lambda: BLACK)
+
+    @classmethod
+    def of(
+        cls, image: EncodedImage | tf.Tensor, view: View | None = None, nearest: bool = False
+    ) -> "Picture":
+        source = Stored(image, nearest)
+        view = view or View.of(source.size)
+        if isinstance(image, EncodedImage):
+            return cls(source, view, tf.uint8, 3)
+        return cls(source, view, image.dtype, image.shape[-1], nearest)
+
+    def drawn_by(self, source: Source, view: View) -> "Picture":
+        """A picture of the same type as this one from another source."""
+        return Picture(source, view, self.dtype, self.channels, self.nearest)
+
+    def nested(self) -> "Picture":
+        """The same picture as the source of a new one, for a step that does not fold in."""
+        return self.drawn_by(_Nested(self), View.of(self.view.size))
+
+    def takes_fill(self, fill: Any) -> bool:
+        if not self.view.pads or fill is self.fill:
+            return True
+        known = isinstance(fill, np.ndarray) and isinstance(self.fill, np.ndarray)
+        return known and bool(np.all(fill == self.fill))
+
+    def move(self, step: View, fill: Any = BLACK, folded: View | None = None) -> "Picture":
+        """Follows `step`. `folded` is `self.view.then(step)`, if the caller has it already."""
+        if step.pads and not self.takes_fill(fill):
+            return self.nested().move(step, fill)
+        if isinstance(fill, np.ndarray) and len(fill) not in (1, self.channels):
+            raise ValueError(
+                f"`fill` needs 1 or {self.channels} values for this image. "
+                f"Received: fill={fill.tolist()}"
+            )
+        view = folded or self.view.then(step)
+        return dataclasses.replace(self, view=view, fill=fill if step.pads else self.fill)
+
+    def recolour(self, step: Colour, dtype: tf.DType) -> "Picture":
+        """Changes the colour of everything, the padding included."""
+        counts_padding = self.view.pads and step.of_mean is not None
+        if counts_padding or (self.colour is not None and not step.folds_into(self.colour)):
+            return self.nested().recolour(step, dtype)
+        changes_fill = self.view.pads and self.fill is not MEAN
+        return dataclasses.replace(
+            self,
+            dtype=dtype,
+            channels=step.channels(self.channels),
+            colour=step if self.colour is None else self.colour.then(step),
+            fill=step.of_pixel(self.fill) if changes_fill else self.fill,
+        )
+
+    def render(self, dtype: tf.DType | None = None) -> tf.Tensor:
+        """The `[H, W, C]` pixels. A float `dtype` saves the rounding of a uint8 picture."""
+        dtype = self.dtype if dtype is None else dtype
+        pixels = self.source.draw(self.view.content(), self.colour, dtype)
+        pixels.set_shape([None, None, self.channels])
+        if self.view.pads:
+            fill = mean_pixel(pixels) if self.fill is MEAN else self.fill
+            pixels = _pad(pixels, self.view, fill)
+        pixels.set_shape([*self.view.static_size, self.channels])
+        return pixels
+
+    @staticmethod
+    def choose(index: tf.Tensor, pictures: Sequence["Picture"]) -> "Picture | None":
+        """`pictures[index]` with nothing rendered, or None if they differ too much for that."""
+        first = pictures[0]
+        if len({(id(p.source), p.dtype, p.channels) for p in pictures}) > 1:
+            return None
+        if any(p.colour is not first.colour for p in pictures):
+            colours = [p.colour for p in pictures if p.colour is not None]
+            limits = {id(colour.limits) for colour in colours}
+            if len(limits) > 1 or first.channels != 3 or any(not _is_rgb(c) for c in colours):
+                return None
+        padded = next((p for p in pictures if p.view.pads), first)
+        fill = padded.fill
+        if not all(p.takes_fill(fill) for p in pictures):
+            if any(p.fill is MEAN for p in pictures):
+                return None
+            fill = pick(index, [p.fill + np.zeros(first.channels, np.float32) for p in pictures])
+        view = View.choose(index, [p.view for p in pictures])
+        if view is None:
+            return None
+        colour = Colour.choose(index, [p.colour for p in pictures])
+        return dataclasses.replace(first, view=view, colour=colour, fill=fill)
+
+
+def _is_rgb(colour: Colour) -> bool:
+    return not colour.mixes or tuple(colour.matrix.shape) == (3, 3)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Nested:
+    picture: Picture
+
+    def draw(self, view: View, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
+        inner = self.picture.move(view)
+        if colour is None:
+            return inner.render(dtype)
+        return convert(inner.render(tf.float32), colour, dtype)
+
+
+def _pad(pixels: tf.Tensor, view: View, fill: Any) -> tf.Tensor:
+    """Puts `pixels` on the view's canvas. Padding `[H, W * C]` is four times quicker."""
+    channels = pixels.shape[-1]
+    start, end = tf.unstack(view.bounds)
+    rows = tf.reshape(pixels, (end - start) * [1, channels])
+    margins = tf.stack([start, view.size - end], 1)
+    value = convert(tf.convert_to_tensor(fill), None, pixels.dtype)
+    if isinstance(fill, np.ndarray) and (fill == fill[0]).all():
+        rows = tf.pad(rows, margins * [[1], [channels]], constant_values=value[0])
+    else:
+        value = tf.broadcast_to(value, [1, channels])
+        top, bottom, left, right = tf.unstack(tf.reshape(margins, [4]))
+
+        def block(height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+            return tf.gather(tf.tile(value, [1, width]), tf.zeros([height], tf.int32))
+
+        def widen(rows: tf.Tensor) -> tf.Tensor:
+            height = tf.shape(rows)[0]
+            return tf.concat([block(height, left), rows, block(height, right)], 1)
+
+        def heighten(rows: tf.Tensor) -> tf.Tensor:
+            return tf.concat([block(top, view.size[1]), rows, block(bottom, view.size[1])], 0)
+
+        rows = when(top + bottom > 0, heighten, when(left + right > 0, widen, rows))
+    return tf.reshape(rows, tf.concat([view.size, [channels]], 0))

@@ -1,0 +1,235 @@
+"""Reads the window of a stored image that a view shows, and resizes it once."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from detection_ops.ops.codecs import EncodedImage
+from detection_ops.ops.colour import Colour
+from detection_ops.ops.view import Sampling, View, floats, image_size, rounded
+
+_RATIOS = (1, 2, 4, 8)
+_ROUNDING = 0.01  # Of a source pixel: the error that float32 can leave in a window's edge.
+_TOLERANCE = 0.1  # Of a pixel: how far pixels may land from where the view puts them.
+_MAX_EXTENSION = 16
+
+
+def convert(pixels: tf.Tensor, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
+    """Applies `colour` and casts, rounding to the nearest whole number where `dtype` needs it."""
+    if colour is not None:
+        pixels = colour.apply(tf.cast(pixels, tf.float32))
+    if pixels.dtype.is_floating and not dtype.is_floating:
+        # The cast truncates, and adding a half is quicker than tf.round.
+        pixels = pixels + 0.5 if dtype.is_unsigned else tf.round(pixels)
+    return tf.cast(pixels, dtype)
+
+
+def reorient(pixels: tf.Tensor, view: View, axis: int = 0) -> tf.Tensor:
+    """Transposes and mirrors as `view` does, where `axis` is y and the next one x."""
+    shape = pixels.shape.as_list()
+    shape[axis : axis + 2] = [None, None]
+    if view.swapped is not None:
+        order = list(range(len(shape)))
+        order[axis : axis + 2] = [axis + 1, axis]
+        pixels = when(view.swapped, lambda x: tf.transpose(x, order), pixels)
+    if view.flips:
+        for along, mirrored in enumerate(tf.unstack(view.full_scale < 0), axis):
+            pixels = when(mirrored, functools.partial(tf.reverse, axis=[along]), pixels)
+    pixels.set_shape(shape)
+    return pixels
+
+
+def when(condition: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:
+    """`change(x)` if `condition`, else `x`."""
+    known = tf.get_static_value(condition)
+    if known is not None:
+        return change(x) if known else x
+    return tf.cond(condition, lambda: change(x), lambda: x)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stored:
+    """A source that is an encoded image, or `[H, W, C]` pixels.
+
+    Attributes:
+        image: The image.
+        nearest: Whether values are labels, which must never be blended.
+    """
+
+    image: EncodedImage | tf.Tensor
+    nearest: bool = False
+
+    @property
+    def size(self) -> tf.Tensor:
+        return self.image.size if isinstance(self.image, EncodedImage) else image_size(self.image)
+
+    def draw(self, view: View, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
+        if not view.moves:
+            whole = self.image.decode() if isinstance(self.image, EncodedImage) else self.image
+            return convert(whole, colour, dtype)
+        sampling = view.sampling
+        if sampling is not None and self.nearest:
+            sampling = dataclasses.replace(sampling, method="nearest")
+        scale, offset = view.full_scale, view.full_offset
+        extent = view.orient(floats(self.size))
+        level = None
+        if sampling == Sampling():
+            # The largest ratio that leaves at least as many pixels as the output has.
+            fits = tf.reduce_max(tf.abs(scale)) * floats(_RATIOS[1:]) <= 1.0001
+            level = tf.reduce_sum(tf.cast(fits, tf.int32))
+            ratio = tf.gather(floats(_RATIOS), level)
+            scale, extent = scale * ratio, tf.math.ceil(extent / ratio)
+
+        start, end = tf.zeros([2]), extent
+        if view.cuts:
+            window = (view.visible - offset) / scale
+            start = tf.floor(tf.reduce_min(window, 0) + _ROUNDING)
+            start = tf.maximum(tf.minimum(start, extent - 1), 0.0)
+            end = tf.math.ceil(tf.reduce_max(window, 0) - _ROUNDING)
+            end = tf.maximum(tf.minimum(end, extent), start + 1)
+        corner, size = (tf.cast(view.orient(pair), tf.int32) for pair in (start, end - start))
+        pixels = reorient(self._read(corner, size, level), view)
+        if sampling is None:
+            return convert(_cut(pixels, tf.zeros([2], tf.int32), view.size), colour, dtype)
+        landing = dataclasses.replace(view, scale=scale, swapped=None).corners(
+            tf.stack([start, end])
+        )
+        return _fit(pixels, landing, tf.abs(scale), view.size, sampling, colour, dtype)
+
+    def _read(self, corner: tf.Tensor, size: tf.Tensor, level: tf.Tensor | None) -> tf.Tensor:
+        """A window of the image shrunk by `2 ** level`, in the shrunk image's coordinates."""
+        image = self.image
+        if not isinstance(image, EncodedImage):
+            return _pooled_window(image, corner, size, level)
+        window = tf.concat([corner, size], 0)
+        decode = functools.partial(tf.io.decode_and_crop_jpeg, image.data, window, channels=3)
+        ratios = _RATIOS[:1] if level is None else _RATIOS
+        branches = [functools.partial(decode, ratio=ratio) for ratio in ratios]
+        branches.append(lambda: _pooled_window(image.decode(), corner, size, level))
+        index = tf.where(image.is_jpeg, 0 if level is None else level, len(ratios))
+        pixels = tf.switch_case(index, branches)
+        pixels.set_shape([None, None, 3])
+        return pixels
+
+
+def _cut(pixels: tf.Tensor, corner: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """A window of `[H, W, C]`, copied as whole rows; no copy if it is all of it."""
+    channels = pixels.shape[-1]
+    rows = tf.reshape(pixels, tf.shape(pixels)[:2] * [1, channels])
+    window = tf.slice(rows, corner * [1, channels], size * [1, channels])
+    return tf.reshape(window, tf.concat([size, [channels]], 0))
+
+
+def _pooled_window(
+    image: tf.Tensor, corner: tf.Tensor, size: tf.Tensor, level: tf.Tensor | None
+) -> tf.Tensor:
+    """What a JPEG decoder's DCT scaling gives, from pixels, so that both kinds of input agree."""
+    if level is None:
+        return _cut(image, corner, size)
+    ratio = tf.gather(_RATIOS, level)
+    stored = tf.minimum(size * ratio, image_size(image) - corner * ratio)
+
+    def halve(pixels: tf.Tensor) -> tf.Tensor:
+        return _resize(pixels, tf.shape(pixels)[:2] // 2, Sampling())  # The exact 2x2 mean.
+
+    def pool(pixels: tf.Tensor) -> tf.Tensor:
+        margins = tf.stack([tf.zeros([2], tf.int32), size * ratio - stored])
+        pixels = halve(_extend(tf.cast(pixels, tf.float32), margins))
+        for further in (2, 3):
+            pixels = when(level >= further, halve, pixels)
+        return convert(pixels, None, image.dtype)
+
+    return when(level > 0, pool, _cut(image, corner * ratio, stored))
+
+
+def _extend(pixels: tf.Tensor, margins: tf.Tensor) -> tf.Tensor:
+    """Repeats the edge pixels: `margins` is `[[top, left], [bottom, right]]`."""
+    top, left, bottom, right = tf.unstack(tf.reshape(margins, [4]))
+    height, width, _ = tf.unstack(tf.shape(pixels))
+    channels = pixels.shape[-1]
+    rows = tf.reshape(pixels, [height, width * channels])
+
+    def widen(rows: tf.Tensor) -> tf.Tensor:
+        first, last = rows[:, :channels], rows[:, -channels:]
+        return tf.concat([tf.tile(first, [1, left]), rows, tf.tile(last, [1, right])], 1)
+
+    def heighten(rows: tf.Tensor) -> tf.Tensor:
+        return tf.gather(rows, tf.clip_by_value(tf.range(-top, height + bottom), 0, height - 1))
+
+    rows = when(top + bottom > 0, heighten, when(left + right > 0, widen, rows))
+    return tf.reshape(rows, [height + top + bottom, width + left + right, channels])
+
+
+def _fit(
+    pixels: tf.Tensor,
+    landing: tf.Tensor,
+    scale: tf.Tensor,
+    size: tf.Tensor,
+    sampling: Sampling,
+    colour: Colour | None,
+    dtype: tf.DType,
+) -> tf.Tensor:
+    """Resizes `pixels` so that their corners land on `landing`, and keeps `size` from (0, 0).
+
+    A resize maps whole pixels to whole pixels, so a corner that lands between two would shift the
+    image by up to half a pixel. Repeating the edge a few times finds a corner that does not.
+    """
+    overhang = (landing - floats(size) * [[0.0], [1.0]]) * [[-1.0], [1.0]]
+    tolerance = _TOLERANCE * tf.maximum(scale, 1.0)
+
+    def realigned() -> tuple[tf.Tensor, tf.Tensor]:
+        repeats = tf.reshape(tf.range(_MAX_EXTENSION, dtype=tf.float32), [-1, 1, 1])
+        reach = overhang + repeats * scale
+        error = tf.abs(reach - tf.maximum(tf.round(reach), 0.0))
+        best = tf.argmin(tf.maximum(error, tolerance) + 1e-4 * repeats, 0, tf.int32)
+        margins = tf.maximum(rounded(overhang + floats(best) * scale), 0)
+        # The cap matters only where one source pixel is larger than the whole output.
+        return _extend(pixels, best), tf.minimum(margins, size + 10 * _MAX_EXTENSION)
+
+    aligned = tf.reduce_all(tf.abs(overhang) <= tolerance)
+    padded, margins = tf.cond(aligned, lambda: (pixels, tf.zeros([2, 2], tf.int32)), realigned)
+    before, after = tf.unstack(margins)
+    target = tf.maximum(size + before + after, 1)
+    current = tf.shape(padded)[:2]
+
+    def resize(values: tf.Tensor) -> tf.Tensor:
+        return _resize(tf.cast(values, tf.float32), target, sampling)
+
+    if not dtype.is_floating or colour is None:
+
+        def resized() -> tf.Tensor:
+            values = resize(padded)
+            if sampling.method == "bicubic" and dtype.is_integer:  # It overshoots.
+                values = tf.clip_by_value(values, dtype.min, dtype.max)
+            return convert(values, colour, dtype)
+
+        same = tf.reduce_all(tf.equal(current, target))
+        result = tf.cond(same, lambda: convert(padded, colour, dtype), resized)
+    else:
+        # Colour commutes with the resize, so it goes where the pixels are fewer.
+        result = tf.cond(
+            tf.reduce_prod(current) <= tf.reduce_prod(target),
+            lambda: when(
+                tf.reduce_any(tf.not_equal(current, target)),
+                resize,
+                convert(padded, colour, tf.float32),
+            ),
+            lambda: convert(resize(padded), colour, tf.float32),
+        )
+    return tf.cast(_cut(result, before, size), dtype)
+
+
+def _resize(pixels: tf.Tensor, size: tf.Tensor, sampling: Sampling) -> tf.Tensor:
+    """Takes float32, which is quicker than uint8 even with the cast, and what LiteRT has."""
+    options = {"align_corners": sampling.convention == "tf1_corners"}
+    if sampling.method != "area":
+        options["half_pixel_centers"] = sampling.convention == "half_pixel"
+    op = {
+        "bilinear": tf.raw_ops.ResizeBilinear,
+        "nearest": tf.raw_ops.ResizeNearestNeighbor,
+        "bicubic": tf.raw_ops.ResizeBicubic,
+        "area": tf.raw_ops.ResizeArea,
+    }[sampling.method]
+    return tf.squeeze(op(images=tf.expand_dims(pixels, 0), size=size, **options), 0)

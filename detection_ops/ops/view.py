@@ -1,0 +1,220 @@
+"""A view: which part of a source lands where on what canvas. Pairs are `(y, x)`, in pixels."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+METHODS = ("bilinear", "nearest", "bicubic", "area")
+CONVENTIONS = ("half_pixel", "tf1", "tf1_corners")
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
+    """How a resize reads its source."""
+
+    method: str = "bilinear"
+    convention: str = "half_pixel"
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise ValueError(f"`method` must be one of {METHODS}. Received: method={self.method!r}")
+        if self.convention not in CONVENTIONS:
+            raise ValueError(
+                f"`sampling` must be one of {CONVENTIONS}. Received: sampling={self.convention!r}"
+            )
+
+
+def floats(value: Any) -> tf.Tensor:
+    return tf.cast(value, tf.float32) if tf.is_tensor(value) else tf.constant(value, tf.float32)
+
+
+def rounded(value: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.round(value), tf.int32)
+
+
+def image_size(image: tf.Tensor) -> tf.Tensor:
+    """The int32 `(height, width)` of `[H, W, ...]`, as a constant where it is known."""
+    known = image.shape[:2]
+    return tf.constant(known.as_list()) if known.is_fully_defined() else tf.shape(image)[:2]
+
+
+def pick(index: tf.Tensor, options: Sequence[Any]) -> Any:
+    """`options[index]`, for small values of one shape. Equal constants stay constants."""
+    if all(option is options[0] for option in options):
+        return options[0]
+    tensors = [tf.convert_to_tensor(option) for option in options]
+    known = [tf.get_static_value(tensor) for tensor in tensors]
+    if all(value is not None and (value == known[0]).all() for value in known):
+        return tensors[0]
+    return tf.gather(tf.stack(tensors), index)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class View:
+    """Sends source position `p` to `scale * p + offset`, after swapping y and x if `swapped`.
+
+    A geometric step is a view of the previous canvas, and `then` folds a chain into one view.
+    None and False mean "known not to happen", which keeps the ops for it out of the graph.
+
+    Attributes:
+        size: int32 `[2]`, the canvas.
+        visible: float32 `[2, 2]`, the top-left and bottom-right corners of the part of the canvas
+            that shows the source. The rest is padding.
+        scale: float32 `[2]`, negative along a mirrored axis.
+        offset: float32 `[2]`.
+        swapped: Scalar bool.
+        sampling: Set if the view may resize.
+        flips: Whether it may mirror an axis.
+        cuts: Whether it may leave out a part of the source.
+        pads: Whether it may hold padding.
+    """
+
+    size: tf.Tensor
+    visible: tf.Tensor
+    scale: tf.Tensor | None = None
+    offset: tf.Tensor | None = None
+    swapped: tf.Tensor | None = None
+    sampling: Sampling | None = None
+    flips: bool = False
+    cuts: bool = False
+    pads: bool = False
+
+    @classmethod
+    def of(cls, size: Any, **parts: Any) -> "View":
+        """A view that fills a canvas of `size`: with no other parts, the one that does nothing."""
+        size = tf.cast(size, tf.int32) if tf.is_tensor(size) else tf.stack(size)
+        return cls(size, floats(size) * [[0.0], [1.0]], **parts)
+
+    @property
+    def moves(self) -> bool:
+        return self.pads or self.cuts or self.flips or self.sampling is not None
+
+    @property
+    def static_size(self) -> list[int | None]:
+        known = tf.get_static_value(self.size)
+        return [None, None] if known is None else known.tolist()
+
+    @property
+    def bounds(self) -> tf.Tensor:
+        """`visible` in whole pixels, int32 `[2, 2]`."""
+        nearest = tf.cast(self.visible + 0.5, tf.int32)
+        return tf.minimum(nearest, self.size)
+
+    def orient(self, pairs: tf.Tensor) -> tf.Tensor:
+        """Turns `[..., 2]` pairs from the source's axis order to the canvas's, or back."""
+        if self.swapped is None:
+            return pairs
+        return tf.where(self.swapped, tf.reverse(pairs, [-1]), pairs)
+
+    def points(self, points: tf.Tensor) -> tf.Tensor:
+        """Where `[..., 2]` source positions land."""
+        points = self.orient(points)
+        if self.scale is not None:
+            points = points * self.scale
+        return points if self.offset is None else points + self.offset
+
+    def corners(self, corners: tf.Tensor) -> tf.Tensor:
+        """Where `[..., 2, 2]` rectangles land, the top-left corner still first."""
+        moved = self.points(corners)
+        if not self.flips:
+            return moved
+        return tf.where(self.full_scale < 0, tf.reverse(moved, [-2]), moved)
+
+    @property
+    def full_scale(self) -> tf.Tensor:
+        return tf.ones([2]) if self.scale is None else self.scale
+
+    @property
+    def full_offset(self) -> tf.Tensor:
+        return tf.zeros([2]) if self.offset is None else self.offset
+
+    def then(self, step: "View") -> "View":
+        """This view followed by `step`, a view of this one's canvas."""
+        visible = step.corners(self.visible)
+        if step.cuts:
+            low, high = tf.unstack(step.visible)
+            visible = tf.minimum(tf.maximum(visible, low), high)
+        scale = step.scale
+        if self.scale is not None:
+            scale = step.orient(self.scale) if scale is None else step.orient(self.scale) * scale
+        swapped = self.swapped if step.swapped is None else step.swapped
+        if self.swapped is not None and step.swapped is not None:
+            swapped = tf.not_equal(self.swapped, step.swapped)
+        return View(
+            size=step.size,
+            visible=visible,
+            scale=scale,
+            offset=step.offset if self.offset is None else step.points(self.offset),
+            swapped=swapped,
+            sampling=step.sampling or self.sampling,
+            flips=self.flips or step.flips,
+            cuts=self.cuts or step.cuts,
+            pads=self.pads or step.pads,
+        )
+
+    def resized(self, size: Any, sampling: Sampling | None = None) -> "View":
+        """The step that stretches this view's canvas to `size`."""
+        step = View.of(size, sampling=sampling or Sampling())
+        return dataclasses.replace(step, scale=floats(step.size) / floats(self.size))
+
+    def resampled(self) -> "View":
+        """The same view, counted as one that moves even if no step has."""
+        return dataclasses.replace(self, sampling=self.sampling or Sampling())
+
+    def content(self) -> "View":
+        """The same view on a canvas that holds the visible part alone."""
+        if not self.pads:
+            return self
+        start, end = tf.unstack(self.bounds)
+        return dataclasses.replace(
+            self,
+            size=end - start,
+            visible=self.visible - floats(start),
+            offset=self.full_offset - floats(start),
+            pads=False,
+        )
+
+    def normalised(self, source_size: tf.Tensor) -> "View":
+        """The same move between coordinates that run from 0 to 1 on both sides."""
+        size = floats(self.size)
+        return dataclasses.replace(
+            self,
+            scale=self.full_scale * self.orient(floats(source_size)) / size,
+            offset=None if self.offset is None else self.offset / size,
+        )
+
+    def matrix(self) -> tf.Tensor:
+        """The move as float32 `[3, 3]` on `(x, y, 1)`."""
+        sy, sx = tf.unstack(self.full_scale)
+        ty, tx = tf.unstack(self.full_offset)
+        entries = tf.stack([sx, 0.0, tx, 0.0, sy, ty, 0.0, 0.0, 1.0])
+        if self.swapped is not None:
+            entries = tf.where(
+                self.swapped, tf.gather(entries, [1, 0, 2, 4, 3, 5, 6, 7, 8]), entries
+            )
+        return tf.reshape(entries, [3, 3])
+
+    @staticmethod
+    def choose(index: tf.Tensor, views: Sequence["View"]) -> "View | None":
+        """`views[index]`, or None if they sample in different ways."""
+        if all(view is views[0] for view in views):
+            return views[0]
+        samplings = {view.sampling for view in views} - {None}
+        if len(samplings) > 1:
+            return None
+        swaps = [view.swapped for view in views]
+        return View(
+            size=pick(index, [view.size for view in views]),
+            visible=pick(index, [view.visible for view in views]),
+            scale=pick(index, [view.full_scale for view in views]),
+            offset=pick(index, [view.full_offset for view in views]),
+            swapped=None
+            if all(swap is None for swap in swaps)
+            else pick(index, [False if swap is None else swap for swap in swaps]),
+            sampling=next(iter(samplings), None),
+            flips=any(view.flips for view in views),
+            cuts=any(view.cuts for view in views),
+            pads=any(view.pads for view in views),
+        )
