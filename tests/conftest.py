@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from detection_ops import datasets
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -17,3 +19,23 @@ def shared_data():
             pytest.fail(reason)
         pytest.skip(reason)
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """Sixteen drawn images with boxes and masks, as records."""
+    return datasets.draw_shapes(tmp_path_factory.mktemp("shapes"), count=16)
+
+
+@pytest.fixture(scope="session")
+def coco_instances(shared_data, tmp_path_factory):
+    """33 COCO photos with masks, as records."""
+    source = shared_data / "coco" / "instances.json"
+    return datasets.convert(source, tmp_path_factory.mktemp("coco_instances"))
+
+
+@pytest.fixture(scope="session")
+def coco_keypoints(shared_data, tmp_path_factory):
+    """The people in those photos, with masks and 17 keypoints, as records."""
+    source = shared_data / "coco" / "person_keypoints.json"
+    return datasets.convert(source, tmp_path_factory.mktemp("coco_keypoints"))
