@@ -125,6 +125,9 @@ class _Frame:
             if mended is None:
                 return None
             left, top, right, bottom = mended
+        if right * self._source[0] <= 1 and bottom * self._source[1] <= 1:
+            reason = "boxes inside the first pixel; the format takes pixels, not fractions"
+            self._note(WARNING, reason, index, item)
         if self._turn == images.UPRIGHT:
             return left, top, right, bottom
         return _ordered((*self._turn.point(left, top), *self._turn.point(right, bottom)))

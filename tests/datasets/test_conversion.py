@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from detection_ops import datasets, files
 from detection_ops.datasets import output
-from detection_ops.decoding import LabelMap
+from detection_ops.decoding import LabelMap, SampleReader
 from detection_ops.errors import DataError, MissingFileError, UsageError
 from tests.datasets.support import BOX, coco, make, names, noted, picture, records, voc
 
@@ -37,6 +38,10 @@ def test_boxes_are_mended_or_left_out_and_counted(convert):
     assert str(written).endswith("Wrote 1 image, 2 objects; mended 2, left out 3.")
     with pytest.raises(DataError, match=r"(?s)Nothing was written.*boxes without area"):
         convert(tree, strict=True)
+
+
+def test_fractions_where_pixels_belong_are_reported(convert):
+    assert noted(convert(ONE | {"a.xml": voc(corners=BOX)}), "not fractions") == 1
 
 
 def test_ids_follow_the_names_in_every_split_unless_a_label_map_fixes_them(convert):
@@ -200,3 +205,14 @@ def test_real_exports_without_images_say_which_and_where(shared_data, tmp_path, 
     with pytest.raises(MissingFileError, match=f"(?s){image}.*sought anywhere under .*{name}"):
         datasets.convert(shared_data / name, tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_strict_reader_accepts_real_photos_of_every_kind(shared_data, tmp_path):
+    photos = sorted(path for path in (shared_data / "images").rglob("*") if path.is_file())
+    objects = {"segmentation": [[1, 1, 9, 1, 9, 9]], "keypoints": [2, 2, 2, 0, 0, 0]}
+    tree = {f"{i}.json": coco(objects, {}, name=path.name) for i, path in enumerate(photos)}
+    source = make(tmp_path / "source", tree)
+    written = datasets.convert(source, tmp_path / "out", images=shared_data / "images")
+    reader = SampleReader(written.label_map, masks=True, num_keypoints=2, keypoint_names=True)
+    stored = list(tf.data.TFRecordDataset(written.files["train"]).as_numpy_iterator())
+    assert reader.findings_of_all(stored, decode=True) == [[]] * len(photos)
