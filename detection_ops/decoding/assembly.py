@@ -60,7 +60,7 @@ def _object_fields(lists: Lists, options: Options, classes: Classes | None) -> S
         found[fields.MULTICLASS_SCORES] = _scores(lists[schema.SCORES], ids, options, classes)
     if options.dense_pose:
         counts = filled(lists[schema.DP_NUM], zeros)
-        found.update(handlers.dense_pose({**lists, schema.DP_NUM: counts}))
+        found.update(handlers.dense_pose({**lists, schema.DP_NUM: counts}, validate=False))
     for field in options.own_fields:
         if field.per_object:
             values, row = lists[field.feature], options.row_shape(field)

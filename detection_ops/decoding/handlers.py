@@ -120,12 +120,12 @@ def context(values: tf.Tensor, length: tf.Tensor) -> Sample:
     }
 
 
-def dense_pose(lists: Lists) -> Sample:
+def dense_pose(lists: Lists, *, validate: bool = True) -> Sample:
     """Returns the DensePose fields, padded with zeros to the object with the most points."""
     counts = lists[schema.DP_NUM]
 
     def in_rows(values: tf.Tensor) -> tf.Tensor:
-        return tf.RaggedTensor.from_row_lengths(values, counts).to_tensor()
+        return tf.RaggedTensor.from_row_lengths(values, counts, validate=validate).to_tensor()
 
     return {
         fields.DP_NUM_POINTS: tf.cast(counts, tf.int32),

@@ -225,4 +225,5 @@ class Objects:
             self.dropped.append(broken)
             scale = tf.where(in_pixels, tf.cast(size, tf.float32)[:, None], 1.0)
             usable = tf.concat([tf.minimum(low, high) / scale, tf.maximum(low, high) / scale], 0)
-        return tf.transpose(tf.minimum(tf.maximum(usable, 0.0), 1.0))
+        # Quicker than a transpose, which oneDNN takes over.
+        return tf.stack(tf.unstack(tf.minimum(tf.maximum(usable, 0.0), 1.0), 4), axis=1)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -27,6 +27,8 @@ from detection_ops.ops import checks, codecs
 
 _TEXT = tf.TensorSpec([], tf.string)
 _FORMAT = "image format"
+# TensorFlow quotes the bad bytes in its error, which Python may then fail to decode.
+_PARSER_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
 _NAMES = {
     fields.FILENAME: schema.FILENAME,
     fields.SOURCE_ID: schema.SOURCE_ID,
@@ -169,21 +171,39 @@ class SampleReader:
             decode: Also decode the image and masks of an otherwise sound record, which finds
                 damage inside their compressed pixels but takes some ten times as long.
         """
+        return self.findings_of_all([serialized], frame=frame, decode=decode)[0]
+
+    def findings_of_all(
+        self, records: Sequence[bytes], *, frame: int | None = None, decode: bool = False
+    ) -> list[list[Finding]]:
+        """Returns `findings` for each record. On some dozens at once it is several times faster."""
+        if not records:
+            return []
+        frames = [] if frame is None else [tf.constant(frame)]
+        key = ("findings", frame is not None)
+        if key not in self._traced:
+            many = tf.TensorSpec([None], tf.string)
+            self._traced[key] = _trace(self._fault_lines, many, *map(_spec, frames))
         try:
-            found = [
-                Finding.from_text(text) for text in self.faults(serialized, frame=frame).numpy()
-            ]
-        except (tf.errors.OpError, UnicodeDecodeError):
-            # TensorFlow quotes the bytes in its error, which Python may then fail to decode.
-            return [Finding(rules.NOT_AN_EXAMPLE.code, None, rules.NOT_AN_EXAMPLE.message)]
-        if decode and not found:
-            try:
-                self._function(self._decode, frame is not None)(
-                    *_arguments(serialized, None, frame)
-                )
-            except (tf.errors.OpError, UnicodeDecodeError):
-                return [Finding(rules.UNDECODABLE.code, None, rules.UNDECODABLE.message)]
+            lines = self._traced[key](tf.constant(list(records)), *frames).numpy()
+        except _PARSER_ERRORS:
+            if len(records) == 1:
+                return [[rules.NOT_AN_EXAMPLE.finding()]]
+            return [self.findings(each, frame=frame, decode=decode) for each in records]
+        found = [[Finding.from_text(line) for line in each.splitlines()] for each in lines]
+        for record, faults in zip(records, found, strict=True):
+            if decode and not faults:
+                try:
+                    self._function(self._decode, bool(frames))(*_arguments(record, None, frame))
+                except _PARSER_ERRORS:
+                    faults.append(rules.UNDECODABLE.finding())
         return found
+
+    def _fault_lines(self, records: tf.Tensor, frame: Any = None) -> tf.Tensor:
+        def lines(record: tf.Tensor) -> tf.Tensor:
+            return tf.strings.reduce_join(self.faults(record, frame=frame), separator="\n")
+
+        return tf.map_fn(lines, records, parallel_iterations=1)
 
     def _function(self, method: Callable[..., Any], framed: bool) -> Any:
         key = (method.__name__, framed)

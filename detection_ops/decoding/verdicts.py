@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from detection_ops.ops import checks
+from detection_ops.ops import checks, codecs
 
 _CODE = re.compile(r" \[([a-z]+(?:-[a-z]+)+)\]")
 
@@ -26,6 +26,10 @@ class Rule:
     code: str
     message: str
     final: bool = False
+
+    def finding(self) -> "Finding":
+        """Returns the finding of a rule whose message has no slots."""
+        return Finding(self.code, None, self.message)
 
 
 class Verdict(NamedTuple):
@@ -100,7 +104,7 @@ def report(verdicts: Sequence[Verdict], name: checks.Text) -> Report:
         return faults, checks.join(name(), ": ", faults[0])
 
     faults, headline = tf.cond(
-        unsound, explain, lambda: (tf.constant([], tf.string), tf.constant(""))
+        unsound, codecs.rarely(explain), lambda: (tf.constant([], tf.string), tf.constant(""))
     )
     return Report(tf.logical_not(unsound), faults, headline)
 

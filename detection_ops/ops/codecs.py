@@ -5,6 +5,7 @@ claims. So headers are read here first, with ops that cannot fail.
 """
 
 import dataclasses
+import functools
 import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -171,16 +172,33 @@ def describe(header: Header, max_pixels: int) -> tf.Tensor:
 
 def read_header(data: tf.Tensor, *, max_pixels: int, use_tensorflow_io: bool) -> Header:
     """Reads the header of a scalar string. Whatever the bytes are, no op fails."""
+    return _traced_reader(max_pixels, _tfio(use_tensorflow_io) is not None)(data)
+
+
+@functools.lru_cache(16)
+def _traced_reader(max_pixels: int, use_tensorflow_io: bool) -> Callable[[tf.Tensor], Header]:
+    def read(data: tf.Tensor) -> Header:
+        return _read_header(data, max_pixels, use_tensorflow_io)
+
+    return tf.function(read, autograph=False).get_concrete_function(tf.TensorSpec([], tf.string))
+
+
+def _read_header(data: tf.Tensor, max_pixels: int, use_tensorflow_io: bool) -> Header:
     length = tf.strings.length(data)
     kind, size, fault = tf.cond(
         tf.equal(_substr(data, 0, 3), b"\xff\xd8\xff"),
         lambda: (tf.constant(JPEG), *_jpeg(data, length)),
-        lambda: _other(data, length, use_tensorflow_io),
+        rarely(lambda: _other(data, length, use_tensorflow_io)),
     )
     size.set_shape([2])
     # Two claimed sides can overflow even an int64.
     oversized = tf.reduce_prod(tf.cast(size, tf.float64), 0) > max_pixels
     return Header(kind, size, tf.where(oversized, _OVERSIZED, fault))
+
+
+def rarely(branch: Callable[[], Any]) -> Callable[[], Any]:
+    """Makes a branch of `tf.cond` one op: each op of a branch not taken still costs time."""
+    return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})
 
 
 def _tfio(allowed: bool) -> Any:
@@ -384,9 +402,12 @@ def _webp(data: tf.Tensor, length: tf.Tensor, words: _Words) -> tuple[tf.Tensor,
     lossless = words["lossless"] // np.int64([2**14, 1]) % 2**14 + 1
     canvas = tf.stack([words["canvas_height"], words["canvas_width"]]) + 1
     size = tf.where(tf.equal(words["webp_kind"], ord("L")), lossless, lossy)
-    return tf.where(tf.equal(words["webp_kind"], ord("X")), canvas, size), _first_fault(
+    extended = tf.equal(words["webp_kind"], ord("X"))
+    animated = extended & (words["head"][20] % 4 >= 2)
+    return tf.where(extended, canvas, size), _first_fault(
         (tf.not_equal(_substr(data, tf.minimum(length, 8), 7), b"WEBPVP8"), _FOREIGN),
         (words["riff_length"] + 8 > tf.cast(length, tf.int64), _TRUNCATED),
+        (animated & (not _has_webp()), _VARIANT),  # tensorflow-io reads only still images.
     )
 
 
