@@ -1,1 +1,22 @@
+"""Records to batches, as a `tf.data.Dataset`.
 
+`count` and the `framing` module do not import TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from detection_ops.data.counting import count
+
+if TYPE_CHECKING:
+    from detection_ops.data.loading import load
+
+__all__ = ["count", "load"]
+
+_HOMES = {"load": "loading"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
