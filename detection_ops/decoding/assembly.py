@@ -104,7 +104,9 @@ def _image_fields(lists: Lists, options: Options, classes: Classes | None) -> Sa
     found = {
         **{key: lists[key] for key in names},
         fields.IMAGE_CLASSES: handlers.labels(
-            lists[schema.IMAGE_TEXT], lists[schema.IMAGE_LABEL], classes and classes.by_text
+            lists[schema.IMAGE_TEXT],
+            lists[schema.IMAGE_LABEL],
+            classes.by_text if classes else None,
         ),
         fields.IMAGE_CONFIDENCES: lists[schema.IMAGE_CONFIDENCE],
         fields.VERIFIED_NEG_CLASSES: lists[schema.NEGATIVES],

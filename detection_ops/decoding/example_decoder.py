@@ -74,7 +74,7 @@ class TfExampleDecoder:
         self.keys_to_features: dict[str, Any] = {}
         self.items_to_handlers: dict[str, Any] = {}
         self._add_image(dct_method)
-        self._add_annotations(proto and _text_table(proto))
+        self._add_annotations(None if proto is None else _text_table(proto))
         if load_instance_masks:
             self._add_masks(instance_mask_type)
         if use_keypoint_label_map and proto is None:

@@ -127,8 +127,8 @@ class Options:
             (self.track_ids, {schema.TRACK: tf.int64}),
         )
         features = {**schema.IMAGE, schema.SHA256: tf.string, **schema.ANNOTATIONS}
-        for wanted, group in groups:
-            features.update(group if wanted else {})
+        for chosen, group in groups:
+            features.update(group if chosen else {})
         for field in self.own_fields:
             dtype = features.setdefault(field.feature, _DTYPES[field.dtype])
             wanted = f"of dtype {dtype.name!r} where they read {field.feature}"

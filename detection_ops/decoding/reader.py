@@ -75,7 +75,7 @@ class SampleReader:
     ) -> None:
         self.label_map = None if label_map is None else as_label_map(label_map)
         self.options = Options(masks=masks, num_keypoints=num_keypoints, **options)
-        self._classes = self.label_map and Classes(self.label_map)
+        self._classes = Classes(self.label_map) if self.label_map else None
         self._features = self.options.features()
         self._traced: dict[tuple[str, bool], Any] = {}
         self._check_against_label_map()
@@ -123,12 +123,12 @@ class SampleReader:
         if key not in self._traced:
             specs = tf.nest.map_structure(_spec, examine.structured_outputs[1])
             self._traced[key] = _trace(self._assemble, specs)
-        sample, image, masks = self._traced[key](report.enforce(lists))
+        sample, (data, is_jpeg, kind), masks = self._traced[key](report.enforce(lists))
         size = sample[fields.ORIGINAL_SHAPE]
         return Parsed(
             sample,
-            codecs.EncodedImage(image[0], size, *image[1:], self.options.use_tensorflow_io),
-            EncodedMasks(*masks, size, self.options.resize_masks) if masks else None,
+            codecs.EncodedImage(data, size, is_jpeg, kind, self.options.use_tensorflow_io),
+            EncodedMasks(**masks, size=size, resize=self.options.resize_masks) if masks else None,
             functools.partial(
                 _name,
                 origin or (lambda: tf.constant("record")),
@@ -280,9 +280,10 @@ class SampleReader:
         sample = assembly.assemble(lists, self.options, self._classes)
         image = (lists[fields.IMAGE], tf.equal(lists[_FORMAT], codecs.JPEG), lists[_FORMAT])
         if not self.options.masks:
-            return sample, image, ()
+            return sample, image, {}
         rows = sample.pop(assembly.MASK_ROWS)
-        return sample, image, (lists[schema.MASK], assembly.numeric_masks(lists), rows)
+        numbers = assembly.numeric_masks(lists)
+        return sample, image, {"pngs": lists[schema.MASK], "numbers": numbers, "rows": rows}
 
     def _decode(self, serialized: tf.Tensor, _: tf.Tensor, frame: Any = None) -> list[tf.Tensor]:
         parsed = self.read(serialized, frame=frame)

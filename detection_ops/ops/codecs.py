@@ -209,6 +209,10 @@ def _has_webp() -> bool:
     return hasattr(tf.raw_ops, "DecodeWebP")
 
 
+def _longs(values: list[Any]) -> np.ndarray:
+    return np.array(values, np.int64)
+
+
 def _substr(data: tf.Tensor, start: Any, count: Any) -> tf.Tensor:
     return tf.raw_ops.Substr(input=data, pos=start, len=count)
 
@@ -267,7 +271,7 @@ def _jpeg(data: tf.Tensor, length: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         rows = gather(window, tf.expand_dims(at, 1) + np.arange(10, dtype=np.int32))
         roles = tf.where(tf.equal(rows[:, 0], 0xFF), gather(_marker_roles(), rows[:, 1]), _STRAY)
         leaves = gather(jumps, at)
-        stops = (roles >= _SCAN) | (leaves >= np.int32([_WINDOW] * _HOPS + [0]))
+        stops = (roles >= _SCAN) | (leaves >= [_WINDOW] * _HOPS + [0])
         last = tf.argmax(tf.cast(stops, tf.int32), output_type=tf.int32)
         is_frame = tf.equal(roles, _FRAME) & (np.arange(_HOPS + 1, dtype=np.int32) <= last)
         frame += tf.reduce_sum(tf.where(tf.expand_dims(is_frame, 1), rows, 0), 0)
@@ -306,8 +310,7 @@ def _other(data: tf.Tensor, length: tf.Tensor, use_tensorflow_io: bool) -> tuple
     kind = tf.gather([PNG, BMP, GIF, WEBP, TIFF, TIFF, UNKNOWN], first)
     head = _bytes(data, 0, 36, tf.int64)
     # Few ops each: running them all costs less than tracing a branch for each.
-    readers: dict[int, Callable[..., tuple[tf.Tensor, tf.Tensor]]]
-    readers = {PNG: _png, BMP: _bmp, GIF: _gif}
+    readers: dict[int, Any] = {PNG: _png, BMP: _bmp, GIF: _gif}
     if _has_webp() or _tfio(use_tensorflow_io):
         readers[WEBP] = _webp
     if _tfio(use_tensorflow_io):
@@ -363,12 +366,10 @@ def _png_header(heads: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     places = np.arange(32, dtype=np.int64)
     start, checked = tf.split(heads, [12, 21], axis=1)
     bits = tf.cast(tf.expand_dims(checked, 2) // 2 ** places[:8] % 2, tf.float32)
-    sums = tf.matmul(
-        tf.reshape(bits, [-1, 168]), np.float32(np.int64(flips)[:, None] >> places & 1)
-    )
+    sums = tf.matmul(tf.reshape(bits, [-1, 168]), np.float32(_longs(flips)[:, None] >> places & 1))
     sound = tf.reduce_all(tf.equal(sums % 2, np.float32(blank >> places & 1)), 1)
     sizes = tf.reduce_sum(tf.gather(heads, _PNG_SIZE, axis=1) * 256 ** places[3::-1], 2)
-    signed = tf.reduce_all(tf.equal(start, np.int64(list(_PNG_START))), 1)
+    signed = tf.reduce_all(tf.equal(start, _longs(list(_PNG_START))), 1)
     return sizes, sound & signed & (tf.reduce_min(sizes, 1) > 0)
 
 
@@ -399,7 +400,7 @@ def _gif(data: tf.Tensor, length: tf.Tensor, words: _Words) -> tuple[tf.Tensor, 
 
 def _webp(data: tf.Tensor, length: tf.Tensor, words: _Words) -> tuple[tf.Tensor, tf.Tensor]:
     lossy = tf.stack([words["lossy_height"], words["lossy_width"]]) % 2**14
-    lossless = words["lossless"] // np.int64([2**14, 1]) % 2**14 + 1
+    lossless = words["lossless"] // _longs([2**14, 1]) % 2**14 + 1
     canvas = tf.stack([words["canvas_height"], words["canvas_width"]]) + 1
     size = tf.where(tf.equal(words["webp_kind"], ord("L")), lossless, lossy)
     extended = tf.equal(words["webp_kind"], ord("X"))
@@ -413,15 +414,15 @@ def _webp(data: tf.Tensor, length: tf.Tensor, words: _Words) -> tuple[tf.Tensor,
 
 def _tiff(data: tf.Tensor, length: tf.Tensor, words: _Words) -> tuple[tf.Tensor, tf.Tensor]:
     little = tf.equal(words["head"][0], ord("I"))
-    short = tf.where(little, np.int64([1, 256, 0, 0]), np.int64([256, 1, 0, 0]))
-    long = tf.where(little, 256 ** np.int64([0, 1, 2, 3]), 256 ** np.int64([3, 2, 1, 0]))
+    short = tf.where(little, _longs([1, 256, 0, 0]), _longs([256, 1, 0, 0]))
+    long = tf.where(little, 256 ** _longs([0, 1, 2, 3]), 256 ** _longs([3, 2, 1, 0]))
     number = lambda raw, weights: tf.reduce_sum(raw * weights, -1)  # noqa: E731
     start = number(words["head"][4:8], long)
     directory = _bytes(data, start, 2 + 64 * 12, tf.int64)
     count = number(directory[:4], short)
     # An entry: tag (2), type (2), count (4), and the value or where the values lie (4).
     entries = tf.reshape(directory[2:], [64, 3, 4])
-    wanted = np.int64([[257, 257], [256, 256], [273, 324], [279, 325]])[:, :, None]
+    wanted = _longs([[257, 257], [256, 256], [273, 324], [279, 325]])[:, :, None]
     found = tf.reduce_any(tf.equal(number(entries[:, 0], short), wanted), 1)
     heads, counts, values = tf.unstack(
         tf.gather(entries, tf.argmax(tf.cast(found, tf.int32), 1)), axis=1
