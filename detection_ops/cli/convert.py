@@ -79,7 +79,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
             "Put quotes around a path with spaces."
         )
     else:
-        options = {name: values[name].value for name in _ONLY_TO_RECORDS}
+        options: dict[str, Any] = {name: values[name].value for name in _ONLY_TO_RECORDS}
         written = datasets.convert(arguments[0], values.output, **shared, **options)
     encoding = sys.stdout.encoding or "utf-8"
     print(str(written).encode(encoding, "backslashreplace").decode(encoding))

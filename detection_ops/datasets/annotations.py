@@ -48,6 +48,15 @@ class Entry:
     normalised: bool = False  # coordinates are fractions of the image, not pixels
     source_id: str | None = None
 
+    def __reduce__(self) -> tuple:
+        # Plain tuples travel to a worker several times faster than named ones.
+        rest = (self.path, self.split, self.size, self.normalised, self.source_id)
+        return _unpickle_entry, (self.origin, self.name, list(map(tuple, self.objects)), *rest)
+
+
+def _unpickle_entry(origin: str, name: str, rows: list[tuple], *rest: Any) -> Entry:
+    return Entry(origin, name, [tuple.__new__(Instance, row) for row in rows], *rest)
+
 
 @dataclasses.dataclass
 class Annotations:

@@ -173,7 +173,7 @@ def _instance(item: dict[str, Any], categories: dict[Any, _Category]) -> Instanc
     if item.get("bbox"):
         if not isinstance(item["bbox"], list) or len(item["bbox"]) != 4:
             raise DataError(f'"bbox" is {item["bbox"]}. Write it as [x, y, width, height].')
-        x, y, width, height = [values.number(value, 'a value of "bbox"') for value in item["bbox"]]
+        x, y, width, height = values.numbers(item["bbox"], ('a value of "bbox"',) * 4)
         box = (x, y, x + width, y + height)
     else:
         box = _box_around(mask, keypoints)

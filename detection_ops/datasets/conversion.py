@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
 
 from detection_ops import files
 from detection_ops.datasets import classes, example, formats, parallel, splits
@@ -61,10 +62,11 @@ def convert(
     given = None if label_map is None else as_label_map(label_map)
     job = Source(Folder(source, images), Notes(), workers, progress)
     with drafted(output, overwrite=overwrite) as draft, contextlib.closing(Shards(draft)) as shards:
-        annotations = formats.read(job, format)
-        entries = _with_images(job, annotations.entries)
-        keep = annotations.bare_is_background if keep_unannotated is None else keep_unannotated
-        entries = splits.settle(entries + job.unannotated(entries, keep=keep), job.notes, split)
+        with _collector_paused():
+            annotations = formats.read(job, format)
+            entries = _with_images(job, annotations.entries)
+            keep = annotations.bare_is_background if keep_unannotated is None else keep_unannotated
+            entries = splits.settle(entries + job.unannotated(entries, keep=keep), job.notes, split)
         final_map, lookup = classes.assign(annotations, given, job.notes)
         schema = _schema(entries, lookup, masks)
         if given is None:
@@ -87,6 +89,18 @@ def convert(
         if strict and left_out:
             raise DataError(f"Nothing was written. Mend these, or go without --strict.\n{left_out}")
         return shards.finish(output, final_map.to_text(), job.notes)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles, which Python would search over and over."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _with_images(job: Source, entries: list[Entry]) -> list[Entry]:
@@ -129,7 +143,7 @@ def _encode(
     for entry in entries:
         assert entry.path and entry.split
         try:
-            with open(entry.path, "rb") as stream:
+            with open(entry.path, "rb", buffering=0) as stream:
                 image = prepare(stream.read(), max_side)
         except (DataError, OSError) as error:
             notes.add(LEFT_OUT, "images that cannot be read", f"{entry.path}: {error}")

@@ -54,6 +54,8 @@ def from_header(row: Sequence[str]) -> Columns | None:
     """None if `row` does not name the four numbers of a box."""
     words = [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", cell.casefold()) for cell in row]
     bare = [re.sub(r"^(bbox|bndbox|box)(?!width|height|[wh]$)", "", word) for word in words]
+    if "x3" in bare:  # x1, y1, x2, y2 are then two neighbouring corners of four.
+        bare = [word if word not in ("x1", "x2") else "" for word in bare]
     index: dict[str, int] = {}
     for role, headings in _HEADINGS.items():
         for heading in headings.split():

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import math
+import operator
 from collections.abc import Mapping
 
 import numpy as np
@@ -20,6 +21,9 @@ from detection_ops.datasets.annotations import (
 from detection_ops.datasets.tfrecord import BYTES, FLOATS, INTS
 from detection_ops.errors import DataError
 
+_CORNERS = ("bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax")
+_FLAGS = ("is_crowd", "difficult", "truncated", "group_of")
+_flags_of = operator.attrgetter(*_FLAGS)
 _ROUNDING = 0.01  # Pixels. Overshooting the edge by less is not worth a note.
 
 
@@ -59,10 +63,10 @@ def build(
         "class/label": (INTS, [schema.classes[item.name][0] for item in objects]),
         "class/text": (BYTES, [_encode(schema.classes[item.name][1]) for item in objects]),
     }
-    for axis, key in enumerate(("xmin", "ymin", "xmax", "ymax")):
-        columns[f"bbox/{key}"] = (FLOATS, [box[axis] for _, _, box in kept])
-    for key in ("is_crowd", "difficult", "truncated", "group_of"):
-        columns[key] = (INTS, [int(getattr(item, key)) for item in objects])
+    for key, column in zip(_CORNERS, zip(*[box for _, _, box in kept], strict=True), strict=True):
+        columns[key] = (FLOATS, list(column))
+    for key, column in zip(_FLAGS, zip(*map(_flags_of, objects), strict=True), strict=True):
+        columns[key] = (INTS, list(map(int, column)))
     drawn: list[int | None] = [None] * len(kept)
     if schema.masks:
         encoded = []

@@ -1,6 +1,7 @@
 """Image bytes as a record needs them: JPEG or PNG, upright, and untouched where possible."""
 
 import io
+import struct
 import warnings
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from detection_ops.errors import DataError, UsageError
 _ORIENTATION_TAG = 0x0112
 _ENDINGS = {"jpeg": b"\xff\xd9", "png": b"IEND\xaeB`\x82"}
 _FORMATS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}
+_PLAIN_SEGMENTS = frozenset({0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)})  # tables and metadata
 # Naming the codecs keeps Pillow from handing a disguised PostScript file to Ghostscript.
 _CODECS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 
@@ -59,6 +61,9 @@ class Prepared(NamedTuple):
 
 def prepare(content: bytes, max_side: int | None = None) -> Prepared:
     """Raises DataError if `content` is no image or is cut short."""
+    size = _plain_jpeg_size(content)
+    if size and not (max_side and max(size) > max_side):
+        return Prepared(content, "jpeg", size, size, UPRIGHT, [])
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow warns of odd EXIF data and of large images.
@@ -69,6 +74,26 @@ def prepare(content: bytes, max_side: int | None = None) -> Prepared:
         raise DataError("it is in no known image format" if content else "it is empty") from None
     except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
         raise DataError(str(error)) from None
+
+
+def _plain_jpeg_size(content: bytes) -> tuple[int, int] | None:
+    """The size of a whole, ordinary JPEG with no EXIF data, at a tenth of Pillow's cost."""
+    if not (content.startswith(b"\xff\xd8") and content.endswith(_ENDINGS["jpeg"])):
+        return None
+    at, size = 2, None
+    while at + 10 <= len(content) and content[at] == 0xFF:
+        marker = content[at + 1]
+        if marker == 0xDA:  # The pixels start.
+            return size
+        if marker in (0xC0, 0xC1, 0xC2):
+            bits, height, width, channels = struct.unpack_from(">BHHB", content, at + 4)
+            size = (
+                (width, height) if bits == 8 and width and height and channels in (1, 3) else None
+            )
+        elif marker not in _PLAIN_SEGMENTS or content.startswith(b"Exif", at + 4):
+            return None
+        at += 2 + (content[at + 2] << 8 | content[at + 3])
+    return None
 
 
 def check_max_side(max_side: int | None) -> int | None:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 from detection_ops.errors import DataError
@@ -37,8 +38,15 @@ def number(value: Any, what: str, *, decimal_comma: bool = False) -> float:
         raise DataError(f"{what} is {found}. Write a number there.") from None
 
 
+def numbers(listed: Sequence[Any], whats: Sequence[str]) -> list[float]:
+    try:
+        return list(map(float, listed))
+    except (TypeError, ValueError, OverflowError):
+        return list(map(number, listed, whats))
+
+
 def flag(value: Any, what: str) -> bool:
-    if isinstance(value, int | float) or value is None:
+    if not value or isinstance(value, int | float):
         return bool(value)
     text = str(value).strip().lower()
     if text not in _TRUE and text not in _FALSE:

@@ -1,6 +1,7 @@
 """Reads Pascal VOC: one XML file an image, and lists of the splits."""
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -19,6 +20,7 @@ _DECLARATION = re.compile(r"\A\s*(<\?xml[^>]*>)?")
 _ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"']([\w.-]+)")
 _ONE_BYTE = re.compile(r"iso-?8859|latin|windows-125|cp125", re.IGNORECASE)
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_CORNER_TAGS = tuple(f"<{tag}>" for tag in _CORNERS)
 _BACKGROUND = ("background", "__background__", "_background_")
 
 
@@ -105,46 +107,38 @@ def _parse(path: str) -> ElementTree.Element:
         ) from None
 
 
-def _tag(element: ElementTree.Element) -> str:
-    return element.tag.rpartition("}")[2].lower()
-
-
-def _children(element: ElementTree.Element) -> dict[str, ElementTree.Element]:
-    return {_tag(child): child for child in element}
-
-
-def _value(children: dict[str, ElementTree.Element], tag: str) -> str:
-    return (children[tag].text or "").strip() if tag in children else ""
+@functools.lru_cache(maxsize=1024)
+def _plain(tag: str) -> str:
+    return tag.rpartition("}")[2].lower()
 
 
 def _entry(path: str, root: ElementTree.Element) -> Entry | None:
-    if _tag(root) != "annotation":
+    for element in root.iter():
+        element.tag = _plain(element.tag)
+    if root.tag != "annotation":
         return None
-    top = _children(root)
-    size = _children(top["size"]) if "size" in top else {}
     objects = []
-    for index, element in enumerate(child for child in root.iter() if _tag(child) == "object"):
+    for index, element in enumerate(root.iter("object")):
         try:
             objects += _instances(element)
         except DataError as error:
             raise DataError(f"{path}, object {index}: {error}") from None
-    stated = values.stated_size(_value(size, "width"), _value(size, "height"))
-    return Entry(path, _value(top, "filename") or stem(path), objects, size=stated)
+    size = root.find("size")
+    stated = None if size is None else values.stated_size(*map(size.findtext, ("width", "height")))
+    return Entry(path, root.findtext("filename", "").strip() or stem(path), objects, size=stated)
 
 
 def _instances(element: ElementTree.Element) -> list[Instance]:
     """Usually one. Some programs put several boxes under one name."""
-    children = _children(element)
-    name = sys.intern(values.name(_value(children, "name")))
+    name = sys.intern(values.name(element.findtext("name")))
     if not name:
         raise DataError("it has no <name>. Add the name of its class.")
-    if "bndbox" not in children:
-        raise DataError("it has no <bndbox>. Add one with xmin, ymin, xmax and ymax.")
-    difficult, truncated = (
-        values.flag(_value(children, tag), f"<{tag}>") for tag in ("difficult", "truncated")
-    )
+    difficult = values.flag(element.findtext("difficult"), "<difficult>")
+    truncated = values.flag(element.findtext("truncated"), "<truncated>")
     instances = []
-    for corners in (_children(child) for child in element if _tag(child) == "bndbox"):
-        x0, y0, x1, y1 = [values.number(_value(corners, tag), f"<{tag}>") for tag in _CORNERS]
+    for box in element.findall("bndbox"):
+        x0, y0, x1, y1 = values.numbers([box.findtext(tag) for tag in _CORNERS], _CORNER_TAGS)
         instances.append(Instance(name, (x0, y0, x1, y1), difficult=difficult, truncated=truncated))
+    if not instances:
+        raise DataError("it has no <bndbox>. Add one with xmin, ymin, xmax and ymax.")
     return instances

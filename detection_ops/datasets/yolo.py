@@ -59,15 +59,14 @@ def read(source: Source, paths: list[str]) -> Annotations:
     config_of = _nearest(configs)
     jobs = [(path, config_of(os.path.dirname(path))) for path in labels]
     paired = []
-    for (path, _), (objects, scored) in zip(jobs, source.parse(_read_files, jobs), strict=True):
+    for (path, _), (objects, unused) in zip(jobs, source.parse(_read_files, jobs), strict=True):
         entry = Entry(folder.short(path), stem(path), objects, normalised=True)
         entry.split = folder.split_of(path)
         if image := labels[path]:
             entry.path, entry.name = image, os.path.basename(image)
         else:
             source.locate(entry, path, entry.name)
-        if scored:
-            reason = "label files with a sixth value, such as a confidence, which was not used"
+        for reason in unused:
             source.notes.add(WARNING, reason, entry.origin)
         paired.append((path, entry))
     if not paired and source.members:
@@ -176,26 +175,30 @@ def _with_ids(source: Source, entries: list[Entry], configs: list[Config]) -> An
     return Annotations(entries, ids, numbered=ids)
 
 
-def _read_files(jobs: Sequence[tuple[str, Config]]) -> list[tuple[list[Instance], bool]]:
+def _read_files(jobs: Sequence[tuple[str, Config]]) -> list[tuple[list[Instance], list[str]]]:
     return [_read_file(*job) for job in jobs]
 
 
-def _read_file(path: str, config: Config) -> tuple[list[Instance], bool]:
-    """Returns the objects, and whether a row had a sixth value."""
+def _read_file(path: str, config: Config) -> tuple[list[Instance], list[str]]:
+    """Returns the objects, and the reasons of notes on what was not used."""
     objects: list[Instance] = []
-    scored = False
+    unused = set()
     for number, line in enumerate(files.read_text(path).split("\n"), 1):
         line = line.partition("#")[0].strip("\x1a\ufeff \t")
         # A heading has no number where the coordinates would be.
-        if not line or (not objects and not re.search(r"\d\W+\d", line) and line[0].isalpha()):
+        if line[:1].isalpha() and not objects and not re.search(r"\d\W+\d", line):
+            unused.add("label files with text above the rows, which was passed over")
             continue
         try:
             if row := _numbers(line):
                 objects.append(_instance(row, config))
-                scored = scored or len(row) == 6
+            if len(row) == 6:
+                unused.add(
+                    "label files with a sixth value, such as a confidence, which was not used"
+                )
         except DataError as error:
             raise DataError(f"{path}, line {number}: {error}") from None
-    return objects, scored
+    return objects, sorted(unused)
 
 
 def _numbers(line: str) -> list[float]:

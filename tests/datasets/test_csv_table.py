@@ -44,9 +44,10 @@ def test_ordinary_ways_of_saving_read_alike(convert, content):
         ("a b.jpg,cat,20,120,10,60", "line 1: the file has no header"),
         ("file,who,what,x1,y1,x2,y2\na b.jpg,me,cat,1,1,9,9", 'Give it the heading "class"'),
         ("file,class\na b.jpg,cat", "found no columns"),
+        ("file,x1,y1,x2,y2,x3,y3,x4,y4\na b.jpg,1,1,9,2,8,9,0,8", "found no columns"),
         ("split," + HEADER + "../up," + ROW, "cannot name a split"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_is_ambiguous_is_refused_with_its_line(convert, content, message):
     with pytest.raises(DataError, match=message):

@@ -75,3 +75,13 @@ def test_unreadable_images_are_left_out_with_the_cause(convert):
     assert names(written) == {"train": ["0.jpg"]}
     assert noted(written, "cannot be read") == 4
     assert "git lfs pull" in str(written)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+@pytest.mark.parametrize("progressive", [False, True])
+def test_the_size_of_every_kind_of_jpeg_is_found(convert, mode, progressive):
+    options = {"progressive": progressive, "comment": picture((8, 8))}
+    Image.new(mode, (301, 77)).save(stream := io.BytesIO(), "JPEG", **options)
+    (record,) = records(convert({"a.xml": voc(), "a.jpg": stream.getvalue()}))
+    assert (record["width"], record["height"]) == ([301], [77])
+    assert record["encoded"] == [stream.getvalue()]

@@ -33,6 +33,20 @@ def test_ordinary_ways_of_saving_read_alike(convert, row):
     np.testing.assert_allclose(record.boxes, [BOX])
 
 
+def test_what_is_not_used_of_a_file_is_reported(convert):
+    written = convert(dataset(f"My labels\n{ROW} 0.93"))
+    assert (noted(written, "text above the rows"), noted(written, "sixth value")) == (1, 1)
+
+
+def test_the_same_names_in_several_folders_pair_by_folder(convert):
+    tree = {"labels/train/1.txt": ROW, "labels/val/1.txt": f"{ROW}\n{ROW}", "labels/val/2.txt": ROW}
+    tree |= dict.fromkeys(["images/train/1.jpg", "images/train/2.jpg", "images/val/1.png"])
+    written = convert(tree)
+    assert names(written) == {"train": ["1.jpg", "2.jpg"], "val": ["1.png"]}
+    assert written.objects == {"train": 1, "val": 2}
+    assert noted(written, "missing images") == 1
+
+
 def test_polygon_rows_give_boxes_and_masks(convert):
     (record,) = records(convert(dataset("1 .1 .1 .6 .1 .6 .6 .1 .6")))
     np.testing.assert_allclose([record.boxes[0], extent(record.masks()[0])], [BOX, BOX])
