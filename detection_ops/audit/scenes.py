@@ -1,0 +1,145 @@
+"""From samples and batches, as tensors or arrays, to what a picture shows."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from detection_ops import fields
+from detection_ops.decoding.label_map import LabelMap
+
+_PER_OBJECT = {
+    "boxes": fields.BOXES,
+    "classes": fields.CLASSES,
+    "crowds": fields.IS_CROWD,
+    "masks": fields.MASKS,
+    "keypoints": fields.KEYPOINTS,
+    "visible": fields.KEYPOINT_VISIBILITIES,
+    "scores": "scores",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Scene:
+    """One image, `[H, W, 3]` uint8, and its `N` real objects. What a sample lacks is None."""
+
+    pixels: np.ndarray
+    name: str
+    boxes: np.ndarray
+    classes: np.ndarray | None = None
+    crowds: np.ndarray | None = None
+    masks: np.ndarray | None = None
+    keypoints: np.ndarray | None = None
+    visible: np.ndarray | None = None
+    scores: np.ndarray | None = None
+
+
+def steps(pipeline: Any) -> Iterator[Any]:
+    """The layers of a pipeline, a layer or a list, with nested ones in their place."""
+    for layer in pipeline if isinstance(pipeline, list | tuple) else [pipeline]:
+        inner = layer.sublayers() if hasattr(layer, "sublayers") else ()
+        yield from steps(list(inner)) if inner else [layer]
+
+
+def label_map_of(pipeline: Any) -> LabelMap | None:
+    """The label map that a pipeline reads with, unless it renumbers the classes afterwards."""
+    if pipeline is None:
+        return None
+    from detection_ops import layers
+
+    found = None
+    for layer in steps(pipeline):
+        if isinstance(layer, layers.DecodeExample):
+            found = layer.label_map
+        elif isinstance(layer, layers.RemapClasses):
+            found = None
+    return found
+
+
+def scenes(x: Any, pipeline: Any = None, scores: Any = None) -> tuple[list[Scene], bool]:
+    """Returns the scenes of an image, a sample or a batch, and whether it was a batch."""
+    x, scalings = _undone(x, pipeline)
+    sample = dict(x) if isinstance(x, Mapping) else {fields.IMAGE: x}
+    if fields.IMAGE not in sample or isinstance(x, tuple):
+        received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else "a tuple"
+        raise ValueError(
+            'Pass an image, a sample with an "image", or Keras targets with the `pipeline` that '
+            f"made them. Received: {received}"
+        )
+    if scores is not None:
+        sample["scores"] = scores
+    wanted = (fields.IMAGE, fields.NUM_BOXES, fields.FILENAME, *_PER_OBJECT.values())
+    arrays = {key: _array(sample[key]) for key in wanted if key in sample}
+    image = arrays[fields.IMAGE]
+    if image.ndim == 4 or (image.ndim == 1 and image.dtype == object):
+        rows = [{key: value[i] for key, value in arrays.items()} for i in range(len(image))]
+        return [_scene(row, scalings) for row in rows], True
+    return [_scene(arrays, scalings)], False
+
+
+def _undone(x: Any, pipeline: Any) -> tuple[Any, list[tuple[Any, Any]]]:
+    """Turns Keras targets back into a sample, and lists each `(mean, std)` that was applied."""
+    if pipeline is None:
+        return x, []
+    from detection_ops import layers
+
+    scalings = []
+    for layer in steps(pipeline):
+        if isinstance(layer, layers.Normalize):
+            scalings.append((np.array(layer.mean), np.array(layer.std)))
+        elif isinstance(layer, layers.ToKerasTargets) and isinstance(x, tuple):
+            x = layers.FromKerasTargets(layer.box_format)(x)
+    return x, scalings
+
+
+def _array(value: Any) -> np.ndarray:
+    return np.asarray(value.numpy() if hasattr(value, "numpy") else value)
+
+
+def _scene(sample: dict[str, Any], scalings: list[tuple[Any, Any]]) -> Scene:
+    objects = {name: np.asarray(sample[key]) for name, key in _PER_OBJECT.items() if key in sample}
+    count = max(map(len, objects.values()), default=0)
+    objects["boxes"] = objects.get("boxes", np.full((count, 4), np.nan)).reshape(-1, 4)
+    real = np.arange(len(objects["boxes"]))
+    if fields.NUM_BOXES in sample:
+        real = real[: int(sample[fields.NUM_BOXES])]
+    for name, values in objects.items():
+        if 0 < len(values) < len(real):
+            raise ValueError(
+                f"Each object needs a row of {name}. Received: {len(values)} for {len(real)} boxes"
+            )
+    objects = {name: rows for name, rows in objects.items() if len(rows) or name == "boxes"}
+    if "classes" in objects and fields.NUM_BOXES not in sample:
+        real = real[objects["classes"][real] >= 0]
+    title = np.asarray(sample.get(fields.FILENAME, "")).item()
+    return Scene(
+        _pixels(np.asarray(sample[fields.IMAGE]), scalings),
+        title.decode(errors="replace") if isinstance(title, bytes) else str(title),
+        **{name: rows[real] for name, rows in objects.items()},
+    )
+
+
+def _pixels(image: np.ndarray, scalings: list[tuple[Any, Any]]) -> np.ndarray:
+    if image.ndim not in (2, 3) or not image.size:
+        raise ValueError(f"An image is [H, W, C], with pixels. Received: shape={image.shape}")
+    image = np.atleast_3d(image)
+    if image.dtype != np.uint8:
+        known = bool(scalings) or image.dtype.kind in "iu"
+        image = np.nan_to_num(image.astype(np.float32))
+        for mean, std in reversed(scalings):
+            image = image * std + mean
+        image = np.rint(image if known else _guessed(image)).clip(0, 255).astype(np.uint8)
+    return image[..., :3] if image.shape[2] >= 3 else image[..., :1].repeat(3, 2)
+
+
+def _guessed(image: np.ndarray) -> np.ndarray:
+    """Maps the nearest usual range onto 0..255, or else the image's own."""
+    least, most = float(image.min()), float(image.max())
+    for low, high in ((0, 1), (-1, 1), (0, 255)):
+        slack = 0.01 * (high - low)
+        if low - slack <= least and most <= high + slack:
+            break
+    else:
+        return (image - least) * (255 / (most - least or 1))
+    return (image - low) * (255 / (high - low))
