@@ -36,6 +36,7 @@ from detection_ops.layers.resizing import (
     ResizeShortestSide,
     ScaleJitter,
 )
+from detection_ops.layers.restore import NonMaxSuppression, RestoreBoxes
 from detection_ops.layers.sample_layer import SampleLayer
 from detection_ops.layers.turning import RandomAffine, RandomFlip, RandomRotation90
 
@@ -54,6 +55,7 @@ __all__ = [
     "MapFn",
     "MixUp",
     "Mosaic",
+    "NonMaxSuppression",
     "Normalize",
     "PadObjects",
     "PadToMultiple",
@@ -80,6 +82,7 @@ __all__ = [
     "ReorderChannels",
     "Resize",
     "ResizeShortestSide",
+    "RestoreBoxes",
     "SSDRandomCrop",
     "SampleLayer",
     "ScaleJitter",

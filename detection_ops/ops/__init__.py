@@ -11,6 +11,7 @@ from detection_ops.ops.shapes import (
     normalized_to_image_coordinates,
     resize_images_and_return_shapes,
 )
+from detection_ops.ops.suppression import non_max_suppression
 
 __all__ = [
     "batch_to_space_nd",
@@ -19,6 +20,7 @@ __all__ = [
     "box_iou",
     "clip_to_window",
     "convert_box_format",
+    "non_max_suppression",
     "normalized_to_image_coordinates",
     "resize_images_and_return_shapes",
     "space_to_batch_nd",

@@ -1,0 +1,209 @@
+"""A model's predictions, whatever their form, as detections on the source image."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import fields, layers, ops
+from detection_ops.decoding.label_map import as_label_map
+from detection_ops.errors import UsageError
+from detection_ops.layers import arguments
+from detection_ops.layers.base import call_with_options
+from detection_ops.ops.boxes import FORMATS
+from detection_ops.ops.rows import Sample
+
+BOXES, SCORES, CLASSES = "detection_boxes", "detection_scores", "detection_classes"
+NAMES, KEYPOINTS, COUNT = "detection_class_names", "detection_keypoints", "num_detections"
+
+_SPELLINGS = {
+    "boxes": ("boxes", BOXES),
+    "scores": ("scores", "confidence", SCORES),
+    "labels": ("labels", "classes"),
+    "ids": (CLASSES,),
+    "keypoints": ("keypoints", KEYPOINTS),
+    COUNT: (COUNT,),
+}
+_FORMS = (
+    'Return {"boxes": [B, N, 4], "scores": [B, N], "labels": [B, N]}, or "boxes" with "scores" '
+    "[B, N, classes]."
+)
+
+
+class Detector:
+    """Calls a model on a prepared batch. The arguments are those of `export.saved_model`.
+
+    Attributes:
+        names: Class id to name.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        pipeline: layers.Pipeline,
+        box_format: str | None = None,
+        suppression: Any = None,
+        label_map: Any = None,
+    ) -> None:
+        if not callable(model):
+            raise UsageError(
+                "`model` must be a Keras model or another callable; load a file with "
+                f"keras.saving.load_model. Received: model={model!r}"
+            )
+        if not (suppression in (None, True, False) or callable(suppression)):
+            raise UsageError(
+                "`suppression` must be True, False or a layers.NonMaxSuppression. "
+                f"Received: suppression={suppression!r}"
+            )
+        _refuse_own_preprocessing(model, pipeline)
+        self.model, self.suppression = model, suppression
+        self.box_format = _box_format(box_format, model, pipeline)
+        self.names = _names(pipeline) if label_map is None else as_label_map(label_map).names
+
+    def __call__(self, batch: Sample) -> Sample:
+        """Returns every output but the names. Real rows come first, by falling score."""
+        found = self._predict(batch[fields.IMAGE])
+        restore = layers.RestoreBoxes(self.box_format)
+        places = {key: found[key] for key in ("boxes", "keypoints") if key in found}
+        found |= restore((places, batch))
+        # What lies in the padding, or is not a number, has no area on the source.
+        real = (ops.box_area(found["boxes"]) > 0) & (found["scores"] > tf.float32.min)
+        real &= found["labels"] >= 0
+        rank = tf.where(real, found["scores"], tf.float32.min)
+        order = tf.math.top_k(rank, tf.shape(rank)[1]).indices
+
+        def arranged(value: tf.Tensor, padding: float) -> tf.Tensor:
+            shown = real[(..., *[None] * (value.shape.rank - 2))]
+            moved = tf.gather(tf.where(shown, value, padding), order, batch_dims=1)
+            moved.set_shape(value.shape)
+            return moved
+
+        result = {
+            BOXES: arranged(found["boxes"], 0.0),
+            SCORES: arranged(found["scores"], 0.0),
+            CLASSES: arranged(found["labels"] + 1, -1),
+            COUNT: tf.reduce_sum(tf.cast(real, tf.int32), 1),
+        }
+        if "keypoints" in found:
+            result[KEYPOINTS] = arranged(found["keypoints"], 0.0)
+        return result
+
+    def named(self, batch: Sample) -> Sample:
+        """Returns every output. A class that the label map lacks has an empty name."""
+        result = self(batch)
+        ids = tf.constant([-1, *self.names], tf.int32)
+        matches = tf.cast(tf.equal(result[CLASSES][..., None], ids), tf.int32)
+        at = tf.argmax(matches, -1, tf.int32)
+        return result | {NAMES: tf.gather(["", *self.names.values()], at)}
+
+    def _predict(self, images: tf.Tensor) -> Sample:
+        """`boxes` in `box_format`, `scores` and `labels`, negative for padding; `keypoints`."""
+        if _takes_floats(self.model):
+            images = tf.cast(images, tf.float32)
+        raw = _call(self.model, images)
+        if hasattr(self.model, "decode_predictions"):
+            raw = self.model.decode_predictions(raw, images)
+        found = _understood(raw)
+        for_each_class = found["scores"].shape.rank == 3
+        if self.suppression or (self.suppression is None and for_each_class):
+            return self._suppressed(found)
+        if for_each_class:
+            found["labels"] = tf.argmax(found["scores"], 2, tf.int32)
+            found["scores"] = tf.reduce_max(found["scores"], 2)
+        return found
+
+    def _suppressed(self, found: Sample) -> Sample:
+        layer = self.suppression if callable(self.suppression) else layers.NonMaxSuppression()
+        corners = "rel_yxyx" if self.box_format.startswith("rel_") else "yxyx"
+        kept = layer(
+            found | {"boxes": ops.convert_box_format(found["boxes"], self.box_format, corners)}
+        )
+        return kept | {"boxes": ops.convert_box_format(kept["boxes"], corners, self.box_format)}
+
+
+def _call(model: Any, images: tf.Tensor) -> Any:
+    if hasattr(model, "compute_output_spec"):
+        return model(images, training=False)
+    return call_with_options(model, images, training=False)
+
+
+def _takes_floats(model: Any) -> bool:
+    """Keras models do, unless their input says otherwise. Other callables get what there is."""
+    inputs = getattr(model, "_inputs", None) or [None]
+    return hasattr(model, "compute_output_spec") and getattr(inputs[0], "dtype", "") != "uint8"
+
+
+def _understood(raw: Any) -> Sample:
+    if isinstance(raw, list | tuple) and len(raw) in (2, 3, 4):
+        raw = dict(zip(("boxes", "scores", "labels", COUNT), raw, strict=False))
+    found = {
+        key: tf.cast(raw[spelling], tf.float32)
+        for key, spellings in _SPELLINGS.items()
+        for spelling in reversed(spellings)
+        if isinstance(raw, Mapping) and spelling in raw
+    }
+    if "ids" in found:
+        found["labels"] = found.pop("ids") - 1
+    ranks = {key: value.shape.rank for key, value in found.items()}
+    if (
+        ranks.get("boxes") != 3
+        or found["boxes"].shape[-1] not in (4, None)
+        or (ranks.get("scores"), ranks.get("labels")) not in ((2, 2), (2, None), (3, None))
+    ):
+        shapes = tf.nest.map_structure(lambda value: str(getattr(value, "shape", value)), raw)
+        raise UsageError(f"The model's output holds no detections. {_FORMS} Received: {shapes}")
+    if ranks["scores"] == 2:
+        found["labels"] = tf.cast(found.get("labels", tf.zeros_like(found["scores"])), tf.int32)
+    if COUNT in found:
+        count = tf.reshape(tf.cast(found.pop(COUNT), tf.int32), [-1, 1])
+        real = tf.range(tf.shape(found["boxes"])[1]) < count
+        if "labels" in found:
+            found["labels"] = tf.where(real, found["labels"], -1)
+        else:
+            found["scores"] = tf.where(real[..., None], found["scores"], tf.float32.min)
+    return found
+
+
+def _box_format(stated: str | None, model: Any, pipeline: layers.Pipeline) -> str:
+    trained = [x.box_format for x in pipeline.flat_layers() if isinstance(x, layers.ToKerasTargets)]
+    for box_format in (stated, getattr(model, "bounding_box_format", None), *trained):
+        if box_format is not None:
+            try:
+                return arguments.one_of(box_format, "box_format", FORMATS)
+            except ValueError as error:
+                raise UsageError(str(error)) from None
+    raise UsageError(
+        "The format of the model's boxes is not known. Pass `box_format` (--box_format), one of "
+        f"{', '.join(FORMATS)}; or end the pipeline with ToKerasTargets."
+    )
+
+
+def _names(pipeline: layers.Pipeline) -> dict[int, str]:
+    """The label map's names, under the ids that the model was trained on."""
+    names: dict[int, str] = {}
+    for layer in pipeline.flat_layers():
+        if isinstance(layer, layers.DecodeExample) and layer.label_map is not None:
+            names = layer.label_map.names
+        elif isinstance(layer, layers.RemapClasses):
+            merged: dict[int, list[str]] = {}
+            for old, name in names.items():
+                if str(old) in layer.mapping or layer.others == "keep":
+                    merged.setdefault(layer.mapping.get(str(old), old), []).append(name)
+            names = {new: "/".join(parts) for new, parts in merged.items()}
+    return names
+
+
+def _refuse_own_preprocessing(model: Any, pipeline: layers.Pipeline) -> None:
+    converter = getattr(getattr(model, "preprocessor", None), "image_converter", None)
+    work = {
+        "resize": getattr(converter, "image_size", None) is not None,
+        "normalise": any(
+            getattr(converter, name, None) is not None for name in ("scale", "offset")
+        ),
+    }
+    if verbs := [verb for verb, done in work.items() if done]:
+        raise UsageError(
+            f"The model's own preprocessor would {' and '.join(verbs)} the pipeline's images a "
+            "second time. Build the model with preprocessor=None, or set model.preprocessor = None "
+            "before training, and let the pipeline do it with Letterbox and Normalize."
+        )

@@ -1,0 +1,161 @@
+"""A pipeline as serving runs it: on images alone, however they arrive."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import fields, layers
+from detection_ops.decoding import SampleReader
+from detection_ops.errors import UsageError
+from detection_ops.layers.context import Context, Input
+from detection_ops.layers.pipeline import as_step
+from detection_ops.ops import batching, checks, codecs, exif
+from detection_ops.ops.plan import Plan
+from detection_ops.ops.rows import Sample
+
+OUTPUTS = (fields.IMAGE, fields.TRUE_SHAPE, fields.TRANSFORM)
+_LEAVE_THE_IMAGE_ALONE = (
+    layers.DecodeExample,
+    layers.PadObjects,
+    layers.FilterObjects,
+    layers.RemapClasses,
+    layers.DownsampleMasks,
+)
+
+
+def as_pipeline(pipeline: Any) -> layers.Pipeline:
+    if isinstance(pipeline, layers.Pipeline):
+        return pipeline
+    if isinstance(pipeline, layers.SampleLayer):
+        return layers.Pipeline([pipeline])
+    raise UsageError(
+        "`pipeline` must be a layers.Pipeline, such as config.load(path).pipeline. "
+        f"Received: pipeline={pipeline!r}"
+    )
+
+
+def before_targets(pipeline: layers.Pipeline) -> layers.Pipeline:
+    """The pipeline up to `ToKerasTargets`, so that it gives samples."""
+    every = pipeline.flat_layers()
+    kept = list(itertools.takewhile(lambda x: not isinstance(x, layers.ToKerasTargets), every))
+    if later := every[len(kept) + 1 :]:
+        raise UsageError(
+            f"{name_of(later[0])} follows ToKerasTargets, where only training can run it. Move it "
+            "ahead of ToKerasTargets if it changes the image, or pass a pipeline without it."
+        )
+    return layers.Pipeline(kept, fields=pipeline.field_table().values())
+
+
+def name_of(step: Any) -> str:
+    return getattr(step, "__name__", type(step).__name__)
+
+
+def objects(boxes: Any = ()) -> Sample:
+    """The usual annotations for `boxes`, because a user's own step may expect to find them."""
+    boxes = tf.reshape(tf.constant(boxes, tf.float32), [-1, 4])
+    ones = tf.ones(boxes.shape[:1])
+    return {
+        fields.BOXES: boxes,
+        fields.CLASSES: tf.cast(ones, tf.int64),
+        fields.WEIGHTS: ones,
+        fields.AREA: ones,
+        fields.IS_CROWD: ones < 0,
+    }
+
+
+class Preparation:
+    """Makes a model's batch from pixels, image files or records.
+
+    Each method returns `OUTPUTS` and `original_image_spatial_shape`, with a batch axis.
+
+    Attributes:
+        pipeline: The evaluation pipeline, up to `ToKerasTargets`.
+        steps: Its layers that work on one image and may change it.
+        batch_steps: The layers after those.
+    """
+
+    def __init__(self, pipeline: layers.Pipeline) -> None:
+        self.pipeline = before_targets(pipeline)
+        head, self.batch_steps = self.pipeline.split()
+        self.steps = [step for step in head.layers if not isinstance(step, _LEAVE_THE_IMAGE_ALONE)]
+        self._table = pipeline.field_table()
+        self._decoder = next((x for x in head.layers if isinstance(x, layers.DecodeExample)), None)
+        self._limits = {
+            name: getattr(self._decoder, name)
+            for name in ("max_pixels", "max_record_bytes")
+            if self._decoder is not None
+        }
+
+    def pixels(self, images: tf.Tensor) -> Sample:
+        """From uint8 `[B, H, W, 3]`."""
+        return self._map(lambda image, name: Plan.of({fields.IMAGE: image}, name=name), images)
+
+    def files(self, files: tf.Tensor, upright: bool) -> Sample:
+        """From the bytes of image files, `[B]`. `upright` applies their EXIF orientation."""
+        limit = self._limits.get("max_pixels", codecs.MAX_PIXELS)
+
+        def begin(data: tf.Tensor, name: checks.Text) -> Plan:
+            image = codecs.inspect(data, name, max_pixels=limit, use_tensorflow_io=False)
+            plan = Plan.of({fields.IMAGE: image}, name=name)
+            return exif.upright(plan, exif.orientation(image)) if upright else plan
+
+        return self._map(begin, files)
+
+    def records(self, records: tf.Tensor) -> Sample:
+        """From serialised records, `[B]`, whose annotations are not looked at."""
+        reader = SampleReader(use_tensorflow_io=False, **self._limits)
+        frame = getattr(self._decoder, "frame", None)
+
+        def begin(record: tf.Tensor, name: checks.Text) -> Plan:
+            image = reader.read_image(record, name, frame=frame and max(frame, 0))
+            return Plan.of({fields.IMAGE: image}, name=name)
+
+        return self._map(begin, records)
+
+    def one(self, image: tf.Tensor, steps: Sequence[Any]) -> Sample:
+        """From one uint8 `[H, W, 3]` through `steps`, without a loop."""
+        sample = self._run(Plan.of({fields.IMAGE: image}), steps)
+        return self._finish({key: value[None] for key, value in sample.items()})
+
+    def _map(self, begin: Callable[[tf.Tensor, checks.Text], Plan], batch: tf.Tensor) -> Sample:
+        def one(element: tuple[tf.Tensor, tf.Tensor]) -> Sample:
+            name = lambda: checks.join("input_tensor[", element[1], "]")  # noqa: E731
+            return self._run(begin(element[0], name), self.steps)
+
+        elements = (batch, tf.range(tf.shape(batch)[0]))
+        return self._finish(batching.map_padded(one, elements, self._table))
+
+    def _run(self, plan: Plan, steps: Sequence[Any]) -> Sample:
+        source = plan.size
+        plan = plan.replace(table=self._table).with_fields({fields.ORIGINAL_SHAPE: source})
+        if not all(isinstance(step, layers.SampleLayer) for step in steps):
+            plan = plan.with_fields(objects())
+        context = Context(False, None, self._table, lambda _: Input({}))
+        for step in steps:
+            try:
+                plan = context.run([as_step(step)], plan)
+            except KeyError as error:
+                raise UsageError(
+                    f"{name_of(step)} needs {error} in the sample, but an export is given images "
+                    "alone. Make the step do without it, or export a pipeline without the step."
+                ) from error
+        sample = plan.render()
+        return {
+            fields.IMAGE: sample[fields.IMAGE],
+            fields.TRUE_SHAPE: sample.get(fields.TRUE_SHAPE, tf.shape(sample[fields.IMAGE])),
+            fields.TRANSFORM: plan.matrix(),
+            fields.ORIGINAL_SHAPE: source,
+        }
+
+    def _finish(self, batch: Sample) -> Sample:
+        if not self.batch_steps:
+            return batch
+        changed = layers.Pipeline(self.batch_steps)(batch)
+        if not batching.is_sample(changed):
+            raise UsageError(
+                f"The pipeline must give a sample, but {name_of(self.batch_steps[-1])} returns "
+                f"{type(changed).__name__}. Export a pipeline without it."
+            )
+        return {key: changed.get(key, value) for key, value in batch.items()}

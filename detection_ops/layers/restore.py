@@ -1,0 +1,195 @@
+"""What follows a detector: suppressing its duplicates, and taking its boxes back to the source."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.layers import arguments
+from detection_ops.layers.base import TensorLayer, as_tensor
+from detection_ops.ops import boxes as box_ops
+from detection_ops.ops import suppression
+from detection_ops.ops.view import floats
+
+_BOXES = ("boxes", "detection_boxes", fields.BOXES)
+_POINTS = ("keypoints", "detection_keypoints", fields.KEYPOINTS)
+_COUNTS = {fields.BOXES: fields.NUM_BOXES, fields.KEYPOINTS: fields.NUM_BOXES}
+
+
+class RestoreBoxes(TensorLayer):
+    """Takes boxes and keypoints from a pipeline's output back onto the source image.
+
+    Called on `(predictions, sample)`, it returns the predictions: a tensor of boxes, or a dict whose
+    `boxes` or `detection_boxes` and `keypoints` or `detection_keypoints` are restored. Called on a
+    sample alone, it restores those keys and the ground truth in it. Either may be a batch.
+
+    The sample gives `image`, `transform` and `original_image_spatial_shape`. A mirrored box has
+    ordered corners again, and a rotated one becomes the box that encloses it. Rows beyond
+    `num_detections` or `num_groundtruth_boxes` become 0. After mixing the result is NaN.
+
+    Args:
+        box_format: The format of predicted boxes, one of Keras's nine, on the pipeline's image.
+            Predicted keypoints are `[..., K, 2]` in its units and axis order.
+        output_format: The format of the result, on the source image.
+        clip: Whether to clip boxes to the source image.
+    """
+
+    takes_batches = True
+
+    def __init__(
+        self,
+        box_format: str = "rel_yxyx",
+        *,
+        output_format: str = "rel_yxyx",
+        clip: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.box_format = arguments.one_of(box_format, "box_format", box_ops.FORMATS)
+        self.output_format = arguments.one_of(output_format, "output_format", box_ops.FORMATS)
+        self.clip = bool(clip)
+
+    def _as_tensors(self, x: Any) -> Any:
+        if not (isinstance(x, list | tuple) and len(x) == 2 and isinstance(x[1], Mapping)):
+            raise ValueError(
+                f"RestoreBoxes takes (predictions, sample) or a sample. Received: {type(x).__name__}"
+            )
+        needed = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE)
+        predictions, sample = x[0], {key: as_tensor(x[1][key]) for key in needed if key in x[1]}
+        if isinstance(predictions, Mapping):
+            return {key: as_tensor(value) for key, value in predictions.items()}, sample
+        return as_tensor(predictions), sample
+
+    def call(self, x: Any, training: bool = False, seed: Any = None) -> Any:
+        given, sample = (x, x) if isinstance(x, Mapping) else x
+        if not isinstance(given, Mapping):
+            return self.call(({"boxes": given}, sample))["boxes"]
+        keys = [key for key in (*_BOXES, *_POINTS) if key in given]
+        if not keys:
+            raise ValueError(
+                f"RestoreBoxes needs one of {(*_BOXES, *_POINTS)}. Received: the keys {sorted(given)}"
+            )
+        way = _WayBack(sample)
+        restored = dict(given)
+        for key in keys:
+            value = given[key]
+            ragged = isinstance(value, tf.RaggedTensor)
+            dense = floats(value.to_tensor() if ragged else value)
+            source = "rel_yxyx" if key in _COUNTS else self.box_format
+            if key in _BOXES:
+                dense = way.boxes(dense, source, self.output_format, self.clip)
+            else:
+                dense = way.points(dense, source, self.output_format)
+            count = given.get(_COUNTS.get(key, "num_detections"))
+            if ragged:
+                dense = tf.RaggedTensor.from_tensor(dense, value.row_lengths())
+            elif count is not None:
+                real = (
+                    tf.range(tf.shape(dense)[count.shape.rank])
+                    < tf.cast(count, tf.int32)[..., None]
+                )
+                dense = tf.where(_leading(real, dense), dense, 0.0)
+            restored[key] = dense
+        return restored
+
+
+class _WayBack:
+    """The inverse of a sample's moves, or of those of each sample in a batch."""
+
+    def __init__(self, sample: Mapping[str, Any]) -> None:
+        moved = fields.TRANSFORM in sample
+        for key in (fields.IMAGE, *[fields.ORIGINAL_SHAPE] * moved):
+            if key not in sample:
+                raise ValueError(
+                    f'RestoreBoxes needs "{key}" in the sample. DecodeExample adds the source\'s '
+                    f'(height, width) as "{fields.ORIGINAL_SHAPE}"; add it to a sample of your own. '
+                    f"Received: the keys {sorted(sample)}"
+                )
+        canvas = tf.shape(sample[fields.IMAGE])[-3:-1]
+        source = sample.get(fields.ORIGINAL_SHAPE, sample.get(fields.TRUE_SHAPE, canvas))
+        self.canvas = tf.unstack(floats(canvas), 2)
+        self.source = tf.unstack(floats(source)[..., :2], 2, -1)
+        matrix = floats(sample[fields.TRANSFORM]) if moved else tf.eye(3)
+        self.rows = [tf.unstack(matrix[..., row, :], 3, -1) for row in (0, 1)]
+
+    def _back(self, y: tf.Tensor, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """From pixels of the canvas to pixels of the source."""
+        (a, b, tx), (c, d, ty) = ([_leading(entry, y) for entry in row] for row in self.rows)
+        x, y, determinant = x - tx, y - ty, a * d - b * c
+        return (a * y - c * x) / determinant, (d * x - b * y) / determinant
+
+    def boxes(self, boxes: tf.Tensor, source: str, target: str, clip: bool) -> tf.Tensor:
+        height, width = self.canvas
+        boxes = box_ops.convert_format(boxes, source, "yxyx", height=height, width=width)
+        y, x = self._back(*(tf.gather(boxes, at, axis=-1) for at in ([0, 0, 2, 2], [1, 3, 1, 3])))
+        boxes = tf.stack(
+            [end(axis, -1) for end in (tf.reduce_min, tf.reduce_max) for axis in (y, x)], -1
+        )
+        height, width = self.source
+        if clip:
+            bottom, right = (_leading(side, y[..., 0]) for side in self.source)
+            boxes = box_ops.clip_to_window(
+                boxes, tf.stack([0 * bottom, 0 * right, bottom, right], -1)
+            )
+        return box_ops.convert_format(boxes, "yxyx", target, height=height, width=width)
+
+    def points(self, points: tf.Tensor, source: str, target: str) -> tf.Tensor:
+        y, x = tf.unstack(points, 2, -1)[:: _order(source)]
+        if source.startswith("rel_"):
+            y, x = y * self.canvas[0], x * self.canvas[1]
+        pair = list(self._back(y, x))
+        if target.startswith("rel_"):
+            pair = [
+                value / _leading(side, y) for value, side in zip(pair, self.source, strict=True)
+            ]
+        return tf.stack(pair[:: _order(target)], -1)
+
+
+def _order(box_format: str) -> int:
+    return 1 if "yx" in box_format[-4:-2] else -1
+
+
+def _leading(value: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """Lines `value` up with the first axes of `like`."""
+    for _ in range(like.shape.rank - value.shape.rank):
+        value = tf.expand_dims(value, -1)
+    return value
+
+
+class NonMaxSuppression(TensorLayer):
+    """`ops.non_max_suppression` on a batch of `{"boxes", "scores"}`, with `"labels"` if there are any.
+
+    Boxes are corners. `"keypoints"` `[B, N, K, 2]` follow their boxes.
+    """
+
+    takes_batches = True
+
+    def __init__(
+        self,
+        iou_threshold: float = 0.5,
+        score_threshold: float = 0.05,
+        max_detections: int = 100,
+        *,
+        max_candidates: int = 5000,
+        per_class: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.supports_jit = False
+        self.iou_threshold = arguments.share(iou_threshold, "iou_threshold")
+        self.score_threshold = arguments.number(score_threshold, "score_threshold", tf.float32.min)
+        self.max_detections = arguments.integer(max_detections, "max_detections")
+        self.max_candidates = arguments.integer(max_candidates, "max_candidates")
+        self.per_class = bool(per_class)
+
+    def call(self, x: Any, training: bool = False, seed: Any = None) -> dict[str, tf.Tensor]:
+        if not isinstance(x, Mapping) or not {"boxes", "scores"} <= x.keys():
+            received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
+            raise ValueError(f'NonMaxSuppression takes {{"boxes", "scores"}}. Received: {received}')
+        options = {name: getattr(self, name) for name in self.argument_names()}
+        kept = suppression.non_max_suppression(x["boxes"], x["scores"], x.get("labels"), **options)
+        if "keypoints" in x:
+            padded = tf.pad(x["keypoints"], [[0, 0], [1, 0], [0, 0], [0, 0]])
+            kept["keypoints"] = tf.gather(padded, kept["indices"] + 1, batch_dims=1)
+        return kept

@@ -1,0 +1,101 @@
+"""Non-maximum suppression over a batch."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops.ops import arguments
+from detection_ops.ops.boxes import as_boxes
+from detection_ops.ops.map_fn import static_or_dynamic_map_fn
+
+_GRID = 32
+
+
+@tf.autograph.experimental.do_not_convert
+def non_max_suppression(
+    boxes: Any,
+    scores: Any,
+    labels: Any = None,
+    *,
+    iou_threshold: float = 0.5,
+    score_threshold: float = 0.05,
+    max_detections: int = 100,
+    max_candidates: int = 5000,
+    per_class: bool = True,
+) -> dict[str, tf.Tensor]:
+    """Keeps the best boxes of each image, and drops those that overlap a better one.
+
+    Args:
+        boxes: `[B, N, 4]` corners, y or x first, in any unit. Those not finite are dropped.
+        scores: `[B, N]`, or `[B, N, C]` for a score for each label.
+        labels: `[B, N]` beside scores `[B, N]`; all 0 by default. A negative one marks padding.
+        iou_threshold: A box goes if its IoU with a better one is above this.
+        score_threshold: Only scores above this count.
+        max_detections: `M`, the rows of the result.
+        max_candidates: Only this many of an image's best scores are looked at.
+        per_class: Whether only boxes of one label suppress each other.
+
+    Returns:
+        `boxes` `[B, M, 4]` and `scores` `[B, M]` in float32, best first; `labels` and `indices`
+        (into `N`) `[B, M]` and `num_detections` `[B]` in int32. Padding is 0, and -1 for `labels`
+        and `indices`.
+    """
+    boxes = tf.cast(as_boxes(boxes), tf.float32)
+    scores = tf.cast(tf.convert_to_tensor(scores), tf.float32)
+    arguments.expect(
+        boxes.shape.rank == 3
+        and scores.shape.rank in ((2, 3) if labels is None else (2,))
+        and scores.shape[:2].is_compatible_with(boxes.shape[:2]),
+        "`boxes` must be [B, N, 4], and `scores` [B, N], or [B, N, C] without `labels`.",
+        boxes=str(boxes.shape),
+        scores=str(scores.shape),
+    )
+    arguments.expect(
+        0 <= iou_threshold <= 1 and min(max_detections, max_candidates) >= 1,
+        "`iou_threshold` must be from 0 to 1, and the two maxima at least 1.",
+        iou_threshold=iou_threshold,
+        max_detections=max_detections,
+        max_candidates=max_candidates,
+    )
+    if scores.shape.rank == 2:
+        scores = scores[:, :, None]
+    if labels is None:
+        labels = tf.zeros(tf.shape(boxes)[:2], tf.int32)
+    floor = max(float(score_threshold), tf.float32.min)
+
+    def one(image: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
+        # One row that is never chosen stands for padding, and keeps every tensor from being empty.
+        boxes, scores = (tf.pad(value, [[0, 1], [0, 0]]) for value in image[:2])
+        labels = tf.pad(image[2], [[0, 1]], constant_values=-1)
+        sound = tf.reduce_all(tf.abs(boxes) < tf.float32.max, 1) & (labels >= 0)
+        flat = tf.reshape(tf.where(sound[:, None] & (scores > floor), scores, floor), [-1])
+        best, at = tf.math.top_k(flat, tf.minimum(tf.size(flat), max_candidates))
+        rows, columns = at // tf.shape(scores)[1], at % tf.shape(scores)[1]
+        labels = tf.gather(labels, rows) + columns
+        boxes = tf.where((best > floor)[:, None], tf.gather(boxes, rows), 0.0)
+        chosen, count = tf.raw_ops.NonMaxSuppressionV4(
+            boxes=_apart(boxes, labels) if per_class else boxes,
+            scores=best,
+            max_output_size=max_detections,
+            iou_threshold=float(iou_threshold),
+            score_threshold=floor,
+            pad_to_max_output_size=True,
+        )
+        real = tf.range(max_detections) < count
+        chosen = tf.where(real, chosen, 0)
+        return {
+            "boxes": tf.where(real[:, None], tf.gather(boxes, chosen), 0.0),
+            "scores": tf.where(real, tf.gather(best, chosen), 0.0),
+            "labels": tf.where(real, tf.gather(labels, chosen), -1),
+            "indices": tf.where(real, tf.gather(rows, chosen), -1),
+            "num_detections": count,
+        }
+
+    return static_or_dynamic_map_fn(one, (boxes, scores, tf.cast(labels, tf.int32)))
+
+
+def _apart(boxes: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """Moves each label's boxes to a cell of their own. A grid costs fewer digits than a row."""
+    span = tf.reduce_max(boxes) - tf.reduce_min(boxes)
+    cell = tf.cast(tf.stack([labels // _GRID, labels % _GRID] * 2, 1), tf.float32)
+    return boxes + 2 * span * cell
