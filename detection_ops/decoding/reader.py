@@ -27,6 +27,7 @@ from detection_ops.ops import checks, codecs
 
 _TEXT = tf.TensorSpec([], tf.string)
 _FORMAT = "image format"
+_AT_ONCE = 128
 # TensorFlow quotes the bad bytes in its error, which Python may then fail to decode.
 _PARSER_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
 _NAMES = {
@@ -177,8 +178,12 @@ class SampleReader:
         self, records: Sequence[bytes], *, frame: int | None = None, decode: bool = False
     ) -> list[list[Finding]]:
         """Returns `findings` for each record. On some dozens at once it is several times faster."""
-        if not records:
-            return []
+        if not 0 < len(records) <= _AT_ONCE:
+            parts = (
+                records[start : start + _AT_ONCE] for start in range(0, len(records), _AT_ONCE)
+            )
+            done = (self.findings_of_all(part, frame=frame, decode=decode) for part in parts)
+            return [faults for part in done for faults in part]
         frames = [] if frame is None else [tf.constant(frame)]
         key = ("findings", frame is not None)
         if key not in self._traced:
@@ -203,7 +208,9 @@ class SampleReader:
         def lines(record: tf.Tensor) -> tf.Tensor:
             return tf.strings.reduce_join(self.faults(record, frame=frame), separator="\n")
 
-        return tf.map_fn(lines, records, parallel_iterations=1)
+        each = tf.data.Dataset.from_tensor_slices(records)
+        each = each.map(tf.autograph.experimental.do_not_convert(lines))
+        return each.batch(_AT_ONCE).get_single_element()
 
     def _function(self, method: Callable[..., Any], framed: bool) -> Any:
         key = (method.__name__, framed)
@@ -296,7 +303,9 @@ class SampleReader:
 
 
 def _trace(function: Callable[..., Any], *specs: Any) -> Any:
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
+    # A default argument would make each call fail once, with the whole record in the message.
+    plain = tf.function(lambda *inputs: function(*inputs), input_signature=specs, autograph=False)
+    return plain.get_concrete_function()
 
 
 def _spec(tensor: tf.Tensor) -> tf.TensorSpec:

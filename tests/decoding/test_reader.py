@@ -327,9 +327,7 @@ def test_iterators_checkpoint_and_datasets_serialise(tmp_path):
     def read(serialized):
         parsed = FULL.read(serialized)
         masks = tf.map_fn(parsed.masks.decode, tf.range(2), fn_output_signature=tf.uint8)
-        others = [SKELETAL.read(record(named_points(["nose", "paw"] * 2))).fields]
-        others.append(PLAIN.read(records.sequence(), frame=0).fields)
-        return parsed.fields[fields.CLASSES], masks, (parsed.image.decode(), *others)
+        return parsed.fields[fields.CLASSES], masks, parsed.image.decode()
 
     stored = [full(), full({"object/class/text": ["car", "animal"]})]
     dataset = tf.data.Dataset.from_tensor_slices(stored).map(read)
@@ -348,6 +346,13 @@ def test_iterators_checkpoint_and_datasets_serialise(tmp_path):
     for classes, masks, _ in (next(iterator), list(sent)[1]):
         same(classes, [4, 1])
         same(masks, MASKS)
+
+
+@pytest.mark.parametrize(("reader", "frame"), [(SKELETAL, None), (PLAIN, 0)])
+def test_the_only_stateful_op_is_the_assertion(reader, frame):
+    read = tf.function(lambda data: reader.read(data, frame=frame).fields, autograph=False)
+    graph = read.get_concrete_function(tf.TensorSpec([], tf.string)).graph
+    assert [op.type for op in graph.get_operations() if op.op_def.is_stateful] == ["Assert"]
 
 
 def test_a_mutated_record_is_refused_or_whole():
