@@ -154,6 +154,8 @@ def main() -> None:
                 if not source.exists():
                     generate(Path(scratch, "draft"), kind, count)
                     shutil.move(Path(scratch, "draft"), source)
+                for path in source.rglob("*.*"):  # Or the first tool would warm the disk cache.
+                    path.read_bytes()
                 records, theirs = Path(scratch, "records"), Path(scratch, "datumaro")
                 commands = {"convert": [*ours, "convert", source, "--output", records, "--strict"]}
                 if options.check:

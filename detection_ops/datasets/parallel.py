@@ -12,6 +12,7 @@ _Result = TypeVar("_Result")
 
 _WORTH_WORKERS = 1.5  # Seconds of work. Starting them takes about half a second.
 _CHUNK_SECONDS = 0.1
+_LONGEST_CHUNK = 128
 _TRIAL_SECONDS = 0.2
 
 
@@ -37,11 +38,11 @@ def map_chunks(
         count = workers or loky.cpu_count()
         while done < len(items):
             chunk = items[done : done + step]
-            yield function(chunk)
+            result, step = _run(function, chunk)
+            yield result
             done += len(chunk)
             bar.update(len(chunk))
-            spent = max(time.perf_counter() - start, 1e-6)
-            step = max(1, min(2 * step, 64, int(_CHUNK_SECONDS * done / spent)))
+            spent = time.perf_counter() - start
             long = spent > _TRIAL_SECONDS and spent / done * (len(items) - done) > _WORTH_WORKERS
             if count > 1 and (long or workers):
                 break
@@ -54,10 +55,11 @@ def map_chunks(
             while pending or done < len(items):
                 while done < len(items) and len(pending) < 2 * count + 1:
                     chunk = items[done : done + step]
-                    pending.append((pool.submit(function, chunk), len(chunk)))
+                    pending.append((pool.submit(_run, function, chunk), len(chunk)))
                     done += len(chunk)
                 future, length = pending.popleft()
-                yield future.result()
+                result, step = future.result()
+                yield result
                 bar.update(length)
         except BrokenProcessPool as error:
             raise ChildProcessError(
@@ -67,6 +69,16 @@ def map_chunks(
             for future, _ in pending:
                 future.cancel()
             pool.shutdown()
+
+
+def _run(
+    function: Callable[[Sequence[_Item]], _Result], chunk: Sequence[_Item]
+) -> tuple[_Result, int]:
+    """Returns the result, and the length that suits the next chunk."""
+    start = time.thread_time()
+    result = function(chunk)
+    each = max(time.thread_time() - start, 1e-6) / len(chunk)
+    return result, max(1, min(2 * len(chunk), _LONGEST_CHUNK, int(_CHUNK_SECONDS / each)))
 
 
 def _ignore_interrupts() -> None:
