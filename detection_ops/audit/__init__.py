@@ -1,6 +1,26 @@
-"""Looking at data: checks, statistics and pictures."""
+"""Looking at data: checks, statistics and pictures.
+
+`draw` and `grid` do not import TensorFlow; the other names load on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from detection_ops.audit.drawing import draw
 from detection_ops.audit.sheets import grid
 
-__all__ = ["draw", "grid"]
+if TYPE_CHECKING:
+    from detection_ops.audit.checking import check
+    from detection_ops.audit.previews import preview
+    from detection_ops.audit.report import Finding, Report
+
+__all__ = ["Finding", "Report", "check", "draw", "grid", "preview"]
+
+_HOMES = {"Finding": "report", "Report": "report", "check": "checking", "preview": "previews"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f".{_HOMES[name]}", __name__)
+    return getattr(module, name)

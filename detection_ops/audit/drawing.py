@@ -1,6 +1,6 @@
 """`draw`: a sample or a batch as a picture."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from detection_ops.audit import lettering, scenes
 from detection_ops.audit.lettering import Colour
 from detection_ops.audit.scenes import Scene
 from detection_ops.audit.sheets import grid
-from detection_ops.decoding.label_map import LabelMap, as_label_map
+from detection_ops.decoding.label_map import as_label_map
 
 Rectangle = tuple[int, int, int, int]
 Edges = Sequence[tuple[int, int]]
@@ -61,8 +61,9 @@ def draw(
         raise ValueError(f"`size` must be at least 1. Received: size={size}")
     known = scenes.label_map_of(pipeline) if label_map is None else as_label_map(label_map)
     found, is_batch = scenes.scenes(x, pipeline, scores)
+    names = known.names if known else {}
     size = size or (_IN_A_GRID if is_batch else None)
-    pictures = [paint(scene, known, size, labels=labels, skeleton=skeleton) for scene in found]
+    pictures = [paint(scene, names, size, labels=labels, skeleton=skeleton) for scene in found]
     if not is_batch:
         return pictures[0]
     return grid(pictures, captions=[scene.name for scene in found], columns=columns)
@@ -70,7 +71,7 @@ def draw(
 
 def paint(
     scene: Scene,
-    label_map: LabelMap | None,
+    names: Mapping[int, str],
     size: int | None,
     *,
     labels: bool = True,
@@ -94,7 +95,6 @@ def paint(
     if scene.keypoints is not None:
         _mark_keypoints(picture, scene, colours, skeleton)
     if labels:
-        names = label_map.names if label_map else {}
         tag(picture, [(corners[i], _label(scene, i, names), colours[i]) for i in boxed])
     return picture
 
@@ -122,7 +122,7 @@ def rectangle(box: Any, size: tuple[int, int]) -> Rectangle | None:
     return left, top, right, bottom
 
 
-def _label(scene: Scene, i: int, names: dict[int, str]) -> str:
+def _label(scene: Scene, i: int, names: Mapping[int, str]) -> str:
     words = []
     if scene.classes is not None:
         words.append(names.get(int(scene.classes[i]), str(int(scene.classes[i]))))

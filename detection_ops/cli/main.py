@@ -6,9 +6,11 @@ A command is a module here with a docstring (its help), `define(flag_values)` an
 """
 
 import importlib
+import io
 import os
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from types import ModuleType
 
 from absl import flags
@@ -30,8 +32,14 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 if all is fine, 1 for bad data and 2 for bad usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names come in any script.
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with warnings.catch_warnings():
+            warnings.showwarning = _plain_warnings()
+            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+        return status
     except (UsageError, flags.Error) as error:
         return _fail(str(error), 2)
     except BrokenPipeError:
@@ -84,6 +92,18 @@ def _help(command: ModuleType, values: flags.FlagValues) -> str:
         text = flags.text_wrap(flag.help + default, length=96, indent=" " * 6)
         rows.append(f"  --{name}\n{text}")
     return "\n".join(rows)
+
+
+def _plain_warnings() -> Callable[..., None]:
+    """Shows each warning once, as a line without Python's file and source."""
+    shown = set()
+
+    def show(message: object, *_: object, **__: object) -> None:
+        if (text := str(message)) not in shown:
+            shown.add(text)
+            print(f"detection-ops: warning: {text}", file=sys.stderr)
+
+    return show
 
 
 def _fail(message: str, status: int) -> int:

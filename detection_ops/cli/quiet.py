@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import sys
+import warnings
 
 _ASSERTION = re.compile(r"assertion failed: \[(.*?)\]\s*(?:\n\s*\[\[|$)", re.DOTALL)
 _NODE = re.compile(r"\{\{[^}]*\}\}|\n\s*\[\[.*|\[Op:.*", re.DOTALL)
@@ -23,7 +24,9 @@ def import_tensorflow() -> None:
         os.fdopen(os.dup(2), "wb"), sys.stderr.encoding, "backslashreplace", line_buffering=True
     )
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    import tensorflow as tf
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import tensorflow as tf
 
     tf.get_logger().setLevel(logging.ERROR)
     logging.getLogger("absl").setLevel(logging.ERROR)

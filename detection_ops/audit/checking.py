@@ -1,0 +1,196 @@
+"""`check`: everything that is wrong or suspect in records."""
+
+import collections
+import concurrent.futures
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from detection_ops import files as file_access
+from detection_ops import layers
+from detection_ops.audit import evidence, scenes, sources, statistics, stored
+from detection_ops.audit.report import ERROR, WARNING, Finding, Report
+from detection_ops.audit.screening import Screen
+from detection_ops.audit.sources import Files, Source
+from detection_ops.audit.stored import Stored
+from detection_ops.audit.suspects import Suspects
+from detection_ops.data import framing
+from detection_ops.decoding import verdicts
+
+_CHUNK_RECORDS, _CHUNK_BYTES = 1024, 32 << 20
+_PICTURES = 6
+_OF_WHOLE_FILES = ("empty-file", "lfs-pointer", "not-a-tfrecord")
+
+
+def check(
+    files: Files | None = None,
+    *,
+    label_map: Any = None,
+    config: Any = None,
+    training: bool = True,
+    masks: bool | None = None,
+    num_keypoints: int | None = None,
+    progress: bool = True,
+) -> Report:
+    """Reads and decodes every record as `DecodeExample` does, and lists all that it finds.
+
+    Args:
+        files: Paths, globs or a folder of records. By default those of `config`.
+        label_map: A path, a `LabelMap` or `{id: name}`. By default the config's, or the
+            `label_map.pbtxt` in a folder that is named. Without one the stored ids are judged.
+        config: A config (its path or name, or a `Config`) or a pipeline, whose `DecodeExample`
+            is to judge.
+        training: Whether to load the training side of a config, or that of evaluation.
+        masks: Whether to judge masks. By default, if any record has them.
+        num_keypoints: Keypoints an object. By default as many as the records have.
+        progress: Whether a long job shows a bar on stderr.
+    """
+    source = sources.resolve(
+        files, label_map, config, training, masks=masks, num_keypoints=num_keypoints
+    )
+    found: dict[str, Any] = {}
+    while True:
+        try:
+            return _Pass(source, found).run(progress)
+        except _LateExtras as late:  # At most twice: once for masks, once for keypoints.
+            found = late.args[0]
+
+
+class _LateExtras(Exception):
+    """Masks or keypoints turned up after records were judged without them."""
+
+
+class _Pass:
+    def __init__(self, source: Source, found: dict[str, Any]) -> None:
+        self._source, self._found = source, found
+        self._report = Report(files=source.paths)
+        self._suspects = Suspects(source.label_map, _pad_limit(source.pipeline))
+        self._names = source.label_map.names if source.label_map else {}
+        self._screen: Screen | None = None
+        self._pictured: dict[str, set[str]] = collections.defaultdict(set)
+
+    def run(self, progress: bool) -> Report:
+        import tqdm
+
+        report = self._report
+        total = sum(map(file_access.size, report.files))
+        plain = not any(map(framing.compression, report.files))
+        bar = tqdm.tqdm(
+            desc="Checking",
+            total=total if plain else None,
+            unit="B",
+            unit_scale=True,
+            disable=not progress,
+            delay=1,
+            leave=False,
+        )
+        # TensorFlow judges the next chunk while Python looks over this one.
+        with bar, concurrent.futures.ThreadPoolExecutor(1) as pool:
+            waiting = None
+            for chunk in _chunks(self._records()):
+                judged = (chunk, pool.submit(self._screen_for(chunk).faults, chunk))
+                if waiting:
+                    bar.update(self._note(*waiting))
+                waiting = judged
+            if waiting:
+                self._note(*waiting)
+        order = {path: index for index, path in enumerate(report.files)}
+        report.findings.sort(key=lambda each: (order[each.file or ""], each.record or 0))
+        report.findings += [
+            Finding(WARNING, each.code, self._source.label_map_path, None, None, each.message)
+            for each in self._suspects.of_label_map()
+        ]
+        report.statistics.objects.update({name: 0 for i, name in self._names.items() if i})
+        report._reading = self._reading()
+        return report
+
+    def _records(self) -> Iterator[Stored]:
+        source, report = self._source, self._report
+        allowed = source.decoder.reader.options.max_record_bytes if source.decoder else 0
+        limit = max(allowed, framing.MAX_RECORD_BYTES)
+        for path in source.paths:
+            try:
+                for index, serialized in framing.read(path, max_record_bytes=limit):
+                    report.records += 1
+                    yield from stored.parse(path, index, serialized, source.frame)
+            except framing.DamagedFileError as error:
+                damage = error.damage
+                at = None if damage.code in _OF_WHOLE_FILES else damage.index
+                report.findings.append(Finding(ERROR, damage.code, path, at, None, damage.message))
+
+    def _screen_for(self, chunk: list[Stored]) -> Screen:
+        source = self._source
+        found = {} if source.decoder else stored.extras(chunk)
+        new = {key: found[key] for key in found.keys() - self._found.keys() - source.extras.keys()}
+        self._found |= new
+        if self._screen is None:
+            reader = source.decoder_for(self._found).reader
+            self._screen = Screen(reader, framed=source.frame is not None)
+        elif new:
+            raise _LateExtras(self._found)
+        return self._screen
+
+    def _note(self, chunk: list[Stored], faults: concurrent.futures.Future) -> int:
+        """Adds a chunk to the report, and returns its bytes."""
+        suspected = [list(self._suspects.of_record(record)) for record in chunk]
+        for record in chunk:
+            names = [self._class_name(label) for label in record.labels]
+            size = record.image.size if record.image else None
+            statistics.add(self._report.statistics, names, record.boxes, size)
+        for record, errors, warnings in zip(chunk, faults.result(), suspected, strict=True):
+            self._add(record, ERROR, errors)
+            self._add(record, WARNING, warnings)
+        return sum(len(each.serialized) + framing.OVERHEAD for each in chunk if not each.frame)
+
+    def _class_name(self, label: tuple[str, int | None]) -> str:
+        text, number = label
+        meant = self._suspects.class_id(label)
+        if meant in self._names:
+            return self._names[meant]
+        return text[:200] or ("(no label)" if number is None else f"id {number}")
+
+    def _add(self, record: Stored, severity: str, found: list[verdicts.Finding]) -> None:
+        if not found:
+            return
+        frame = "" if record.frame is None else f"frame {record.frame}"
+        lead = ", ".join(filter(None, (record.name, frame)))
+        for each in found:
+            code, message = (
+                sys.intern(each.code),
+                f"{lead}: {each.message}" if lead else each.message,
+            )
+            finding = Finding(severity, code, record.path, record.index, each.object, message)
+            self._report.findings.append(finding)
+            pictured = self._pictured[code]
+            if len(pictured) < _PICTURES and record.image and record.place not in pictured:
+                pictured.add(record.place)
+                if picture := evidence.picture(record, each.object):
+                    self._report._pictures[finding] = picture
+
+    def _reading(self) -> str:
+        source = self._source
+        options = source.decoder_for(self._found).reader.options
+        with_what = ["boxes", *["masks"] * options.masks]
+        with_what += [f"{options.num_keypoints} keypoints"] if options.num_keypoints else []
+        classes = "by their stored ids, as there is no label map"
+        if source.label_map:
+            classes = f"by {source.label_map_path or 'the label map'}"
+        return f"Judged images, {', '.join(with_what)}, and classes {classes}."
+
+
+def _chunks(records: Iterable[Stored]) -> Iterator[list[Stored]]:
+    chunk: list[Stored] = []
+    size = 0
+    for record in records:
+        chunk.append(record)
+        size += len(record.serialized)
+        if len(chunk) == _CHUNK_RECORDS or size >= _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def _pad_limit(pipeline: Any) -> int | None:
+    padding = [step for step in scenes.steps(pipeline) if isinstance(step, layers.PadObjects)]
+    return min((step.max_objects for step in padding if not step.truncate), default=None)

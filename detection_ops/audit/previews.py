@@ -1,0 +1,139 @@
+"""`preview`: records before and after augmentation."""
+
+import dataclasses
+import os
+from typing import Any
+
+import tensorflow as tf
+from PIL import Image
+
+from detection_ops import layers
+from detection_ops.audit import drawing, scenes, sheets, sources, stored
+from detection_ops.audit.sources import Files, Source
+from detection_ops.audit.stored import Stored
+from detection_ops.datasets.annotations import printable
+from detection_ops.decoding.label_map import LabelMap
+from detection_ops.errors import DataError, UsageError
+from detection_ops.layers.base import call_with_options
+from detection_ops.layers.context import Input
+
+_ROWS, _PLAIN = 4, 12
+
+
+def preview(
+    files: Files | None = None,
+    *,
+    label_map: Any = None,
+    config: Any = None,
+    training: bool = True,
+    masks: bool | None = None,
+    num_keypoints: int | None = None,
+    count: int | None = None,
+    start: int = 0,
+    draws: int = 3,
+    seed: int = 0,
+    size: int = 400,
+) -> Image.Image:
+    """Draws records, and beside each what a pipeline makes of it. A notebook shows it inline.
+
+    Args:
+        files: As for `check`, like `label_map`, `masks` and `num_keypoints`.
+        config: A config (its path or name, or a `Config`) or a pipeline. Without one, only the
+            records are drawn.
+        training: Whether to augment, or to do what evaluation does.
+        count: How many records, taken from the files in turn: by default 4 with a config, else 12.
+        start: The first record to take from each file.
+        draws: How many random results to show of each record, in training.
+        seed: The same seed draws the same picture.
+        size: The longer side of each image, in pixels.
+
+    Raises:
+        DataError: If one of those records is faulty.
+    """
+    count = (_PLAIN if config is None else _ROWS) if count is None else count
+    least = {"count": (count, 1), "start": (start, 0), "draws": (draws, 1), "size": (size, 1)}
+    for name, (value, lowest) in least.items():
+        if value < lowest:
+            raise UsageError(f"{name} must be {lowest} or more. Received: {value}")
+    source = sources.resolve(
+        files, label_map, config, training, masks=masks, num_keypoints=num_keypoints
+    )
+    mixed = source.pipeline.inputs_needed(1) if source.pipeline and training else 1
+    records = sources.spread(source.paths, max(count, mixed), start, source.frame)
+    if not records:
+        raise UsageError(f"No file has a record {start}. Records count from 0; start earlier.")
+    decoder = _named(source, records).decoder_for(stored.extras(records))
+    names = sources.names_for(decoder, records)
+    before = [drawing.paint(_decoded(decoder, record), names, size) for record in records]
+    captions = [_caption(record) for record in records[:count]]
+    if source.pipeline is None:
+        return sheets.grid(before, captions=captions)
+
+    pipeline = source.pipeline if source.decoder else layers.Pipeline([decoder, source.pipeline])
+    names, draws = sources.names_for(pipeline, records), draws if training else 1
+    pictures, texts = [], []
+    for row, caption in enumerate(captions):
+        for_row = [
+            _processed(pipeline, records, row, draw, training, seed) for draw in range(draws)
+        ]
+        pictures += [before[row], *(drawing.paint(scene, names, size) for scene in for_row)]
+        mode = "training" if training else "evaluation"
+        texts += [caption, *(f"{mode}, {_sides(scene)}" for scene in for_row)]
+    return sheets.grid(pictures, captions=texts, columns=1 + draws)
+
+
+def _named(source: Source, records: list[Stored]) -> Source:
+    """Numbers the classes of records that store only text, for which the reader wants a map."""
+    labels = [label for record in records for label in record.labels]
+    if source.label_map or not any(text and number is None for text, number in labels):
+        return source
+    texts = sorted({text for text, _ in labels if text})
+    return dataclasses.replace(source, label_map=LabelMap.from_names(dict(enumerate(texts, 1))))
+
+
+def _input(record: Stored) -> Input:
+    frame = None if record.frame is None else tf.constant(record.frame)
+    return Input(
+        tf.constant(record.serialized), lambda: tf.constant(printable(record.place)), frame
+    )
+
+
+def _decoded(decoder: layers.DecodeExample, record: Stored) -> scenes.Scene:
+    try:
+        sample, _ = decoder.process(lambda _: _input(record), False, None)
+    except (tf.errors.OpError, UnicodeDecodeError):
+        faults = decoder.reader.findings(record.serialized, frame=record.frame, decode=True)
+        if not faults:
+            raise
+        name = f" ({record.name})" if record.name else ""
+        said = f"{record.place}{name}: {faults[0].message} [{faults[0].code}]"
+        raise DataError(printable(said)) from None
+    return scenes.scenes(sample)[0][0]
+
+
+def _processed(
+    pipeline: layers.Pipeline, records: list[Stored], row: int, draw: int, training: bool, seed: int
+) -> scenes.Scene:
+    """One result for `records[row]`. A step that mixes takes further samples from the others."""
+    others = records[row + 1 :] + records[:row] or records
+
+    def inputs(index: int) -> Input:
+        return _input(others[(index - 1 + draw) % len(others)] if index else records[row])
+
+    head, tail = pipeline.split()
+    pair = tf.constant([seed, row << 32 | draw], tf.int64) if training else None
+    x, _ = head.process(inputs, training, pair, pad_masks=bool(tail))
+    if tail:
+        x = tf.nest.map_structure(lambda leaf: leaf[None], x)
+    for layer in tail:
+        x = call_with_options(layer, x, training=training, seed=pair)
+    return scenes.scenes(x, pipeline)[0][0]
+
+
+def _caption(record: Stored) -> str:
+    place = f"{os.path.basename(record.path).split('.')[0]} #{record.index}"
+    return f"{record.name} · {place}" if record.name else place
+
+
+def _sides(scene: scenes.Scene) -> str:
+    return f"{scene.pixels.shape[1]} x {scene.pixels.shape[0]}"

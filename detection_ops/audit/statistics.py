@@ -1,0 +1,54 @@
+"""Counts over a dataset, in memory that does not grow with it."""
+
+import bisect
+import dataclasses
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from detection_ops.audit.stored import Box
+
+SIDES = (0, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
+
+
+@dataclasses.dataclass
+class Statistics:
+    """What the records hold, faulty ones included.
+
+    Attributes:
+        objects: Class name to its number of objects.
+        images: Class name to the number of images that show it.
+        box_sizes: The boxes in each bin of size, by the bin's lower end: 0, 4, 8, 16 and so on to
+            1024. A size is the square root of the area, in pixels of the stored image.
+        objects_per_image: A number of objects to the number of images that have so many.
+    """
+
+    objects: Counter[str] = dataclasses.field(default_factory=Counter)
+    images: Counter[str] = dataclasses.field(default_factory=Counter)
+    box_sizes: Counter[int] = dataclasses.field(default_factory=Counter)
+    objects_per_image: Counter[int] = dataclasses.field(default_factory=Counter)
+
+    def max_objects(self, share: float = 1.0) -> int:
+        """The least `max_objects` of `PadObjects` that holds this share of the images whole."""
+        counts = sorted(self.objects_per_image)
+        covered = list(itertools.accumulate(self.objects_per_image[count] for count in counts))
+        if not 0 <= share <= 1:
+            raise ValueError(f"`share` must be from 0 to 1. Received: share={share}")
+        return counts[bisect.bisect_left(covered, share * covered[-1])] if counts else 0
+
+
+def add(
+    totals: Statistics, names: Sequence[str], boxes: Sequence[Box], size: tuple[int, int] | None
+) -> None:
+    """Counts an image of `size`, if that is known. Boxes that make no sense have no size."""
+    totals.objects_per_image[len(boxes)] += 1
+    totals.objects.update(names)
+    totals.images.update(set(names))
+    if size is None:
+        return
+    pixels = size[0] * size[1]
+    for ymin, xmin, ymax, xmax in boxes:
+        if 0 <= (height := ymax - ymin) < 2 and 0 <= (width := xmax - xmin) < 2:
+            side = math.sqrt(height * width * pixels)
+            totals.box_sizes[SIDES[bisect.bisect_right(SIDES, side) - 1]] += 1

@@ -1,0 +1,134 @@
+"""What a record stores, read in plain Python and taken as it is: nothing here judges or raises."""
+
+import collections
+import functools
+import itertools
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+from PIL import Image
+
+from detection_ops.datasets import images
+from detection_ops.decoding import schema
+
+Box = tuple[float, float, float, float]
+
+
+class Stored:
+    """A record, or a frame of a sequence. A list that is absent or of the wrong type is empty.
+
+    Attributes:
+        path: Its file.
+        index: Its place in the file, from 0.
+        serialized: The whole record.
+        frame: Which frame of a sequence it is, or None.
+        boxes: `(ymin, xmin, ymax, xmax)` of each object.
+        labels: `(text, id)` of each object, with "" and None for what is not stored.
+    """
+
+    def __init__(
+        self, path: str, index: int, serialized: bytes, features: Any, frame: int | None = None
+    ) -> None:
+        self.path, self.index, self.serialized, self.frame = path, index, serialized, frame
+        self._features = features
+        corners = [self._list(key, "float_list") for key in schema.CORNERS]
+        self.boxes: list[Box] = list(zip(*corners, strict=False))  # type: ignore[arg-type]
+        texts = [text.decode(errors="replace") for text in self._list(schema.TEXT, "bytes_list")]
+        ids, count = self._list(schema.LABEL, "int64_list"), len(self.boxes)
+        self.labels: list[tuple[str, int | None]] = list(
+            zip(
+                texts if len(texts) == count else [""] * count,
+                ids if len(ids) == count else [None] * count,
+                strict=True,
+            )
+        )
+
+    def _list(self, key: str, kind: str) -> Sequence[Any]:
+        feature = self._features.get(key)
+        return () if feature is None else getattr(feature, kind).value[:]
+
+    def _first(self, key: str, kind: str, default: Any) -> Any:
+        return next(iter(self._list(key, kind)), default)
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}, record {self.index}"
+
+    @property
+    def name(self) -> str:
+        """The image's file name, or else its source id."""
+        names = (self._first(key, "bytes_list", b"") for key in (schema.FILENAME, schema.SOURCE_ID))
+        return next(filter(None, names), b"")[:300].decode(errors="replace")
+
+    @property
+    def encoded(self) -> bytes:
+        return self._first(schema.ENCODED, "bytes_list", b"")
+
+    @property
+    def claimed_size(self) -> tuple[int | None, int | None]:
+        """`(width, height)` as the record states them."""
+        width, height = (self._first(k, "int64_list", None) for k in (schema.WIDTH, schema.HEIGHT))
+        return width, height
+
+    @functools.cached_property
+    def image(self) -> Image.Image | None:
+        """The image with only its header read, or None if Pillow cannot open it."""
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Pillow warns of odd EXIF data and large images.
+                return images.open_image(self.encoded)
+        except Exception:  # Its plug-ins raise errors of many kinds; the reader says what is wrong.
+            return None
+
+    @property
+    def has_masks(self) -> bool:
+        feature = self._features.get(schema.MASK)
+        return feature is not None and bool(feature.bytes_list.value or feature.float_list.value)
+
+    @property
+    def num_keypoints(self) -> int:
+        """Keypoints an object, rounded up so that a list of the wrong length gets judged."""
+        stored = max(
+            len(self._list(k, "float_list")) for k in (schema.KEYPOINT_Y, schema.KEYPOINT_X)
+        )
+        return -(-stored // len(self.boxes)) if self.boxes else 0
+
+
+def parse(path: str, index: int, serialized: bytes, frame: int | None = None) -> Iterator[Stored]:
+    """Yields the record, or with a `frame` to read, that one and every other of the sequence."""
+    message = tf.train.Example() if frame is None else tf.train.SequenceExample()
+    try:
+        message.ParseFromString(serialized)
+    except (DecodeError, UnicodeDecodeError):
+        message.Clear()
+    if frame is None:
+        yield Stored(path, index, serialized, message.features.feature)
+        return
+    lists = {name: each.feature for name, each in message.feature_lists.feature_list.items()}
+    renamed = {name: key for key, name in schema.IN_SEQUENCE.items()}
+    for at in sorted({*range(len(lists.get(schema.ENCODED, ()))), max(frame, 0)}):
+        own = {renamed.get(name, name): each[at] for name, each in lists.items() if at < len(each)}
+        yield Stored(path, index, serialized, {**message.context.feature, **own}, at)
+
+
+def extras(records: Iterable[Stored]) -> dict[str, Any]:
+    """The reader's options for the masks and the keypoints that some of the records have."""
+    found: dict[str, Any] = {}
+    counts: collections.Counter[int] = collections.Counter()
+    for record in records:
+        if record.has_masks:
+            found["masks"] = True
+        if count := record.num_keypoints:
+            counts[count] += 1
+    if counts:
+        found["num_keypoints"] = counts.most_common(1)[0][0]
+    return found
+
+
+def class_names(records: Iterable[Stored]) -> dict[int, str]:
+    """Id to name, where the records store both. The first name of an id counts."""
+    labels = list(itertools.chain.from_iterable(record.labels for record in records))
+    return {number: text for text, number in reversed(labels) if text and number is not None}

@@ -1,0 +1,174 @@
+"""What the reader lets through but is likely a mistake: the warnings of `check`."""
+
+import collections
+import hashlib
+import unicodedata
+from collections.abc import Iterator
+
+from detection_ops.audit.stored import Stored
+from detection_ops.datasets import coco_export, images
+from detection_ops.decoding.label_map import LabelMap
+from detection_ops.decoding.verdicts import Finding, Rule
+
+ZERO_AREA = Rule(
+    "zero-area-box",
+    "object {object} has a box without {side}, which turns size targets into NaN or infinity. "
+    "Mend or remove it, or drop such boxes with FilterObjects.",
+)
+DUPLICATE_BOX = Rule(
+    "duplicate-box", "object {object} has the same box and class as object {first}. Remove one."
+)
+EXIF_ROTATION = Rule(
+    "exif-rotation",
+    "the image has an EXIF rotation, which viewers apply and training does not. Look whether the "
+    'boxes fit; "detection-ops convert" stores images upright.',
+)
+WRONG_SIZE = Rule(
+    "wrong-stored-size",
+    "image/width and image/height say {claimed}, but the image has {found} pixels. Boxes that were "
+    "divided by that size are off: look whether they fit, and store the image's own size.",
+)
+LABEL_MISMATCH = Rule(
+    "label-mismatch",
+    'object {object} has the text "{text}" and the id {id}, but {other}. {cure}',
+)
+CLASS_ZERO = Rule(
+    "class-id-zero",
+    "object {object} has the class id 0, which stands for the background. Number the classes "
+    "from 1{cure}.",
+)
+SIMILAR_NAMES = Rule(
+    "similar-names",
+    'the class names "{name}" and "{first}" differ only by case or spaces. If they are one class, '
+    "use one name.",
+)
+UNUSED_CLASS = Rule(
+    "unused-class",
+    'no object has the class "{name}" (id {id}), so a model cannot learn it. Add images of it, or '
+    "remove it from the label map.",
+)
+DUPLICATE_IMAGE = Rule(
+    "duplicate-image",
+    "the same image is also in {first}. Keep one record, with the objects of both.",
+)
+TWO_SPLITS = Rule(
+    "image-in-two-splits",
+    "the same image is also in another split, in {first}, which flatters evaluation. Keep it in "
+    "one split.",
+)
+TOO_MANY_TO_PAD = Rule(
+    "too-many-to-pad",
+    "the record has {count} objects, and PadObjects stops at more than {limit} unless a step "
+    "before it drops some. Raise its max_objects.",
+)
+
+CODES = frozenset(rule.code for rule in list(globals().values()) if isinstance(rule, Rule))
+
+_Label = tuple[str, int | None]
+
+
+def _found(rule: Rule, index: int | None = None, **values: object) -> Finding:
+    return Finding(rule.code, index, rule.message.format(object=index, **values))
+
+
+class Suspects:
+    """Looks at records in turn, and remembers a little of each to compare later ones with."""
+
+    def __init__(self, label_map: LabelMap | None, pad_limit: int | None) -> None:
+        self._label_map, self._pad_limit = label_map, pad_limit
+        items = label_map.proto.item if label_map else ()
+        self._ids = {item.display_name: item.id for item in items if item.display_name}
+        self._ids |= label_map.ids if label_map else {}
+        self._first_ids: dict[str, int] = {}
+        self._first_texts: dict[int, str] = {}
+        self._spellings: dict[str, str] = {}
+        self._texts: set[str] = set()
+        self._used: set[int | None] = set()
+        self._splits: dict[str, str] = {}
+        self._images: dict[str, dict[bytes, tuple[str, int]]] = collections.defaultdict(dict)
+        names = label_map.ids if label_map else ()
+        self._alike = [finding for name in names for finding in self._spelling(name)]
+        self._texts |= self._ids.keys()
+
+    def class_id(self, label: _Label) -> int | None:
+        """The class that a stored `(text, id)` stands for."""
+        text, number = label
+        return self._ids.get(text) if text and self._label_map else number
+
+    def of_record(self, record: Stored) -> Iterator[Finding]:
+        yield from self._image(record)
+        yield from self._repeats(record)
+        if self._pad_limit is not None and len(record.boxes) > self._pad_limit:
+            yield _found(TOO_MANY_TO_PAD, count=len(record.boxes), limit=self._pad_limit)
+        seen: dict[object, int] = {}
+        for index, (box, label) in enumerate(zip(record.boxes, record.labels, strict=True)):
+            ymin, xmin, ymax, xmax = box
+            # The reader clips, so a box just past the edge has no area either.
+            flat = ymin == ymax or ymin < ymax <= 0 or 1 == ymin < ymax
+            if flat or xmin == xmax or xmin < xmax <= 0 or 1 == xmin < xmax:
+                yield _found(ZERO_AREA, index, side="height" if flat else "width")
+            if (first := seen.setdefault((box, label), index)) != index:
+                yield _found(DUPLICATE_BOX, index, first=first)
+            yield from self._label(index, label)
+
+    def of_label_map(self) -> Iterator[Finding]:
+        """Call it after the last record."""
+        yield from self._alike
+        for number, name in self._label_map.names.items() if self._label_map else ():
+            if number and self._used and number not in self._used:
+                yield _found(UNUSED_CLASS, name=name, id=number)
+
+    def _image(self, record: Stored) -> Iterator[Finding]:
+        if record.image is None:
+            return
+        if images._turn(record.image) != images.UPRIGHT:
+            yield _found(EXIF_ROTATION)
+        claimed, size = record.claimed_size, record.image.size
+        if any(side not in (None, true) for side, true in zip(claimed, size, strict=True)):
+            sides = " x ".join("nothing" if side is None else str(side) for side in claimed)
+            yield _found(WRONG_SIZE, claimed=sides, found=f"{size[0]} x {size[1]}")
+
+    def _repeats(self, record: Stored) -> Iterator[Finding]:
+        # The stored image/key/sha256 is no guide: some programs write one value for all images.
+        if not (encoded := record.encoded):
+            return
+        digest = hashlib.sha256(encoded).digest()
+        if record.path not in self._splits:
+            self._splits[record.path] = coco_export._split_of(record.path)
+        own = self._splits[record.path]
+        for split, earlier in self._images.items():
+            if (first := earlier.get(digest)) and first != (record.path, record.index):
+                rule = DUPLICATE_IMAGE if split == own else TWO_SPLITS
+                yield _found(rule, first=f"{first[0]}, record {first[1]}")
+        self._images[own].setdefault(digest, (record.path, record.index))
+
+    def _label(self, index: int, label: _Label) -> Iterator[Finding]:
+        text, number = label
+        self._used.add(meant := self.class_id(label))
+        if text not in self._texts:
+            yield from self._spelling(text, index)
+        if meant == 0:
+            by_text = text and not self._label_map
+            cure = ", or pass a label map, which goes by the text" if by_text else ""
+            yield _found(CLASS_ZERO, index, cure=cure)
+        if not text or number is None:
+            return
+        cure = "Give each class one name and one id."
+        if self._label_map:
+            if meant in (None, number):
+                return
+            other = f"the label map gives that name the id {meant}"
+            cure = "The text counts here, but other readers may take the id. Store the map's ids."
+        elif (first_id := self._first_ids.setdefault(text, number)) != number:
+            other = f"an earlier object of that name has the id {first_id}"
+        elif (first_text := self._first_texts.setdefault(number, text)) != text:
+            other = f'an earlier object of that id has the text "{first_text[:200]}"'
+        else:
+            return
+        yield _found(LABEL_MISMATCH, index, text=text[:200], id=number, other=other, cure=cure)
+
+    def _spelling(self, name: str, index: int | None = None) -> Iterator[Finding]:
+        self._texts.add(name)
+        folded = "".join(unicodedata.normalize("NFKC", name).casefold().split())
+        if (first := self._spellings.setdefault(folded, name)) != name:
+            yield _found(SIMILAR_NAMES, index, name=name[:200], first=first[:200])

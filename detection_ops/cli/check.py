@@ -1,0 +1,41 @@
+"""Usage: detection-ops check FILES [--label_map F] [--json] [--html OUT]
+
+Reads and decodes every record as training does, and lists all that is wrong or suspect. FILES are
+paths, globs or a folder of records. The exit status is 1 if there is an error.
+"""
+
+import sys
+
+from absl import flags
+
+from detection_ops import files
+from detection_ops.cli import quiet, reading
+from detection_ops.errors import UsageError
+
+
+def define(values: flags.FlagValues) -> None:
+    reading.define(values, "Judge by this config's reader. Without FILES, check its files.")
+    reading.define_extras(values)
+    flags.DEFINE_bool("json", False, "Print every finding as JSON.", flag_values=values)
+    flags.DEFINE_string(
+        "html", None, "Also write a page with pictures and statistics here.", flag_values=values
+    )
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+    options = reading.options(values, arguments, "detection-ops check FILES")
+    # In "--html train-*" the first file of records would be taken for the page, and replaced.
+    if values.html is not None and not values.html.lower().endswith((".html", ".htm")):
+        raise UsageError(f"{values.html}: end the page's name in .html.")
+    quiet.import_tensorflow()
+    from detection_ops import audit
+
+    report = audit.check(**options)
+    if values.json:
+        report.write_json(sys.stdout)
+    else:
+        print(report)
+    if values.html is not None:
+        files.write_bytes(values.html, report.to_html().encode())
+        print(f"Wrote {values.html}", file=sys.stderr)
+    return 0 if report.ok else 1

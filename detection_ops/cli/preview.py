@@ -1,0 +1,43 @@
+"""Usage: detection-ops preview FILES [--config C] --output OUT.png
+
+Draws records with their boxes, names, masks and keypoints, and beside each what the config makes
+of it. FILES are paths, globs or a folder of records.
+"""
+
+from absl import flags
+
+from detection_ops.cli import quiet, reading
+from detection_ops.errors import UsageError
+
+_USAGE = "detection-ops preview FILES --output OUT.png"
+_NUMBERS = {
+    "count": "Records to draw, from the files in turn. By default 4 with a config, and else 12.",
+    "start": "The first record to take from each file, counted from 0.",
+    "draws": "Random results to show of each record; 3 by default.",
+    "seed": "Another seed gives other results.",
+    "size": "The longer side of each image; 400 pixels by default.",
+}
+
+
+def define(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("output", None, "The picture: .png, .jpg or .webp.", flag_values=values)
+    reading.define(values, "The config to augment with. Without FILES, its files are drawn.")
+    reading.define_extras(values)
+    for name, help_text in _NUMBERS.items():
+        flags.DEFINE_integer(name, None, help_text, flag_values=values)
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+    from detection_ops import audit
+    from detection_ops.audit import sheets
+
+    options = reading.options(values, arguments, _USAGE)
+    if not values.output:
+        raise UsageError(f"Name the picture to write: {_USAGE}")
+    sheets.picture_format(values.output)
+    options |= {name: values[name].value for name in _NUMBERS if values[name].present}
+    quiet.import_tensorflow()
+    with reading.blaming(values.config):
+        sheets.save(audit.preview(**options), values.output)
+    print(f"Drew {values.output}")
+    return 0
