@@ -30,6 +30,8 @@ setup(
         "tqdm>=4.60",
     ],
     extras_require={
+        # keras-hub 0.32 does not import on Keras 3.16.0.
+        "example": ["keras-hub>=0.32,<0.33", "keras==3.15.1", "huggingface-hub", "safetensors"],
         # tensorflow-io's compiled ops load on TensorFlow 2.16 and 2.17 only.
         "io": ["tensorflow-io==0.37.1", "tensorflow>=2.16,<2.18"],
         "litert": ["ai-edge-litert"],

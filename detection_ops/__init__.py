@@ -8,7 +8,18 @@ import sys
 from types import ModuleType
 
 __version__ = "0.1.0"
-__all__ = ["audit", "config", "data", "datasets", "decoding", "export", "fields", "layers", "ops"]
+__all__ = [
+    "audit",
+    "callbacks",
+    "config",
+    "data",
+    "datasets",
+    "decoding",
+    "export",
+    "fields",
+    "layers",
+    "ops",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -8,13 +8,15 @@ import tensorflow as tf
 from detection_ops import fields, layers, ops
 from detection_ops.decoding.label_map import as_label_map
 from detection_ops.errors import UsageError
+from detection_ops.export import models
 from detection_ops.layers import arguments
-from detection_ops.layers.base import call_with_options
 from detection_ops.ops.boxes import FORMATS
 from detection_ops.ops.rows import Sample
 
 BOXES, SCORES, CLASSES = "detection_boxes", "detection_scores", "detection_classes"
 NAMES, KEYPOINTS, COUNT = "detection_class_names", "detection_keypoints", "num_detections"
+NEEDED = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE)
+"""What a `Detector` reads of a batch."""
 
 _SPELLINGS = {
     "boxes": ("boxes", BOXES),
@@ -55,10 +57,19 @@ class Detector:
                 "`suppression` must be True, False or a layers.NonMaxSuppression. "
                 f"Received: suppression={suppression!r}"
             )
-        _refuse_own_preprocessing(model, pipeline)
+        models.refuse_own_preprocessing(model, pipeline)
         self.model, self.suppression = model, suppression
         self.box_format = _box_format(box_format, model, pipeline)
         self.names = _names(pipeline) if label_map is None else as_label_map(label_map).names
+
+    @classmethod
+    def of(cls, model: Any, pipeline: layers.Pipeline, *options: Any) -> "Detector | None":
+        """The detector, or None if there is no model."""
+        if model is not None:
+            return cls(model, pipeline, *options)
+        if any(option is not None for option in options):
+            raise UsageError("`box_format`, `suppression` and `label_map` need a `model`.")
+        return None
 
     def __call__(self, batch: Sample) -> Sample:
         """Returns every output but the names. Real rows come first, by falling score."""
@@ -98,39 +109,29 @@ class Detector:
 
     def _predict(self, images: tf.Tensor) -> Sample:
         """`boxes` in `box_format`, `scores` and `labels`, negative for padding; `keypoints`."""
-        if _takes_floats(self.model):
-            images = tf.cast(images, tf.float32)
-        raw = _call(self.model, images)
-        if hasattr(self.model, "decode_predictions"):
-            raw = self.model.decode_predictions(raw, images)
+        try:
+            raw, own = models.predict(self.model, images)
+        except (TypeError, ValueError) as error:
+            fixed = images.shape[1:].is_fully_defined()
+            cure = "Make" if fixed else "Add a step of fixed size, such as Letterbox, or make"
+            raise UsageError(
+                f"The model fails on the pipeline's {images.dtype.name} images of shape "
+                f"{images.shape}. {cure} the model take those. It says: {error}"
+            ) from error
         found = _understood(raw)
         for_each_class = found["scores"].shape.rank == 3
-        if self.suppression or (self.suppression is None and for_each_class):
-            return self._suppressed(found)
-        if for_each_class:
+        layer = self.suppression
+        if layer is True or (layer is None and for_each_class):
+            layer = own or layers.NonMaxSuppression()
+        if for_each_class and not getattr(layer, "per_class", bool(layer)):
             found["labels"] = tf.argmax(found["scores"], 2, tf.int32)
             found["scores"] = tf.reduce_max(found["scores"], 2)
-        return found
-
-    def _suppressed(self, found: Sample) -> Sample:
-        layer = self.suppression if callable(self.suppression) else layers.NonMaxSuppression()
+        if not layer:
+            return found
         corners = "rel_yxyx" if self.box_format.startswith("rel_") else "yxyx"
-        kept = layer(
-            found | {"boxes": ops.convert_box_format(found["boxes"], self.box_format, corners)}
-        )
+        found["boxes"] = ops.convert_box_format(found["boxes"], self.box_format, corners)
+        kept = layer(found)
         return kept | {"boxes": ops.convert_box_format(kept["boxes"], corners, self.box_format)}
-
-
-def _call(model: Any, images: tf.Tensor) -> Any:
-    if hasattr(model, "compute_output_spec"):
-        return model(images, training=False)
-    return call_with_options(model, images, training=False)
-
-
-def _takes_floats(model: Any) -> bool:
-    """Keras models do, unless their input says otherwise. Other callables get what there is."""
-    inputs = getattr(model, "_inputs", None) or [None]
-    return hasattr(model, "compute_output_spec") and getattr(inputs[0], "dtype", "") != "uint8"
 
 
 def _understood(raw: Any) -> Sample:
@@ -191,19 +192,3 @@ def _names(pipeline: layers.Pipeline) -> dict[int, str]:
                     merged.setdefault(layer.mapping.get(str(old), old), []).append(name)
             names = {new: "/".join(parts) for new, parts in merged.items()}
     return names
-
-
-def _refuse_own_preprocessing(model: Any, pipeline: layers.Pipeline) -> None:
-    converter = getattr(getattr(model, "preprocessor", None), "image_converter", None)
-    work = {
-        "resize": getattr(converter, "image_size", None) is not None,
-        "normalise": any(
-            getattr(converter, name, None) is not None for name in ("scale", "offset")
-        ),
-    }
-    if verbs := [verb for verb, done in work.items() if done]:
-        raise UsageError(
-            f"The model's own preprocessor would {' and '.join(verbs)} the pipeline's images a "
-            "second time. Build the model with preprocessor=None, or set model.preprocessor = None "
-            "before training, and let the pipeline do it with Letterbox and Normalize."
-        )

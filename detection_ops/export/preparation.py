@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from detection_ops import fields, layers
 from detection_ops.decoding import SampleReader
+from detection_ops.decoding.options import Options
 from detection_ops.errors import UsageError
 from detection_ops.layers.context import Context, Input
 from detection_ops.layers.pipeline import as_step
@@ -72,8 +73,10 @@ class Preparation:
 
     Attributes:
         pipeline: The evaluation pipeline, up to `ToKerasTargets`.
+        decoder: Its `DecodeExample`, or None.
         steps: Its layers that work on one image and may change it.
         batch_steps: The layers after those.
+        max_pixels: The most that an image's header may claim.
     """
 
     def __init__(self, pipeline: layers.Pipeline) -> None:
@@ -81,12 +84,9 @@ class Preparation:
         head, self.batch_steps = self.pipeline.split()
         self.steps = [step for step in head.layers if not isinstance(step, _LEAVE_THE_IMAGE_ALONE)]
         self._table = pipeline.field_table()
-        self._decoder = next((x for x in head.layers if isinstance(x, layers.DecodeExample)), None)
-        self._limits = {
-            name: getattr(self._decoder, name)
-            for name in ("max_pixels", "max_record_bytes")
-            if self._decoder is not None
-        }
+        self.decoder = next((x for x in head.layers if isinstance(x, layers.DecodeExample)), None)
+        self._options = self.decoder.reader.options if self.decoder else Options()
+        self.max_pixels = self._options.max_pixels
 
     def pixels(self, images: tf.Tensor) -> Sample:
         """From uint8 `[B, H, W, 3]`."""
@@ -94,10 +94,9 @@ class Preparation:
 
     def files(self, files: tf.Tensor, upright: bool) -> Sample:
         """From the bytes of image files, `[B]`. `upright` applies their EXIF orientation."""
-        limit = self._limits.get("max_pixels", codecs.MAX_PIXELS)
 
         def begin(data: tf.Tensor, name: checks.Text) -> Plan:
-            image = codecs.inspect(data, name, max_pixels=limit, use_tensorflow_io=False)
+            image = codecs.inspect(data, name, max_pixels=self.max_pixels, use_tensorflow_io=False)
             plan = Plan.of({fields.IMAGE: image}, name=name)
             return exif.upright(plan, exif.orientation(image)) if upright else plan
 
@@ -105,8 +104,12 @@ class Preparation:
 
     def records(self, records: tf.Tensor) -> Sample:
         """From serialised records, `[B]`, whose annotations are not looked at."""
-        reader = SampleReader(use_tensorflow_io=False, **self._limits)
-        frame = getattr(self._decoder, "frame", None)
+        reader = SampleReader(
+            max_pixels=self.max_pixels,
+            max_record_bytes=self._options.max_record_bytes,
+            use_tensorflow_io=False,
+        )
+        frame = getattr(self.decoder, "frame", None)
 
         def begin(record: tf.Tensor, name: checks.Text) -> Plan:
             image = reader.read_image(record, name, frame=frame and max(frame, 0))
@@ -114,10 +117,13 @@ class Preparation:
 
         return self._map(begin, records)
 
-    def one(self, image: tf.Tensor, steps: Sequence[Any]) -> Sample:
-        """From one uint8 `[H, W, 3]` through `steps`, without a loop."""
-        sample = self._run(Plan.of({fields.IMAGE: image}), steps)
-        return self._finish({key: value[None] for key, value in sample.items()})
+    def one(self, image: tf.Tensor, steps: int | None = None) -> Sample:
+        """From one uint8 `[H, W, 3]`, without a loop; through only so many `steps`, if given."""
+        chosen = [*self.steps, *self.batch_steps][:steps]
+        sample = self._run(Plan.of({fields.IMAGE: image}), chosen[: len(self.steps)])
+        return _finish(
+            {key: value[None] for key, value in sample.items()}, chosen[len(self.steps) :]
+        )
 
     def _map(self, begin: Callable[[tf.Tensor, checks.Text], Plan], batch: tf.Tensor) -> Sample:
         def one(element: tuple[tf.Tensor, tf.Tensor]) -> Sample:
@@ -125,7 +131,7 @@ class Preparation:
             return self._run(begin(element[0], name), self.steps)
 
         elements = (batch, tf.range(tf.shape(batch)[0]))
-        return self._finish(batching.map_padded(one, elements, self._table))
+        return _finish(batching.map_padded(one, elements, self._table), self.batch_steps)
 
     def _run(self, plan: Plan, steps: Sequence[Any]) -> Sample:
         source = plan.size
@@ -141,6 +147,8 @@ class Preparation:
                     f"{name_of(step)} needs {error} in the sample, but an export is given images "
                     "alone. Make the step do without it, or export a pipeline without the step."
                 ) from error
+            except ValueError as error:
+                raise UsageError(f"{name_of(step)} cannot be exported. {error}") from error
         sample = plan.render()
         return {
             fields.IMAGE: sample[fields.IMAGE],
@@ -149,13 +157,14 @@ class Preparation:
             fields.ORIGINAL_SHAPE: source,
         }
 
-    def _finish(self, batch: Sample) -> Sample:
-        if not self.batch_steps:
-            return batch
-        changed = layers.Pipeline(self.batch_steps)(batch)
-        if not batching.is_sample(changed):
-            raise UsageError(
-                f"The pipeline must give a sample, but {name_of(self.batch_steps[-1])} returns "
-                f"{type(changed).__name__}. Export a pipeline without it."
-            )
-        return {key: changed.get(key, value) for key, value in batch.items()}
+
+def _finish(batch: Sample, steps: Sequence[Any]) -> Sample:
+    if not steps:
+        return batch
+    changed = layers.Pipeline(steps)(batch)
+    if not batching.is_sample(changed):
+        raise UsageError(
+            f"The pipeline must give a sample, but {name_of(steps[-1])} returns "
+            f"{type(changed).__name__}. Export a pipeline without it."
+        )
+    return {key: changed.get(key, value) for key, value in batch.items()}

@@ -1,12 +1,20 @@
 """The SavedModel and its signatures."""
 
+import os
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
 
 from detection_ops import files
+from detection_ops.errors import UsageError
+from detection_ops.export import convertible, models, parity
 from detection_ops.export.detector import Detector
+from detection_ops.export.examples import Example, examples
 from detection_ops.export.preparation import OUTPUTS, Preparation, as_pipeline
+from detection_ops.ops.rows import Sample
+
+_PIXELS = [None, None, None, 3]
 
 
 def saved_model(
@@ -15,34 +23,124 @@ def saved_model(
     *,
     model: Any = None,
     box_format: str | None = None,
+    suppression: Any = None,
+    label_map: Any = None,
     exif_orientation: bool = True,
-) -> None:
-    """Writes a pipeline, alone or with a model, as a SavedModel."""
+    samples: files.Path | Iterable[files.Path] | None = None,
+    verbose: bool = True,
+) -> parity.Report:
+    """Writes a pipeline as it evaluates, alone or with a model, for TensorFlow alone to load.
+
+    Each signature takes a batch of any size as `input_tensor`: `image_tensor` (also
+    `serving_default`) uint8 `[B, H, W, 3]`, `float_image_tensor` the same in float32 from 0 to 255,
+    `encoded_image_string_tensor` the bytes of image files, and `tf_example` records.
+
+    Without a model the outputs are `image`, `true_image_shape` and `transform`. With one they are
+    `detection_boxes` `[B, M, 4]`, normalised `(ymin, xmin, ymax, xmax)` on the image that was sent,
+    `detection_scores`, `detection_classes`, `detection_class_names` and `num_detections`.
+
+    Args:
+        pipeline: A `layers.Pipeline`. `ToKerasTargets` is left out.
+        path: A folder or its URL. An earlier SavedModel there is replaced, but only on success.
+        model: A KerasHub detector, or any callable from a batch of images to `{"boxes", "scores",
+            "labels"}`, where a label is the class id minus 1. `scores` may be `[B, N, classes]`
+            instead of labels; `num_detections` and `keypoints` are optional.
+        box_format: That of the model's boxes. By default its `bounding_box_format`, or else that
+            of the pipeline's `ToKerasTargets`.
+        suppression: A `layers.NonMaxSuppression` for the model's boxes, True for the default one,
+            or False. By default only a model that gives a score for each class gets it.
+        label_map: Names the model's classes, in place of the pipeline's label map.
+        exif_orientation: Whether image files are turned upright, as their EXIF data say.
+        samples: Image files to check the export on, beside the drawn ones.
+        verbose: Whether to print the report.
+
+    Returns:
+        How far the reloaded export is from the evaluation pipeline. Too far raises `DataError`.
+    """
     pipeline = as_pipeline(pipeline)
+    _refuse_other_content(os.path.expanduser(path))
     preparation = Preparation(pipeline)
-    detector = None if model is None else Detector(model, pipeline, box_format)
-
-    def signature(prepare: Any, shape: Any, dtype: tf.DType) -> Any:
-        def serve(input_tensor: tf.Tensor) -> Any:
-            batch = prepare(input_tensor)
-            return detector.named(batch) if detector else {key: batch[key] for key in OUTPUTS}
-
-        spec = tf.TensorSpec(shape, dtype, "input_tensor")
-        return tf.function(serve, autograph=False).get_concrete_function(spec)
-
-    pixels = [None, None, None, 3]
-    signatures = {
-        "image_tensor": signature(preparation.pixels, pixels, tf.uint8),
-        "float_image_tensor": signature(
-            lambda x: preparation.pixels(tf.saturate_cast(x + 0.5, tf.uint8)), pixels, tf.float32
+    detector = Detector.of(model, pipeline, box_format, suppression, label_map)
+    tried = examples(samples, exif_orientation, preparation)
+    pixels = _traced(preparation.pixels, _PIXELS, tf.uint8)
+    prepare = {
+        "image_tensor": pixels,
+        # The pipeline was trained on bytes, so that is what it gets.
+        "float_image_tensor": _traced(
+            lambda x: pixels(tf.saturate_cast(x + 0.5, tf.uint8)), _PIXELS, tf.float32
         ),
-        "encoded_image_string_tensor": signature(
+        "encoded_image_string_tensor": _traced(
             lambda x: preparation.files(x, exif_orientation), [None], tf.string
         ),
-        "tf_example": signature(preparation.records, [None], tf.string),
+        "tf_example": _traced(preparation.records, [None], tf.string),
     }
-    signatures["serving_default"] = signatures["image_tensor"]
-    module = tf.Module()
-    module.held = list(signatures["image_tensor"].variables)
+    finish = outputs_of(detector)
     with files.staged(path) as draft:
-        tf.saved_model.save(module, draft, signatures)
+        _save(draft, prepare, finish, models.resources(model, *pipeline.flat_layers()))
+        loaded = tf.saved_model.load(draft)
+        reference = parity.Reference(preparation, detector)
+        rows = []
+        for name in prepare:
+            pairs = [(_run(loaded, name, each), reference(each, name)) for each in tried]
+            rows.append(reference.compare(name, pairs))
+        report = parity.Report(os.fspath(path), len(tried), rows)
+        report.enforce()
+    if verbose:
+        print(report)
+    return report
+
+
+def outputs_of(detector: Detector | None) -> Callable[[Sample], Sample]:
+    """From a prepared batch to an export's outputs. It is traced once for all signatures."""
+    if detector is None:
+        return lambda batch: {key: batch[key] for key in OUTPUTS}
+    return tf.function(detector.named, autograph=False)
+
+
+def write(folder: str, signatures: dict[str, Any], **held: Any) -> None:
+    """Saves concrete functions with their variables, and with `held` as attributes."""
+    function = next(iter(signatures.values()))
+    if any("PyFunc" in kind for kind in convertible.used_ops(function)):
+        raise UsageError(
+            "A step or the model calls tf.py_function or tf.numpy_function, which an export "
+            "cannot hold. Write it in TensorFlow ops."
+        )
+    module = tf.Module()
+    module.weights = list(function.variables)
+    for name, value in held.items():
+        setattr(module, name, value)
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, folder, signatures, options)
+
+
+def _traced(function: Callable[[tf.Tensor], Sample], shape: Any, dtype: tf.DType) -> Any:
+    spec = tf.TensorSpec(shape, dtype, "input_tensor")
+    return tf.function(lambda input_tensor: function(input_tensor), [spec], autograph=False)
+
+
+def _save(folder: str, prepare: dict[str, Any], finish: Any, resources: list[Any]) -> None:
+    def signature(first: Any) -> Any:
+        (spec,) = first.input_signature
+        return _traced(lambda x: finish(first(x)), spec.shape, spec.dtype).get_concrete_function()
+
+    signatures = {name: signature(first) for name, first in prepare.items()}
+    signatures["serving_default"] = signatures["image_tensor"]
+    # The check reads the images from `prepare`, since a model's outputs do not show them.
+    write(folder, signatures, prepare=prepare, resources=resources)
+
+
+def _run(loaded: Any, name: str, example: Example) -> Sample:
+    given = tf.constant(example.input_for(name))
+    return loaded.prepare[name](given) | loaded.signatures[name](input_tensor=given)
+
+
+def _refuse_other_content(path: str) -> None:
+    if not files.exists(path) or files.exists(os.path.join(path, "saved_model.pb")):
+        return
+    if not files.is_folder(path):
+        raise UsageError(f"{path} is a file, and a SavedModel is a folder. Choose another path.")
+    if files.gfile(path).listdir(path):
+        raise UsageError(
+            f"{path} holds other files than a SavedModel, which the export would delete. "
+            f"Name a new folder, such as {os.path.join(path, 'saved_model')}."
+        )

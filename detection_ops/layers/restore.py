@@ -20,9 +20,9 @@ _COUNTS = {fields.BOXES: fields.NUM_BOXES, fields.KEYPOINTS: fields.NUM_BOXES}
 class RestoreBoxes(TensorLayer):
     """Takes boxes and keypoints from a pipeline's output back onto the source image.
 
-    Called on `(predictions, sample)`, it returns the predictions: a tensor of boxes, or a dict whose
-    `boxes` or `detection_boxes` and `keypoints` or `detection_keypoints` are restored. Called on a
-    sample alone, it restores those keys and the ground truth in it. Either may be a batch.
+    Called on `(predictions, sample)`, it returns the predictions: a tensor of boxes, or a dict
+    whose `boxes` or `detection_boxes` and `keypoints` or `detection_keypoints` are restored. Called
+    on a sample alone, it restores those keys and the ground truth in it. Either may be a batch.
 
     The sample gives `image`, `transform` and `original_image_spatial_shape`. A mirrored box has
     ordered corners again, and a rotated one becomes the box that encloses it. Rows beyond
@@ -53,7 +53,8 @@ class RestoreBoxes(TensorLayer):
     def _as_tensors(self, x: Any) -> Any:
         if not (isinstance(x, list | tuple) and len(x) == 2 and isinstance(x[1], Mapping)):
             raise ValueError(
-                f"RestoreBoxes takes (predictions, sample) or a sample. Received: {type(x).__name__}"
+                "RestoreBoxes takes (predictions, sample) or a sample. "
+                f"Received: {type(x).__name__}"
             )
         needed = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE)
         predictions, sample = x[0], {key: as_tensor(x[1][key]) for key in needed if key in x[1]}
@@ -68,7 +69,8 @@ class RestoreBoxes(TensorLayer):
         keys = [key for key in (*_BOXES, *_POINTS) if key in given]
         if not keys:
             raise ValueError(
-                f"RestoreBoxes needs one of {(*_BOXES, *_POINTS)}. Received: the keys {sorted(given)}"
+                f"RestoreBoxes needs one of {(*_BOXES, *_POINTS)}. "
+                f"Received: the keys {sorted(given)}"
             )
         way = _WayBack(sample)
         restored = dict(given)
@@ -103,8 +105,8 @@ class _WayBack:
             if key not in sample:
                 raise ValueError(
                     f'RestoreBoxes needs "{key}" in the sample. DecodeExample adds the source\'s '
-                    f'(height, width) as "{fields.ORIGINAL_SHAPE}"; add it to a sample of your own. '
-                    f"Received: the keys {sorted(sample)}"
+                    f'(height, width) as "{fields.ORIGINAL_SHAPE}"; give it to a sample of your '
+                    f"own. Received: the keys {sorted(sample)}"
                 )
         canvas = tf.shape(sample[fields.IMAGE])[-3:-1]
         source = sample.get(fields.ORIGINAL_SHAPE, sample.get(fields.TRUE_SHAPE, canvas))
@@ -158,9 +160,9 @@ def _leading(value: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
 
 
 class NonMaxSuppression(TensorLayer):
-    """`ops.non_max_suppression` on a batch of `{"boxes", "scores"}`, with `"labels"` if there are any.
+    """`ops.non_max_suppression` on a batch of `{"boxes", "scores"}`, whose boxes are corners.
 
-    Boxes are corners. `"keypoints"` `[B, N, K, 2]` follow their boxes.
+    It takes `"labels"` too, and `"keypoints"` `[B, N, K, 2]`, which follow their boxes.
     """
 
     takes_batches = True

@@ -1,6 +1,5 @@
 """The EXIF orientation of an encoded image, read inside the graph."""
 
-import dataclasses
 from collections.abc import Callable
 
 import numpy as np
@@ -15,10 +14,8 @@ _MAX_BLOCKS, _MAX_TAGS = 4096, 256
 _PREFIX = b"Exif\0\0"
 _LITTLE = np.int64([[1, 256, 0, 0], [1, 256, 256**2, 256**3]])
 _BIG = np.int64([[256, 1, 0, 0], [256**3, 256**2, 256, 1]])
-# For each orientation: whether to swap the axes, and then to mirror y and x.
-_MOVES = np.bool_(
-    [[0, 0, 0], [0, 0, 0], [0, 0, 1], [0, 1, 1], [0, 1, 0], [1, 0, 0], [1, 0, 1], [1, 1, 1], [1, 1, 0]]
-)  # fmt: skip
+# The orientations that call for each move, in the order in which the moves are made.
+_TURNS = {"swap": (5, 6, 7, 8), "mirror y": (3, 4, 7, 8), "mirror x": (2, 3, 6, 7)}
 
 _Block = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 """A block of a file: whether it holds EXIF data, whether none can follow, and its length."""
@@ -56,9 +53,9 @@ def orientation(image: codecs.EncodedImage) -> tf.Tensor:
 
 def upright(plan: Plan, orientation: tf.Tensor) -> Plan:
     """Turns a fresh plan's image as `orientation` says, and makes the result its source."""
-    swapped, y, x = tf.unstack(tf.gather(_MOVES, orientation))
+    swapped, y, x = (tf.reduce_any(tf.equal(orientation, each)) for each in _TURNS.values())
     turned = plan.transpose(swapped).flip(y=y, x=x)
-    return dataclasses.replace(turned, view=View.of(turned.size))
+    return turned.replace(view=View.of(turned.size))
 
 
 def _find(

@@ -1,0 +1,79 @@
+"""Finds the step that LiteRT's builtin ops cannot do, before the converter runs."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops.errors import UsageError
+
+_BILINEAR = 'Use method="bilinear" or "nearest", without antialiasing'
+_CURES = {
+    r"Resize(Bicubic|Area)|ScaleAndTranslate": _BILINEAR,
+    r"CombinedNonMaxSuppression|NonMaxSuppression(V[23]|WithOverlaps)?": (
+        "Let the model return its boxes unsuppressed, and pass suppression=True"
+    ),
+    r"EnsureShape": "Use set_shape or reshape in place of tf.ensure_shape",
+    r"(Stateless)?Case": "Use tf.cond in place of tf.switch_case",
+    r"(Eager)?PyFunc.*": "Write it in TensorFlow ops",
+    r"ImageProjectiveTransform.*|CropAndResize|ExtractImagePatches|ExtractGlimpse.*|Roll"
+    r"|Adjust(Hue|Saturation|Contrast).*|RGBToHSV|HSVToRGB|Dilation2D|Bincount|DenseBincount"
+    r"|HistogramFixedWidth|Matrix(Inverse|Solve|Determinant)|Svd|Qr|I?FFT.*|Ragged.*"
+    r"|(De|En)code.*|Parse.*|SerializeTensor|String.*|Substr|AsString|.*Regex.*": (
+        "Leave it out or replace it"
+    ),
+}
+
+
+def used_ops(function: Any) -> set[str]:
+    """The kinds of op that a concrete function's results depend on. Assertions are not such."""
+    definition = function.graph.as_graph_def()
+    library = {each.signature.name: each for each in definition.library.function}
+    kinds: set[str] = set()
+
+    def visit(nodes: Iterable[Any], outputs: Iterable[str]) -> None:
+        by_name, waiting = {node.name: node for node in nodes}, list(outputs)
+        while waiting:
+            if (node := by_name.pop(waiting.pop().partition(":")[0], None)) is None:
+                continue
+            kinds.add(node.op)
+            waiting += node.input
+            for attribute in node.attr.values():
+                for called in (attribute.func, *attribute.list.func):
+                    if (body := library.pop(called.name, None)) is not None:
+                        visit(body.node_def, body.ret.values())
+
+    visit(definition.node, [tensor.name for tensor in function.outputs])
+    return kinds
+
+
+def lacking(kinds: Iterable[str]) -> set[str]:
+    """Those of `kinds` that are known to have no builtin."""
+    return {kind for kind in kinds if any(re.fullmatch(pattern, kind) for pattern in _CURES)}
+
+
+def named_by(error: Exception) -> set[str]:
+    """The ops that the converter gave up on."""
+    return set(re.findall(r"'tf\.(\w+)' op", str(error)))
+
+
+def refusal(kinds: set[str], stages: Iterable[tuple[str, Callable[[], Any]]]) -> UsageError:
+    """Blames the first stage that needs any of `kinds`. A stage is a name and what traces to it."""
+    culprit = "The export"
+    for name, trace in stages:
+        if own := kinds & used_ops(trace()):
+            culprit, kinds = name, own
+            break
+    cures = [cure for pattern, cure in _CURES.items() if re.fullmatch(pattern, min(kinds))]
+    return UsageError(
+        f"{culprit} cannot convert to LiteRT, which has no builtin op for "
+        f"{', '.join(sorted(kinds))}. {next(iter(cures), 'Replace it')}, or export a SavedModel."
+    )
+
+
+def trace(function: Callable[[tf.Tensor], Any]) -> Any:
+    """Traces a function of one image, a batch of one."""
+    spec = tf.TensorSpec([1, None, None, 3], tf.uint8, "input_tensor")
+    traced = tf.function(lambda input_tensor: function(input_tensor), autograph=False)
+    return traced.get_concrete_function(spec)

@@ -1,0 +1,91 @@
+"""The images that an export is checked on."""
+
+import dataclasses
+import io
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image, ImageDraw, ImageFilter
+
+from detection_ops import files
+from detection_ops.decoding import schema
+from detection_ops.errors import DataError
+from detection_ops.export.preparation import Preparation
+from detection_ops.ops import codecs, exif
+from detection_ops.ops.plan import Plan
+
+_DRAWN = ((640, 480, "JPEG"), (211, 333, "PNG"), (1501, 1003, "JPEG"))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Example:
+    """One image.
+
+    Attributes:
+        data: Its file.
+        pixels: uint8 `[H, W, 3]`, upright if the export turns images.
+        orientation: The EXIF orientation that turned them.
+        is_sequence: Whether its record is a `tf.train.SequenceExample`.
+    """
+
+    data: bytes
+    pixels: np.ndarray
+    orientation: int
+    is_sequence: bool
+
+    def input_for(self, signature: str) -> Any:
+        """A batch of this one image."""
+        if signature.endswith("image_tensor"):
+            return self.pixels[None].astype(np.float32 if "float" in signature else np.uint8)
+        if signature != "tf_example":
+            return [self.data]
+        record = tf.train.SequenceExample() if self.is_sequence else tf.train.Example()
+        if self.is_sequence:
+            feature = record.feature_lists.feature_list[schema.ENCODED].feature.add()
+        else:
+            feature = record.features.feature[schema.ENCODED]
+        feature.bytes_list.value.append(self.data)
+        return [record.SerializeToString()]
+
+
+def examples(
+    samples: files.Path | Iterable[files.Path] | None, upright: bool, preparation: Preparation
+) -> list[Example]:
+    """The drawn images, and those of `samples`."""
+    share = min((preparation.max_pixels / (1501 * 1003)) ** 0.5, 1)
+    found = {f"drawn {seed}": _draw(seed, share, *each) for seed, each in enumerate(_DRAWN)}
+    if samples is not None:
+        found |= {os.fspath(path): files.read_bytes(path) for path in files.match(samples)}
+    is_sequence = getattr(preparation.decoder, "frame", None) is not None
+    made = []
+    for name, data in found.items():
+        try:
+            image = codecs.inspect(
+                data, name.__str__, max_pixels=preparation.max_pixels, use_tensorflow_io=False
+            )
+            turn = int(exif.orientation(image)) if upright else 1
+            pixels = exif.upright(Plan.of({"image": image.decode()}), turn).image.render()
+        except tf.errors.InvalidArgumentError as error:
+            named = error.message.startswith(name)
+            raise DataError(error.message if named else f"{name} is damaged. Replace it.") from None
+        made.append(Example(data, pixels.numpy(), turn, is_sequence))
+    return made
+
+
+def _draw(seed: int, share: float, width: int, height: int, kind: str) -> bytes:
+    """Coloured shapes on a ground that is flat nowhere, so that a model's scores do not tie."""
+    random = np.random.default_rng(seed)
+    size = (max(int(width * share), 1), max(int(height * share), 1))
+    shapes = Image.new("RGB", size, "grey")
+    canvas = ImageDraw.Draw(shapes)
+    for index in range(12):
+        corners = np.sort(random.random((2, 2)), 0) * size
+        paint = canvas.ellipse if index % 2 else canvas.rectangle
+        paint(corners.ravel().tolist(), tuple(random.integers(0, 256, 3).tolist()))
+    ground = Image.fromarray(random.integers(0, 256, (12, 16, 3), np.uint8)).resize(size)
+    stream = io.BytesIO()
+    Image.blend(shapes.filter(ImageFilter.BoxBlur(1)), ground, 0.3).save(stream, kind)
+    return stream.getvalue()

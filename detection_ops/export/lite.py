@@ -1,0 +1,116 @@
+"""The LiteRT model."""
+
+import functools
+import os
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import files
+from detection_ops.errors import UsageError
+from detection_ops.export import convertible, models, parity, saved
+from detection_ops.export.detector import Detector
+from detection_ops.export.examples import examples
+from detection_ops.export.preparation import Preparation, as_pipeline, name_of
+
+_SIGNATURE = "image_tensor"
+
+
+def litert(
+    pipeline: Any,
+    path: files.Path,
+    *,
+    model: Any = None,
+    quantize: bool = False,
+    box_format: str | None = None,
+    suppression: Any = None,
+    label_map: Any = None,
+    samples: files.Path | Iterable[files.Path] | None = None,
+    verbose: bool = True,
+) -> parity.Report:
+    """Writes a pipeline as it evaluates, alone or with a model, as a file of LiteRT builtin ops.
+
+    Its one signature, `image_tensor`, takes uint8 `[1, H, W, 3]` of any size as `input_tensor`.
+    The outputs, the other arguments and the result are those of `saved_model`.
+
+    Args:
+        path: The `.tflite` file or its URL.
+        quantize: Whether to store the model's weights in 8 bits (dynamic-range quantisation).
+
+    Raises:
+        UsageError: With the name of a step that cannot convert.
+    """
+    pipeline = as_pipeline(pipeline)
+    _refuse_other_content(os.path.expanduser(path))
+    preparation = Preparation(pipeline)
+    detector = Detector.of(model, pipeline, box_format, suppression, label_map)
+    tried = examples(samples, True, preparation)
+    resources = models.resources(model, *pipeline.flat_layers())
+
+    def traced(finish: Callable[[Any], Any]) -> Any:
+        return convertible.trace(lambda images: finish(preparation.one(images[0])))
+
+    def stages() -> Iterator[tuple[str, Callable[[], Any]]]:
+        for count, step in enumerate([*preparation.steps, *preparation.batch_steps], 1):
+            so_far = functools.partial(preparation.one, steps=count)
+            yield name_of(step), lambda run=so_far: convertible.trace(lambda x: run(x[0]))  # type: ignore[misc]
+        yield "The model", lambda: whole
+
+    def converted(function: Any, quantize: bool) -> bytes:
+        try:
+            return _convert(function, quantize, resources)
+        except Exception as error:  # The converter's own error class is private.
+            if kinds := convertible.named_by(error):
+                raise convertible.refusal(kinds, stages()) from error
+            raise
+
+    whole = traced(saved.outputs_of(detector))
+    if kinds := convertible.lacking(convertible.used_ops(whole)):
+        raise convertible.refusal(kinds, stages())
+    content = converted(whole, quantize)
+    runners = [_runner(content)]
+    if detector:  # Detections do not show the image, so the pipeline is checked alone as well.
+        runners.append(_runner(converted(traced(saved.outputs_of(None)), False)))
+    reference = parity.Reference(preparation, detector)
+    pairs = []
+    for each in tried:
+        answers = [run(input_tensor=each.input_for(_SIGNATURE)) for run in runners]
+        pairs.append((answers[0] | answers[-1], reference(each, _SIGNATURE)))
+    report = parity.Report(os.fspath(path), len(tried), [reference.compare(_SIGNATURE, pairs)])
+    report.enforce(quantize)
+    files.write_bytes(path, content)
+    if verbose:
+        print(report)
+    return report
+
+
+def _convert(function: Any, quantize: bool, resources: list[Any]) -> bytes:
+    # Only the way through a SavedModel converts Keras 3's weights on every TensorFlow.
+    with tempfile.TemporaryDirectory() as folder:
+        saved.write(folder, {_SIGNATURE: function}, resources=resources)
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=[_SIGNATURE])
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+        converter.optimizations = [tf.lite.Optimize.DEFAULT] if quantize else []
+        return converter.convert()
+
+
+def _runner(content: bytes) -> Any:
+    try:
+        from ai_edge_litert.interpreter import Interpreter
+    except ImportError:
+        Interpreter = tf.lite.Interpreter
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # TensorFlow's own interpreter announces its end.
+        return Interpreter(model_content=content).get_signature_runner()
+
+
+def _refuse_other_content(path: str) -> None:
+    if files.is_folder(path) or path.endswith(("/", os.sep)):
+        raise UsageError(f"{path} is a folder. Name a file, such as model.tflite.")
+    if files.exists(path) and not path.endswith(".tflite"):
+        with files.open_binary(path) as stream:
+            if stream.read(8)[4:] not in (b"TFL3", b""):
+                raise UsageError(f"{path} exists and is no LiteRT model. Choose another path.")

@@ -1,0 +1,107 @@
+"""What there is to know about Keras and KerasHub models. KerasHub itself is never imported."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from detection_ops import layers
+from detection_ops.errors import UsageError
+from detection_ops.layers.base import call_with_options
+from detection_ops.layers.resizing import _Resizer
+
+_SCALERS = (keras.layers.Rescaling, keras.layers.Normalization)
+
+
+def predict(model: Any, images: tf.Tensor) -> tuple[Any, layers.NonMaxSuppression | None]:
+    """Returns a model's predictions, and the suppression that it wants done on them."""
+    if not isinstance(model, keras.layers.Layer):
+        return call_with_options(model, images, training=False), None
+    inputs = getattr(model, "inputs", None) or [None]
+    images = tf.cast(images, getattr(inputs[0], "dtype", "float32"))
+    raw = model(images, training=False)
+    if not hasattr(model, "decode_predictions"):
+        return raw, None
+    decoder: Any = getattr(model, "prediction_decoder", None)
+    if not type(decoder).__module__.startswith("keras_hub."):
+        return model.decode_predictions(raw, images), None
+    # KerasHub's suppression needs a fixed batch size, so ours does the same work in its place.
+    ours = layers.NonMaxSuppression(
+        decoder.iou_threshold, decoder.confidence_threshold, decoder.max_detections, per_class=False
+    )
+    return type(model).decode_predictions(_Unsuppressed(model), raw, images), ours
+
+
+class _Unsuppressed:
+    """A KerasHub detector whose decoder lets every box through. The model stays as it is."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self.prediction_decoder = self
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def __call__(self, boxes: tf.Tensor, scores: tf.Tensor, images: Any = None) -> Any:
+        from_logits = self._model.prediction_decoder.from_logits
+        return {"boxes": boxes, "scores": tf.sigmoid(scores) if from_logits else scores}
+
+
+def refuse_own_preprocessing(model: Any, pipeline: layers.Pipeline) -> None:
+    """Raises `UsageError` if the model would resize or normalise what the pipeline gives it."""
+    converter = getattr(getattr(model, "preprocessor", None), "image_converter", None)
+    size, scale, offset = (getattr(converter, x, None) for x in ("image_size", "scale", "offset"))
+    work = {}
+    if size is not None:
+        work["resize"] = f"Letterbox({tuple(size)})"
+    if scale is not None or offset is not None:
+        std = 1 / np.float64(1 if scale is None else scale)
+        mean = 0 - np.float64(0 if offset is None else offset) * std
+        work["normalise"] = f"Normalize({mean.round(3).tolist()}, {std.round(3).tolist()})"
+    if work:
+        raise UsageError(
+            f"The model's own preprocessor would {' and '.join(work)} each image a second time, "
+            "after the pipeline. Build the model with preprocessor=None, or set "
+            "model.preprocessor = None, before you train it. In the pipeline that work is "
+            f"{' and '.join(work.values())}."
+        )
+    steps = pipeline.flat_layers()
+    for layer in _leading(model):
+        verb, kind = ("normalise", layers.Normalize)
+        if isinstance(layer, keras.layers.Resizing):
+            verb, kind = ("resize", _Resizer)  # type: ignore[assignment]
+        if step := next((step for step in steps if isinstance(step, kind)), None):
+            raise UsageError(
+                f'The model\'s layer "{layer.name}" would {verb} each image a second time, after '
+                f"the pipeline's {type(step).__name__}. Take out one of the two, and train again."
+            )
+
+
+def _leading(model: Any) -> Iterator[Any]:
+    """The resizing and scaling layers that a functional or sequential model starts with."""
+    if isinstance(model, keras.Sequential | keras.Function):
+        for layer in model.layers:
+            if isinstance(layer, (keras.layers.Resizing, *_SCALERS)):
+                yield layer
+            elif not isinstance(layer, keras.layers.InputLayer):
+                yield from _leading(layer)
+                return
+
+
+def resources(*owners: Any) -> list[Any]:
+    """What a SavedModel must hold beside variables: lookup tables, and TensorFlow's own modules."""
+    found = []
+    for owner in owners:
+        if isinstance(owner, keras.layers.Layer):
+            # Holding a whole Keras model would save its optimiser too.
+            found += [
+                value
+                for layer in owner._flatten_layers()
+                for value in vars(layer).values()
+                if isinstance(value, tf.saved_model.experimental.TrackableResource)
+            ]
+        elif isinstance(owner, tf.__internal__.tracking.Trackable):
+            found.append(owner)
+    return found

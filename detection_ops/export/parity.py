@@ -1,0 +1,175 @@
+"""How far an export's answers are from those of the evaluation pipeline."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from detection_ops import fields, layers, ops
+from detection_ops.errors import DataError
+from detection_ops.export.detector import BOXES, CLASSES, COUNT, NEEDED, SCORES, Detector
+from detection_ops.export.examples import Example
+from detection_ops.export.preparation import Preparation, objects
+from detection_ops.ops import exif
+from detection_ops.ops.plan import Plan
+from detection_ops.ops.rows import Sample
+
+_GREY_LEVELS, _SOURCE_PIXELS, _SCORE, _FOUND = 1.5, 0.5, 0.05, 0.5
+_TIE = 1e-4
+_PROBE = (0.45, 0.42, 0.53, 0.56)
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    """One signature's worst differences over the images.
+
+    Attributes:
+        signature: Its name.
+        image: Between the images, in grey levels on average.
+        box: Between a box and the same box taken forward and restored, in source pixels.
+        detections: How many the model makes in this process; None without a model.
+        found: How many of those the export makes too: of the same class, with an IoU above 0.5.
+        score: Between the scores, rank by rank.
+    """
+
+    signature: str
+    image: float
+    box: float
+    detections: int | None = None
+    found: int = 0
+    score: float = 0.0
+    _agrees: bool = dataclasses.field(default=True, repr=False)
+
+    def __str__(self) -> str:
+        text = (
+            f"  {self.signature:<29}image {self.image:.2f} grey levels, box {self.box:.2f} pixels"
+        )
+        if self.detections is None:
+            return text
+        return f"{text}, {self.found} of {self.detections} detections, scores {self.score:.4f}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """An export's check of itself. Printing it gives the table that the command shows.
+
+    Attributes:
+        path: Where the export is.
+        images: How many images it was checked on.
+        differences: One for each signature.
+    """
+
+    path: str
+    images: int
+    differences: Sequence[Difference]
+
+    def __str__(self) -> str:
+        return f"Wrote {self.path}. {self._table()}"
+
+    def _table(self) -> str:
+        heading = f"Largest differences from the evaluation pipeline, on {self.images} images:"
+        return "\n".join([heading, *map(str, self.differences)])
+
+    def enforce(self, quantized: bool = False) -> None:
+        """Raises `DataError` if a difference is too large. Quantised detections may differ."""
+        for row in self.differences:
+            if not row.image <= _GREY_LEVELS:
+                fault = "prepares other images. Look for a step that is random in evaluation too"
+            elif not row.box <= _SOURCE_PIXELS:
+                fault = (
+                    "would put boxes in the wrong place. Look for a step of your own that moves "
+                    "the image, and write it as a layers.SampleLayer, which keeps `transform`"
+                )
+            elif not (row._agrees or quantized):
+                fault = "detects other objects. Look for a part of the model that is random"
+            else:
+                continue
+            raise DataError(f"{self.path} was not written: the export {fault}. {self._table()}")
+
+
+class Reference:
+    """The evaluation pipeline and the model, run in this process without the serving code."""
+
+    def __init__(self, preparation: Preparation, detector: Detector | None) -> None:
+        self._detect = detector and tf.function(detector.__call__, autograph=False)
+        self._pipeline = preparation.pipeline
+        self._geometry = layers.Pipeline([*preparation.steps, *preparation.batch_steps])
+        spreads = [x.std for x in self._pipeline.flat_layers() if isinstance(x, layers.Normalize)]
+        self._grey = np.prod([max(std) for std in spreads])
+        self._known: dict[tuple[Example, bool, int], Sample] = {}
+
+    def __call__(self, example: Example, signature: str) -> Sample:
+        """The batch of one that `signature` should give, with the probe box where it landed."""
+        decoded = signature.endswith("image_tensor")
+        turn = 1 if decoded or signature == "tf_example" else example.orientation
+        key = (example, decoded, turn)
+        if key not in self._known:
+            image = example.pixels[None] if decoded else [example.data]
+            batch, probed = (
+                layers.Pipeline([_Start(turn, boxes), pipeline])({fields.IMAGE: image})
+                for boxes, pipeline in (((), self._pipeline), (_PROBE, self._geometry))
+            )
+            batch[fields.BOXES] = probed[fields.BOXES]
+            if self._detect:
+                batch |= self._detect({name: batch[name] for name in NEEDED if name in batch})
+            self._known[key] = batch
+        return self._known[key]
+
+    def compare(self, signature: str, pairs: Sequence[tuple[Sample, Sample]]) -> Difference:
+        """Compares pairs of what the export gave and what it should have."""
+        image = float(np.max([self._image(*pair) for pair in pairs]))
+        box = float(np.max([_box(*pair) for pair in pairs]))
+        if not self._detect:
+            return Difference(signature, image, box)
+        found, distinct, scores = map(
+            np.concatenate, zip(*(_detections(*pair) for pair in pairs), strict=True)
+        )
+        score = float(scores.max(initial=0))
+        # Which of several boxes with one score survives is up to the runtime.
+        agrees = score <= _SCORE and (found & distinct).sum() >= _FOUND * distinct.sum()
+        return Difference(signature, image, box, len(found), int(found.sum()), score, bool(agrees))
+
+    def _image(self, served: Sample, wanted: Sample) -> float:
+        a, b = (np.asarray(batch[fields.IMAGE], np.float32) for batch in (served, wanted))
+        return np.abs(a - b).mean() * self._grey if a.shape == b.shape else np.inf
+
+
+class _Start(layers.SampleLayer):
+    """Turns an image upright and gives it what a record would."""
+
+    def __init__(self, orientation: int, boxes: Sequence[float]) -> None:
+        super().__init__()
+        self.orientation, self.boxes = orientation, np.float32(boxes)
+
+    def apply(self, plan: Plan, context: Any) -> Plan:
+        if self.orientation != 1:
+            plan = exif.upright(plan, self.orientation)
+        return plan.with_fields(objects(self.boxes) | {fields.ORIGINAL_SHAPE: plan.size})
+
+
+def _box(served: Sample, wanted: Sample) -> float:
+    size = wanted[fields.ORIGINAL_SHAPE]
+    landed = np.asarray(wanted[fields.BOXES])
+    if not landed.size or landed.min() <= 0 or landed.max() >= 1:  # A crop took a part of it.
+        return 0.0
+    restored = layers.RestoreBoxes()((landed, {**served, fields.ORIGINAL_SHAPE: size}))
+    a, b = np.asarray(served[fields.TRANSFORM])[0, 0, :2]
+    error = restored.numpy()[0, 0] - _PROBE
+    if a * b:  # A rotated box grows, so only its centre comes back.
+        error = np.tile(error[:2] + error[2:], 2) / 2
+    return np.abs(error * np.tile(size[0], 2)).max()
+
+
+def _detections(served: Sample, wanted: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each wanted detection: whether it was served, whether its score is its own; the gaps."""
+    ours, theirs = (
+        [np.asarray(batch[key])[0, : int(batch[COUNT][0])] for key in (BOXES, SCORES, CLASSES)]
+        for batch in (wanted, served)
+    )
+    overlaps = ops.box_iou(ours[0], theirs[0]).numpy() > 0.5
+    found = (overlaps & (ours[2][:, None] == theirs[2])).any(1)
+    gaps = np.diff(ours[1], prepend=np.inf, append=-np.inf) < -_TIE
+    shared = min(len(ours[1]), len(theirs[1]))
+    return found, gaps[:-1] & gaps[1:], np.abs(ours[1][:shared] - theirs[1][:shared])
