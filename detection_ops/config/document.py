@@ -6,7 +6,6 @@ from importlib import resources
 from typing import Any
 
 from detection_ops import files
-from detection_ops.config import outline
 from detection_ops.config.outline import Node
 from detection_ops.decoding import text_proto
 from detection_ops.errors import DataError, MissingFileError, did_you_mean
@@ -14,6 +13,7 @@ from detection_ops.protos import config_pb2
 
 VERSION = 1
 _SUFFIX = ".pbtxt"
+_PARTS = ("train", "eval")
 
 
 class ConfigWarning(UserWarning):
@@ -65,17 +65,15 @@ def read_ours(text: str, root: Node, source: str) -> Document:
             f"{source}, line 1: this config has no steps. Write one block for each layer, "
             "starting with: step { decode_example {} }"
         )
-    for path in (["batch_size"], *([part, name] for part in ("train", "eval") for name in _COUNTS)):
-        holder = document.message if len(path) == 1 else getattr(document.message, path[0])
-        if holder.HasField(path[-1]) and not getattr(holder, path[-1]):
-            raise DataError(
-                f"{document.place(root.find(*path))}: {path[-1]} is 0. Make it 1 or more, or "
-                "leave it out."
-            )
+    message = document.message
+    for holder, node in ((message, root), *((getattr(message, p), root.find(p)) for p in _PARTS)):
+        for field, value in holder.ListFields():
+            if field.name in ("batch_size", "epochs") and not value:
+                raise DataError(
+                    f"{document.place(node.find(field.name))}: {field.name} is 0. Make it 1 or "
+                    "more, or leave it out."
+                )
     return document
-
-
-_COUNTS = ("batch_size", "epochs")
 
 
 def _check_version(text: str, root: Node, source: str) -> None:
@@ -86,7 +84,7 @@ def _check_version(text: str, root: Node, source: str) -> None:
         if version != VERSION:
             raise DataError(
                 f"{source}, line {node.line}: this config has version {version}, and this "
-                f"detection_ops reads version {VERSION}. Upgrade the package, or correct the number."
+                f"detection_ops reads version {VERSION}. Upgrade it, or correct the number."
             )
 
 

@@ -16,6 +16,7 @@ _PATH = re.compile(
     (?P<quote>["'])(?P<body>(?:(?!(?P=quote))[^\n])*)(?P=quote)""",
     re.VERBOSE,
 )
+_INNER_QUOTES = re.compile(r'(_path\s*:\s*")((?:[^"\n]*/"[\w .()-]+"(?=[/"]))+[^"\n]*)"')
 # What protobuf's own printer writes into a path: a backslash, a quote, and UTF-8 in octal.
 _ESCAPED = re.compile(r"""(?:[^\\]|\\[\\"']|\\3[0-7]{2}(?:\\2[0-7]{2})+)*""")
 
@@ -51,15 +52,17 @@ class Node:
 
 
 def tidy(text: str) -> str:
-    """`text_proto.tidy`, after doubling the backslashes of Windows paths."""
-    return text_proto.tidy(_PATH.sub(_literal_path, text))
+    """`text_proto.tidy`, with paths as shells take them: backslashes stay, inner quotes go."""
+    text = _INNER_QUOTES.sub(lambda path: path[1] + path[2].replace('"', "") + '"', text)
+    # Once before, for a backslash ahead of the closing quote, and once after, for curly quotes.
+    return _PATH.sub(_literal_path, text_proto.tidy(_PATH.sub(_literal_path, text)))
 
 
 def _literal_path(path: re.Match[str]) -> str:
     body, quote = path["body"], path["quote"]
     rest_of_line = path.string[path.end() :].partition("\n")[0]
     goes_on = body.endswith("\\") and quote in rest_of_line  # That quote was an escaped one.
-    if goes_on or _ESCAPED.fullmatch(body) or re.match(r"\s*item\b", body):
+    if goes_on or _ESCAPED.fullmatch(body) or re.match(r"\s*item\s*\{", body):
         return path[0]
     return path["head"] + quote + body.replace("\\", "\\\\") + quote
 

@@ -38,6 +38,7 @@ from detection_ops.layers.resizing import (
 )
 from detection_ops.layers.restore import NonMaxSuppression, RestoreBoxes
 from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.train_input import ToTrainInput
 from detection_ops.layers.turning import RandomAffine, RandomFlip, RandomRotation90
 
 __all__ = [
@@ -88,4 +89,5 @@ __all__ = [
     "ScaleJitter",
     "SpaceToBatchND",
     "ToKerasTargets",
+    "ToTrainInput",
 ]

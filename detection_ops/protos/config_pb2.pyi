@@ -23,17 +23,19 @@ class Config(_message.Message):
     def __init__(self, version: _Optional[int] = ..., batch_size: _Optional[int] = ..., train: _Optional[_Union[Input, _Mapping]] = ..., eval: _Optional[_Union[Input, _Mapping]] = ..., fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., step: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
 
 class Input(_message.Message):
-    __slots__ = ("files", "batch_size", "epochs")
+    __slots__ = ("files", "batch_size", "epochs", "train_input")
     FILES_FIELD_NUMBER: _ClassVar[int]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     EPOCHS_FIELD_NUMBER: _ClassVar[int]
+    TRAIN_INPUT_FIELD_NUMBER: _ClassVar[int]
     files: _containers.RepeatedScalarFieldContainer[str]
     batch_size: int
     epochs: int
-    def __init__(self, files: _Optional[_Iterable[str]] = ..., batch_size: _Optional[int] = ..., epochs: _Optional[int] = ...) -> None: ...
+    train_input: ToTrainInput
+    def __init__(self, files: _Optional[_Iterable[str]] = ..., batch_size: _Optional[int] = ..., epochs: _Optional[int] = ..., train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("only", "custom", "decode_example", "resize", "letterbox", "scale_jitter", "resize_shortest_side", "limit_size", "random_scale", "downsample_masks", "pad_to_multiple", "random_pad", "random_crop", "ssd_random_crop", "random_iou_crop", "random_aspect_crop", "random_square_crop", "random_flip", "random_rotation90", "random_affine", "normalize", "color_jitter", "grayscale", "reorder_channels", "random_gamma", "random_blur", "random_noise", "random_jpeg_quality", "random_erasing", "pixels_only", "mosaic", "mix_up", "copy_paste", "pipeline", "random_apply", "random_choice", "rand_augment", "map_fn", "pad_objects", "filter_objects", "remap_classes", "box_clip", "batch_to_space_nd", "space_to_batch_nd", "to_keras_targets", "from_keras_targets")
+    __slots__ = ("only", "custom", "decode_example", "resize", "letterbox", "scale_jitter", "resize_shortest_side", "limit_size", "random_scale", "downsample_masks", "pad_to_multiple", "random_pad", "random_crop", "ssd_random_crop", "random_iou_crop", "random_aspect_crop", "random_square_crop", "random_flip", "random_rotation90", "random_affine", "normalize", "color_jitter", "grayscale", "reorder_channels", "random_gamma", "random_blur", "random_noise", "random_jpeg_quality", "random_erasing", "pixels_only", "mosaic", "mix_up", "copy_paste", "pipeline", "random_apply", "random_choice", "rand_augment", "map_fn", "pad_objects", "filter_objects", "remap_classes", "box_clip", "batch_to_space_nd", "space_to_batch_nd", "to_keras_targets", "from_keras_targets", "to_train_input", "restore_boxes", "non_max_suppression")
     class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         TRAINING: _ClassVar[Step.Mode]
@@ -86,6 +88,9 @@ class Step(_message.Message):
     SPACE_TO_BATCH_ND_FIELD_NUMBER: _ClassVar[int]
     TO_KERAS_TARGETS_FIELD_NUMBER: _ClassVar[int]
     FROM_KERAS_TARGETS_FIELD_NUMBER: _ClassVar[int]
+    TO_TRAIN_INPUT_FIELD_NUMBER: _ClassVar[int]
+    RESTORE_BOXES_FIELD_NUMBER: _ClassVar[int]
+    NON_MAX_SUPPRESSION_FIELD_NUMBER: _ClassVar[int]
     only: Step.Mode
     custom: Custom
     decode_example: DecodeExample
@@ -132,7 +137,10 @@ class Step(_message.Message):
     space_to_batch_nd: SpaceToBatchND
     to_keras_targets: ToKerasTargets
     from_keras_targets: FromKerasTargets
-    def __init__(self, only: _Optional[_Union[Step.Mode, str]] = ..., custom: _Optional[_Union[Custom, _Mapping]] = ..., decode_example: _Optional[_Union[DecodeExample, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., letterbox: _Optional[_Union[Letterbox, _Mapping]] = ..., scale_jitter: _Optional[_Union[ScaleJitter, _Mapping]] = ..., resize_shortest_side: _Optional[_Union[ResizeShortestSide, _Mapping]] = ..., limit_size: _Optional[_Union[LimitSize, _Mapping]] = ..., random_scale: _Optional[_Union[RandomScale, _Mapping]] = ..., downsample_masks: _Optional[_Union[DownsampleMasks, _Mapping]] = ..., pad_to_multiple: _Optional[_Union[PadToMultiple, _Mapping]] = ..., random_pad: _Optional[_Union[RandomPad, _Mapping]] = ..., random_crop: _Optional[_Union[RandomCrop, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SSDRandomCrop, _Mapping]] = ..., random_iou_crop: _Optional[_Union[RandomIoUCrop, _Mapping]] = ..., random_aspect_crop: _Optional[_Union[RandomAspectCrop, _Mapping]] = ..., random_square_crop: _Optional[_Union[RandomSquareCrop, _Mapping]] = ..., random_flip: _Optional[_Union[RandomFlip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_affine: _Optional[_Union[RandomAffine, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., color_jitter: _Optional[_Union[ColorJitter, _Mapping]] = ..., grayscale: _Optional[_Union[Grayscale, _Mapping]] = ..., reorder_channels: _Optional[_Union[ReorderChannels, _Mapping]] = ..., random_gamma: _Optional[_Union[RandomGamma, _Mapping]] = ..., random_blur: _Optional[_Union[RandomBlur, _Mapping]] = ..., random_noise: _Optional[_Union[RandomNoise, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_erasing: _Optional[_Union[RandomErasing, _Mapping]] = ..., pixels_only: _Optional[_Union[PixelsOnly, _Mapping]] = ..., mosaic: _Optional[_Union[Mosaic, _Mapping]] = ..., mix_up: _Optional[_Union[MixUp, _Mapping]] = ..., copy_paste: _Optional[_Union[CopyPaste, _Mapping]] = ..., pipeline: _Optional[_Union[Pipeline, _Mapping]] = ..., random_apply: _Optional[_Union[RandomApply, _Mapping]] = ..., random_choice: _Optional[_Union[RandomChoice, _Mapping]] = ..., rand_augment: _Optional[_Union[RandAugment, _Mapping]] = ..., map_fn: _Optional[_Union[MapFn, _Mapping]] = ..., pad_objects: _Optional[_Union[PadObjects, _Mapping]] = ..., filter_objects: _Optional[_Union[FilterObjects, _Mapping]] = ..., remap_classes: _Optional[_Union[RemapClasses, _Mapping]] = ..., box_clip: _Optional[_Union[BoxClip, _Mapping]] = ..., batch_to_space_nd: _Optional[_Union[BatchToSpaceND, _Mapping]] = ..., space_to_batch_nd: _Optional[_Union[SpaceToBatchND, _Mapping]] = ..., to_keras_targets: _Optional[_Union[ToKerasTargets, _Mapping]] = ..., from_keras_targets: _Optional[_Union[FromKerasTargets, _Mapping]] = ...) -> None: ...
+    to_train_input: ToTrainInput
+    restore_boxes: RestoreBoxes
+    non_max_suppression: NonMaxSuppression
+    def __init__(self, only: _Optional[_Union[Step.Mode, str]] = ..., custom: _Optional[_Union[Custom, _Mapping]] = ..., decode_example: _Optional[_Union[DecodeExample, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., letterbox: _Optional[_Union[Letterbox, _Mapping]] = ..., scale_jitter: _Optional[_Union[ScaleJitter, _Mapping]] = ..., resize_shortest_side: _Optional[_Union[ResizeShortestSide, _Mapping]] = ..., limit_size: _Optional[_Union[LimitSize, _Mapping]] = ..., random_scale: _Optional[_Union[RandomScale, _Mapping]] = ..., downsample_masks: _Optional[_Union[DownsampleMasks, _Mapping]] = ..., pad_to_multiple: _Optional[_Union[PadToMultiple, _Mapping]] = ..., random_pad: _Optional[_Union[RandomPad, _Mapping]] = ..., random_crop: _Optional[_Union[RandomCrop, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SSDRandomCrop, _Mapping]] = ..., random_iou_crop: _Optional[_Union[RandomIoUCrop, _Mapping]] = ..., random_aspect_crop: _Optional[_Union[RandomAspectCrop, _Mapping]] = ..., random_square_crop: _Optional[_Union[RandomSquareCrop, _Mapping]] = ..., random_flip: _Optional[_Union[RandomFlip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_affine: _Optional[_Union[RandomAffine, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., color_jitter: _Optional[_Union[ColorJitter, _Mapping]] = ..., grayscale: _Optional[_Union[Grayscale, _Mapping]] = ..., reorder_channels: _Optional[_Union[ReorderChannels, _Mapping]] = ..., random_gamma: _Optional[_Union[RandomGamma, _Mapping]] = ..., random_blur: _Optional[_Union[RandomBlur, _Mapping]] = ..., random_noise: _Optional[_Union[RandomNoise, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_erasing: _Optional[_Union[RandomErasing, _Mapping]] = ..., pixels_only: _Optional[_Union[PixelsOnly, _Mapping]] = ..., mosaic: _Optional[_Union[Mosaic, _Mapping]] = ..., mix_up: _Optional[_Union[MixUp, _Mapping]] = ..., copy_paste: _Optional[_Union[CopyPaste, _Mapping]] = ..., pipeline: _Optional[_Union[Pipeline, _Mapping]] = ..., random_apply: _Optional[_Union[RandomApply, _Mapping]] = ..., random_choice: _Optional[_Union[RandomChoice, _Mapping]] = ..., rand_augment: _Optional[_Union[RandAugment, _Mapping]] = ..., map_fn: _Optional[_Union[MapFn, _Mapping]] = ..., pad_objects: _Optional[_Union[PadObjects, _Mapping]] = ..., filter_objects: _Optional[_Union[FilterObjects, _Mapping]] = ..., remap_classes: _Optional[_Union[RemapClasses, _Mapping]] = ..., box_clip: _Optional[_Union[BoxClip, _Mapping]] = ..., batch_to_space_nd: _Optional[_Union[BatchToSpaceND, _Mapping]] = ..., space_to_batch_nd: _Optional[_Union[SpaceToBatchND, _Mapping]] = ..., to_keras_targets: _Optional[_Union[ToKerasTargets, _Mapping]] = ..., from_keras_targets: _Optional[_Union[FromKerasTargets, _Mapping]] = ..., to_train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., restore_boxes: _Optional[_Union[RestoreBoxes, _Mapping]] = ..., non_max_suppression: _Optional[_Union[NonMaxSuppression, _Mapping]] = ...) -> None: ...
 
 class Custom(_message.Message):
     __slots__ = ("name", "arguments")
@@ -669,3 +677,59 @@ class FromKerasTargets(_message.Message):
     BOX_FORMAT_FIELD_NUMBER: _ClassVar[int]
     box_format: str
     def __init__(self, box_format: _Optional[str] = ...) -> None: ...
+
+class ToTrainInput(_message.Message):
+    __slots__ = ("num_classes", "max_objects", "keypoint_weights", "multiclass_scores", "merge_boxes", "empty_image_classes_to_ones", "bfloat16", "source_id", "original_image", "additional_channels", "mean", "std", "bgr", "context_size")
+    NUM_CLASSES_FIELD_NUMBER: _ClassVar[int]
+    MAX_OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    KEYPOINT_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    MULTICLASS_SCORES_FIELD_NUMBER: _ClassVar[int]
+    MERGE_BOXES_FIELD_NUMBER: _ClassVar[int]
+    EMPTY_IMAGE_CLASSES_TO_ONES_FIELD_NUMBER: _ClassVar[int]
+    BFLOAT16_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_ID_FIELD_NUMBER: _ClassVar[int]
+    ORIGINAL_IMAGE_FIELD_NUMBER: _ClassVar[int]
+    ADDITIONAL_CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    MEAN_FIELD_NUMBER: _ClassVar[int]
+    STD_FIELD_NUMBER: _ClassVar[int]
+    BGR_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_SIZE_FIELD_NUMBER: _ClassVar[int]
+    num_classes: int
+    max_objects: int
+    keypoint_weights: _containers.RepeatedScalarFieldContainer[float]
+    multiclass_scores: bool
+    merge_boxes: bool
+    empty_image_classes_to_ones: bool
+    bfloat16: bool
+    source_id: bool
+    original_image: bool
+    additional_channels: bool
+    mean: _containers.RepeatedScalarFieldContainer[float]
+    std: _containers.RepeatedScalarFieldContainer[float]
+    bgr: bool
+    context_size: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, num_classes: _Optional[int] = ..., max_objects: _Optional[int] = ..., keypoint_weights: _Optional[_Iterable[float]] = ..., multiclass_scores: bool = ..., merge_boxes: bool = ..., empty_image_classes_to_ones: bool = ..., bfloat16: bool = ..., source_id: bool = ..., original_image: bool = ..., additional_channels: bool = ..., mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., bgr: bool = ..., context_size: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class RestoreBoxes(_message.Message):
+    __slots__ = ("box_format", "output_format", "clip")
+    BOX_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    CLIP_FIELD_NUMBER: _ClassVar[int]
+    box_format: str
+    output_format: str
+    clip: bool
+    def __init__(self, box_format: _Optional[str] = ..., output_format: _Optional[str] = ..., clip: bool = ...) -> None: ...
+
+class NonMaxSuppression(_message.Message):
+    __slots__ = ("iou_threshold", "score_threshold", "max_detections", "max_candidates", "per_class")
+    IOU_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    SCORE_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    MAX_DETECTIONS_FIELD_NUMBER: _ClassVar[int]
+    MAX_CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    PER_CLASS_FIELD_NUMBER: _ClassVar[int]
+    iou_threshold: float
+    score_threshold: float
+    max_detections: int
+    max_candidates: int
+    per_class: bool
+    def __init__(self, iou_threshold: _Optional[float] = ..., score_threshold: _Optional[float] = ..., max_detections: _Optional[int] = ..., max_candidates: _Optional[int] = ..., per_class: bool = ...) -> None: ...

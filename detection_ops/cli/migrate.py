@@ -1,0 +1,41 @@
+"""Usage: detection-ops migrate PIPELINE_CONFIG [--output FILE]
+
+Prints the input side of an Object Detection API pipeline.config as a config of ours, which loads
+to the same layers. What the file's author may not have meant is noted on standard error.
+"""
+
+import sys
+import warnings
+
+from absl import flags
+
+from detection_ops import files
+from detection_ops.cli import quiet
+from detection_ops.errors import UsageError
+
+
+def define(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("output", None, "Write this file, and print nothing.", flag_values=values)
+    flags.DEFINE_bool("overwrite", False, "Replace that file if it exists.", flag_values=values)
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+    if len(arguments) != 1:
+        raise UsageError("Name one file: detection-ops migrate pipeline.config")
+    if any(files.is_url(path) for path in (arguments[0], values.output or "")):
+        quiet.import_tensorflow()
+    from detection_ops import config
+
+    if values.output and files.exists(values.output) and not values.overwrite:
+        raise UsageError(f"{values.output} exists. Choose another name, or pass --overwrite.")
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", config.ConfigWarning)
+        text = config.migrate(arguments[0]).encode()
+    for note in notes:
+        print(f"detection-ops: warning: {note.message}", file=sys.stderr)
+    if values.output:
+        files.write_bytes(values.output, text)
+    else:  # As bytes, since a path in it may not fit the terminal's encoding.
+        sys.stdout.buffer.write(text)
+        sys.stdout.buffer.flush()
+    return 0

@@ -1,0 +1,327 @@
+"""Samples as the `(features, labels)` of the Object Detection API's `train_input`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.layers import arguments
+from detection_ops.layers.arguments import Values
+from detection_ops.layers.base import TensorLayer
+from detection_ops.ops import checks
+from detection_ops.ops.colour import LUMA
+from detection_ops.ops.rows import Sample
+
+_DENSE_POSE_POINTS = 336
+_ALWAYS = {
+    fields.WEIGHTS: tf.float32,
+    fields.AREA: tf.float32,
+    fields.IS_CROWD: tf.bool,
+    fields.GROUP_OF: tf.bool,
+    fields.DIFFICULT: tf.int32,
+}
+_IF_PRESENT = {
+    fields.MASK_WEIGHTS: tf.float32,
+    fields.KEYPOINTS: tf.float32,
+    fields.KEYPOINT_VISIBILITIES: tf.bool,
+    fields.KEYPOINT_DEPTHS: tf.float32,
+    fields.KEYPOINT_DEPTH_WEIGHTS: tf.float32,
+    fields.TRACK_IDS: tf.int32,
+    fields.DP_NUM_POINTS: tf.int32,
+    fields.DP_PART_IDS: tf.int32,
+    fields.DP_SURFACE_COORDS: tf.float32,
+}
+
+
+class ToTrainInput(TensorLayer):
+    """Turns a sample or a batch into `(features, labels)` with the keys of `train_input`.
+
+    Classes become `one_hot(id - 1)`, and every per-object label has `max_objects` rows, padded
+    with 0. Masks, keypoints, DensePose and track ids are there if the sample has them.
+
+    Args:
+        num_classes: The width of the one-hot rows. An id outside 1 to this gives a row of zeros.
+        max_objects: The rows of the labels. More objects are an error.
+        keypoint_weights: The weight of each keypoint where it is visible; by default 1.
+        multiclass_scores: Whether the sample's scores take the place of the one-hot rows.
+        merge_boxes: Whether equal boxes become one row with all their classes.
+        empty_image_classes_to_ones: Whether an image without image-level labels has them all.
+        bfloat16: Whether the image, masks and context features are bfloat16.
+        source_id: Whether the features hold `source_id`.
+        original_image: Whether they hold the image as uint8, with its normalisation undone.
+        additional_channels: Whether they hold those on their own, besides in the image.
+        mean: What `Normalize` took off, for `original_image`. Additional channels, which are
+            appended to the image, are normalised with it: one value, or one for every channel.
+        std: Likewise.
+        bgr: Whether the image's channels were reversed before that.
+        context_size: `(rows, length)` that context features are padded to.
+    """
+
+    takes_batches = True
+
+    def __init__(
+        self,
+        num_classes: int,
+        max_objects: int = 100,
+        *,
+        keypoint_weights: Values | None = None,
+        multiclass_scores: bool = False,
+        merge_boxes: bool = False,
+        empty_image_classes_to_ones: bool = True,
+        bfloat16: bool = False,
+        source_id: bool = False,
+        original_image: bool = False,
+        additional_channels: bool = False,
+        mean: Values = 0.0,
+        std: Values = 1.0,
+        bgr: bool = False,
+        context_size: Sequence[int] = (2000, 2057),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.supports_jit = False
+        self.num_classes = arguments.integer(num_classes, "num_classes")
+        self.max_objects = arguments.integer(max_objects, "max_objects")
+        self.keypoint_weights = None
+        if keypoint_weights is not None:
+            self.keypoint_weights = arguments.numbers(keypoint_weights, "keypoint_weights", 0)
+        self.multiclass_scores = bool(multiclass_scores)
+        self.merge_boxes = bool(merge_boxes)
+        self.empty_image_classes_to_ones = bool(empty_image_classes_to_ones)
+        self.bfloat16 = bool(bfloat16)
+        self.source_id = bool(source_id)
+        self.original_image = bool(original_image)
+        self.additional_channels = bool(additional_channels)
+        self.mean = arguments.numbers(mean, "mean")
+        self.std = arguments.numbers(std, "std", 1e-12)
+        self.bgr = bool(bgr)
+        self.context_size = arguments.size(context_size, "context_size")
+
+    def call(self, x: Any, training: bool = False, seed: Any = None) -> tuple[Sample, Sample]:
+        needed = [fields.IMAGE, fields.BOXES, fields.CLASSES]
+        needed += [fields.MULTICLASS_SCORES] * self.multiclass_scores
+        if not isinstance(x, Mapping) or any(key not in x for key in needed):
+            received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
+            raise ValueError(f"ToTrainInput takes a sample with {needed}. Received: {received}")
+        single = x[fields.IMAGE].shape.rank == 3
+        batch = {key: value[None] if single else value for key, value in x.items()}
+        if isinstance(batch[fields.CLASSES], tf.RaggedTensor):
+            batch[fields.NUM_BOXES] = batch[fields.CLASSES].row_lengths()
+        for key, value in batch.items():
+            batch[key] = value.to_tensor() if isinstance(value, tf.RaggedTensor) else value
+        pair = self._features(batch), self._labels(batch)
+        return tf.nest.map_structure(lambda value: value[0], pair) if single else pair
+
+    @property
+    def _float(self) -> tf.DType:
+        return tf.bfloat16 if self.bfloat16 else tf.float32
+
+    def _features(self, batch: Sample) -> Sample:
+        image = tf.cast(batch[fields.IMAGE], tf.float32)
+        whole = _for_each(image, tf.shape(image)[1:3])
+        size = tf.cast(batch.get(fields.TRUE_SHAPE, whole)[:, :2], tf.int32)
+        ids = _source_ids(batch)
+        features = {
+            fields.ORIGINAL_SHAPE: tf.cast(batch.get(fields.ORIGINAL_SHAPE, whole), tf.int32),
+            "hash": tf.cast(tf.strings.to_hash_bucket_fast(ids, 2**31), tf.int32),
+        }
+        if self.source_id:
+            features[fields.SOURCE_ID] = ids
+        if self.original_image:
+            features["original_image"] = self._original(image, size)
+        if fields.ADDITIONAL_CHANNELS in batch:
+            extra = batch[fields.ADDITIONAL_CHANNELS]
+            if self.additional_channels:
+                features[fields.ADDITIONAL_CHANNELS] = extra
+            mean, std = (list(v)[image.shape[-1] :] or v[0] for v in (self.mean, self.std))
+            image = tf.concat([image, (tf.cast(extra, tf.float32) - mean) / std], 3)
+        if fields.CONTEXT_FEATURES in batch:
+            features |= self._context(batch)
+        features[fields.TRUE_SHAPE] = tf.pad(size, [[0, 0], [0, 1]], "CONSTANT", image.shape[-1])
+        return {fields.IMAGE: tf.cast(image, self._float), **features}
+
+    def _original(self, image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+        channels = image.shape[-1]
+        mean, std = (
+            np.float32(np.dot(v, LUMA) if (len(v), channels) == (3, 1) else list(v)[:channels])
+            for v in (self.mean, self.std)
+        )
+        # The cast truncates, so whole numbers need room for the rounding on their way back.
+        pixels = tf.saturate_cast(image * std + (mean + 1e-3), tf.uint8)
+        rows, columns = (tf.sequence_mask(size[:, n], tf.shape(image)[n + 1]) for n in (0, 1))
+        pixels *= tf.cast(rows[:, :, None, None] & columns[:, None, :, None], tf.uint8)
+        pixels.set_shape(image.shape)
+        return tf.reverse(pixels, [3]) if self.bgr else pixels
+
+    def _context(self, batch: Sample) -> Sample:
+        rows, length = self.context_size
+        values = batch[fields.CONTEXT_FEATURES]
+        # A batch is padded with rows of zeros, so the last row with a value ends each image's.
+        filled = tf.cast(tf.reduce_any(tf.not_equal(values, 0), 2), tf.int32)
+        count = tf.maximum(tf.reduce_max(filled * (tf.range(tf.shape(filled)[1]) + 1), 1), 0)
+        count = _at_most(batch, count, rows, "context features", "max_num_context_features")
+        widths = _for_each(values, tf.shape(values)[2])
+        values = _at_most(
+            batch, widths, length, "values in a context feature", "context_feature_length", values
+        )
+        features = {
+            fields.CONTEXT_FEATURES: tf.cast(
+                _fitted(_fitted(values, rows), length, 2), self._float
+            ),
+            fields.VALID_CONTEXT_SIZE: count,
+        }
+        if fields.CONTEXT_IMAGE_IDS in batch:
+            features[fields.CONTEXT_IMAGE_IDS] = _fitted(batch[fields.CONTEXT_IMAGE_IDS], rows)
+        return features
+
+    def _labels(self, batch: Sample) -> Sample:
+        ids = batch[fields.CLASSES]
+        count = tf.cast(batch.get(fields.NUM_BOXES, _for_each(ids, tf.shape(ids)[1])), tf.int32)
+        real = tf.sequence_mask(count, tf.shape(ids)[1])
+        objects = self._objects(batch, real)
+        if self.merge_boxes:
+            objects, count = _merged(objects, real)
+        count = _at_most(batch, count, self.max_objects, "objects", "max_number_of_boxes")
+        labels = {key: _fitted(value, self.max_objects) for key, value in objects.items()}
+        if fields.MASKS in labels:
+            labels[fields.MASKS] = tf.cast(labels[fields.MASKS], self._float)
+        if fields.DP_NUM_POINTS in labels:
+            most = tf.reduce_max(labels[fields.DP_NUM_POINTS], 1)
+            count = _at_most(batch, most, _DENSE_POSE_POINTS, "points on an object", None, count)
+            for key in (fields.DP_PART_IDS, fields.DP_SURFACE_COORDS):
+                labels[key] = _fitted(labels[key], _DENSE_POSE_POINTS, 2)
+        labels[fields.CONFIDENCES] = labels[fields.CLASSES]
+        return {fields.NUM_BOXES: count, **labels, **self._image_labels(batch)}
+
+    def _objects(self, batch: Sample, real: tf.Tensor) -> Sample:
+        ids = batch[fields.CLASSES]
+        defaults = dict.fromkeys(_ALWAYS, tf.zeros_like(ids)) | {fields.WEIGHTS: tf.ones_like(ids)}
+        given = defaults | batch
+        kinds = {fields.BOXES: tf.float32, **_ALWAYS, **_IF_PRESENT}
+        objects = {key: tf.cast(given[key], dtype) for key, dtype in kinds.items() if key in given}
+        objects[fields.CLASSES] = tf.one_hot(ids - 1, self.num_classes)
+        if self.multiclass_scores:
+            scores = tf.cast(batch[fields.MULTICLASS_SCORES], tf.float32)
+            objects[fields.CLASSES] = tf.ensure_shape(scores, [None, None, self.num_classes])
+        if fields.TRANSFORM in batch:  # Metrics sort objects by their area in the source image.
+            m = batch[fields.TRANSFORM]
+            zoom = tf.abs(m[:, 0, 0] * m[:, 1, 1] - m[:, 0, 1] * m[:, 1, 0])[:, None]
+            objects[fields.AREA] /= tf.where(zoom > 0, zoom, 1.0)
+        if fields.KEYPOINTS in objects:
+            objects |= self._keypoint_weights(objects)
+        objects = {key: _zeroed(value, real) for key, value in objects.items()}
+        if fields.MASKS in batch:  # Too large for a pass of their own, and their padding is 0.
+            objects[fields.MASKS] = batch[fields.MASKS]
+        return objects
+
+    def _keypoint_weights(self, objects: Sample) -> Sample:
+        points = objects[fields.KEYPOINTS]
+        weights = list(self.keypoint_weights or [1.0])
+        if len(weights) > 1 and points.shape[2] not in (None, len(weights)):
+            raise arguments.refuse("keypoint_weights", f"{points.shape[2]} values", weights)
+        visible = objects.get(fields.KEYPOINT_VISIBILITIES, ~tf.math.is_nan(points[..., 0]))
+        return {
+            fields.KEYPOINT_VISIBILITIES: visible,
+            fields.KEYPOINT_WEIGHTS: tf.cast(visible, tf.float32) * weights,
+        }
+
+    def _image_labels(self, batch: Sample) -> Sample:
+        labels, none = {}, _for_each(batch[fields.CLASSES], tf.zeros([0], tf.int64))
+        for key in (
+            fields.IMAGE_CLASSES,
+            fields.VERIFIED_NEG_CLASSES,
+            fields.NOT_EXHAUSTIVE_CLASSES,
+        ):
+            ids = batch.get(key, none)
+            hot = tf.minimum(tf.reduce_sum(tf.one_hot(ids - 1, self.num_classes), 1), 1.0)
+            if key == fields.IMAGE_CLASSES and self.empty_image_classes_to_ones:
+                hot = tf.where(tf.reduce_any(ids >= 0, 1, keepdims=True), hot, 1.0)
+            labels[key] = hot
+        return labels
+
+
+def _for_each(batched: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    """`value` once for each image of a batch."""
+    repeated = tf.repeat(value[None], tf.shape(batched)[0], 0)
+    repeated.set_shape(batched.shape[:1] + value.shape)
+    return repeated
+
+
+def _first_text(batch: Sample, *keys: str) -> tf.Tensor:
+    text = _for_each(batch[fields.IMAGE], tf.constant(""))
+    for key in keys:
+        if key in batch:
+            value = batch[key] if batch[key].dtype == tf.string else tf.as_string(batch[key])
+            text = tf.where(tf.equal(text, ""), value, text)
+    return text
+
+
+def _source_ids(batch: Sample) -> tf.Tensor:
+    """Each image's id. One without takes a number made from its file name, or from its pixels."""
+    ids, names = _first_text(batch, fields.SOURCE_ID), _first_text(batch, fields.FILENAME)
+
+    def numbered() -> tf.Tensor:
+        pixels = tf.bitcast(tf.fingerprint(batch[fields.IMAGE]), tf.int64)
+        text = tf.where(tf.equal(names, ""), tf.as_string(pixels), names)
+        number = tf.as_string(tf.strings.to_hash_bucket_fast(text, 2**63 - 1))
+        return tf.where(tf.equal(ids, ""), number, ids)
+
+    found = tf.cond(tf.reduce_any(tf.equal(ids, "")), numbered, lambda: ids)
+    found.set_shape(ids.shape)
+    return found
+
+
+def _at_most(
+    batch: Sample, counts: tf.Tensor, most: int, what: str, setting: str | None, then: Any = None
+) -> tf.Tensor:
+    """Returns `then`, by default `counts`, unless an image has more than `most` of something."""
+
+    def message() -> tf.Tensor:
+        at = tf.argmax(counts)
+        name = _first_text(batch, fields.FILENAME, fields.SOURCE_ID)[at]
+        cure = f"Raise that argument ({setting} in a pipeline.config)." if setting else "Use fewer."
+        return checks.join(
+            tf.where(tf.equal(name, ""), "the sample", name), " has ", counts[at],
+            f" {what}, and ToTrainInput has room for {most}. {cure}",
+        )  # fmt: skip
+
+    return checks.require(tf.reduce_all(counts <= most), message, counts if then is None else then)
+
+
+def _fitted(value: tf.Tensor, size: int, axis: int = 1) -> tf.Tensor:
+    """`value` with `size` entries along `axis`. Whatever lies past them is padding."""
+    if value.shape[axis] == size:
+        return value
+    shape = value.shape.as_list()
+    shape[axis] = size
+    value = value[(slice(None),) * axis + (slice(size),)]
+    margins: list[Any] = [[0, 0]] * len(shape)
+    margins[axis] = [0, size - tf.shape(value)[axis]]
+    padded = tf.pad(value, margins, constant_values=tf.zeros([], value.dtype))
+    padded.set_shape(shape)
+    return padded
+
+
+def _merged(objects: Sample, real: tf.Tensor) -> tuple[Sample, tf.Tensor]:
+    """Gives the first of equal boxes the classes of all, and drops the others from every field."""
+    boxes, classes = objects[fields.BOXES], objects[fields.CLASSES]
+    same = tf.reduce_all(tf.equal(boxes[:, :, None], boxes[:, None]), 3) & real[:, None]
+    same = tf.cast(same, tf.float32)
+    kept = real & tf.equal(tf.reduce_sum(tf.linalg.band_part(same, -1, 0), 2), 1)
+    objects = objects | {fields.CLASSES: tf.minimum(same @ classes, 1.0)}
+    order = tf.argsort(tf.cast(~kept, tf.int32), stable=True)
+    kept = tf.gather(kept, order, batch_dims=1)
+    moved = {
+        key: _zeroed(tf.gather(value, order, batch_dims=1), kept) for key, value in objects.items()
+    }
+    return moved, tf.reduce_sum(tf.cast(kept, tf.int32), 1)
+
+
+def _zeroed(value: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+    """`value` with zeros in the rows where `real`, `[B, N]`, is false."""
+    shown = real[(..., *[None] * (value.shape.rank - 2))]
+    zeroed = tf.where(shown, value, tf.zeros([], value.dtype))
+    zeroed.set_shape(value.shape)
+    return zeroed
