@@ -1,5 +1,6 @@
 """What all layers share: inputs that stay TensorFlow's on any backend, configs, symbolic shapes."""
 
+import contextlib
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
@@ -10,7 +11,7 @@ import tensorflow as tf
 
 
 class TensorLayer(keras.layers.Layer):
-    """A Keras layer of TensorFlow ops. Constructor arguments are kept as attributes of their name."""
+    """A Keras layer of TensorFlow ops. It keeps each argument as an attribute of that name."""
 
     takes_batches = False
     """Whether a `Pipeline` calls it on whole batches, rather than on one sample at a time."""
@@ -29,18 +30,22 @@ class TensorLayer(keras.layers.Layer):
         self.built = True
 
     @tf.autograph.experimental.do_not_convert
-    def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, x: Any, training: Any = None, seed: Any = None, **kwargs: Any) -> Any:
+        if isinstance(training, Mapping) or (tf.is_tensor(training) and training.dtype != tf.bool):
+            x, training = (x, training), None  # Dataset.map spreads a pair over the arguments.
+        options = {"training": training, "seed": seed}
+        kwargs |= {name: value for name, value in options.items() if value is not None}
         if any(isinstance(leaf, keras.KerasTensor) for leaf in tf.nest.flatten(x)):
-            return super().__call__(x, *args, **kwargs)
+            return super().__call__(x, **kwargs)
         if not isinstance(x, Mapping):
-            return super().__call__(self._as_tensors(x), *args, **kwargs)
+            return super().__call__(self._as_tensors(x), **kwargs)
         tensors, others = {}, {}
         for key, value in x.items():
             try:
                 tensors[key] = as_tensor(value)
             except (TypeError, ValueError):
                 others[key] = value
-        result = super().__call__(tensors, *args, **kwargs)
+        result = super().__call__(tensors, **kwargs)
         return others | result if isinstance(result, dict) else result
 
     def _as_tensors(self, x: Any) -> Any:
@@ -50,19 +55,31 @@ class TensorLayer(keras.layers.Layer):
     def build(self, input_shape: Any) -> None:
         """There are no weights. Keras's default would call the layer on floats to find some."""
 
-    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
-        leaves = tf.nest.flatten((args, kwargs))
+    def compute_output_spec(self, x: Any, **kwargs: Any) -> Any:
+        """A model may be called in either mode, so its shapes are those that hold in both."""
+        training = bool(kwargs.pop("training", False))
+        leaves = tf.nest.flatten((x, kwargs))
         symbolic = [i for i, leaf in enumerate(leaves) if isinstance(leaf, keras.KerasTensor)]
 
-        def call(*tensors: Any) -> Any:
-            given = dict(zip(symbolic, tensors, strict=True))
-            filled = [given.get(i, leaf) for i, leaf in enumerate(leaves)]
-            positional, named = tf.nest.pack_sequence_as((args, kwargs), filled)
-            return self.call(*positional, **named)
+        def traced(mode: bool) -> Any:
+            def call(*tensors: Any) -> Any:
+                given = dict(zip(symbolic, tensors, strict=True))
+                filled = [given.get(i, leaf) for i, leaf in enumerate(leaves)]
+                inputs, options = tf.nest.pack_sequence_as((x, kwargs), filled)
+                return self.call(inputs, training=mode, **options)
 
-        specs = [_spec(leaves[i]) for i in symbolic]
-        traced = tf.function(call, autograph=False).get_concrete_function(*specs)
-        return tf.nest.map_structure(_symbolic, traced.structured_outputs)
+            specs = [_spec(leaves[i]) for i in symbolic]
+            return (
+                tf.function(call, autograph=False).get_concrete_function(*specs).structured_outputs
+            )
+
+        results = [traced(training)]
+        # A model that only evaluates need not be able to train.
+        with contextlib.suppress(ValueError):
+            other = traced(not training)
+            tf.nest.assert_same_structure(results[0], other)
+            results.append(other)
+        return tf.nest.map_structure(_symbolic, *results)
 
     @classmethod
     def argument_names(cls) -> list[str]:
@@ -130,6 +147,7 @@ def _spec(tensor: keras.KerasTensor) -> tf.TypeSpec:
     return tf.RaggedTensorSpec(tensor.shape, tensor.dtype, rank)
 
 
-def _symbolic(tensor: Any) -> keras.KerasTensor:
+def _symbolic(tensor: Any, *alike: Any) -> keras.KerasTensor:
+    shape = tensor.shape.most_specific_compatible_shape(alike[0].shape) if alike else tensor.shape
     ragged = isinstance(tensor, tf.RaggedTensor)
-    return keras.KerasTensor(tensor.shape.as_list(), tensor.dtype.name, ragged=ragged)
+    return keras.KerasTensor(shape.as_list(), tensor.dtype.name, ragged=ragged)

@@ -72,6 +72,8 @@ class BoxClip(SampleLayer):
     `groundtruth_boxes` to `true_image_shape`, or to the image if there is none, and drops nothing.
     """
 
+    geometric = False
+
     def _as_tensors(self, x: Any) -> Any:
         if not isinstance(x, list | tuple):
             return as_tensor(x)

@@ -32,6 +32,8 @@ class Normalize(SampleLayer):
         std: Likewise.
     """
 
+    geometric = False
+
     def __init__(self, mean: Values = 0.0, std: Values = 255.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.mean = arguments.numbers(mean, "mean")
@@ -64,6 +66,8 @@ class ColorJitter(SampleLayer):
         shuffle_channels: The chance of putting the channels in a random order.
     """
 
+    geometric = False
+
     def __init__(
         self,
         brightness: Range | None = None,
@@ -81,12 +85,12 @@ class ColorJitter(SampleLayer):
         ):
             brightness, contrast, saturation, hue = 0.2, (0.8, 1.25), (0.8, 1.25), 0.02
 
-        def span(value: Range | None, name: str, *limits: float, around: float) -> Any:
-            return None if value is None else arguments.span(value, name, *limits, around=around)
+        def span(value: Range | None, name: str, low: float, high: float, around: float) -> Any:
+            return None if value is None else arguments.span(value, name, low, high, around)
 
         self.brightness = span(brightness, "brightness", -1, 1, around=0)
-        self.contrast = span(contrast, "contrast", 0, around=1)
-        self.saturation = span(saturation, "saturation", 0, around=1)
+        self.contrast = span(contrast, "contrast", 0, np.inf, around=1)
+        self.saturation = span(saturation, "saturation", 0, np.inf, around=1)
         self.hue = span(hue, "hue", -0.5, 0.5, around=0)
         self.grayscale = None if grayscale is None else arguments.share(grayscale, "grayscale")
         self.shuffle_channels = (
@@ -120,6 +124,8 @@ class ColorJitter(SampleLayer):
 class Grayscale(SampleLayer):
     """Turns the image grey, `0.2989 R + 0.587 G + 0.114 B`, in 1 or 3 `channels`."""
 
+    geometric = False
+
     def __init__(self, channels: int = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if channels not in (1, 3):
@@ -136,6 +142,8 @@ class Grayscale(SampleLayer):
 
 class ReorderChannels(SampleLayer):
     """Makes channel `i` of what was channel `order[i]`. The default turns RGB to BGR."""
+
+    geometric = False
 
     def __init__(self, order: Sequence[int] = (2, 1, 0), **kwargs: Any) -> None:
         super().__init__(**kwargs)

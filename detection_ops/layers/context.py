@@ -22,6 +22,8 @@ class Input(NamedTuple):
 
 
 class Step(Protocol):
+    geometric: bool
+
     @property
     def reads_records(self) -> bool: ...
 
@@ -113,6 +115,8 @@ class Context:
         for index, step in enumerate(steps):
             history = (*self.history, *steps[:index])
             plan = step.apply(plan, self._for(step, history=history))
+            if step.geometric:  # Also where it did nothing, so that both modes give the same keys.
+                plan = plan.replace(geometric=True)
         return plan
 
     def start(self, steps: Sequence[Step]) -> Plan:

@@ -35,6 +35,7 @@ class DecodeExample(SampleLayer):
             of `decoding.options.Options`.
     """
 
+    geometric = False
     reads_records = True
 
     def __init__(

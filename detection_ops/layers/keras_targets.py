@@ -76,7 +76,8 @@ class ToKerasTargets(TensorLayer):
 
         def message() -> tf.Tensor:
             at = tf.where(wrong)[0]
-            name = tf.gather_nd(x[fields.FILENAME], at[:-1]) if fields.FILENAME in x else ""
+            name = x.get(fields.FILENAME, tf.constant(""))
+            name = name[at[0]] if name.shape.rank else name
             return checks.join(
                 tf.where(tf.equal(name, ""), "the sample", name), ": object ", at[-1],
                 " has class id ", tf.gather_nd(classes, at), ", but ids must start at 1 to become "

@@ -166,7 +166,8 @@ class CopyPaste(_Mixing):
     def _mix(self, plan: Plan, others: list[Plan], context: Context) -> Plan:
         if fields.MASKS not in plan.masks or fields.BOXES not in plan.fields:
             raise ValueError(
-                "CopyPaste needs boxes and instance masks. Read them with DecodeExample(masks=True). "
+                "CopyPaste needs boxes and instance masks. Read them with "
+                "DecodeExample(masks=True). "
                 f"Received: a sample with the keys {sorted([*plan.fields, *plan.masks])}"
             )
         other = letterbox(others[0], plan.size)

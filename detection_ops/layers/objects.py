@@ -17,7 +17,8 @@ from detection_ops.ops.view import floats
 def _field(layer: SampleLayer, plan: Plan, key: str) -> tf.Tensor:
     if key not in plan.fields:
         raise ValueError(
-            f"{type(layer).__name__} needs {key}. Received: a sample with the keys {sorted(plan.fields)}"
+            f"{type(layer).__name__} needs {key}. "
+            f"Received: a sample with the keys {sorted(plan.fields)}"
         )
     return plan.fields[key]
 
@@ -34,6 +35,8 @@ class PadObjects(SampleLayer):
     Args:
         truncate: Whether a sample with more objects keeps its first ones, instead of failing.
     """
+
+    geometric = False
 
     def __init__(self, max_objects: int, *, truncate: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -59,6 +62,8 @@ class FilterObjects(SampleLayer):
         drop_crowds: Whether to drop crowd regions.
         probability: Below 1, each object that fails goes with this chance, in training only.
     """
+
+    geometric = False
 
     def __init__(
         self,
@@ -91,7 +96,7 @@ class FilterObjects(SampleLayer):
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if fields.BOXES not in plan.fields or (self.probability < 1 and not context.training):
-            return plan
+            return plan.replace(rows_vary=True)
         start, end = tf.split(floats(plan.fields[fields.BOXES]), 2, 1)
         sides = (end - start) * floats(plan.size)
         kept = tf.ones([plan.count], tf.bool)
@@ -104,6 +109,11 @@ class FilterObjects(SampleLayer):
             kept &= tf.reduce_prod(sides + 1e-3, 1) >= self.min_area
         if self.min_visible is not None and fields.VISIBLE_SHARE in plan.fields:
             kept &= plan.fields[fields.VISIBLE_SHARE] >= self.min_visible - 1e-5
+        elif self.min_visible is not None and fields.TRANSFORM in plan.fields:
+            raise ValueError(
+                "FilterObjects cannot know how much earlier calls cropped away. Put it in one "
+                f"Pipeline with them, or start the sample with {fields.VISIBLE_SHARE} of ones."
+            )
         if self.classes is not None:
             kept &= _among(_field(self, plan, fields.CLASSES), self.classes)
         if self.exclude_classes is not None:
@@ -122,6 +132,8 @@ class RemapClasses(SampleLayer):
         mapping: Old id to new id.
         others: What becomes of objects of any other class: "keep", "drop" or "error".
     """
+
+    geometric = False
 
     def __init__(self, mapping: Mapping[int, int], *, others: str = "keep", **kwargs: Any) -> None:
         super().__init__(**kwargs)

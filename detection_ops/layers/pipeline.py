@@ -26,6 +26,8 @@ class Pipeline(SampleLayer):
             sample. Those get the rendered sample, and `training` and `seed` if they take them.
     """
 
+    geometric = False
+
     def __init__(self, layers: Iterable[Callable[..., Any]], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.layers = checked_layers(layers)
@@ -84,7 +86,8 @@ class Pipeline(SampleLayer):
     def process(
         self, inputs: Callable[[int], Input], training: bool, seed: Any, pad_masks: bool = True
     ) -> tuple[Any, Plan]:
-        steps, last = self._steps(), []
+        steps = self._steps()
+        last: list[_Foreign] = []
         while steps and isinstance(steps[-1], _Foreign):  # These may return anything.
             last.insert(0, steps.pop())
         context = Context(training, seed, self.field_table(), inputs)
@@ -104,7 +107,8 @@ def checked_layers(layers: Any) -> list[Any]:
     for layer in listed:
         if isinstance(layer, type) or not callable(layer):
             raise ValueError(
-                f"Each step must be a layer, such as RandomFlip(), or a function. Received: {layer!r}"
+                "Each step must be a layer, such as RandomFlip(), or a function. "
+                f"Received: {layer!r}"
             )
     return listed
 
@@ -120,6 +124,7 @@ def _takes_batches(layer: Any) -> bool:
 class _Foreign:
     """Any other layer or function as a step: it gets the rendered sample."""
 
+    geometric = False
     needs_pixels = True
     reads_records = False
 
@@ -138,7 +143,7 @@ class _Foreign:
         return call_with_options(self.layer, x, training=context.training, seed=seed)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
-        sample = plan.replace(max_objects=None, min_rows=None).render()
+        sample = plan.replace(gives_shares=True, max_objects=None, min_rows=None).render()
         sample.pop(NUM_BOXES, None)
         result = self.call(sample, context)
         if context.is_bare and hasattr(result, "dtype"):
@@ -150,6 +155,8 @@ class _Foreign:
             )
         fresh = sample_layer.plan_of(Input(result, plan.name), plan.table)
         return fresh.replace(
+            geometric=plan.geometric,
+            gives_shares=plan.gives_shares,
             rows_vary=True,
             max_objects=plan.max_objects,
             min_rows=plan.min_rows,

@@ -21,6 +21,7 @@ from detection_ops.ops.view import floats, rounded
 
 
 class _RandomPixels(SampleLayer):
+    geometric = False
     needs_pixels = True
     _needs_raw = True
 
@@ -75,7 +76,7 @@ class RandomBlur(_RandomPixels):
 
 
 class RandomNoise(_RandomPixels):
-    """Adds Gaussian noise, with a standard deviation in the image's units from the range `stddev`."""
+    """Adds Gaussian noise whose deviation, in the image's units, is from the range `stddev`."""
 
     _needs_raw = False
 
@@ -163,6 +164,7 @@ class PixelsOnly(SampleLayer):
     layers keep a state of their own, so `seed` does not fix them and iterators cannot be saved.
     """
 
+    geometric = False
     needs_pixels = True
 
     def __init__(self, layer: Callable[..., Any], **kwargs: Any) -> None:

@@ -59,7 +59,7 @@ class Resize(_Resizer):
 
 
 class Letterbox(_Resizer):
-    """Scales the image to fit `size`, a side or `(height, width)`, and pads the bottom and right."""
+    """Scales the image to fit `size`, a side or `(height, width)`, and pads bottom and right."""
 
     def __init__(
         self,
@@ -214,4 +214,4 @@ class DownsampleMasks(SampleLayer):
         self.stride = arguments.integer(stride, "stride")
 
     def apply(self, plan: Plan, context: Context) -> Plan:
-        return plan.replace(mask_stride=self.stride, view=plan.view.resampled())
+        return plan.replace(mask_stride=self.stride)

@@ -10,7 +10,8 @@ from detection_ops.fields import IMAGE, NUM_BOXES, Field, Table
 from detection_ops.layers.base import TensorLayer, plain
 from detection_ops.layers.context import Context, Input, as_seed, salted
 from detection_ops.ops import batching, codecs, rows
-from detection_ops.ops.plan import Plan, namer
+from detection_ops.ops.intake import namer
+from detection_ops.ops.plan import Plan
 
 
 class SampleLayer(TensorLayer):
@@ -23,6 +24,9 @@ class SampleLayer(TensorLayer):
         fields: Your own fields, which are to follow the image: each a `fields.Field`, or the key
             of a plain per-object field. Those of any step hold for its whole pipeline.
     """
+
+    geometric = True
+    """Whether it may move the image. Its results then have `true_image_shape` and `transform`."""
 
     needs_pixels = False
     """Whether it reads pixels or other samples, which `RandomChoice` then does only if chosen."""
@@ -46,10 +50,6 @@ class SampleLayer(TensorLayer):
         """The plan that a chain starts from when this is its first step."""
         return plan_of(given, context.table)
 
-    def finish(self, plan: Plan, context: Context, pad_masks: bool = True) -> Any:
-        """The result of a chain that ends here."""
-        return plan.render(pad_masks=pad_masks)
-
     def inputs_needed(self, before: int) -> int:
         """How many inputs a training sample takes after this step, if it took `before`."""
         return before
@@ -71,7 +71,7 @@ class SampleLayer(TensorLayer):
         """Makes one result from `inputs(0)`, and from further inputs if a step mixes."""
         context = Context(training, seed, self.field_table(), inputs)
         plan = context.start([self])
-        return self.finish(plan, context, pad_masks), plan
+        return plan.render(pad_masks=pad_masks), plan
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
@@ -173,10 +173,10 @@ def _run_batch(layer: SampleLayer, x: Any, training: bool, seed: Any) -> Any:
         if not batching.is_sample(result):
             return result
         sizes_vary = (
-            plan.view.moves or image.dtype == tf.string or isinstance(image, tf.RaggedTensor)
+            plan.geometric or image.dtype == tf.string or isinstance(image, tf.RaggedTensor)
         )
         return batching.before_padding(
-            result, table, objects=plan.rows_vary or bool(ragged), size=sizes_vary
+            result, table, objects=plan.rows_vary or plan.geometric or bool(ragged), size=sizes_vary
         )
 
     batch = batching.map_padded(one, elements, table)

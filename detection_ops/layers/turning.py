@@ -66,9 +66,9 @@ class RandomFlip(SampleLayer):
             )
         elif fields.KEYPOINTS in sample and sample[fields.KEYPOINTS].shape[1] != 0:
             raise ValueError(
-                "RandomFlip needs `keypoint_permutation` for samples with keypoints: in a mirror a "
-                "left eye is a right eye, so the points must swap names. Give each keypoint's twin, "
-                "or [0, 1, 2, ...] if none has one. Received: keypoint_permutation=None"
+                "RandomFlip needs `keypoint_permutation` for samples with keypoints: in a mirror "
+                "a left eye is a right eye, so the points must swap names. Give each keypoint's "
+                "twin, or [0, 1, 2, ...] if none has one. Received: keypoint_permutation=None"
             )
         if fields.DP_SURFACE_COORDS in sample:
             sample = annotations.mirror_dense_pose(sample, flips, self._surface_twins())
@@ -190,7 +190,7 @@ class RandomAffine(SampleLayer):
             return plan if self.size is None else letterbox(plan, size, self.fill)
         scale = context.uniform((), *self.scale)
         shift = context.uniform([2], -self.shift, self.shift)
-        options = {"fill": self.fill, "min_visible": self.min_visible}
+        options: dict[str, Any] = {"fill": self.fill, "min_visible": self.min_visible}
         if not self.needs_pixels:
             resized = tf.maximum(rounded(floats(plan.size) * scale), 1)
             offset = floats(size) * (0.5 + shift) - floats(resized) / 2

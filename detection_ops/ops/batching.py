@@ -85,7 +85,7 @@ def map_padded(fn: Callable[[Any], Any], batch: Any, table: fields.Table) -> Any
     specs = seen[0]
     leaves = zip(columns, tf.nest.flatten(specs), _leaf_fields(specs, table), strict=True)
     stacked = [
-        _unpack(*column, spec, field) if isinstance(column, tuple) else column
+        _unpack(column[0], column[1], spec, field) if isinstance(column, tuple) else column
         for column, spec, field in leaves
     ]
     return after_padding(tf.nest.pack_sequence_as(specs, stacked), table)
@@ -94,9 +94,9 @@ def map_padded(fn: Callable[[Any], Any], batch: Any, table: fields.Table) -> Any
 def _unpack(
     strings: tf.Tensor, shapes: tf.Tensor, spec: tf.TensorSpec, field: fields.Field | None
 ) -> tf.Tensor:
-    largest = tf.maximum(tf.reduce_max(shapes, 0), 0)
     eager = tf.executing_eagerly() and strings.shape[0] > 0
     known = tf.TensorShape([None] * spec.shape.rank) if eager else spec.shape
+    largest = tf.maximum(tf.reduce_max(shapes, 0), [size or 0 for size in known])
 
     def one(string: tf.Tensor) -> tf.Tensor:
         value = tf.io.parse_tensor(string, spec.dtype)

@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from detection_ops.ops.view import pick
 
-LUMA = np.float32([0.2989, 0.587, 0.114])
+LUMA = np.array([0.2989, 0.587, 0.114], np.float32)
 _GREY = np.tile(LUMA / LUMA.sum(), [3, 1])
 _EYE = np.eye(3, dtype=np.float32)
-_ONE, _ZERO = np.float32([1]), np.float32([0])
-_BYTE_RANGE = (_ZERO, np.float32([255]))
+_ONE, _ZERO = np.array([1], np.float32), np.array([0], np.float32)
+_BYTE_RANGE = (_ZERO, np.array([255], np.float32))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -162,5 +162,5 @@ def hue(turns: tf.Tensor) -> Colour:
     """Rotates colours about the grey axis; a third of a turn takes red to green."""
     angle = 2 * math.pi * turns
     level = np.full([3, 3], 1 / 3, np.float32)
-    cross = np.float32([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.float32(math.sqrt(3))
+    cross = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], np.float32) / np.float32(math.sqrt(3))
     return Colour(tf.cos(angle) * (_EYE - level) + tf.sin(angle) * cross + level)

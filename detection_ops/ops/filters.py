@@ -114,8 +114,8 @@ def equalize(image: tf.Tensor) -> tf.Tensor:
     channels = image.shape[-1]
     bins = tf.cast(_bytes(image), tf.int32) + 256 * tf.range(channels)
     counts = tf.math.bincount(tf.reshape(bins, [-1]), minlength=256 * channels)
-    total = floats(tf.cumsum(tf.reshape(counts, [channels, 256]), 1))
-    darkest = tf.reduce_min(tf.where(total > 0, total, total[:, -1:]), 1, keepdims=True)
-    rest = total[:, -1:] - darkest
-    curves = tf.where(rest > 0, 255 * (total - darkest) / rest, tf.range(256.0))
-    return tf.gather(like(tf.reshape(curves, [-1]), image), bins)
+    counts = tf.reshape(counts, [channels, 256])
+    darker = tf.cumsum(counts, 1, exclusive=True)
+    step = tf.reduce_max(tf.where(counts > 0, darker, 0), 1, keepdims=True) // 255
+    curves = floats(tf.where(step > 0, (darker + step // 2) // tf.maximum(step, 1), tf.range(256)))
+    return tf.gather(like(tf.minimum(tf.reshape(curves, [-1]), 255.0), image), bins)

@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.ops import annotations, checks, rows, warp
-from detection_ops.ops.codecs import EncodedImage
+from detection_ops.fields import STANDARD, Table
+from detection_ops.ops import annotations, checks, intake, rows, warp
 from detection_ops.ops.colour import Colour
-from detection_ops.ops.masks import DenseMasks, Masks, enclosing_boxes
+from detection_ops.ops.masks import Masks, enclosing_boxes
 from detection_ops.ops.render import BLACK, MEAN, Picture
 from detection_ops.ops.rows import Sample
 from detection_ops.ops.view import Sampling, View, floats, image_size
@@ -33,9 +33,13 @@ class Plan:
         masks: The fields that hold a mask for each object.
         view: The moves so far. Its visible part is the content.
         transform: The moves before `view`, or None if there were none.
+        source_size: The image's size before any move, if that is known.
         name: Names the sample in an error.
         boxes_from_masks: Whether objects were rotated or covered, after which a box no longer
             says where in it the object is. A tensor, if that happened before this plan.
+        geometric: Whether a step may have moved the image, in this mode or the other.
+        gives_shares: Whether the result tells how much of each object is left, which it does
+            if the sample did.
         rows_vary: Whether objects may have come or gone.
         max_objects: The row count that was asked for.
         min_rows: The row count that the sample came padded to.
@@ -44,13 +48,16 @@ class Plan:
     """
 
     fields: Sample
-    table: Mapping[str, Any]
+    table: Table
     pictures: Mapping[str, Picture]
     masks: Mapping[str, Masks]
     view: View
     transform: tf.Tensor | None
+    source_size: tf.Tensor | None
     name: checks.Text
     boxes_from_masks: bool | tf.Tensor = False
+    geometric: bool = False
+    gives_shares: bool = False
     rows_vary: bool = False
     max_objects: int | None = None
     min_rows: int | tf.Tensor | None = None
@@ -61,7 +68,7 @@ class Plan:
     def of(
         cls,
         sample: Mapping[str, Any],
-        table: Mapping[str, Any] = fields.STANDARD,
+        table: Table = STANDARD,
         name: checks.Text | None = None,
         aligned: bool = False,
     ) -> "Plan":
@@ -77,28 +84,28 @@ class Plan:
         view = picture.view
         if fields.TRUE_SHAPE in rest:
             view = View(size, floats(rest[fields.TRUE_SHAPE][:2]) * [[0.0], [1.0]])
-        name = name or namer(rest)
+        name = name or intake.namer(rest)
         rest, min_rows = rows.unpadded(rest if aligned else rows.aligned(rest, table, name), table)
 
-        pictures, masks = {fields.IMAGE: picture}, {}
-        stride: int | tf.Tensor = 1
-        for key in [key for key in rest if key in table and table[key].kind in ("mask", "pixels")]:
-            value = rest.pop(key)
-            if table[key].per_object:
-                count = value.shape[0] if value.shape[0] is not None else tf.shape(value)[0]
-                masks[key] = Masks(DenseMasks(value, size), picture.view, tf.range(count))
-                stride = _stride(size, value)
-            else:
-                pictures[key] = _plane(key, value, picture.view, table[key].kind == "mask")
-
+        rest, pictures, masks, stride = intake.take_rasters(rest, table, picture)
         transform = rest.get(fields.TRANSFORM)
         slanted: bool | tf.Tensor = False
         if transform is not None and fields.MASKS in masks:
             slanted = tf.reduce_any(tf.abs(transform[:2, 0] * transform[:2, 1]) > 1e-9)
         return cls(
-            rest, table, pictures, masks, view, transform, name, slanted,
-            min_rows=min_rows, mask_stride=stride,
-        )  # fmt: skip
+            fields=rest,
+            table=table,
+            pictures=pictures,
+            masks=masks,
+            view=view,
+            transform=transform,
+            source_size=size if transform is None else None,
+            name=name,
+            boxes_from_masks=slanted,
+            gives_shares=fields.VISIBLE_SHARE in rest,
+            min_rows=min_rows,
+            mask_stride=stride,
+        )
 
     def replace(self, **changes: Any) -> "Plan":
         return dataclasses.replace(self, **changes)
@@ -190,10 +197,8 @@ class Plan:
         self, step: View, *, fill: Fill = 0, min_visible: Any = 0.0, clip: bool = True
     ) -> "Plan":
         """Follows any axis-aligned step."""
-        views = [
-            self.view,
-            *(item.view for item in (*self.pictures.values(), *self.masks.values())),
-        ]
+        views = [self.view, *(p.view for p in self.pictures.values())]
+        views += [masks.view for masks in self.masks.values()]
         folded = {view: view.then(step) for view in dict.fromkeys(views)}
         moved = self.replace(
             view=folded[self.view],
@@ -309,7 +314,11 @@ class Plan:
         """The sample. `pad_masks=False` leaves padding rows of masks to whoever batches it."""
         sample = self.fields | {key: picture.render() for key, picture in self.pictures.items()}
         masks = {key: self._render_masks(masks) for key, masks in self.masks.items()}
-        if self.view.moves:
+        if not self.gives_shares:
+            sample.pop(fields.VISIBLE_SHARE, None)
+        if self.geometric:
+            if self.source_size is not None:
+                sample.setdefault(fields.ORIGINAL_SHAPE, self.source_size)
             sample[fields.TRANSFORM] = self.matrix()
             sample[fields.TRUE_SHAPE] = tf.concat([self.view.bounds[1], [self.image.channels]], 0)
             if fields.MASKS in masks and fields.BOXES in sample:
@@ -317,6 +326,8 @@ class Plan:
         if self.max_objects is None and self.min_rows is None:
             return sample | masks
         sample[fields.NUM_BOXES] = self.count
+        if self.max_objects is not None:
+            sample, masks = self._if_objects_fit(sample, masks)
         total = self.max_objects if self.max_objects is not None else self.min_rows
         if self.max_objects is None and isinstance(total, tf.Tensor):
             total = tf.maximum(total, self.count)
@@ -324,8 +335,19 @@ class Plan:
             return rows.pad(sample | masks, self.table, total)
         return rows.pad(sample, self.table, total) | masks
 
+    def _if_objects_fit(self, sample: Sample, masks: Sample) -> tuple[Sample, Sample]:
+        def message() -> tf.Tensor:
+            return checks.join(
+                self.name(), ": ", self.count, " objects do not fit in PadObjects(",
+                self.max_objects, "). Raise max_objects, or pass truncate=True to keep the first.",
+            )  # fmt: skip
+
+        padded = {key: sample[key] for key in (*rows.keys(sample, self.table), fields.NUM_BOXES)}
+        padded, masks = checks.require(self.count <= self.max_objects, message, (padded, masks))
+        return sample | padded, masks
+
     def _render_masks(self, masks: Masks) -> tf.Tensor:
-        if _is_one(self.mask_stride) or not self.view.moves:
+        if _is_one(self.mask_stride) or not self.geometric:
             return masks.render()
         known = tf.get_static_value(self.size)
         size = -(-(self.size if known is None else known) // self.mask_stride)
@@ -362,37 +384,3 @@ def _fill(key: str, fill: Fill) -> Any:
     if key != fields.IMAGE:
         return BLACK
     return MEAN if isinstance(fill, str) else np.array(fill, np.float32).reshape(-1)
-
-
-def namer(sample: Mapping[str, Any]) -> checks.Text:
-    names = [sample[key] for key in (fields.FILENAME, fields.SOURCE_ID) if key in sample]
-
-    def name() -> tf.Tensor:
-        text = tf.constant("the sample")
-        for candidate in map(checks.join, reversed(names)):
-            text = tf.where(tf.equal(candidate, ""), text, candidate)
-        return text
-
-    return name
-
-
-def _stride(size: tf.Tensor, masks: tf.Tensor) -> int | tf.Tensor:
-    """Masks that come at a lower resolution stay at it."""
-    known = tf.get_static_value(size)
-    if known is not None and masks.shape[1:].is_fully_defined():
-        return max(round(max(known) / max(*masks.shape[1:], 1)), 1)
-    ratio = tf.math.divide_no_nan(*(floats(tf.reduce_max(s)) for s in (size, tf.shape(masks)[1:])))
-    return tf.maximum(tf.cast(ratio + 0.5, tf.int32), 1)
-
-
-def _plane(key: str, value: tf.Tensor | EncodedImage, view: View, nearest: bool) -> Picture:
-    if value.shape.rank != 3 or value.shape[-1] is None:
-        raise ValueError(
-            f"{key} must be [height, width, channels] with a known channel count. "
-            f"Received: shape {value.shape}"
-        )
-    picture = Picture.of(value, nearest=nearest)
-    stored, wanted = picture.view.static_size, view.static_size
-    if None not in stored and stored == wanted:
-        return picture
-    return picture.move(picture.view.resized(view.size))

@@ -11,11 +11,13 @@ from detection_ops.ops import annotations, compose, rows
 from detection_ops.ops.masks import DenseMasks, Masks, enclosing_boxes
 from detection_ops.ops.plan import Plan
 from detection_ops.ops.render import Picture, Source
-from detection_ops.ops.view import Sampling, View, floats
+from detection_ops.ops.view import View, floats
 
 
 def _tracked(plan: Plan) -> Plan:
-    """Adds the field that only some steps add, so that plans which took others still match."""
+    """Adds the fields that only some steps add, so that plans which took others still match."""
+    if plan.source_size is not None and fields.ORIGINAL_SHAPE not in plan.fields:
+        plan = plan.with_fields({fields.ORIGINAL_SHAPE: plan.source_size})
     if fields.BOXES not in plan.fields or fields.VISIBLE_SHARE in plan.fields:
         return plan
     return plan.with_fields({fields.VISIBLE_SHARE: tf.ones_like(plan.fields[fields.BOXES][:, 0])})
@@ -30,7 +32,7 @@ def _require_alike(plans: Sequence[Plan], what: str) -> None:
 
     first = traits(plans[0])
     for other in map(traits, plans[1:]):
-        for key in first | other:
+        for key in (first | other).keys() - {fields.TRANSFORM, fields.TRUE_SHAPE}:
             if first.get(key) != other.get(key):
                 raise ValueError(
                     f"{what} must have the same fields and image type. Received: {key} is "
@@ -49,8 +51,7 @@ def _switch(index: tf.Tensor, options: Sequence[dict[str, Any]]) -> dict[str, An
 
 def choose(index: tf.Tensor, plans: Sequence[Plan]) -> Plan | None:
     """`plans[index]` with nothing rendered, or None if they do not share their sources."""
-    if any(fields.VISIBLE_SHARE in plan.fields for plan in plans):
-        plans = [_tracked(plan) for plan in plans]
+    plans = [_tracked(plan) for plan in plans]
     _require_alike(plans, "The results of all choices")
     first = plans[0]
     settings = ("transform", "boxes_from_masks", "max_objects", "mask_stride", "normalised")
@@ -120,8 +121,9 @@ def settle(plan: Plan) -> Plan:
 
 
 def _freeze(plan: Plan) -> dict[str, Any]:
-    moved = plan.view.resampled()  # So that every branch reports its geometry.
-    sample = plan.replace(view=moved, max_objects=None, min_rows=None, mask_stride=1).render()
+    sample = plan.replace(
+        geometric=True, gives_shares=True, max_objects=None, min_rows=None, mask_stride=1
+    ).render()
     sample.pop(fields.NUM_BOXES, None)
     return sample | {"boxes_from_masks": tf.convert_to_tensor(plan.boxes_from_masks)}
 
@@ -132,7 +134,7 @@ def _thaw(sample: dict[str, Any], like: Plan) -> Plan:
         fields=fresh.fields,
         pictures=fresh.pictures,
         masks=fresh.masks,
-        view=fresh.view.resampled(),
+        view=fresh.view,
         transform=fresh.transform,
     )
 
@@ -152,7 +154,7 @@ def _mix(plans: Sequence[Plan], source: Callable[[str, list[Picture]], Source]) 
         fields=rows.join([plan.fields for plan in plans], first.table),
         pictures={key: own[0].drawn_by(source(key, own), canvas) for key, own in pictures.items()},
         masks={key: Masks.join([plan.masks[key] for plan in plans], canvas) for key in first.masks},
-        view=View(first.size, content, sampling=Sampling()),
+        view=View(first.size, content),
         transform=tf.fill([3, 3], float("nan")),
         boxes_from_masks=bool(slanted) and tf.reduce_any(tf.stack(slanted)),
         rows_vary=True,
@@ -169,7 +171,9 @@ def blend(first: Plan, second: Plan, share: tf.Tensor) -> Plan:
     """Overlays two plans on one canvas. Label images are the first's, as labels cannot blend."""
 
     def source(_: str, pictures: list[Picture]) -> Source:
-        return compose.Blended(*pictures, tf.constant(1.0) if pictures[0].nearest else share)
+        return compose.Blended(
+            pictures[0], pictures[1], tf.constant(1.0) if pictures[0].nearest else share
+        )
 
     return _mix([first, second], source)
 

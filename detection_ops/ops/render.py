@@ -12,7 +12,7 @@ from detection_ops.ops.colour import Colour, mean_pixel
 from detection_ops.ops.resample import Stored, convert, when
 from detection_ops.ops.view import View, pick
 
-BLACK = np.float32([0])
+BLACK = np.array([0], np.float32)
 MEAN = "mean"
 """The fill that stands for the image's mean colour."""
 

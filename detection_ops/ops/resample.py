@@ -106,7 +106,9 @@ class Stored:
         window = tf.concat([corner, size], 0)
         decode = functools.partial(tf.io.decode_and_crop_jpeg, image.data, window, channels=3)
         ratios = _RATIOS[:1] if level is None else _RATIOS
-        branches = [functools.partial(decode, ratio=ratio) for ratio in ratios]
+        branches: list[Callable[[], tf.Tensor]] = [
+            functools.partial(decode, ratio=ratio) for ratio in ratios
+        ]
         branches.append(lambda: _pooled_window(image.decode(), corner, size, level))
         index = tf.where(image.is_jpeg, 0 if level is None else level, len(ratios))
         pixels = tf.switch_case(index, branches)

@@ -96,7 +96,7 @@ def unpadded(sample: Sample, table: fields.Table) -> tuple[Sample, Any]:
 
 
 def aligned(sample: Sample, table: fields.Table, name: checks.Text) -> Sample:
-    """Checks that all fields have the same rows. Lists that the lenient decoder left empty fill up."""
+    """Checks that all fields have the same rows, and fills optional lists that are empty."""
     present = keys(sample, table)
     if len(present) < 2:
         return sample

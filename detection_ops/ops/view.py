@@ -159,10 +159,6 @@ class View:
         step = View.of(size, sampling=sampling or Sampling())
         return dataclasses.replace(step, scale=floats(step.size) / floats(self.size))
 
-    def resampled(self) -> "View":
-        """The same view, counted as one that moves even if no step has."""
-        return dataclasses.replace(self, sampling=self.sampling or Sampling())
-
     def content(self) -> "View":
         """The same view on a canvas that holds the visible part alone."""
         if not self.pads:

@@ -12,8 +12,8 @@ from detection_ops.ops.render import Picture
 from detection_ops.ops.resample import convert
 from detection_ops.ops.view import View, floats, rounded
 
-_GRID = (np.stack(np.mgrid[:8, :8], -1).reshape(-1, 2).astype(np.float32) + 0.5) / 8
-_CORNERS = np.float32([[0, 0], [0, 1], [1, 1], [1, 0]])
+_GRID = (np.mgrid[:8, :8].reshape(2, -1).T.astype(np.float32) + 0.5) / 8
+_CORNERS = np.array([[0, 0], [0, 1], [1, 1], [1, 0]], np.float32)
 
 
 def invert(matrix: tf.Tensor) -> tf.Tensor:
