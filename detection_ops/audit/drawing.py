@@ -118,8 +118,8 @@ def rectangle(box: Any, size: tuple[int, int]) -> Rectangle | None:
     ends = np.sort(np.clip(np.asarray(box, float).reshape(2, 2)[:, ::-1], 0, 1), axis=0)
     first, last = np.rint(ends * size).astype(int)
     first = np.minimum(first, np.subtract(size, 1))
-    left, top, right, bottom = [*first.tolist(), *np.maximum(last - 1, first).tolist()]
-    return left, top, right, bottom
+    last = np.maximum(last - 1, first)
+    return int(first[0]), int(first[1]), int(last[0]), int(last[1])
 
 
 def _label(scene: Scene, i: int, names: Mapping[int, str]) -> str:
@@ -150,7 +150,7 @@ def _mark_keypoints(
     picture: Image.Image, scene: Scene, colours: list[Colour], skeleton: Edges | None
 ) -> None:
     assert scene.keypoints is not None
-    shown = ((scene.keypoints >= 0) & (scene.keypoints <= 1)).all(-1)
+    shown = np.asarray(((scene.keypoints >= 0) & (scene.keypoints <= 1)).all(-1))
     if scene.visible is not None:
         shown &= scene.visible.astype(bool)
     if not shown.any():

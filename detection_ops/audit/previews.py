@@ -64,7 +64,9 @@ def preview(
         raise UsageError(f"No file has a record {start}. Records count from 0; start earlier.")
     decoder = _named(source, records).decoder_for(stored.extras(records))
     names = sources.names_for(decoder, records)
-    before = [drawing.paint(_decoded(decoder, record), names, size) for record in records]
+    before = [drawing.paint(_decoded(decoder, record), names, size) for record in records[:count]]
+    for record in records[count:]:  # These are only mixed in, but a fault in one needs its name.
+        _decoded(decoder, record)
     captions = [_caption(record) for record in records[:count]]
     if source.pipeline is None:
         return sheets.grid(before, captions=captions)

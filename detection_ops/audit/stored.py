@@ -35,7 +35,7 @@ class Stored:
         self.path, self.index, self.serialized, self.frame = path, index, serialized, frame
         self._features = features
         corners = [self._list(key, "float_list") for key in schema.CORNERS]
-        self.boxes: list[Box] = list(zip(*corners, strict=False))  # type: ignore[arg-type]
+        self.boxes: list[Box] = list(zip(*corners, strict=False))
         texts = [text.decode(errors="replace") for text in self._list(schema.TEXT, "bytes_list")]
         ids, count = self._list(schema.LABEL, "int64_list"), len(self.boxes)
         self.labels: list[tuple[str, int | None]] = list(
