@@ -19,6 +19,7 @@ from detection_ops.decoding import verdicts
 
 _CHUNK_RECORDS, _CHUNK_BYTES = 1024, 32 << 20
 _PICTURES = 6
+_SELF_REFERENCE = 'Run "detection-ops check" to list all such boxes'
 _OF_WHOLE_FILES = ("empty-file", "lfs-pointer", "not-a-tfrecord")
 
 
@@ -155,10 +156,8 @@ class _Pass:
         frame = "" if record.frame is None else f"frame {record.frame}"
         lead = ", ".join(filter(None, (record.name, frame)))
         for each in found:
-            code, message = (
-                sys.intern(each.code),
-                f"{lead}: {each.message}" if lead else each.message,
-            )
+            code, said = sys.intern(each.code), each.message.replace(_SELF_REFERENCE, "Mend it")
+            message = f"{lead}: {said}" if lead else said
             finding = Finding(severity, code, record.path, record.index, each.object, message)
             self._report.findings.append(finding)
             pictured = self._pictured[code]

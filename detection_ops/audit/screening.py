@@ -1,14 +1,17 @@
 """The reader's verdict on many records at once, pixels included."""
 
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from detection_ops.audit.stored import Stored
+from detection_ops.decoding import rules
 from detection_ops.decoding.reader import SampleReader
 from detection_ops.decoding.verdicts import Finding
+from detection_ops.ops import codecs
 
 _MOST_AT_ONCE = 8  # Each holds a decoded image.
 
@@ -18,47 +21,72 @@ class Screen:
 
     def __init__(self, reader: SampleReader, *, framed: bool) -> None:
         self._reader, self._framed = reader, framed
-        signature = [tf.TensorSpec([None], dtype) for dtype in (tf.string, tf.int32)]
-        traced = tf.function(self._sound, input_signature=signature, autograph=False)
-        self._traced = traced.get_concrete_function()
+        self._records = _Trial(self._decode_record)
+        self._images = _Trial(self._decode_image)
 
     def faults(self, records: Sequence[Stored]) -> list[list[Finding]]:
         """Returns the faults of each record."""
-        serialized = tf.constant([record.serialized for record in records])
-        frames = tf.constant([record.frame or 0 for record in records])
-        sound = set(self._traced(serialized, frames)[0].numpy().tolist())
-        failed: dict[int | None, list[int]] = {}
-        for index, record in enumerate(records):
-            if index not in sound:
-                failed.setdefault(record.frame, []).append(index)
+        serialized = [record.serialized for record in records]
+        failed = self._records.failing(serialized, [record.frame or 0 for record in records])
+        by_frame: dict[int | None, list[int]] = {}
+        for index in failed:
+            by_frame.setdefault(records[index].frame, []).append(index)
         found: dict[int, list[Finding]] = {}
-        for frame, indices in failed.items():
-            chosen = [records[index].serialized for index in indices]
+        for frame, indices in by_frame.items():
+            chosen = [serialized[index] for index in indices]
             explained = self._reader.findings_of_all(chosen, frame=frame, decode=True)
             found.update(zip(indices, explained, strict=True))
+        # The reader decodes only what is otherwise sound, which would leave a fault for next time.
+        undecodable = rules.UNDECODABLE.finding()
+        unseen = [index for index in failed if undecodable not in found[index]]
+        encoded = [records[index].encoded for index in unseen]
+        for at in self._images.failing(encoded, [0] * len(unseen)):
+            found[unseen[at]].append(undecodable)
         return [found.get(index, []) for index in range(len(records))]
 
-    def _sound(self, records: tf.Tensor, frames: tf.Tensor) -> Any:
-        """The indices of the records that read and decode, after a -1."""
+    def _decode_record(self, record: tf.Tensor, frame: tf.Tensor) -> tf.Tensor:
+        parsed = self._reader.read(record, frame=frame if self._framed else None)
+        sizes = [tf.size(each) for each in (parsed.image.decode(), *parsed.fields.values())]
+        if masks := parsed.masks:
+            rows = tf.range(tf.size(masks.rows))
+            decoded = tf.map_fn(lambda row: tf.size(masks.decode(row)), rows, parallel_iterations=1)
+            sizes.append(tf.reduce_max(decoded))
+        return tf.reduce_max(sizes)
 
-        def decode(index: tf.Tensor, record: tf.Tensor, frame: tf.Tensor) -> Any:
-            parsed = self._reader.read(record, frame=frame if self._framed else None)
-            # TensorFlow would skip a decoder whose result goes nowhere.
-            sizes = [tf.size(each) for each in (parsed.image.decode(), *parsed.fields.values())]
-            if masks := parsed.masks:
-                rows = tf.range(tf.size(masks.rows))
-                decoded = tf.map_fn(
-                    lambda row: tf.size(masks.decode(row)), rows, parallel_iterations=1
-                )
-                sizes.append(tf.reduce_max(decoded))
-            return index, tf.reduce_max(sizes)
+    def _decode_image(self, data: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
+        limit, use_io = self._reader.options.max_pixels, self._reader.options.use_tensorflow_io
+        header = codecs.read_header(data, max_pixels=limit, use_tensorflow_io=use_io)
+        image = codecs.encoded_image(data, header, use_io)
+        is_sound = tf.equal(header.fault, codecs.SOUND)
+        return tf.cond(is_sound, lambda: tf.size(image.decode()), lambda: tf.constant(0))
 
-        count = tf.size(records)
-        each = tf.data.Dataset.from_tensor_slices((tf.range(count), records, frames))
-        each = each.map(
-            tf.autograph.experimental.do_not_convert(decode),
-            num_parallel_calls=min(os.cpu_count() or 1, _MOST_AT_ONCE),
-        )
-        # With an element of its own, the batch exists even if no record is sound.
+
+class _Trial:
+    """Tries `decode(bytes, frame)` on many at once. The int32 it gives keeps its work alive."""
+
+    def __init__(self, decode: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]) -> None:
+        self._decode = decode
+
+    def failing(self, contents: list[bytes], frames: list[int]) -> list[int]:
+        if not contents:
+            return []
+        passed, _ = self._traced(tf.constant(contents), tf.constant(frames))
+        return sorted(set(range(len(contents))) - set(passed.numpy().tolist()))
+
+    @functools.cached_property
+    def _traced(self) -> Any:
+        signature = [tf.TensorSpec([None], dtype) for dtype in (tf.string, tf.int32)]
+        passing = tf.function(self._passing, input_signature=signature, autograph=False)
+        return passing.get_concrete_function()
+
+    def _passing(self, contents: tf.Tensor, frames: tf.Tensor) -> Any:
+        @tf.autograph.experimental.do_not_convert
+        def one(index: tf.Tensor, content: tf.Tensor, frame: tf.Tensor) -> Any:
+            return index, self._decode(content, frame)
+
+        count = tf.size(contents)
+        each = tf.data.Dataset.from_tensor_slices((tf.range(count), contents, frames))
+        each = each.map(one, num_parallel_calls=min(os.cpu_count() or 1, _MOST_AT_ONCE))
+        # With an element of its own, the batch exists even if nothing passes.
         each = tf.data.Dataset.from_tensors((-1, 0)).concatenate(each.ignore_errors())
         return each.batch(tf.cast(count + 1, tf.int64)).get_single_element()

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -58,9 +59,11 @@ def resolve(
         raise UsageError(f"num_keypoints must be 0 or more. Received: {extras['num_keypoints']}")
     listed = _listed(() if files is None else files)
     if _is_path(config):
+        if label_map is None and (beside := _label_map_in(listed)):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Those that still hold come again below.
+                label_map = None if configs.load(config, training=training).label_map else beside
         loaded = configs.load(config, training=training, label_map=label_map)
-        if loaded.label_map is None and (label_map := _label_map_in(listed)):
-            loaded = configs.load(config, training=training, label_map=label_map)
         named, given, label_map = label_map or config, loaded, None
     else:
         named, given = label_map, config

@@ -38,6 +38,10 @@ CASES = [
     ),
     (record({"encoded": encode(noise(), "JPEG")[:-9]}), [("error", "image-truncated", None)]),
     (record({"encoded": scrambled(encode(noise()))}), [("error", "undecodable", None)]),
+    (
+        record({"encoded": scrambled(encode(noise()))}, [[0, 0, 1, 1.5]]),
+        [("error", "box-outside", 0), ("error", "undecodable", None)],
+    ),
     (record({"encoded": None}), [("error", "image-missing", None)]),
     (record({"encoded": None}), [("error", "image-missing", None)]),
     (record({"object/class/label": [1.0, 2.0]}), [("error", "wrong-type", None)]),
@@ -103,6 +107,7 @@ def test_every_fault_is_found_in_one_pass(report, folder):
     wanted = [(index, *each) for index, (_, found) in enumerate(CASES) for each in found]
     assert places(report, folder / "train.tfrecord") == wanted
     assert report.records == len(CASES) + 2 + 2 and not report.ok
+    assert "detection-ops check" not in str(report)
 
 
 @pytest.mark.parametrize("code", DAMAGED)

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from PIL import Image
 
@@ -6,7 +8,13 @@ from detection_ops.cli.main import main
 
 def test_a_row_has_a_record_and_its_draws(shapes, tmp_path):
     output = tmp_path / "preview.jpg"
-    words = ["preview", *shapes.files["train"], "--config=ssd_320", "--output", str(output)]
+    words = [
+        "preview",
+        os.path.dirname(shapes.label_map),
+        "--config=ssd_320",
+        "--output",
+        str(output),
+    ]
     assert main([*words, "--count=1", "--draws=2", "--size=100"]) == 0
     picture = Image.open(output)
     assert picture.format == "JPEG" and picture.width == 3 * 110 + 10 and picture.height < 200
