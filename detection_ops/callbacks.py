@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from detection_ops import data, fields, layers
 from detection_ops.errors import DataError, UsageError
-from detection_ops.export import detector
+from detection_ops.export import detector, models
 from detection_ops.export.preparation import Preparation, as_pipeline
 from detection_ops.files import match
 from detection_ops.layers import arguments
@@ -82,7 +82,7 @@ class CocoMetrics(keras.callbacks.Callback):
         detect, names = self._detect(model)
         found = []
         for batch in self._batches:
-            outputs = detect({key: batch[key] for key in detector.NEEDED if key in batch})
+            outputs = detect(detector.needed(batch))
             arrays = {key: value.numpy() for key, value in outputs.items()}
             for row, count in enumerate(arrays.pop(detector.COUNT)):
                 found.append({key: value[row, :count] for key, value in arrays.items()})
@@ -91,13 +91,11 @@ class CocoMetrics(keras.callbacks.Callback):
     def _detect(self, model: Any) -> tuple[Any, dict[int, str]]:
         if self._traced[0] is not model:
             finder = detector.Detector(model, self._pipeline, *self._options)
-            specs = {
-                key: spec
-                for key, spec in self._batches.element_spec.items()
-                if key in detector.NEEDED
-            }
-            traced = tf.function(finder.__call__, autograph=False).get_concrete_function(specs)
-            self._traced = (model, traced, finder.names)
+            detect: Any = finder
+            if models.can_trace(model):
+                specs = detector.needed(self._batches.element_spec)
+                detect = tf.function(finder.__call__, autograph=False).get_concrete_function(specs)
+            self._traced = (model, detect, finder.names)
         return self._traced[1:]
 
     def _read_truth(self, decoder: layers.DecodeExample) -> list[dict[str, np.ndarray]]:

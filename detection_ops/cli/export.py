@@ -72,7 +72,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     for name in _ONLY_WITH_A_MODEL:
         if values[name].present and not values.model:
             raise UsageError(f"--{name} needs --model.")
-    limits = {name: values[name].value for name in _SUPPRESSION if values[name].present}
+    limits: Any = {name: values[name].value for name in _SUPPRESSION if values[name].present}
     if limits and values.suppress is False:
         raise UsageError(f"--{next(iter(limits))} does not go with --nosuppress.")
 

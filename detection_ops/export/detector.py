@@ -10,13 +10,12 @@ from detection_ops.decoding.label_map import as_label_map
 from detection_ops.errors import UsageError
 from detection_ops.export import models
 from detection_ops.layers import arguments
+from detection_ops.layers.restore import SOURCE_KEYS
 from detection_ops.ops.boxes import FORMATS
 from detection_ops.ops.rows import Sample
 
 BOXES, SCORES, CLASSES = "detection_boxes", "detection_scores", "detection_classes"
 NAMES, KEYPOINTS, COUNT = "detection_class_names", "detection_keypoints", "num_detections"
-NEEDED = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE)
-"""What a `Detector` reads of a batch."""
 
 _SPELLINGS = {
     "boxes": ("boxes", BOXES),
@@ -30,6 +29,11 @@ _FORMS = (
     'Return {"boxes": [B, N, 4], "scores": [B, N], "labels": [B, N]}, or "boxes" with "scores" '
     "[B, N, classes]."
 )
+
+
+def needed(batch: Sample) -> Sample:
+    """What a `Detector` reads of a batch."""
+    return {key: batch[key] for key in SOURCE_KEYS if key in batch}
 
 
 class Detector:
@@ -64,7 +68,12 @@ class Detector:
 
     @classmethod
     def of(cls, model: Any, pipeline: layers.Pipeline, *options: Any) -> "Detector | None":
-        """The detector, or None if there is no model."""
+        """The detector to export, or None if there is no model."""
+        if not models.can_trace(model):
+            raise UsageError(
+                "A model on another Keras backend than TensorFlow does not export. Save it as "
+                'model.keras, and run "detection-ops export --model model.keras".'
+            )
         if model is not None:
             return cls(model, pipeline, *options)
         if any(option is not None for option in options):

@@ -112,5 +112,5 @@ def _refuse_other_content(path: str) -> None:
         raise UsageError(f"{path} is a folder. Name a file, such as model.tflite.")
     if files.exists(path) and not path.endswith(".tflite"):
         with files.open_binary(path) as stream:
-            if stream.read(8)[4:] not in (b"TFL3", b""):
+            if (head := stream.read(8)) and head[4:] != b"TFL3":
                 raise UsageError(f"{path} exists and is no LiteRT model. Choose another path.")

@@ -21,6 +21,18 @@ def predict(model: Any, images: tf.Tensor) -> tuple[Any, layers.NonMaxSuppressio
         return call_with_options(model, images, training=False), None
     inputs = getattr(model, "inputs", None) or [None]
     images = tf.cast(images, getattr(inputs[0], "dtype", "float32"))
+    if can_trace(model):
+        return _decoded(model, images)
+    raw, suppression = _decoded(model, keras.ops.convert_to_tensor(images.numpy()))
+    return keras.tree.map_structure(keras.ops.convert_to_numpy, raw), suppression
+
+
+def can_trace(model: Any) -> bool:
+    """Whether a model is made of TensorFlow ops, which one of Keras's other backends is not."""
+    return not isinstance(model, keras.layers.Layer) or keras.backend.backend() == "tensorflow"
+
+
+def _decoded(model: Any, images: Any) -> tuple[Any, layers.NonMaxSuppression | None]:
     raw = model(images, training=False)
     if not hasattr(model, "decode_predictions"):
         return raw, None
@@ -46,7 +58,7 @@ class _Unsuppressed:
 
     def __call__(self, boxes: tf.Tensor, scores: tf.Tensor, images: Any = None) -> Any:
         from_logits = self._model.prediction_decoder.from_logits
-        return {"boxes": boxes, "scores": tf.sigmoid(scores) if from_logits else scores}
+        return {"boxes": boxes, "scores": keras.ops.sigmoid(scores) if from_logits else scores}
 
 
 def refuse_own_preprocessing(model: Any, pipeline: layers.Pipeline) -> None:

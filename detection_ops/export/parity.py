@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from detection_ops import fields, layers, ops
 from detection_ops.errors import DataError
-from detection_ops.export.detector import BOXES, CLASSES, COUNT, NEEDED, SCORES, Detector
+from detection_ops.export.detector import BOXES, CLASSES, COUNT, SCORES, Detector, needed
 from detection_ops.export.examples import Example
 from detection_ops.export.preparation import Preparation, objects
 from detection_ops.ops import exif
@@ -113,7 +113,7 @@ class Reference:
             )
             batch[fields.BOXES] = probed[fields.BOXES]
             if self._detect:
-                batch |= self._detect({name: batch[name] for name in NEEDED if name in batch})
+                batch |= self._detect(needed(batch))
             self._known[key] = batch
         return self._known[key]
 
@@ -141,7 +141,7 @@ class _Start(layers.SampleLayer):
 
     def __init__(self, orientation: int, boxes: Sequence[float]) -> None:
         super().__init__()
-        self.orientation, self.boxes = orientation, np.float32(boxes)
+        self.orientation, self.boxes = orientation, np.array(boxes, np.float32)
 
     def apply(self, plan: Plan, context: Any) -> Plan:
         if self.orientation != 1:

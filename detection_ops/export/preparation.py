@@ -147,8 +147,10 @@ class Preparation:
                     f"{name_of(step)} needs {error} in the sample, but an export is given images "
                     "alone. Make the step do without it, or export a pipeline without the step."
                 ) from error
-            except ValueError as error:
-                raise UsageError(f"{name_of(step)} cannot be exported. {error}") from error
+            except (AttributeError, TypeError, ValueError) as error:
+                hint = " It is given a sample; wrap a step for images in PixelsOnly."
+                hint = "" if isinstance(step, layers.SampleLayer) else hint
+                raise UsageError(f"{name_of(step)} cannot be exported.{hint} {error}") from error
         sample = plan.render()
         return {
             fields.IMAGE: sample[fields.IMAGE],

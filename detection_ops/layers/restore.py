@@ -12,6 +12,9 @@ from detection_ops.ops import boxes as box_ops
 from detection_ops.ops import suppression
 from detection_ops.ops.view import floats
 
+SOURCE_KEYS = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE, fields.TRUE_SHAPE)
+"""What of a sample shows the way back."""
+
 _BOXES = ("boxes", "detection_boxes", fields.BOXES)
 _POINTS = ("keypoints", "detection_keypoints", fields.KEYPOINTS)
 _COUNTS = {fields.BOXES: fields.NUM_BOXES, fields.KEYPOINTS: fields.NUM_BOXES}
@@ -56,8 +59,10 @@ class RestoreBoxes(TensorLayer):
                 "RestoreBoxes takes (predictions, sample) or a sample. "
                 f"Received: {type(x).__name__}"
             )
-        needed = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE)
-        predictions, sample = x[0], {key: as_tensor(x[1][key]) for key in needed if key in x[1]}
+        predictions, sample = (
+            x[0],
+            {key: as_tensor(x[1][key]) for key in SOURCE_KEYS if key in x[1]},
+        )
         if isinstance(predictions, Mapping):
             return {key: as_tensor(value) for key, value in predictions.items()}, sample
         return as_tensor(predictions), sample

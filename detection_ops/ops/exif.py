@@ -12,8 +12,8 @@ from detection_ops.ops.view import View
 _TAG, _SHORT, _LONG = 0x0112, 3, 4
 _MAX_BLOCKS, _MAX_TAGS = 4096, 256
 _PREFIX = b"Exif\0\0"
-_LITTLE = np.int64([[1, 256, 0, 0], [1, 256, 256**2, 256**3]])
-_BIG = np.int64([[256, 1, 0, 0], [256**3, 256**2, 256, 1]])
+_LITTLE = np.array([[1, 256, 0, 0], [1, 256, 256**2, 256**3]], np.int64)
+_BIG = np.array([[256, 1, 0, 0], [256**3, 256**2, 256, 1]], np.int64)
 # The orientations that call for each move, in the order in which the moves are made.
 _TURNS = {"swap": (5, 6, 7, 8), "mirror y": (3, 4, 7, 8), "mirror x": (2, 3, 6, 7)}
 

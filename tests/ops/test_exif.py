@@ -1,0 +1,70 @@
+import io
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image, ImageOps
+
+from detection_ops.ops import codecs, exif
+from detection_ops.ops.plan import Plan
+from tests.decoding.records import PIXELS, encode
+
+FORMATS = {"JPEG": codecs.JPEG, "PNG": codecs.PNG, "WEBP": codecs.WEBP, "BMP": codecs.BMP}
+
+
+@tf.function(
+    input_signature=[tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.int32)], autograph=False
+)
+def read(data, kind):
+    return exif.orientation(codecs.EncodedImage(data, None, None, kind))
+
+
+def tags(orientation, order="<"):
+    made = Image.Exif()
+    made.endian = order
+    made.update({0x010F: "maker", 0x0112: orientation, 0x0131: "program"})
+    return made.tobytes()
+
+
+def segment(marker, content):
+    return bytes([0xFF, marker]) + (len(content) + 2).to_bytes(2, "big") + content
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("order", "<>")
+def test_every_orientation(kind, order):
+    files = [encode(PIXELS, kind, exif=tags(value, order)) for value in [*range(10), 260]]
+    assert [read(file, FORMATS[kind]) for file in files] == [1, *range(1, 9), 1, 1]
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_no_tag(kind):
+    assert read(encode(PIXELS, kind), FORMATS[kind]) == 1
+
+
+def test_the_tag_is_found_behind_other_segments_and_not_inside_them():
+    plain = encode(PIXELS, "JPEG")
+    others = segment(0xE2, bytes(60000)) + segment(0xE1, b"XMP") + b"\xff\xff"
+    others += segment(0xFE, segment(0xE1, tags(3)))
+    assert read(plain[:2] + others + segment(0xE1, tags(6)) + plain[2:], codecs.JPEG) == 6
+    assert read(plain[:2] + others + plain[2:] + segment(0xE1, tags(6)), codecs.JPEG) == 1
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_damage_never_fails(kind):
+    random = np.random.default_rng(0)
+    sound = np.frombuffer(encode(PIXELS, kind, exif=tags(6)), np.uint8)
+    seen = set()
+    for _ in range(150):
+        file = sound[: random.integers(1, 2 * len(sound))].copy()
+        file[random.integers(0, min(len(file), 120), 4)] = random.choice([0, 7, 128, 255], 4)
+        seen.add(int(read(file.tobytes(), FORMATS[kind])))
+    assert {1, 6} <= seen <= set(range(1, 9))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_upright_is_the_new_source(orientation):
+    wanted = ImageOps.exif_transpose(Image.open(io.BytesIO(encode(PIXELS, exif=tags(orientation)))))
+    plan = exif.upright(Plan.of({"image": tf.constant(PIXELS)}), orientation)
+    np.testing.assert_array_equal(plan.render()["image"], wanted)
+    np.testing.assert_array_equal(plan.matrix(), np.eye(3))
