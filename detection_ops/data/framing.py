@@ -8,8 +8,9 @@ import zlib
 from collections.abc import Iterator
 from typing import IO
 
+import google_crc32c
+
 from detection_ops import files
-from detection_ops.datasets.tfrecord import _checksum as checksum
 from detection_ops.errors import DataError
 
 HEADER = 12
@@ -80,12 +81,23 @@ def read(
     Raises:
         DamagedFileError: Where the framing ends early. TensorFlow reads no further either.
     """
-    return _walk(os.fspath(path), max_record_bytes, verify=True)
+    walk = _walk(os.fspath(path), max_record_bytes, verify=True)
+    return ((index, record) for index, _, record in walk)
+
+
+def lengths(path: files.Path, *, max_record_bytes: int = 2**63) -> Iterator[int]:
+    """Yields each record's length. Raises like `read`, but checks only the headers."""
+    return (length for _, length, _ in _walk(os.fspath(path), max_record_bytes, verify=False))
 
 
 def count(path: files.Path) -> int:
-    """Counts a file's records from their headers. Raises like `read`."""
-    return sum(1 for _ in _walk(os.fspath(path), 2**63, verify=False))
+    return sum(1 for _ in lengths(path))
+
+
+def checksum(data: bytes) -> bytes:
+    """The four bytes that follow a record, or its length, in a file."""
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 def _is_header(head: bytes) -> bool:
@@ -162,7 +174,7 @@ class _Unpacked(_Plain):
             yield piece
 
 
-def _walk(path: str, limit: int, verify: bool) -> Iterator[tuple[int, bytes]]:
+def _walk(path: str, limit: int, verify: bool) -> Iterator[tuple[int, int, bytes]]:
     with files.open_binary(path) as raw:
         size = files.size(os.path.expanduser(path))
         kind = _compression(raw.read(HEADER))
@@ -191,12 +203,12 @@ def _walk(path: str, limit: int, verify: bool) -> Iterator[tuple[int, bytes]]:
             if verify and checksum(record) != tail:
                 code = "corrupt-file"
                 break
-            yield index, record
+            yield index, length, record
             offset += length + OVERHEAD
         code, lost = stream.fault or code, stream.stored_after(offset)
     cause, cure = {
-        "truncated-file": ("the file is cut short here", _AGAIN),
-        "corrupt-file": ("the file is damaged here, for a checksum does not match", _AGAIN),
+        "truncated-file": ("the file is truncated here", _AGAIN),
+        "corrupt-file": ("the file is corrupt here (a checksum does not match)", _AGAIN),
         "record-too-large": (
             f"the record claims {length:,} bytes, over the limit of {limit:,}",
             "Shrink it, or raise max_record_bytes.",

@@ -1,0 +1,101 @@
+"""Usage: detection-ops serve dispatcher [--port 5050] [--work_dir DIR]
+       detection-ops serve worker --dispatcher HOST:PORT
+
+Starts a part of TensorFlow's tf.data service, prints its address and runs until it is stopped.
+Pass the dispatcher's address to data.load(..., service=ADDRESS).
+
+The service has no authentication and listens on all network interfaces. Whoever can reach its
+ports can run code and read files as this user. Use it only on a network that you trust.
+"""
+
+import signal
+import socket
+import sys
+import threading
+from typing import Any
+
+from absl import flags
+
+from detection_ops import files
+from detection_ops.cli import quiet
+from detection_ops.data import addresses
+from detection_ops.errors import UsageError
+
+_ONLY_FOR = {"work_dir": "dispatcher", "dispatcher": "worker"}
+_DISPATCHER_PORT = 5050
+
+
+def define(values: flags.FlagValues) -> None:
+    def text(name: str, help_text: str) -> None:
+        flags.DEFINE_string(name, None, help_text, flag_values=values)
+
+    flags.DEFINE_integer(
+        "port",
+        None,
+        f"The port to listen on; 0 is any free one. By default {_DISPATCHER_PORT} for a "
+        "dispatcher and 0 for a worker.",
+        lower_bound=0,
+        upper_bound=65535,
+        flag_values=values,
+    )
+    text(
+        "host",
+        "The name by which trainers reach this machine. It does not limit where the service "
+        "listens. By default this machine's name, or localhost if the dispatcher is there.",
+    )
+    text("dispatcher", "For a worker: the dispatcher's address.")
+    text("work_dir", "For a dispatcher: a folder for its journal, so that it survives a restart.")
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+    if arguments not in (["dispatcher"], ["worker"]):
+        raise UsageError("Say what to start: detection-ops serve dispatcher, or serve worker.")
+    [role] = arguments
+    for name, owner in _ONLY_FOR.items():
+        if values[name].present and role != owner:
+            raise UsageError(f"--{name} applies only to a {owner}.")
+    if role == "worker" and not values.dispatcher:
+        raise UsageError("A worker needs its dispatcher: --dispatcher HOST:PORT")
+    dispatcher = addresses.parse(values.dispatcher, "--dispatcher") if role == "worker" else None
+    port = values.port if values.port is not None else 0 if dispatcher else _DISPATCHER_PORT
+    is_local = dispatcher is not None and dispatcher.host in ("localhost", "127.0.0.1", "::1")
+    host = values.host or ("localhost" if is_local else socket.gethostname())
+    _say(
+        f"Warning: the {role} has no authentication and listens on all network interfaces. "
+        "Whoever can reach it can run code as this user. Use it only on a network that you trust."
+    )
+    if dispatcher is not None and not dispatcher.answers():
+        _say(f"Waiting for the dispatcher at {dispatcher}.")
+        dispatcher.wait(float("inf"))
+
+    quiet.import_tensorflow()
+    server = _start(dispatcher, host, port, values.work_dir)
+    stopped = threading.Event()
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda *_: stopped.set())
+    print(f"grpc://{host}:{server._server.bound_port()}", flush=True)
+    while not stopped.wait(1):  # A signal that another thread receives would not end a plain wait.
+        pass
+    return 0
+
+
+def _start(dispatcher: addresses.Address | None, host: str, port: int, work_dir: str | None) -> Any:
+    import tensorflow as tf
+
+    service = tf.data.experimental.service
+    if work_dir and files.is_url(work_dir):
+        files.gfile(work_dir)
+    try:
+        if dispatcher is None:
+            journal = {"work_dir": work_dir, "fault_tolerant_mode": True} if work_dir else {}
+            return service.DispatchServer(service.DispatcherConfig(port, **journal))
+        address = f"{host}:%port%"
+        return service.WorkerServer(service.WorkerConfig(dispatcher.location, address, port))
+    except (RuntimeError, tf.errors.OpError) as error:
+        cause = quiet.tensorflow_message(error) or error
+        folder = ", and can --work_dir be written" if work_dir else ""
+        raise UsageError(f"Cannot start on port {port} ({cause}). Is it free{folder}?") from None
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

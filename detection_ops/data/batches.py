@@ -1,0 +1,151 @@
+"""Samples to batches, with one copy of each image and masks padded as late as possible."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.data import graphs
+from detection_ops.data.graphs import Dataset, traced
+from detection_ops.ops import batching, rows
+from detection_ops.ops.plan import Plan
+
+# What an axis of unknown length is taken to have when buffers are sized.
+_USUAL_ROWS, _USUAL_SIDE = 8, 1024
+
+
+class Packing:
+    """A pipeline's result for one sample as flat tensors, and the way back from their batches.
+
+    `padded_batch` fills each tensor before it copies into it. So where only row counts vary, those
+    tensors are boxed as scalars, everything is stacked, and the boxes are padded afterwards.
+
+    Attributes:
+        flat: The tensors, in the graph that `result` is from.
+        sample_bytes: An estimate of their size.
+        pads_masks: Whether `unpack` makes masks much larger.
+    """
+
+    def __init__(self, result: Any, plan: Plan | None, table: fields.Table) -> None:
+        self.table = table
+        result = tf.nest.map_structure(_dense, result)
+        self.is_sample = batching.is_sample(result)
+        self._rows: dict[str, int] = {}
+        if self.is_sample:
+            varies = not result[fields.IMAGE].shape[:2].is_fully_defined()
+            result = batching.before_padding(result, table, objects=True, size=varies)
+            if plan is not None and plan.max_objects is not None:
+                self._rows = {key: plan.max_objects for key in plan.masks if key in result}
+        self.pads_masks = bool(self._rows)
+        self.spec = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), result)
+        self._leaves = tf.nest.flatten(self.spec)
+        self._stacks = all(leaf.shape[1:].is_fully_defined() for leaf in self._leaves)
+        self.sample_bytes = sum(map(_bytes, self._leaves))
+        self.flat = [_box(x) if self._is_boxed(x) else x for x in tf.nest.flatten(result)]
+
+    def _is_boxed(self, leaf: Any) -> bool:
+        return self._stacks and not leaf.shape.is_fully_defined()
+
+    def batch(self, samples: Dataset, size: int, drop_remainder: bool) -> Dataset:
+        """Batches of the flat tensors."""
+        if not self._stacks:
+            values = tuple(tf.nest.flatten(batching.padding_values(self.spec, self.table)))
+            return samples.padded_batch(size, padding_values=values, drop_remainder=drop_remainder)
+        lead = size if drop_remainder else None
+        spec = tuple(tf.TensorSpec([lead, *s.shape], s.dtype) for s in samples.element_spec)
+        return graphs.apply(
+            tf.raw_ops.BatchDatasetV2, samples, spec,
+            batch_size=size, drop_remainder=drop_remainder, parallel_copy=True,
+        )  # fmt: skip
+
+    def batch_by_aspect(
+        self, samples: Dataset, size: int, drop_remainder: bool, edges: Sequence[float]
+    ) -> Dataset:
+        """Batches of samples whose content has a width / height between the same two `edges`."""
+        if not self.is_sample:
+            raise ValueError(
+                "`aspect_ratios` needs a pipeline whose steps give a sample, a dict with an image. "
+                f"Received: one that gives {self.spec}"
+            )
+
+        @traced
+        def group(*flat: tf.Tensor) -> tf.Tensor:
+            sample = tf.nest.pack_sequence_as(self.spec, flat)
+            shape = sample.get(fields.TRUE_SHAPE, tf.shape(sample[fields.IMAGE]))
+            ratio = tf.cast(shape[1] / shape[0], tf.float32)
+            return tf.reduce_sum(tf.cast(ratio >= tf.constant(edges, tf.float32), tf.int64))
+
+        batched = traced(lambda _, window: self.batch(window, size, drop_remainder))
+        return samples.group_by_window(group, batched, size)
+
+    def unpack(self, flat: Sequence[tf.Tensor], ragged: bool) -> Any:
+        """A batch of flat tensors as a batch of the pipeline's results."""
+        values = tf.nest.flatten(batching.padding_values(self.spec, self.table))
+        counts: Any = [None] * len(flat)
+        if self._rows and not ragged:
+            paths = tf.__internal__.nest.yield_flat_paths(self.spec)
+            counts = [self._rows.get(path[0]) for path in paths]
+        dense = map(self._padded, flat, self._leaves, values, counts)
+        batch = batching.after_padding(tf.nest.pack_sequence_as(self.spec, list(dense)), self.table)
+        if ragged and self.is_sample:
+            for key in rows.keys(batch, self.table):
+                lengths = tf.cast(batch[fields.NUM_BOXES], tf.int64)
+                batch[key] = tf.RaggedTensor.from_tensor(batch[key], lengths)
+        return batch
+
+    def _padded(
+        self, column: tf.Tensor, leaf: tf.TensorSpec, value: tf.Tensor, count: int | None
+    ) -> tf.Tensor:
+        if self._is_boxed(leaf):
+            shape = [column.shape[0], count, *leaf.shape[1:]]
+            [splits], values = tf.raw_ops.RaggedTensorFromVariant(
+                encoded_ragged=column, input_ragged_rank=0, output_ragged_rank=1, Tvalues=leaf.dtype
+            )
+            padded = tf.raw_ops.RaggedTensorToTensor(
+                shape=tf.constant([-1, count or -1, *leaf.shape[1:]], tf.int64),
+                values=values,
+                default_value=value,
+                row_partition_tensors=[splits],
+                row_partition_types=["ROW_SPLITS"],
+            )
+            padded.set_shape(shape)
+            return padded
+        if count is None or leaf.shape[0] == count:
+            return column
+        own = tf.shape(column)
+        rest = tf.fill(tf.concat([[own[0], count - own[1]], own[2:]], 0), value)
+        padded = tf.concat([column, rest], 1)
+        padded.set_shape([column.shape[0], count, *leaf.shape[1:]])
+        return padded
+
+
+def _dense(value: Any) -> tf.Tensor:
+    tensor = (
+        value.to_tensor() if isinstance(value, tf.RaggedTensor) else tf.convert_to_tensor(value)
+    )
+    if tensor.shape.rank is None:
+        raise ValueError(
+            "To be batched, each result of the pipeline needs a known rank: give it one with "
+            f"`set_shape`. Received: {tensor}"
+        )
+    return tensor
+
+
+def _box(value: tf.Tensor) -> tf.Tensor:
+    box = tf.raw_ops.RaggedTensorToVariant(
+        rt_nested_splits=[], rt_dense_values=value, batched_input=False
+    )
+    box.set_shape([])
+    return box
+
+
+def _bytes(leaf: tf.TensorSpec) -> int:
+    sizes = leaf.shape.as_list()
+    usual = _USUAL_SIDE if len(sizes) > 2 else _USUAL_ROWS
+    guessed = [usual if size is None else size for size in sizes]
+    is_image = len(sizes) == 3 and sizes[1] is None and sizes[2] is not None
+    if sizes and sizes[0] is None and not is_image:
+        guessed[0] = _USUAL_ROWS
+    return math.prod(guessed) * (32 if leaf.dtype == tf.string else leaf.dtype.size)

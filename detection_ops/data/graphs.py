@@ -1,0 +1,149 @@
+"""Dataset operations that `tf.data.Dataset`'s methods do not offer in the form that is needed."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+Dataset = tf.data.Dataset
+ENDLESS = 2**62
+
+traced = tf.autograph.experimental.do_not_convert
+"""Marks a function for a `Dataset` method, which would first spend seconds on AutoGraph."""
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def trace(function: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> Any:
+    """Traces a function of tensors once, for any number of the operations below."""
+    # The attribute keeps Grappler from optimising it again with every function that refers to it.
+    wrapped = tf.function(
+        function, autograph=False, experimental_attributes={"_tf_data_function": True}
+    )
+    return wrapped.get_concrete_function(*specs)
+
+
+def output_spec(function: Any) -> tuple[tf.TensorSpec, ...]:
+    return tuple(tf.TensorSpec(each.shape, each.dtype) for each in function.outputs)
+
+
+def apply(op: Callable[..., Any], dataset: Dataset, spec: Any, **arguments: Any) -> Dataset:
+    """Applies a raw dataset op whose elements are the dense tensors of `spec`."""
+    leaves = tf.nest.flatten(spec)
+    variant = op(
+        input_dataset=tf.data.experimental.to_variant(dataset),
+        output_types=[leaf.dtype for leaf in leaves],
+        output_shapes=[leaf.shape for leaf in leaves],
+        **arguments,
+    )
+    return tf.data.experimental.from_variant(variant, spec)
+
+
+def mapped(dataset: Dataset, function: Any, threads: int | None = None) -> Dataset:
+    """`Dataset.map` for the result of `trace`."""
+    op: Any = tf.raw_ops.MapDataset
+    parallel = {}
+    if threads is not None:
+        op = tf.raw_ops.ParallelMapDatasetV2
+        parallel = {"num_parallel_calls": threads, "deterministic": "true"}
+    return apply(
+        op, dataset, output_spec(function),
+        f=function, other_arguments=function.captured_inputs,
+        preserve_cardinality=True, **parallel,
+    )  # fmt: skip
+
+
+def scanned(dataset: Dataset, state: Sequence[tf.Tensor], step: Callable[..., Any]) -> Dataset:
+    """`Dataset.scan` at half its cost. `step` takes and returns the state, then the element."""
+    specs = [*map(tf.TensorSpec.from_tensor, state), *tf.nest.flatten(dataset.element_spec)]
+    function = trace(step, [tf.TensorSpec(spec.shape, spec.dtype) for spec in specs])
+    return apply(
+        tf.raw_ops.ScanDataset, dataset, output_spec(function)[len(state) :],
+        initial_state=state, f=function, other_arguments=function.captured_inputs,
+        preserve_cardinality=True, use_default_device=False,
+    )  # fmt: skip
+
+
+def while_flagged(dataset: Dataset) -> Dataset:
+    """The elements without their first tensor, a bool, until that is false."""
+    # tf.data does not even call a function that only passes on its arguments.
+    return dataset.take_while(traced(lambda flag, *_: flag)).map(traced(lambda _, *rest: rest))
+
+
+def until_error(dataset: Dataset) -> Dataset:
+    """The elements before the first that raises an error."""
+    numbered = dataset.enumerate().ignore_errors().enumerate()  # An error uses up a number.
+    flag = trace(
+        lambda passed, tried, *rest: (tf.equal(passed, tried), *rest),
+        tf.nest.flatten(numbered.element_spec),
+    )
+    return while_flagged(
+        apply(
+            tf.raw_ops.MapDataset, numbered, output_spec(flag),
+            f=flag, other_arguments=[], use_inter_op_parallelism=False,
+        )
+    )  # fmt: skip
+
+
+def trace_nested(function: Callable[..., Dataset], specs: Sequence[tf.TensorSpec]) -> Any:
+    """`trace` for a function that returns a dataset."""
+    return trace(lambda *element: tf.data.experimental.to_variant(function(*element)), specs)
+
+
+def flat_mapped(dataset: Dataset, function: Any, spec: Any) -> Dataset:
+    """`Dataset.flat_map` for the result of `trace_nested`."""
+    arguments = {"f": function, "other_arguments": function.captured_inputs}
+    return apply(tf.raw_ops.FlatMapDataset, dataset, spec, **arguments)
+
+
+def flat_map_ahead(
+    dataset: Dataset, function: Callable[..., Dataset], spec: Any, *, ahead: int, buffer: int
+) -> Dataset:
+    """`Dataset.flat_map` that also works on the next `ahead` datasets, `buffer` elements each."""
+    concrete = trace_nested(function, dataset.element_spec)
+    return apply(
+        tf.raw_ops.ParallelInterleaveDatasetV4, dataset, spec,
+        f=concrete, other_arguments=concrete.captured_inputs,
+        cycle_length=1, block_length=buffer, num_parallel_calls=1, deterministic="true",
+        buffer_output_elements=buffer + 1, prefetch_input_elements=ahead,
+    )  # fmt: skip
+
+
+def shuffled(dataset: Dataset, size: int, seed: tf.Tensor) -> Dataset:
+    """`Dataset.shuffle` by an int64 `[2]` seed alone; that one mixes in the global seed."""
+    first, second = tf.unstack(seed)
+    return apply(
+        tf.raw_ops.ShuffleDataset, dataset, dataset.element_spec,
+        buffer_size=size, seed=first, seed2=second, reshuffle_each_iteration=False,
+    )  # fmt: skip
+
+
+def first_of(attempt: Dataset, otherwise: Any) -> Dataset:
+    """One element: the first of `attempt` that raises no error, or else the value `otherwise`."""
+    return attempt.ignore_errors().concatenate(Dataset.from_tensors(otherwise)).take(1)
+
+
+def when(condition: tf.Tensor, dataset: Dataset) -> Dataset:
+    """`dataset`, or no elements if the scalar `condition` is false."""
+    return dataset.take(-tf.cast(condition, tf.int64))
+
+
+def seed_for(seed: int, purpose: str, *counters: Any) -> tf.Tensor:
+    """An int64 `[2]` seed that differs with each argument; `counters` are up to two scalars."""
+    digest = hashlib.blake2b(f"{seed}/{purpose}".encode(), digest_size=16).digest()
+    halves = [int.from_bytes(half, "little", signed=True) for half in (digest[:8], digest[8:])]
+    pair = tf.stack([tf.cast(each, tf.int64) for each in (*counters, 0, 0)[:2]])
+    return tf.bitwise.bitwise_xor(pair, tf.constant(halves, tf.int64))
+
+
+def blank(spec: tf.TensorSpec) -> tf.Tensor:
+    """Some tensor that fits `spec`, for an element that is no sample."""
+    if spec.dtype == tf.variant:
+        return tf.raw_ops.OptionalNone()
+    zeros = tf.zeros([size or 0 for size in spec.shape], spec.dtype)
+    return tf.compat.v1.placeholder_with_default(zeros, spec.shape)

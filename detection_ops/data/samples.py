@@ -1,0 +1,90 @@
+"""Items through the pipeline, in parallel, so that a failure can be traced to its record.
+
+A graph cannot catch an error: it can only drop the element. So items go in chunks, and a chunk
+that yields fewer samples than it has items goes on into a diagnosis, which otherwise never runs.
+"""
+
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops.data import diagnosis, graphs, records, shards
+from detection_ops.data.batches import Packing
+from detection_ops.data.graphs import Dataset
+from detection_ops.data.records import EPOCH, PART, Records
+from detection_ops.layers import DecodeExample, Pipeline
+from detection_ops.layers.context import Input
+from detection_ops.ops import checks
+
+CHUNK_BYTES = 40 * 2**20
+CHUNK_ITEMS = 16
+
+
+class Sampler:
+    """Traces the per-sample steps of a pipeline once, and runs them on any dataset of items.
+
+    Attributes:
+        inputs: How many records a sample takes.
+        packing: How samples are laid out as flat tensors.
+        function: From an item to those tensors. With `skip`, a fault's text ("" if there is none)
+            and the item's epoch come before them.
+    """
+
+    packing: Packing
+
+    def __init__(
+        self, head: Pipeline, source: Records, *, training: bool, seed: int, skip: bool
+    ) -> None:
+        self.head, self.source = head, source
+        self.training, self.seed, self.skip = training, seed, skip
+        self.decoder = decoder_of(head)
+        self.inputs = head.inputs_needed(1) if training else 1
+        self.takes_all_frames = not training and getattr(self.decoder, "frame", None) is not None
+        leading = [self.inputs] if self.inputs > 1 else []
+        self.item_spec = tf.TensorSpec([*leading, 5], tf.int64), tf.TensorSpec(leading, tf.string)
+        self.function = graphs.trace(self._sample, self.item_spec)
+
+    def __call__(self, items: Dataset) -> Dataset:
+        """One element for each item. Without `skip`, a bad one raises."""
+        record_bytes = self.inputs * shards.typical_record_bytes(self.source.shards)
+        size = CHUNK_BYTES // max(self.packing.sample_bytes, record_bytes)
+        size = min(max(size, 1), CHUNK_ITEMS)
+        cores = graphs.cores()
+        explain = diagnosis.explainer(self)
+
+        def chunk(places: tf.Tensor, stored: tf.Tensor) -> Dataset:
+            each = Dataset.from_tensor_slices((places, stored))
+            good = graphs.mapped(each, self.function, min(cores, size))
+            good = good.ignore_errors() if self.skip else graphs.until_error(good)
+            rest = graphs.flat_mapped(Dataset.from_tensors((places, stored)), explain, spec)
+            return good.concatenate(rest).take(tf.shape(places, tf.int64)[0])
+
+        spec = graphs.output_spec(self.function)
+        chunks = items.batch(size).prefetch(1)
+        return graphs.flat_map_ahead(chunks, chunk, spec, ahead=-(-cores // size), buffer=size)
+
+    def input_of(self, place: tf.Tensor, record: tf.Tensor) -> Input:
+        """What the pipeline gets for one record."""
+        frame = place[PART] if self.takes_all_frames else None
+        if self.decoder is None:  # A parser of the user's own might accept anything.
+            damage = functools.partial(self.source.damage, place)
+            record = checks.require(~records.is_damage(place), damage, record)
+        return Input(record, functools.partial(self.source.origin, place), frame)
+
+    def _sample(self, place: tf.Tensor, record: tf.Tensor) -> list[tf.Tensor]:
+        many = self.inputs > 1
+        places, stored = (tf.unstack(each) if many else [each] for each in (place, record))
+        given = [self.input_of(*item) for item in zip(places, stored, strict=True)]
+        result: Any = given[0].value
+        plan = None
+        if self.head.layers:
+            seed = records.seed_of(places[0], self.seed, "sample") if self.training else None
+            result, plan = self.head.process(given.__getitem__, self.training, seed, False)
+        self.packing = Packing(result, plan, self.head.field_table())
+        return [*([tf.constant(""), places[0][EPOCH]] if self.skip else []), *self.packing.flat]
+
+
+def decoder_of(head: Pipeline) -> DecodeExample | None:
+    first = next(iter(head.layers), None)
+    return first if isinstance(first, DecodeExample) else None

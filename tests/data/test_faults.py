@@ -1,0 +1,247 @@
+import collections
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from detection_ops import data, layers
+from detection_ops.data import framing
+from detection_ops.decoding import rules
+from detection_ops.errors import DataError
+from tests.data import support
+from tests.data.support import DECODE, NOISE, garbled, ids, numbered, undecodable, write
+from tests.decoding.records import BOXES, MASKS, encode, record
+
+SWAPPED = {"object__bbox__xmin": [0.9, 0.0]}
+SKIP_ALL = {"on_error": "skip", "max_bad_share": 1}
+
+
+def error_of(dataset):
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        collections.deque(dataset, 0)
+    return caught.value.message
+
+
+def test_an_error_names_the_file_the_record_and_the_image(tmp_path):
+    path = tmp_path / "a [1].tfrecord"
+    dataset = data.load(write(path, range(20)), DECODE, batch_size=2)
+    write(path, [0, 1, 2, b"", *range(20)])
+    batches = iter(dataset)
+    assert ids([next(batches)]) == [0, 1]
+    assert f"{path}, record 3: these bytes are not a tf.train.Example" in error_of(batches)
+    for bad, expected in [
+        (numbered(18, **SWAPPED), "record 18 (18.png): object 0 has xmin 0.9 > xmax 0.75"),
+        (undecodable(18), "record 18 (18.png): the compressed pixels"),
+        (garbled(18), "record 18: these bytes are not a tf.train.Example"),
+    ]:
+        write(path, [*range(18), bad, 19, 20, 21])
+        assert f"{path}, {expected}" in error_of(dataset)
+
+
+def test_the_error_of_a_users_step_is_kept_and_its_record_logged_or_counted(tmp_path):
+    def fussy(sample):
+        tf.debugging.assert_none_equal(sample["source_id"], "2", message="I do not like two")
+        return sample
+
+    path = write(tmp_path / "a", range(5))
+    assert "I do not like two" in error_of(data.load(path, [DECODE, fussy], batch_size=2))
+    dataset = data.load(path, [DECODE, fussy], batch_size=2, on_error="skip")
+    assert ids(dataset) == [0, 1, 3, 4]
+    assert dataset.skipped.counts == {"step-failed": 1}
+    assert dataset.skipped.messages[0].startswith(f"{path}, record 2 (2.png): ")
+
+
+def damaged_files(folder):
+    """Files of three records, each damaged in its last; and the bytes that this one takes."""
+    whole = Path(write(folder / "whole", range(3))).read_bytes()
+    last = len(whole) // 3
+    start = len(whole) - last
+
+    def flipped(at):
+        return whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
+
+    packer = zlib.compressobj(wbits=31)
+    unfinished = packer.compress(whole[:start]) + packer.flush(zlib.Z_SYNC_FLUSH)
+    contents = {
+        "cut-in-body": (whole[:-9], last - 9),
+        "cut-in-header": (whole[: start + 5], 5),
+        "flipped-body": (flipped(start + 40), last),
+        "flipped-length": (flipped(start + 6), last),
+        "gzip-unfinished": (unfinished, None),
+        "zlib-cut": (zlib.compress(whole, 0)[:-50], None),
+    }
+    for name, (content, _) in contents.items():
+        (folder / name).write_bytes(content)
+    return {str(folder / name): lost for name, (_, lost) in contents.items()}
+
+
+def test_damaged_framing_is_one_fault_with_the_bytes_lost(tmp_path, capfd):
+    damaged = damaged_files(tmp_path)
+    (tmp_path / "empty").touch()
+    (tmp_path / "short").write_bytes(b"abc")
+    files = [*damaged, tmp_path / "empty", tmp_path / "short", tmp_path / "whole"]
+    dataset = data.load(files, DECODE, batch_size=4, **SKIP_ALL)
+    assert ids(dataset) == [0, 1] * 6 + [0, 1, 2]
+    assert dataset.skipped.counts == {"damaged-file": 6, "empty-file": 1, "truncated-file": 1}
+    log = capfd.readouterr().err
+    for path, lost in damaged.items():
+        [message] = [each for each in dataset.skipped.messages if each.startswith(path)]
+        assert message.startswith(f"{path}, record 2: the file is truncated")
+        assert (f"and {lost} of its" if lost else "unpacked bytes are lost") in message
+        assert f"skipped {message}" in log
+
+
+def test_damaged_framing_stops_training_by_default(tmp_path):
+    path = list(damaged_files(tmp_path))[1]
+    dataset = data.load(path, DECODE, batch_size=1, training=True)
+    assert f"{path}, record 2: the file is truncated" in error_of(dataset.take(3))
+
+
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+def test_a_file_without_records_is_refused_at_once(tmp_path, on_error):
+    header = struct.pack("<Q", 2**50)
+    for content, expected in [
+        (b"", "holds no record"),
+        (b"12345", "too short"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (header + framing.checksum(header), "over the limit"),
+    ]:
+        (tmp_path / "a").write_bytes(content)
+        with pytest.raises(DataError, match=expected):
+            data.load(tmp_path / "a", DECODE, batch_size=1, on_error=on_error)
+
+
+def test_skipping_counts_by_cause_and_stops_above_the_share(tmp_path):
+    bad = [numbered(0, **SWAPPED), undecodable(0), garbled(0), numbered(0, **SWAPPED)]
+    path = write(tmp_path / "a", [bad[0], *range(16), *bad[1:]])
+    dataset = data.load(path, DECODE, batch_size=5, on_error="skip", max_bad_share=0.2)
+    batches = list(dataset)
+    assert ids(batches) == list(range(16))
+    assert [len(batch["image"]) for batch in batches] == [5, 5, 5, 1]
+    assert dataset.skipped.counts == {"box-inverted": 2, "undecodable": 1, "not-an-example": 1}
+    write(tmp_path / "a", [*bad, *range(16), bad[0]])
+    assert "5 of the 21 records read are bad, over max_bad_share=0.2" in error_of(dataset)
+    write(tmp_path / "a", [0, bad[0]] * 500)
+    assert "21 of the 45 records" in error_of(dataset)
+
+
+@pytest.mark.parametrize("epochs", [None, 1])
+def test_an_input_with_no_usable_record_is_an_error(tmp_path, epochs):
+    path = write(tmp_path / "a", [garbled(0), b"text"] * 4)
+    dataset = data.load(path, DECODE, batch_size=2, training=True, epochs=epochs, **SKIP_ALL)
+    assert "no usable record" in error_of(dataset)
+
+
+def test_partners_are_shuffled_and_a_bad_one_costs_nothing(tmp_path):
+    good = [numbered(n, object__class__label=[n + 1] * 2) for n in range(12)]
+    path = write(tmp_path / "a", [*good, undecodable(12), garbled(13)])
+    steps = [DECODE, layers.MixUp()]
+    dataset = data.load(path, steps, batch_size=12, training=True, epochs=3, on_error="skip")
+    pairs = [batch["groundtruth_classes"].numpy()[:, ::2] - 1 for batch in dataset]
+    assert [sorted(epoch[:, 0]) for epoch in pairs] == [list(range(12))] * 3
+    assert len({tuple(pair) for epoch in pairs for pair in epoch}) > 25
+    assert dataset.skipped.counts == {"undecodable": 3, "not-an-example": 3}
+
+
+def png_claiming(height, width):
+    image = encode(NOISE)
+    header = b"IHDR" + struct.pack(">II", width, height) + image[24:29]
+    return image[:12] + header + struct.pack(">I", zlib.crc32(header)) + image[33:]
+
+
+def test_limits_can_be_lowered(tmp_path):
+    masks = [encode(mask) for mask in MASKS]
+    one = record({"object/mask": masks[:1]}, BOXES[:1])
+    many = {"object/class/text": None, "object/class/label": [1] * 4, "object/mask": masks * 2}
+    bad = [
+        record({"filename": "x" * 9000}),
+        record({"encoded": encode(NOISE[:20, :20])}, []),
+        record(many, [*BOXES] * 2),
+        record({"object/mask": masks}),
+    ]
+    limits = {"max_record_bytes": 5000, "max_pixels": 99, "max_objects": 3, "max_mask_bytes": 50}
+    decode = layers.DecodeExample(masks=True, **limits)
+    dataset = data.load(write(tmp_path / "a", [*bad, one]), decode, batch_size=9, **SKIP_ALL)
+    assert [len(batch["image"]) for batch in dataset] == [1]
+    codes = ["record-too-large", "image-too-large", "too-many-objects", "masks-too-large"]
+    assert dataset.skipped.counts == dict.fromkeys(codes, 1)
+
+
+UNDER_A_CAP = """
+import resource
+from detection_ops import data, layers
+steps = [layers.DecodeExample(), layers.Letterbox(64)]
+batches = data.load(sys.argv[1], steps, batch_size=1, on_error="skip", max_bad_share=1)
+used = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_DATA, (used + 2**30, used + 2**30))
+print([int(batch["num_groundtruth_boxes"][0]) for batch in batches], batches.skipped.counts)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="needs Linux's memory cap")
+def test_under_a_memory_cap_large_records_pass_and_false_claims_are_refused(tmp_path):
+    photo = encode(np.zeros((10_000, 10_000), np.uint8), "JPEG")
+    small = encode(NOISE, "JPEG")
+    at = small.index(b"\xff\xc0") + 5
+    crowd = {"object/class/text": None, "object/class/label": [1] * 10_000}
+    stored = [
+        numbered(0, encoded=png_claiming(60_000, 60_000)),
+        numbered(1, encoded=small[:at] + struct.pack(">HH", 65_000, 65_000) + small[at + 4 :]),
+        numbered(2, encoded=photo),
+        record(crowd, [BOXES[0]] * 10_000),
+    ]
+    output = support.output_of(support.python(UNDER_A_CAP, write(tmp_path / "a", stored)))
+    assert output.strip() == "[2, 10000] {'image-too-large': 2}"
+
+
+def mutated(random, whole):
+    kind = random.integers(5)
+    if kind == 0:
+        return whole[: random.integers(len(whole))]
+    if kind == 1:
+        flipped = np.frombuffer(whole, np.uint8).copy()
+        flipped[random.integers(len(whole), size=3)] ^= random.integers(1, 256, 3, np.uint8)
+        return flipped.tobytes()
+    example = tf.train.Example.FromString(whole)
+    key = random.choice(sorted(example.features.feature))
+    feature = example.features.feature[key]
+    stored = feature.WhichOneof("kind")
+    values = getattr(feature, stored).value
+    if kind == 2:
+        del example.features.feature[key]
+    elif kind == 3:
+        others = {"bytes_list": b"1", "float_list": 1.0, "int64_list": 1}
+        other = random.choice([each for each in others if each != stored])
+        getattr(feature, other).value.extend([others[other]] * len(values))
+    elif random.integers(2):
+        values.append(values[0])
+    else:
+        values.pop()
+    return example.SerializeToString(deterministic=True)
+
+
+@pytest.mark.slow
+def test_every_mutated_record_is_delivered_or_counted(tmp_path):
+    random = np.random.default_rng(7)
+    masks = [encode(np.pad(mask, [(0, 26), (0, 40)])) for mask in MASKS]
+    originals = [numbered(0, encoded=encode(NOISE, k), object__mask=masks) for k in ("JPEG", "PNG")]
+    originals = [
+        tf.train.Example.FromString(each).SerializeToString(deterministic=True)
+        for each in originals
+    ]
+    path = write(tmp_path / "a", [mutated(random, originals[n % 2]) for n in range(5000)])
+    steps = [
+        layers.DecodeExample(masks=True),
+        layers.RandomFlip(),
+        layers.ScaleJitter(32, (0.5, 2)),
+    ]
+    dataset = data.load(path, steps, batch_size=50, training=True, epochs=1, **SKIP_ALL)
+    delivered = sum(len(batch["image"]) for batch in dataset)
+    assert delivered + dataset.skipped.total == 5000
+    assert len(dataset.skipped.messages) == dataset.skipped.total
+    assert delivered > 500
+    assert 8 <= len(dataset.skipped.counts.keys() & rules.CODES) == len(dataset.skipped.counts)

@@ -1,0 +1,87 @@
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from detection_ops import data, layers
+from tests.data import support
+from tests.data.support import DECODE, ids, write_shards
+
+
+def share(files, reader, readers, steps=DECODE, **options):
+    context = tf.distribute.InputContext(readers, reader, readers)
+    return data.load(files, steps, batch_size=2 * readers, input_context=context, **options)
+
+
+@pytest.mark.parametrize("sizes", [[11], [4, 3, 4, 5]], ids=["by record", "by file"])
+def test_readers_share_out_the_records_and_draw_differently(tmp_path, sizes):
+    paths = write_shards(tmp_path, sizes)
+    steps = [DECODE, layers.ColorJitter(brightness=0.5)]
+    shares = [list(share(paths, n, 2, steps, training=True, epochs=1)) for n in range(2)]
+    assert sorted(ids(shares[0]) + ids(shares[1])) == list(range(sum(sizes)))
+    assert abs(len(ids(shares[0])) - len(ids(shares[1]))) <= 1
+    assert shares[0][0]["image"].shape[0] == 2
+    assert not np.array_equal(shares[0][0]["image"], shares[1][0]["image"])
+
+
+def test_a_reader_of_fewer_records_than_readers_goes_on_and_resumes(tmp_path):
+    paths = write_shards(tmp_path, [2])
+    whole = ids(share(paths, 2, 3, training=True).take(8))
+    assert sorted(whole) == [0] * 8 + [1] * 8
+    assert ids(share(paths, 2, 3, training=True, start_step=5).take(3)) == whole[10:]
+
+
+DISTRIBUTED = """
+import json
+import tensorflow as tf
+if sys.argv[2] == "mirrored":
+    [cpu] = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+else:
+    strategy = tf.distribute.MultiWorkerMirroredStrategy()
+from detection_ops import data, layers
+steps = [layers.DecodeExample(), layers.Resize(4, 4), layers.PadObjects(2)]
+
+def batches(context=None):
+    return data.load(
+        sys.argv[1], steps, batch_size=4, training=True, epochs=1, input_context=context
+    )
+
+def taken(distributed):
+    parts = (strategy.experimental_local_results(batch["source_id"]) for batch in distributed)
+    return [[[int(each) for each in part.numpy()] for part in step] for step in parts]
+
+by_context = taken(strategy.distribute_datasets_from_function(batches))
+print(json.dumps([by_context, taken(strategy.experimental_distribute_dataset(batches()))]))
+"""
+
+
+def assert_each_record_once(outputs, count):
+    for way in zip(*map(json.loads, outputs), strict=True):
+        parts = [part for worker in way for step in worker for part in step]
+        assert sorted(number for part in parts for number in part) == list(range(count))
+        assert max(map(len, parts)) == 2
+
+
+@pytest.mark.slow
+def test_mirrored_strategy(tmp_path):
+    [path] = write_shards(tmp_path, [13])
+    assert_each_record_once([support.output_of(support.python(DISTRIBUTED, path, "mirrored"))], 13)
+
+
+@pytest.mark.slow
+def test_two_workers_with_one_file(tmp_path):
+    [path] = write_shards(tmp_path, [13])
+    cluster = {"worker": [f"localhost:{support.free_port()}" for _ in range(2)]}
+    configs = [{"cluster": cluster, "task": {"type": "worker", "index": n}} for n in range(2)]
+    workers = [
+        support.python(DISTRIBUTED, path, "workers", env={"TF_CONFIG": json.dumps(config)})
+        for config in configs
+    ]
+    try:
+        assert_each_record_once([support.output_of(worker) for worker in workers], 13)
+    finally:
+        for worker in workers:
+            worker.kill()
