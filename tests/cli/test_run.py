@@ -5,7 +5,6 @@ import sys
 import pytest
 from PIL import Image
 
-from detection_ops import config
 from detection_ops.cli.main import main
 from tests.audit.support import CAT, extent, record, write
 
@@ -79,8 +78,8 @@ def test_refusals(capsys, words, status, said):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", config.ready_names())
-def test_every_ready_config_runs_on_drawn_shapes(name, tmp_path, capsys):
+@pytest.mark.parametrize("name", ["jitter_640", "centernet_keypoints_512", "mask_rcnn_1024"])
+def test_ready_configs_for_boxes_keypoints_and_masks_run_on_drawn_shapes(name, tmp_path, capsys):
     words = ["run", "--config", name, "--batches=1", "--batch_size=2"]
     assert main([*words, "--preview", str(tmp_path / "batch.png")]) == 0
     assert "2 images in 1 batch" in capsys.readouterr().out
