@@ -68,7 +68,7 @@ def read_ours(text: str, root: Node, source: str) -> Document:
     message = document.message
     for holder, node in ((message, root), *((getattr(message, p), root.find(p)) for p in _PARTS)):
         for field, value in holder.ListFields():
-            if field.name in ("batch_size", "epochs") and not value:
+            if field.name in ("batch_size", "epochs", "every_nth") and not value:
                 raise DataError(
                     f"{document.place(node.find(field.name))}: {field.name} is 0. Make it 1 or "
                     "more, or leave it out."

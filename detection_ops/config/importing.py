@@ -107,26 +107,24 @@ class _Mode:
         said["files"] = list(reader.tf_record_input_reader.input_path)
         if reader.num_epochs > (0 if self.training else 1):
             said["epochs"] = reader.num_epochs
-        unlike = {
-            "external_input_reader": (
-                reader.HasField("external_input_reader"),
-                "Pass the records with --input.",
-            ),
-            "use_keypoint_label_map": (
-                reader.use_keypoint_label_map,
-                "Nor has it any in the Object Detection API; decode_example has keypoint_names.",
-            ),
-            "shuffle": (self.training and not reader.shuffle, "Training always shuffles."),
-            "sample_1_of_n_examples": (reader.sample_1_of_n_examples > 1, "All records are read."),
-            "sample_from_datasets_weights": (
-                bool(reader.sample_from_datasets_weights),
-                "Each record is as likely as any other.",
-            ),
-        }
-        for name, (is_set, instead) in unlike.items():
-            if is_set:
-                self.file.warn(self.reader_node.find(name), f"{name} has no effect. {instead}")
-        return said
+        if reader.sample_1_of_n_examples > 1:
+            said["every_nth"] = reader.sample_1_of_n_examples
+        # Evaluation is in order and whole, unless the file says otherwise in so many words.
+        if reader.HasField("shuffle") and reader.shuffle != self.training:
+            said["shuffle"] = reader.shuffle
+        asked = reader.HasField("drop_remainder") or (self.training and "epochs" in said)
+        if asked and reader.drop_remainder:
+            said["drop_remainder"] = True
+        return said | self._weights()
+
+    def _weights(self) -> dict[str, Any]:
+        weights = [float(f"{weight:.7g}") for weight in self.reader.sample_from_datasets_weights]
+        node = self.reader_node.find("sample_from_datasets_weights")
+        if len(weights) not in (0, len(self.reader.tf_record_input_reader.input_path)):
+            raise self.file.error(node, f"{node.name} needs one value for each input_path.")
+        if weights and not self.training:
+            self.file.warn(node, f"{node.name} has no effect: evaluation reads every record once.")
+        return {"weights": weights} if self.training else {}
 
     def steps(self) -> tuple[list[_Placed], dict[str, Any]]:
         """The steps, and the arguments of the `ToTrainInput` that goes with them."""
@@ -169,6 +167,12 @@ class _Mode:
             )
         if reader.input_type == input_reader_pb2.TF_SEQUENCE_EXAMPLE:
             arguments["frame"] = reader.frame_index if self.training else -1
+        if reader.use_keypoint_label_map:
+            self.file.warn(
+                node.find("use_keypoint_label_map"),
+                "use_keypoint_label_map has no effect, here or in the Object Detection API. "
+                "Migrate the config, and set keypoint_names in decode_example.",
+            )
         if reader.load_multiclass_scores:
             arguments["multiclass_scores"] = self.model.num_classes
         if reader.load_context_image_ids:

@@ -56,10 +56,13 @@ class Config:
 
         given = _input(self._document, self.training)
         said: dict[str, Any] = {"batch_size": self.batch_size, "training": self.training}
-        if given.HasField("epochs"):
-            said["epochs"] = given.epochs
+        for field, value in given.ListFields():
+            if field.name not in ("files", "train_input"):
+                said[field.name] = list(value) if messages.is_repeated(field) else value
         if files is None:
             files = self._checked_files()
+        else:  # They belong to the config's own files.
+            said.pop("weights", None)
         pipeline = self.pipeline
         if train_input:
             if self.train_input is None:

@@ -9,10 +9,11 @@ from detection_ops.decoding import text_proto
 from detection_ops.errors import DataError
 
 _TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[^\s{}<>\[\]:,;"']+|\S""")
-_CLOSERS = {"{": "}", "<": ">"}
+_OPENERS = ("{", "<")
+_ENDS_VALUE = ("", "}", ">", ",", ";", "[", "{", "<")
 _MAX_DEPTH = 40
 _PATH = re.compile(
-    r"""(?P<head>\b(?:\w+_path|\w*files|label_map|\w*checkpoint|\w+_dir)\s*:\s*)
+    r"""(?P<head>\b(?:\w+_path|\w*files|label_map|\w*checkpoint|\w+_dir)\s*:\s*\[?\s*)
     (?P<quote>["'])(?P<body>(?:(?!(?P=quote))[^\n])*)(?P=quote)""",
     re.VERBOSE,
 )
@@ -109,9 +110,9 @@ class _Reader:
     def _fill(self, parent: Node, depth: int) -> None:
         while self._next() not in ("", "}", ">"):
             first, made = self.at, Node(self._next(), self._line())
-            self.at += made.name not in _CLOSERS
+            self.at += made.name not in _OPENERS
             self.at += self._next() == ":"
-            if self._next() in _CLOSERS:
+            if self._next() in _OPENERS:
                 nodes = [self._block(made.name, made.line, depth)]
             else:
                 nodes = self._values(made, depth) or [made]
@@ -141,7 +142,7 @@ class _Reader:
         blocks = []
         if self._next() == "[":
             while self._next() not in ("", "]", "}") and not self._starts_field():
-                if self._next() in _CLOSERS:
+                if self._next() in _OPENERS:
                     blocks.append(self._block(field.name, self._line(), depth))
                 else:
                     self.at += 1
@@ -149,7 +150,7 @@ class _Reader:
             return blocks
         taken = 0
         # All that follows on the line is the value's, however it is quoted.
-        while self._next() not in ("", "}", ">", ",", ";", *_CLOSERS) and not self._starts_field():
+        while self._next() not in _ENDS_VALUE and not self._starts_field():
             if taken and self._line() != self._line(-1) and self._next()[0] not in "\"'":
                 break
             self.at, taken = self.at + 1, taken + 1

@@ -76,7 +76,8 @@ def _unread(file: PipelineFile, block: Node, descriptor: Any) -> Iterator[Node]:
                 yield from _unread(file, node, known[node.name].message_type)
         elif descriptor.name in _MIXED or (descriptor is _ROOT and node.name == "graph_rewriter"):
             _refuse_strays(file, node, block)
-            if near := difflib.get_close_matches(node.name.lower(), known, 1, 0.85):
+            word = re.sub(r"^\W*([\w-]*).*", r"\1", node.name.lower())  # As in "batch_size=8".
+            if near := difflib.get_close_matches(word, known, 1, 0.85):
                 raise file.error(node, f'unknown field "{node.name}". Did you mean "{near[0]}"?')
             yield node
         elif node.name in augmentations.LACKING and descriptor.name == "PreprocessingStep":

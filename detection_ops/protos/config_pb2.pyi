@@ -23,16 +23,30 @@ class Config(_message.Message):
     def __init__(self, version: _Optional[int] = ..., batch_size: _Optional[int] = ..., train: _Optional[_Union[Input, _Mapping]] = ..., eval: _Optional[_Union[Input, _Mapping]] = ..., fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., step: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
 
 class Input(_message.Message):
-    __slots__ = ("files", "batch_size", "epochs", "train_input")
+    __slots__ = ("files", "batch_size", "train_input", "epochs", "shuffle", "every_nth", "weights", "drop_remainder", "on_error", "repeat_threshold", "aspect_ratios")
     FILES_FIELD_NUMBER: _ClassVar[int]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
-    EPOCHS_FIELD_NUMBER: _ClassVar[int]
     TRAIN_INPUT_FIELD_NUMBER: _ClassVar[int]
+    EPOCHS_FIELD_NUMBER: _ClassVar[int]
+    SHUFFLE_FIELD_NUMBER: _ClassVar[int]
+    EVERY_NTH_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    DROP_REMAINDER_FIELD_NUMBER: _ClassVar[int]
+    ON_ERROR_FIELD_NUMBER: _ClassVar[int]
+    REPEAT_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    ASPECT_RATIOS_FIELD_NUMBER: _ClassVar[int]
     files: _containers.RepeatedScalarFieldContainer[str]
     batch_size: int
-    epochs: int
     train_input: ToTrainInput
-    def __init__(self, files: _Optional[_Iterable[str]] = ..., batch_size: _Optional[int] = ..., epochs: _Optional[int] = ..., train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ...) -> None: ...
+    epochs: int
+    shuffle: bool
+    every_nth: int
+    weights: _containers.RepeatedScalarFieldContainer[float]
+    drop_remainder: bool
+    on_error: str
+    repeat_threshold: float
+    aspect_ratios: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, files: _Optional[_Iterable[str]] = ..., batch_size: _Optional[int] = ..., train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., epochs: _Optional[int] = ..., shuffle: bool = ..., every_nth: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., drop_remainder: bool = ..., on_error: _Optional[str] = ..., repeat_threshold: _Optional[float] = ..., aspect_ratios: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Step(_message.Message):
     __slots__ = ("only", "custom", "decode_example", "resize", "letterbox", "scale_jitter", "resize_shortest_side", "limit_size", "random_scale", "downsample_masks", "pad_to_multiple", "random_pad", "random_crop", "ssd_random_crop", "random_iou_crop", "random_aspect_crop", "random_square_crop", "random_flip", "random_rotation90", "random_affine", "normalize", "color_jitter", "grayscale", "reorder_channels", "random_gamma", "random_blur", "random_noise", "random_jpeg_quality", "random_erasing", "pixels_only", "mosaic", "mix_up", "copy_paste", "pipeline", "random_apply", "random_choice", "rand_augment", "map_fn", "pad_objects", "filter_objects", "remap_classes", "box_clip", "batch_to_space_nd", "space_to_batch_nd", "to_keras_targets", "from_keras_targets", "to_train_input", "restore_boxes", "non_max_suppression")
@@ -645,8 +659,10 @@ class RemapClasses(_message.Message):
     def __init__(self, mapping: _Optional[_Iterable[_Union[IdPair, _Mapping]]] = ..., others: _Optional[str] = ...) -> None: ...
 
 class BoxClip(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("fields",)
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
+    fields: _containers.RepeatedCompositeFieldContainer[Field]
+    def __init__(self, fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ...) -> None: ...
 
 class BatchToSpaceND(_message.Message):
     __slots__ = ("block_shape", "crops")
