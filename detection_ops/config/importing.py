@@ -53,8 +53,11 @@ def translate(file: PipelineFile) -> Document:
 
 def _merged(training: list[_Placed], evaluation: list[_Placed]) -> Iterator[tuple[_Placed, Any]]:
     """One list of steps for both modes, each with the mode that it is limited to."""
-    keys = [[repr(step) for step, _ in steps] for steps in (training, evaluation)]
-    for kind, start, end, first, last in difflib.SequenceMatcher(None, *keys, False).get_opcodes():
+    first_keys, second_keys = [
+        [repr(step) for step, _ in steps] for steps in (training, evaluation)
+    ]
+    matcher = difflib.SequenceMatcher(None, first_keys, second_keys, autojunk=False)
+    for kind, start, end, first, last in matcher.get_opcodes():
         shared = kind == "equal"
         yield from ((placed, None if shared else "TRAINING") for placed in training[start:end])
         yield from ((placed, "EVALUATION") for placed in evaluation[first:last] if not shared)

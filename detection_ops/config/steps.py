@@ -21,7 +21,7 @@ from detection_ops.protos import config_pb2
 _STEP_OF = {
     getattr(layers, field.message_type.name): field.name
     for field in config_pb2.Step.DESCRIPTOR.oneofs_by_name["layer"].fields
-    if field.name != "custom"
+    if field.message_type and field.name != "custom"
 }
 
 

@@ -145,7 +145,7 @@ class ToTrainInput(TensorLayer):
     def _original(self, image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
         channels = image.shape[-1]
         mean, std = (
-            np.float32(np.dot(v, LUMA) if (len(v), channels) == (3, 1) else list(v)[:channels])
+            np.array(np.dot(v, LUMA) if (len(v), channels) == (3, 1) else list(v)[:channels], "f4")
             for v in (self.mean, self.std)
         )
         # The cast truncates, so whole numbers need room for the rounding on their way back.

@@ -19,8 +19,14 @@ def test_every_ready_config_is_tested():
     assert config.ready_names() == sorted(SIDES)
 
 
-@pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize("name", SIDES)
+def case(name, training):
+    mixes = training and name in ("yolo_640", "mask_rcnn_1024")  # Slow to trace.
+    return pytest.param(name, training, marks=[pytest.mark.slow] * mixes)
+
+
+@pytest.mark.parametrize(
+    ("name", "training"), [case(name, training) for name in SIDES for training in (True, False)]
+)
 def test_a_ready_config_gives_a_batch_of_real_photos(
     name, training, coco_instances, coco_keypoints
 ):
