@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import hashlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -10,15 +11,24 @@ import tensorflow as tf
 
 from detection_ops import fields
 from detection_ops.ops import checks
+from detection_ops.ops.codecs import EncodedImage
 from detection_ops.ops.plan import Plan
 
 
 class Input(NamedTuple):
-    """A record, a sample or an image; where it is from; which frame of a sequence is meant."""
+    """What a pipeline starts from.
+
+    Attributes:
+        value: A record, a sample or an image.
+        origin: Where it is from.
+        frame: Which frame of a sequence is meant.
+        cached: Gives what stands in for a record's encoded image.
+    """
 
     value: Any
     origin: checks.Text | None = None
     frame: tf.Tensor | None = None
+    cached: Callable[[EncodedImage], Any] | None = None
 
 
 class Step(Protocol):
@@ -114,14 +124,17 @@ class Context:
         """Applies `steps` in order."""
         for index, step in enumerate(steps):
             history = (*self.history, *steps[:index])
-            plan = step.apply(plan, self._for(step, history=history))
+            with scope_of(step):
+                plan = step.apply(plan, self._for(step, history=history))
             if step.geometric:  # Also where it did nothing, so that both modes give the same keys.
                 plan = plan.replace(geometric=True)
         return plan
 
     def start(self, steps: Sequence[Step]) -> Plan:
         """Applies `steps` to this context's own input."""
-        return self.run(steps, steps[0].begin(self.inputs(self.first_input), self._for(steps[0])))
+        with scope_of(steps[0]):
+            plan = steps[0].begin(self.inputs(self.first_input), self._for(steps[0]))
+        return self.run(steps, plan)
 
     def other_samples(self, count: int, first: Step) -> list[Plan]:
         """Further inputs, each taken through the steps so far with random numbers of its own."""
@@ -145,6 +158,16 @@ class Context:
 
     def _for(self, step: Step, **changes: Any) -> "Context":
         return dataclasses.replace(self, layer=type(step).__name__, **changes)
+
+
+def scope_name(step: Any) -> str:
+    """Marks a step's ops in a graph, so that a profile can tell whose they are."""
+    layer = step if hasattr(step, "name") else step.layer
+    return "step." + re.sub(r"[^A-Za-z0-9_]", "_", getattr(layer, "name", "function")) + ".ops"
+
+
+def scope_of(step: Step) -> tf.name_scope:
+    return tf.name_scope(scope_name(step))
 
 
 def inputs_needed(steps: Sequence[Step], before: int = 1) -> int:

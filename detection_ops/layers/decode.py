@@ -76,7 +76,8 @@ class DecodeExample(SampleLayer):
             if context.training:
                 frame = context.integer(self.reader.count_frames(given.value, given.origin))
         parsed = self.reader.read(given.value, given.origin, frame=frame)
-        sample = {**parsed.fields, fields.IMAGE: parsed.image}
+        image = parsed.image if given.cached is None else given.cached(parsed.image)
+        sample = {**parsed.fields, fields.IMAGE: image}
         plan = Plan.of(sample, context.table, parsed.name, aligned=True).replace(rows_vary=True)
         if parsed.masks is None:
             return plan

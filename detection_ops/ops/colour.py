@@ -82,7 +82,7 @@ class Colour:
         if self.of_mean is not None:
             offset = offset + _times(self.of_mean, mean_pixel(pixels))
         if self.mixes:
-            pixels = tf.matmul(tf.reshape(pixels, [-1, before]), tf.transpose(self.matrix))
+            pixels = _mixed(pixels, self.matrix, height * width)
 
         # A last axis of 3 defeats vectorisation, so whole rows meet values repeated along a row.
         def along_row(values: Any) -> Any:
@@ -94,7 +94,10 @@ class Colour:
         if not self.mixes and not _is(self.matrix, 1):
             rows = rows * along_row(self.matrix)
         if not _is(offset, 0):
-            rows = rows + along_row(offset)
+            added = along_row(offset)
+            rows = (
+                tf.nn.bias_add(rows, added) if added.shape[:1] not in ((), (1,)) else rows + added
+            )
         if self.limits is not None:
             rows = _clip(rows, *map(along_row, self.limits))
         return tf.reshape(rows, [height, width, after])
@@ -112,6 +115,15 @@ class Colour:
             pick(index, of_means) if any(c.of_mean is not None for c in given) else None,
             next((c.limits for c in given if c.limits is not None), None),
         )
+
+
+def _mixed(pixels: tf.Tensor, matrix: Any, count: tf.Tensor) -> tf.Tensor:
+    """`matrix` on each of `count` pixels. Four side by side take half the time of one at a time."""
+    after, before = matrix.shape
+    together = tf.gather([4, 1, 2, 1], count % 4)
+    blocks = np.eye(4, dtype=np.float32)[:, None, :, None] * tf.transpose(matrix)[:, None]
+    blocks = tf.reshape(blocks, [4 * before, 4 * after])[: together * before, : together * after]
+    return tf.matmul(tf.reshape(pixels, [-1, together * before]), blocks)
 
 
 def _is(values: Any, number: float) -> bool:

@@ -297,7 +297,9 @@ class Plan:
             self.name(), ": a step on the pixels alone changed the image's size, which would "
             "leave the annotations behind. Use a geometric layer for that.",
         )  # fmt: skip
-        size = checks.require(tf.reduce_all(image_size(image) == self.size), message, self.size)
+        size = checks.require(
+            tf.reduce_all(tf.equal(image_size(image), self.size)), message, self.size
+        )
         picture = Picture.of(
             tf.reshape(image, tf.concat([size, [image.shape[-1]]], 0)), View.of(self.size)
         )

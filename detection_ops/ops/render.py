@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from detection_ops.ops.codecs import EncodedImage
 from detection_ops.ops.colour import Colour, mean_pixel
-from detection_ops.ops.resample import Stored, convert, when
+from detection_ops.ops.resample import Shrunk, Stored, convert, when
 from detection_ops.ops.view import View, pick
 
 BLACK = np.array([0], np.float32)
@@ -46,11 +46,14 @@ class Picture:
 
     @classmethod
     def of(
-        cls, image: EncodedImage | tf.Tensor, view: View | None = None, nearest: bool = False
+        cls,
+        image: EncodedImage | Shrunk | tf.Tensor,
+        view: View | None = None,
+        nearest: bool = False,
     ) -> "Picture":
         source = Stored(image, nearest)
         view = view or View.of(source.size)
-        if isinstance(image, EncodedImage):
+        if isinstance(image, EncodedImage | Shrunk):
             return cls(source, view, tf.uint8, 3)
         return cls(source, view, image.dtype, image.shape[-1], nearest)
 

@@ -49,6 +49,25 @@ def when(condition: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor], x: tf.T
     return tf.cond(condition, lambda: change(x), lambda: x)
 
 
+def level_for(scale: tf.Tensor) -> tf.Tensor:
+    """How often an image can be halved, up to 3 times, and keep the detail that `scale` shows."""
+    return tf.reduce_sum(tf.cast(scale * floats(_RATIOS[1:]) <= 1.0001, tf.int32))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shrunk:
+    """The `pixels` of an image of `size` after `level` halvings, which stand in for it."""
+
+    pixels: tf.Tensor
+    size: tf.Tensor
+    level: tf.Tensor
+
+    @classmethod
+    def of(cls, image: EncodedImage, level: tf.Tensor) -> "Shrunk":
+        size = -(-image.size // tf.gather(_RATIOS, level))
+        return cls(Stored(image).read(tf.zeros([2], tf.int32), size, level), image.size, level)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Stored:
     """A source that is an encoded image, or `[H, W, C]` pixels.
@@ -58,15 +77,21 @@ class Stored:
         nearest: Whether values are labels, which must never be blended.
     """
 
-    image: EncodedImage | tf.Tensor
+    image: EncodedImage | Shrunk | tf.Tensor
     nearest: bool = False
 
     @property
     def size(self) -> tf.Tensor:
-        return self.image.size if isinstance(self.image, EncodedImage) else image_size(self.image)
+        return (
+            self.image.size
+            if isinstance(self.image, EncodedImage | Shrunk)
+            else image_size(self.image)
+        )
 
     def draw(self, view: View, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
-        if not view.moves:
+        if isinstance(self.image, Shrunk):
+            view = dataclasses.replace(view, sampling=Sampling())
+        elif not view.moves:
             whole = self.image.decode() if isinstance(self.image, EncodedImage) else self.image
             return convert(whole, colour, dtype)
         sampling = view.sampling
@@ -76,9 +101,9 @@ class Stored:
         extent = view.orient(floats(self.size))
         level = None
         if sampling == Sampling():
-            # The largest ratio that leaves at least as many pixels as the output has.
-            fits = tf.reduce_max(tf.abs(scale)) * floats(_RATIOS[1:]) <= 1.0001
-            level = tf.reduce_sum(tf.cast(fits, tf.int32))
+            level = level_for(tf.reduce_max(tf.abs(scale)))
+            if isinstance(self.image, Shrunk):
+                level = tf.maximum(level, self.image.level)
             ratio = tf.gather(floats(_RATIOS), level)
             scale, extent = scale * ratio, tf.math.ceil(extent / ratio)
 
@@ -90,7 +115,7 @@ class Stored:
             end = tf.math.ceil(tf.reduce_max(window, 0) - _ROUNDING)
             end = tf.maximum(tf.minimum(end, extent), start + 1)
         corner, size = (tf.cast(view.orient(pair), tf.int32) for pair in (start, end - start))
-        pixels = reorient(self._read(corner, size, level), view)
+        pixels = reorient(self.read(corner, size, level), view)
         if sampling is None:
             return convert(_cut(pixels, tf.zeros([2], tf.int32), view.size), colour, dtype)
         landing = dataclasses.replace(view, scale=scale, swapped=None).corners(
@@ -98,9 +123,11 @@ class Stored:
         )
         return _fit(pixels, landing, tf.abs(scale), view.size, sampling, colour, dtype)
 
-    def _read(self, corner: tf.Tensor, size: tf.Tensor, level: tf.Tensor | None) -> tf.Tensor:
+    def read(self, corner: tf.Tensor, size: tf.Tensor, level: tf.Tensor | None) -> tf.Tensor:
         """A window of the image shrunk by `2 ** level`, in the shrunk image's coordinates."""
         image = self.image
+        if isinstance(image, Shrunk):
+            return _pooled_window(image.pixels, corner, size, level - image.level)
         if not isinstance(image, EncodedImage):
             return _pooled_window(image, corner, size, level)
         window = tf.concat([corner, size], 0)

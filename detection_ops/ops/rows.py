@@ -49,18 +49,19 @@ def pad_to(value: tf.Tensor, shape: tf.Tensor, field: fields.Field | None) -> tf
 
 def pad(sample: Sample, table: fields.Table, count: int | tf.Tensor) -> Sample:
     """Pads to `count` rows, which must be at least as many as there are."""
-    padded = dict(sample)
-    for key in keys(sample, table):
+    padded, present = dict(sample), keys(sample, table)
+    if not present:
+        return padded
+    missing = count - tf.shape(sample[present[0]])[0]
+    margins = {1: missing * tf.constant([[0, 1]]), 2: missing * tf.constant([[0, 1], [0, 0]])}
+    for key in present:
         value = sample[key]
-        missing = count - tf.shape(value)[0]
-        # Fields of one rank share the ops that build their margins.
-        at_end = [[0, 1]] + [[0, 0]] * (value.shape.rank - 1)
         filler = padding_value(table[key], value.dtype)
-        if value.shape.rank > 2:  # Whole rows are copied much faster by a concat.
+        if value.shape.rank in margins:
+            padded[key] = tf.pad(value, margins[value.shape.rank], constant_values=filler)
+        else:  # A concat copies whole rows much faster.
             rest = tf.fill(tf.concat([[missing], tf.shape(value)[1:]], 0), filler)
             padded[key] = tf.concat([value, rest], 0)
-        else:
-            padded[key] = tf.pad(value, missing * tf.constant(at_end), constant_values=filler)
         padded[key].set_shape([count if isinstance(count, int) else None, *value.shape[1:]])
     return padded
 

@@ -74,7 +74,7 @@ def test_changes_fold_with_normalize_into_one_product_and_one_clip():
     np.testing.assert_allclose(through(*steps), expected, atol=1e-4)
     graph = tf.function(layers.Pipeline(steps)).get_concrete_function(IMAGE, True, 0).graph
     products = [op for op in graph.get_operations() if op.type == "MatMul"]
-    assert sum(op.outputs[0].shape != [3, 3] for op in products) == 1
+    assert sum(op.outputs[0].shape[:1] != [3] for op in products) == 1
 
 
 def test_padding_takes_the_colour_steps_that_follow_it():

@@ -1,0 +1,102 @@
+"""Where a pipeline's time goes, from the clock of every op that it runs."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops.layers import Pipeline
+from detection_ops.layers.context import Input, scope_name
+from detection_ops.layers.pipeline import as_step
+
+_RUNS = 3
+_SCOPE = re.compile(r"step\.\w+\.ops")
+_WORK = {
+    "decoding pixels": ("DecodeAndCropJpeg", "DecodeImage", "DecodeJpeg"),
+    "decoding masks": ("DecodePng",),
+    "resizing": ("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea"),
+    "warping": ("ImageProjectiveTransformV3",),
+}
+_KIND_OF = {op: kind for kind, ops in _WORK.items() for op in ops}
+_REST = "colour, padding and the rest"
+
+
+@dataclasses.dataclass(frozen=True)
+class Profile:
+    """Milliseconds a sample on one core.
+
+    Attributes:
+        steps: For each step, its name, its time, and whether pixels were rendered for it.
+        render: The time of the final render, by kind of work.
+    """
+
+    steps: list[tuple[str, float, bool]]
+    render: dict[str, float]
+
+    def __str__(self) -> str:
+        early = "  forces an early render, whose time is in here"
+        rows = [(name, time, early * renders) for name, time, renders in self.steps]
+        rows += [(f"render: {kind}", time, "") for kind, time in self.render.items()]
+        total = sum(time for _, time, _ in rows)
+        width = max(len(name) for name, _, _ in rows)
+        lines = [
+            f"{name:<{width}}  {time:7.2f}  {time / total:4.0%}{note}"
+            for name, time, note in [*rows, ("total, without reading and batching", total, "")]
+        ]
+        return "\n".join(["Milliseconds a sample, on one core:", *lines])
+
+
+def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> Profile:
+    """Runs the per-sample steps on each of `records`."""
+    head, _ = pipeline.split()
+    inputs = head.inputs_needed(1) if training else 1
+    # Only a session gives each op's time without writing a trace to disk.
+    v1 = tf.compat.v1
+    with tf.Graph().as_default():
+        given, seed = v1.placeholder(tf.string, [inputs]), v1.placeholder(tf.int64, [2])
+        result, _ = head.process(
+            lambda i: Input(given[i]), training, seed if training else None, False
+        )
+        config = v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
+        with v1.Session(config=config) as session:
+            times: collections.Counter[tuple[str, str]] = collections.Counter()
+            for index in range(len(records)):
+                chosen = [records[(index + offset) % len(records)] for offset in range(inputs)]
+                times.update(_timed(session, result, {given: chosen, seed: [0, index]}))
+
+    def milliseconds(scope: str, kinds: Sequence[str]) -> float:
+        return sum(times[scope, kind] for kind in kinds) / len(records) / 1e6
+
+    steps = []
+    for layer in head.layers:
+        scopes = _scopes(layer)
+        total = sum(milliseconds(scope, [*_WORK, _REST]) for scope in scopes)
+        renders = any(milliseconds(scope, list(_WORK)) for scope in scopes)
+        steps.append((type(layer).__name__, total, renders))
+    render = {kind: milliseconds("", [kind]) for kind in (*_WORK, _REST)}
+    return Profile(steps, {kind: time for kind, time in render.items() if time})
+
+
+def _scopes(layer: Any) -> set[str]:
+    inner = layer.sublayers() if hasattr(layer, "sublayers") else ()
+    return {scope_name(as_step(layer))}.union(*map(_scopes, inner))
+
+
+def _timed(session: Any, result: Any, feed: dict[Any, Any]) -> collections.Counter[tuple[str, str]]:
+    """Nanoseconds by step and kind of work. The best of a few runs leaves out interruptions."""
+    v1 = tf.compat.v1
+    best: dict[tuple[str, str], int] = {}
+    for _ in range(_RUNS):
+        metadata = v1.RunMetadata()
+        session.run(result, feed, v1.RunOptions(trace_level=v1.RunOptions.SOFTWARE_TRACE), metadata)
+        run: collections.Counter[tuple[str, str]] = collections.Counter()
+        for device in metadata.step_stats.dev_stats:
+            for node in device.node_stats:
+                op = node.timeline_label.partition(" = ")[2].partition("(")[0]
+                scope = ["", *_SCOPE.findall(node.node_name)][-1]
+                run[scope, _KIND_OF.get(op, _REST)] += node.all_end_rel_nanos
+        best = {key: min(time, best.get(key, time)) for key, time in run.items()}
+    return collections.Counter(best)

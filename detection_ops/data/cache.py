@@ -1,0 +1,131 @@
+"""Decoded images, kept under a fingerprint of their encoded bytes.
+
+Records are still read and checked each epoch, so a changed file needs no bookkeeping: its images
+have other fingerprints. The key also holds how far the image is shrunk, which is all that depends
+on the pipeline.
+"""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import files
+from detection_ops.data import detail
+from detection_ops.errors import UsageError
+from detection_ops.layers import Pipeline
+from detection_ops.ops.codecs import EncodedImage
+from detection_ops.ops.resample import Shrunk, level_for
+
+MEMORY_BUDGET = 4 * 2**30
+_FOLDER_FORMAT = "pixels-1"
+_DIGITS = 19  # Of a fingerprint.
+
+
+def _fingerprint(text: tf.Tensor) -> tf.Tensor:
+    return tf.strings.to_hash_bucket_fast(text, 2**63 - 1)
+
+
+def _digits(number: tf.Tensor) -> tf.Tensor:
+    return tf.strings.as_string(number, width=_DIGITS, fill="0")
+
+
+class _Memory:
+    """Keeps what comes first until the budget is spent. Evicting would miss every time instead."""
+
+    def __init__(self, budget: int) -> None:
+        with tf.init_scope(), tf.device("CPU"):
+            self._table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.string, "")
+            self._left = tf.Variable(budget, dtype=tf.int64, trainable=False)
+
+    def get(self, key: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(self._table.lookup(key), [])
+
+    def put(self, key: tf.Tensor, value: tf.Tensor) -> Any:
+        def insert() -> tf.Tensor:
+            with tf.control_dependencies([self._table.insert(key, value)]):
+                return tf.constant(True)
+
+        left = self._left.assign_sub(tf.cast(tf.strings.length(value), tf.int64), use_locking=True)
+        return tf.cond(left >= 0, insert, lambda: tf.constant(False))
+
+
+class _Folder:
+    """A file for each image, led by a checksum: one that is cut short counts as absent."""
+
+    def __init__(self, folder: str) -> None:
+        folder = folder if files.is_url(folder) else os.path.abspath(os.path.expanduser(folder))
+        self._root = f"{folder.rstrip('/')}/{_FOLDER_FORMAT}/"
+        try:
+            files.gfile(folder).makedirs(self._root)
+        except tf.errors.OpError as error:
+            raise UsageError(
+                f"Cannot make the cache folder {folder}: {error.message}. Choose another path."
+            ) from None
+
+    def _name(self, key: tf.Tensor) -> tf.Tensor:
+        return tf.strings.join([tf.strings.as_string(key % 256), "/", _digits(key)])
+
+    def get(self, key: tf.Tensor) -> tf.Tensor:
+        def read() -> tf.Tensor:
+            content = tf.io.read_file(self._root + self._name(key))
+            length = tf.strings.length(content)
+            value = tf.strings.substr(content, tf.minimum(_DIGITS, length), length)
+            whole = tf.equal(tf.strings.substr(content, 0, _DIGITS), _digits(_fingerprint(value)))
+            return tf.cond(whole, lambda: value, lambda: tf.constant(""))
+
+        literal = re.sub(r"([*?\[])", r"[\1]", self._root)
+        exists = tf.size(tf.io.matching_files(literal + self._name(key))) > 0
+        return tf.cond(exists, read, lambda: tf.constant(""))
+
+    def put(self, key: tf.Tensor, value: tf.Tensor) -> Any:
+        content = tf.strings.join([_digits(_fingerprint(value)), value])
+        return tf.io.write_file(self._root + self._name(key), content)
+
+
+def image_cache(cache: Any, pipeline: Pipeline, training: bool) -> Callable[[EncodedImage], Any]:
+    """Returns the function that gives an image's pixels, decoding it only the first time.
+
+    Args:
+        cache: "memory" or True, a number of bytes of memory, or a folder.
+        pipeline: What the images are for, which decides how far they can be shrunk.
+        training: Its mode.
+    """
+    store = _store(cache)
+    largest_scale = detail.largest_scale(pipeline, training)
+
+    def cached(image: EncodedImage) -> Any:
+        level = tf.constant(0) if largest_scale is None else level_for(largest_scale(image.size))
+        key = tf.bitwise.bitwise_xor(_fingerprint(image.data), tf.cast(level, tf.int64))
+        kept = store.get(key)
+
+        def decode() -> tf.Tensor:
+            pixels = Shrunk.of(image, level).pixels
+            with tf.control_dependencies([store.put(key, tf.io.serialize_tensor(pixels))]):
+                return tf.identity(pixels)
+
+        pixels = tf.cond(
+            tf.strings.length(kept) > 0, lambda: tf.io.parse_tensor(kept, tf.uint8), decode
+        )
+        pixels.set_shape([None, None, 3])
+        return pixels if largest_scale is None else Shrunk(pixels, image.size, level)
+
+    return cached
+
+
+def in_memory(cache: Any) -> bool:
+    return cache == "memory" or isinstance(cache, int)
+
+
+def _store(cache: Any) -> _Memory | _Folder:
+    if cache is True or cache == "memory":
+        return _Memory(MEMORY_BUDGET)
+    if isinstance(cache, int) and cache > 0:
+        return _Memory(cache)
+    if isinstance(cache, str | os.PathLike) and os.fspath(cache):
+        return _Folder(os.fspath(cache))
+    raise ValueError(
+        f'`cache` must be "memory", a number of bytes, or a folder. Received: cache={cache!r}'
+    )
