@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import pathlib
 from importlib import resources
 from typing import Any
 
@@ -33,9 +34,16 @@ class Document:
         return f"{self.source}, line {node.line}"
 
 
+def _ready_folder() -> Any:
+    try:
+        return resources.files("detection_ops.configs")
+    except ModuleNotFoundError:  # A checkout that is not installed, as under Bazel.
+        return pathlib.Path(__file__).parents[2] / "configs"
+
+
 def ready_names() -> list[str]:
     """The names of the configs that come with the package, which `load` takes as paths."""
-    found = resources.files("detection_ops.configs").iterdir()
+    found = _ready_folder().iterdir()
     return sorted(item.name[: -len(_SUFFIX)] for item in found if item.name.endswith(_SUFFIX))
 
 
@@ -46,7 +54,7 @@ def text_of(path: files.Path) -> str:
         return files.read_text(name)
     stem, names = name.removesuffix(_SUFFIX), ready_names()
     if stem in names:
-        return (resources.files("detection_ops.configs") / (stem + _SUFFIX)).read_text("utf-8")
+        return (_ready_folder() / (stem + _SUFFIX)).read_text("utf-8")
     if files.is_folder(name):
         raise MissingFileError(f"{name} is a folder. Name the config file in it.")
     raise MissingFileError(
