@@ -8,6 +8,7 @@ import contextlib
 import importlib
 import os
 import sys
+import warnings
 import zipfile
 from typing import Any
 
@@ -114,8 +115,10 @@ def _load(path: str, modules: Any) -> Any:
         if not path.endswith(".h5") and not zipfile.is_zipfile(stream):
             raise DataError(f'{path} is no Keras model. Write one with model.save("model.keras").')
     try:
-        # Safe mode, the default, refuses Python code stored in the file.
-        return keras.saving.load_model(os.path.expanduser(path), compile=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Skipping variable loading for optimizer")
+            # Safe mode, the default, refuses Python code stored in the file.
+            return keras.saving.load_model(os.path.expanduser(path), compile=False)
     except (ImportError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
         cause = str(error).rpartition("Exception encountered: ")[2].split(" Full object config")[0]
         raise DataError(

@@ -45,6 +45,7 @@ def litert(
     """
     pipeline = as_pipeline(pipeline)
     _refuse_other_content(os.path.expanduser(path))
+    models.refuse_half_precision(model)
     preparation = Preparation(pipeline)
     detector = Detector.of(model, pipeline, box_format, suppression, label_map)
     tried = examples(samples, True, preparation)

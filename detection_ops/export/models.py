@@ -102,6 +102,16 @@ def _leading(model: Any) -> Iterator[Any]:
                 return
 
 
+def refuse_half_precision(model: Any) -> None:
+    """Raises `UsageError` for a model whose layers LiteRT has no builtin ops for."""
+    for layer in model._flatten_layers() if isinstance(model, keras.layers.Layer) else ():
+        if layer.compute_dtype in ("float16", "bfloat16"):
+            raise UsageError(
+                f'The model cannot convert to LiteRT: its layer "{layer.name}" computes in '
+                f"{layer.compute_dtype}. Build it again in float32, and load the weights into that."
+            )
+
+
 def resources(*owners: Any) -> list[Any]:
     """What a SavedModel must hold beside variables: lookup tables, and TensorFlow's own modules."""
     found = []

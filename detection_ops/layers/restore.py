@@ -109,9 +109,8 @@ class _WayBack:
         for key in (fields.IMAGE, *[fields.ORIGINAL_SHAPE] * moved):
             if key not in sample:
                 raise ValueError(
-                    f'RestoreBoxes needs "{key}" in the sample. DecodeExample adds the source\'s '
-                    f'(height, width) as "{fields.ORIGINAL_SHAPE}"; give it to a sample of your '
-                    f"own. Received: the keys {sorted(sample)}"
+                    f'RestoreBoxes needs "{key}" in the sample. Pass the sample as the pipeline '
+                    f"gave it. Received: the keys {sorted(sample)}"
                 )
         canvas = tf.shape(sample[fields.IMAGE])[-3:-1]
         source = sample.get(fields.ORIGINAL_SHAPE, sample.get(fields.TRUE_SHAPE, canvas))

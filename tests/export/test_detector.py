@@ -117,7 +117,7 @@ def test_a_first_layer_that_repeats_the_pipeline_is_refused(layer, verb):
 def test_kerashub_detections_are_those_of_its_own_predict():
     hub = pytest.importorskip("keras_hub", reason="needs the extra `example`")
     keras.utils.set_random_seed(0)
-    encoder = hub.models.ResNetBackbone([8], [3], [8] * 3, [1] * 3, [1, 2, 2], "basic_block")
+    encoder = hub.models.ResNetBackbone([64], [3], [64, 8, 8], [1] * 3, [1, 2, 2], "basic_block")
     backbone = hub.models.RetinaNetBackbone(encoder, 3, 4, use_p5=False)
     decoder = hub.layers.NonMaxSuppression("xyxy", True, 0.4, 0.3, max_detections=20)
     model = hub.models.RetinaNetObjectDetector(

@@ -121,6 +121,12 @@ def test_what_cannot_convert_is_named_first(steps, model, message, tmp_path, mon
     assert not list(tmp_path.iterdir())
 
 
+def test_mixed_precision_is_named(tmp_path):
+    model = keras.Sequential([keras.layers.Dense(4, dtype="mixed_float16", name="half")])
+    with pytest.raises(UsageError, match='"half" computes in float16'):
+        export.litert(support.pipeline(), tmp_path / "m.tflite", model=model)
+
+
 def test_an_op_that_only_the_converter_knows_to_lack(tmp_path):
     def odd(sample):
         return sample | {"image": tf.math.digamma(sample["image"] + 1)}

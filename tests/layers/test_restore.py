@@ -11,7 +11,6 @@ BOXES = np.float32([[0.4, 0.42, 0.55, 0.6], [0.45, 0.45, 0.5, 0.52]])
 POINTS = np.float32([[[0.45, 0.5]], [[0.48, 0.47]]])
 SAMPLE = {
     "image": np.zeros((*SIZE, 3), np.uint8),
-    "original_image_spatial_shape": SIZE,
     "groundtruth_boxes": BOXES,
     "groundtruth_keypoints": POINTS,
 }
