@@ -16,7 +16,7 @@ from typing import Any
 
 from absl import flags
 
-from detection_ops import files
+from detection_ops import tensorflow_io
 from detection_ops.cli import quiet
 from detection_ops.data import addresses
 from detection_ops.errors import UsageError
@@ -83,8 +83,7 @@ def _start(dispatcher: addresses.Address | None, host: str, port: int, work_dir:
     import tensorflow as tf
 
     service = tf.data.experimental.service
-    if work_dir and files.is_url(work_dir):
-        files.gfile(work_dir)
+    tensorflow_io.load()  # For records or a journal on s3://, if it is installed.
     try:
         if dispatcher is None:
             journal = {"work_dir": work_dir, "fault_tolerant_mode": True} if work_dir else {}

@@ -3,11 +3,11 @@
 import hashlib
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 ENDLESS = 2**62
 
 traced = tf.autograph.experimental.do_not_convert
