@@ -123,7 +123,9 @@ def test_kerashub_detections_are_those_of_its_own_predict():
     model = hub.models.RetinaNetObjectDetector(
         backbone, 3, "xyxy", pre_logits_num_conv_layers=0, prediction_decoder=decoder
     )
-    model.box_head.prediction_layer.bias.assign(np.zeros(36))
+    # Keeps boxes near their anchors: KerasHub gives no row to one with no corner above 0.
+    for weight in model.box_head.weights:
+        weight.assign(0.05 * weight)
     images = tf.random.stateless_normal([2, 64, 64, 3], [0, 0])
     wanted = model.predict(images, verbose=0)
     detect = tf.function(Detector(model, support.pipeline()).__call__, autograph=False)
