@@ -39,7 +39,7 @@ def _decoded(model: Any, images: Any) -> tuple[Any, layers.NonMaxSuppression | N
     decoder: Any = getattr(model, "prediction_decoder", None)
     if not type(decoder).__module__.startswith("keras_hub."):
         return model.decode_predictions(raw, images), None
-    # KerasHub's suppression needs a fixed batch size, so ours does the same work in its place.
+    # KerasHub's suppression needs a fixed batch size, so ours takes its place and its settings.
     ours = layers.NonMaxSuppression(
         decoder.iou_threshold, decoder.confidence_threshold, decoder.max_detections, per_class=False
     )
