@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from detection_ops.data import framing, graphs, order, records, repeat_factors, shards, skipping
 from detection_ops.data import service as remote
+from detection_ops.data.cache import in_memory
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.data.samples import Sampler, decoder_of
 from detection_ops.errors import DataError
@@ -30,6 +31,7 @@ def load(
     seed: int = 0,
     epochs: int | None = None,
     on_error: str = "raise",
+    cache: str | int | os.PathLike[str] | None = None,
     max_bad_share: float = 0.25,
     shuffle: bool | int | None = None,
     every_nth: int = 1,
@@ -56,6 +58,8 @@ def load(
         epochs: How many passes to make.
         on_error: "raise" stops at a bad record and names it. "skip" logs it and goes on; the
             dataset's attribute `skipped` then has `counts` by cause, `total` and `messages`.
+        cache: Keeps images decoded for later epochs: "memory" (up to 4 GiB), a number of bytes of
+            memory, or a folder. Augmentation stays fresh.
         max_bad_share: With "skip", the share of bad records above which to stop. 1 is no limit.
         shuffle: Whether to shuffle (by default, in training), or how many records to shuffle
             among (by default 4,096, or fewer if they would not fit in 64 MB).
@@ -88,10 +92,17 @@ def load(
     groups, weights = _sources(files, weights, training)
 
     head, tail = Pipeline(pipeline if isinstance(pipeline, list | tuple) else [pipeline]).split()
+    cache = None if cache is False else cache
+    if cache is not None and decoder_of(head) is None:
+        raise ValueError("`cache` needs a pipeline that starts with DecodeExample.")
+    if service is not None and in_memory(cache):
+        raise ValueError(
+            f"With `service`, `cache` must be a folder on the workers. Received: {cache=}"
+        )
     if service is not None:
         service, head = remote.checked_address(service), remote.for_workers(head)
     source = _records([path for group in groups for path in group], head, skip)
-    sampler = Sampler(head, source, training=training, seed=seed, skip=skip)
+    sampler = Sampler(head, source, training=training, seed=seed, skip=skip, cache=cache)
     orders = _orders(groups, sampler, epochs, shuffle, every_nth, repeat_threshold, context)
 
     mixed = functools.partial(
@@ -105,7 +116,12 @@ def load(
         samples = sampler(mixed([each.items(first_epoch) for each in orders]).skip(position))
     else:
         made = (sampler(each.items(first_epoch, in_pieces=True)) for each in orders)
-        samples = mixed([remote.from_workers(_tuned(each), service) for each in made])
+        samples = mixed(
+            [
+                remote.from_workers(_tuned(each, has_state=cache is not None), service)
+                for each in made
+            ]
+        )
     skipped = skipping.Skipped()
     if skip:
         last_try = first_epoch + context.num_input_pipelines + 1
@@ -131,7 +147,9 @@ def load(
         batches = batches.apply(
             tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
         )
-    batches = _tuned(batches, counts=skip, is_shared=input_context is not None)
+    batches = _tuned(
+        batches, has_state=skip or cache is not None, is_shared=input_context is not None
+    )
     batches.skipped = skipped
     return batches
 
@@ -214,7 +232,7 @@ def _orders(
     return orders
 
 
-def _tuned(dataset: Dataset, *, counts: bool = False, is_shared: bool = False) -> Dataset:
+def _tuned(dataset: Dataset, *, has_state: bool = False, is_shared: bool = False) -> Dataset:
     options = tf.data.Options()
     # Every buffer is sized already. Tuning and rewriting would only add memory and start-up time.
     options.autotune.enabled = False
@@ -223,6 +241,6 @@ def _tuned(dataset: Dataset, *, counts: bool = False, is_shared: bool = False) -
     # Sharing out by file, a strategy's first choice, would share out the epochs instead.
     policy = tf.data.experimental.AutoShardPolicy
     options.experimental_distribute.auto_shard_policy = policy.OFF if is_shared else policy.DATA
-    if counts:  # The counts lie outside the iterator, and must not keep it from being saved.
+    if has_state:  # Counts and caches lie outside the iterator, and must not keep it unsaved.
         options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
     return dataset.with_options(options)

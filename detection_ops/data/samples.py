@@ -11,14 +11,19 @@ import tensorflow as tf
 
 from detection_ops.data import diagnosis, graphs, records, shards
 from detection_ops.data.batches import Packing
+from detection_ops.data.cache import image_cache
 from detection_ops.data.graphs import Dataset
 from detection_ops.data.records import EPOCH, PART, Records
 from detection_ops.layers import DecodeExample, Pipeline
 from detection_ops.layers.context import Input
 from detection_ops.ops import checks
 
-CHUNK_BYTES = 40 * 2**20
-CHUNK_ITEMS = 16
+CHUNK_BYTES = 32 * 2**20
+READY_BYTES = 20 * 2**20
+
+# Starting a chunk costs about as much as two samples, and a fault makes it run a second time.
+_CHUNK_ITEMS, _CHUNK_ITEMS_WHEN_SKIPPING = 256, 24
+_READY_ITEMS = 16
 
 
 class Sampler:
@@ -34,11 +39,12 @@ class Sampler:
     packing: Packing
 
     def __init__(
-        self, head: Pipeline, source: Records, *, training: bool, seed: int, skip: bool
+        self, head: Pipeline, source: Records, *, training: bool, seed: int, skip: bool, cache: Any
     ) -> None:
         self.head, self.source = head, source
         self.training, self.seed, self.skip = training, seed, skip
         self.decoder = decoder_of(head)
+        self.cached = None if cache is None else image_cache(cache, head, training)
         self.inputs = head.inputs_needed(1) if training else 1
         self.takes_all_frames = not training and getattr(self.decoder, "frame", None) is not None
         leading = [self.inputs] if self.inputs > 1 else []
@@ -48,21 +54,22 @@ class Sampler:
     def __call__(self, items: Dataset) -> Dataset:
         """One element for each item. Without `skip`, a bad one raises."""
         record_bytes = self.inputs * shards.typical_record_bytes(self.source.shards)
-        size = CHUNK_BYTES // max(self.packing.sample_bytes, record_bytes)
-        size = min(max(size, 1), CHUNK_ITEMS)
+        most = _CHUNK_ITEMS_WHEN_SKIPPING if self.skip else _CHUNK_ITEMS
+        size = min(max(CHUNK_BYTES // record_bytes, 1), most)
+        ready = min(max(READY_BYTES // self.packing.sample_bytes, 1), _READY_ITEMS)
         cores = graphs.cores()
         explain = diagnosis.explainer(self)
 
         def chunk(places: tf.Tensor, stored: tf.Tensor) -> Dataset:
             each = Dataset.from_tensor_slices((places, stored))
-            good = graphs.mapped(each, self.function, min(cores, size))
+            good = graphs.mapped(each, self.function, min(cores + 1, size))
             good = good.ignore_errors() if self.skip else graphs.until_error(good)
             rest = graphs.flat_mapped(Dataset.from_tensors((places, stored)), explain, spec)
             return good.concatenate(rest).take(tf.shape(places, tf.int64)[0])
 
         spec = graphs.output_spec(self.function)
-        chunks = items.batch(size).prefetch(1)
-        return graphs.flat_map_ahead(chunks, chunk, spec, ahead=-(-cores // size), buffer=size)
+        chunks = items.batch(size)
+        return graphs.flat_map_ahead(chunks, chunk, spec, ahead=-(-cores // size), buffer=ready)
 
     def input_of(self, place: tf.Tensor, record: tf.Tensor) -> Input:
         """What the pipeline gets for one record."""
@@ -70,7 +77,7 @@ class Sampler:
         if self.decoder is None:  # A parser of the user's own might accept anything.
             damage = functools.partial(self.source.damage, place)
             record = checks.require(~records.is_damage(place), damage, record)
-        return Input(record, functools.partial(self.source.origin, place), frame)
+        return Input(record, functools.partial(self.source.origin, place), frame, self.cached, terse=True)
 
     def _sample(self, place: tf.Tensor, record: tf.Tensor) -> list[tf.Tensor]:
         many = self.inputs > 1
