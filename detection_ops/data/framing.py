@@ -1,4 +1,4 @@
-"""Reads the framing of TFRecord files in plain Python, and says what is wrong with it."""
+"""Reads and writes the framing of TFRecord files in plain Python, and says what is wrong with it."""
 
 import dataclasses
 import itertools
@@ -92,6 +92,12 @@ def lengths(path: files.Path, *, max_record_bytes: int = 2**63) -> Iterator[int]
 
 def count(path: files.Path) -> int:
     return sum(1 for _ in lengths(path))
+
+
+def frame(record: bytes) -> bytes:
+    """A record with its length and checksums, ready to be appended to a file."""
+    length = struct.pack("<Q", len(record))
+    return b"".join((length, checksum(length), record, checksum(record)))
 
 
 def checksum(data: bytes) -> bytes:

@@ -4,23 +4,20 @@ Written here because importing TensorFlow would cost every worker seconds and 50
 """
 
 import functools
-import gzip
-import itertools
-import struct
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import IO, Any
+from typing import Any
 
-import google_crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from detection_ops import files
+from detection_ops.data import framing
 from detection_ops.errors import DataError
 
 BYTES = "bytes_list"
 FLOATS = "float_list"
 INTS = "int64_list"
+
+_LARGEST_MESSAGE = 2**31 - 1  # Of any protocol buffer.
 
 Features = Mapping[str, tuple[str, Sequence[Any]]]  # key -> (BYTES, FLOATS or INTS; values)
 
@@ -31,47 +28,20 @@ def record(features: Features) -> bytes:
     add = example.features.feature.add
     for key, (kind, values) in features.items():
         getattr(add(key=key).value, kind).value.extend(values)
-    payload = example.SerializeToString()
-    length = struct.pack("<Q", len(payload))
-    return b"".join((length, _checksum(length), payload, _checksum(payload)))
+    return framing.frame(example.SerializeToString())
 
 
 def read(path: str) -> Iterator[dict[str, Sequence[Any]]]:
-    """Yields the values of each record by key, from a plain or a GZIP file."""
-    with files.open_binary(path) as raw:
-        head = raw.read(12)
-        raw.seek(0)
-        packed = head.startswith(b"\x1f\x8b") and _checksum(head[:8]) != head[8:]
-        stream: Any = gzip.GzipFile(fileobj=raw, mode="rb") if packed else raw
-        for index in itertools.count():
-            try:
-                payload = _payload(stream)
-                if payload is None:
-                    return
-                pairs = _example_class().FromString(payload).features.feature
-            except (EOFError, DecodeError, gzip.BadGzipFile, zlib.error):
-                raise DataError(
-                    f"{path}, record {index}: the file is cut short, damaged or not a TFRecord "
-                    'file. Run "detection-ops check" on it.'
-                ) from None
-            yield {p.key: kind.value for p in pairs for _, kind in p.value.ListFields()}
-
-
-def _payload(stream: IO[bytes]) -> bytes | None:
-    head = stream.read(12)
-    if not head:
-        return None
-    if _checksum(head[:8]) != head[8:] or (length := struct.unpack("<Q", head[:8])[0]) >= 2**31:
-        raise EOFError
-    payload = stream.read(length)
-    if _checksum(payload) != stream.read(4):
-        raise EOFError
-    return payload
-
-
-def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+    """Yields the values of each record by key, from a plain, GZIP or ZLIB file."""
+    for index, payload in framing.read(path, max_record_bytes=_LARGEST_MESSAGE):
+        try:
+            pairs = _example_class().FromString(payload).features.feature
+        except DecodeError:
+            raise DataError(
+                f"{path}, record {index}: these bytes are not a tf.train.Example. "
+                'Run "detection-ops check" on the file.'
+            ) from None
+        yield {p.key: kind.value for p in pairs for _, kind in p.value.ListFields()}
 
 
 @functools.cache

@@ -180,6 +180,6 @@ def test_other_peoples_records_come_back_and_their_names_stay_inside(tmp_path):
 def test_records_that_are_cut_short_write_nothing(tmp_path):
     source = _foreign(tmp_path / "a.tfrecord", ["a.jpg", "b.jpg"])
     source.write_bytes(source.read_bytes()[:-9])
-    with pytest.raises(DataError, match=r"a\.tfrecord, record 1: the file is cut short"):
+    with pytest.raises(DataError, match=r"a\.tfrecord, record 1: the file is truncated"):
         datasets.to_coco(source, tmp_path / "out")
     assert list(tmp_path.iterdir()) == [source]
