@@ -69,6 +69,8 @@ class Sampler:
 
         spec = graphs.output_spec(self.function)
         chunks = items.batch(size)
+        if self.skip and self.inputs > 1:  # A sample with a bad partner comes last in its chunk.
+            chunks = chunks.flat_map(_cut_at_epochs)
         return graphs.flat_map_ahead(chunks, chunk, spec, ahead=-(-cores // size), buffer=ready)
 
     def input_of(self, place: tf.Tensor, record: tf.Tensor) -> Input:
@@ -77,7 +79,9 @@ class Sampler:
         if self.decoder is None:  # A parser of the user's own might accept anything.
             damage = functools.partial(self.source.damage, place)
             record = checks.require(~records.is_damage(place), damage, record)
-        return Input(record, functools.partial(self.source.origin, place), frame, self.cached, terse=True)
+        return Input(
+            record, functools.partial(self.source.origin, place), frame, self.cached, terse=True
+        )
 
     def _sample(self, place: tf.Tensor, record: tf.Tensor) -> list[tf.Tensor]:
         many = self.inputs > 1
@@ -90,6 +94,17 @@ class Sampler:
             result, plan = self.head.process(given.__getitem__, self.training, seed, False)
         self.packing = Packing(result, plan, self.head.field_table())
         return [*([tf.constant(""), places[0][EPOCH]] if self.skip else []), *self.packing.flat]
+
+
+@graphs.traced
+def _cut_at_epochs(places: tf.Tensor, stored: tf.Tensor) -> Dataset:
+    """A chunk of items with partners, in parts that end where a later epoch begins."""
+    epochs = places[:, 0, EPOCH]
+    count = tf.size(epochs, tf.int64)
+    earlier = tf.where(tf.sequence_mask(tf.range(count), count), epochs, -tf.ones_like(epochs))
+    starts = tf.where(epochs > tf.reduce_max(earlier, 1))[:, 0]
+    parts = Dataset.from_tensor_slices((starts, tf.concat([starts[1:], [count]], 0)))
+    return parts.map(graphs.traced(lambda start, end: (places[start:end], stored[start:end])))
 
 
 def decoder_of(head: Pipeline) -> DecodeExample | None:
