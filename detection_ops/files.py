@@ -46,6 +46,8 @@ def gfile(path: Path) -> Any:
                 f"{os.fspath(path)}: this TensorFlow has no {url[0]} file system. "
                 f"{tensorflow_io.HOW_TO_INSTALL}, or copy the files to a local folder."
             )
+    if url and url[1] == "s3":
+        tensorflow_io.keep_exit_status()
     return tf.io.gfile
 
 

@@ -1,6 +1,8 @@
 """The optional tensorflow-io package: TIFF, WebP on old TensorFlow, and more file systems."""
 
+import ctypes
 import functools
+import platform
 import warnings
 from types import ModuleType
 
@@ -24,3 +26,15 @@ def load() -> ModuleType | None:
     except (ImportError, NotImplementedError, OSError, tf.errors.OpError):
         return None
     return tfio
+
+
+@functools.cache
+def keep_exit_status() -> None:
+    """Keeps a process that has used s3:// from aborting as it ends. Call it once that is loaded.
+
+    A static destructor in tensorflow-io 0.35 to 0.37 calls a logger that is already destroyed
+    (tensorflow/io#1912). So once Python has shut down, the process leaves before that destructor.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc._exit, None)  # Handlers run last to first, and are given the status.

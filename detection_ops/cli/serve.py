@@ -83,7 +83,8 @@ def _start(dispatcher: addresses.Address | None, host: str, port: int, work_dir:
     import tensorflow as tf
 
     service = tf.data.experimental.service
-    tensorflow_io.load()  # For records or a journal on s3://, if it is installed.
+    if tensorflow_io.load():  # For records or a journal on s3://.
+        tensorflow_io.keep_exit_status()
     try:
         if dispatcher is None:
             journal = {"work_dir": work_dir, "fault_tolerant_mode": True} if work_dir else {}

@@ -1,4 +1,4 @@
-"""Reads and writes the framing of TFRecord files in plain Python, and says what is wrong with it."""
+"""The framing of TFRecord files in plain Python: writes it, reads it and says what is wrong."""
 
 import dataclasses
 import itertools

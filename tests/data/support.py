@@ -15,6 +15,7 @@ from detection_ops import layers
 from tests.decoding.records import encode, record
 
 ROOT = Path(__file__).resolve().parents[2]
+LIFETIME = 200
 DECODE = layers.DecodeExample()  # Shared, so that its work is traced once.
 PACKERS = {"": bytes, "GZIP": gzip.compress, "ZLIB": zlib.compress}
 NOISE = np.random.default_rng(1).integers(0, 256, (32, 48, 3), np.uint8)
@@ -68,7 +69,11 @@ def assert_same(batches, others):
 
 
 def python(code, *arguments, env=(), **options):
-    """Starts `code` in a process of its own, which can import `tests`."""
+    """Starts `code` in a process of its own, which can import `tests`.
+
+    It ends itself after `LIFETIME` seconds, which bounds every wait for it and leaves no orphan.
+    """
+    code = f"import faulthandler; faulthandler.dump_traceback_later({LIFETIME}, exit=True)\n{code}"
     # Keras imports JAX if it is there, which only costs time here.
     code = f"import sys; sys.modules['jax'] = None\n{code}"
     return subprocess.Popen(
@@ -79,7 +84,7 @@ def python(code, *arguments, env=(), **options):
     )
 
 
-def output_of(process, seconds=240):
+def output_of(process, seconds=LIFETIME + 10):
     try:
         output, _ = process.communicate(timeout=seconds)
     finally:

@@ -53,8 +53,9 @@ datasets.draw_shapes("s3://bucket/shapes", count=6)
 files = "s3://bucket/shapes/train-*"
 steps = [layers.DecodeExample("s3://bucket/shapes/label_map.pbtxt"), layers.Resize(8, 8)]
 batches = data.load(files, steps, batch_size=4)
-print(data.count(files), [len(batch["image"]) for batch in batches], flush=True)
+print(data.count(files), [len(batch["image"]) for batch in batches])
 """
+MISSING_ON_S3 = "from detection_ops import data; data.count('s3://bucket/none-*')"
 
 
 @pytest.mark.slow
@@ -66,6 +67,7 @@ def test_records_label_maps_and_output_on_s3(with_tensorflow_io, tmp_path):
     env = {
         "S3_ENDPOINT": endpoint,
         "AWS_ENDPOINT_URL": endpoint,
+        "no_proxy": "127.0.0.1",
         "AWS_ACCESS_KEY_ID": "testing",
         "AWS_SECRET_ACCESS_KEY": "testing",
         "AWS_REGION": "us-east-1",
@@ -79,10 +81,13 @@ def test_records_label_maps_and_output_on_s3(with_tensorflow_io, tmp_path):
         serve, "-H", "127.0.0.1", "-p", port, env=env, stderr=subprocess.DEVNULL
     )
     try:
-        addresses.parse(endpoint, "endpoint").wait(120)
+        addresses.parse(endpoint, "endpoint").wait(60)
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        direct.open(urllib.request.Request(f"{endpoint}/bucket", method="PUT")).close()
+        direct.open(urllib.request.Request(f"{endpoint}/bucket", method="PUT"), timeout=60).close()
         assert support.output_of(support.python(ON_S3, env=env)).strip() == "6 [4, 2]"
+        failing = support.python(MISSING_ON_S3, env=env, stderr=subprocess.PIPE)
+        assert "s3://bucket/none-*" in failing.communicate(timeout=support.LIFETIME + 10)[1]
+        assert failing.returncode == 1
     finally:
         server.kill()
         server.communicate()
