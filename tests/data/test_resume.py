@@ -51,7 +51,7 @@ def test_a_new_process_continues_after_a_kill_with_mixing_and_skipping(tmp_path)
     write_shards(tmp_path, [30, 14])
     write(tmp_path / "part-bad", [44, garbled(45)])
     killed = support.python(RUN, tmp_path, "killed")
-    killed.communicate(timeout=300)
+    killed.communicate(timeout=support.LIFETIME + 10)
     assert killed.returncode == -9
     support.output_of(support.python(RUN, tmp_path, "resumed"))
     assert_same(*(pickle.loads((tmp_path / name).read_bytes()) for name in ("killed", "resumed")))
