@@ -34,8 +34,9 @@ setup(
         "example": ["keras-hub>=0.32,<0.33", "keras==3.15.1", "huggingface-hub", "safetensors"],
         # tensorflow-io's compiled ops load on TensorFlow 2.16 and 2.17 only.
         "io": ["tensorflow-io==0.37.1", "tensorflow>=2.16,<2.18"],
+        "lint": ["mypy~=2.5.0", "ruff~=0.17.8", "types-protobuf", "types-PyYAML", "types-tqdm"],
         "litert": ["ai-edge-litert"],
-        "test": ["pytest>=8", "pytest-xdist", "ai-edge-litert"],
+        "test": ["pytest>=8", "pytest-xdist", "ai-edge-litert", "jax", "scipy"],
     },
     entry_points={"console_scripts": ["detection-ops = detection_ops.cli.main:main"]},
 )

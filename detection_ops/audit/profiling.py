@@ -58,7 +58,7 @@ def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> Pro
     with tf.Graph().as_default():
         given, seed = v1.placeholder(tf.string, [inputs]), v1.placeholder(tf.int64, [2])
         result, _ = head.process(
-            lambda i: Input(given[i]), training, seed if training else None, False
+            lambda i: Input(given[i], terse=True), training, seed if training else None, False
         )
         config = v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
         with v1.Session(config=config) as session:

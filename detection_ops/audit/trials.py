@@ -15,13 +15,14 @@ from PIL import Image
 from detection_ops import config as configs
 from detection_ops import files as file_access
 from detection_ops import layers
-from detection_ops.audit import demo, drawing, scenes, sheets, sources
+from detection_ops.audit import demo, drawing, profiling, scenes, sheets, sources
 from detection_ops.audit.report import counted
 from detection_ops.errors import DataError, UsageError
 
 _DRAWN, _DRAWN_SIZE = 16, 400
 _NAMED_BY = 200  # Records whose text names the classes, without a label map.
 _ENOUGH_TO_TIME = 5
+_PROFILED = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +87,14 @@ def run(config: configs.Config, files: list[str] | None, *, batches: int, **opti
     steady = len(sizes) >= _ENOUGH_TO_TIME
     rate = sum(sizes[1:]) / (times[-1] - times[0]) if steady else sum(sizes) / times[-1]
     return Trial(first, len(sizes), sum(sizes), times[0], rate)
+
+
+def profile(config: configs.Config, files: list[str] | None) -> profiling.Profile:
+    """Times each step on a few records from across the files."""
+    decoder = _decoder(config)
+    paths = file_access.match(files or config.files)
+    records = sources.spread(paths, _PROFILED, frame=decoder.frame if decoder else None)
+    return profiling.profile(config.pipeline, [r.serialized for r in records], config.training)
 
 
 def picture(trial: Trial, config: configs.Config, files: list[str] | None) -> Image.Image:

@@ -24,6 +24,12 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "preview", None, "Draw the first batch into this picture.", flag_values=values
     )
+    flags.DEFINE_boolean(
+        "profile",
+        False,
+        "Show the time of each step, and which force a render.",
+        flag_values=values,
+    )
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
@@ -47,6 +53,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         config, files = found
         trial = trials.run(config, files, batches=values.batches, **options)
         print(trial)
+        if values.profile:
+            print(f"\n{trials.profile(config, files)}")
         if values.preview is not None:
             sheets.save(trials.picture(trial, config, files), values.preview)
             print(f"Drew the first batch in {values.preview}")

@@ -105,7 +105,12 @@ class SampleReader:
         return {**self.__dict__, "_traced": {}}
 
     def read(
-        self, serialized: Any, origin: checks.Text | None = None, *, frame: Any = None
+        self,
+        serialized: Any,
+        origin: checks.Text | None = None,
+        *,
+        frame: Any = None,
+        terse: bool = False,
     ) -> Parsed:
         """Parses and checks one record. It decodes neither the image nor the masks.
 
@@ -113,12 +118,13 @@ class SampleReader:
             serialized: One serialised `tf.train.Example`.
             origin: Builds where the record came from, such as "train.tfrecord, record 412".
             frame: A scalar index, to read that frame of a `tf.train.SequenceExample` instead.
+            terse: Fail without saying why, which is quicker: for a caller that then asks `faults`.
 
         Raises:
             InvalidArgumentError: At run time, with the record's name, its first fault and the cure.
         """
-        arguments = _arguments(serialized, origin, frame)
-        examine = self._function(self._examine, frame is not None)
+        arguments = _arguments(serialized, None if terse else origin, frame)
+        examine = self._function(self._glance if terse else self._examine, frame is not None)
         report, lists = examine(*arguments)
         key = ("assemble", frame is not None)
         if key not in self._traced:
@@ -238,9 +244,12 @@ class SampleReader:
 
         return record, judging.framing(record, self.options), name
 
-    def _image(self, record: parsing.Record) -> tuple[tf.Tensor, codecs.Header]:
+    def _image(
+        self, record: parsing.Record, terse: bool = False
+    ) -> tuple[tf.Tensor, codecs.Header]:
         data, options = record.text(schema.ENCODED), self.options
-        return data, codecs.read_header(
+        read = codecs.read_header_tersely if terse else codecs.read_header
+        return data, read(
             data, max_pixels=options.max_pixels, use_tensorflow_io=options.use_tensorflow_io
         )
 
@@ -261,13 +270,18 @@ class SampleReader:
         found.append(judging.image(header, self.options))
         return verdicts.report(found, name), (data, header)
 
-    def _examine(
+    def _glance(
         self, serialized: tf.Tensor, origin: tf.Tensor, frame: Any = None
+    ) -> tuple[Report, Sample]:
+        return self._examine(serialized, origin, frame, terse=True)
+
+    def _examine(
+        self, serialized: tf.Tensor, origin: tf.Tensor, frame: Any = None, terse: bool = False
     ) -> tuple[Report, Sample]:
         options = self.options
         features = {**self._features, **({} if frame is None else {schema.IS_ANNOTATED: tf.int64})}
         record, found, name = self._open(features, serialized, origin, frame)
-        data, header = self._image(record)
+        data, header = self._image(record, terse)
         objects = judging.Objects(record, header.size, options, self._classes)
         found += [*judging.storage(record), judging.image(header, options), *objects.verdicts]
         found += judging_extras.judge(record, objects.boxes, header, options, self._classes)
@@ -281,7 +295,7 @@ class SampleReader:
         }
         if objects.dropped:
             lists[assembly.KEPT] = ~tf.reduce_any(tf.stack(objects.dropped), 0)
-        return verdicts.report(found, name), lists
+        return verdicts.report(found, name, terse), lists
 
     def _assemble(self, lists: Sample) -> tuple[Sample, Any, Any]:
         sample = assembly.assemble(lists, self.options, self._classes)

@@ -84,12 +84,17 @@ class Report(NamedTuple):
             return tf.nest.pack_sequence_as(value, tf.identity_n(tf.nest.flatten(value)))
 
 
-def report(verdicts: Sequence[Verdict], name: checks.Text) -> Report:
-    """Sums up verdicts, of which the earlier ones come first. It uses no stateful op."""
+def report(verdicts: Sequence[Verdict], name: checks.Text, terse: bool = False) -> Report:
+    """Sums up verdicts, of which the earlier ones come first. It uses no stateful op.
+
+    `terse` says only whether the record is sound.
+    """
     masks = [verdict.broken for verdict in verdicts]
     scalars = [mask for mask in masks if mask.shape.rank == 0]
     vectors = [mask for mask in masks if mask.shape.rank != 0]
     unsound = tf.reduce_any(tf.concat([tf.stack(scalars), *vectors], 0), 0)
+    if terse:
+        return Report(~unsound, tf.constant([], tf.string), tf.constant("The record is faulty."))
 
     def explain() -> tuple[tf.Tensor, tf.Tensor]:
         flat = tf.constant([-1])

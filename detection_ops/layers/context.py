@@ -23,12 +23,14 @@ class Input(NamedTuple):
         origin: Where it is from.
         frame: Which frame of a sequence is meant.
         cached: Gives what stands in for a record's encoded image.
+        terse: Whether the caller explains a record's faults itself, which lets it be read faster.
     """
 
     value: Any
     origin: checks.Text | None = None
     frame: tf.Tensor | None = None
     cached: Callable[[EncodedImage], Any] | None = None
+    terse: bool = False
 
 
 class Step(Protocol):

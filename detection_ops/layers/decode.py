@@ -75,7 +75,7 @@ class DecodeExample(SampleLayer):
             frame = 0
             if context.training:
                 frame = context.integer(self.reader.count_frames(given.value, given.origin))
-        parsed = self.reader.read(given.value, given.origin, frame=frame)
+        parsed = self.reader.read(given.value, given.origin, frame=frame, terse=given.terse)
         image = parsed.image if given.cached is None else given.cached(parsed.image)
         sample = {**parsed.fields, fields.IMAGE: image}
         plan = Plan.of(sample, context.table, parsed.name, aligned=True).replace(rows_vary=True)

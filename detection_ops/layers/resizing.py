@@ -14,7 +14,9 @@ from detection_ops.layers.arguments import Range, Size, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
 from detection_ops.ops.plan import Plan
-from detection_ops.ops.view import Sampling, floats, rounded
+from detection_ops.ops.view import Sampling, View, floats, rounded
+
+_WIDE = 200
 
 
 def fitted(size: tf.Tensor, canvas: Any) -> tf.Tensor:
@@ -103,13 +105,26 @@ class ScaleJitter(_Resizer):
         size = tuple(self.size)
         if not context.training:
             return letterbox(plan, size, self.fill, self._sampling)
-        scaled = fitted(plan.size, size) * context.uniform((), *self.scale)
-        half_pixel = self.sampling == "half_pixel"
-        resized = _truncated(scaled + (0.5 if half_pixel else 1e-4))
-        offset = -context.integer(resized - size + int(half_pixel))
-        return plan.place(
-            size, resize=resized, offset=offset, fill=self.fill, sampling=self._sampling
+        whole, canvas = floats(plan.size), floats(size)
+        draws = context.uniform([3])
+        zoom = tf.reduce_min(canvas / whole) * (
+            self.scale[0] + draws[0] * (self.scale[1] - self.scale[0])
         )
+        half_pixel = self.sampling == "half_pixel"
+        resized = tf.maximum(tf.floor(whole * zoom + (0.5 if half_pixel else 1e-4)), 1.0)
+        scale, room, unit = resized / whole, resized - canvas, 1.0
+        if half_pixel:
+            # A window of whole source pixels spares the renderer two copies. On a wide one, that
+            # changes the zoom by a quarter of a percent at most.
+            window = tf.round(canvas / zoom)
+            snaps = (window >= _WIDE) & (window < whole)
+            scale = tf.where(snaps, canvas / window, scale)
+            room, unit = tf.where(snaps, whole - window, room) + 1, tf.where(snaps, scale, 1.0)
+        offset = -unit * tf.floor(draws[1:] * tf.maximum(room, 0.0))
+        step = View.of(
+            size, scale=scale, offset=offset, sampling=self._sampling, cuts=True, pads=True
+        )
+        return plan.move(step, fill=self.fill)
 
 
 class ResizeShortestSide(_Resizer):

@@ -175,6 +175,27 @@ def read_header(data: tf.Tensor, *, max_pixels: int, use_tensorflow_io: bool) ->
     return _traced_reader(max_pixels, _tfio(use_tensorflow_io) is not None)(data)
 
 
+def read_header_tersely(data: tf.Tensor, *, max_pixels: int, use_tensorflow_io: bool) -> Header:
+    """`read_header`, except that libjpeg reads a JPEG that ends as it should.
+
+    That takes a few ops instead of 150, but damage is then an error without a name.
+    """
+    ends = _substr(data, tf.stack([0, tf.maximum(tf.strings.length(data) - 2, 0)]), [3, 2])
+
+    def by_libjpeg() -> Header:
+        size = tf.io.extract_jpeg_shape(data, tf.int64)[:2]
+        fault = tf.where(tf.reduce_prod(size, 0) > max_pixels, _OVERSIZED, SOUND)
+        return Header(tf.constant(JPEG), size, fault)
+
+    return tf.cond(
+        tf.reduce_all(tf.equal(ends, [b"\xff\xd8\xff", b"\xff\xd9"]), 0),
+        by_libjpeg,
+        rarely(
+            lambda: read_header(data, max_pixels=max_pixels, use_tensorflow_io=use_tensorflow_io)
+        ),
+    )
+
+
 @functools.lru_cache(16)
 def _traced_reader(max_pixels: int, use_tensorflow_io: bool) -> Callable[[tf.Tensor], Header]:
     def read(data: tf.Tensor) -> Header:

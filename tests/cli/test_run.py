@@ -83,3 +83,13 @@ def test_ready_configs_for_boxes_keypoints_and_masks_run_on_drawn_shapes(name, t
     words = ["run", "--config", name, "--batches=1", "--batch_size=2"]
     assert main([*words, "--preview", str(tmp_path / "batch.png")]) == 0
     assert "2 images in 1 batch" in capsys.readouterr().out
+
+
+def test_profile_marks_the_step_that_forces_a_render(tmp_path, capsys):
+    path = tmp_path / "blur.pbtxt"
+    steps = ("decode_example {}", "random_gamma {}", "letterbox { size: 32 }")
+    path.write_text("batch_size: 2\n" + "".join(f"step {{ {step} }}\n" for step in steps))
+    assert main(["run", "--config", str(path), "--batches", "1", "--profile"]) == 0
+    lines = capsys.readouterr().out.partition("Milliseconds a sample")[2].splitlines()[1:]
+    assert [line.split()[0] for line in lines if "early render" in line] == ["RandomGamma"]
+    assert any(line.startswith("render: resizing") for line in lines)

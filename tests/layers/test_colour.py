@@ -157,7 +157,7 @@ def test_rand_augments_filters(ours, pillows, levels):
 
 def test_a_keras_layer_changes_the_pixels_alone():
     result = run(
-        [layers.PixelsOnly(keras.layers.RandomInvert(1.0)), layers.Letterbox(150)], scene()
+        [layers.PixelsOnly(keras.layers.RandomInvert((1.0, 1.0))), layers.Letterbox(150)], scene()
     )
     np.testing.assert_array_equal(result["image"][:96], 255 - scene()["image"])
     assert result["groundtruth_classes"].tolist() == [1, 2, 3, 4]

@@ -108,6 +108,7 @@ CASES = {
     "SSDRandomCrop": case(layers.SSDRandomCrop),
     "ScaleJitter": case(lambda: layers.ScaleJitter(32, (1.2, 2))),
     "SpaceToBatchND": case(lambda: layers.SpaceToBatchND([2, 2], [[1, 1], [0, 2]]), images_of),
+    "ToTrainInput": case(lambda: layers.ToTrainInput(4), padded),
     "ToKerasTargets": case(lambda: layers.ToKerasTargets("center_xywh")),
 }
 SAMPLE = scene({1: (2, 2, 12, 14), 2: (14, 0, 24, 11), 3: (8, 20, 18, 34)}, (24, 38))

@@ -1,0 +1,121 @@
+"""`cache=`: the same pixels, from fewer decodes."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from detection_ops import data, layers
+from detection_ops.data import cache, detail
+from detection_ops.ops import codecs
+from tests.layers import painting
+from tests.layers.painting import scene
+
+LETTERBOX = layers.Pipeline([layers.DecodeExample(), layers.Letterbox(100)])
+
+
+def write(path, *samples):
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for sample in samples:
+            writer.write(painting.record(sample, "jpeg"))
+    return path
+
+
+def images(dataset):
+    return np.concatenate([batch["image"] for batch in dataset])
+
+
+def encoded(value):
+    pixels = np.full([40, 60, 3], value, np.uint8)
+    return codecs.inspect(tf.constant(painting.encode(pixels)), lambda: tf.constant(""))
+
+
+def test_a_folder_is_read_back_and_never_when_half_written(tmp_path):
+    records = write(tmp_path / "a", scene(zoom=5), scene({2: (0, 0, 50, 50)}))
+    expected = images(data.load(records, LETTERBOX, batch_size=2))
+    folder = tmp_path / "cache [1]*"
+    cached = data.load(records, LETTERBOX, batch_size=2, cache=folder)
+    np.testing.assert_array_equal(images(cached), expected)
+    kept = sorted(path for path in folder.rglob("*") if path.is_file())
+    # The large image is kept at a quarter of its size.
+    assert sorted(path.stat().st_size // 1000 for path in kept) == [96 * 150 * 3 // 1000, 67]
+
+    whole, stamp = kept[0].read_bytes(), kept[1].stat().st_mtime_ns
+    for broken in (b"", whole[:500], whole[:-1] + bytes([whole[-1] ^ 1])):
+        kept[0].write_bytes(broken)
+        np.testing.assert_array_equal(images(cached), expected)
+        assert kept[0].read_bytes() == whole and kept[1].stat().st_mtime_ns == stamp
+
+    write(records, scene({2: (0, 0, 50, 50)}), scene({3: (0, 0, 96, 150)}))
+    assert images(data.load(records, LETTERBOX, batch_size=2, cache=folder))[1, 30, 50, 2] > 250
+
+    larger = layers.Pipeline([layers.DecodeExample(), layers.Letterbox(750)])
+    write(records, scene(zoom=5))
+    (image,) = images(data.load(records, larger, batch_size=2, cache=folder))
+    np.testing.assert_array_equal(
+        image[:480], tf.io.decode_jpeg(painting.encode(scene(zoom=5)["image"], "jpeg"))
+    )
+
+
+def test_augmentation_stays_fresh_and_on_its_paint_and_resumes(tmp_path):
+    records = write(tmp_path / "a", scene(zoom=9))
+    steps = [
+        painting.DECODE,
+        layers.RandomCrop(area=(0.5, 1), min_visible=0),
+        layers.ScaleJitter(128, (0.4, 1.5)),
+    ]
+    iterator = iter(data.load(records, steps, batch_size=1, training=True, cache="memory"))
+    batches = [next(iterator) for _ in range(6)]
+    assert len({batch["transform"].numpy().tobytes() for batch in batches}) == 6
+    for batch in batches:
+        painting.assert_on_paint({key: value.numpy()[0] for key, value in batch.items()})
+    checkpoint = tf.train.Checkpoint(iterator=iterator)
+    saved = checkpoint.save(tmp_path / "checkpoint")
+    following = next(iterator)["image"]
+    checkpoint.restore(saved)
+    np.testing.assert_array_equal(next(iterator)["image"], following)
+
+
+def test_memory_keeps_to_its_budget(monkeypatch):
+    decode, decoded = codecs.EncodedImage.decode, []
+    monkeypatch.setattr(
+        codecs.EncodedImage, "decode", lambda self: decoded.append(1) or decode(self)
+    )
+    cached = cache.image_cache(2 * (40 * 60 * 3 + 100), layers.Pipeline([]), training=True)
+    for value in (1, 2, 3) * 2:
+        assert (cached(encoded(value)).numpy() == value).all()
+    assert len(decoded) == 4
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [layers.RandomFlip(), layers.ScaleJitter(40)],
+        [layers.SSDRandomCrop(), layers.Resize(30, 50)],
+        [layers.RandomIoUCrop(), layers.RandomRotation90(), layers.Letterbox((20, 40))],
+        [layers.RandomAspectCrop(0.5), layers.ResizeShortestSide((20, 30), 90)],
+        [layers.Letterbox(40), layers.RandomSquareCrop(), layers.Resize(40, 40)],
+    ],
+)
+def test_no_draw_shows_more_detail_than_is_kept(steps):
+    pipeline, sample = layers.Pipeline(steps), {"image": np.zeros([200, 500, 3], np.uint8)}
+    bound = detail.largest_scale(pipeline, True)(tf.constant([200, 500]))
+    scales = [np.abs(pipeline(sample, True, seed)["transform"][:2, :2]).max() for seed in range(25)]
+    assert bound / 6 < max(scales) <= bound * 1.02
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [layers.RandomCrop()],
+        [layers.RandomBlur(), layers.Letterbox(8)],
+        [layers.Letterbox(8, sampling="tf1")],
+        [layers.RandomApply(layers.RandomCrop()), layers.Letterbox(8)],
+    ],
+)
+def test_images_stay_whole_where_no_bound_is_known(steps):
+    assert detail.largest_scale(layers.Pipeline(steps), True) is None
+
+
+def test_a_bad_cache_is_named(tmp_path):
+    with pytest.raises(ValueError, match="cache=-1"):
+        data.load(write(tmp_path / "a", scene()), LETTERBOX, batch_size=1, cache=-1)

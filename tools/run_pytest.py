@@ -1,0 +1,8 @@
+"""Bazel's entry point for a test file."""
+
+import sys
+
+import pytest
+
+if __name__ == "__main__":
+    sys.exit(pytest.main(["-p", "no:cacheprovider", *sys.argv[1:]]))
