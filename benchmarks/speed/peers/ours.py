@@ -1,0 +1,65 @@
+"""detection_ops, through `data.load` with validation on."""
+
+import inspect
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow  # noqa: F401
+
+from .. import workloads
+from ..checks import Batch
+from ..workloads import BATCH, SCALE, Photos, Unsupported, Workload
+
+# Our start-up counts from the end of TensorFlow's import.
+_start = time.perf_counter()
+from detection_ops import config, data, layers  # noqa: E402
+
+IMPORT_SECONDS = time.perf_counter() - _start
+PACKAGES = (
+    "detection_ops",
+    "detection-ops",
+    "tensorflow",
+    "tensorflow-cpu",
+    "tensorflow_cpu",
+    "keras",
+)
+
+
+def batches(workload: Workload, photos: Photos, cores: int, **options: Any) -> Iterator[Any]:
+    if missing := options.keys() - inspect.signature(data.load).parameters.keys():
+        raise Unsupported(f"`data.load` takes no `{missing.pop()}`")
+    # Evaluation is in order, which the check needs, and has no endless form.
+    order = {"training": True} if workload.random else {"epochs": 1_000_000}
+    steps = _pipeline(workload, photos)
+    return iter(data.load(photos.records, steps, batch_size=BATCH, **order, **options))
+
+
+def _pipeline(workload: Workload, photos: Photos) -> Any:
+    size = workload.size
+    if workload.geometry == "mosaic":
+        return config.load("yolo_640", label_map=photos.label_map).pipeline
+    steps = [layers.DecodeExample(photos.label_map, masks=workload.masks)]
+    if workload.random:
+        steps.append(layers.RandomFlip())
+    if workload.geometry == "letterbox":
+        steps.append(layers.Letterbox(size))
+    elif workload.geometry == "ssd":
+        steps += [layers.SSDRandomCrop(), layers.Resize(size, size)]
+    else:
+        steps.append(layers.ScaleJitter(size, scale=SCALE))
+    if workload.colour:
+        strengths = workloads.BRIGHTNESS, workloads.CONTRAST, workloads.SATURATION, workloads.HUE
+        steps.append(layers.ColorJitter(*strengths))
+    if workload.dtype == "float32":
+        steps.append(layers.Normalize(workload.mean, workload.std))
+    if not workload.masks:
+        steps.append(layers.PadObjects(photos.max_objects))
+    return layers.Pipeline(steps)
+
+
+def arrays(batch: Any) -> Batch:
+    images, masks = batch["image"].numpy(), batch.get("groundtruth_instance_masks")
+    boxes = batch["groundtruth_boxes"].numpy()[..., [1, 0, 3, 2]] * images.shape[1]
+    labels = batch["groundtruth_classes"].numpy()
+    return Batch(images, boxes, labels, None if masks is None else masks.numpy())
