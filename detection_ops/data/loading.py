@@ -62,7 +62,7 @@ def load(
             memory, or a folder. Augmentation stays fresh.
         max_bad_share: With "skip", the share of bad records above which to stop. 1 is no limit.
         shuffle: Whether to shuffle (by default, in training), or how many records to shuffle
-            among (by default 4,096, or fewer if they would not fit in 64 MB).
+            among (by default 4,096, or fewer if they would not fit in 40 MB).
         every_nth: Takes only one record in so many.
         weights: One for each entry of `files`. Training draws from them in this proportion.
         repeat_threshold: Training repeats an image `sqrt(threshold / share)` times an epoch, if

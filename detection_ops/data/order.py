@@ -12,7 +12,7 @@ from detection_ops.data import framing, graphs, records, shards
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.data.records import EPOCH, FILE, INDEX, Records
 
-SHUFFLE_BYTES = 64 * 2**20
+SHUFFLE_BYTES = 40 * 2**20
 SHUFFLE_RECORDS = 4096
 
 _OPEN_FILES = 16

@@ -18,7 +18,7 @@ from detection_ops.layers import DecodeExample, Pipeline
 from detection_ops.layers.context import Input
 from detection_ops.ops import checks
 
-CHUNK_BYTES = 32 * 2**20
+CHUNK_BYTES = 16 * 2**20
 READY_BYTES = 20 * 2**20
 
 # Starting a chunk costs about as much as two samples, and a fault makes it run a second time.
@@ -68,7 +68,8 @@ class Sampler:
             return good.concatenate(rest).take(tf.shape(places, tf.int64)[0])
 
         spec = graphs.output_spec(self.function)
-        chunks = items.batch(size)
+        # One thread reads. If they took turns, malloc would keep a shuffle buffer's room for each.
+        chunks = items.prefetch(max(size // 32, 1)).batch(size)
         if self.skip and self.inputs > 1:  # A sample with a bad partner comes last in its chunk.
             chunks = chunks.flat_map(_cut_at_epochs)
         return graphs.flat_map_ahead(chunks, chunk, spec, ahead=-(-cores // size), buffer=ready)

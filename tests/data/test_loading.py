@@ -177,7 +177,7 @@ def test_a_last_step_may_return_anything(uneven):
 def test_the_shuffle_buffer_shrinks_as_records_grow(tmp_path):
     large = shards.survey([write(tmp_path / "large", [bytes(2**21)] * 3)], 2**30)
     small = shards.survey([write(tmp_path / "small", range(3))], 2**30)
-    assert order.buffer_size(large, 1) == 31
+    assert order.buffer_size(large, 1) == 19
     assert order.buffer_size(small, 1) == 4096
 
 
