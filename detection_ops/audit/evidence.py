@@ -26,7 +26,7 @@ def picture(record: Stored, index: int | None) -> bytes | None:
         source.draft(None, (_SIZE, _SIZE))
         if source.width * source.height > _MOST_PIXELS:
             return None
-        image = drawing.scaled(images._eight_bit(source).convert("RGB"), _SIZE)
+        image = drawing.scaled(images.as_eight_bit(source).convert("RGB"), _SIZE)
     except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError):
         return None
     boxes = np.array(record.boxes).reshape(-1, 4)

@@ -80,7 +80,7 @@ def resolve(
     if decoder is None and label_map is None:
         named = label_map = _label_map_in(listed)
     known = decoder.label_map if decoder else None if label_map is None else as_label_map(label_map)
-    paths = file_access.match(path for item in listed for path in coco_export._paths(item))
+    paths = file_access.match(path for item in listed for path in coco_export.record_paths(item))
     path = os.fspath(named) if _is_path(named) and "\n" not in os.fspath(named) else None
     return Source(paths, pipeline, decoder, known, path, extras)
 

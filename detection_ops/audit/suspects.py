@@ -121,7 +121,7 @@ class Suspects:
     def _image(self, record: Stored) -> Iterator[Finding]:
         if record.image is None:
             return
-        if images._turn(record.image) != images.UPRIGHT:
+        if images.exif_turn(record.image) != images.UPRIGHT:
             yield _found(EXIF_ROTATION)
         claimed, size = record.claimed_size, record.image.size
         if any(side not in (None, true) for side, true in zip(claimed, size, strict=True)):
@@ -134,7 +134,7 @@ class Suspects:
             return
         digest = hashlib.sha256(encoded).digest()
         if record.path not in self._splits:
-            self._splits[record.path] = coco_export._split_of(record.path)
+            self._splits[record.path] = coco_export.split_of(record.path)
         own = self._splits[record.path]
         for split, earlier in self._images.items():
             if (first := earlier.get(digest)) and first != (record.path, record.index):

@@ -58,7 +58,7 @@ def to_coco(
     """
     import tqdm
 
-    paths = _paths(records)
+    paths = record_paths(records)
     known = as_label_map(label_map) if label_map is not None else _own_label_map(paths)
     notes = Notes()
     by_split: dict[str, _Split] = {}
@@ -66,7 +66,7 @@ def to_coco(
         for path, where, record in tqdm.tqdm(
             _read(paths), "Writing", unit=" images", disable=not progress, delay=1
         ):
-            name = _split_of(path)
+            name = split_of(path)
             if name not in by_split:
                 by_split[name] = _Split(os.path.join(draft, name), known, notes)
             try:
@@ -89,7 +89,7 @@ def to_coco(
     )
 
 
-def _paths(records: files.Path | Iterable[files.Path]) -> list[str]:
+def record_paths(records: files.Path | Iterable[files.Path]) -> list[str]:
     if not isinstance(records, str | os.PathLike):
         return files.match(records)
     name = os.path.expanduser(records)
@@ -101,7 +101,7 @@ def _paths(records: files.Path | Iterable[files.Path]) -> list[str]:
     raise MissingFileError(f"{name} holds no .tfrecord or .record file. Name the files themselves.")
 
 
-def _split_of(path: str) -> str:
+def split_of(path: str) -> str:
     name = os.path.basename(path)
     if (shard := SHARD.fullmatch(name)) and SPLIT_NAME.fullmatch(shard[1]):
         return shard[1]

@@ -104,7 +104,7 @@ def check_max_side(max_side: int | None) -> int | None:
 
 def upright(image: Image.Image) -> np.ndarray:
     """The uint8 pixels as a viewer shows them."""
-    return _turn(image).pixels(np.asarray(_eight_bit(image)))
+    return exif_turn(image).pixels(np.asarray(as_eight_bit(image)))
 
 
 def open_image(content: bytes) -> Image.Image:
@@ -120,7 +120,7 @@ def _prepare(content: bytes, max_side: int | None) -> Prepared:
     kind = _FORMATS.get(image.format or "")
     if kind is None:
         image.load()  # This also turns a TIFF upright.
-    turn = _turn(image)
+    turn = exif_turn(image)
     shown = size = turn.size(image.size)
     changes = []
     if kind is None:
@@ -139,7 +139,7 @@ def _prepare(content: bytes, max_side: int | None) -> Prepared:
     lossy = kind == "jpeg" or (image.format in ("WEBP", "AVIF") and b"VP8L" not in content[:64])
     stored = turn.size(size)
     image.draft(None, (2 * stored[0], 2 * stored[1]))
-    image = _eight_bit(image).resize(stored, Image.Resampling.BICUBIC)
+    image = as_eight_bit(image).resize(stored, Image.Resampling.BICUBIC)
     kind = "jpeg" if lossy else "png"
     return Prepared(encode(turn.pixels(np.asarray(image)), kind), kind, size, shown, turn, changes)
 
@@ -151,7 +151,7 @@ def encode(pixels: np.ndarray, kind: str) -> bytes:
     return stream.getvalue()
 
 
-def _turn(image: Image.Image) -> Turn:
+def exif_turn(image: Image.Image) -> Turn:
     if "exif" not in image.info or image.format == "TIFF":
         return UPRIGHT
     exif = Image.Exif()
@@ -162,7 +162,7 @@ def _turn(image: Image.Image) -> Turn:
         return UPRIGHT
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
+def as_eight_bit(image: Image.Image) -> Image.Image:
     """Grey or RGB, as TensorFlow would decode it: the high byte of 16, and no alpha."""
     if image.mode == "F":
         raise ValueError("its pixels are floats of an unknown range; save it with 8 or 16 bits")

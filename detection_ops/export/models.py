@@ -10,7 +10,7 @@ import tensorflow as tf
 from detection_ops import layers
 from detection_ops.errors import UsageError
 from detection_ops.layers.base import call_with_options
-from detection_ops.layers.resizing import _Resizer
+from detection_ops.layers.resizing import Resizer
 
 _SCALERS = (keras.layers.Rescaling, keras.layers.Normalization)
 
@@ -83,7 +83,7 @@ def refuse_own_preprocessing(model: Any, pipeline: layers.Pipeline) -> None:
     for layer in _leading(model):
         verb, kind = ("normalise", layers.Normalize)
         if isinstance(layer, keras.layers.Resizing):
-            verb, kind = ("resize", _Resizer)  # type: ignore[assignment]
+            verb, kind = ("resize", Resizer)  # type: ignore[assignment]
         if step := next((step for step in steps if isinstance(step, kind)), None):
             raise UsageError(
                 f'The model\'s layer "{layer.name}" would {verb} each image a second time, after '

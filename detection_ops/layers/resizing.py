@@ -33,14 +33,14 @@ def _truncated(size: tf.Tensor) -> tf.Tensor:
     return tf.maximum(tf.cast(size, tf.int32), 1)
 
 
-class _Resizer(SampleLayer):
+class Resizer(SampleLayer):
     def __init__(self, method: str, sampling: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.method, self.sampling = method, sampling
         self._sampling = Sampling(method, sampling)
 
 
-class Resize(_Resizer):
+class Resize(Resizer):
     """Stretches the image to `height` by `width`."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Resize(_Resizer):
         return plan.place(resize=(self.height, self.width), sampling=self._sampling)
 
 
-class Letterbox(_Resizer):
+class Letterbox(Resizer):
     """Scales the image to fit `size`, a side or `(height, width)`, and pads bottom and right."""
 
     def __init__(
@@ -80,7 +80,7 @@ class Letterbox(_Resizer):
         return letterbox(plan, tuple(self.size), self.fill, self._sampling)
 
 
-class ScaleJitter(_Resizer):
+class ScaleJitter(Resizer):
     """Letterboxes to `size` times a factor from `scale`, then crops at random or pads to `size`.
 
     Outside training it is `Letterbox(size)`.
@@ -127,7 +127,7 @@ class ScaleJitter(_Resizer):
         return plan.move(step, fill=self.fill)
 
 
-class ResizeShortestSide(_Resizer):
+class ResizeShortestSide(Resizer):
     """Scales the shorter side to `min_size`, or less if the longer would pass `max_size`.
 
     Args:
@@ -172,7 +172,7 @@ class ResizeShortestSide(_Resizer):
         )
 
 
-class LimitSize(_Resizer):
+class LimitSize(Resizer):
     """Enlarges an image whose shorter side is under `min_side`, and shrinks one whose longer side
     is over `max_side`, which wins. Other images keep their size. New sides are rounded down.
     """
@@ -200,7 +200,7 @@ class LimitSize(_Resizer):
         return plan.place(resize=_truncated(size * factor), sampling=self._sampling)
 
 
-class RandomScale(_Resizer):
+class RandomScale(Resizer):
     """Resizes by a factor from `scale`; sides are rounded down. Does nothing outside training."""
 
     def __init__(
