@@ -30,7 +30,7 @@ docs: $(VENV)/.package
 	$(BIN)/python tools/write_api.py docs
 	$(BIN)/python tools/draw_gallery.py docs
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.package
 	$(BIN)/python benchmarks/run.py $(BENCH)
 
 clean:
@@ -41,7 +41,7 @@ $(VENV)/.package: setup.py
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.package
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.package
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 

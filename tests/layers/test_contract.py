@@ -157,6 +157,14 @@ def open_spec(value):
     return tf.TensorSpec(shape, tensor.dtype)
 
 
+def keras_inputs(specs, name="x"):
+    if isinstance(specs, tuple):
+        return tuple(keras_inputs(part) for part in specs)
+    if isinstance(specs, dict):
+        return {key: keras_inputs(spec, key) for key, spec in specs.items()}
+    return keras.Input(batch_shape=specs.shape, dtype=specs.dtype.name, name=name)
+
+
 class Saved:
     """Builds each layer's graphs once, for the tests here and for the fresh processes."""
 
@@ -167,12 +175,7 @@ class Saved:
         make, feed = CASES[name]
         layer, x = make(), modes.as_tensors(feed(SAMPLE))
         specs = tf.nest.map_structure(open_spec, x)
-        inputs = keras.tree.map_structure_with_path(
-            lambda path, spec: keras.Input(
-                batch_shape=spec.shape, dtype=spec.dtype.name, name=str(("x", *path)[-1])
-            ),
-            specs,
-        )
+        inputs = keras_inputs(specs)
         model = keras.Model(inputs, layer(inputs, seed=SEED))
         model.save(self.folder / f"{name}.keras")
         module = tf.Module()
