@@ -2,7 +2,7 @@
 
     python benchmarks/run.py --coco FOLDER --large FOLDER
 
-Each peer is installed in an environment of its own the first time, which takes about 13 GB. Writes
+Each peer is installed in an environment of its own the first time, which takes about 12 GB. Writes
 results.json, results.md and results.svg. Needs Linux, and a machine that is otherwise idle.
 """
 

@@ -36,7 +36,7 @@ def _panel(workload: str, rows: dict[str, Any]) -> list[str]:
             continue
         low, high = (LABEL + end(times[name]) * scale for end in (min, max))
         size = f'width="{medians[name] * scale:.1f}" height="15"'
-        remark = " (output differs)" if rows[name]["faults"] else ""
+        remark = " (differs)" if rows[name]["faults"] else ""
         parts += [
             f'<rect x="{LABEL}" y="{y}" {size} fill="{COLOURS.get(name, PEER)}"/>',
             f'<path d="M{low:.1f} {y + 7.5}H{high:.1f}" stroke="{INK}"/>',

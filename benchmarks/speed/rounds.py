@@ -130,6 +130,8 @@ def compete(
     """For each worker, lists of its rounds' figures, or under "absent" why there are none."""
     rows: dict[str, Row] = {}
     lengths: dict[str, int] = {}
+    if workload == "large":  # Or a turn would be no longer than a prefetch buffer.
+        seconds *= 2
 
     @contextlib.contextmanager
     def reporting(name: str) -> Iterator[None]:
