@@ -8,6 +8,7 @@ import sys
 import warnings
 
 _ASSERTION = re.compile(r"assertion failed: \[(.*?)\]\s*(?:\n\s*\[\[|$)", re.DOTALL)
+_ESCAPED = re.compile(r"""\\(["'\\])""")  # An assertion prints its text as a C string.
 _NODE = re.compile(r"\{\{[^}]*\}\}|\n\s*\[\[.*|\[Op:.*", re.DOTALL)
 
 
@@ -38,4 +39,6 @@ def tensorflow_message(error: BaseException) -> str | None:
     if tf is None or not isinstance(error, tf.errors.OpError):
         return None
     assertion = _ASSERTION.search(error.message)
-    return assertion[1] if assertion else _NODE.sub("", error.message).strip()
+    if not assertion:
+        return _NODE.sub("", error.message).strip()
+    return _ESCAPED.sub(r"\1", assertion[1])

@@ -14,7 +14,7 @@ PIXEL_VALUED = 2.0
 """A coordinate above this is taken to be in pixels."""
 
 _LIST_BOXES = 'Run "detection-ops check" to list all such boxes, or set on_bad_box to mend or drop.'
-_UNKNOWN = "or set on_unknown_label to drop or use_id."
+_UNKNOWN = "or set on_unknown_label to drop or use_id in the decoding step."
 
 RECORD_TOO_LARGE = Rule(
     "record-too-large",
@@ -30,8 +30,9 @@ NOT_AN_EXAMPLE = Rule(
 )
 SEQUENCE_EXAMPLE = Rule(
     "sequence-example",
-    "this is a tf.train.SequenceExample, which holds several frames. Choose a frame to read "
-    "(input_type: TF_SEQUENCE_EXAMPLE in a pipeline.config), or use TfSequenceExampleDecoder.",
+    "this is a tf.train.SequenceExample, which holds several frames. Choose a frame to read: "
+    "DecodeExample(frame=-1), which is decode_example {{ frame: -1 }} in a config and input_type: "
+    "TF_SEQUENCE_EXAMPLE in a pipeline.config.",
     final=True,
 )
 NOT_A_SEQUENCE = Rule(
@@ -118,7 +119,7 @@ BAD_WEIGHT = Rule(
 MASK_COUNT = Rule(
     "mask-count",
     "the record has {count} masks for {boxes} boxes. Store one for each box in image/object/mask, "
-    "or read without masks.",
+    "or turn masks off in the decoding step.",
 )
 MASK_NUMBERS = Rule(
     "mask-size",

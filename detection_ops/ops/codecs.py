@@ -38,7 +38,7 @@ FAULTS = (
         "image-needs-codec",
         "the image is a <format> file, which TensorFlow <version> cannot decode alone. "
         f"Convert it to JPEG or PNG. Or: {tensorflow_io.HOW_TO_INSTALL}; exported models and "
-        "tf.data service workers do without it.",
+        "tf.data service workers cannot use it.",
     ),
     ("image-truncated", "the <format> image is truncated. Copy or download it again."),
     ("image-damaged", "the header of the <format> image is damaged. Replace the image."),

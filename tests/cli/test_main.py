@@ -6,11 +6,12 @@ import warnings
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 
 import detection_ops
 from detection_ops import errors
 from detection_ops.cli import main as frame
-from detection_ops.cli import run
+from detection_ops.cli import quiet, run
 from detection_ops.cli.main import main
 
 MANUAL = Path(__file__).parents[2] / "docs" / "command-line.md"
@@ -87,3 +88,10 @@ def test_names_print_in_any_terminal(monkeypatch):
     monkeypatch.setattr(run, "run", lambda *_: print("猫") or 0)
     assert main(["run"]) == 0
     assert sys.stdout.buffer.getvalue() == b"\\u732b\n"
+
+
+def test_quotes_and_backslashes_in_an_assertion_come_out_as_they_went_in():
+    text = 'C:\\photos\\it\'s.jpg has the label "Käse"'
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        tf.function(lambda: tf.raw_ops.Assert(condition=False, data=[text]))()
+    assert quiet.tensorflow_message(caught.value) == text
