@@ -93,5 +93,5 @@ def test_names_print_in_any_terminal(monkeypatch):
 def test_quotes_and_backslashes_in_an_assertion_come_out_as_they_went_in():
     text = 'C:\\photos\\it\'s.jpg has the label "Käse"'
     with pytest.raises(tf.errors.InvalidArgumentError) as caught:
-        tf.function(lambda: tf.raw_ops.Assert(condition=False, data=[text]))()
+        tf.raw_ops.Assert(condition=False, data=[text])
     assert quiet.tensorflow_message(caught.value) == text

@@ -132,8 +132,11 @@ def _is_whole(sample, row):
     )
 
 
-def assert_on_paint(sample, tolerance=None, paint=None):
-    """Boxes, masks and keypoints lie within `tolerance` pixels of their own colour."""
+def assert_on_paint(sample, tolerance=None, paint=None, complete=True):
+    """Boxes, masks and keypoints lie within `tolerance` pixels of their own colour.
+
+    If `complete`, all paint has a row too.
+    """
     tolerance = (tolerance or enlargement(sample)) + 1e-3
     reach = int(np.ceil(tolerance - 0.01))
     paint = paint_of(sample["image"]) if paint is None else paint
@@ -142,7 +145,7 @@ def assert_on_paint(sample, tolerance=None, paint=None):
     assert masks.shape == (len(labels), *size) and set(np.unique(masks)) <= {0, 1}
     np.testing.assert_allclose(sample["groundtruth_weights"], labels / 10, err_msg="rows slipped")
     assert len(set(labels)) == len(labels)
-    for label in set(COLOURS) - set(labels):
+    for label in set(COLOURS) - set(labels) if complete else ():
         solid = ~grown(paint != label, reach) & (paint == label)
         assert not solid.any() or (np.ptp(np.nonzero(solid), axis=1) < reach).any(), f"{label} lost"
 

@@ -59,6 +59,15 @@ def test_annotations_stay_on_their_paint(name, form):
 
 
 @pytest.mark.parametrize("form", FORMS)
+def test_crops_that_drop_partly_seen_objects_keep_the_rest_on_their_paint(form):
+    x = as_input(scene(), form)
+    for crop in (layers.RandomIoUCrop(), layers.SSDRandomCrop(), layers.RandomCrop()):
+        for seed in range(4):
+            later = [ALL[name] for name in chain(seed, UPRIGHT)[:seed]]
+            assert_on_paint(run([crop, *later], x, seed), complete=False)
+
+
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("zoom", [3, 7, 13])
 def test_large_images_stay_on_their_paint_at_every_dct_ratio(zoom, form):
     x = as_input(scene(size=(97, 151), zoom=zoom), form)
