@@ -7,7 +7,7 @@ import re
 import sys
 import warnings
 
-_ASSERTION = re.compile(r"assertion failed: \[(.*?)\]\s*(?:\n\s*\[\[|$)", re.DOTALL)
+_ASSERTION = re.compile(r"assertion failed: \[(.*?)\]\s*(?:\n\s*\[\[|\[Op:|$)", re.DOTALL)
 _ESCAPED = re.compile(r"""\\(["'\\])""")  # An assertion prints its text as a C string.
 _NODE = re.compile(r"\{\{[^}]*\}\}|\n\s*\[\[.*|\[Op:.*", re.DOTALL)
 
