@@ -66,7 +66,10 @@ CASES = {
     "ColorJitter": case(lambda: layers.ColorJitter(0.1, 0.2, 0.3, 0.1, shuffle_channels=1)),
     "CopyPaste": case(layers.CopyPaste),
     "DecodeExample": case(
-        lambda: layers.DecodeExample({i: f"é{i}" for i in range(1, 5)}, True, 3), records_of
+        lambda: layers.DecodeExample(
+            {i: f"é{i}" for i in range(1, 5)}, True, 3, use_tensorflow_io=False
+        ),
+        records_of,
     ),
     "DownsampleMasks": case(lambda: layers.DownsampleMasks(2)),
     "FilterObjects": case(lambda: layers.FilterObjects(min_size=9, exclude_classes=[2])),
