@@ -1,11 +1,12 @@
 """Dataset operations that `tf.data.Dataset`'s methods do not offer in the form that is needed."""
 
-import hashlib
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import tensorflow as tf
+
+from detection_ops.layers.context import salted
 
 Dataset: TypeAlias = tf.data.Dataset
 ENDLESS = 2**62
@@ -135,10 +136,8 @@ def when(condition: tf.Tensor, dataset: Dataset) -> Dataset:
 
 def seed_for(seed: int, purpose: str, *counters: Any) -> tf.Tensor:
     """An int64 `[2]` seed that differs with each argument; `counters` are up to two scalars."""
-    digest = hashlib.blake2b(f"{seed}/{purpose}".encode(), digest_size=16).digest()
-    halves = [int.from_bytes(half, "little", signed=True) for half in (digest[:8], digest[8:])]
     pair = tf.stack([tf.cast(each, tf.int64) for each in (*counters, 0, 0)[:2]])
-    return tf.bitwise.bitwise_xor(pair, tf.constant(halves, tf.int64))
+    return salted(pair, f"{seed}/{purpose}")
 
 
 def blank(spec: tf.TensorSpec) -> tf.Tensor:

@@ -13,6 +13,7 @@ from detection_ops.layers.base import TensorLayer, as_tensor, call_with_options
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
 from detection_ops.ops import batching
+from detection_ops.ops.map_fn import batch_size
 from detection_ops.ops.plan import Plan
 from detection_ops.ops.view import floats
 
@@ -47,7 +48,7 @@ class MapFn(TensorLayer):
         if not training or seed is None:
             return ops.static_or_dynamic_map_fn(lambda one: self._one(one, training, None), x)
         first = tf.nest.flatten(x)[0]
-        seeds = sample_layer.element_seeds(seed, sample_layer.batch_size(first))
+        seeds = sample_layer.element_seeds(seed, batch_size(first))
         return ops.static_or_dynamic_map_fn(
             lambda pair: self._one(pair[0], True, pair[1]), (x, seeds)
         )

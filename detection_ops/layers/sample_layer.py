@@ -11,6 +11,7 @@ from detection_ops.layers.base import TensorLayer, plain
 from detection_ops.layers.context import Context, Input, as_seed, salted
 from detection_ops.ops import batching, codecs, rows
 from detection_ops.ops.intake import namer
+from detection_ops.ops.map_fn import batch_size
 from detection_ops.ops.plan import Plan
 
 
@@ -115,12 +116,6 @@ def static_training(training: Any) -> bool:
     if known is None:
         raise ValueError(f"`training` must be known when tracing. Received: training={training}")
     return bool(known)
-
-
-def batch_size(batch: Any) -> int | tf.Tensor:
-    if batch.shape[0] is not None:
-        return batch.shape[0]
-    return batch.nrows(tf.int32) if isinstance(batch, tf.RaggedTensor) else tf.shape(batch)[0]
 
 
 def element_seeds(seed: Any, count: tf.Tensor) -> tf.Tensor:

@@ -100,7 +100,7 @@ def _as_batch(value: Any) -> Any:
     return batch
 
 
-def _length(batch: Any) -> Any:
+def batch_size(batch: Any) -> Any:
     if batch.shape[0] is not None:
         return batch.shape[0]
     return batch.nrows(tf.int32) if isinstance(batch, tf.RaggedTensor) else tf.shape(batch)[0]
@@ -110,7 +110,7 @@ def _same_length(batches: list[Any]) -> tuple[list[Any], Any]:
     """Returns the batches, checked, and their length: an `int` only if all of them know it."""
     if not batches:
         raise ValueError("`elems` must hold at least one tensor. Received: none")
-    lengths = [_length(batch) for batch in batches]
+    lengths = [batch_size(batch) for batch in batches]
     rule = "The tensors of `elems` must have the same length."
     static = [length for length in lengths if isinstance(length, int)]
     arguments.expect(len(set(static)) <= 1, rule, lengths=lengths)
@@ -219,7 +219,7 @@ def _stack(results: list[Any], hint: Any) -> Any:
     results = [_conform(result, hint) for result in results]
     if isinstance(hint, tf.RaggedTensorSpec) or isinstance(results[0], tf.RaggedTensor):
         # tf.ragged.stack would make more axes ragged than the loop does.
-        lengths = [_length(result) for result in results]
+        lengths = [batch_size(result) for result in results]
         values = tf.concat(results, axis=0)
         splits = values.row_splits.dtype if isinstance(values, tf.RaggedTensor) else tf.int64
         return tf.RaggedTensor.from_row_lengths(values, tf.cast(lengths, splits), validate=False)

@@ -146,9 +146,14 @@ def _extent(filled: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.minimum(tf.reduce_min(tf.where(filled, positions, count), -1), end), end
 
 
+def binary(masks: tf.Tensor) -> tf.Tensor:
+    """Masks of any type as uint8."""
+    return masks if masks.dtype == tf.uint8 else tf.cast(floats(masks) >= 0.5, tf.uint8)
+
+
 def enclosing_boxes(masks: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The normalised `[N, 4]` boxes of `[N, H, W]` masks, and which masks are not empty."""
-    masks = masks if masks.dtype == tf.uint8 else tf.cast(floats(masks) >= 0.5, tf.uint8)
+    masks = binary(masks)
     top, bottom = _extent(tf.reduce_max(masks, 2) > 0)
     left, right = _extent(tf.reduce_max(masks, 1) > 0)
     size = tf.tile(tf.maximum(tf.shape(masks)[1:], 1), [2])

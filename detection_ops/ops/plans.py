@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from detection_ops import fields
 from detection_ops.ops import annotations, compose, rows
-from detection_ops.ops.masks import DenseMasks, Masks, enclosing_boxes
+from detection_ops.ops.masks import DenseMasks, Masks, binary, enclosing_boxes
 from detection_ops.ops.plan import Plan
 from detection_ops.ops.render import Picture, Source
 from detection_ops.ops.view import View, floats
@@ -182,7 +182,7 @@ def paste(under: Plan, over: Plan, min_visible: float) -> Plan:
     """Pastes the objects of `over` on `under`, on one canvas, and hides what they cover."""
     over = _with_dense_masks(over)
     over = over.keep(enclosing_boxes(over.masks[fields.MASKS].render())[1])
-    pasted = _binary(over.masks[fields.MASKS].render())
+    pasted = binary(over.masks[fields.MASKS].render())
     cover = tf.reduce_max(pasted, 0) > 0
 
     def source(_: str, pictures: list[Picture]) -> Source:
@@ -192,10 +192,6 @@ def paste(under: Plan, over: Plan, min_visible: float) -> Plan:
         return Picture.of(chosen, nearest=pictures[0].nearest).source
 
     return _mix([_cover(_with_dense_masks(under), cover, min_visible), over], source)
-
-
-def _binary(masks: tf.Tensor) -> tf.Tensor:
-    return masks if masks.dtype == tf.uint8 else tf.cast(floats(masks) >= 0.5, tf.uint8)
 
 
 def _with_dense_masks(plan: Plan, change: Callable[[tf.Tensor], tf.Tensor] = tf.identity) -> Plan:
@@ -209,7 +205,7 @@ def _with_dense_masks(plan: Plan, change: Callable[[tf.Tensor], tf.Tensor] = tf.
 
 def _cover(plan: Plan, cover: tf.Tensor, min_visible: float) -> Plan:
     """Takes the pixels where `cover` is true out of the masks, boxes and points of `plan`."""
-    before = _binary(plan.masks[fields.MASKS].render())
+    before = binary(plan.masks[fields.MASKS].render())
     # An object without a mask is taken to fill its box.
     edges = plan.fields[fields.BOXES] * tf.tile(floats(plan.size), [2])
     ys, xs = (floats(tf.range(plan.size[axis])) + 0.5 for axis in (0, 1))

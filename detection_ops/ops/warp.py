@@ -39,9 +39,7 @@ def normalised(matrix: tf.Tensor, before: tf.Tensor, after: tf.Tensor) -> tf.Ten
     return matrix * source / target[:, None]
 
 
-def move_boxes(
-    matrix: tf.Tensor, boxes: tf.Tensor, clip: bool = True
-) -> tuple[tf.Tensor, tf.Tensor]:
+def move_boxes(matrix: tf.Tensor, boxes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Warps normalised `[..., 4]` boxes.
 
     Returns:
@@ -50,9 +48,6 @@ def move_boxes(
     """
     start, end = boxes[..., None, :2], boxes[..., None, 2:]
     corners = move_points(matrix, start + (end - start) * _CORNERS)
-    if not clip:
-        whole = tf.concat([tf.reduce_min(corners, -2), tf.reduce_max(corners, -2)], -1)
-        return whole, tf.ones_like(boxes[..., 0])
 
     # The visible polygon's vertices: where its edges enter and leave, and covered canvas corners.
     along = tf.roll(corners, -1, -2) - corners
