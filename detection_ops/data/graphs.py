@@ -124,6 +124,11 @@ def shuffled(dataset: Dataset, size: int, seed: tf.Tensor) -> Dataset:
     )  # fmt: skip
 
 
+def sealed(dataset: Dataset) -> Dataset:
+    """The same elements, from a graph that tf.data's rewrites do not spend a second walking."""
+    return Dataset.range(1).flat_map(traced(lambda _: dataset))
+
+
 def first_of(attempt: Dataset, otherwise: Any) -> Dataset:
     """One element: the first of `attempt` that raises no error, or else the value `otherwise`."""
     return attempt.ignore_errors().concatenate(Dataset.from_tensors(otherwise)).take(1)

@@ -143,6 +143,7 @@ def load(
     # Padded masks are too large to keep a batch of them waiting.
     late = packing.pads_masks and not ragged
     batches = batches.prefetch(1).map(finish) if late else batches.map(finish).prefetch(1)
+    batches = graphs.sealed(batches)
     if epochs is None:
         batches = batches.apply(
             tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
@@ -238,6 +239,8 @@ def _tuned(dataset: Dataset, *, has_state: bool = False, is_shared: bool = False
     options.autotune.enabled = False
     options.experimental_optimization.apply_default_optimizations = False
     options.experimental_optimization.inject_prefetch = False
+    # Without any rewrite, a strategy's iterator reads freed memory when it is dropped.
+    options.experimental_optimization.noop_elimination = True
     # Sharing out by file, a strategy's first choice, would share out the epochs instead.
     policy = tf.data.experimental.AutoShardPolicy
     options.experimental_distribute.auto_shard_policy = policy.OFF if is_shared else policy.DATA

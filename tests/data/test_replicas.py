@@ -71,6 +71,26 @@ def test_mirrored_strategy(tmp_path):
     assert_each_record_once([support.output_of(support.python(DISTRIBUTED, path, "mirrored"))], 13)
 
 
+DROPPED = """
+import tensorflow as tf
+from detection_ops import data, layers
+steps = [layers.DecodeExample(), layers.Resize(4, 4), layers.PadObjects(2)]
+batches = data.load(sys.argv[1], steps, batch_size=2, training=True)
+slow = batches.map(lambda batch: tf.image.resize(batch["image"], [2000, 2000]))
+strategy = tf.distribute.MirroredStrategy()
+distributed = strategy.distribute_datasets_from_function(lambda _: slow)
+print(sum(len(next(iter(distributed))) for _ in range(3)))
+"""
+
+
+@pytest.mark.slow
+def test_a_distributed_iterator_can_be_dropped_while_it_reads_ahead(tmp_path):
+    [path] = write_shards(tmp_path, [13])
+    # glibc then overwrites freed memory, so that reading it crashes every time.
+    process = support.python(DROPPED, path, env={"MALLOC_PERTURB_": "1"})
+    assert support.output_of(process).strip() == "6"
+
+
 @pytest.mark.slow
 def test_two_workers_with_one_file(tmp_path):
     [path] = write_shards(tmp_path, [13])
