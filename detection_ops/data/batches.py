@@ -43,7 +43,9 @@ class Packing:
         self._leaves = tf.nest.flatten(self.spec)
         self._stacks = all(leaf.shape[1:].is_fully_defined() for leaf in self._leaves)
         self.sample_bytes = sum(map(_bytes, self._leaves))
-        self.flat = [_box(x) if self._is_boxed(x) else x for x in tf.nest.flatten(result)]
+        self.flat = [
+            rows.boxed(_in_words(x)) if self._is_boxed(x) else x for x in tf.nest.flatten(result)
+        ]
 
     def _is_boxed(self, leaf: Any) -> bool:
         return self._stacks and not leaf.shape.is_fully_defined()
@@ -99,19 +101,7 @@ class Packing:
         self, column: tf.Tensor, leaf: tf.TensorSpec, value: tf.Tensor, count: int | None
     ) -> tf.Tensor:
         if self._is_boxed(leaf):
-            shape = [column.shape[0], count, *leaf.shape[1:]]
-            [splits], values = tf.raw_ops.RaggedTensorFromVariant(
-                encoded_ragged=column, input_ragged_rank=0, output_ragged_rank=1, Tvalues=leaf.dtype
-            )
-            padded = tf.raw_ops.RaggedTensorToTensor(
-                shape=tf.constant([-1, count or -1, *leaf.shape[1:]], tf.int64),
-                values=values,
-                default_value=value,
-                row_partition_tensors=[splits],
-                row_partition_types=["ROW_SPLITS"],
-            )
-            padded.set_shape(shape)
-            return padded
+            return _stacked(column, leaf, value, count)
         if count is None or leaf.shape[0] == count:
             return column
         own = tf.shape(column)
@@ -119,6 +109,41 @@ class Packing:
         padded = tf.concat([column, rest], 1)
         padded.set_shape([column.shape[0], count, *leaf.shape[1:]])
         return padded
+
+
+def _words(leaf: Any) -> int:
+    """How many 8-byte words a row of masks makes, or 0. Unboxing copies value by value."""
+    size = leaf.shape[1:].num_elements()
+    return size // 8 if leaf.dtype == tf.uint8 and size % 8 == 0 else 0
+
+
+def _in_words(value: tf.Tensor) -> tf.Tensor:
+    words = _words(value)
+    return tf.bitcast(tf.reshape(value, [-1, words, 8]), tf.int64) if words else value
+
+
+def _stacked(
+    boxes: tf.Tensor, leaf: tf.TensorSpec, value: tf.Tensor, count: int | None
+) -> tf.Tensor:
+    """Boxed tensors as one, each padded with `value` to `count` rows, or else to the most."""
+    row = leaf.shape[1:].as_list()
+    if words := _words(leaf):
+        value = tf.bitcast(tf.fill([8], value), tf.int64)
+    [splits], values = tf.raw_ops.RaggedTensorFromVariant(
+        encoded_ragged=boxes, input_ragged_rank=0, output_ragged_rank=1, Tvalues=value.dtype
+    )
+    padded = tf.raw_ops.RaggedTensorToTensor(
+        shape=tf.constant([-1, count or -1, *([words] if words else row)], tf.int64),
+        values=values,
+        default_value=value,
+        row_partition_tensors=[splits],
+        row_partition_types=["ROW_SPLITS"],
+    )
+    if words:
+        shape = tf.concat([tf.shape(padded)[:2], tf.constant(row)], 0)
+        padded = tf.reshape(tf.bitcast(padded, tf.uint8), shape)
+    padded.set_shape([boxes.shape[0], count, *row])
+    return padded
 
 
 def _dense(value: Any) -> tf.Tensor:
@@ -131,14 +156,6 @@ def _dense(value: Any) -> tf.Tensor:
             f"`set_shape`. Received: {tensor}"
         )
     return tensor
-
-
-def _box(value: tf.Tensor) -> tf.Tensor:
-    box = tf.raw_ops.RaggedTensorToVariant(
-        rt_nested_splits=[], rt_dense_values=value, batched_input=False
-    )
-    box.set_shape([])
-    return box
 
 
 def _bytes(leaf: tf.TensorSpec) -> int:

@@ -29,8 +29,7 @@ def explainer(sampler: "Sampler") -> Any:
     That raises the item's error. With `sampler.skip` it is a fault or, if only partners were bad,
     the sample with its own record in their place.
     """
-    function = sampler.function
-    spec = graphs.output_spec(function)
+    spec = sampler.spec
 
     def fault(place: tf.Tensor, text: tf.Tensor) -> Dataset:
         if not sampler.skip:
@@ -40,7 +39,7 @@ def explainer(sampler: "Sampler") -> Any:
 
     @traced
     def failures(*item: tf.Tensor) -> Dataset:
-        passed = graphs.mapped(Dataset.from_tensors(item), function).map(traced(lambda *_: 0))
+        passed = sampler.each(Dataset.from_tensors(item)).map(traced(lambda *_: 0))
         return graphs.first_of(passed, 1).flat_map(
             traced(lambda failed: Dataset.from_tensors(item).take(tf.cast(failed, tf.int64)))
         )
@@ -61,7 +60,7 @@ def explainer(sampler: "Sampler") -> Any:
         text = checks.join(names[blamed], ": ", cause)
         rows = tf.where(bad, 0, tf.range(sampler.inputs)) if sampler.inputs > 1 else 0
         mended = Dataset.from_tensors((tf.gather(places, rows), tf.gather(stored, rows)))
-        again = graphs.mapped(mended, function)
+        again = sampler.each(mended)
         if sampler.skip:
             again = again.ignore_errors()
         else:  # The step's own error says most, but may not name the record. So that is logged.
@@ -76,8 +75,7 @@ def explainer(sampler: "Sampler") -> Any:
         explained = failed.flat_map(judged).flat_map(outcome)
         return explained.concatenate(rest.repeat(tf.shape(places, tf.int64)[0]))
 
-    chunk = [tf.TensorSpec([None, *each.shape], each.dtype) for each in sampler.item_spec]
-    return graphs.trace_nested(explain, chunk)
+    return graphs.trace_nested(explain, sampler.chunk_spec)
 
 
 def _judge(sampler: "Sampler", place: tf.Tensor, record: tf.Tensor) -> Dataset:

@@ -59,6 +59,12 @@ def mapped(dataset: Dataset, function: Any, threads: int | None = None) -> Datas
     )  # fmt: skip
 
 
+def unbatched(dataset: Dataset) -> Dataset:
+    """`Dataset.unbatch` for dense tensors, without a function to trace and to call."""
+    spec = tuple(tf.TensorSpec(each.shape[1:], each.dtype) for each in dataset.element_spec)
+    return apply(tf.raw_ops.UnbatchDataset, dataset, spec)
+
+
 def scanned(dataset: Dataset, state: Sequence[tf.Tensor], step: Callable[..., Any]) -> Dataset:
     """`Dataset.scan` at half its cost. `step` takes and returns the state, then the element."""
     specs = [*map(tf.TensorSpec.from_tensor, state), *tf.nest.flatten(dataset.element_spec)]

@@ -33,13 +33,17 @@ def assemble(lists: Lists, options: Options, classes: Classes | None) -> Sample:
     return {**whole, **objects}
 
 
+def pixel_count(size: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_prod(tf.cast(size, tf.float32), 0)
+
+
 def _object_fields(lists: Lists, options: Options, classes: Classes | None) -> Sample:
     boxes, ids = lists[fields.BOXES], lists[fields.CLASSES]
     shape = tf.shape(ids)
     count = tf.size(ids)
     ones, zeros = tf.fill(shape, 1.0), tf.zeros_like(ids)
     low, high = tf.split(boxes, 2, axis=1)
-    area = tf.reduce_prod((high - low) * tf.cast(lists[fields.ORIGINAL_SHAPE], tf.float32), 1)
+    area = tf.reduce_prod(high - low, 1) * pixel_count(lists[fields.ORIGINAL_SHAPE])
     found = {
         fields.BOXES: boxes,
         fields.CLASSES: ids,

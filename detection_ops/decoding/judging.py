@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.decoding import handlers, parsing, rules, schema
+from detection_ops.decoding import assembly, handlers, parsing, rules, schema
 from detection_ops.decoding.classes import AMBIGUOUS, Classes
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.verdicts import Verdict
@@ -25,6 +25,8 @@ _OPTIONAL = (
     *(schema.WEIGHT, schema.AREA, schema.IS_CROWD, schema.GROUP_OF, schema.DIFFICULT),
     *(schema.MASK_WEIGHT, schema.TRACK),
 )
+PER_OBJECT = (*_REQUIRED, *_OPTIONAL)
+"""The standard lists that have one value for each object."""
 
 
 def framing(record: parsing.Record, options: Options) -> list[Verdict]:
@@ -107,6 +109,13 @@ class Objects:
         weights = self.lists[schema.WEIGHT]
         self._add(rules.BAD_WEIGHT, ~tf.math.is_finite(weights), lambda: {"weight": weights})
 
+    def result(self) -> handlers.Sample:
+        """The lists, boxes and classes, and which objects stay, for `assembly.assemble`."""
+        lists = {**self.lists, **self.sample}
+        if self.dropped:
+            lists[assembly.KEPT] = ~tf.reduce_any(tf.stack(self.dropped), 0)
+        return lists
+
     def _add(self, *verdict: Any) -> None:
         self.verdicts.append(Verdict(*verdict))
 
@@ -120,7 +129,7 @@ class Objects:
         # No single object is judged unless there is a row for each.
         self._rows = tf.where(crowded | (tf.reduce_min(corners, 0) < boxes), 0, boxes)
 
-        widths = {key: 1 for key in (*_REQUIRED, *_OPTIONAL) if key in record.lists}
+        widths = {key: 1 for key in PER_OBJECT if key in record.lists}
         for field in options.own_fields:
             if field.per_object:
                 widths.setdefault(field.feature, math.prod(options.row_shape(field)))

@@ -33,13 +33,16 @@ class EncodedMasks:
 
     def decode(self, row: tf.Tensor | int) -> tf.Tensor:
         """Returns the mask of the sample's object `row`: `[H, W]` uint8, 0 or 1."""
+        return tf.minimum(self.levels(row), 1)
+
+    def levels(self, row: tf.Tensor | int) -> tf.Tensor:
+        """`decode`, but with any value above 0 where the object is."""
         stored = tf.gather(self.rows, row)
-        covered = tf.cond(
+        mask = tf.cond(
             tf.size(self.pngs) > 0,
             lambda: _decode_png(tf.gather(self.pngs, stored)),
-            lambda: tf.gather(self.numbers, stored) > 0,
+            lambda: tf.cast(tf.gather(self.numbers, stored) > 0, tf.uint8),
         )
-        mask = tf.cast(covered, tf.uint8)
         if self.resize:
             mask = tf.image.resize(mask[:, :, None], self.size, "nearest")[:, :, 0]
         mask.set_shape([None, None])
@@ -50,8 +53,9 @@ def _decode_png(data: tf.Tensor) -> tf.Tensor:
     # As 8-bit grey, the ones of a 16-bit mask and a colour such as (1, 0, 0) would round to 0.
     depth_and_colour = tf.strings.substr(data, 24, 2)
     is_grey = tf.reduce_any(tf.equal(depth_and_colour, [b"\1\0", b"\2\0", b"\4\0", b"\x08\0"]), 0)
-    return tf.cond(
-        is_grey,
-        lambda: tf.cast(tf.squeeze(tf.io.decode_png(data, 1), 2), tf.bool),
-        lambda: tf.reduce_any(tf.cast(tf.io.decode_png(data, 3, tf.uint16), tf.bool), 2),
-    )
+
+    def in_colour() -> tf.Tensor:
+        covered = tf.reduce_any(tf.cast(tf.io.decode_png(data, 3, tf.uint16), tf.bool), 2)
+        return tf.cast(covered, tf.uint8)
+
+    return tf.cond(is_grey, lambda: tf.squeeze(tf.io.decode_png(data, 1), 2), in_colour)

@@ -83,6 +83,34 @@ def parse_example(serialized: tf.Tensor, features: schema.Features, max_bytes: i
     )
 
 
+def parse_joined(
+    records: tf.Tensor, features: schema.Features, max_bytes: int
+) -> tuple[Record, dict[str, tf.Tensor]]:
+    """Parses `[R]` Examples into one, and tells where in each list each of them starts.
+
+    A wrong type makes it fail. The framing's attributes are `[R]`; `is_example` includes `fits`.
+    """
+    _, framing = _framing(records, max_bytes)
+    framing["is_example"] &= framing["fits"]
+    parsed = tf.raw_ops.ParseExampleV2(
+        serialized=tf.cond(tf.reduce_all(framing["fits"]), lambda: records, lambda: records[:0]),
+        names=tf.constant([], tf.string),
+        sparse_keys=tf.constant([], tf.string),
+        dense_keys=tf.constant([], tf.string),
+        ragged_keys=list(features),
+        dense_defaults=[],
+        num_sparse=0,
+        sparse_types=[],
+        ragged_value_types=list(features.values()),
+        ragged_split_types=[tf.int32] * len(features),
+        dense_shapes=[],
+    )
+    lists = dict(zip(features, parsed.ragged_values, strict=True))
+    counts = tf.stack(parsed.ragged_row_splits)[:, -1]
+    splits = dict(zip(features, parsed.ragged_row_splits, strict=True))
+    return Record(lists, counts, **framing), splits
+
+
 def parse_frame(
     serialized: tf.Tensor,
     features: schema.Features,
@@ -120,14 +148,15 @@ def _framing(serialized: tf.Tensor, max_bytes: int) -> tuple[tf.Tensor, dict[str
     """Reads the outermost tag and length. Returns where the features start, and what they show."""
     length = tf.strings.length(serialized)
     head = tf.raw_ops.DecodePaddedRaw(input_bytes=serialized, fixed_length=6, out_type=tf.uint8)
-    tag, varint = tf.split(tf.cast(head, tf.int32), [1, 5])
+    tag, varint = tf.split(tf.cast(head, tf.int32), [1, 5], -1)
     # Seven bits of the length in each byte, while the eighth says that more follow.
-    used = tf.math.cumprod(varint // 128, exclusive=True)
-    start = tf.reduce_sum(used, 0) + 1
-    end = start + tf.reduce_sum(varint % 128 * used * 128 ** np.arange(5, dtype=np.int32), 0)
-    has_features, has_frames = tf.unstack(tf.equal(tag, [0x0A, 0x12]))
+    used = tf.math.cumprod(varint // 128, -1, exclusive=True)
+    start = tf.reduce_sum(used, -1) + 1
+    end = start + tf.reduce_sum(varint % 128 * used * 128 ** np.arange(5, dtype=np.int32), -1)
+    has_features, has_frames = tf.unstack(tf.equal(tag, [0x0A, 0x12]), 2, -1)
     whole = tf.equal(end, length)
-    after = tf.raw_ops.Substr(input=serialized, pos=tf.minimum(tf.maximum(end, 0), length), len=1)
+    at = tf.minimum(tf.maximum(end, 0), length)
+    after = tf.raw_ops.Substr(input=serialized, pos=at, len=tf.ones_like(at))
     return start, {
         "length": length,
         "fits": length <= min(max_bytes, 2**31 - 1),

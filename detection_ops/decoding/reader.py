@@ -30,7 +30,7 @@ _FORMAT = "image format"
 _AT_ONCE = 128
 # TensorFlow quotes the bad bytes in its error, which Python may then fail to decode.
 _PARSER_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
-_NAMES = {
+NAMES = {
     fields.FILENAME: schema.FILENAME,
     fields.SOURCE_ID: schema.SOURCE_ID,
     fields.KEY: schema.SHA256,
@@ -76,7 +76,7 @@ class SampleReader:
     ) -> None:
         self.label_map = None if label_map is None else as_label_map(label_map)
         self.options = Options(masks=masks, num_keypoints=num_keypoints, **options)
-        self._classes = Classes(self.label_map) if self.label_map else None
+        self.classes = Classes(self.label_map) if self.label_map else None
         self._features = self.options.features()
         self._traced: dict[tuple[str, bool], Any] = {}
         self._check_against_label_map()
@@ -136,12 +136,7 @@ class SampleReader:
             sample,
             codecs.EncodedImage(data, size, is_jpeg, kind, self.options.use_tensorflow_io),
             EncodedMasks(**masks, size=size, resize=self.options.resize_masks) if masks else None,
-            functools.partial(
-                _name,
-                origin or (lambda: tf.constant("record")),
-                sample[fields.FILENAME],
-                sample[fields.SOURCE_ID],
-            ),
+            namer(origin, sample),
         )
 
     def read_image(
@@ -282,23 +277,20 @@ class SampleReader:
         features = {**self._features, **({} if frame is None else {schema.IS_ANNOTATED: tf.int64})}
         record, found, name = self._open(features, serialized, origin, frame)
         data, header = self._image(record, terse)
-        objects = judging.Objects(record, header.size, options, self._classes)
+        objects = judging.Objects(record, header.size, options, self.classes)
         found += [*judging.storage(record), judging.image(header, options), *objects.verdicts]
-        found += judging_extras.judge(record, objects.boxes, header, options, self._classes)
+        found += judging_extras.judge(record, objects.boxes, header, options, self.classes)
         lists = {
-            **objects.lists,
-            **objects.sample,
-            **{key: record.text(feature) for key, feature in _NAMES.items()},
+            **objects.result(),
+            **{key: record.text(feature) for key, feature in NAMES.items()},
             fields.IMAGE: data,
             fields.ORIGINAL_SHAPE: tf.cast(header.size, tf.int32),
             _FORMAT: header.format,
         }
-        if objects.dropped:
-            lists[assembly.KEPT] = ~tf.reduce_any(tf.stack(objects.dropped), 0)
         return verdicts.report(found, name, terse), lists
 
     def _assemble(self, lists: Sample) -> tuple[Sample, Any, Any]:
-        sample = assembly.assemble(lists, self.options, self._classes)
+        sample = assembly.assemble(lists, self.options, self.classes)
         image = (lists[fields.IMAGE], tf.equal(lists[_FORMAT], codecs.JPEG), lists[_FORMAT])
         if not self.options.masks:
             return sample, image, {}
@@ -337,6 +329,11 @@ def _arguments(serialized: Any, origin: checks.Text | None, frame: Any) -> list[
         serialized = tf.reshape(serialized, [])
     found = [serialized, tf.convert_to_tensor(origin() if origin else "record")]
     return found if frame is None else [*found, tf.cast(frame, tf.int32)]
+
+
+def namer(origin: checks.Text | None, sample: Sample) -> checks.Text:
+    origin = origin or (lambda: tf.constant("record"))
+    return functools.partial(_name, origin, sample[fields.FILENAME], sample[fields.SOURCE_ID])
 
 
 def _name(origin: checks.Text, filename: tf.Tensor, source_id: tf.Tensor) -> tf.Tensor:

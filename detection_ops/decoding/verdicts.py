@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from detection_ops.ops import checks, codecs
+from detection_ops.ops import checks
 
 _CODE = re.compile(r" \[([a-z]+(?:-[a-z]+)+)\]")
 
@@ -74,6 +74,11 @@ class Report(NamedTuple):
     faults: tf.Tensor
     headline: tf.Tensor
 
+    @classmethod
+    def tersely(cls, sound: tf.Tensor) -> "Report":
+        """A report that does not say what is wrong."""
+        return cls(sound, tf.constant([], tf.string), tf.constant("The record is faulty."))
+
     def enforce(self, value: Any) -> Any:
         """Returns `value`, a nest of tensors, after raising the headline unless all is sound."""
         if tf.executing_eagerly():
@@ -84,21 +89,25 @@ class Report(NamedTuple):
             return tf.nest.pack_sequence_as(value, tf.identity_n(tf.nest.flatten(value)))
 
 
+def any_broken(verdicts: Sequence[Verdict]) -> tf.Tensor:
+    scalars = [each.broken for each in verdicts if each.broken.shape.rank == 0]
+    vectors = [each.broken for each in verdicts if each.broken.shape.rank != 0]
+    return tf.reduce_any(tf.concat([tf.stack(scalars), *vectors], 0), 0)
+
+
 def report(verdicts: Sequence[Verdict], name: checks.Text, terse: bool = False) -> Report:
     """Sums up verdicts, of which the earlier ones come first. It uses no stateful op.
 
     `terse` says only whether the record is sound.
     """
-    masks = [verdict.broken for verdict in verdicts]
-    scalars = [mask for mask in masks if mask.shape.rank == 0]
-    vectors = [mask for mask in masks if mask.shape.rank != 0]
-    unsound = tf.reduce_any(tf.concat([tf.stack(scalars), *vectors], 0), 0)
+    unsound = any_broken(verdicts)
     if terse:
-        return Report(~unsound, tf.constant([], tf.string), tf.constant("The record is faulty."))
+        return Report.tersely(~unsound)
 
     def explain() -> tuple[tf.Tensor, tf.Tensor]:
         flat = tf.constant([-1])
         texts = [_messages(verdict) for verdict in verdicts]
+        masks = [verdict.broken for verdict in verdicts]
         every_text, every_mask = (
             tf.concat([tf.raw_ops.Reshape(tensor=each, shape=flat) for each in column], 0)
             for column in (texts, masks)
@@ -109,7 +118,7 @@ def report(verdicts: Sequence[Verdict], name: checks.Text, terse: bool = False) 
         return faults, checks.join(name(), ": ", faults[0])
 
     faults, headline = tf.cond(
-        unsound, codecs.rarely(explain), lambda: (tf.constant([], tf.string), tf.constant(""))
+        unsound, checks.rarely(explain), lambda: (tf.constant([], tf.string), tf.constant(""))
     )
     return Report(tf.logical_not(unsound), faults, headline)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import tensorflow as tf
 
 from detection_ops import fields
+from detection_ops.decoding.reader import Parsed
 from detection_ops.ops import checks
 from detection_ops.ops.codecs import EncodedImage
 from detection_ops.ops.plan import Plan
@@ -24,6 +25,7 @@ class Input(NamedTuple):
         frame: Which frame of a sequence is meant.
         cached: Gives what stands in for a record's encoded image.
         terse: Whether the caller explains a record's faults itself, which lets it be read faster.
+        parsed: What `value` holds, if the caller has read that record already.
     """
 
     value: Any
@@ -31,6 +33,7 @@ class Input(NamedTuple):
     frame: tf.Tensor | None = None
     cached: Callable[[EncodedImage], Any] | None = None
     terse: bool = False
+    parsed: Parsed | None = None
 
 
 class Step(Protocol):

@@ -75,13 +75,15 @@ class DecodeExample(SampleLayer):
             frame = 0
             if context.training:
                 frame = context.integer(self.reader.count_frames(given.value, given.origin))
-        parsed = self.reader.read(given.value, given.origin, frame=frame, terse=given.terse)
+        parsed = given.parsed or self.reader.read(
+            given.value, given.origin, frame=frame, terse=given.terse
+        )
         image = parsed.image if given.cached is None else given.cached(parsed.image)
         sample = {**parsed.fields, fields.IMAGE: image}
         plan = Plan.of(sample, context.table, parsed.name, aligned=True).replace(rows_vary=True)
         if parsed.masks is None:
             return plan
-        source = EncodedMasks(parsed.masks.decode, plan.size)
+        source = EncodedMasks(parsed.masks.levels, plan.size)
         return plan.replace(masks={fields.MASKS: Masks(source, plan.view, tf.range(plan.count))})
 
     def apply(self, plan: Plan, context: Context) -> Plan:

@@ -22,6 +22,17 @@ def _as_text(part: Any) -> Any:
     return tf.strings.as_string(part, shortest=part.dtype.is_floating)
 
 
+def rarely(branch: Callable[[], Any]) -> Callable[[], Any]:
+    """Makes a branch of `tf.cond` one op: each op of a branch not taken still costs time.
+
+    The branch must not raise. Its error would cancel loops that run beside it, and might then be
+    reported as a cancellation, which tf.data never skips.
+    """
+    if tf.executing_eagerly():
+        return branch
+    return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})
+
+
 def require(condition: tf.Tensor, message: Text, value: Any) -> Any:
     """Returns `value`, a nest of tensors, after raising `InvalidArgumentError` unless `condition`.
 

@@ -190,7 +190,7 @@ def read_header_tersely(data: tf.Tensor, *, max_pixels: int, use_tensorflow_io: 
     return tf.cond(
         tf.reduce_all(tf.equal(ends, [b"\xff\xd8\xff", b"\xff\xd9"]), 0),
         by_libjpeg,
-        rarely(
+        checks.rarely(
             lambda: read_header(data, max_pixels=max_pixels, use_tensorflow_io=use_tensorflow_io)
         ),
     )
@@ -209,17 +209,12 @@ def _read_header(data: tf.Tensor, max_pixels: int, use_tensorflow_io: bool) -> H
     kind, size, fault = tf.cond(
         tf.equal(_substr(data, 0, 3), b"\xff\xd8\xff"),
         lambda: (tf.constant(JPEG), *_jpeg(data, length)),
-        rarely(lambda: _other(data, length, use_tensorflow_io)),
+        checks.rarely(lambda: _other(data, length, use_tensorflow_io)),
     )
     size.set_shape([2])
     # Two claimed sides can overflow even an int64.
     oversized = tf.reduce_prod(tf.cast(size, tf.float64), 0) > max_pixels
     return Header(kind, size, tf.where(oversized, _OVERSIZED, fault))
-
-
-def rarely(branch: Callable[[], Any]) -> Callable[[], Any]:
-    """Makes a branch of `tf.cond` one op: each op of a branch not taken still costs time."""
-    return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})
 
 
 def _tfio(allowed: bool) -> Any:

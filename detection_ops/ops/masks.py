@@ -63,35 +63,53 @@ class DenseMasks:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EncodedMasks:
-    """Masks of an image of `size` that `decode(row)` gives one at a time, as uint8 `[h, w]`."""
+    """Masks of an image of `size` that `decode(row)` gives one at a time, as uint8 of that size.
+
+    Any value but 0 counts as covered.
+    """
 
     decode: Callable[[tf.Tensor], tf.Tensor]
     size: tf.Tensor
 
     def draw(self, view: View, rows: tf.Tensor) -> tf.Tensor:
-        def one(row: tf.Tensor) -> tf.Tensor:
-            return self._place(self.decode(row), view) if view.moves else self.decode(row)
-
         def many() -> tf.Tensor:
+            place = _placer(view, self.size) if view.moves else _as_ones
             spec = tf.TensorSpec([None, None], tf.uint8)
-            return tf.map_fn(one, rows, fn_output_signature=spec, parallel_iterations=1)
+            return tf.map_fn(
+                lambda row: place(self.decode(row)),
+                rows,
+                fn_output_signature=spec,
+                parallel_iterations=1,
+            )
 
         nothing = tf.concat([[0], view.size], 0)
         masks = tf.cond(tf.size(rows) > 0, many, lambda: tf.zeros(nothing, tf.uint8))
         masks.set_shape([None, None, None])
         return masks
 
-    def _place(self, stored: tf.Tensor, view: View) -> tf.Tensor:
+
+def _as_ones(mask: tf.Tensor) -> tf.Tensor:
+    return tf.minimum(mask, 1)
+
+
+def _placer(view: View, size: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
+    """The function that puts one mask of `size` on the view's canvas."""
+    ys, xs = _nearest(view, size, view.orient(size))
+    corner = view.bounds[0]
+
+    def place(stored: tf.Tensor) -> tf.Tensor:
         mask = stored
         if view.swapped is not None:
             mask = tf.cond(view.swapped, lambda: tf.transpose(stored), lambda: stored)
-        ys, xs = _nearest(view, self.size, tf.shape(mask))
-        # Gathering columns is slow and most objects are small, so only their extent is gathered.
+        # Work on columns is slow and most objects are small, so only their extent is touched.
         top, bottom = _extent(tf.gather(tf.reduce_max(mask, 1), ys) > 0)
-        left, right = _extent(tf.gather(tf.reduce_max(mask, 0), xs) > 0)
-        patch = tf.gather(tf.gather(mask, ys[top:bottom]), xs[left:right], axis=1)
-        start = view.bounds[0] + [top, left]
+        band = tf.gather(mask, ys[top:bottom])
+        left, right = _extent(tf.gather(tf.reduce_max(band, 0), xs) > 0)
+        patch = _as_ones(tf.gather(band, xs[left:right], axis=1))
+        start = corner + tf.stack([top, left])
         return tf.pad(patch, tf.stack([start, view.size - start - tf.shape(patch)], 1))
+
+    return place
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

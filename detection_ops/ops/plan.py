@@ -345,7 +345,8 @@ class Plan:
             )  # fmt: skip
 
         padded = {key: sample[key] for key in (*rows.keys(sample, self.table), fields.NUM_BOXES)}
-        padded, masks = checks.require(self.count <= self.max_objects, message, (padded, masks))
+        fits = self.count <= self.max_objects
+        padded, masks = checks.require(fits, checks.rarely(message), (padded, masks))
         return sample | padded, masks
 
     def _render_masks(self, masks: Masks) -> tf.Tensor:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from detection_ops.ops.checks import rarely
 from detection_ops.ops.codecs import EncodedImage
 from detection_ops.ops.colour import Colour
 from detection_ops.ops.view import Sampling, View, floats, image_size, rounded
@@ -136,7 +137,12 @@ class Stored:
         branches: list[Callable[[], tf.Tensor]] = [
             functools.partial(decode, ratio=ratio) for ratio in ratios
         ]
-        branches.append(lambda: _pooled_window(image.decode(), corner, size, level))
+
+        def not_jpeg() -> tf.Tensor:
+            whole = image.decode()
+            return rarely(lambda: _pooled_window(whole, corner, size, level))()
+
+        branches.append(not_jpeg)
         index = tf.where(image.is_jpeg, 0 if level is None else level, len(ratios))
         pixels = tf.switch_case(index, branches)
         pixels.set_shape([None, None, 3])

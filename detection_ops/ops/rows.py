@@ -34,6 +34,25 @@ def where(keep: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.where(keep), [-1])
 
 
+def boxed(value: tf.Tensor, splits: tf.Tensor | None = None) -> tf.Tensor:
+    """`value` in a scalar, without a copy; or its rows, parted at `splits`, in a vector."""
+    box = tf.raw_ops.RaggedTensorToVariant(
+        rt_nested_splits=[] if splits is None else [tf.cast(splits, tf.int64)],
+        rt_dense_values=value,
+        batched_input=splits is not None,
+    )
+    box.set_shape([] if splits is None else [None])
+    return box
+
+
+def unboxed(box: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
+    _, value = tf.raw_ops.RaggedTensorFromVariant(
+        encoded_ragged=box, input_ragged_rank=0, output_ragged_rank=0, Tvalues=spec.dtype
+    )
+    value.set_shape(spec.shape)
+    return value
+
+
 def padding_value(field: fields.Field | None, dtype: tf.DType) -> tf.Tensor:
     if dtype == tf.string:
         return tf.constant("")

@@ -13,7 +13,7 @@ from detection_ops.decoding import rules
 from detection_ops.errors import DataError
 from tests.data import support
 from tests.data.support import DECODE, NOISE, garbled, ids, numbered, undecodable, write
-from tests.decoding.records import BOXES, MASKS, encode, record
+from tests.decoding.records import BOXES, MASKS, encode, mutated, record
 
 SWAPPED = {"object__bbox__xmin": [0.9, 0.0]}
 SKIP_ALL = {"on_error": "skip", "max_bad_share": 1}
@@ -196,32 +196,6 @@ def test_under_a_memory_cap_large_records_pass_and_false_claims_are_refused(tmp_
     ]
     output = support.output_of(support.python(UNDER_A_CAP, write(tmp_path / "a", stored)))
     assert output.strip() == "[2, 10000] {'image-too-large': 2}"
-
-
-def mutated(random, whole):
-    kind = random.integers(5)
-    if kind == 0:
-        return whole[: random.integers(len(whole))]
-    if kind == 1:
-        flipped = np.frombuffer(whole, np.uint8).copy()
-        flipped[random.integers(len(whole), size=3)] ^= random.integers(1, 256, 3, np.uint8)
-        return flipped.tobytes()
-    example = tf.train.Example.FromString(whole)
-    key = random.choice(sorted(example.features.feature))
-    feature = example.features.feature[key]
-    stored = feature.WhichOneof("kind")
-    values = getattr(feature, stored).value
-    if kind == 2:
-        del example.features.feature[key]
-    elif kind == 3:
-        others = {"bytes_list": b"1", "float_list": 1.0, "int64_list": 1}
-        other = random.choice([each for each in others if each != stored])
-        getattr(feature, other).value.extend([others[other]] * len(values))
-    elif random.integers(2):
-        values.append(values[0])
-    else:
-        values.pop()
-    return example.SerializeToString(deterministic=True)
 
 
 @pytest.mark.slow

@@ -79,3 +79,29 @@ def sequence(context=(), changes=()):
     for key, frames in lists.items():
         message.feature_lists.feature_list[key].feature.extend(map(feature, frames))
     return message.SerializeToString()
+
+
+def mutated(random, whole):
+    kind = random.integers(5)
+    if kind == 0:
+        return whole[: random.integers(len(whole))]
+    if kind == 1:
+        flipped = np.frombuffer(whole, np.uint8).copy()
+        flipped[random.integers(len(whole), size=3)] ^= random.integers(1, 256, 3, np.uint8)
+        return flipped.tobytes()
+    example = tf.train.Example.FromString(whole)
+    key = random.choice(sorted(example.features.feature))
+    feature = example.features.feature[key]
+    stored = feature.WhichOneof("kind")
+    values = getattr(feature, stored).value
+    if kind == 2:
+        del example.features.feature[key]
+    elif kind == 3:
+        others = {"bytes_list": b"1", "float_list": 1.0, "int64_list": 1}
+        other = random.choice([each for each in others if each != stored])
+        getattr(feature, other).value.extend([others[other]] * len(values))
+    elif random.integers(2):
+        values.append(values[0])
+    else:
+        values.pop()
+    return example.SerializeToString(deterministic=True)

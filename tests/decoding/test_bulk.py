@@ -1,0 +1,115 @@
+import functools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.decoding import SampleReader
+from detection_ops.decoding.bulk import BulkReader
+from tests.decoding.records import BOXES, HEIGHT, WIDTH, mutated, record, sequence
+
+PETS = {1: "cat", 2: "dog"}
+SOUND, EMPTY, ONE = record(), record(boxes=[]), record({"filename": None}, BOXES[1:])
+
+
+@functools.cache
+def readers(label_map=True, **options):
+    """The single reader, and a function from records to samples that reads them at once."""
+    single = SampleReader(PETS if label_map else None, **options)
+    bulk = BulkReader(single)
+    spec = tf.TensorSpec([None], tf.string)
+    read_all = tf.function(bulk.read_all, input_signature=[spec], autograph=False)
+    finish = tf.function(lambda *row: bulk.finish(row, None).fields, autograph=False)
+
+    def read(records):
+        rows = zip(*map(tf.unstack, read_all(records)), strict=True)
+        return [plain(finish(*row)) for row in rows]
+
+    return single, read
+
+
+def plain(sample):
+    return {key: np.array(value.numpy(), object).tolist() for key, value in sample.items()}
+
+
+def column(samples, key):
+    return [sample[key] for sample in samples]
+
+
+def test_each_record_gets_its_own_objects_and_names():
+    samples = readers()[1]([SOUND, EMPTY, ONE])
+    assert column(samples, fields.BOXES) == [BOXES.tolist(), [], BOXES[1:].tolist()]
+    assert column(samples, fields.CLASSES) == [[1, 2], [], [1]]
+    assert column(samples, fields.AREA) == [[12, 12], [], [12]]
+    assert column(samples, fields.WEIGHTS) == [[1, 1], [], [1]]
+    assert column(samples, fields.FILENAME) == [b"pets.png", b"pets.png", b""]
+    assert column(samples, fields.ORIGINAL_SHAPE) == [[HEIGHT, WIDTH]] * 3
+
+
+def test_stored_areas_and_image_labels_stay_with_their_record():
+    first = record({"object/area": [5.0, 6.0], "class/text": ["dog"], "neg_category_ids": [1, 2]})
+    last = record({"object/area": [7.0, 8.0], "class/text": ["dog", "cat"]})
+    samples = readers()[1]([first, EMPTY, last])
+    assert column(samples, fields.AREA) == [[5, 6], [], [7, 8]]
+    assert column(samples, fields.IMAGE_CLASSES) == [[2], [], [2, 1]]
+    assert column(samples, fields.VERIFIED_NEG_CLASSES) == [[1, 2], [], []]
+
+
+def test_without_a_label_map_ids_are_used():
+    labelled = record({"class/text": ["a", "b"], "class/label": [7], "object/class/label": [9, 8]})
+    samples = readers(label_map=False)[1]([labelled, ONE])
+    assert column(samples, fields.CLASSES) == [[9, 8], [1]]
+    assert column(samples, fields.IMAGE_CLASSES) == [[7], []]
+
+
+def test_dropped_objects_leave_their_own_record():
+    named = [record({"object/class/text": x}) for x in (["fox", "dog"], ["fox"] * 2, ["cat", "x"])]
+    samples = readers(on_unknown_label="drop", max_objects=2)[1](named)
+    assert column(samples, fields.CLASSES) == [[2], [], [1]]
+    assert column(samples, fields.BOXES) == [BOXES[1:].tolist(), [], BOXES[:1].tolist()]
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [record({"object/class/label": [1]}), record({"object/class/label": [1, 2, 1]})],
+        [record({"object/bbox/xmin": [0.0]}), record({"object/bbox/xmin": [0.0] * 3})],
+        [record({"object/is_crowd": [1, 0]}), SOUND],
+        [record({"filename": ["a", "b"]}), ONE],
+        [record({"encoded": [b"a", b"b"]}), record({"encoded": None})],
+        [record({"class/text": ["cat"]}), record({"class/label": [2]})],
+        [SOUND, SOUND + SOUND],
+        [SOUND, sequence()],
+        [SOUND, b""],
+    ],
+    ids=["labels", "corners", "crowds", "names", "images", "kinds", "joined", "sequence", "empty"],
+)
+def test_what_would_cancel_out_when_joined_is_declined(records):
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        readers()[1](records)
+
+
+def test_limits_hold_for_each_record():
+    three = record({"object/class/text": ["cat"] * 3, "object/class/label": None}, [BOXES[0]] * 3)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        readers(on_unknown_label="drop", max_objects=2)[1]([three])
+    read = readers(max_record_bytes=len(ONE))[1]
+    assert len(read([ONE, ONE])) == 2
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        read([ONE, SOUND])
+
+
+def test_what_passes_at_once_passes_singly_and_reads_the_same():
+    (single, read), random = readers(), np.random.default_rng(0)
+    alone = tf.function(lambda one: single.read(one).fields, autograph=False)
+    passed = 0
+    for _ in range(400):
+        one = mutated(random, SOUND)
+        try:
+            _, sample, _ = read([EMPTY, one, one])
+        except (tf.errors.InvalidArgumentError, UnicodeDecodeError):
+            continue
+        passed += 1
+        assert sample == plain(alone(tf.constant(one)))
+    assert 20 < passed < 380
