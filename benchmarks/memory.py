@@ -1,6 +1,6 @@
-"""Memory of `data.load` over a long run: flip, scale jitter, normalisation, 100 objects, batch 16.
+"""Memory of `data.load` over a long run: flip, scale jitter and normalisation at batch 16.
 
-    python benchmarks/memory.py "records/train-*.tfrecord" [--masks] [--records 100000]
+    python benchmarks/memory.py "records/train-*.tfrecord" [--masks] [--objects 100]
 
 Linux only. "Private" is anonymous memory, which the process really takes from the machine.
 "Resident" adds the pages of TensorFlow's libraries, which are shared and can be dropped. Exits
@@ -44,8 +44,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files")
     parser.add_argument("--masks", action="store_true")
+    parser.add_argument("--objects", type=int, help="pad to so many, not to a batch's most")
     parser.add_argument(
-        "--hold", action="store_true", help="keep each batch until the next is there, as `for` does"
+        "--drop", action="store_true", help="let go of each batch at once, which `for` does not"
     )
     parser.add_argument("--records", type=int, default=100_000)
     parser.add_argument("--size", type=int, default=640)
@@ -58,7 +59,7 @@ def main() -> int:
         layers.RandomFlip(),
         layers.ScaleJitter(given.size, scale=(0.1, 2.0)),
         layers.Normalize(mean=127.5, std=127.5),
-        layers.PadObjects(100),
+        *([layers.PadObjects(given.objects)] if given.objects else []),
     ]
     print(
         f"After imports: {megabytes('RssAnon'):.0f} MB private, {megabytes('VmRSS'):.0f} resident"
@@ -77,7 +78,7 @@ def main() -> int:
         paths = enough_to_fill_buffers(given.files, folder)
         batches = data.load(paths, steps, batch_size=BATCH, training=True)
         started = time.process_time()
-        iterator, held = iter(batches), collections.deque(maxlen=int(given.hold))
+        iterator, held = iter(batches), collections.deque(maxlen=int(not given.drop))
         for step in range(1, per_stage * STAGES + 1):
             held.append(next(iterator))
             if step % per_stage == 0:

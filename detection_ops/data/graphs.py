@@ -76,6 +76,11 @@ def scanned(dataset: Dataset, state: Sequence[tf.Tensor], step: Callable[..., An
     )  # fmt: skip
 
 
+def numbered(dataset: Dataset) -> Dataset:
+    """`Dataset.enumerate` within another dataset's function, where that would run Grappler."""
+    return Dataset.zip(Dataset.range(ENDLESS), dataset)
+
+
 def while_flagged(dataset: Dataset) -> Dataset:
     """The elements without their first tensor, a bool, until that is false."""
     # tf.data does not even call a function that only passes on its arguments.
@@ -84,14 +89,14 @@ def while_flagged(dataset: Dataset) -> Dataset:
 
 def until_error(dataset: Dataset) -> Dataset:
     """The elements before the first that raises an error."""
-    numbered = dataset.enumerate().ignore_errors().enumerate()  # An error uses up a number.
+    counted = numbered(numbered(dataset).ignore_errors())  # An error uses up a number.
     flag = trace(
         lambda passed, tried, *rest: (tf.equal(passed, tried), *rest),
-        tf.nest.flatten(numbered.element_spec),
+        tf.nest.flatten(counted.element_spec),
     )
     return while_flagged(
         apply(
-            tf.raw_ops.MapDataset, numbered, output_spec(flag),
+            tf.raw_ops.MapDataset, counted, output_spec(flag),
             f=flag, other_arguments=[], use_inter_op_parallelism=False,
         )
     )  # fmt: skip

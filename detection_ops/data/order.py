@@ -133,7 +133,7 @@ class Order:
             return tf.equal(turn % self.readers, self.reader)
 
         if self.every_nth > 1:
-            items = items.enumerate().filter(is_nth).map(traced(lambda _, item: item))
+            items = graphs.numbered(items).filter(is_nth).map(traced(lambda _, item: item))
         return items.filter(is_mine) if self.readers > 1 else items
 
     def _partners(self, number: tf.Tensor) -> Dataset:

@@ -47,14 +47,15 @@ class Records:
         def locate(index: tf.Tensor, offset: tf.Tensor, attempts: tf.Tensor, record: Any) -> Any:
             # A failed read uses up a number. A cut within a header raises nothing, but lacks bytes.
             broken = tf.not_equal(attempts, index) | (offset < least)
-            is_record = tf.not_equal(record, _END)
+            # A comparison copies its strings, so it gets only the start.
+            is_record = tf.not_equal(tf.strings.substr(record, 0, len(_END) + 1), _END)
             broken_at = tf.where(is_record, tf.constant(-1, tf.int64), offset)
             place = tf.stack([epoch, number, index, 0, broken_at])
             length = tf.cast(tf.strings.length(record), tf.int64) + framing.OVERHEAD
             return index + 1, offset + length, is_record | broken, place, record
 
         zero = tf.constant(0, tf.int64)
-        ended = stored.concatenate(Dataset.from_tensors(_END)).enumerate().ignore_errors()
+        ended = graphs.numbered(stored.concatenate(Dataset.from_tensors(_END))).ignore_errors()
         return graphs.while_flagged(graphs.scanned(ended, [zero, zero], locate))
 
     def origin(self, place: tf.Tensor) -> tf.Tensor:

@@ -19,8 +19,8 @@ from detection_ops.layers import DecodeExample, Pipeline
 from detection_ops.layers.context import Input
 from detection_ops.ops import checks
 
-CHUNK_BYTES = 16 * 2**20
-READY_BYTES = 20 * 2**20
+CHUNK_BYTES = 10 * 2**20
+READY_BYTES = 10 * 2**20
 
 # Starting a chunk costs about as much as two samples, and a fault makes it run a second time.
 _CHUNK_ITEMS, _CHUNK_ITEMS_WHEN_SKIPPING = 256, 24
