@@ -65,6 +65,13 @@ class Colour:
             of_mean, offset = more, offset + _times(step.of_mean, self.offset)
         return Colour(_product(step.matrix, self.matrix), offset, of_mean, limits)
 
+    def given_mean(self, mean: tf.Tensor) -> "Colour":
+        """This change for an image whose mean pixel is `mean`."""
+        if self.of_mean is None:
+            return self
+        offset = self.offset + _times(self.of_mean, mean)
+        return dataclasses.replace(self, offset=offset, of_mean=None)
+
     def of_pixel(self, pixel: Any) -> Any:
         """What becomes of one colour, for a change that does not depend on the mean."""
         changed = _times(self.matrix, pixel) + self.offset
@@ -78,9 +85,7 @@ class Colour:
         height, width, _ = tf.unstack(tf.shape(pixels))
         before = pixels.shape[-1]
         after = self.channels(before)
-        offset = self.offset
-        if self.of_mean is not None:
-            offset = offset + _times(self.of_mean, mean_pixel(pixels))
+        offset = (self if self.of_mean is None else self.given_mean(mean_pixel(pixels))).offset
         if self.mixes:
             pixels = _mixed(pixels, self.matrix, height * width)
 

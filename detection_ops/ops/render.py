@@ -10,7 +10,7 @@ import tensorflow as tf
 from detection_ops.ops.codecs import EncodedImage
 from detection_ops.ops.colour import Colour, mean_pixel
 from detection_ops.ops.resample import Shrunk, Stored, convert, when
-from detection_ops.ops.view import View, pick
+from detection_ops.ops.view import View, floats, pick
 
 BLACK = np.array([0], np.float32)
 MEAN = "mean"
@@ -144,7 +144,26 @@ class _Nested:
         inner = self.picture.move(view)
         if colour is None:
             return inner.render(dtype)
+        folds = inner.colour is None or colour.folds_into(inner.colour)
+        padded = inner.view.pads and inner.fill is not MEAN
+        if colour.of_mean is not None and folds and padded and isinstance(inner.source, Stored):
+            return _with_padding_in_mean(inner, inner.source, colour, dtype)
         return convert(inner.render(tf.float32), colour, dtype)
+
+
+def _with_padding_in_mean(
+    picture: Picture, source: Stored, colour: Colour, dtype: tf.DType
+) -> tf.Tensor:
+    """`colour` on a padded picture in one pass, which leaves out the padding's own pixels."""
+    content, earlier = picture.view.content(), picture.colour or Colour()
+    pixels, finish = source.window(content)
+    mean = mean_pixel(pixels)
+    earlier = earlier.given_mean(mean)
+    share = tf.reduce_prod(floats(content.size) / floats(picture.view.size))
+    colour = colour.given_mean(share * earlier.of_pixel(mean) + (1 - share) * picture.fill)
+    drawn = finish(earlier.then(colour), dtype)
+    drawn.set_shape([None, None, colour.channels(picture.channels)])
+    return _pad(drawn, picture.view, colour.of_pixel(picture.fill))
 
 
 def _pad(pixels: tf.Tensor, view: View, fill: Any) -> tf.Tensor:

@@ -16,6 +16,8 @@ _ROUNDING = 0.01  # Of a source pixel: the error that float32 can leave in a win
 _TOLERANCE = 0.1  # Of a pixel: how far pixels may land from where the view puts them.
 _MAX_EXTENSION = 16
 
+Finish = Callable[[Colour | None, tf.DType], tf.Tensor]
+
 
 def convert(pixels: tf.Tensor, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
     """Applies `colour` and casts, rounding to the nearest whole number where `dtype` needs it."""
@@ -90,11 +92,15 @@ class Stored:
         )
 
     def draw(self, view: View, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
+        return self.window(view)[1](colour, dtype)
+
+    def window(self, view: View) -> tuple[tf.Tensor, Finish]:
+        """The stored pixels that `view` shows, and the function that draws it from them."""
         if isinstance(self.image, Shrunk):
             view = dataclasses.replace(view, sampling=Sampling())
         elif not view.moves:
             whole = self.image.decode() if isinstance(self.image, EncodedImage) else self.image
-            return convert(whole, colour, dtype)
+            return whole, functools.partial(convert, whole)
         sampling = view.sampling
         if sampling is not None and self.nearest:
             sampling = dataclasses.replace(sampling, method="nearest")
@@ -118,11 +124,12 @@ class Stored:
         corner, size = (tf.cast(view.orient(pair), tf.int32) for pair in (start, end - start))
         pixels = reorient(self.read(corner, size, level), view)
         if sampling is None:
-            return convert(_cut(pixels, tf.zeros([2], tf.int32), view.size), colour, dtype)
+            pixels = _cut(pixels, tf.zeros([2], tf.int32), view.size)
+            return pixels, functools.partial(convert, pixels)
         landing = dataclasses.replace(view, scale=scale, swapped=None).corners(
             tf.stack([start, end])
         )
-        return _fit(pixels, landing, tf.abs(scale), view.size, sampling, colour, dtype)
+        return pixels, functools.partial(_fit, pixels, landing, tf.abs(scale), view.size, sampling)
 
     def read(self, corner: tf.Tensor, size: tf.Tensor, level: tf.Tensor | None) -> tf.Tensor:
         """A window of the image shrunk by `2 ** level`, in the shrunk image's coordinates."""

@@ -89,6 +89,24 @@ def test_padding_takes_the_colour_steps_that_follow_it():
     assert (twice[20:30, :30] == 51).all() and (twice[30:] == [9, 8, 7]).all()
 
 
+@pytest.mark.parametrize("size", [30, 60, 12], ids=["same", "enlarged", "shrunk"])
+def test_contrast_counts_the_padding_and_the_steps_before_it(size):
+    image = np.kron([[[90, 120, 150], [140, 100, 80]]], np.ones([20, 15, 1])).astype(np.uint8)
+    fill, rows = np.float32([30, 60, 200]), size * 2 // 3
+    steps = [fixed(contrast=0.5), layers.Letterbox(size, fill=fill.tolist()), fixed(brightness=0.1)]
+    result = through(*steps, fixed(contrast=0.8), layers.Normalize(MEAN, STD), image=image)
+    halves = contrasted(image, 0.5)[0, [0, -1]]
+    mean = (2 * halves.mean(0) + fill) / 3
+    left, right, padding = (np.vstack([halves, fill]) - mean) * 0.8 + mean + 25.5
+    result = result * STD + MEAN
+    for part, colour in [
+        (result[:rows, : size // 3], left),
+        (result[:rows, -size // 3 :], right),
+        (result[rows:], padding),
+    ]:
+        np.testing.assert_allclose(part, np.broadcast_to(colour, part.shape), atol=0.51)
+
+
 def test_mean_fill():
     padded = through(layers.RandomPad(min_size=80, max_size=81, mean_fill=True))
     np.testing.assert_allclose(np.median(padded, (0, 1)), IMAGE.mean((0, 1)), atol=0.51)
