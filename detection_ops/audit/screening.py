@@ -11,7 +11,7 @@ from detection_ops.audit.stored import Stored
 from detection_ops.decoding import rules
 from detection_ops.decoding.reader import SampleReader
 from detection_ops.decoding.verdicts import Finding
-from detection_ops.ops import codecs
+from detection_ops.ops import codecs, headers
 
 _MOST_AT_ONCE = 8  # Each holds a decoded image.
 
@@ -55,9 +55,9 @@ class Screen:
 
     def _decode_image(self, data: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
         limit, use_io = self._reader.options.max_pixels, self._reader.options.use_tensorflow_io
-        header = codecs.read_header(data, max_pixels=limit, use_tensorflow_io=use_io)
+        header = headers.read_header(data, max_pixels=limit, use_tensorflow_io=use_io)
         image = codecs.encoded_image(data, header, use_io)
-        is_sound = tf.equal(header.fault, codecs.SOUND)
+        is_sound = tf.equal(header.fault, headers.SOUND)
         return tf.cond(is_sound, lambda: tf.size(image.decode()), lambda: tf.constant(0))
 
 

@@ -14,7 +14,7 @@ import tensorflow as tf
 from detection_ops import fields
 from detection_ops.decoding import assembly, judging, parsing, reader, schema, verdicts
 from detection_ops.decoding.options import Options
-from detection_ops.ops import checks, codecs, rows
+from detection_ops.ops import checks, codecs, headers, rows
 
 Row = Sequence[tf.Tensor]
 """A sound record as scalars: its image, whether its areas are in pixels yet, its names, and its
@@ -90,10 +90,10 @@ class BulkReader:
     def finish(self, row: Row, origin: checks.Text | None) -> reader.Parsed:
         """Checks a row's image."""
         (data, in_pixels, *columns), options = row, self._single.options
-        header = codecs.read_header_tersely(
+        header = headers.read_header_tersely(
             data, max_pixels=options.max_pixels, use_tensorflow_io=options.use_tensorflow_io
         )
-        size = _if_sound(tf.equal(header.fault, codecs.SOUND), header.size)
+        size = _if_sound(tf.equal(header.fault, headers.SOUND), header.size)
         image = codecs.encoded_image(data, header._replace(size=size), options.use_tensorflow_io)
         sample = dict(zip((*reader.NAMES, *_LISTS), columns, strict=True))
         sample |= {key: rows.unboxed(sample[key], spec) for key, spec in _LISTS.items()}

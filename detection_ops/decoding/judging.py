@@ -16,7 +16,7 @@ from detection_ops.decoding import assembly, handlers, parsing, rules, schema
 from detection_ops.decoding.classes import AMBIGUOUS, Classes
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.verdicts import Verdict
-from detection_ops.ops import codecs
+from detection_ops.ops import headers
 
 _TYPE_NAMES = {0x0A: "bytes_list", 0x12: "float_list", 0x1A: "int64_list"}
 _SINGLE = (*schema.IMAGE, schema.SHA256, schema.HEIGHT, schema.WIDTH, schema.CONTEXT_LENGTH)
@@ -74,14 +74,14 @@ def storage(record: parsing.Record) -> list[Verdict]:
     return [Verdict(rules.WRONG_TYPE, wrong, values), several]
 
 
-def image(header: codecs.Header, options: Options) -> Verdict:
+def image(header: headers.Header, options: Options) -> Verdict:
     """Judges the image by its header."""
     return Verdict(
         rules.IMAGE,
-        tf.not_equal(header.fault, codecs.SOUND),
+        tf.not_equal(header.fault, headers.SOUND),
         lambda: {
-            "cause": codecs.describe(header, options.max_pixels),
-            "code": tf.gather([code for code, _ in codecs.FAULTS], header.fault),
+            "cause": headers.describe(header, options.max_pixels),
+            "code": tf.gather([code for code, _ in headers.FAULTS], header.fault),
         },
     )
 

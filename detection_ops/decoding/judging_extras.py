@@ -11,13 +11,13 @@ from detection_ops.decoding import handlers, masks, parsing, rules, schema
 from detection_ops.decoding.classes import Classes
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.verdicts import Verdict
-from detection_ops.ops import checks, codecs
+from detection_ops.ops import checks, headers
 
 
 def judge(
     record: parsing.Record,
     boxes: tf.Tensor,
-    header: codecs.Header,
+    header: headers.Header,
     options: Options,
     classes: Classes | None,
 ) -> Iterator[Verdict]:
@@ -46,11 +46,11 @@ def _sides(size: tf.Tensor) -> tf.Tensor:
 
 
 def _masks(
-    record: parsing.Record, boxes: tf.Tensor, header: codecs.Header, options: Options
+    record: parsing.Record, boxes: tf.Tensor, header: headers.Header, options: Options
 ) -> Iterator[Verdict]:
     pngs, count = record.lists[schema.MASK], record.count[schema.MASK]
     numbers = record.count[schema.NUMERIC_MASK]
-    numeric, has_image = numbers > 0, tf.equal(header.fault, codecs.SOUND)
+    numeric, has_image = numbers > 0, tf.equal(header.fault, headers.SOUND)
     yield Verdict(
         rules.MASK_COUNT,
         ~numeric & tf.not_equal(count, boxes),
@@ -64,7 +64,7 @@ def _masks(
         numeric & has_image & tf.not_equal(tf.cast(numbers, tf.float64), needed),
         lambda: {"count": numbers, "boxes": boxes, "height": stored[0], "width": stored[1]},
     )
-    sizes, whole = codecs.png_sizes(pngs)
+    sizes, whole = headers.png_sizes(pngs)
     yield Verdict(rules.MASK_DAMAGED, ~whole)
     if not options.resize_masks:
         yield Verdict(
@@ -170,22 +170,22 @@ def _context(record: parsing.Record) -> Verdict:
     )
 
 
-def _channels(record: parsing.Record, image: codecs.Header, options: Options) -> Iterator[Verdict]:
+def _channels(record: parsing.Record, image: headers.Header, options: Options) -> Iterator[Verdict]:
     count, wanted = record.count[schema.CHANNELS], options.num_additional_channels
     yield Verdict(
         rules.CHANNEL_COUNT, tf.not_equal(count, wanted), lambda: {"count": count, "wanted": wanted}
     )
     encoded = handlers.filled(record.lists[schema.CHANNELS], tf.fill([wanted], ""))
-    headers = [
-        codecs.read_header(data, max_pixels=options.max_pixels, use_tensorflow_io=False)
+    found = [
+        headers.read_header(data, max_pixels=options.max_pixels, use_tensorflow_io=False)
         for data in tf.unstack(encoded, wanted)
     ]
-    kinds, sizes, faults = (tf.stack(column) for column in zip(*headers, strict=True))
-    differs = tf.equal(image.fault, codecs.SOUND) & tf.reduce_any(sizes != image.size, 1)
+    kinds, sizes, faults = (tf.stack(column) for column in zip(*found, strict=True))
+    differs = tf.equal(image.fault, headers.SOUND) & tf.reduce_any(sizes != image.size, 1)
     indices = np.arange(wanted, dtype=np.int32)
     yield Verdict(
         rules.BAD_CHANNEL,
-        (count > indices) & (tf.not_equal(faults, codecs.SOUND) | (kinds > codecs.PNG) | differs),
+        (count > indices) & (tf.not_equal(faults, headers.SOUND) | (kinds > headers.PNG) | differs),
         lambda: {"index": indices, "wanted": _sides(image.size)},
     )
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from detection_ops import fields as field_table
 from detection_ops.decoding import schema
-from detection_ops.ops import codecs
+from detection_ops.ops import headers
 
 _CHOICES = {
     "on_unknown_label": ("error", "drop", "use_id"),
@@ -66,7 +66,7 @@ class Options:
     default_class: int | None = None
     resize_masks: bool = False
     max_record_bytes: int = 2**30
-    max_pixels: int = codecs.MAX_PIXELS
+    max_pixels: int = headers.MAX_PIXELS
     max_objects: int = 100_000
     max_mask_bytes: int = 2**33
     use_tensorflow_io: bool = True

@@ -23,7 +23,7 @@ from detection_ops.decoding.label_map import as_label_map, keypoint_slots
 from detection_ops.decoding.masks import EncodedMasks
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.verdicts import Finding, Report
-from detection_ops.ops import checks, codecs
+from detection_ops.ops import checks, codecs, headers
 
 _TEXT = tf.TensorSpec([], tf.string)
 _FORMAT = "image format"
@@ -241,9 +241,9 @@ class SampleReader:
 
     def _image(
         self, record: parsing.Record, terse: bool = False
-    ) -> tuple[tf.Tensor, codecs.Header]:
+    ) -> tuple[tf.Tensor, headers.Header]:
         data, options = record.text(schema.ENCODED), self.options
-        read = codecs.read_header_tersely if terse else codecs.read_header
+        read = headers.read_header_tersely if terse else headers.read_header
         return data, read(
             data, max_pixels=options.max_pixels, use_tensorflow_io=options.use_tensorflow_io
         )
@@ -291,7 +291,7 @@ class SampleReader:
 
     def _assemble(self, lists: Sample) -> tuple[Sample, Any, Any]:
         sample = assembly.assemble(lists, self.options, self.classes)
-        image = (lists[fields.IMAGE], tf.equal(lists[_FORMAT], codecs.JPEG), lists[_FORMAT])
+        image = (lists[fields.IMAGE], tf.equal(lists[_FORMAT], headers.JPEG), lists[_FORMAT])
         if not self.options.masks:
             return sample, image, {}
         rows = sample.pop(assembly.MASK_ROWS)

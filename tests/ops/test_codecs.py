@@ -8,7 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 from detection_ops import tensorflow_io
-from detection_ops.ops import codecs
+from detection_ops.ops import codecs, headers
 from tests.decoding.records import encode
 
 PIXELS = np.random.default_rng(1).integers(0, 256, (21, 34, 3), np.uint8)
@@ -151,7 +151,9 @@ def test_reading_a_damaged_header_never_fails():
             for at in random.integers(0, 200, 3):
                 data[at] = random.choice([0, 255, random.integers(256)])
             cut = tf.constant(bytes(data[: random.choice([len(data), random.integers(60)])]))
-            faults.add(int(codecs.read_header(cut, max_pixels=10**6, use_tensorflow_io=True).fault))
+            faults.add(
+                int(headers.read_header(cut, max_pixels=10**6, use_tensorflow_io=True).fault)
+            )
         assert len(faults) > 1
 
 

@@ -5,11 +5,11 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
-from detection_ops.ops import codecs, exif
+from detection_ops.ops import codecs, exif, headers
 from detection_ops.ops.plan import Plan
 from tests.decoding.records import PIXELS, encode
 
-FORMATS = {"JPEG": codecs.JPEG, "PNG": codecs.PNG, "WEBP": codecs.WEBP, "BMP": codecs.BMP}
+FORMATS = {"JPEG": headers.JPEG, "PNG": headers.PNG, "WEBP": headers.WEBP, "BMP": headers.BMP}
 
 
 @tf.function(
@@ -46,8 +46,8 @@ def test_the_tag_is_found_behind_other_segments_and_not_inside_them():
     plain = encode(PIXELS, "JPEG")
     others = segment(0xE2, bytes(60000)) + segment(0xE1, b"XMP") + b"\xff\xff"
     others += segment(0xFE, segment(0xE1, tags(3)))
-    assert read(plain[:2] + others + segment(0xE1, tags(6)) + plain[2:], codecs.JPEG) == 6
-    assert read(plain[:2] + others + plain[2:] + segment(0xE1, tags(6)), codecs.JPEG) == 1
+    assert read(plain[:2] + others + segment(0xE1, tags(6)) + plain[2:], headers.JPEG) == 6
+    assert read(plain[:2] + others + plain[2:] + segment(0xE1, tags(6)), headers.JPEG) == 1
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
