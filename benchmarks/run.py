@@ -37,7 +37,7 @@ def arguments() -> argparse.Namespace:
     add("--output", type=Path, default=ROOT / "build/bench/results", help="receives the results")
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     add("--peers", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="who runs")
-    add("--rounds", type=int, default=5)
+    add("--rounds", type=int, default=9)
     add("--seconds", type=float, default=0.6, help="the rough length of each one's turn in a round")
     add("--images", type=int, default=256, help="COCO photos in an epoch; fewer are repeated")
     add("--cores", type=int, help="how many cores everyone gets (default: all)")

@@ -24,13 +24,12 @@ class Contender:
 
 PEERS = {
     "garden": Contender(
-        "Model Garden",
+        "Model Garden, tuned",
         "garden",
         ("tf-models-official",),
-        "Its decoder and `preprocess_ops` under tf.data, without anchors. One mean for all "
-        "channels is given as one number, which is quicker than its usual three. Its colour steps "
-        "are `tf.image`'s. Its `ssd` crop acts on half of the images. Masks become uint8, and "
-        "dropped objects go, before resizing.",
+        "The same with two changes for speed: one mean for all channels is given as one number, "
+        "and where images shrink they are normalised afterwards. Its colour steps are "
+        "`tf.image`'s. Its `ssd` crop acts on half of the images.",
     ),
     "keras": Contender(
         "Keras 3",
@@ -64,16 +63,17 @@ PEERS = {
 }
 CONTENDERS = {
     "ours": Contender("detection_ops", "ours", note="`data.load`, with validation on."),
-    **PEERS,
     "garden_stock": Contender(
-        "Model Garden, stock",
+        "Model Garden",
         "garden",
         PEERS["garden"].requirements,
-        "The same, but with `normalize_image` called as its own parsers call it: first, and with "
-        "a mean for each channel. Shown for its users; targets are set against the quicker way.",
+        "Its decoder and `preprocess_ops` under tf.data, without anchors, called as its RetinaNet "
+        "parser calls them: `normalize_image` comes first, with a mean for each channel. Masks "
+        "become uint8, and dropped objects go, before resizing.",
         workloads=("jitter", "letterbox", "masks"),
         options={"stock": True},
     ),
+    **PEERS,
     "floor": Contender(
         "Decoding alone",
         "floor",

@@ -12,7 +12,7 @@ from .contenders import CONTENDERS, PEERS
 from .targets import Results, verdicts
 from .workloads import BATCH, WORKLOADS
 
-SIDE_BY_SIDE = ("ours", *PEERS, "garden_stock", "floor")
+SIDE_BY_SIDE = ("ours", "garden_stock", *PEERS, "floor")
 APART = tuple(name for name in CONTENDERS if name not in SIDE_BY_SIDE)
 
 
@@ -55,6 +55,21 @@ def figures(results: Results, names: Iterable[str] = CONTENDERS) -> str:
     return _table(["Workload", "Library", *header], lines)
 
 
+def side_by_side(results: Results, figure: str, digits: int) -> str:
+    """One figure, with a row for each workload and a column for each library."""
+
+    def cell(row: dict[str, Any]) -> str:
+        if figure not in row:
+            return ""
+        return spread(row[figure], digits) + " (differs)" * bool(row["faults"])
+
+    lines = (
+        [f"`{workload}`", *(cell(rows.get(name, {})) for name in SIDE_BY_SIDE)]
+        for workload, rows in results.items()
+    )
+    return _table(["Workload", *(CONTENDERS[name].title for name in SIDE_BY_SIDE)], lines)
+
+
 def markdown(run: dict[str, Any]) -> str:
     results, machine = run["results"], run["hardware"]
     targets = ([f"`{x.workload}`", x.target, x.measured, x.status] for x in verdicts(results))
@@ -74,7 +89,13 @@ def markdown(run: dict[str, Any]) -> str:
         "mapped files, sampled in rounds of its own.",
         "## Targets",
         _table(["Workload", "Target", "Measured", "Status"], targets),
-        "## Side by side",
+        "## CPU milliseconds an image",
+        side_by_side(results, "cpu_ms", 1),
+        "## Images a second",
+        side_by_side(results, "images_per_s", 0),
+        "## Peak memory, MB",
+        side_by_side(results, "peak_mb", 0),
+        "## Each library",
         figures(results, SIDE_BY_SIDE),
         "## With a cache, and by cores",
         figures(results, APART),

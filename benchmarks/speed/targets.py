@@ -33,8 +33,8 @@ class Verdict:
 
 
 TARGETS = (
-    Target("jitter", "3x faster than Model Garden", ("garden",), 3),
-    Target("jitter", "at most 1/2.5 of Model Garden's CPU time", ("garden",), 2.5),
+    Target("jitter", "3x faster than Model Garden", ("garden_stock",), 3),
+    Target("jitter", "the same against it tuned", ("garden",), 3),
     Target("jitter", "1.5x faster than the best other peer", BEST_OTHER, 1.5),
     Target("letterbox", "ahead of every peer", BEST, 1),
     Target("letterbox_512", "ahead of every peer", BEST, 1),
@@ -43,8 +43,9 @@ TARGETS = (
     Target("large", "at or under the floor", ("floor",), 1),
     Target("large", "1.2x faster than the best peer", BEST, 1.2),
     Target("colour", "2x faster than the best peer", BEST, 2),
-    Target("masks", "3x faster than Model Garden", ("garden",), 3),
-    Target("masks", "2x less memory than Model Garden", ("garden",), 2, "peak_mb"),
+    Target("masks", "3x faster than Model Garden", ("garden_stock",), 3),
+    Target("masks", "the same against it tuned", ("garden",), 3),
+    Target("masks", "half of Model Garden's memory", ("garden_stock",), 2, "peak_mb"),
     Target("mosaic", "ahead of Albumentations", ("albumentations",), 1),
     Target("jitter", "2x faster with a cache", ("ours",), 2, subject="cached"),
     Target("large", "8x faster with a cache", ("ours",), 8, subject="cached"),

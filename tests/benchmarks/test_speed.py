@@ -29,9 +29,10 @@ def test_the_best_peer_is_the_one_with_the_least_median():
 
 
 def test_model_garden_is_not_among_the_other_peers():
-    rows = PEERS | {"garden": row(4), "ours": row(2)}
+    rows = PEERS | {"garden": row(4), "garden_stock": row(8), "ours": row(2)}
     assert verdict("jitter", "best other", **rows) == (5, "met")
-    assert verdict("jitter", "3x", **rows) == (2, "missed")
+    assert verdict("jitter", "3x", **rows) == (4, "met")
+    assert verdict("jitter", "tuned", **rows) == (2, "missed")
 
 
 @pytest.mark.parametrize(("ours", "status"), [(2.29, "met"), (2.31, "missed")])
@@ -53,7 +54,7 @@ def test_a_peer_that_did_not_run_properly_is_not_hidden(dali, status):
 
 def test_memory_cores_cache_and_start_up_each_use_their_own_figure():
     ours = row(4, images_per_s=[190], peak_mb=[200], first_batch_s=[1, 3.5, 4])
-    assert verdict("masks", "memory", ours=ours, garden=row(4)) == (2.5, "met")
+    assert verdict("masks", "memory", ours=ours, garden_stock=row(4)) == (2.5, "met")
     assert verdict("jitter", "cores", ours=ours, one_core=row(4)) == (pytest.approx(1.9), "met")
     more = {"one_core": row(4), "two_cores": row(4, images_per_s=[150])}
     assert verdict("jitter", "cores", ours=ours, **more) == (pytest.approx(1.5), "missed")
@@ -118,6 +119,8 @@ def test_the_table_and_the_chart_show_figures_and_absences():
     table = report.figures(results).splitlines()
     assert "| 2.00 (1.00 to 4.00) |" in table[2]
     assert table[4].endswith(r"| a <b> \| c d |")
+    compared = report.side_by_side(results, "cpu_ms", 1).splitlines()[2]
+    assert compared == "| `ssd` | 2.0 (1.0 to 4.0) |  |  | 4.0 |  |  |  |  |"
     drawing = ElementTree.fromstring(chart.svg(results))
     ours, keras = (float(bar.get("width")) for bar in drawing.findall("{*}g/{*}rect"))
     assert keras == 2 * ours
