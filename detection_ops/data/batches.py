@@ -14,6 +14,8 @@ from detection_ops.ops.plan import Plan
 
 # What an axis of unknown length is taken to have when buffers are sized.
 _USUAL_ROWS, _USUAL_SIDE = 8, 1024
+# One thread copies what so many make. A second may begin another batch, which takes memory.
+_CORES_A_COPIER = 8
 
 
 class Packing:
@@ -25,7 +27,9 @@ class Packing:
     Attributes:
         flat: The tensors, in the graph that `result` is from.
         sample_bytes: An estimate of their size.
-        pads_masks: Whether `unpack` makes masks much larger.
+        stacks: Whether only row counts vary. `batch` then keeps one batch ready by itself.
+        has_masks: Whether `unpack` has masks to copy.
+        pads_masks: Whether it makes them much larger.
     """
 
     def __init__(self, result: Any, plan: Plan | None, table: fields.Table) -> None:
@@ -38,28 +42,32 @@ class Packing:
             result = batching.before_padding(result, table, objects=True, size=varies)
             if plan is not None and plan.max_objects is not None:
                 self._rows = {key: plan.max_objects for key in plan.masks if key in result}
+        self.has_masks = plan is not None and bool(plan.masks)
         self.pads_masks = bool(self._rows)
         self.spec = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), result)
         self._leaves = tf.nest.flatten(self.spec)
-        self._stacks = all(leaf.shape[1:].is_fully_defined() for leaf in self._leaves)
+        self.stacks = all(leaf.shape[1:].is_fully_defined() for leaf in self._leaves)
         self.sample_bytes = sum(map(_bytes, self._leaves))
         self.flat = [
             rows.boxed(_in_words(x)) if self._is_boxed(x) else x for x in tf.nest.flatten(result)
         ]
 
     def _is_boxed(self, leaf: Any) -> bool:
-        return self._stacks and not leaf.shape.is_fully_defined()
+        return self.stacks and not leaf.shape.is_fully_defined()
 
     def batch(self, samples: Dataset, size: int, drop_remainder: bool) -> Dataset:
         """Batches of the flat tensors."""
-        if not self._stacks:
+        if not self.stacks:
             values = tuple(tf.nest.flatten(batching.padding_values(self.spec, self.table)))
             return samples.padded_batch(size, padding_values=values, drop_remainder=drop_remainder)
         lead = size if drop_remainder else None
         spec = tuple(tf.TensorSpec([lead, *s.shape], s.dtype) for s in samples.element_spec)
+        # Unlike `Dataset.batch`, this copies each sample as it comes and does not hold them all.
         return graphs.apply(
-            tf.raw_ops.BatchDatasetV2, samples, spec,
-            batch_size=size, drop_remainder=drop_remainder, parallel_copy=True,
+            tf.raw_ops.MapAndBatchDataset, samples, spec,
+            f=graphs.trace(lambda *flat: flat, samples.element_spec), other_arguments=[],
+            batch_size=size, drop_remainder=drop_remainder, preserve_cardinality=True,
+            num_parallel_calls=min(-(-graphs.cores() // _CORES_A_COPIER), size),
         )  # fmt: skip
 
     def batch_by_aspect(

@@ -140,9 +140,13 @@ def load(
         return rest.call(packing.unpack(flat, ragged), training, pair if training else None)
 
     batches = batches.enumerate(start_step * replicas)
-    # Padded masks are too large to keep a batch of them waiting.
-    late = packing.pads_masks and not ragged
-    batches = batches.prefetch(1).map(finish) if late else batches.map(finish).prefetch(1)
+    is_ready = packing.stacks and edges is None
+    if packing.pads_masks and not ragged:  # They are too large to keep a batch of them waiting.
+        batches = (batches if is_ready else batches.prefetch(1)).map(finish)
+    elif is_ready and not (tail or packing.has_masks):  # Finishing takes no time.
+        batches = batches.map(finish)
+    else:
+        batches = batches.map(finish).prefetch(1)
     batches = graphs.sealed(batches)
     if epochs is None:
         batches = batches.apply(

@@ -22,7 +22,7 @@ from detection_ops.ops import checks
 CHUNK_BYTES = 10 * 2**20
 READY_BYTES = 10 * 2**20
 
-# Starting a chunk costs about as much as two samples, and a fault makes it run a second time.
+# Starting a chunk costs about as much as a sample, and a fault makes it run a second time.
 _CHUNK_ITEMS, _CHUNK_ITEMS_WHEN_SKIPPING = 256, 24
 _READY_ITEMS = 16
 
