@@ -72,10 +72,10 @@ def test_a_cut_compressed_file_gives_what_precedes_the_cut(tmp_path, kind):
     ("content", "code", "words"),
     [
         (b"", "empty-file", "no record"),
-        (gzip.compress(b""), "empty-file", "no record"),
+        (gzip.compress(b"", mtime=0), "empty-file", "no record"),
         (b"version https://git-lfs.github.com/spec/v1\n", "lfs-pointer", "git lfs pull"),
         (b'\xef\xbb\xbf {"images": [], "annotations": []}', "not-a-tfrecord", "JSON"),
-        (gzip.compress(b"<annotation></annotation>"), "not-a-tfrecord", "XML"),
+        (gzip.compress(b"<annotation></annotation>", mtime=0), "not-a-tfrecord", "XML"),
         (b"x^2,y^2\n1,2\n3,4\n", "not-a-tfrecord", "not a TFRecord"),
     ],
 )
