@@ -47,8 +47,8 @@ TARGETS = (
     Target("masks", "the same against it tuned", ("garden",), 3),
     Target("masks", "half of Model Garden's memory", ("garden_stock",), 2, "peak_mb"),
     Target("mosaic", "ahead of Albumentations", ("albumentations",), 1),
-    Target("jitter", "2x faster with a cache", ("ours",), 2, subject="cached"),
-    Target("large", "8x faster with a cache", ("ours",), 8, subject="cached"),
+    Target("jitter", "2x faster with a cache than without", ("ours",), 2, subject="cached"),
+    Target("large", "8x faster with a cache than without", ("ours",), 8, subject="cached"),
     Target("jitter", "two cores give 1.8x one", ("one_core",), 1.8, "images_per_s", "two_cores"),
 )
 
