@@ -48,6 +48,9 @@ def main() -> int:
     parser.add_argument(
         "--drop", action="store_true", help="let go of each batch at once, which `for` does not"
     )
+    parser.add_argument(
+        "--step-ms", type=float, default=0, help="wait so long after each batch, as a trainer does"
+    )
     parser.add_argument("--records", type=int, default=100_000)
     parser.add_argument("--size", type=int, default=640)
     given = parser.parse_args()
@@ -81,6 +84,7 @@ def main() -> int:
         iterator, held = iter(batches), collections.deque(maxlen=int(not given.drop))
         for step in range(1, per_stage * STAGES + 1):
             held.append(next(iterator))
+            time.sleep(given.step_ms / 1000)
             if step % per_stage == 0:
                 cost = (time.process_time() - started) / per_stage / BATCH * 1000
                 row = f"{step * BATCH:9,}{peaks[-1]:17.0f}{megabytes('VmHWM'):18.0f}{cost:17.1f}"

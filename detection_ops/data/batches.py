@@ -1,13 +1,14 @@
 """Samples to batches, with one copy of each image and masks padded as late as possible."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.data import graphs
+from detection_ops.data import graphs, pool
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.ops import batching, rows
 from detection_ops.ops.plan import Plan
@@ -16,6 +17,7 @@ from detection_ops.ops.plan import Plan
 _USUAL_ROWS, _USUAL_SIDE = 8, 1024
 # One thread copies what so many make. A second may begin another batch, which takes memory.
 _CORES_A_COPIER = 8
+_HEAVY_MASK_BYTES = 10**9
 
 
 class Packing:
@@ -54,6 +56,22 @@ class Packing:
 
     def _is_boxed(self, leaf: Any) -> bool:
         return self.stacks and not leaf.shape.is_fully_defined()
+
+    def plan_memory(self, size: int, ragged: bool) -> None:
+        """Makes room for batches of `size` samples, and warns if padded masks make them huge."""
+        if self.stacks:
+            pool.make_room(max(map(_bytes, self._leaves)), size)
+        padded = sum(
+            size * count * (self.spec[key].shape[1:].num_elements() or 0)
+            for key, count in self._rows.items()
+        )
+        if padded > _HEAVY_MASK_BYTES and not ragged:
+            warnings.warn(
+                f"PadObjects({max(self._rows.values())}) pads the masks of each batch of {size} to "
+                f"{padded / 1e9:.1f} GB, and a `for` loop holds two batches. To need less, lower "
+                "`max_objects`, or leave the step out to pad to the most in each batch.",
+                stacklevel=3,
+            )
 
     def batch(self, samples: Dataset, size: int, drop_remainder: bool) -> Dataset:
         """Batches of the flat tensors."""

@@ -128,6 +128,7 @@ def load(
         samples = skipping.without_faults(samples, skipped, max_bad_share, last_try)
 
     packing, whole = sampler.packing, drop_remainder or epochs is None
+    packing.plan_memory(batch_size, ragged)
     if edges is None:
         batches = packing.batch(samples, batch_size, whole)
     else:

@@ -1,4 +1,5 @@
 import collections
+import warnings
 
 import numpy as np
 import pytest
@@ -145,6 +146,21 @@ def test_masks_of_one_size_are_padded_when_batched(uneven, rows):
     np.testing.assert_array_equal(batch["groundtruth_instance_masks"], masks)
     assert batch["groundtruth_classes"][:, :2].numpy().tolist() == [[1, 2], [1, -1]]
     assert batch["num_groundtruth_boxes"].numpy().tolist() == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "ragged", "said"),
+    [(1000, False, ["6.6 GB"]), (1000, True, []), (100, False, [])],
+)
+def test_masks_padded_to_gigabytes_are_warned_of(uneven, rows, ragged, said):
+    steps = [WITH_MASKS, layers.Resize(640, 640), layers.PadObjects(rows)]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        data.load(uneven, steps, batch_size=16, ragged=ragged)
+    ours = [each for each in caught if "PadObjects" in str(each.message)]
+    assert len(ours) == len(said)
+    for each, size in zip(ours, said, strict=True):
+        assert size in str(each.message) and each.filename == __file__
 
 
 def test_ragged_objects_grouped_by_aspect_ratio(uneven):
