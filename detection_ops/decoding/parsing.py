@@ -64,18 +64,11 @@ def parse_example(serialized: tf.Tensor, features: schema.Features, max_bytes: i
     keys = [stored_key(key) for key in features]
     tags = _survey(tf.raw_ops.Substr(input=body, pos=tf.minimum(start, usable), len=usable), keys)
     readable = tf.equal(tags, [TAGS[dtype] for dtype in features.values()])
-    parsed = tf.raw_ops.ParseExampleV2(
-        serialized=body,
-        names=tf.constant([], tf.string),
+    parsed = _parse(
+        body,
         sparse_keys=tf.where(readable, keys, [f"\0{index}" for index in range(len(keys))]),
-        dense_keys=tf.constant([], tf.string),
-        ragged_keys=tf.constant([], tf.string),
-        dense_defaults=[],
         num_sparse=len(keys),
         sparse_types=list(features.values()),
-        ragged_value_types=[],
-        ragged_split_types=[],
-        dense_shapes=[],
     )
     lists = dict(zip(features, parsed.sparse_values, strict=True))
     return Record(
@@ -92,18 +85,11 @@ def parse_joined(
     """
     _, framing = _framing(records, max_bytes)
     framing["is_example"] &= framing["fits"]
-    parsed = tf.raw_ops.ParseExampleV2(
-        serialized=tf.cond(tf.reduce_all(framing["fits"]), lambda: records, lambda: records[:0]),
-        names=tf.constant([], tf.string),
-        sparse_keys=tf.constant([], tf.string),
-        dense_keys=tf.constant([], tf.string),
+    parsed = _parse(
+        tf.cond(tf.reduce_all(framing["fits"]), lambda: records, lambda: records[:0]),
         ragged_keys=list(features),
-        dense_defaults=[],
-        num_sparse=0,
-        sparse_types=[],
         ragged_value_types=list(features.values()),
         ragged_split_types=[tf.int32] * len(features),
-        dense_shapes=[],
     )
     lists = dict(zip(features, parsed.ragged_values, strict=True))
     counts = tf.stack(parsed.ragged_row_splits)[:, -1]
@@ -142,6 +128,16 @@ def parse_frame(
     counts = tf.stack([tf.size(values) for values in lists.values()])
     frames = tf.cast(each_frame[schema.ENCODED].dense_shape[0], tf.int32)
     return Record(lists, counts, frame=frame, frames=frames, **framing)
+
+
+def _parse(serialized: tf.Tensor, **wanted: Any) -> Any:
+    """TensorFlow's raw parser, asked for nothing but `wanted`."""
+    texts = ("names", "sparse_keys", "dense_keys", "ragged_keys")
+    lists = (
+        "sparse_types", "dense_defaults", "dense_shapes", "ragged_value_types", "ragged_split_types"
+    )  # fmt: skip
+    nothing = dict.fromkeys(texts, tf.constant([], tf.string)) | {name: [] for name in lists}
+    return tf.raw_ops.ParseExampleV2(serialized=serialized, **{"num_sparse": 0} | nothing | wanted)
 
 
 def _framing(serialized: tf.Tensor, max_bytes: int) -> tuple[tf.Tensor, dict[str, Any]]:
