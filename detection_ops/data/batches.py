@@ -17,7 +17,7 @@ from detection_ops.ops.plan import Plan
 _USUAL_ROWS, _USUAL_SIDE = 8, 1024
 # One thread copies what so many make. A second may begin another batch, which takes memory.
 _CORES_A_COPIER = 8
-_HEAVY_MASK_BYTES = 10**9
+_HEAVY_MASK_BYTES = 500e6
 
 
 class Packing:
@@ -61,17 +61,17 @@ class Packing:
         """Makes room for batches of `size` samples, and warns if padded masks make them huge."""
         if self.stacks:
             pool.make_room(max(map(_bytes, self._leaves)), size)
-        padded = sum(
-            size * count * (self.spec[key].shape[1:].num_elements() or 0)
-            for key, count in self._rows.items()
-        )
-        if padded > _HEAVY_MASK_BYTES and not ragged:
-            warnings.warn(
-                f"PadObjects({max(self._rows.values())}) pads the masks of each batch of {size} to "
-                f"{padded / 1e9:.1f} GB, and a `for` loop holds two batches. To need less, lower "
-                "`max_objects`, or leave the step out to pad to the most in each batch.",
-                stacklevel=3,
-            )
+        for key, count in self._rows.items():
+            height, width = (side or _USUAL_SIDE for side in self.spec[key].shape[1:3])
+            padded = size * count * height * width
+            if padded > _HEAVY_MASK_BYTES and not ragged:
+                warnings.warn(
+                    f"PadObjects({count}) pads a batch of {size} to {padded / 1e9:.1f} GB of masks "
+                    f"at {height} x {width} pixels, and a `for` loop holds two batches. To need "
+                    "less, lower `max_objects`, leave the step out to pad to each batch's most, "
+                    "add DownsampleMasks, or pass `ragged=True`.",
+                    stacklevel=4,  # The line that calls `load`, which `traced` wraps.
+                )
 
     def batch(self, samples: Dataset, size: int, drop_remainder: bool) -> Dataset:
         """Batches of the flat tensors."""

@@ -221,7 +221,8 @@ def _walk(path: str, limit: int, verify: bool) -> Iterator[tuple[int, int, bytes
         ),
     }[code]
     amount = f"{'about ' if kind else ''}{lost:,} of its {size:,} bytes"
-    message = f"{cause}, and {amount} are lost. {cure}"
+    more = ", besides those that were cut off" if code == "truncated-file" else ""
+    message = f"{cause}, and {amount} are lost{more}. {cure}"
     raise DamagedFileError(Damage(path, index, code, lost, message))
 
 

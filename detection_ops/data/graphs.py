@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import tensorflow as tf
 
@@ -11,8 +11,12 @@ from detection_ops.layers.context import salted
 Dataset: TypeAlias = tf.data.Dataset
 ENDLESS = 2**62
 
-traced = tf.autograph.experimental.do_not_convert
-"""Marks a function for a `Dataset` method, which would first spend seconds on AutoGraph."""
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def traced(function: _Function) -> _Function:
+    """Keeps AutoGraph from a function, on which a `Dataset` method would first spend seconds."""
+    return tf.autograph.experimental.do_not_convert(function)
 
 
 def cores() -> int:

@@ -22,6 +22,7 @@ from detection_ops.layers import Pipeline, arguments
 Files = Path | Iterable[Path]
 
 
+@traced
 def load(
     files: Files | Sequence[Files],
     pipeline: Any,
@@ -95,6 +96,11 @@ def load(
     cache = None if cache is False else cache
     if cache is not None and decoder_of(head) is None:
         raise ValueError("`cache` needs a pipeline that starts with DecodeExample.")
+    if in_memory(cache) and tf.inside_function():
+        raise ValueError(
+            "A cache in memory cannot be made inside a tf.function. Call `load` outside it, or "
+            f"name a folder. Received: {cache=}"
+        )
     if service is not None and in_memory(cache):
         raise ValueError(
             f"With `service`, `cache` must be a folder on the workers. Received: {cache=}"

@@ -73,8 +73,9 @@ class Records:
             checks.join(tf.maximum(size - offset, 0), " of its ", size, " bytes"),
         )
         found = checks.join(
-            "the file is truncated, corrupt or unreadable from here on, and ", lost, " are lost. "
-            f'Copy or write it again; "detection-ops check" tells more. [{DAMAGED_FILE}]',
+            "the file is truncated, corrupt or unreadable from here on, and ", lost, " are lost, "
+            'besides any that were cut off. Copy or write it again; "detection-ops check" tells '
+            f"more. [{DAMAGED_FILE}]",
         )  # fmt: skip
         damages = [shard.damage for shard in self.shards]
         known = tf.gather([f"{d.message} [{d.code}]" if d else "" for d in damages], number)

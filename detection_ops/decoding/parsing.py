@@ -136,8 +136,9 @@ def _parse(serialized: tf.Tensor, **wanted: Any) -> Any:
     lists = (
         "sparse_types", "dense_defaults", "dense_shapes", "ragged_value_types", "ragged_split_types"
     )  # fmt: skip
-    nothing = dict.fromkeys(texts, tf.constant([], tf.string)) | {name: [] for name in lists}
-    return tf.raw_ops.ParseExampleV2(serialized=serialized, **{"num_sparse": 0} | nothing | wanted)
+    nothing: dict[str, Any] = {name: [] for name in lists}
+    nothing.update(dict.fromkeys(texts, tf.constant([], tf.string)), num_sparse=0)
+    return tf.raw_ops.ParseExampleV2(serialized=serialized, **nothing | wanted)
 
 
 def _framing(serialized: tf.Tensor, max_bytes: int) -> tuple[tf.Tensor, dict[str, Any]]:

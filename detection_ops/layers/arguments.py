@@ -23,7 +23,7 @@ def numbers(
     rule = f"a number{within if low > -math.inf else ''}, or several"
     try:
         array = np.array(value, np.float64, ndmin=1)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, NotImplementedError):  # The last from a symbolic tensor.
         raise refuse(name, rule, value) from None
     fits = np.isfinite(array) & (array >= low) & (array <= high)
     if isinstance(value, str) or array.ndim != 1 or not array.size or not fits.all():

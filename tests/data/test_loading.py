@@ -149,11 +149,16 @@ def test_masks_of_one_size_are_padded_when_batched(uneven, rows):
 
 
 @pytest.mark.parametrize(
-    ("rows", "ragged", "said"),
-    [(1000, False, ["6.6 GB"]), (1000, True, []), (100, False, [])],
+    ("resize", "rows", "ragged", "said"),
+    [
+        (layers.Resize(640, 640), 100, False, ["0.7 GB of masks at 640 x 640"]),
+        (layers.Resize(640, 640), 100, True, []),
+        (layers.Resize(640, 640), 50, False, []),
+        (layers.ResizeShortestSide(800), 1000, False, ["16.8 GB of masks at 1024 x 1024"]),
+    ],
 )
-def test_masks_padded_to_gigabytes_are_warned_of(uneven, rows, ragged, said):
-    steps = [WITH_MASKS, layers.Resize(640, 640), layers.PadObjects(rows)]
+def test_huge_padded_masks_are_warned_of(uneven, resize, rows, ragged, said):
+    steps = [WITH_MASKS, resize, layers.PadObjects(rows)]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         data.load(uneven, steps, batch_size=16, ragged=ragged)
@@ -215,3 +220,20 @@ def test_no_match_is_an_error(tmp_path):
 def test_a_bad_argument_is_named(paths, name, value):
     with pytest.raises(ValueError, match=f"`{name}`"):
         data.load(paths, DECODE, **{"batch_size": 1, name: value})
+
+
+def test_loading_inside_a_function(paths, monkeypatch):
+    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")  # Its warnings become errors.
+
+    @tf.function
+    def images(**options):
+        total = 0
+        for batch in data.load(paths, DECODE, batch_size=8, **options):
+            total += tf.shape(batch["image"])[0]
+        return total
+
+    assert images() == 20
+    with pytest.raises(ValueError, match="Call `load` outside it"):
+        images(cache="memory")
+    with pytest.raises(ValueError, match="`seed` must be a number"):
+        images(seed=tf.constant(1))
