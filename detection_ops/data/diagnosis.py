@@ -7,7 +7,7 @@ import tensorflow as tf
 from detection_ops.data import graphs, records
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.data.records import EPOCH, PART
-from detection_ops.decoding import rules, schema, verdicts
+from detection_ops.decoding import rules, schema, verdicts, wire
 from detection_ops.ops import checks
 
 if TYPE_CHECKING:
@@ -130,11 +130,8 @@ def _text(rule: verdicts.Rule) -> str:
 
 def _image_name(record: tf.Tensor) -> tf.Tensor:
     """Such as " (IMG_0412.jpg)". Damage to other features does not keep this from being read."""
-    keys = (schema.FILENAME, schema.SOURCE_ID)
-    found = tf.io.parse_single_example(
-        record, {key: tf.io.FixedLenFeature([], tf.string, "") for key in keys}
-    )
-    name = tf.where(tf.equal(found[keys[0]], ""), found[keys[1]], found[keys[0]])
+    filename, source_id = tf.unstack(wire.texts(record, [schema.FILENAME, schema.SOURCE_ID]), 2)
+    name = tf.where(tf.equal(filename, ""), source_id, filename)
     name = verdicts.valid_text(tf.strings.substr(name, 0, 300))
     return tf.where(tf.equal(name, ""), "", checks.join(" (", name, ")"))
 

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.decoding import handlers, label_map, lookup, schema
+from detection_ops.decoding import handlers, label_map, lookup, schema, wire
 from detection_ops.decoding.handlers import Lists, Sample
 from detection_ops.ops import checks
 from detection_ops.protos import input_reader_pb2
@@ -105,7 +105,7 @@ class TfExampleDecoder:
 
     def decode(self, tf_example_string_tensor: Any) -> Sample:
         """Returns the fields of one serialised `tf.train.Example`."""
-        serialized = tf.reshape(tf_example_string_tensor, [])
+        serialized = wire.vetted(tf.reshape(tf_example_string_tensor, []))
         parsed = tf.io.parse_single_example(serialized, self.keys_to_features)
         lists = {
             key: tf.sparse.to_dense(value) if isinstance(value, tf.SparseTensor) else value

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from google.protobuf import descriptor_pb2
 
-from detection_ops.decoding import schema
+from detection_ops.decoding import schema, wire
 
 TAGS = {tf.string: 0x0A, tf.float32: 0x12, tf.int64: 0x1A}
 """The first byte of a serialised `tf.train.Feature` of each type."""
@@ -62,7 +61,8 @@ def parse_example(serialized: tf.Tensor, features: schema.Features, max_bytes: i
     usable = tf.where(framing["is_example"] & framing["fits"], framing["length"], 0)
     body = tf.raw_ops.Substr(input=serialized, pos=0, len=usable)
     keys = [stored_key(key) for key in features]
-    tags = _survey(tf.raw_ops.Substr(input=body, pos=tf.minimum(start, usable), len=usable), keys)
+    stored = tf.raw_ops.Substr(input=body, pos=tf.minimum(start, usable), len=usable)
+    tags = wire.survey(stored, keys)
     readable = tf.equal(tags, [TAGS[dtype] for dtype in features.values()])
     parsed = _parse(
         body,
@@ -110,7 +110,7 @@ def parse_frame(
     once = {key: dtype for key, dtype in features.items() if key in schema.IN_CONTEXT}
     names = {key: schema.IN_SEQUENCE.get(key, key) for key in features if key not in once}
     context, each_frame = tf.io.parse_single_sequence_example(
-        tf.raw_ops.Substr(input=serialized, pos=0, len=usable),
+        wire.vetted(tf.raw_ops.Substr(input=serialized, pos=0, len=usable)),
         {key: tf.io.VarLenFeature(dtype) for key, dtype in once.items()},
         {name: tf.io.VarLenFeature(features[key]) for key, name in names.items()},
         example_name=origin,
@@ -138,7 +138,7 @@ def _parse(serialized: tf.Tensor, **wanted: Any) -> Any:
     )  # fmt: skip
     nothing: dict[str, Any] = {name: [] for name in lists}
     nothing.update(dict.fromkeys(texts, tf.constant([], tf.string)), num_sparse=0)
-    return tf.raw_ops.ParseExampleV2(serialized=serialized, **nothing | wanted)
+    return tf.raw_ops.ParseExampleV2(serialized=wire.vetted(serialized), **nothing | wanted)
 
 
 def _framing(serialized: tf.Tensor, max_bytes: int) -> tuple[tf.Tensor, dict[str, Any]]:
@@ -160,25 +160,3 @@ def _framing(serialized: tf.Tensor, max_bytes: int) -> tuple[tf.Tensor, dict[str
         "is_example": has_features & whole,
         "is_sequence": (has_features & tf.equal(after, b"\x12")) | (has_frames & whole),
     }
-
-
-def _survey(features: tf.Tensor, keys: list[str]) -> tf.Tensor:
-    """Returns the tag of each key's list in a serialised `Features`, or 0 if absent or empty."""
-    [entries] = _fields(features, "Features", ["entry"])
-    names, values = _fields(entries, "Entry", ["key", "value"])
-    # The tag, and the first byte of the list's length.
-    heads = tf.raw_ops.DecodePaddedRaw(input_bytes=values, fixed_length=2, out_type=tf.uint8)
-    tags, lengths = tf.unstack(tf.cast(heads, tf.int32), 2, axis=2)
-    hashes = [tf.strings.to_hash_bucket_fast(each, 2**63 - 1) for each in (names, keys)]
-    return tf.reduce_max(tf.where(tf.equal(*hashes), tags * tf.sign(lengths), 0), 0)
-
-
-def _fields(serialized: tf.Tensor, message: str, names: list[str]) -> list[tf.Tensor]:
-    field = descriptor_pb2.FieldDescriptorProto
-    protos = descriptor_pb2.FileDescriptorSet()
-    declared = protos.file.add(name="survey.proto").message_type.add(name=message)
-    label = field.LABEL_REPEATED if message == "Features" else field.LABEL_OPTIONAL
-    for number, name in enumerate(names, 1):
-        declared.field.add(name=name, number=number, type=field.TYPE_BYTES, label=label)
-    source = b"bytes://" + protos.SerializeToString()
-    return tf.io.decode_proto(serialized, message, names, [tf.string] * len(names), source).values

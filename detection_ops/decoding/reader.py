@@ -122,6 +122,7 @@ class SampleReader:
 
         Raises:
             InvalidArgumentError: At run time, with the record's name, its first fault and the cure.
+            DataLossError: At run time, for damage inside a record whose outer frame is whole.
         """
         arguments = _arguments(serialized, None if terse else origin, frame)
         examine = self._function(self._glance if terse else self._examine, frame is not None)

@@ -58,7 +58,16 @@ def record(changes=(), boxes=BOXES):
         **dict(changes),
     }
     features = {f"image/{key}": feature(each) for key, each in stored.items() if each is not None}
-    return tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString()
+    return tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString(
+        deterministic=True
+    )
+
+
+def with_false_length(serialized, payload):
+    """Has the list entry `payload` claim about 4 GB, which is negative as a signed length."""
+    honest = bytes([0x0A, len(payload)]) + payload
+    assert honest in serialized
+    return serialized.replace(honest, b"\x0a\xf0\xff\xff\xff\x0f" + payload[4:], 1)
 
 
 def sequence(context=(), changes=()):

@@ -108,7 +108,7 @@ def test_what_passes_at_once_passes_singly_and_reads_the_same():
         one = mutated(random, SOUND)
         try:
             _, sample, _ = read([EMPTY, one, one])
-        except (tf.errors.InvalidArgumentError, UnicodeDecodeError):
+        except (tf.errors.InvalidArgumentError, tf.errors.DataLossError, UnicodeDecodeError):
             continue
         passed += 1
         assert sample == plain(alone(tf.constant(one)))
