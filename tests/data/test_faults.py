@@ -203,10 +203,6 @@ def test_every_mutated_record_is_delivered_or_counted(tmp_path):
     random = np.random.default_rng(7)
     masks = [encode(np.pad(mask, [(0, 26), (0, 40)])) for mask in MASKS]
     originals = [numbered(0, encoded=encode(NOISE, k), object__mask=masks) for k in ("JPEG", "PNG")]
-    originals = [
-        tf.train.Example.FromString(each).SerializeToString(deterministic=True)
-        for each in originals
-    ]
     path = write(tmp_path / "a", [mutated(random, originals[n % 2]) for n in range(5000)])
     steps = [
         layers.DecodeExample(masks=True),
