@@ -17,7 +17,7 @@ from pathlib import Path
 
 from detection_ops import files
 from detection_ops.cli import quiet
-from detection_ops.data import framing
+from detection_ops.records import framing
 
 BATCH = 16
 STAGES = 10

@@ -37,7 +37,7 @@ CALLS = {
         "RandomRotation90(1.0)",
         "RandomAffine(30, scale=(0.7, 1.3), shear=10, shift=0.1)",
     ],
-    "Colour and pixels": [
+    "Color and pixels": [
         "ColorJitter(brightness=0.2, contrast=0.4, saturation=0.7, hue=0.2)",
         "Grayscale(3)",
         "ReorderChannels()",

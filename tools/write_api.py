@@ -12,8 +12,8 @@ from pathlib import Path
 
 from detection_ops import errors, fields, layers
 from detection_ops.decoding.options import Options
+from detection_ops.engine.plan import Plan
 from detection_ops.layers.context import Context
-from detection_ops.ops.plan import Plan
 
 PACKAGES = (
     "layers",

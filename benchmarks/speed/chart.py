@@ -13,7 +13,7 @@ from .workloads import WORKLOADS
 COLUMNS, WIDTH, MARGIN, TOP = 3, 380, 20, 64
 LABEL, BAR, ROW = 126, 180, 21
 HEIGHT = 44 + ROW * len(SIDE_BY_SIDE)
-COLOURS = {"ours": "#d9570f", "floor": "#d0d7de"}
+COLORS = {"ours": "#d9570f", "floor": "#d0d7de"}
 PEER, INK, FAINT = "#7d8da1", "#1f2328", "#656d76"
 
 
@@ -38,7 +38,7 @@ def _panel(workload: str, rows: dict[str, Any]) -> list[str]:
         size = f'width="{medians[name] * scale:.1f}" height="15"'
         remark = " (differs)" if rows[name]["faults"] else ""
         parts += [
-            f'<rect x="{LABEL}" y="{y}" {size} fill="{COLOURS.get(name, PEER)}"/>',
+            f'<rect x="{LABEL}" y="{y}" {size} fill="{COLORS.get(name, PEER)}"/>',
             f'<path d="M{low:.1f} {y + 7.5}H{high:.1f}" stroke="{INK}"/>',
             _text(high + 5, y + 12, f"{medians[name]:.1f}{remark}"),
         ]

@@ -28,7 +28,7 @@ PEERS = {
         "garden",
         ("tf-models-official",),
         "The same with two changes for speed: one mean for all channels is given as one number, "
-        "and where images shrink they are normalised afterwards. Its colour steps are "
+        "and where images shrink they are normalised afterwards. Its color steps are "
         "`tf.image`'s. Its `ssd` crop acts on half of the images.",
     ),
     "keras": Contender(

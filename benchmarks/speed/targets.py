@@ -42,7 +42,7 @@ TARGETS = (
     Target("ssd", "1.2x faster than the best peer", BEST, 1.2),
     Target("large", "at or under the floor", ("floor",), 1),
     Target("large", "1.2x faster than the best peer", BEST, 1.2),
-    Target("colour", "2x faster than the best peer", BEST, 2),
+    Target("color", "2x faster than the best peer", BEST, 2),
     Target("masks", "3x faster than Model Garden", ("garden_stock",), 3),
     Target("masks", "the same against it tuned", ("garden",), 3),
     Target("masks", "half of Model Garden's memory", ("garden_stock",), 2, "peak_mb"),

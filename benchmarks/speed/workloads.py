@@ -7,7 +7,7 @@ from pathlib import Path
 BATCH = 16
 SCALE = (0.1, 2.0)
 IMAGENET = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
-# The colour steps' strengths. Hue is in turns.
+# The color steps' strengths. Hue is in turns.
 BRIGHTNESS, CONTRAST, SATURATION, HUE = 0.2, (0.8, 1.25), (0.8, 1.25), 0.02
 
 
@@ -30,7 +30,7 @@ class Workload:
     dtype: str = "float32"
     mean: tuple[float, ...] = (127.5,)
     std: tuple[float, ...] = (127.5,)
-    colour: bool = False
+    color: bool = False
     masks: bool = False
 
     @property
@@ -52,12 +52,12 @@ WORKLOADS = {
     ),
     "ssd": Workload("Flip, random crop, stretch to 320", "ssd", size=320),
     "large": Workload("Large photos, letterbox to 640", "letterbox", photos="large"),
-    "colour": Workload(
-        "Jitter, four colour steps, ImageNet normalisation",
+    "color": Workload(
+        "Jitter, four color steps, ImageNet normalisation",
         "jitter",
         mean=IMAGENET[0],
         std=IMAGENET[1],
-        colour=True,
+        color=True,
     ),
     "masks": Workload("Jitter with instance masks", "jitter", photos="masks", masks=True),
     "mosaic": Workload("The mosaic recipe, yolo_640", "mosaic", mean=(0.0,), std=(255.0,)),

@@ -14,8 +14,8 @@ from detection_ops.audit.screening import Screen
 from detection_ops.audit.sources import Files, Source
 from detection_ops.audit.stored import Stored
 from detection_ops.audit.suspects import Suspects
-from detection_ops.data import framing
 from detection_ops.decoding import verdicts
+from detection_ops.records import framing
 
 _CHUNK_RECORDS, _CHUNK_BYTES = 1024, 32 << 20
 _PICTURES = 6

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from detection_ops.audit import lettering, scenes
-from detection_ops.audit.lettering import Colour
+from detection_ops.audit.lettering import Color
 from detection_ops.audit.scenes import Scene
 from detection_ops.audit.sheets import grid
 from detection_ops.decoding.label_map import as_label_map
@@ -15,7 +15,7 @@ from detection_ops.decoding.label_map import as_label_map
 Rectangle = tuple[int, int, int, int]
 Edges = Sequence[tuple[int, int]]
 
-_PALETTE: tuple[Colour, ...] = (
+_PALETTE: tuple[Color, ...] = (
     *((0, 200, 255), (255, 196, 0), (255, 84, 132), (64, 224, 128), (168, 120, 255)),
     *((255, 128, 48), (48, 120, 255), (196, 240, 48), (240, 96, 240), (0, 216, 200)),
     *((240, 56, 56), (160, 208, 255), (255, 176, 200), (16, 152, 96), (216, 168, 112)),
@@ -81,21 +81,21 @@ def paint(
     picture = scaled(Image.fromarray(scene.pixels), size)
     count = len(scene.boxes)
     ids = range(count) if scene.classes is None else scene.classes.astype(int) - 1
-    colours = [_PALETTE[index % len(_PALETTE)] for index in ids]
+    colors = [_PALETTE[index % len(_PALETTE)] for index in ids]
     corners = {i: at for i, box in enumerate(scene.boxes) if (at := rectangle(box, picture.size))}
     areas = np.nan_to_num(np.prod(scene.boxes[:, 2:] - scene.boxes[:, :2], axis=1))
     order = np.argsort(-areas, kind="stable").tolist()  # Small objects end up on top.
     if scene.masks is not None:
         for i in order:
-            _tint(picture, scene.masks[i], colours[i])
+            _tint(picture, scene.masks[i], colors[i])
     canvas = ImageDraw.Draw(picture)
     boxed = [i for i in order if i in corners]
     for i in boxed:
-        canvas.rectangle(corners[i], outline=colours[i], width=line_width(picture))
+        canvas.rectangle(corners[i], outline=colors[i], width=line_width(picture))
     if scene.keypoints is not None:
-        _mark_keypoints(picture, scene, colours, skeleton)
+        _mark_keypoints(picture, scene, colors, skeleton)
     if labels:
-        tag(picture, [(corners[i], _label(scene, i, names), colours[i]) for i in boxed])
+        tag(picture, [(corners[i], _label(scene, i, names), colors[i]) for i in boxed])
     return picture
 
 
@@ -133,7 +133,7 @@ def _label(scene: Scene, i: int, names: Mapping[int, str]) -> str:
     return " ".join(words)
 
 
-def _tint(picture: Image.Image, mask: np.ndarray, colour: Colour) -> None:
+def _tint(picture: Image.Image, mask: np.ndarray, color: Color) -> None:
     inside = (mask.reshape(mask.shape[:2]) > 0.5).astype(np.uint8) * np.uint8(255)
     if not inside.any():
         return
@@ -143,11 +143,11 @@ def _tint(picture: Image.Image, mask: np.ndarray, colour: Colour) -> None:
     cover = cover.crop(window)
     whole, core = np.asarray(cover), np.asarray(cover.filter(ImageFilter.MinFilter(3)))
     opacity = whole - (1 - _MASK_OPACITY) * core  # The rim is solid.
-    picture.paste(colour, window, Image.fromarray(opacity.astype(np.uint8)))
+    picture.paste(color, window, Image.fromarray(opacity.astype(np.uint8)))
 
 
 def _mark_keypoints(
-    picture: Image.Image, scene: Scene, colours: list[Colour], skeleton: Edges | None
+    picture: Image.Image, scene: Scene, colors: list[Color], skeleton: Edges | None
 ) -> None:
     assert scene.keypoints is not None
     shown = np.asarray(((scene.keypoints >= 0) & (scene.keypoints <= 1)).all(-1))
@@ -161,18 +161,18 @@ def _mark_keypoints(
     layer = Image.new("RGBA", (picture.width * _SMOOTHING, picture.height * _SMOOTHING))
     canvas, line = ImageDraw.Draw(layer), line_width(picture) * _SMOOTHING
     everyone = scene.keypoints[..., ::-1].astype(float) * layer.size
-    for points, seen, colour in zip(everyone, shown, colours, strict=True):
+    for points, seen, color in zip(everyone, shown, colors, strict=True):
         for a, b in skeleton:
             if seen[a] and seen[b]:
                 canvas.line([*points[a], *points[b]], fill=_WHITE, width=round(0.75 * line))
         for point in points[seen]:
             bounds = [*(point - 1.6 * line), *(point + 1.6 * line)]
-            canvas.ellipse(bounds, fill=colour, outline=_INK, width=round(0.4 * line))
+            canvas.ellipse(bounds, fill=color, outline=_INK, width=round(0.4 * line))
     layer = layer.reduce(_SMOOTHING)
     picture.paste(layer, (0, 0), layer)
 
 
-def tag(picture: Image.Image, tags: Sequence[tuple[Rectangle, str, Colour]]) -> None:
+def tag(picture: Image.Image, tags: Sequence[tuple[Rectangle, str, Color]]) -> None:
     """Writes each text at the corner of its box where it hides the least.
 
     In a crowd, a text that is already there is not repeated over other texts and small objects.
@@ -185,7 +185,7 @@ def tag(picture: Image.Image, tags: Sequence[tuple[Rectangle, str, Colour]]) -> 
         if (right - left) * (bottom - top) < (3 * height) ** 2:
             taken[top : bottom + 1, left : right + 1] = True
     written = set()
-    for (left, top, right, bottom), text, colour in tags:
+    for (left, top, right, bottom), text, color in tags:
         if not text:
             continue
         text = lettering.shortened(text, size, picture.width - 2 * margin)
@@ -202,7 +202,7 @@ def tag(picture: Image.Image, tags: Sequence[tuple[Rectangle, str, Colour]]) -> 
         written.add(text)
         x, y = places[int(np.argmin(hidden))] if places else (0, 0)
         taken[y : y + height, x : x + width] = True
-        canvas.rectangle((x, y, x + width - 1, y + height - 1), fill=colour)
-        is_light = np.dot(colour, (0.299, 0.587, 0.114)) > 132
+        canvas.rectangle((x, y, x + width - 1, y + height - 1), fill=color)
+        is_light = np.dot(color, (0.299, 0.587, 0.114)) > 132
         ink = _INK if is_light else _WHITE
         lettering.write(canvas, x + margin, y + height / 2, text, size, ink)

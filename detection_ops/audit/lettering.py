@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import ImageDraw, ImageFont
 
-Colour = tuple[int, int, int]
+Color = tuple[int, int, int]
 
 _FOLDERS = (
     "/usr/share/fonts",
@@ -46,13 +46,13 @@ def shortened(text: str, size: int, room: int) -> str:
 
 
 def write(
-    canvas: ImageDraw.ImageDraw, left: float, middle: float, text: str, size: int, colour: Colour
+    canvas: ImageDraw.ImageDraw, left: float, middle: float, text: str, size: int, color: Color
 ) -> None:
     """Writes one line, centred on the height `middle`."""
     baseline = round(middle + 0.35 * size)
     for path, run in _runs(text):
         font = _font(path, size)
-        canvas.text((left, baseline), run, fill=colour, font=font, anchor="ls")
+        canvas.text((left, baseline), run, fill=color, font=font, anchor="ls")
         left += font.getlength(run)
 
 

@@ -21,7 +21,7 @@ _WORK = {
     "warping": ("ImageProjectiveTransformV3",),
 }
 _KIND_OF = {op: kind for kind, ops in _WORK.items() for op in ops}
-_REST = "colour, padding and the rest"
+_REST = "color, padding and the rest"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from detection_ops.audit.stored import Stored
 from detection_ops.decoding import rules
 from detection_ops.decoding.reader import SampleReader
 from detection_ops.decoding.verdicts import Finding
-from detection_ops.ops import codecs, headers
+from detection_ops.images import codecs, headers
 
 _MOST_AT_ONCE = 8  # Each holds a decoded image.
 

@@ -12,11 +12,11 @@ from detection_ops import config as configs
 from detection_ops import files as file_access
 from detection_ops import layers
 from detection_ops.audit import scenes, stored
-from detection_ops.data import framing
 from detection_ops.datasets import coco_export
 from detection_ops.datasets.output import LABEL_MAP
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import UsageError
+from detection_ops.records import framing
 
 Files = file_access.Path | Iterable[file_access.Path]
 

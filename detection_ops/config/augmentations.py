@@ -41,7 +41,7 @@ def steps_of(name: str, option: Any) -> list[Step]:
 
 
 def joined(earlier: Step, later: Step) -> Step | None:
-    """Two colour steps as one, if one runs them in that order."""
+    """Two color steps as one, if one runs them in that order."""
     if "color_jitter" not in earlier or "color_jitter" not in later:
         return None
     order = [_JITTER_ORDER.index(key) for step in (earlier, later) for key in step["color_jitter"]]

@@ -1,6 +1,6 @@
 """Records to batches, as a `tf.data.Dataset`.
 
-`count` and the `framing` module do not import TensorFlow.
+`count` does not import TensorFlow.
 """
 
 import importlib

@@ -10,8 +10,8 @@ import tensorflow as tf
 from detection_ops import fields
 from detection_ops.data import graphs, pool
 from detection_ops.data.graphs import Dataset, traced
-from detection_ops.ops import batching, rows
-from detection_ops.ops.plan import Plan
+from detection_ops.engine import batching, rows
+from detection_ops.engine.plan import Plan
 
 # What an axis of unknown length is taken to have when buffers are sized.
 _USUAL_ROWS, _USUAL_SIDE = 8, 1024

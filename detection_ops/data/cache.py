@@ -14,10 +14,10 @@ import tensorflow as tf
 
 from detection_ops import files
 from detection_ops.data import detail
+from detection_ops.engine.resample import Shrunk, level_for
 from detection_ops.errors import UsageError
+from detection_ops.images.codecs import EncodedImage
 from detection_ops.layers import Pipeline
-from detection_ops.ops.codecs import EncodedImage
-from detection_ops.ops.resample import Shrunk, level_for
 
 MEMORY_BUDGET = 4 * 2**30
 _FOLDER_FORMAT = "pixels-1"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from detection_ops.data import framing
 from detection_ops.files import Path, match
+from detection_ops.records import framing
 
 
 def count(files: Path | Iterable[Path]) -> int:

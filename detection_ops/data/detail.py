@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import layers
+from detection_ops.engine.view import floats
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.ops.view import floats
 
 # Layers that neither enlarge nor make the image's longer side shorter.
 _HARMLESS = (layers.RandomFlip, layers.RandomPad, layers.PadToMultiple, layers.DownsampleMasks)

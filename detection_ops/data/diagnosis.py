@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
+from detection_ops import asserts
 from detection_ops.data import graphs, records
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.data.records import EPOCH, PART
 from detection_ops.decoding import rules, schema, verdicts, wire
-from detection_ops.ops import checks
 
 if TYPE_CHECKING:
     from detection_ops.data.samples import Sampler
@@ -57,21 +57,21 @@ def explainer(sampler: "Sampler") -> Any:
         bad = tf.not_equal(causes, "")
         blamed = 0 if sampler.skip else tf.argmax(bad)
         cause = tf.where(bad[blamed], causes[blamed], _STEP_FAILED)
-        text = checks.join(names[blamed], ": ", cause)
+        text = asserts.join(names[blamed], ": ", cause)
         rows = tf.where(bad, 0, tf.range(sampler.inputs)) if sampler.inputs > 1 else 0
         mended = Dataset.from_tensors((tf.gather(places, rows), tf.gather(stored, rows)))
         again = sampler.each(mended)
         if sampler.skip:
             again = again.ignore_errors()
         else:  # The step's own error says most, but may not name the record. So that is logged.
-            note = _raising(checks.join("A step failed on ", names[0]), spec)
+            note = _raising(asserts.join("A step failed on ", names[0]), spec)
             again = note.ignore_errors(log_warning=True).concatenate(again)
         return graphs.when(~bad[blamed], again).concatenate(fault(places[0], text)).take(1)
 
     def explain(places: tf.Tensor, stored: tf.Tensor) -> Dataset:
         failed = Dataset.from_tensor_slices((places, stored)).flat_map(failures)
         first = tf.reshape(places, [-1, 5])[0]
-        rest = fault(first, checks.join(sampler.source.origin(first), ": ", _PASSING))
+        rest = fault(first, asserts.join(sampler.source.origin(first), ": ", _PASSING))
         explained = failed.flat_map(judged).flat_map(outcome)
         return explained.concatenate(rest.repeat(tf.shape(places, tf.int64)[0]))
 
@@ -82,7 +82,7 @@ def _judge(sampler: "Sampler", place: tf.Tensor, record: tf.Tensor) -> Dataset:
     """One element: the record's name, and its fault or ""."""
     origin, broken = sampler.source.origin(place), records.is_damage(place)
     item = Dataset.from_tensors((place, record))
-    named = item.map(traced(lambda _, one: checks.join(origin, _image_name(one))))
+    named = item.map(traced(lambda _, one: asserts.join(origin, _image_name(one))))
     causes = graphs.when(broken, Dataset.from_tensors(sampler.source.damage(place)))
     if sampler.decoder is not None:
         causes = causes.concatenate(_record_faults(sampler, place, record))
@@ -133,7 +133,7 @@ def _image_name(record: tf.Tensor) -> tf.Tensor:
     filename, source_id = tf.unstack(wire.texts(record, [schema.FILENAME, schema.SOURCE_ID]), 2)
     name = tf.where(tf.equal(filename, ""), source_id, filename)
     name = verdicts.valid_text(tf.strings.substr(name, 0, 300))
-    return tf.where(tf.equal(name, ""), "", checks.join(" (", name, ")"))
+    return tf.where(tf.equal(name, ""), "", asserts.join(" (", name, ")"))
 
 
 def _raising(text: tf.Tensor, spec: Any) -> Dataset:

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops.data import framing, graphs, order, records, repeat_factors, shards, skipping
+from detection_ops.data import graphs, order, records, repeat_factors, shards, skipping
 from detection_ops.data import service as remote
 from detection_ops.data.cache import in_memory
 from detection_ops.data.graphs import Dataset, traced
@@ -18,6 +18,7 @@ from detection_ops.data.samples import Sampler, decoder_of
 from detection_ops.errors import DataError
 from detection_ops.files import Path, match
 from detection_ops.layers import Pipeline, arguments
+from detection_ops.records import framing
 
 Files = Path | Iterable[Path]
 

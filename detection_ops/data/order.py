@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops.data import framing, graphs, records, shards
+from detection_ops.data import graphs, records, shards
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.data.records import EPOCH, FILE, INDEX, Records
+from detection_ops.records import framing
 
 SHUFFLE_BYTES = 40 * 2**20
 SHUFFLE_RECORDS = 4096

@@ -10,12 +10,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import files
-from detection_ops.data import framing, graphs
+from detection_ops import asserts, files
+from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.data.shards import Shard
 from detection_ops.decoding import SampleReader
-from detection_ops.ops import checks
+from detection_ops.records import framing
 
 EPOCH, FILE, INDEX, PART, BROKEN_AT = range(5)
 """The entries of a place. PART is a frame in evaluation, and a repeat in training. BROKEN_AT is
@@ -61,7 +61,7 @@ class Records:
     def origin(self, place: tf.Tensor) -> tf.Tensor:
         """Such as "train.tfrecord, record 412"."""
         names = [os.fsencode(shard.path).decode(errors="replace") for shard in self.shards]
-        return checks.join(tf.gather(names, place[FILE]), ", record ", place[INDEX])
+        return asserts.join(tf.gather(names, place[FILE]), ", record ", place[INDEX])
 
     def damage(self, place: tf.Tensor) -> tf.Tensor:
         """The cause and cure of the fault that an item stands for, with its code."""
@@ -69,10 +69,10 @@ class Records:
         size = self._numbers([shard.size for shard in self.shards], number)
         lost = tf.where(
             tf.gather([bool(shard.compression) for shard in self.shards], number),
-            checks.join("all but the first ", offset, " unpacked bytes"),
-            checks.join(tf.maximum(size - offset, 0), " of its ", size, " bytes"),
+            asserts.join("all but the first ", offset, " unpacked bytes"),
+            asserts.join(tf.maximum(size - offset, 0), " of its ", size, " bytes"),
         )
-        found = checks.join(
+        found = asserts.join(
             "the file is truncated, corrupt or unreadable from here on, and ", lost, " are lost, "
             'besides any that were cut off. Copy or write it again; "detection-ops check" tells '
             f"more. [{DAMAGED_FILE}]",

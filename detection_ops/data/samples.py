@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops import asserts
 from detection_ops.data import diagnosis, graphs, records, shards
 from detection_ops.data.batches import Packing
 from detection_ops.data.cache import image_cache
@@ -17,7 +18,6 @@ from detection_ops.data.records import EPOCH, PART, Records
 from detection_ops.decoding import bulk
 from detection_ops.layers import DecodeExample, Pipeline
 from detection_ops.layers.context import Input
-from detection_ops.ops import checks
 
 CHUNK_BYTES = 10 * 2**20
 READY_BYTES = 10 * 2**20
@@ -98,7 +98,7 @@ class Sampler:
         frame = place[PART] if self.takes_all_frames else None
         if self.decoder is None:  # A parser of the user's own might accept anything.
             damage = functools.partial(self.source.damage, place)
-            record = checks.require(~records.is_damage(place), damage, record)
+            record = asserts.require(~records.is_damage(place), damage, record)
         return Input(
             record, functools.partial(self.source.origin, place), frame, self.cached, terse=True
         )

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 
 from detection_ops import files
-from detection_ops.data import framing
+from detection_ops.records import framing
 
 _SAMPLED_RECORDS = 32
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops import asserts
 from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.decoding.verdicts import Finding
-from detection_ops.ops import checks
 
 GRACE = 100
 """Until the input ends, the share is taken of at least this many records."""
@@ -51,7 +51,7 @@ class Skipped:
 
     def _note(self, text: tf.Tensor) -> tf.Tensor:
         def log() -> tf.Tensor:
-            line = checks.join("detection_ops: skipped ", text)
+            line = asserts.join("detection_ops: skipped ", text)
             with tf.control_dependencies([tf.print(line, output_stream=sys.stderr)]):
                 return tf.constant(True)
 
@@ -75,13 +75,13 @@ def without_faults(elements: Dataset, skipped: Skipped, max_share: float, last_t
         too_many = tf.cast(bad, tf.float64) / whole > max_share
 
         def message() -> tf.Tensor:
-            share = checks.join(
+            share = asserts.join(
                 bad, " of the ", seen, f" records read are bad, over max_bad_share={max_share}."
             )
             lead = tf.where(tf.equal(bad, seen), "The input has no usable record.", share)
-            return checks.join(lead, ' "detection-ops check" lists the faults. The last: ', latest)
+            return asserts.join(lead, ' "detection-ops check" lists the faults. The last: ', latest)
 
-        return checks.require(~(hopeless | too_many), message, bad)
+        return asserts.require(~(hopeless | too_many), message, bad)
 
     @traced
     def tally(state: Any, element: Any) -> Any:

@@ -16,7 +16,7 @@ def is_class_list(path: str) -> bool:
 def read(path: str) -> list[str]:
     lines = [values.name(line.strip("\x1a\ufeff")) for line in files.read_text(path).split("\n")]
     names = [line for line in lines if line and not line.startswith("# ")]
-    if all(name.count(":") >= 3 for name in names):  # CVAT writes label:colour:parts:actions.
+    if all(name.count(":") >= 3 for name in names):  # CVAT writes label:color:parts:actions.
         return [name.rsplit(":", 3)[0] for name in names]
     return names
 

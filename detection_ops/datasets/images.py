@@ -9,45 +9,13 @@ import numpy as np
 from PIL import Image
 
 from detection_ops.errors import DataError, UsageError
+from detection_ops.images.orientation import TAG, TURNS, UPRIGHT, Turn
 
-_ORIENTATION_TAG = 0x0112
 _ENDINGS = {"jpeg": b"\xff\xd9", "png": b"IEND\xaeB`\x82"}
 _FORMATS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}
 _PLAIN_SEGMENTS = frozenset({0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)})  # tables and metadata
 # Naming the codecs keeps Pillow from handing a disguised PostScript file to Ghostscript.
 _CODECS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
-
-
-class Turn(NamedTuple):
-    """An EXIF orientation: swap the axes first, then mirror."""
-
-    swap: bool = False
-    mirror_x: bool = False
-    mirror_y: bool = False
-
-    def size(self, size: tuple[int, int]) -> tuple[int, int]:
-        return (size[1], size[0]) if self.swap else size
-
-    def point(self, x: float, y: float) -> tuple[float, float]:
-        """Moves a normalised point."""
-        x, y = (y, x) if self.swap else (x, y)
-        return 1 - x if self.mirror_x else x, 1 - y if self.mirror_y else y
-
-    def pixels(self, array: np.ndarray) -> np.ndarray:
-        array = array.swapaxes(0, 1) if self.swap else array
-        return array[:: -1 if self.mirror_y else 1, :: -1 if self.mirror_x else 1]
-
-
-UPRIGHT = Turn()
-_TURNS = {
-    2: Turn(False, True, False),
-    3: Turn(False, True, True),
-    4: Turn(False, False, True),
-    5: Turn(True, False, False),
-    6: Turn(True, True, False),
-    7: Turn(True, True, True),
-    8: Turn(True, False, True),
-}
 
 
 class Prepared(NamedTuple):
@@ -157,7 +125,7 @@ def exif_turn(image: Image.Image) -> Turn:
     exif = Image.Exif()
     try:
         exif.load(image.info["exif"])
-        return _TURNS.get(exif.get(_ORIENTATION_TAG, 1), UPRIGHT)
+        return TURNS.get(exif.get(TAG, 1), UPRIGHT)
     except Exception:  # Viewers show an image with broken EXIF data as it is stored.
         return UPRIGHT
 

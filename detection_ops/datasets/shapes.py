@@ -67,12 +67,12 @@ def _scene(generator: random.Random, size: tuple[int, int]) -> tuple[np.ndarray,
     canvas = _backdrop(generator, size)
     objects = []
     places = _places(generator, size)
-    for (x, y, radius), colour in zip(places, generator.sample(_PALETTE, 5), strict=False):
+    for (x, y, radius), color in zip(places, generator.sample(_PALETTE, 5), strict=False):
         name = generator.choice(list(_OUTLINES))
         cover = _cover(_OUTLINES[name], x, y, radius, generator.uniform(0, math.tau), size)
         shadow = cover.filter(ImageFilter.GaussianBlur(5)).point(lambda value: value // 4)
         canvas.paste("#28324a", (2, 4, size[0] + 2, size[1] + 4), shadow)
-        canvas.paste(colour, mask=cover)
+        canvas.paste(color, mask=cover)
         mask = np.asarray(cover) > 127
         box = Image.fromarray(mask).getbbox()
         assert box is not None

@@ -10,8 +10,8 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from detection_ops.data import framing
 from detection_ops.errors import DataError
+from detection_ops.records import framing
 
 BYTES = "bytes_list"
 FLOATS = "float_list"

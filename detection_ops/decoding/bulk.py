@@ -11,10 +11,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import fields
+from detection_ops import asserts, fields
 from detection_ops.decoding import assembly, judging, parsing, reader, schema, verdicts
 from detection_ops.decoding.options import Options
-from detection_ops.ops import checks, codecs, headers, rows
+from detection_ops.engine import rows
+from detection_ops.images import codecs, headers
 
 Row = Sequence[tf.Tensor]
 """A sound record as scalars: its image, whether its areas are in pixels yet, its names, and its
@@ -87,7 +88,7 @@ class BulkReader:
         boxes = [rows.boxed(parsed.fields[key]) for key in _LISTS]
         return [parsed.image.data, tf.constant(True), *names, *boxes]
 
-    def finish(self, row: Row, origin: checks.Text | None) -> reader.Parsed:
+    def finish(self, row: Row, origin: asserts.Text | None) -> reader.Parsed:
         """Checks a row's image."""
         (data, in_pixels, *columns), options = row, self._single.options
         header = headers.read_header_tersely(

@@ -6,10 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import fields
+from detection_ops import asserts, fields
 from detection_ops.decoding import handlers, label_map, lookup, schema, wire
 from detection_ops.decoding.handlers import Lists, Sample
-from detection_ops.ops import checks
 from detection_ops.protos import input_reader_pb2
 
 _COPIED = {
@@ -246,9 +245,9 @@ def _weights(stored: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
 
 
 def _image(lists: Lists, dct_method: str) -> tf.Tensor:
-    data = checks.require(
+    data = asserts.require(
         tf.not_equal(lists[schema.ENCODED], ""),
-        lambda: checks.join(
+        lambda: asserts.join(
             "record (",
             lists[schema.FILENAME],
             "): image/encoded is missing or empty. Store the image file's bytes in it; a "
@@ -287,9 +286,9 @@ def _png_masks(lists: Lists) -> tf.Tensor:
 
 def _expand(sample: Sample, ancestors: lookup.Relatives, descendants: lookup.Relatives) -> Sample:
     labels = sample[fields.CLASSES]
-    labels = checks.require(
+    labels = asserts.require(
         tf.reduce_all((labels >= 1) & (labels <= ancestors.largest)),
-        lambda: checks.join(
+        lambda: asserts.join(
             "record (",
             sample[fields.FILENAME],
             "): an object's class is not in the label map, so its hierarchy is unknown. "

@@ -16,7 +16,7 @@ from detection_ops.decoding import assembly, handlers, parsing, rules, schema
 from detection_ops.decoding.classes import AMBIGUOUS, Classes
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.verdicts import Verdict
-from detection_ops.ops import headers
+from detection_ops.images import headers
 
 _TYPE_NAMES = {0x0A: "bytes_list", 0x12: "float_list", 0x1A: "int64_list"}
 _SINGLE = (*schema.IMAGE, schema.SHA256, schema.HEIGHT, schema.WIDTH, schema.CONTEXT_LENGTH)

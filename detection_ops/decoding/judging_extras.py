@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from detection_ops import asserts
 from detection_ops.decoding import handlers, masks, parsing, rules, schema
 from detection_ops.decoding.classes import Classes
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.verdicts import Verdict
-from detection_ops.ops import checks, headers
+from detection_ops.images import headers
 
 
 def judge(
@@ -42,7 +43,7 @@ def judge(
 
 
 def _sides(size: tf.Tensor) -> tf.Tensor:
-    return checks.join(size[..., 1], " x ", size[..., 0])
+    return asserts.join(size[..., 1], " x ", size[..., 0])
 
 
 def _masks(

@@ -50,12 +50,12 @@ class EncodedMasks:
 
 
 def _decode_png(data: tf.Tensor) -> tf.Tensor:
-    # As 8-bit grey, the ones of a 16-bit mask and a colour such as (1, 0, 0) would round to 0.
-    depth_and_colour = tf.strings.substr(data, 24, 2)
-    is_grey = tf.reduce_any(tf.equal(depth_and_colour, [b"\1\0", b"\2\0", b"\4\0", b"\x08\0"]), 0)
+    # As 8-bit grey, the ones of a 16-bit mask and a color such as (1, 0, 0) would round to 0.
+    depth_and_color = tf.strings.substr(data, 24, 2)
+    is_grey = tf.reduce_any(tf.equal(depth_and_color, [b"\1\0", b"\2\0", b"\4\0", b"\x08\0"]), 0)
 
-    def in_colour() -> tf.Tensor:
+    def in_color() -> tf.Tensor:
         covered = tf.reduce_any(tf.cast(tf.io.decode_png(data, 3, tf.uint16), tf.bool), 2)
         return tf.cast(covered, tf.uint8)
 
-    return tf.cond(is_grey, lambda: tf.squeeze(tf.io.decode_png(data, 1), 2), in_colour)
+    return tf.cond(is_grey, lambda: tf.squeeze(tf.io.decode_png(data, 1), 2), in_color)

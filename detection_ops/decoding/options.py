@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from detection_ops import fields as field_table
 from detection_ops.decoding import schema
-from detection_ops.ops import headers
+from detection_ops.images import headers
 
 _CHOICES = {
     "on_unknown_label": ("error", "drop", "use_id"),

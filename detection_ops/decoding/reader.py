@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import fields
+from detection_ops import asserts, fields
 from detection_ops.decoding import (
     assembly,
     judging,
@@ -23,7 +23,7 @@ from detection_ops.decoding.label_map import as_label_map, keypoint_slots
 from detection_ops.decoding.masks import EncodedMasks
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.verdicts import Finding, Report
-from detection_ops.ops import checks, codecs, headers
+from detection_ops.images import codecs, headers
 
 _TEXT = tf.TensorSpec([], tf.string)
 _FORMAT = "image format"
@@ -51,7 +51,7 @@ class Parsed:
     fields: Sample
     image: codecs.EncodedImage
     masks: EncodedMasks | None
-    name: checks.Text
+    name: asserts.Text
 
 
 class SampleReader:
@@ -107,7 +107,7 @@ class SampleReader:
     def read(
         self,
         serialized: Any,
-        origin: checks.Text | None = None,
+        origin: asserts.Text | None = None,
         *,
         frame: Any = None,
         terse: bool = False,
@@ -141,7 +141,7 @@ class SampleReader:
         )
 
     def read_image(
-        self, serialized: Any, origin: checks.Text | None = None, *, frame: Any = None
+        self, serialized: Any, origin: asserts.Text | None = None, *, frame: Any = None
     ) -> codecs.EncodedImage:
         """Returns a record's checked image, and looks at no annotation. Arguments as in `read`."""
         examine = self._function(self._examine_image, frame is not None)
@@ -149,7 +149,7 @@ class SampleReader:
         data, header = report.enforce(found)
         return codecs.encoded_image(data, header, self.options.use_tensorflow_io)
 
-    def count_frames(self, serialized: Any, origin: checks.Text | None = None) -> tf.Tensor:
+    def count_frames(self, serialized: Any, origin: asserts.Text | None = None) -> tf.Tensor:
         """Returns the frames in a SequenceExample, an int32 above 0. Other records are refused."""
         report, frames = self._function(self._count, True)(*_arguments(serialized, origin, 0))
         return report.enforce(frames)
@@ -226,7 +226,7 @@ class SampleReader:
 
     def _open(
         self, features: schema.Features, serialized: tf.Tensor, origin: tf.Tensor, frame: Any
-    ) -> tuple[parsing.Record, list[verdicts.Verdict], checks.Text]:
+    ) -> tuple[parsing.Record, list[verdicts.Verdict], asserts.Text]:
         limit = self.options.max_record_bytes
         if frame is None:
             record = parsing.parse_example(serialized, features, limit)
@@ -319,7 +319,7 @@ def _spec(tensor: tf.Tensor) -> tf.TensorSpec:
     return tf.TensorSpec(tensor.shape, tensor.dtype)
 
 
-def _arguments(serialized: Any, origin: checks.Text | None, frame: Any) -> list[tf.Tensor]:
+def _arguments(serialized: Any, origin: asserts.Text | None, frame: Any) -> list[tf.Tensor]:
     serialized = tf.convert_to_tensor(serialized)
     if serialized.dtype != tf.string or serialized.shape.num_elements() not in (None, 1):
         raise ValueError(
@@ -332,12 +332,12 @@ def _arguments(serialized: Any, origin: checks.Text | None, frame: Any) -> list[
     return found if frame is None else [*found, tf.cast(frame, tf.int32)]
 
 
-def namer(origin: checks.Text | None, sample: Sample) -> checks.Text:
+def namer(origin: asserts.Text | None, sample: Sample) -> asserts.Text:
     origin = origin or (lambda: tf.constant("record"))
     return functools.partial(_name, origin, sample[fields.FILENAME], sample[fields.SOURCE_ID])
 
 
-def _name(origin: checks.Text, filename: tf.Tensor, source_id: tf.Tensor) -> tf.Tensor:
+def _name(origin: asserts.Text, filename: tf.Tensor, source_id: tf.Tensor) -> tf.Tensor:
     image = tf.strings.substr(tf.where(tf.equal(filename, ""), source_id, filename), 0, 300)
-    bracket = tf.where(tf.equal(image, ""), "", checks.join(" (", image, ")"))
-    return verdicts.valid_text(checks.join(origin(), bracket))
+    bracket = tf.where(tf.equal(image, ""), "", asserts.join(" (", image, ")"))
+    return verdicts.valid_text(asserts.join(origin(), bracket))

@@ -5,7 +5,7 @@
 """
 
 from detection_ops.decoding.verdicts import Rule
-from detection_ops.ops import headers
+from detection_ops.images import headers
 
 EDGE_TOLERANCE = 0.02
 """A box this far past the edge, as a share of the side, is a rounding error and is clipped."""

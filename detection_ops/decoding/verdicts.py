@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from detection_ops.ops import checks
+from detection_ops import asserts
 
 _CODE = re.compile(r" \[([a-z]+(?:-[a-z]+)+)\]")
 
@@ -82,7 +82,7 @@ class Report(NamedTuple):
     def enforce(self, value: Any) -> Any:
         """Returns `value`, a nest of tensors, after raising the headline unless all is sound."""
         if tf.executing_eagerly():
-            return checks.require(self.sound, lambda: self.headline, value)
+            return asserts.require(self.sound, lambda: self.headline, value)
         # The message is made already, so this needs no branch of its own.
         check = tf.raw_ops.Assert(condition=self.sound, data=[self.headline])
         with tf.control_dependencies([check]):
@@ -95,7 +95,7 @@ def any_broken(verdicts: Sequence[Verdict]) -> tf.Tensor:
     return tf.reduce_any(tf.concat([tf.stack(scalars), *vectors], 0), 0)
 
 
-def report(verdicts: Sequence[Verdict], name: checks.Text, terse: bool = False) -> Report:
+def report(verdicts: Sequence[Verdict], name: asserts.Text, terse: bool = False) -> Report:
     """Sums up verdicts, of which the earlier ones come first. It uses no stateful op.
 
     `terse` says only whether the record is sound.
@@ -115,10 +115,10 @@ def report(verdicts: Sequence[Verdict], name: checks.Text, terse: bool = False) 
         faults = tf.gather_nd(every_text, tf.where(every_mask))
         final = tf.reduce_any([each.broken for each in verdicts if each.rule.final], 0)
         faults = valid_text(faults[: tf.where(final, 1, tf.size(faults))])
-        return faults, checks.join(name(), ": ", faults[0])
+        return faults, asserts.join(name(), ": ", faults[0])
 
     faults, headline = tf.cond(
-        unsound, checks.rarely(explain), lambda: (tf.constant([], tf.string), tf.constant(""))
+        unsound, asserts.rarely(explain), lambda: (tf.constant([], tf.string), tf.constant(""))
     )
     return Report(tf.logical_not(unsound), faults, headline)
 

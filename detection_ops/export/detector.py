@@ -7,12 +7,12 @@ import tensorflow as tf
 
 from detection_ops import fields, layers, ops
 from detection_ops.decoding.label_map import as_label_map
+from detection_ops.engine.rows import Sample
 from detection_ops.errors import UsageError
 from detection_ops.export import models
 from detection_ops.layers import arguments
 from detection_ops.layers.restore import SOURCE_KEYS
 from detection_ops.ops.boxes import FORMATS
-from detection_ops.ops.rows import Sample
 
 BOXES, SCORES, CLASSES = "detection_boxes", "detection_scores", "detection_classes"
 NAMES, KEYPOINTS, COUNT = "detection_class_names", "detection_keypoints", "num_detections"

@@ -12,10 +12,10 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from detection_ops import files
 from detection_ops.decoding import schema
+from detection_ops.engine.plan import Plan
 from detection_ops.errors import DataError
 from detection_ops.export.preparation import Preparation
-from detection_ops.ops import codecs, exif
-from detection_ops.ops.plan import Plan
+from detection_ops.images import codecs, exif
 
 _DRAWN = ((640, 480, "JPEG"), (211, 333, "PNG"), (1501, 1003, "JPEG"))
 
@@ -67,7 +67,7 @@ def examples(
                 data, name.__str__, max_pixels=preparation.max_pixels, use_tensorflow_io=False
             )
             turn = int(exif.orientation(image)) if upright else 1
-            pixels = exif.upright(Plan.of({"image": image.decode()}), turn).image.render()
+            pixels = Plan.of({"image": image.decode()}).upright(turn).image.render()
         except tf.errors.InvalidArgumentError as error:
             named = error.message.startswith(name)
             raise DataError(error.message if named else f"{name} is damaged. Replace it.") from None
@@ -76,7 +76,7 @@ def examples(
 
 
 def _draw(seed: int, share: float, width: int, height: int, kind: str) -> bytes:
-    """Coloured shapes on a ground that is flat nowhere, so that a model's scores do not tie."""
+    """Colored shapes on a ground that is flat nowhere, so that a model's scores do not tie."""
     random = np.random.default_rng(seed)
     size = (max(int(width * share), 1), max(int(height * share), 1))
     shapes = Image.new("RGB", size, "grey")

@@ -8,13 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields, layers, ops
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.rows import Sample
 from detection_ops.errors import DataError
 from detection_ops.export.detector import BOXES, CLASSES, COUNT, SCORES, Detector, needed
 from detection_ops.export.examples import Example
 from detection_ops.export.preparation import Preparation, objects
-from detection_ops.ops import exif
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.rows import Sample
 
 _GREY_LEVELS, _SOURCE_PIXELS, _SCORE, _FOUND = 1.5, 0.5, 0.05, 0.5
 _TIE = 1e-4
@@ -145,7 +144,7 @@ class _Start(layers.SampleLayer):
 
     def apply(self, plan: Plan, context: Any) -> Plan:
         if self.orientation != 1:
-            plan = exif.upright(plan, self.orientation)
+            plan = plan.upright(self.orientation)
         return plan.with_fields(objects(self.boxes) | {fields.ORIGINAL_SHAPE: plan.size})
 
 

@@ -6,15 +6,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import fields, layers
+from detection_ops import asserts, fields, layers
 from detection_ops.decoding import SampleReader
 from detection_ops.decoding.options import Options
+from detection_ops.engine import batching
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.rows import Sample
 from detection_ops.errors import UsageError
+from detection_ops.images import codecs, exif
 from detection_ops.layers.context import Context, Input
 from detection_ops.layers.pipeline import as_step
-from detection_ops.ops import batching, checks, codecs, exif
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.rows import Sample
 
 OUTPUTS = (fields.IMAGE, fields.TRUE_SHAPE, fields.TRANSFORM)
 _LEAVE_THE_IMAGE_ALONE = (
@@ -95,10 +96,10 @@ class Preparation:
     def files(self, files: tf.Tensor, upright: bool) -> Sample:
         """From the bytes of image files, `[B]`. `upright` applies their EXIF orientation."""
 
-        def begin(data: tf.Tensor, name: checks.Text) -> Plan:
+        def begin(data: tf.Tensor, name: asserts.Text) -> Plan:
             image = codecs.inspect(data, name, max_pixels=self.max_pixels, use_tensorflow_io=False)
             plan = Plan.of({fields.IMAGE: image}, name=name)
-            return exif.upright(plan, exif.orientation(image)) if upright else plan
+            return plan.upright(exif.orientation(image)) if upright else plan
 
         return self._map(begin, files)
 
@@ -111,7 +112,7 @@ class Preparation:
         )
         frame = getattr(self.decoder, "frame", None)
 
-        def begin(record: tf.Tensor, name: checks.Text) -> Plan:
+        def begin(record: tf.Tensor, name: asserts.Text) -> Plan:
             image = reader.read_image(record, name, frame=frame and max(frame, 0))
             return Plan.of({fields.IMAGE: image}, name=name)
 
@@ -125,9 +126,9 @@ class Preparation:
             {key: value[None] for key, value in sample.items()}, chosen[len(self.steps) :]
         )
 
-    def _map(self, begin: Callable[[tf.Tensor, checks.Text], Plan], batch: tf.Tensor) -> Sample:
+    def _map(self, begin: Callable[[tf.Tensor, asserts.Text], Plan], batch: tf.Tensor) -> Sample:
         def one(element: tuple[tf.Tensor, tf.Tensor]) -> Sample:
-            name = lambda: checks.join("input_tensor[", element[1], "]")  # noqa: E731
+            name = lambda: asserts.join("input_tensor[", element[1], "]")  # noqa: E731
             return self._run(begin(element[0], name), self.steps)
 
         elements = (batch, tf.range(tf.shape(batch)[0]))

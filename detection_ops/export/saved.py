@@ -7,12 +7,12 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import files
+from detection_ops.engine.rows import Sample
 from detection_ops.errors import UsageError
 from detection_ops.export import convertible, models, parity
 from detection_ops.export.detector import Detector
 from detection_ops.export.examples import Example, examples
 from detection_ops.export.preparation import OUTPUTS, Preparation, as_pipeline
-from detection_ops.ops.rows import Sample
 
 _PIXELS = [None, None, None, 3]
 

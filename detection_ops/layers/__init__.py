@@ -4,7 +4,7 @@ Each is called as `layer(x, training=False, seed=None)`.
 """
 
 from detection_ops.layers.base_ops import BatchToSpaceND, BoxClip, MapFn, SpaceToBatchND
-from detection_ops.layers.colour import ColorJitter, Grayscale, Normalize, ReorderChannels
+from detection_ops.layers.color import ColorJitter, Grayscale, Normalize, ReorderChannels
 from detection_ops.layers.control import RandAugment, RandomApply, RandomChoice
 from detection_ops.layers.cropping import (
     RandomAspectCrop,
@@ -14,6 +14,7 @@ from detection_ops.layers.cropping import (
     SSDRandomCrop,
 )
 from detection_ops.layers.decode import DecodeExample
+from detection_ops.layers.flip_rotate import RandomAffine, RandomFlip, RandomRotation90
 from detection_ops.layers.keras_targets import FromKerasTargets, ToKerasTargets
 from detection_ops.layers.mixing import CopyPaste, MixUp, Mosaic
 from detection_ops.layers.objects import FilterObjects, PadObjects, RemapClasses
@@ -39,7 +40,6 @@ from detection_ops.layers.resizing import (
 from detection_ops.layers.restore import NonMaxSuppression, RestoreBoxes
 from detection_ops.layers.sample_layer import SampleLayer
 from detection_ops.layers.train_input import ToTrainInput
-from detection_ops.layers.turning import RandomAffine, RandomFlip, RandomRotation90
 
 __all__ = [
     "BatchToSpaceND",

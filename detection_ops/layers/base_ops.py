@@ -8,14 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields, ops
+from detection_ops.engine import batching
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.view import floats
 from detection_ops.layers import arguments, sample_layer
 from detection_ops.layers.base import TensorLayer, as_tensor, call_with_options
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.ops import batching
 from detection_ops.ops.map_fn import batch_size
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.view import floats
 
 
 class MapFn(TensorLayer):

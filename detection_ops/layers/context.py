@@ -9,11 +9,10 @@ from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
-from detection_ops import fields
+from detection_ops import asserts, fields
 from detection_ops.decoding.reader import Parsed
-from detection_ops.ops import checks
-from detection_ops.ops.codecs import EncodedImage
-from detection_ops.ops.plan import Plan
+from detection_ops.engine.plan import Plan
+from detection_ops.images.codecs import EncodedImage
 
 
 class Input(NamedTuple):
@@ -29,7 +28,7 @@ class Input(NamedTuple):
     """
 
     value: Any
-    origin: checks.Text | None = None
+    origin: asserts.Text | None = None
     frame: tf.Tensor | None = None
     cached: Callable[[EncodedImage], Any] | None = None
     terse: bool = False

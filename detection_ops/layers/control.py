@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from detection_ops.engine import color, filters, plans
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.view import floats
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Values
-from detection_ops.layers.colour import require_raw
+from detection_ops.layers.color import require_raw
 from detection_ops.layers.context import Context, inputs_needed
+from detection_ops.layers.flip_rotate import affine_matrix, centred
 from detection_ops.layers.pipeline import as_step, checked_layers
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.layers.turning import affine_matrix, centred
-from detection_ops.ops import colour, filters, plans
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.view import floats
 
 
 def _run_one(
@@ -150,9 +150,9 @@ class RandAugment(SampleLayer):
         for op, amount in zip(tf.unstack(drawn), tf.unstack(amounts), strict=True):
             plan = plan.map_image(functools.partial(self._filter, op=op, amount=amount))
         totals = tf.clip_by_value(tf.math.unsorted_segment_sum(amounts, drawn, 14), -1.0, 1.0)
-        plan = plan.recolour(colour.brightness(0.4 * totals[6]))
-        plan = plan.recolour(colour.contrast(1 + 0.9 * totals[7]))
-        plan = plan.recolour(colour.saturation(1 + 0.9 * totals[8]))
+        plan = plan.recolor(color.brightness(0.4 * totals[6]))
+        plan = plan.recolor(color.contrast(1 + 0.9 * totals[7]))
+        plan = plan.recolor(color.saturation(1 + 0.9 * totals[8]))
 
         def warped() -> Plan:
             matrix = affine_matrix(30 * totals[9], 17 * totals[10:12])

@@ -9,13 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
 from detection_ops.ops import boxes as box_ops
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.view import floats, rounded
 
 
 def _boxes(plan: Plan) -> tf.Tensor:

@@ -8,12 +8,12 @@ import tensorflow as tf
 from detection_ops import fields
 from detection_ops.decoding import LabelMap, SampleReader
 from detection_ops.decoding.options import Options
+from detection_ops.engine.masks import EncodedMasks, Masks
+from detection_ops.engine.plan import Plan
 from detection_ops.errors import did_you_mean
 from detection_ops.layers import arguments
 from detection_ops.layers.context import Context, Input
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.ops.masks import EncodedMasks, Masks
-from detection_ops.ops.plan import Plan
 
 _OPTIONS = [option.name for option in dataclasses.fields(Options)]
 _OF_KERAS = ("name", "dtype", "trainable", "autocast")

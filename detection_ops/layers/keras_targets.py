@@ -5,11 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import fields
+from detection_ops import asserts, fields
 from detection_ops.layers import arguments
 from detection_ops.layers.base import TensorLayer, as_tensor
 from detection_ops.ops import boxes as box_ops
-from detection_ops.ops import checks
 
 
 def _dense(value: Any, padding: int) -> tf.Tensor:
@@ -78,13 +77,13 @@ class ToKerasTargets(TensorLayer):
             at = tf.where(wrong)[0]
             name = x.get(fields.FILENAME, tf.constant(""))
             name = name[at[0]] if name.shape.rank else name
-            return checks.join(
+            return asserts.join(
                 tf.where(tf.equal(name, ""), "the sample", name), ": object ", at[-1],
                 " has class id ", tf.gather_nd(classes, at), ", but ids must start at 1 to become "
                 "Keras labels. Renumber the label map, or use RemapClasses.",
             )  # fmt: skip
 
-        classes = checks.require(~tf.reduce_any(wrong), message, classes)
+        classes = asserts.require(~tf.reduce_any(wrong), message, classes)
         if not self.keep_crowds and fields.IS_CROWD in x:
             real &= ~tf.cast(_dense(x[fields.IS_CROWD], 0), tf.bool)
         image = x[fields.IMAGE]

@@ -10,14 +10,14 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields
+from detection_ops.engine import plans
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Size, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.resizing import fitted, letterbox
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.ops import plans
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.view import floats, rounded
 
 
 class _Mixing(SampleLayer):

@@ -5,13 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import fields
+from detection_ops import asserts, fields
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.view import floats
 from detection_ops.layers import arguments
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.ops import checks
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.view import floats
 
 
 def _field(layer: SampleLayer, plan: Plan, key: str) -> tf.Tensor:
@@ -157,11 +156,11 @@ class RemapClasses(SampleLayer):
         if self.others == "error":
 
             def message() -> tf.Tensor:
-                return checks.join(
+                return asserts.join(
                     plan.name(), ": RemapClasses has no new id for class ",
                     classes[tf.argmax(~known)], '. Add one, or pass others="keep" or "drop".',
                 )  # fmt: skip
 
-            remapped = checks.require(tf.reduce_all(known), message, remapped)
+            remapped = asserts.require(tf.reduce_all(known), message, remapped)
         plan = plan.with_fields({fields.CLASSES: remapped})
         return plan.keep(known) if self.others == "drop" else plan

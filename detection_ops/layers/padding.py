@@ -4,13 +4,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.render import MEAN
+from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Size, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.render import MEAN
-from detection_ops.ops.view import floats, rounded
 
 
 class PadToMultiple(SampleLayer):
@@ -41,7 +41,7 @@ class RandomPad(SampleLayer):
         keep_aspect: Whether both sides grow by one factor, the height's.
         probability: The chance of padding at all.
         fill: The padding's value, or one for each channel.
-        mean_fill: Whether to pad with the image's mean colour instead.
+        mean_fill: Whether to pad with the image's mean color instead.
     """
 
     def __init__(

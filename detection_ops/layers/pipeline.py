@@ -5,13 +5,13 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from detection_ops.engine import batching
+from detection_ops.engine.plan import Plan
 from detection_ops.fields import IMAGE, NUM_BOXES
 from detection_ops.layers import sample_layer
 from detection_ops.layers.base import TensorLayer, call_with_options
 from detection_ops.layers.context import Context, Input, as_seed, inputs_needed, salted
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.ops import batching
-from detection_ops.ops.plan import Plan
 
 
 class Pipeline(SampleLayer):

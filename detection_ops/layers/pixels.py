@@ -8,16 +8,16 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops.engine import filters
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.resample import when
+from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Values
 from detection_ops.layers.base import call_with_options
-from detection_ops.layers.colour import require_raw
+from detection_ops.layers.color import require_raw
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.ops import filters
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.resample import when
-from detection_ops.ops.view import floats, rounded
 
 
 class _RandomPixels(SampleLayer):

@@ -9,12 +9,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.view import Sampling, View, floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Size, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.view import Sampling, View, floats, rounded
 
 _WIDE = 200
 

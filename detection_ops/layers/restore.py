@@ -6,11 +6,11 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields
+from detection_ops.engine.view import floats
 from detection_ops.layers import arguments
 from detection_ops.layers.base import TensorLayer, as_tensor
 from detection_ops.ops import boxes as box_ops
-from detection_ops.ops import suppression
-from detection_ops.ops.view import floats
+from detection_ops.ops import nms
 
 SOURCE_KEYS = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE, fields.TRUE_SHAPE)
 """What of a sample shows the way back."""
@@ -194,7 +194,7 @@ class NonMaxSuppression(TensorLayer):
             received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
             raise ValueError(f'NonMaxSuppression takes {{"boxes", "scores"}}. Received: {received}')
         options = {name: getattr(self, name) for name in self.argument_names()}
-        kept = suppression.non_max_suppression(x["boxes"], x["scores"], x.get("labels"), **options)
+        kept = nms.non_max_suppression(x["boxes"], x["scores"], x.get("labels"), **options)
         if "keypoints" in x:
             padded = tf.pad(x["keypoints"], [[0, 0], [1, 0], [0, 0], [0, 0]])
             kept["keypoints"] = tf.gather(padded, kept["indices"] + 1, batch_dims=1)

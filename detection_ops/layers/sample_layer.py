@@ -6,13 +6,14 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields as field_table
+from detection_ops.engine import batching, rows
+from detection_ops.engine.intake import namer
+from detection_ops.engine.plan import Plan
 from detection_ops.fields import IMAGE, NUM_BOXES, Field, Table
+from detection_ops.images import codecs
 from detection_ops.layers.base import TensorLayer, plain
 from detection_ops.layers.context import Context, Input, as_seed, salted
-from detection_ops.ops import batching, codecs, rows
-from detection_ops.ops.intake import namer
 from detection_ops.ops.map_fn import batch_size
-from detection_ops.ops.plan import Plan
 
 
 class SampleLayer(TensorLayer):

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops import fields
+from detection_ops import asserts, fields
+from detection_ops.engine.color import LUMA
+from detection_ops.engine.rows import Sample
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Values
 from detection_ops.layers.base import TensorLayer
-from detection_ops.ops import checks
-from detection_ops.ops.colour import LUMA
-from detection_ops.ops.rows import Sample
 
 _DENSE_POSE_POINTS = 336
 _ALWAYS = {
@@ -282,12 +281,12 @@ def _at_most(
         at = tf.argmax(counts)
         name = _first_text(batch, fields.FILENAME, fields.SOURCE_ID)[at]
         cure = f"Raise that argument ({setting} in a pipeline.config)." if setting else "Use fewer."
-        return checks.join(
+        return asserts.join(
             tf.where(tf.equal(name, ""), "the sample", name), " has ", counts[at],
             f" {what}, and ToTrainInput has room for {most}. {cure}",
         )  # fmt: skip
 
-    return checks.require(tf.reduce_all(counts <= most), message, counts if then is None else then)
+    return asserts.require(tf.reduce_all(counts <= most), message, counts if then is None else then)
 
 
 def _fitted(value: tf.Tensor, size: int, axis: int = 1) -> tf.Tensor:

@@ -7,11 +7,11 @@ from detection_ops.ops.boxes import clip_to_window
 from detection_ops.ops.boxes import convert_format as convert_box_format
 from detection_ops.ops.boxes import iou as box_iou
 from detection_ops.ops.map_fn import static_or_dynamic_map_fn
+from detection_ops.ops.nms import non_max_suppression
 from detection_ops.ops.shapes import (
     normalized_to_image_coordinates,
     resize_images_and_return_shapes,
 )
-from detection_ops.ops.suppression import non_max_suppression
 
 __all__ = [
     "batch_to_space_nd",

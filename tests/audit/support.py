@@ -8,7 +8,7 @@ import tensorflow as tf
 from tests.decoding import records
 
 NAMES = {1: "cat", 2: "dog"}
-CAT = (0, 200, 255)  # The colour that class 1 is drawn in.
+CAT = (0, 200, 255)  # The color that class 1 is drawn in.
 _SEEDS = itertools.count()
 
 
@@ -34,8 +34,8 @@ def scrambled(png):
     return png[:start] + bytes(8) + png[start + 8 :]
 
 
-def extent(picture, colour, tolerance=0):
-    """(left, top, right, bottom) around the pixels of a colour, or None."""
-    difference = np.abs(np.asarray(picture.convert("RGB")).astype(int) - colour).max(-1)
+def extent(picture, color, tolerance=0):
+    """(left, top, right, bottom) around the pixels of a color, or None."""
+    difference = np.abs(np.asarray(picture.convert("RGB")).astype(int) - color).max(-1)
     rows, columns = np.nonzero(difference <= tolerance)
     return (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1) if rows.size else None

@@ -124,10 +124,10 @@ def test_odd_images_and_boxes_are_drawn(shape):
 
 
 def test_a_grid_keeps_its_pictures_whole_and_in_order():
-    colours = [(255, 0, 0), (0, 255, 0), (0, 0, 255)]
-    pictures = [Image.new("RGB", (40, 30), colour) for colour in colours]
+    colors = [(255, 0, 0), (0, 255, 0), (0, 0, 255)]
+    pictures = [Image.new("RGB", (40, 30), color) for color in colors]
     sheet = audit.grid(pictures, captions=["x" * 300] * 3, columns=2)
-    first, second, third = (extent(sheet, colour) for colour in colours)
+    first, second, third = (extent(sheet, color) for color in colors)
     assert first[2] < second[0] and first[1] == second[1]
     assert first[3] < third[1] and first[0] == third[0]
     assert {(right - left, low - top) for left, top, right, low in (first, second, third)} == {

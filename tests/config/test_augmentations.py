@@ -15,8 +15,8 @@ BOXES = np.float32([[0.3, 0.3, 0.5, 0.6], [0.0, 0.7, 0.4, 1.0], [0.6, 0.0, 1.0, 
 HEIGHT, WIDTH, COUNT = 60, 90, 600
 
 
-def plain(colour, height=HEIGHT, width=WIDTH):
-    return np.tile(np.uint8(colour), [height, width, 1])
+def plain(color, height=HEIGHT, width=WIDTH):
+    return np.tile(np.uint8(color), [height, width, 1])
 
 
 @pytest.fixture
@@ -245,7 +245,7 @@ def test_hue(draws):
     assert_uniform(turned - hsv([[100, 150, 60]])[0, 0], -0.02, 0.02, slack=0.05)
 
 
-def test_colour_steps_that_are_not_joined_draw_apart(imported):
+def test_color_steps_that_are_not_joined_draw_apart(imported):
     pipeline = imported("random_adjust_brightness {}", "random_adjust_brightness {}")
     grey = plain([128] * 3, 1, 1)
     draw = tf.function(lambda seed: pipeline(grey, training=True, seed=seed)[0, 0, 0])

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from detection_ops import data, layers
 from detection_ops.data import cache, detail
-from detection_ops.ops import codecs
+from detection_ops.images import codecs
 from tests.layers import painting
 from tests.layers.painting import scene
 

@@ -8,9 +8,9 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import data, layers
-from detection_ops.data import framing
 from detection_ops.decoding import rules
 from detection_ops.errors import DataError
+from detection_ops.records import framing
 from tests.data import support
 from tests.data.support import DECODE, NOISE, garbled, ids, numbered, undecodable, write
 from tests.decoding.records import BOXES, MASKS, encode, mutated, record

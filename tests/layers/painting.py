@@ -1,4 +1,4 @@
-"""Scenes whose objects each have a colour, and a check of annotations against where it landed."""
+"""Scenes whose objects each have a color, and a check of annotations against where it landed."""
 
 import io
 
@@ -8,8 +8,8 @@ from PIL import Image
 
 from detection_ops import layers
 
-# Corners of the colour cube on a grey ground: a blend is nearest to what it holds most of.
-COLOURS = {
+# Corners of the color cube on a grey ground: a blend is nearest to what it holds most of.
+COLORS = {
     1: (255, 0, 0),
     2: (0, 255, 0),
     3: (0, 0, 255),
@@ -31,7 +31,7 @@ def scene(rectangles=RECTANGLES, size=(96, 150), zoom=1):
     corners = np.array(list(rectangles.values()), int).reshape(-1, 4) * zoom
     masks = np.zeros([len(corners), *size], np.uint8)
     for mask, label, (top, left, bottom, right) in zip(masks, rectangles, corners, strict=True):
-        image[top:bottom, left:right] = COLOURS[label]
+        image[top:bottom, left:right] = COLORS[label]
         mask[top:bottom, left:right] = 1
     boxes = np.float32(corners / np.tile(size, 2))
     spots = np.float32([[0.5, 0.5], [0.2, 0.2], [0.2, 0.8]])
@@ -96,10 +96,10 @@ def run(steps, x, seed=0, training=True):
 
 
 def paint_of(image):
-    """The class whose colour each pixel has, or 0."""
-    palette = np.float32([GROUND, *COLOURS.values(), (0, 0, 0)])
+    """The class whose color each pixel has, or 0."""
+    palette = np.float32([GROUND, *COLORS.values(), (0, 0, 0)])
     nearest = ((np.float32(image)[:, :, None] - palette) ** 2).sum(-1).argmin(-1)
-    return nearest % (len(COLOURS) + 1)
+    return nearest % (len(COLORS) + 1)
 
 
 def extent(region):
@@ -133,7 +133,7 @@ def _is_whole(sample, row):
 
 
 def assert_on_paint(sample, tolerance=None, paint=None, complete=True):
-    """Boxes, masks and keypoints lie within `tolerance` pixels of their own colour.
+    """Boxes, masks and keypoints lie within `tolerance` pixels of their own color.
 
     If `complete`, all paint has a row too.
     """
@@ -145,7 +145,7 @@ def assert_on_paint(sample, tolerance=None, paint=None, complete=True):
     assert masks.shape == (len(labels), *size) and set(np.unique(masks)) <= {0, 1}
     np.testing.assert_allclose(sample["groundtruth_weights"], labels / 10, err_msg="rows slipped")
     assert len(set(labels)) == len(labels)
-    for label in set(COLOURS) - set(labels) if complete else ():
+    for label in set(COLORS) - set(labels) if complete else ():
         solid = ~grown(paint != label, reach) & (paint == label)
         assert not solid.any() or (np.ptp(np.nonzero(solid), axis=1) < reach).any(), f"{label} lost"
 

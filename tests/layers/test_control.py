@@ -63,14 +63,14 @@ def test_a_choice_among_resizers_resizes_in_evaluation():
 
 
 def test_rand_augment_keeps_annotations_on_their_pixels():
-    """The colours change, so an untouched copy of the paint rides along as additional channels."""
+    """The colors change, so an untouched copy of the paint rides along as additional channels."""
     sample = scene()
     sample["image_additional_channels"] = sample["image"]
-    moved = recoloured = 0
+    moved = recolored = 0
     for seed in range(25):
         result = run([layers.RandAugment(2, 0.6)], sample, seed)
         copy = result["image_additional_channels"]
         painting.assert_on_paint(result, 1, painting.paint_of(copy))
         moved += not np.allclose(result["transform"], np.eye(3))
-        recoloured += np.abs(np.int32(result["image"]) - copy).max() > 1
-    assert 8 < moved < 22 and 8 < recoloured < 25
+        recolored += np.abs(np.int32(result["image"]) - copy).max() > 1
+    assert 8 < moved < 22 and 8 < recolored < 25

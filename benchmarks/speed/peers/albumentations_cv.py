@@ -18,7 +18,7 @@ from ..workloads import BATCH, SCALE, Photo, Photos, Workload
 PACKAGES = ("albumentations", "opencv-python-headless", "numpy")
 REDUCED = {
     1: 0,
-    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,  # These flags only scale: the colour is another bit.
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,  # These flags only scale: the color is another bit.
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
@@ -51,7 +51,7 @@ def _letterbox(size: int) -> list[Any]:
     return [A.LongestMaxSize(size), A.PadIfNeeded(size, size, position="top_left")]
 
 
-def _colour(workload: Workload) -> Any:
+def _color(workload: Workload) -> Any:
     brightness = workloads.BRIGHTNESS
     if workload.geometry == "mosaic":
         return A.ColorJitter(brightness, 0.2, 0.7, 0.015, p=1)
@@ -73,8 +73,8 @@ def _maker(workload: Workload, photos: list[Photo]) -> Callable[[Photo], Any]:
     else:
         sides = list(range(round(size * SCALE[0]), round(size * SCALE[1]) + 1))
         crop = A.RandomCrop(size, size, pad_if_needed=True, pad_position="top_left")
-        colour = [_colour(workload)] if workload.colour else []
-        steps = [A.HorizontalFlip(), *colour, A.LongestMaxSize(sides), crop]
+        color = [_color(workload)] if workload.color else []
+        steps = [A.HorizontalFlip(), *color, A.LongestMaxSize(sides), crop]
     transform = _compose(steps + finish)
     return lambda photo: transform(**_read(photo, workload))
 
@@ -86,7 +86,7 @@ def _mosaic_maker(workload: Workload, photos: list[Photo], finish: list[Any]) ->
     # The zoom and shift as a crop, which spares `Affine`'s warp of the whole canvas.
     zoom = A.RandomSizedCrop((round(size / 1.5), 2 * size), cell)
     mosaic, letterbox = _compose([tiles, zoom], min_visibility=0.1), _compose(_letterbox(size))
-    rest = _compose([_colour(workload), A.HorizontalFlip(), *finish], min_width=2, min_height=2)
+    rest = _compose([_color(workload), A.HorizontalFlip(), *finish], min_width=2, min_height=2)
 
     def make(photo: Photo) -> Any:
         others = [_read(other, workload) for other in random.choices(photos, k=3)]

@@ -75,7 +75,7 @@ def _pipeline(workload: Workload, photos: Photos) -> Any:
     if workload.random:
         boxes = fn.bb_flip(boxes, ltrb=True, horizontal=flip)
     boxes = boxes * fn.cat(extent[::-1], extent[::-1])
-    if workload.colour:
+    if workload.color:
         images = fn.color_twist(
             images,
             brightness=fn.random.uniform(

@@ -42,8 +42,8 @@ def batches(workload: Workload, photos: Photos, cores: int, stock: bool = False)
             image, boxes, labels = preprocess_ops.random_crop(image, boxes, labels)
         if workload.random:
             image, boxes, masks = preprocess_ops.random_horizontal_flip(image, boxes, masks)
-        if workload.colour:
-            image = _colour(image)
+        if workload.color:
+            image = _color(image)
         boxes = box_ops.denormalize_boxes(boxes, tf.shape(image)[:2])
         image, info = preprocess_ops.resize_and_crop_image(
             normalize(image) if early else image,
@@ -71,7 +71,7 @@ def batches(workload: Workload, photos: Photos, cores: int, stock: bool = False)
     return batched(parse, workload, photos, cores)
 
 
-def _colour(image: Any) -> Any:
+def _color(image: Any) -> Any:
     """TensorFlow's fused kernels: `color_jitter` has no hue, and is slower at the other three."""
     image = tf.image.random_hue(tf.cast(image, tf.float32), workloads.HUE)
     image = tf.image.random_contrast(image, *workloads.CONTRAST)

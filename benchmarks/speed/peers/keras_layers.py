@@ -68,7 +68,7 @@ def batches(workload: Workload, photos: Photos, cores: int) -> Iterator[Any]:
 def _pixel_steps(workload: Workload) -> list[Any]:
     if workload.dtype == "uint8":
         return []
-    if not workload.colour:
+    if not workload.color:
         return [layers.Rescaling(1 / workload.std[0], -workload.mean[0] / workload.std[0])]
     jitter = layers.RandomColorJitter(
         brightness_factor=workloads.BRIGHTNESS,

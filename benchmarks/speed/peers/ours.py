@@ -48,7 +48,7 @@ def _pipeline(workload: Workload, photos: Photos) -> Any:
         steps += [layers.SSDRandomCrop(), layers.Resize(size, size)]
     else:
         steps.append(layers.ScaleJitter(size, scale=SCALE))
-    if workload.colour:
+    if workload.color:
         strengths = workloads.BRIGHTNESS, workloads.CONTRAST, workloads.SATURATION, workloads.HUE
         steps.append(layers.ColorJitter(*strengths))
     if workload.dtype == "float32":

@@ -45,7 +45,7 @@ class Samples(data.Dataset):
             steps = [v2.RandomIoUCrop(), v2.Resize((size, size), antialias=False), flip]
         else:
             steps = [flip, v2.ScaleJitter((size, size), SCALE, antialias=False), CropOrPad(size)]
-        if workload.colour:
+        if workload.color:
             strengths = workloads.BRIGHTNESS, workloads.CONTRAST, workloads.SATURATION
             steps.insert(0, v2.ColorJitter(*strengths, workloads.HUE))
         if workload.random:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.ops.rows import Sample
-from detection_ops.ops.view import View, floats
+from detection_ops.engine.rows import Sample
+from detection_ops.engine.view import View, floats
 
 _ROUNDING = 1e-6
 # DensePose parts from 0: the back and front of the torso, then eleven left-right pairs.

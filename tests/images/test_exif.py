@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
-from detection_ops.ops import codecs, exif, headers
-from detection_ops.ops.plan import Plan
+from detection_ops.engine.plan import Plan
+from detection_ops.images import codecs, exif, headers
 from tests.decoding.records import PIXELS, encode
 
 FORMATS = {"JPEG": headers.JPEG, "PNG": headers.PNG, "WEBP": headers.WEBP, "BMP": headers.BMP}
@@ -65,6 +65,6 @@ def test_damage_never_fails(kind):
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_upright_is_the_new_source(orientation):
     wanted = ImageOps.exif_transpose(Image.open(io.BytesIO(encode(PIXELS, exif=tags(orientation)))))
-    plan = exif.upright(Plan.of({"image": tf.constant(PIXELS)}), orientation)
+    plan = Plan.of({"image": tf.constant(PIXELS)}).upright(orientation)
     np.testing.assert_array_equal(plan.render()["image"], wanted)
     np.testing.assert_array_equal(plan.matrix(), np.eye(3))

@@ -1,4 +1,4 @@
-"""Colour and pixel layers against NumPy, Pillow and SciPy."""
+"""Color and pixel layers against NumPy, Pillow and SciPy."""
 
 import colorsys
 import io
@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 from detection_ops import layers
-from detection_ops.ops import filters
+from detection_ops.engine import filters
 from tests.layers.painting import run, scene
 
 IMAGE = np.random.default_rng(0).integers(60, 190, [20, 30, 3], np.uint8)
@@ -77,7 +77,7 @@ def test_changes_fold_with_normalize_into_one_product_and_one_clip():
     assert sum(op.outputs[0].shape[:1] != [3] for op in products) == 1
 
 
-def test_padding_takes_the_colour_steps_that_follow_it():
+def test_padding_takes_the_color_steps_that_follow_it():
     pad, normalize = layers.Letterbox(30), layers.Normalize(MEAN, STD)
     canvas = np.pad(IMAGE, [(0, 10), (0, 0), (0, 0)])
     np.testing.assert_allclose(through(pad, normalize), (canvas - MEAN) / STD, atol=1e-5)
@@ -99,12 +99,12 @@ def test_contrast_counts_the_padding_and_the_steps_before_it(size):
     mean = (2 * halves.mean(0) + fill) / 3
     left, right, padding = (np.vstack([halves, fill]) - mean) * 0.8 + mean + 25.5
     result = result * STD + MEAN
-    for part, colour in [
+    for part, color in [
         (result[:rows, : size // 3], left),
         (result[:rows, -size // 3 :], right),
         (result[rows:], padding),
     ]:
-        np.testing.assert_allclose(part, np.broadcast_to(colour, part.shape), atol=0.51)
+        np.testing.assert_allclose(part, np.broadcast_to(color, part.shape), atol=0.51)
 
 
 def test_mean_fill():

@@ -6,23 +6,23 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from detection_ops.ops.checks import rarely
-from detection_ops.ops.codecs import EncodedImage
-from detection_ops.ops.colour import Colour
-from detection_ops.ops.view import Sampling, View, floats, image_size, rounded
+from detection_ops.asserts import rarely
+from detection_ops.engine.color import Color
+from detection_ops.engine.view import Sampling, View, floats, image_size, rounded
+from detection_ops.images.codecs import EncodedImage
 
 _RATIOS = (1, 2, 4, 8)
 _ROUNDING = 0.01  # Of a source pixel: the error that float32 can leave in a window's edge.
 _TOLERANCE = 0.1  # Of a pixel: how far pixels may land from where the view puts them.
 _MAX_EXTENSION = 16
 
-Finish = Callable[[Colour | None, tf.DType], tf.Tensor]
+Finish = Callable[[Color | None, tf.DType], tf.Tensor]
 
 
-def convert(pixels: tf.Tensor, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
-    """Applies `colour` and casts, rounding to the nearest whole number where `dtype` needs it."""
-    if colour is not None:
-        pixels = colour.apply(tf.cast(pixels, tf.float32))
+def convert(pixels: tf.Tensor, color: Color | None, dtype: tf.DType) -> tf.Tensor:
+    """Applies `color` and casts, rounding to the nearest whole number where `dtype` needs it."""
+    if color is not None:
+        pixels = color.apply(tf.cast(pixels, tf.float32))
     if pixels.dtype.is_floating and not dtype.is_floating:
         # The cast truncates, and adding a half is quicker than tf.round.
         pixels = pixels + 0.5 if dtype.is_unsigned else tf.round(pixels)
@@ -91,8 +91,8 @@ class Stored:
             else image_size(self.image)
         )
 
-    def draw(self, view: View, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
-        return self.window(view)[1](colour, dtype)
+    def draw(self, view: View, color: Color | None, dtype: tf.DType) -> tf.Tensor:
+        return self.window(view)[1](color, dtype)
 
     def window(self, view: View) -> tuple[tf.Tensor, Finish]:
         """The stored pixels that `view` shows, and the function that draws it from them."""
@@ -210,7 +210,7 @@ def _fit(
     scale: tf.Tensor,
     size: tf.Tensor,
     sampling: Sampling,
-    colour: Colour | None,
+    color: Color | None,
     dtype: tf.DType,
 ) -> tf.Tensor:
     """Resizes `pixels` so that their corners land on `landing`, and keeps `size` from (0, 0).
@@ -239,26 +239,26 @@ def _fit(
     def resize(values: tf.Tensor) -> tf.Tensor:
         return _resize(tf.cast(values, tf.float32), target, sampling)
 
-    if not dtype.is_floating or colour is None:
+    if not dtype.is_floating or color is None:
 
         def resized() -> tf.Tensor:
             values = resize(padded)
             if sampling.method == "bicubic" and dtype.is_integer:  # It overshoots.
                 values = tf.clip_by_value(values, dtype.min, dtype.max)
-            return convert(values, colour, dtype)
+            return convert(values, color, dtype)
 
         same = tf.reduce_all(tf.equal(current, target))
-        result = tf.cond(same, lambda: convert(padded, colour, dtype), resized)
+        result = tf.cond(same, lambda: convert(padded, color, dtype), resized)
     else:
-        # Colour commutes with the resize, so it goes where the pixels are fewer.
+        # Color commutes with the resize, so it goes where the pixels are fewer.
         result = tf.cond(
             tf.reduce_prod(current) <= tf.reduce_prod(target),
             lambda: when(
                 tf.reduce_any(tf.not_equal(current, target)),
                 resize,
-                convert(padded, colour, tf.float32),
+                convert(padded, color, tf.float32),
             ),
-            lambda: convert(resize(padded), colour, tf.float32),
+            lambda: convert(resize(padded), color, tf.float32),
         )
     return tf.cast(_cut(result, before, size), dtype)
 

@@ -4,8 +4,9 @@ import dataclasses
 
 import tensorflow as tf
 
-from detection_ops.ops import checks, headers
-from detection_ops.ops.headers import BMP, GIF, JPEG, MAX_PIXELS, PNG, SOUND, TIFF, WEBP, Header
+from detection_ops import asserts
+from detection_ops.images import headers
+from detection_ops.images.headers import BMP, GIF, JPEG, MAX_PIXELS, PNG, SOUND, TIFF, WEBP, Header
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +69,7 @@ class EncodedImage:
 
 def inspect(
     data: tf.Tensor,
-    name: checks.Text,
+    name: asserts.Text,
     *,
     max_pixels: int = MAX_PIXELS,
     use_tensorflow_io: bool = True,
@@ -88,9 +89,9 @@ def inspect(
     """
     data = tf.reshape(tf.convert_to_tensor(data, tf.string), [])
     header = headers.read_header(data, max_pixels=max_pixels, use_tensorflow_io=use_tensorflow_io)
-    data, header = checks.require(
+    data, header = asserts.require(
         tf.equal(header.fault, SOUND),
-        lambda: checks.join(name(), ": ", headers.describe(header, max_pixels)),
+        lambda: asserts.join(name(), ": ", headers.describe(header, max_pixels)),
         (data, header),
     )
     return encoded_image(data, header, use_tensorflow_io)

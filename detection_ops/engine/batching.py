@@ -6,10 +6,10 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.ops import annotations, rows
+from detection_ops.engine import annotations, rows
+from detection_ops.engine.rows import Sample
+from detection_ops.engine.view import floats
 from detection_ops.ops.map_fn import static_or_dynamic_map_fn
-from detection_ops.ops.rows import Sample
-from detection_ops.ops.view import floats
 
 _OWN_SIZE = "size_before_batching"
 

@@ -5,12 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import fields
-from detection_ops.ops import checks
-from detection_ops.ops.masks import DenseMasks, Masks
-from detection_ops.ops.render import Picture
-from detection_ops.ops.rows import Sample
-from detection_ops.ops.view import View, floats
+from detection_ops import asserts, fields
+from detection_ops.engine.masks import DenseMasks, Masks
+from detection_ops.engine.render import Picture
+from detection_ops.engine.rows import Sample
+from detection_ops.engine.view import View, floats
 
 
 def take_rasters(
@@ -31,12 +30,12 @@ def take_rasters(
     return rest, pictures, masks, stride
 
 
-def namer(sample: Mapping[str, Any]) -> checks.Text:
+def namer(sample: Mapping[str, Any]) -> asserts.Text:
     names = [sample[key] for key in (fields.FILENAME, fields.SOURCE_ID) if key in sample]
 
     def name() -> tf.Tensor:
         text = tf.constant("the sample")
-        for candidate in map(checks.join, reversed(names)):
+        for candidate in map(asserts.join, reversed(names)):
             text = tf.where(tf.equal(candidate, ""), text, candidate)
         return text
 

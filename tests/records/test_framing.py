@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from detection_ops import data
-from detection_ops.data import framing
+from detection_ops.records import framing
 from tests.data.support import PACKERS, write
 
 # The lengths 0x8B1F and 0x9C78 start a plain file with the signatures of GZIP and ZLIB.

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops import fields
+from detection_ops import asserts, fields
+from detection_ops.engine import annotations, intake, rows, warp
+from detection_ops.engine.color import Color
+from detection_ops.engine.masks import Masks, enclosing_boxes
+from detection_ops.engine.render import BLACK, MEAN, Picture
+from detection_ops.engine.rows import Sample
+from detection_ops.engine.view import Sampling, View, floats, image_size
 from detection_ops.fields import STANDARD, Table
-from detection_ops.ops import annotations, checks, intake, rows, warp
-from detection_ops.ops.colour import Colour
-from detection_ops.ops.masks import Masks, enclosing_boxes
-from detection_ops.ops.render import BLACK, MEAN, Picture
-from detection_ops.ops.rows import Sample
-from detection_ops.ops.view import Sampling, View, floats, image_size
+from detection_ops.images.orientation import TURNS, UPRIGHT
 
 Fill = float | Sequence[float] | str
 
@@ -54,7 +55,7 @@ class Plan:
     view: View
     transform: tf.Tensor | None
     source_size: tf.Tensor | None
-    name: checks.Text
+    name: asserts.Text
     boxes_from_masks: bool | tf.Tensor = False
     geometric: bool = False
     gives_shares: bool = False
@@ -69,7 +70,7 @@ class Plan:
         cls,
         sample: Mapping[str, Any],
         table: Table = STANDARD,
-        name: checks.Text | None = None,
+        name: asserts.Text | None = None,
         aligned: bool = False,
     ) -> "Plan":
         """The plan that changes nothing.
@@ -193,6 +194,14 @@ class Plan:
         size = self.size if square else tf.where(swapped, tf.reverse(self.size, [0]), self.size)
         return self.move(View.of(size, swapped=tf.convert_to_tensor(swapped), flips=True))
 
+    def upright(self, orientation: Any) -> "Plan":
+        """Turns a fresh plan's image as an EXIF orientation says, and starts from the result."""
+        swapped, x, y = tf.unstack(
+            tf.gather([TURNS.get(n, UPRIGHT) for n in range(9)], orientation)
+        )
+        turned = self.transpose(swapped).flip(y=y, x=x)
+        return turned.replace(view=View.of(turned.size))
+
     def move(
         self, step: View, *, fill: Fill = 0, min_visible: Any = 0.0, clip: bool = True
     ) -> "Plan":
@@ -281,23 +290,23 @@ class Plan:
         fitted, stays = _if(self.boxes_from_masks, from_masks, (boxes, tf.ones_like(was_cut)))
         return plan.with_fields({fields.BOXES: fitted}).keep(stays)
 
-    def recolour(self, step: Colour, dtype: tf.DType | None = None) -> "Plan":
-        """Changes the image's colours. A uint8 image is clipped to 0..255 unless `dtype` is set."""
+    def recolor(self, step: Color, dtype: tf.DType | None = None) -> "Plan":
+        """Changes the image's colors. A uint8 image is clipped to 0..255 unless `dtype` is set."""
         if dtype is None:
             dtype = self.image.dtype
             step = step.in_bytes() if dtype == tf.uint8 else step
         return self.replace(
-            pictures={**self.pictures, fields.IMAGE: self.image.recolour(step, dtype)}
+            pictures={**self.pictures, fields.IMAGE: self.image.recolor(step, dtype)}
         )
 
     def map_image(self, change: Callable[[tf.Tensor], tf.Tensor]) -> "Plan":
         """Renders the image and replaces it by `change(image)`, which must keep its size."""
         image = tf.convert_to_tensor(change(self.image.render()))
-        message = lambda: checks.join(  # noqa: E731
+        message = lambda: asserts.join(  # noqa: E731
             self.name(), ": a step on the pixels alone changed the image's size, which would "
             "leave the annotations behind. Use a geometric layer for that.",
         )  # fmt: skip
-        size = checks.require(
+        size = asserts.require(
             tf.reduce_all(tf.equal(image_size(image), self.size)), message, self.size
         )
         picture = Picture.of(
@@ -339,14 +348,14 @@ class Plan:
 
     def _if_objects_fit(self, sample: Sample, masks: Sample) -> tuple[Sample, Sample]:
         def message() -> tf.Tensor:
-            return checks.join(
+            return asserts.join(
                 self.name(), ": ", self.count, " objects do not fit in PadObjects(",
                 self.max_objects, "). Raise max_objects, or pass truncate=True to keep the first.",
             )  # fmt: skip
 
         padded = {key: sample[key] for key in (*rows.keys(sample, self.table), fields.NUM_BOXES)}
         fits = self.count <= self.max_objects
-        padded, masks = checks.require(fits, checks.rarely(message), (padded, masks))
+        padded, masks = asserts.require(fits, asserts.rarely(message), (padded, masks))
         return sample | padded, masks
 
     def _render_masks(self, masks: Masks) -> tf.Tensor:

@@ -5,8 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import fields
-from detection_ops.ops import checks
+from detection_ops import asserts, fields
 
 Sample = dict[str, Any]
 
@@ -115,7 +114,7 @@ def unpadded(sample: Sample, table: fields.Table) -> tuple[Sample, Any]:
     return sample | {key: sample[key][: sample[fields.NUM_BOXES]] for key in present}, total
 
 
-def aligned(sample: Sample, table: fields.Table, name: checks.Text) -> Sample:
+def aligned(sample: Sample, table: fields.Table, name: asserts.Text) -> Sample:
     """Checks that all fields have the same rows, and fills optional lists that are empty."""
     present = keys(sample, table)
     if len(present) < 2:
@@ -138,9 +137,9 @@ def aligned(sample: Sample, table: fields.Table, name: checks.Text) -> Sample:
 
     def message() -> tf.Tensor:
         odd = tf.argmax(tf.not_equal(counts, count))
-        return checks.join(
+        return asserts.join(
             name(), ": ", tf.gather(present, odd), " has ", counts[odd], f" rows but {lead} has ",
             count, ". Give every per-object field one row for each object.",
         )  # fmt: skip
 
-    return sample | checks.require(tf.reduce_all(tf.equal(counts, count)), message, filled)
+    return sample | asserts.require(tf.reduce_all(tf.equal(counts, count)), message, filled)

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import tensorflow as tf
 
-from detection_ops.ops.view import View, floats
+from detection_ops.engine.view import View, floats
 
 
 class MaskSource(Protocol):

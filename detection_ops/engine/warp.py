@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops.ops.colour import Colour
-from detection_ops.ops.masks import Masks
-from detection_ops.ops.render import Picture
-from detection_ops.ops.resample import convert
-from detection_ops.ops.view import View, floats, rounded
+from detection_ops.engine.color import Color
+from detection_ops.engine.masks import Masks
+from detection_ops.engine.render import Picture
+from detection_ops.engine.resample import convert
+from detection_ops.engine.view import View, floats, rounded
 
 _GRID = (np.mgrid[:8, :8].reshape(2, -1).T.astype(np.float32) + 0.5) / 8
 _CORNERS = np.array([[0, 0], [0, 1], [1, 1], [1, 0]], np.float32)
@@ -96,7 +96,7 @@ class WarpedPicture:
     matrix: tf.Tensor
     fill: Any
 
-    def draw(self, view: View, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
+    def draw(self, view: View, color: Color | None, dtype: tf.DType) -> tf.Tensor:
         step, back = _read_at(self.picture.view, self.matrix, view, detail=1.0)
         pixels = self.picture.move(step).render(tf.float32)
         # The op counts from pixel centres, and fills with one number for all channels.
@@ -104,7 +104,7 @@ class WarpedPicture:
         back = invert(to_corner) @ back @ to_corner
         uniform = bool((self.fill == self.fill[0]).all())
         if not uniform:
-            pixels = Colour(offset=-self.fill).apply(pixels)
+            pixels = Color(offset=-self.fill).apply(pixels)
         pixels = tf.raw_ops.ImageProjectiveTransformV3(
             images=pixels[None],
             transforms=tf.reshape(back, [1, 9])[:, :8],
@@ -114,8 +114,8 @@ class WarpedPicture:
         )[0, : view.size[0], : view.size[1]]
         pixels.set_shape([None, None, self.picture.channels])
         if not uniform:
-            pixels = Colour(offset=self.fill).apply(pixels)
-        return convert(pixels, colour, dtype)
+            pixels = Color(offset=self.fill).apply(pixels)
+        return convert(pixels, color, dtype)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from detection_ops import tensorflow_io
-from detection_ops.ops import checks
+from detection_ops import asserts, tensorflow_io
 
 MAX_PIXELS = 178_000_000
 """TensorFlow's JPEG decoder stops at 2**29 bytes, which is just above this."""
@@ -97,7 +96,7 @@ def read_header_tersely(data: tf.Tensor, *, max_pixels: int, use_tensorflow_io: 
     return tf.cond(
         tf.reduce_all(tf.equal(ends, [b"\xff\xd8\xff", b"\xff\xd9"]), 0),
         by_libjpeg,
-        checks.rarely(
+        asserts.rarely(
             lambda: read_header(data, max_pixels=max_pixels, use_tensorflow_io=use_tensorflow_io)
         ),
     )
@@ -116,7 +115,7 @@ def _read_header(data: tf.Tensor, max_pixels: int, use_tensorflow_io: bool) -> H
     kind, size, fault = tf.cond(
         tf.equal(_substr(data, 0, 3), b"\xff\xd8\xff"),
         lambda: (tf.constant(JPEG), *_jpeg(data, length)),
-        checks.rarely(lambda: _other(data, length, use_tensorflow_io)),
+        asserts.rarely(lambda: _other(data, length, use_tensorflow_io)),
     )
     size.set_shape([2])
     # Two claimed sides can overflow even an int64.

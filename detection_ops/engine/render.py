@@ -1,4 +1,4 @@
-"""A picture is a source, a view of it and a colour change, none of them carried out yet."""
+"""A picture is a source, a view of it and a color change, none of them carried out yet."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,18 +7,18 @@ from typing import Any, Protocol
 import numpy as np
 import tensorflow as tf
 
-from detection_ops.ops.codecs import EncodedImage
-from detection_ops.ops.colour import Colour, mean_pixel
-from detection_ops.ops.resample import Shrunk, Stored, convert, when
-from detection_ops.ops.view import View, floats, pick
+from detection_ops.engine.color import Color, mean_pixel
+from detection_ops.engine.resample import Shrunk, Stored, convert, when
+from detection_ops.engine.view import View, floats, pick
+from detection_ops.images.codecs import EncodedImage
 
 BLACK = np.array([0], np.float32)
 MEAN = "mean"
-"""The fill that stands for the image's mean colour."""
+"""The fill that stands for the image's mean color."""
 
 
 class Source(Protocol):
-    def draw(self, view: View, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
+    def draw(self, view: View, color: Color | None, dtype: tf.DType) -> tf.Tensor:
         """The `[H, W, C]` pixels of `view`, which holds no padding."""
 
 
@@ -32,8 +32,8 @@ class Picture:
         dtype: The result's type.
         channels: The result's channel count.
         nearest: Whether values are labels, which must never be blended.
-        colour: The pending colour change.
-        fill: The padding's colour in the result's units, `[C]` or `[1]`, or `MEAN`.
+        color: The pending color change.
+        fill: The padding's color in the result's units, `[C]` or `[1]`, or `MEAN`.
     """
 
     source: Source
@@ -41,7 +41,7 @@ class Picture:
     dtype: tf.DType
     channels: int
     nearest: bool = False
-    colour: Colour | None = None
+    color: Color | None = None
     fill: Any = dataclasses.field(default_factory=lambda: BLACK)
 
     @classmethod
@@ -83,24 +83,24 @@ class Picture:
         view = folded or self.view.then(step)
         return dataclasses.replace(self, view=view, fill=fill if step.pads else self.fill)
 
-    def recolour(self, step: Colour, dtype: tf.DType) -> "Picture":
-        """Changes the colour of everything, the padding included."""
+    def recolor(self, step: Color, dtype: tf.DType) -> "Picture":
+        """Changes the color of everything, the padding included."""
         counts_padding = self.view.pads and step.of_mean is not None
-        if counts_padding or (self.colour is not None and not step.folds_into(self.colour)):
-            return self.nested().recolour(step, dtype)
+        if counts_padding or (self.color is not None and not step.folds_into(self.color)):
+            return self.nested().recolor(step, dtype)
         changes_fill = self.view.pads and self.fill is not MEAN
         return dataclasses.replace(
             self,
             dtype=dtype,
             channels=step.channels(self.channels),
-            colour=step if self.colour is None else self.colour.then(step),
+            color=step if self.color is None else self.color.then(step),
             fill=step.of_pixel(self.fill) if changes_fill else self.fill,
         )
 
     def render(self, dtype: tf.DType | None = None) -> tf.Tensor:
         """The `[H, W, C]` pixels. A float `dtype` saves the rounding of a uint8 picture."""
         dtype = self.dtype if dtype is None else dtype
-        pixels = self.source.draw(self.view.content(), self.colour, dtype)
+        pixels = self.source.draw(self.view.content(), self.color, dtype)
         pixels.set_shape([None, None, self.channels])
         if self.view.pads:
             fill = mean_pixel(pixels) if self.fill is MEAN else self.fill
@@ -114,10 +114,10 @@ class Picture:
         first = pictures[0]
         if len({(id(p.source), p.dtype, p.channels) for p in pictures}) > 1:
             return None
-        if any(p.colour is not first.colour for p in pictures):
-            colours = [p.colour for p in pictures if p.colour is not None]
-            limits = {id(colour.limits) for colour in colours}
-            if len(limits) > 1 or first.channels != 3 or any(not _is_rgb(c) for c in colours):
+        if any(p.color is not first.color for p in pictures):
+            colors = [p.color for p in pictures if p.color is not None]
+            limits = {id(color.limits) for color in colors}
+            if len(limits) > 1 or first.channels != 3 or any(not _is_rgb(c) for c in colors):
                 return None
         padded = next((p for p in pictures if p.view.pads), first)
         fill = padded.fill
@@ -128,42 +128,42 @@ class Picture:
         view = View.choose(index, [p.view for p in pictures])
         if view is None:
             return None
-        colour = Colour.choose(index, [p.colour for p in pictures])
-        return dataclasses.replace(first, view=view, colour=colour, fill=fill)
+        color = Color.choose(index, [p.color for p in pictures])
+        return dataclasses.replace(first, view=view, color=color, fill=fill)
 
 
-def _is_rgb(colour: Colour) -> bool:
-    return not colour.mixes or tuple(colour.matrix.shape) == (3, 3)
+def _is_rgb(color: Color) -> bool:
+    return not color.mixes or tuple(color.matrix.shape) == (3, 3)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Nested:
     picture: Picture
 
-    def draw(self, view: View, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
+    def draw(self, view: View, color: Color | None, dtype: tf.DType) -> tf.Tensor:
         inner = self.picture.move(view)
-        if colour is None:
+        if color is None:
             return inner.render(dtype)
-        folds = inner.colour is None or colour.folds_into(inner.colour)
+        folds = inner.color is None or color.folds_into(inner.color)
         padded = inner.view.pads and inner.fill is not MEAN
-        if colour.of_mean is not None and folds and padded and isinstance(inner.source, Stored):
-            return _with_padding_in_mean(inner, inner.source, colour, dtype)
-        return convert(inner.render(tf.float32), colour, dtype)
+        if color.of_mean is not None and folds and padded and isinstance(inner.source, Stored):
+            return _with_padding_in_mean(inner, inner.source, color, dtype)
+        return convert(inner.render(tf.float32), color, dtype)
 
 
 def _with_padding_in_mean(
-    picture: Picture, source: Stored, colour: Colour, dtype: tf.DType
+    picture: Picture, source: Stored, color: Color, dtype: tf.DType
 ) -> tf.Tensor:
-    """`colour` on a padded picture in one pass, which leaves out the padding's own pixels."""
-    content, earlier = picture.view.content(), picture.colour or Colour()
+    """`color` on a padded picture in one pass, which leaves out the padding's own pixels."""
+    content, earlier = picture.view.content(), picture.color or Color()
     pixels, finish = source.window(content)
     mean = mean_pixel(pixels)
     earlier = earlier.given_mean(mean)
     share = tf.reduce_prod(floats(content.size) / floats(picture.view.size))
-    colour = colour.given_mean(share * earlier.of_pixel(mean) + (1 - share) * picture.fill)
-    drawn = finish(earlier.then(colour), dtype)
-    drawn.set_shape([None, None, colour.channels(picture.channels)])
-    return _pad(drawn, picture.view, colour.of_pixel(picture.fill))
+    color = color.given_mean(share * earlier.of_pixel(mean) + (1 - share) * picture.fill)
+    drawn = finish(earlier.then(color), dtype)
+    drawn.set_shape([None, None, color.channels(picture.channels)])
+    return _pad(drawn, picture.view, color.of_pixel(picture.fill))
 
 
 def _pad(pixels: tf.Tensor, view: View, fill: Any) -> tf.Tensor:

@@ -1,11 +1,11 @@
-"""Changes to `[H, W, C]` pixels that no colour matrix can make. Each keeps the image's type."""
+"""Changes to `[H, W, C]` pixels that no color matrix can make. Each keeps the image's type."""
 
 from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from detection_ops.ops.resample import convert
-from detection_ops.ops.view import floats
+from detection_ops.engine.resample import convert
+from detection_ops.engine.view import floats
 
 
 def like(values: tf.Tensor, image: tf.Tensor) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""Colour changes as affine maps, so that any number of them costs one pass over the pixels."""
+"""Color changes as affine maps, so that any number of them costs one pass over the pixels."""
 
 import dataclasses
 import math
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops.ops.view import pick
+from detection_ops.engine.view import pick
 
 LUMA = np.array([0.2989, 0.587, 0.114], np.float32)
 _GREY = np.tile(LUMA / LUMA.sum(), [3, 1])
@@ -18,7 +18,7 @@ _BYTE_RANGE = (_ZERO, np.array([255], np.float32))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Colour:
+class Color:
     """Sends pixel `x` to `matrix @ x + of_mean @ mean + offset`, clipped to `limits`.
 
     `mean` is the image's mean pixel. Parts that are known when tracing are NumPy arrays.
@@ -42,15 +42,15 @@ class Colour:
     def channels(self, before: int) -> int:
         return self.matrix.shape[0] if self.mixes else before
 
-    def in_bytes(self) -> "Colour":
+    def in_bytes(self) -> "Color":
         return dataclasses.replace(self, limits=_BYTE_RANGE)
 
-    def folds_into(self, earlier: "Colour") -> bool:
+    def folds_into(self, earlier: "Color") -> bool:
         """Whether `earlier.then(self)` can keep the limits of `earlier`."""
         keeps_limits = isinstance(self.matrix, np.ndarray) and not self.mixes
         return earlier.limits is None or self.limits is not None or keeps_limits
 
-    def then(self, step: "Colour") -> "Colour":
+    def then(self, step: "Color") -> "Color":
         """This change followed by `step`, with one clip at the end."""
         limits = step.limits
         if limits is None and self.limits is not None:
@@ -63,9 +63,9 @@ class Colour:
             if self.of_mean is not None:
                 more = more + of_mean + _product(step.of_mean, self.of_mean)
             of_mean, offset = more, offset + _times(step.of_mean, self.offset)
-        return Colour(_product(step.matrix, self.matrix), offset, of_mean, limits)
+        return Color(_product(step.matrix, self.matrix), offset, of_mean, limits)
 
-    def given_mean(self, mean: tf.Tensor) -> "Colour":
+    def given_mean(self, mean: tf.Tensor) -> "Color":
         """This change for an image whose mean pixel is `mean`."""
         if self.of_mean is None:
             return self
@@ -73,7 +73,7 @@ class Colour:
         return dataclasses.replace(self, offset=offset, of_mean=None)
 
     def of_pixel(self, pixel: Any) -> Any:
-        """What becomes of one colour, for a change that does not depend on the mean."""
+        """What becomes of one color, for a change that does not depend on the mean."""
         changed = _times(self.matrix, pixel) + self.offset
         if self.limits is None:
             return changed
@@ -108,13 +108,13 @@ class Colour:
         return tf.reshape(rows, [height, width, after])
 
     @staticmethod
-    def choose(index: tf.Tensor, colours: Sequence["Colour | None"]) -> "Colour | None":
-        """`colours[index]`, for changes from RGB to RGB that are all in the same units."""
-        if all(colour is colours[0] for colour in colours):
-            return colours[0]
-        given = [colour or Colour() for colour in colours]
+    def choose(index: tf.Tensor, colors: Sequence["Color | None"]) -> "Color | None":
+        """`colors[index]`, for changes from RGB to RGB that are all in the same units."""
+        if all(color is colors[0] for color in colors):
+            return colors[0]
+        given = [color or Color() for color in colors]
         of_means = [_EYE * 0 if c.of_mean is None else c.of_mean for c in given]
-        return Colour(
+        return Color(
             pick(index, [_product(c.matrix, _EYE) for c in given]),
             pick(index, [c.offset + np.zeros(3, np.float32) for c in given]),
             pick(index, of_means) if any(c.of_mean is not None for c in given) else None,
@@ -160,24 +160,24 @@ def mean_pixel(pixels: tf.Tensor) -> tf.Tensor:
     return total / tf.cast(tf.maximum(height * width, 1), tf.float32)
 
 
-def brightness(delta: tf.Tensor) -> Colour:
+def brightness(delta: tf.Tensor) -> Color:
     """Adds `delta` times the full range."""
-    return Colour(offset=tf.reshape(255 * delta, [1]))
+    return Color(offset=tf.reshape(255 * delta, [1]))
 
 
-def contrast(factor: tf.Tensor) -> Colour:
+def contrast(factor: tf.Tensor) -> Color:
     """Scales each channel's distance from its mean."""
-    return Colour(factor * _EYE, of_mean=(1 - factor) * _EYE)
+    return Color(factor * _EYE, of_mean=(1 - factor) * _EYE)
 
 
-def saturation(factor: tf.Tensor) -> Colour:
+def saturation(factor: tf.Tensor) -> Color:
     """Scales each pixel's distance from its grey."""
-    return Colour(factor * (_EYE - _GREY) + _GREY)
+    return Color(factor * (_EYE - _GREY) + _GREY)
 
 
-def hue(turns: tf.Tensor) -> Colour:
-    """Rotates colours about the grey axis; a third of a turn takes red to green."""
+def hue(turns: tf.Tensor) -> Color:
+    """Rotates colors about the grey axis; a third of a turn takes red to green."""
     angle = 2 * math.pi * turns
     level = np.full([3, 3], 1 / 3, np.float32)
     cross = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], np.float32) / np.float32(math.sqrt(3))
-    return Colour(tf.cos(angle) * (_EYE - level) + tf.sin(angle) * cross + level)
+    return Color(tf.cos(angle) * (_EYE - level) + tf.sin(angle) * cross + level)

@@ -7,11 +7,11 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.ops import annotations, compose, rows
-from detection_ops.ops.masks import DenseMasks, Masks, binary, enclosing_boxes
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.render import Picture, Source
-from detection_ops.ops.view import View, floats
+from detection_ops.engine import annotations, compose, rows
+from detection_ops.engine.masks import DenseMasks, Masks, binary, enclosing_boxes
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.render import Picture, Source
+from detection_ops.engine.view import View, floats
 
 
 def _tracked(plan: Plan) -> Plan:

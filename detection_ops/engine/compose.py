@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from detection_ops.ops.colour import Colour
-from detection_ops.ops.render import Picture
-from detection_ops.ops.resample import convert, reorient
-from detection_ops.ops.view import View, floats
+from detection_ops.engine.color import Color
+from detection_ops.engine.render import Picture
+from detection_ops.engine.resample import convert, reorient
+from detection_ops.engine.view import View, floats
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Quartered:
     pictures: Sequence[Picture]
     centre: tf.Tensor
 
-    def draw(self, view: View, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
+    def draw(self, view: View, color: Color | None, dtype: tf.DType) -> tf.Tensor:
         upright = _upright(view)
         centre = tf.cast(upright.points(floats(self.centre)) + 0.5, tf.int32)
         edges = tf.stack([[0, 0], tf.clip_by_value(centre, 0, upright.size), upright.size])
@@ -29,12 +29,12 @@ class Quartered:
             start = tf.stack([edges[row, 0], edges[column, 1]])
             size = tf.stack([edges[row + 1, 0], edges[column + 1, 1]]) - start
             quarter = upright.then(View.of(size, offset=-floats(start), cuts=True))
-            tile = picture.move(quarter).render(dtype if colour is None else tf.float32)
+            tile = picture.move(quarter).render(dtype if color is None else tf.float32)
             tiles.append(tf.reshape(tile, size * [1, channels]))
         rows = tf.concat([tf.concat(tiles[:2], 1), tf.concat(tiles[2:], 1)], 0)
         pixels = tf.reshape(rows, tf.concat([upright.size, [channels]], 0))
         pixels.set_shape([None, None, channels])
-        return convert(reorient(pixels, view), colour, dtype)
+        return convert(reorient(pixels, view), color, dtype)
 
 
 def _upright(view: View) -> View:
@@ -61,6 +61,6 @@ class Blended:
     second: Picture
     share: tf.Tensor
 
-    def draw(self, view: View, colour: Colour | None, dtype: tf.DType) -> tf.Tensor:
+    def draw(self, view: View, color: Color | None, dtype: tf.DType) -> tf.Tensor:
         first, second = (p.move(view).render(tf.float32) for p in (self.first, self.second))
-        return convert(first * self.share + second * (1 - self.share), colour, dtype)
+        return convert(first * self.share + second * (1 - self.share), color, dtype)

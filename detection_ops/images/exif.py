@@ -5,17 +5,14 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from detection_ops.ops import codecs
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.view import View
+from detection_ops.images import codecs
+from detection_ops.images.orientation import TAG
 
-_TAG, _SHORT, _LONG = 0x0112, 3, 4
+_SHORT, _LONG = 3, 4
 _MAX_BLOCKS, _MAX_TAGS = 4096, 256
 _PREFIX = b"Exif\0\0"
 _LITTLE = np.array([[1, 256, 0, 0], [1, 256, 256**2, 256**3]], np.int64)
 _BIG = np.array([[256, 1, 0, 0], [256**3, 256**2, 256, 1]], np.int64)
-# The orientations that call for each move, in the order in which the moves are made.
-_TURNS = {"swap": (5, 6, 7, 8), "mirror y": (3, 4, 7, 8), "mirror x": (2, 3, 6, 7)}
 
 _Block = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 """A block of a file: whether it holds EXIF data, whether none can follow, and its length."""
@@ -42,20 +39,13 @@ def orientation(image: codecs.EncodedImage) -> tf.Tensor:
     kinds = _number(entries[:, 2:6], short)
     values = _number(entries[:, 8:], tf.where(tf.equal(kinds, _LONG)[:, None], long, short))
     found = (
-        tf.equal(_number(entries[:, :4], short), _TAG)
+        tf.equal(_number(entries[:, :4], short), TAG)
         & (np.arange(_MAX_TAGS, dtype=np.int64) < _number(directory[:4], short))
         & (tf.equal(kinds, _SHORT) | tf.equal(kinds, _LONG))
         & (values <= 8)
         & tf.reduce_any(tf.equal(order, [b"II", b"MM"]))
     )
     return tf.maximum(tf.reduce_max(tf.where(found, tf.cast(values, tf.int32), 1)), 1)
-
-
-def upright(plan: Plan, orientation: tf.Tensor) -> Plan:
-    """Turns a fresh plan's image as `orientation` says, and makes the result its source."""
-    swapped, y, x = (tf.reduce_any(tf.equal(orientation, each)) for each in _TURNS.values())
-    turned = plan.transpose(swapped).flip(y=y, x=x)
-    return turned.replace(view=View.of(turned.size))
 
 
 def _find(

@@ -11,14 +11,14 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields, files
+from detection_ops.engine import annotations, warp
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Size, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.resizing import letterbox
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.ops import annotations, warp
-from detection_ops.ops.plan import Plan
-from detection_ops.ops.view import floats, rounded
 
 
 class RandomFlip(SampleLayer):

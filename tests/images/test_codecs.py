@@ -8,7 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 from detection_ops import tensorflow_io
-from detection_ops.ops import codecs, headers
+from detection_ops.images import codecs, headers
 from tests.decoding.records import encode
 
 PIXELS = np.random.default_rng(1).integers(0, 256, (21, 34, 3), np.uint8)
@@ -99,7 +99,7 @@ def test_lossless_formats_are_exact_and_fail_when_cut(kind, mode):
 
 @pytest.mark.parametrize("kind", ["GIF", "WEBP"])
 def test_an_animation_gives_its_first_frame_or_is_refused(kind):
-    frames = [Image.new("RGB", (5, 3), colour) for colour in ("red", "blue")]
+    frames = [Image.new("RGB", (5, 3), color) for color in ("red", "blue")]
     data = encode(frames[0], kind, save_all=True, append_images=frames[1:], lossless=True)
     if kind == "GIF" or hasattr(tf.raw_ops, "DecodeWebP"):
         np.testing.assert_array_equal(decode(data)[2], frames[0])

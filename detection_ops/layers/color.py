@@ -1,4 +1,4 @@
-"""Layers that change colours linearly. However many there are, they cost one pass together."""
+"""Layers that change colors linearly. However many there are, they cost one pass together."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from detection_ops.engine import color
+from detection_ops.engine.color import Color
+from detection_ops.engine.plan import Plan
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
-from detection_ops.ops import colour
-from detection_ops.ops.colour import Colour
-from detection_ops.ops.plan import Plan
 
 
 def require_raw(layer: SampleLayer, plan: Plan, rgb: bool = False) -> None:
@@ -47,8 +47,8 @@ class Normalize(SampleLayer):
             if len(values) not in (1, channels):
                 raise arguments.refuse(name, f"1 or {channels} values for this image", list(values))
         mean, std = np.array(self.mean), np.array(self.std)
-        step = Colour((1 / std).astype(np.float32), (-mean / std).astype(np.float32))
-        return plan.recolour(step, tf.float32).replace(normalised=True)
+        step = Color((1 / std).astype(np.float32), (-mean / std).astype(np.float32))
+        return plan.recolor(step, tf.float32).replace(normalised=True)
 
 
 class ColorJitter(SampleLayer):
@@ -105,19 +105,19 @@ class ColorJitter(SampleLayer):
         require_raw(self, plan, rgb=True)
         units = tf.unstack(context.uniform([9]))
         changes = [
-            (colour.hue, self.hue),
-            (colour.contrast, self.contrast),
-            (colour.saturation, self.saturation),
-            (colour.brightness, self.brightness),
+            (color.hue, self.hue),
+            (color.contrast, self.contrast),
+            (color.saturation, self.saturation),
+            (color.brightness, self.brightness),
         ]
         for (change, ends), unit in zip(changes, units, strict=False):
             if ends is not None:
-                plan = plan.recolour(change(ends[0] + unit * (ends[1] - ends[0])))
+                plan = plan.recolor(change(ends[0] + unit * (ends[1] - ends[0])))
         if self.grayscale:
-            plan = plan.recolour(colour.saturation(tf.where(units[4] < self.grayscale, 0.0, 1.0)))
+            plan = plan.recolor(color.saturation(tf.where(units[4] < self.grayscale, 0.0, 1.0)))
         if self.shuffle_channels:
             order = tf.where(units[5] < self.shuffle_channels, tf.argsort(units[6:]), tf.range(3))
-            plan = plan.recolour(Colour(tf.one_hot(order, 3)))
+            plan = plan.recolor(Color(tf.one_hot(order, 3)))
         return plan
 
 
@@ -137,7 +137,7 @@ class Grayscale(SampleLayer):
             raise ValueError(
                 f"Grayscale needs an RGB image. Received: {plan.image.channels} channels"
             )
-        return plan.recolour(Colour(np.tile(colour.LUMA, [self.channels, 1])))
+        return plan.recolor(Color(np.tile(color.LUMA, [self.channels, 1])))
 
 
 class ReorderChannels(SampleLayer):
@@ -155,4 +155,4 @@ class ReorderChannels(SampleLayer):
             raise arguments.refuse(
                 "order", f"below the image's {channels} channels", list(self.order)
             )
-        return plan.recolour(Colour(np.eye(channels, dtype=np.float32)[list(self.order)]))
+        return plan.recolor(Color(np.eye(channels, dtype=np.float32)[list(self.order)]))

@@ -1,0 +1,1 @@
+"""Encoded images: headers, EXIF orientation and codecs."""

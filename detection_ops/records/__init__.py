@@ -1,0 +1,1 @@
+"""TFRecord files and tf.Example in plain Python. Nothing here imports TensorFlow."""
