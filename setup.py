@@ -16,6 +16,7 @@ setup(
     package_data={"": ["*.pbtxt", "*.pyi", "*.html", "py.typed"]},
     install_requires=[
         "absl-py>=1.0",
+        "chardet>=7.7",
         "defusedxml>=0.7",
         "google-crc32c>=1.5",
         "jinja2>=3.0",

@@ -14,6 +14,8 @@ import uuid
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+import chardet
+
 from detection_ops import tensorflow_io
 from detection_ops.errors import DataError, MissingFileError, UsageError
 
@@ -21,13 +23,7 @@ Path = str | os.PathLike[str]
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _SHARDED = re.compile(r"(.+)@(\d+)")
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def is_url(path: Path) -> bool:
@@ -111,26 +107,40 @@ def read_bytes(path: Path) -> bytes:
         return stream.read()
 
 
-def read_text(path: Path) -> str:
-    """Reads text as editors save it: UTF-8, -16 or -32, or Windows-1252. Lines end in "\\n"."""
-    raw = read_bytes(path)
-    for encoding in _likely_encodings(raw):
-        with contextlib.suppress(UnicodeDecodeError):
-            text = raw.decode(encoding)
-            if "\0" not in text:
-                return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise DataError(f"{os.fspath(path)} is not a text file. Check the path, or save it as UTF-8.")
+def decode_text(raw: bytes, path: Path, encoding: str | None = None) -> tuple[str, str]:
+    """Returns the text in `raw`, with lines that end in "\\n", and the name of its encoding.
+
+    Without `encoding` it is "utf-8" (with a byte-order mark too), UTF-16, UTF-32 or "cp1252".
+    `path` is for the error message.
+    """
+    # No library tells GBK or cp1251 from cp1252 in a short file, so those need `encoding`.
+    # DOS's end mark would pass for binary data, and a file of a few bytes is too small a sample.
+    sample = raw.replace(b"\x1a", b" ") * (8 if len(raw) < 32 else 1)
+    used = (
+        encoding
+        or chardet.detect(
+            sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS, compat_names=False
+        )["encoding"]
+        or "utf-8"
+    )
+    try:
+        text = raw.decode(used)
+    except LookupError:
+        raise UsageError(f'"{used}" is not an encoding. Try "gbk" or "cp1251".') from None
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise DataError(
+            f"{os.fspath(path)} is not a text file{f' in {encoding}' if encoding else ''}. "
+            "Check the path, or save it as UTF-8."
+        )
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text, codecs.lookup(used).name.removesuffix("-sig")
 
 
-def _likely_encodings(raw: bytes) -> list[str]:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if raw.startswith(mark):
-            return [encoding]
-    head = raw[:64]
-    for zeros, encoding in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
-        if zeros and zeros.count(0) > 0.8 * len(zeros):
-            return [encoding]
-    return ["utf-8", "cp1252"]
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Reads a text file. See `decode_text`."""
+    return decode_text(read_bytes(path), path, encoding)[0]
 
 
 @contextlib.contextmanager
