@@ -135,7 +135,8 @@ def decode_text(raw: bytes, path: Path, encoding: str | None = None) -> tuple[st
             "Check the path, or save it as UTF-8."
         )
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return text, codecs.lookup(used).name.removesuffix("-sig")
+    name = codecs.lookup(used).name.removesuffix("-sig")
+    return text, "utf-8" if name == "cp1252" and raw.isascii() else name
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
