@@ -6,15 +6,14 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from detection_ops import decoding, layers
 from detection_ops import files as file_access
-from detection_ops import layers
 from detection_ops.audit import evidence, scenes, sources, statistics, stored
 from detection_ops.audit.report import ERROR, WARNING, Finding, Report
 from detection_ops.audit.screening import Screen
 from detection_ops.audit.sources import Files, Source
 from detection_ops.audit.stored import Stored
 from detection_ops.audit.suspects import Suspects
-from detection_ops.decoding import verdicts
 from detection_ops.records import framing
 
 _CHUNK_RECORDS, _CHUNK_BYTES = 1024, 32 << 20
@@ -150,7 +149,7 @@ class _Pass:
             return self._names[meant]
         return text[:200] or ("(no label)" if number is None else f"id {number}")
 
-    def _add(self, record: Stored, severity: str, found: list[verdicts.Finding]) -> None:
+    def _add(self, record: Stored, severity: str, found: list[decoding.Finding]) -> None:
         if not found:
             return
         frame = "" if record.frame is None else f"frame {record.frame}"

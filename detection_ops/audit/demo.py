@@ -7,8 +7,7 @@ import tensorflow as tf
 
 from detection_ops import datasets
 from detection_ops.audit import stored
-from detection_ops.decoding import schema
-from detection_ops.records import framing
+from detection_ops.records import framing, schema
 
 # (y, x) of a figure that faces the viewer, in COCO's order: the nose, then left and right pairs.
 _HALF = (

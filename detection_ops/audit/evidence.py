@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from detection_ops.audit import drawing
 from detection_ops.audit.stored import Stored
 from detection_ops.datasets import images
-from detection_ops.decoding import rules
+from detection_ops.decoding.validation import rules
 
 _SIZE = 360
 _MOST_PIXELS = 50_000_000

@@ -8,9 +8,9 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops.audit.stored import Stored
-from detection_ops.decoding import rules
 from detection_ops.decoding.reader import SampleReader
-from detection_ops.decoding.verdicts import Finding
+from detection_ops.decoding.validation import rules
+from detection_ops.decoding.validation.report import Finding
 from detection_ops.images import codecs, headers
 
 _MOST_AT_ONCE = 8  # Each holds a decoded image.
@@ -45,19 +45,13 @@ class Screen:
         return [found.get(index, []) for index in range(len(records))]
 
     def _decode_record(self, record: tf.Tensor, frame: tf.Tensor) -> tf.Tensor:
-        parsed = self._reader.read(record, frame=frame if self._framed else None)
-        sizes = [tf.size(each) for each in (parsed.image.decode(), *parsed.fields.values())]
-        if masks := parsed.masks:
-            rows = tf.range(tf.size(masks.rows))
-            decoded = tf.map_fn(lambda row: tf.size(masks.decode(row)), rows, parallel_iterations=1)
-            sizes.append(tf.reduce_max(decoded))
-        return tf.reduce_max(sizes)
+        return self._reader.read(record, frame=frame if self._framed else None).decode_all()
 
     def _decode_image(self, data: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
         limit, use_io = self._reader.options.max_pixels, self._reader.options.use_tensorflow_io
         header = headers.read_header(data, max_pixels=limit, use_tensorflow_io=use_io)
         image = codecs.encoded_image(data, header, use_io)
-        is_sound = tf.equal(header.fault, headers.SOUND)
+        is_sound = tf.equal(header.error, headers.VALID)
         return tf.cond(is_sound, lambda: tf.size(image.decode()), lambda: tf.constant(0))
 
 

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from PIL import Image
 
 from detection_ops.datasets import images
-from detection_ops.decoding import schema
+from detection_ops.records import schema
 
 Box = tuple[float, float, float, float]
 

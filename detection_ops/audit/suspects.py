@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from detection_ops.audit.stored import Stored
 from detection_ops.datasets import coco_export, images
 from detection_ops.decoding.label_map import LabelMap
-from detection_ops.decoding.verdicts import Finding, Rule
+from detection_ops.decoding.validation.report import Finding, Rule
 
 ZERO_AREA = Rule(
     "zero-area-box",

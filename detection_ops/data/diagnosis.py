@@ -8,7 +8,10 @@ from detection_ops import asserts
 from detection_ops.data import graphs, records
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.data.records import EPOCH, PART
-from detection_ops.decoding import rules, schema, verdicts, wire
+from detection_ops.decoding import wire
+from detection_ops.decoding.reader import record_name
+from detection_ops.decoding.validation import rules
+from detection_ops.records import schema
 
 if TYPE_CHECKING:
     from detection_ops.data.samples import Sampler
@@ -82,7 +85,7 @@ def _judge(sampler: "Sampler", place: tf.Tensor, record: tf.Tensor) -> Dataset:
     """One element: the record's name, and its fault or ""."""
     origin, broken = sampler.source.origin(place), records.is_damage(place)
     item = Dataset.from_tensors((place, record))
-    named = item.map(traced(lambda _, one: asserts.join(origin, _image_name(one))))
+    named = item.map(traced(lambda _, one: _name(origin, one)))
     causes = graphs.when(broken, Dataset.from_tensors(sampler.source.damage(place)))
     if sampler.decoder is not None:
         causes = causes.concatenate(_record_faults(sampler, place, record))
@@ -100,23 +103,19 @@ def _record_faults(sampler: "Sampler", place: tf.Tensor, record: tf.Tensor) -> D
 
     @traced
     def decodes(place: tf.Tensor, record: tf.Tensor) -> tf.Tensor:
-        parsed = reader.read(record, frame=frame_of(place))
-        sizes = [tf.size(parsed.image.decode()), *map(tf.size, parsed.fields.values())]
-        if masks := parsed.masks:
-            rows = tf.range(tf.size(masks.rows))
-            sizes.append(tf.reduce_sum(tf.map_fn(lambda row: tf.size(masks.decode(row)), rows)))
+        size = reader.read(record, frame=frame_of(place)).decode_all()
         # The result must depend on the pixels, or they would not be decoded.
-        return tf.strings.substr(tf.strings.as_string(tf.add_n(sizes)), 0, 0)
+        return tf.strings.substr(tf.strings.as_string(size), 0, 0)
 
     @traced
     def first_fault(place: tf.Tensor, record: tf.Tensor) -> tf.Tensor:
         found = reader.faults(record, frame=frame_of(place))
-        return tf.concat([found, [_text(rules.UNDECODABLE)]], 0)[0]
+        return tf.concat([found, [rules.UNDECODABLE.text]], 0)[0]
 
     def one_frame(*item: tf.Tensor) -> Dataset:
         one = Dataset.from_tensors(item)
         attempts = one.map(decodes).concatenate(one.map(first_fault))
-        return graphs.first_of(attempts, _text(rules.NOT_AN_EXAMPLE))
+        return graphs.first_of(attempts, rules.NOT_AN_EXAMPLE.text)
 
     if not is_random:
         return one_frame(place, record)
@@ -124,16 +123,10 @@ def _record_faults(sampler: "Sampler", place: tf.Tensor, record: tf.Tensor) -> D
     return texts.filter(traced(lambda text: tf.not_equal(text, "")))
 
 
-def _text(rule: verdicts.Rule) -> str:
-    return f"{rule.message} [{rule.code}]"
-
-
-def _image_name(record: tf.Tensor) -> tf.Tensor:
-    """Such as " (IMG_0412.jpg)". Damage to other features does not keep this from being read."""
+def _name(origin: tf.Tensor, record: tf.Tensor) -> tf.Tensor:
+    """The record's name. Damage to other features does not keep it from being read."""
     filename, source_id = tf.unstack(wire.texts(record, [schema.FILENAME, schema.SOURCE_ID]), 2)
-    name = tf.where(tf.equal(filename, ""), source_id, filename)
-    name = verdicts.valid_text(tf.strings.substr(name, 0, 300))
-    return tf.where(tf.equal(name, ""), "", asserts.join(" (", name, ")"))
+    return record_name(lambda: origin, filename, source_id)
 
 
 def _raising(text: tf.Tensor, spec: Any) -> Dataset:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from detection_ops import asserts
 from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
-from detection_ops.decoding.verdicts import Finding
+from detection_ops.decoding.validation.report import Finding
 
 GRACE = 100
 """Until the input ends, the share is taken of at least this many records."""

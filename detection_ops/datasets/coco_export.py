@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from detection_ops import files
-from detection_ops.datasets import class_lists, images, tfrecord
+from detection_ops.datasets import class_lists, images
 from detection_ops.datasets.annotations import (
     LEFT_OUT,
     MENDED,
@@ -25,6 +25,7 @@ from detection_ops.datasets.folder import fold, image_key, parts, split_named, s
 from detection_ops.datasets.output import LABEL_MAP, SHARD, SPLIT_NAME, Written, drafted, final_path
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import DataError, MissingFileError, did_you_mean
+from detection_ops.records import tf_example
 
 _RECORDS = re.compile(r"\.(tf)?records?(-\d+-of-\d+)?(\.gz)?$", re.IGNORECASE)
 _OBJECT = "image/object/"
@@ -112,7 +113,7 @@ def split_of(path: str) -> str:
 
 def _read(paths: list[str]) -> Iterator[tuple[str, str, _Record]]:
     for path in paths:
-        for index, record in enumerate(tfrecord.read(path)):
+        for index, record in enumerate(tf_example.read(path)):
             yield path, f"{path}, record {index}", record
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from detection_ops.datasets import images, masks, tfrecord
+from detection_ops.datasets import images, masks
 from detection_ops.datasets.annotations import (
     LEFT_OUT,
     MENDED,
@@ -18,8 +18,9 @@ from detection_ops.datasets.annotations import (
     Instance,
     Notes,
 )
-from detection_ops.datasets.tfrecord import BYTES, FLOATS, INTS
 from detection_ops.errors import DataError
+from detection_ops.records import tf_example
+from detection_ops.records.tf_example import BYTES, FLOATS, INTS
 
 _CORNERS = ("bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax")
 _FLAGS = ("is_crowd", "difficult", "truncated", "group_of")
@@ -92,7 +93,7 @@ def build(
 
 def record(entry: Entry, image: images.Prepared, schema: Schema, notes: Notes) -> tuple[bytes, int]:
     features, count = build(entry, image, schema, notes)
-    return tfrecord.record(features), count
+    return tf_example.record(features), count
 
 
 def _encode(text: str) -> bytes:

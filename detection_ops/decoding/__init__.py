@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from detection_ops.decoding.label_map import LabelMap
     from detection_ops.decoding.reader import SampleReader
     from detection_ops.decoding.sequence_decoder import TfSequenceExampleDecoder
+    from detection_ops.decoding.validation.report import Finding
 
-__all__ = ["LabelMap", "SampleReader", "TfExampleDecoder", "TfSequenceExampleDecoder"]
+__all__ = ["Finding", "LabelMap", "SampleReader", "TfExampleDecoder", "TfSequenceExampleDecoder"]
 
 _MODULES = {
+    "Finding": "validation.report",
     "LabelMap": "label_map",
     "SampleReader": "reader",
     "TfExampleDecoder": "example_decoder",

@@ -6,10 +6,11 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.decoding import handlers, masks, schema
+from detection_ops.decoding import handlers, masks
 from detection_ops.decoding.classes import Classes
 from detection_ops.decoding.handlers import Lists, Sample, filled
 from detection_ops.decoding.options import Options
+from detection_ops.records import schema
 
 KEPT = "kept"
 """The key of the `[N]` mask of objects that stay, if options drop any."""

@@ -12,10 +12,12 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import asserts, fields
-from detection_ops.decoding import assembly, judging, parsing, reader, schema, verdicts
+from detection_ops.decoding import assembly, parsing, reader
 from detection_ops.decoding.options import Options
+from detection_ops.decoding.validation import checks, report
 from detection_ops.engine import rows
 from detection_ops.images import codecs, headers
+from detection_ops.records import schema
 
 Row = Sequence[tf.Tensor]
 """A sound record as scalars: its image, whether its areas are in pixels yet, its names, and its
@@ -62,10 +64,10 @@ class BulkReader:
         strict = dataclasses.replace(
             options, on_bad_box=on_bad_box, on_uneven_lists="error", max_objects=2**31
         )
-        objects = judging.Objects(joined, size, strict, classes)
+        objects = checks.Objects(joined, size, strict, classes)
         names = {key: _texts(joined.lists[f], counts[f]) for key, f in reader.NAMES.items()}
         lists = {**objects.result(), **names, fields.ORIGINAL_SHAPE: size}
-        sound = ~verdicts.any_broken(objects.verdicts) & _are_alike(joined, counts, options)
+        sound = ~report.any_broken(objects.verdicts) & _are_alike(joined, counts, options)
         sample = assembly.assemble(_if_sound(sound, lists), strict, classes)
 
         of_objects = splits[schema.CORNERS[0]]
@@ -94,7 +96,7 @@ class BulkReader:
         header = headers.read_header_tersely(
             data, max_pixels=options.max_pixels, use_tensorflow_io=options.use_tensorflow_io
         )
-        size = _if_sound(tf.equal(header.fault, headers.SOUND), header.size)
+        size = _if_sound(tf.equal(header.error, headers.VALID), header.size)
         image = codecs.encoded_image(data, header._replace(size=size), options.use_tensorflow_io)
         sample = dict(zip((*reader.NAMES, *_LISTS), columns, strict=True))
         sample |= {key: rows.unboxed(sample[key], spec) for key, spec in _LISTS.items()}
@@ -108,7 +110,7 @@ def _are_alike(joined: parsing.Record, counts: dict[str, tf.Tensor], options: Op
     boxes, texts, ids = (
         counts[key] for key in (schema.CORNERS[0], schema.IMAGE_TEXT, schema.IMAGE_LABEL)
     )
-    per_object = tf.stack([counts[key] for key in judging.PER_OBJECT if key in counts])
+    per_object = tf.stack([counts[key] for key in checks.PER_OBJECT if key in counts])
     holds = [
         joined.is_example,
         tf.equal(counts[schema.ENCODED], 1),
@@ -126,4 +128,4 @@ def _texts(values: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
 
 
 def _if_sound(sound: tf.Tensor, value: Any) -> Any:
-    return verdicts.Report.tersely(sound).enforce(value)
+    return report.Outcome.tersely(sound).enforce(value)

@@ -7,9 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import asserts, fields
-from detection_ops.decoding import handlers, label_map, lookup, schema, wire
+from detection_ops.decoding import handlers, label_map, lookup, wire
 from detection_ops.decoding.handlers import Lists, Sample
 from detection_ops.protos import input_reader_pb2
+from detection_ops.records import schema
 
 _COPIED = {
     fields.SOURCE_ID: schema.SOURCE_ID,
@@ -84,7 +85,7 @@ class TfExampleDecoder:
         if num_additional_channels > 0:
             self._add_channels(num_additional_channels)
         if load_multiclass_scores:
-            self._add_lists({schema.SCORES: tf.float32})
+            self._add_lists({schema.SCORES: "float32"})
             self._copy(fields.MULTICLASS_SCORES, schema.SCORES)
         if load_context_features:
             self._add_context()
@@ -93,7 +94,7 @@ class TfExampleDecoder:
             outputs = (fields.DP_NUM_POINTS, fields.DP_PART_IDS, fields.DP_SURFACE_COORDS)
             self.items_to_handlers.update(dict.fromkeys(outputs, handlers.dense_pose))
         if load_track_id:
-            self._add_lists({schema.TRACK: tf.int64})
+            self._add_lists({schema.TRACK: "int64"})
             self._copy(fields.TRACK_IDS, schema.TRACK, tf.int32)
         self._hierarchy = None
         if expand_hierarchy_labels:
@@ -104,7 +105,7 @@ class TfExampleDecoder:
 
     def decode(self, tf_example_string_tensor: Any) -> Sample:
         """Returns the fields of one serialised `tf.train.Example`."""
-        serialized = wire.vetted(tf.reshape(tf_example_string_tensor, []))
+        serialized = wire.validated(tf.reshape(tf_example_string_tensor, []))
         parsed = tf.io.parse_single_example(serialized, self.keys_to_features)
         lists = {
             key: tf.sparse.to_dense(value) if isinstance(value, tf.SparseTensor) else value
@@ -125,7 +126,7 @@ class TfExampleDecoder:
 
     def _add_lists(self, features: schema.Features) -> None:
         self.keys_to_features.update(
-            {key: tf.io.VarLenFeature(dtype) for key, dtype in features.items()}
+            {key: tf.io.VarLenFeature(tf.as_dtype(dtype)) for key, dtype in features.items()}
         )
 
     def _copy(self, output: str, key: str, dtype: tf.DType | None = None) -> None:
@@ -171,7 +172,7 @@ class TfExampleDecoder:
             )
         as_png = mask_type == input_reader_pb2.PNG_MASKS
         self._add_lists(
-            {schema.MASK: tf.string if as_png else tf.float32, schema.MASK_WEIGHT: tf.float32}
+            {schema.MASK: "string" if as_png else "float32", schema.MASK_WEIGHT: "float32"}
         )
 
         def handler(lists: Lists) -> Sample:
@@ -185,7 +186,7 @@ class TfExampleDecoder:
         self._add_lists({**schema.KEYPOINTS, **(schema.DEPTHS if depths else {})})
         table = None if names is None else lookup.TextTable(names)
         if table:
-            self._add_lists({schema.KEYPOINT_TEXT: tf.string})
+            self._add_lists({schema.KEYPOINT_TEXT: "string"})
 
         def handler(lists: Lists) -> Sample:
             slots = None
@@ -210,7 +211,7 @@ class TfExampleDecoder:
         )
 
     def _add_context(self) -> None:
-        self._add_lists({schema.CONTEXT: tf.float32})
+        self._add_lists({schema.CONTEXT: "float32"})
         self.keys_to_features[schema.CONTEXT_LENGTH] = tf.io.FixedLenFeature((), tf.int64)
 
         def handler(lists: Lists) -> Sample:

@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.decoding import lookup, schema
+from detection_ops.decoding import lookup
+from detection_ops.records import schema
 
 Lists = Mapping[str, tf.Tensor]
 Sample = dict[str, tf.Tensor]

@@ -4,7 +4,8 @@ import dataclasses
 
 import tensorflow as tf
 
-from detection_ops.decoding import handlers, schema
+from detection_ops.decoding import handlers
+from detection_ops.records import schema
 
 
 def numeric_size(lists: handlers.Lists, image_size: tf.Tensor) -> tf.Tensor:

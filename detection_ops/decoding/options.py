@@ -7,15 +7,15 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields as field_table
-from detection_ops.decoding import schema
 from detection_ops.images import headers
+from detection_ops.records import schema
 
 _CHOICES = {
     "on_unknown_label": ("error", "drop", "use_id"),
     "on_bad_box": ("error", "drop", "mend"),
     "on_uneven_lists": ("error", "ignore"),
 }
-_DTYPES = {"float32": tf.float32, "int64": tf.int64, "string": tf.string}
+_DTYPES = ("float32", "int64", "string")
 _WIDTHS = {"plain": 1, "area": 1, "box": 4, "point": 2}
 
 
@@ -86,9 +86,7 @@ class Options:
             self._expect(name, sound, "off unless `num_keypoints` is set")
         for field in self.own_fields:
             sound = field.dtype in _DTYPES and field.kind in _WIDTHS
-            self._expect(
-                "fields", sound, f"of a dtype in {(*_DTYPES,)} and a kind in {(*_WIDTHS,)}"
-            )
+            self._expect("fields", sound, f"of a dtype in {_DTYPES} and a kind in {(*_WIDTHS,)}")
             sound = bool(self.num_keypoints) or not field.per_keypoint
             self._expect("fields", sound, "free of `per_keypoint` unless `num_keypoints` is set")
 
@@ -106,34 +104,34 @@ class Options:
         keypoints = [self.num_keypoints] if field.per_keypoint else []
         return keypoints + ([_WIDTHS[field.kind]] if _WIDTHS[field.kind] > 1 else [])
 
-    def features(self) -> schema.Features:
+    def features(self) -> dict[str, tf.DType]:
         """Returns the features to parse."""
         masks = {
-            schema.MASK: tf.string,
-            schema.NUMERIC_MASK: tf.float32,
-            schema.MASK_WEIGHT: tf.float32,
-            schema.HEIGHT: tf.int64,
-            schema.WIDTH: tf.int64,
+            schema.MASK: "string",
+            schema.NUMERIC_MASK: "float32",
+            schema.MASK_WEIGHT: "float32",
+            schema.HEIGHT: "int64",
+            schema.WIDTH: "int64",
         }
         groups = (
             (self.masks, masks),
             (self.num_keypoints, schema.KEYPOINTS),
             (self.keypoint_depths, schema.DEPTHS),
-            (self.keypoint_names, {schema.KEYPOINT_TEXT: tf.string}),
-            (self.num_additional_channels, {schema.CHANNELS: tf.string}),
-            (self.multiclass_scores, {schema.SCORES: tf.float32}),
-            (self.context_features, {schema.CONTEXT: tf.float32, schema.CONTEXT_LENGTH: tf.int64}),
+            (self.keypoint_names, {schema.KEYPOINT_TEXT: "string"}),
+            (self.num_additional_channels, {schema.CHANNELS: "string"}),
+            (self.multiclass_scores, {schema.SCORES: "float32"}),
+            (self.context_features, {schema.CONTEXT: "float32", schema.CONTEXT_LENGTH: "int64"}),
             (self.dense_pose, schema.DENSE_POSE),
-            (self.track_ids, {schema.TRACK: tf.int64}),
+            (self.track_ids, {schema.TRACK: "int64"}),
         )
-        features = {**schema.IMAGE, schema.SHA256: tf.string, **schema.ANNOTATIONS}
+        features = {**schema.IMAGE, schema.SHA256: "string", **schema.ANNOTATIONS}
         for chosen, group in groups:
             features.update(group if chosen else {})
         for field in self.own_fields:
-            dtype = features.setdefault(field.feature, _DTYPES[field.dtype])
-            wanted = f"of dtype {dtype.name!r} where they read {field.feature}"
-            self._expect("fields", dtype == _DTYPES[field.dtype], wanted)
-        return features
+            dtype = features.setdefault(field.feature, field.dtype)
+            wanted = f"of dtype {dtype!r} where they read {field.feature}"
+            self._expect("fields", dtype == field.dtype, wanted)
+        return {key: tf.as_dtype(dtype) for key, dtype in features.items()}
 
 
 def _is_at_least(value: Any, lowest: int) -> bool:

@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops.decoding import schema, wire
+from detection_ops.decoding import wire
+from detection_ops.records import schema
+
+Features = dict[str, tf.DType]
 
 TAGS = {tf.string: 0x0A, tf.float32: 0x12, tf.int64: 0x1A}
 """The first byte of a serialised `tf.train.Feature` of each type."""
@@ -55,14 +58,14 @@ def stored_key(key: str) -> str:
     return schema.MASK if key == schema.NUMERIC_MASK else key
 
 
-def parse_example(serialized: tf.Tensor, features: schema.Features, max_bytes: int) -> Record:
+def parse_example(serialized: tf.Tensor, features: Features, max_bytes: int) -> Record:
     """Parses a scalar string. Only damage inside an intact frame can make an op fail."""
     start, framing = _framing(serialized, max_bytes)
     usable = tf.where(framing["is_example"] & framing["fits"], framing["length"], 0)
     body = tf.raw_ops.Substr(input=serialized, pos=0, len=usable)
     keys = [stored_key(key) for key in features]
     stored = tf.raw_ops.Substr(input=body, pos=tf.minimum(start, usable), len=usable)
-    tags = wire.survey(stored, keys)
+    tags = wire.stored_tags(stored, keys)
     readable = tf.equal(tags, [TAGS[dtype] for dtype in features.values()])
     parsed = _parse(
         body,
@@ -77,7 +80,7 @@ def parse_example(serialized: tf.Tensor, features: schema.Features, max_bytes: i
 
 
 def parse_joined(
-    records: tf.Tensor, features: schema.Features, max_bytes: int
+    records: tf.Tensor, features: Features, max_bytes: int
 ) -> tuple[Record, dict[str, tf.Tensor]]:
     """Parses `[R]` Examples into one, and tells where in each list each of them starts.
 
@@ -99,7 +102,7 @@ def parse_joined(
 
 def parse_frame(
     serialized: tf.Tensor,
-    features: schema.Features,
+    features: Features,
     max_bytes: int,
     frame: tf.Tensor,
     origin: tf.Tensor,
@@ -110,7 +113,7 @@ def parse_frame(
     once = {key: dtype for key, dtype in features.items() if key in schema.IN_CONTEXT}
     names = {key: schema.IN_SEQUENCE.get(key, key) for key in features if key not in once}
     context, each_frame = tf.io.parse_single_sequence_example(
-        wire.vetted(tf.raw_ops.Substr(input=serialized, pos=0, len=usable)),
+        wire.validated(tf.raw_ops.Substr(input=serialized, pos=0, len=usable)),
         {key: tf.io.VarLenFeature(dtype) for key, dtype in once.items()},
         {name: tf.io.VarLenFeature(features[key]) for key, name in names.items()},
         example_name=origin,
@@ -138,7 +141,7 @@ def _parse(serialized: tf.Tensor, **wanted: Any) -> Any:
     )  # fmt: skip
     nothing: dict[str, Any] = {name: [] for name in lists}
     nothing.update(dict.fromkeys(texts, tf.constant([], tf.string)), num_sparse=0)
-    return tf.raw_ops.ParseExampleV2(serialized=wire.vetted(serialized), **nothing | wanted)
+    return tf.raw_ops.ParseExampleV2(serialized=wire.validated(serialized), **nothing | wanted)
 
 
 def _framing(serialized: tf.Tensor, max_bytes: int) -> tuple[tf.Tensor, dict[str, Any]]:

@@ -8,25 +8,20 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import asserts, fields
-from detection_ops.decoding import (
-    assembly,
-    judging,
-    judging_extras,
-    parsing,
-    rules,
-    schema,
-    verdicts,
-)
+from detection_ops.decoding import assembly, parsing
 from detection_ops.decoding.classes import Classes
 from detection_ops.decoding.handlers import Sample
 from detection_ops.decoding.label_map import as_label_map, keypoint_slots
 from detection_ops.decoding.masks import EncodedMasks
 from detection_ops.decoding.options import Options
-from detection_ops.decoding.verdicts import Finding, Report
+from detection_ops.decoding.validation import checks, optional_checks, report, rules
+from detection_ops.decoding.validation.report import Finding, Outcome
 from detection_ops.images import codecs, headers
+from detection_ops.records import schema
 
 _TEXT = tf.TensorSpec([], tf.string)
 _FORMAT = "image format"
+_IMAGE = dict.fromkeys(schema.IMAGE, tf.string)
 _AT_ONCE = 128
 # TensorFlow quotes the bad bytes in its error, which Python may then fail to decode.
 _PARSER_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
@@ -52,6 +47,18 @@ class Parsed:
     image: codecs.EncodedImage
     masks: EncodedMasks | None
     name: asserts.Text
+
+    def decode_all(self) -> tf.Tensor:
+        """Decodes the image, masks and channels, which fails if their pixels are damaged.
+
+        Returns an int32 scalar that the caller must use, or a graph would skip the work.
+        """
+        sizes = [tf.size(each) for each in (self.image.decode(), *self.fields.values())]
+        if masks := self.masks:
+            rows = tf.range(tf.size(masks.rows))
+            decoded = tf.map_fn(lambda row: tf.size(masks.decode(row)), rows, parallel_iterations=1)
+            sizes.append(tf.reduce_max(decoded))
+        return tf.reduce_max(sizes)
 
 
 class SampleReader:
@@ -126,12 +133,12 @@ class SampleReader:
         """
         arguments = _arguments(serialized, None if terse else origin, frame)
         examine = self._function(self._glance if terse else self._examine, frame is not None)
-        report, lists = examine(*arguments)
+        outcome, lists = examine(*arguments)
         key = ("assemble", frame is not None)
         if key not in self._traced:
             specs = tf.nest.map_structure(_spec, examine.structured_outputs[1])
             self._traced[key] = _trace(self._assemble, specs)
-        sample, (data, is_jpeg, kind), masks = self._traced[key](report.enforce(lists))
+        sample, (data, is_jpeg, kind), masks = self._traced[key](outcome.enforce(lists))
         size = sample[fields.ORIGINAL_SHAPE]
         return Parsed(
             sample,
@@ -145,19 +152,19 @@ class SampleReader:
     ) -> codecs.EncodedImage:
         """Returns a record's checked image, and looks at no annotation. Arguments as in `read`."""
         examine = self._function(self._examine_image, frame is not None)
-        report, found = examine(*_arguments(serialized, origin, frame))
-        data, header = report.enforce(found)
+        outcome, found = examine(*_arguments(serialized, origin, frame))
+        data, header = outcome.enforce(found)
         return codecs.encoded_image(data, header, self.options.use_tensorflow_io)
 
     def count_frames(self, serialized: Any, origin: asserts.Text | None = None) -> tf.Tensor:
         """Returns the frames in a SequenceExample, an int32 above 0. Other records are refused."""
-        report, frames = self._function(self._count, True)(*_arguments(serialized, origin, 0))
-        return report.enforce(frames)
+        outcome, frames = self._function(self._count, True)(*_arguments(serialized, origin, 0))
+        return outcome.enforce(frames)
 
     def faults(self, serialized: Any, *, frame: Any = None) -> tf.Tensor:
         """Returns `[F]` strings, one for each rule that a record breaks, also in a graph.
 
-        Each ends in its code, in square brackets; `verdicts.Finding.from_text` takes it apart. Only
+        Each ends in its code, in square brackets; `report.Finding.from_text` takes it apart. Only
         damage inside an intact outer frame, which TensorFlow's parser trips on, raises an error.
         """
         examine = self._function(self._examine, frame is not None)
@@ -225,8 +232,8 @@ class SampleReader:
     # one cannot be saved. So these only report, and their callers assert.
 
     def _open(
-        self, features: schema.Features, serialized: tf.Tensor, origin: tf.Tensor, frame: Any
-    ) -> tuple[parsing.Record, list[verdicts.Verdict], asserts.Text]:
+        self, features: parsing.Features, serialized: tf.Tensor, origin: tf.Tensor, frame: Any
+    ) -> tuple[parsing.Record, list[report.Check], asserts.Text]:
         limit = self.options.max_record_bytes
         if frame is None:
             record = parsing.parse_example(serialized, features, limit)
@@ -234,11 +241,11 @@ class SampleReader:
             record = parsing.parse_frame(serialized, features, limit, frame, origin)
 
         def name() -> tf.Tensor:
-            return _name(
+            return record_name(
                 lambda: origin, record.text(schema.FILENAME), record.text(schema.SOURCE_ID)
             )
 
-        return record, judging.framing(record, self.options), name
+        return record, checks.framing(record, self.options), name
 
     def _image(
         self, record: parsing.Record, terse: bool = False
@@ -249,38 +256,36 @@ class SampleReader:
             data, max_pixels=options.max_pixels, use_tensorflow_io=options.use_tensorflow_io
         )
 
-    def _count(self, *arguments: tf.Tensor) -> tuple[Report, tf.Tensor]:
-        record, found, name = self._open(schema.IMAGE, *arguments)
-        return verdicts.report(found, name), record.frames
+    def _count(self, *arguments: tf.Tensor) -> tuple[Outcome, tf.Tensor]:
+        record, found, name = self._open(_IMAGE, *arguments)
+        return report.summarize(found, name), record.frames
 
     def _examine_image(
         self, serialized: tf.Tensor, origin: tf.Tensor, frame: Any = None
-    ) -> tuple[Report, Any]:
-        record, found, name = self._open(schema.IMAGE, serialized, origin, frame)
+    ) -> tuple[Outcome, Any]:
+        record, found, name = self._open(_IMAGE, serialized, origin, frame)
         data, header = self._image(record)
         # The names serve only errors here, so their types and counts do not matter.
         only_image = [key == schema.ENCODED for key in record.lists]
-        found += [
-            each._replace(broken=each.broken & only_image) for each in judging.storage(record)
-        ]
-        found.append(judging.image(header, self.options))
-        return verdicts.report(found, name), (data, header)
+        found += [each._replace(broken=each.broken & only_image) for each in checks.storage(record)]
+        found.append(checks.image(header, self.options))
+        return report.summarize(found, name), (data, header)
 
     def _glance(
         self, serialized: tf.Tensor, origin: tf.Tensor, frame: Any = None
-    ) -> tuple[Report, Sample]:
+    ) -> tuple[Outcome, Sample]:
         return self._examine(serialized, origin, frame, terse=True)
 
     def _examine(
         self, serialized: tf.Tensor, origin: tf.Tensor, frame: Any = None, terse: bool = False
-    ) -> tuple[Report, Sample]:
+    ) -> tuple[Outcome, Sample]:
         options = self.options
         features = {**self._features, **({} if frame is None else {schema.IS_ANNOTATED: tf.int64})}
         record, found, name = self._open(features, serialized, origin, frame)
         data, header = self._image(record, terse)
-        objects = judging.Objects(record, header.size, options, self.classes)
-        found += [*judging.storage(record), judging.image(header, options), *objects.verdicts]
-        found += judging_extras.judge(record, objects.boxes, header, options, self.classes)
+        objects = checks.Objects(record, header.size, options, self.classes)
+        found += [*checks.storage(record), checks.image(header, options), *objects.verdicts]
+        found += optional_checks.judge(record, objects.boxes, header, options, self.classes)
         lists = {
             **objects.result(),
             **{key: record.text(feature) for key, feature in NAMES.items()},
@@ -288,7 +293,7 @@ class SampleReader:
             fields.ORIGINAL_SHAPE: tf.cast(header.size, tf.int32),
             _FORMAT: header.format,
         }
-        return verdicts.report(found, name, terse), lists
+        return report.summarize(found, name, terse), lists
 
     def _assemble(self, lists: Sample) -> tuple[Sample, Any, Any]:
         sample = assembly.assemble(lists, self.options, self.classes)
@@ -299,14 +304,8 @@ class SampleReader:
         numbers = assembly.numeric_masks(lists)
         return sample, image, {"pngs": lists[schema.MASK], "numbers": numbers, "rows": rows}
 
-    def _decode(self, serialized: tf.Tensor, _: tf.Tensor, frame: Any = None) -> list[tf.Tensor]:
-        parsed = self.read(serialized, frame=frame)
-        decoded = [parsed.image.decode(), *parsed.fields.values()]
-        if masks := parsed.masks:
-            corner = lambda row: masks.decode(row)[0, 0]  # noqa: E731
-            rows = tf.range(tf.size(masks.rows))
-            decoded.append(tf.map_fn(corner, rows, fn_output_signature=tf.uint8))
-        return decoded
+    def _decode(self, serialized: tf.Tensor, _: tf.Tensor, frame: Any = None) -> tf.Tensor:
+        return self.read(serialized, frame=frame).decode_all()
 
 
 def _trace(function: Callable[..., Any], *specs: Any) -> Any:
@@ -334,10 +333,11 @@ def _arguments(serialized: Any, origin: asserts.Text | None, frame: Any) -> list
 
 def namer(origin: asserts.Text | None, sample: Sample) -> asserts.Text:
     origin = origin or (lambda: tf.constant("record"))
-    return functools.partial(_name, origin, sample[fields.FILENAME], sample[fields.SOURCE_ID])
+    return functools.partial(record_name, origin, sample[fields.FILENAME], sample[fields.SOURCE_ID])
 
 
-def _name(origin: asserts.Text, filename: tf.Tensor, source_id: tf.Tensor) -> tf.Tensor:
+def record_name(origin: asserts.Text, filename: tf.Tensor, source_id: tf.Tensor) -> tf.Tensor:
+    """Returns a name for errors, such as "train.tfrecord, record 412 (IMG_0412.jpg)"."""
     image = tf.strings.substr(tf.where(tf.equal(filename, ""), source_id, filename), 0, 300)
     bracket = tf.where(tf.equal(image, ""), "", asserts.join(" (", image, ")"))
-    return verdicts.valid_text(asserts.join(origin(), bracket))
+    return report.valid_text(asserts.join(origin(), bracket))

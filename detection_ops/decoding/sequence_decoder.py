@@ -5,7 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.decoding import handlers, label_map, lookup, schema, wire
+from detection_ops.decoding import handlers, label_map, lookup, wire
+from detection_ops.records import schema
 
 _CORNERS = [schema.IN_SEQUENCE[key] for key in schema.CORNERS]
 _TEXT, _CONFIDENCE = schema.IN_SEQUENCE[schema.TEXT], schema.IN_SEQUENCE[schema.WEIGHT]
@@ -66,7 +67,7 @@ class TfSequenceExampleDecoder:
     def decode(self, tf_seq_example_string_tensor: Any) -> handlers.Sample:
         """Returns the fields of one serialised `tf.train.SequenceExample`."""
         context, lists = tf.io.parse_single_sequence_example(
-            wire.vetted(tf.reshape(tf_seq_example_string_tensor, [])),
+            wire.validated(tf.reshape(tf_seq_example_string_tensor, [])),
             self.keys_to_context_features,
             self.keys_to_features,
         )

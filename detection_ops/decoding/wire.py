@@ -35,7 +35,7 @@ _SHALLOW: _Messages = {
 }
 
 
-def vetted(serialized: tf.Tensor) -> tf.Tensor:
+def validated(serialized: tf.Tensor) -> tf.Tensor:
     """The same records, or a `DataLossError` if a length in one runs past what encloses it.
 
     TensorFlow's parsers trust the lengths in a list. One flipped bit there can make them allocate
@@ -49,7 +49,7 @@ def vetted(serialized: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.Substr(input=serialized, pos=zero, len=2**31 - 1)
 
 
-def survey(features: tf.Tensor, keys: list[str]) -> tf.Tensor:
+def stored_tags(features: tf.Tensor, keys: list[str]) -> tf.Tensor:
     """Returns the tag of each key's list in a serialised `Features`, or 0 if absent or empty."""
     names, values = _entries(features)
     # The tag, and the first byte of the list's length.

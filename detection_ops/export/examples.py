@@ -11,11 +11,11 @@ import tensorflow as tf
 from PIL import Image, ImageDraw, ImageFilter
 
 from detection_ops import files
-from detection_ops.decoding import schema
 from detection_ops.engine.plan import Plan
 from detection_ops.errors import DataError
 from detection_ops.export.preparation import Preparation
 from detection_ops.images import codecs, exif
+from detection_ops.records import schema
 
 _DRAWN = ((640, 480, "JPEG"), (211, 333, "PNG"), (1501, 1003, "JPEG"))
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from detection_ops import asserts
 from detection_ops.images import headers
-from detection_ops.images.headers import BMP, GIF, JPEG, MAX_PIXELS, PNG, SOUND, TIFF, WEBP, Header
+from detection_ops.images.headers import BMP, GIF, JPEG, MAX_PIXELS, PNG, TIFF, VALID, WEBP, Header
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +90,7 @@ def inspect(
     data = tf.reshape(tf.convert_to_tensor(data, tf.string), [])
     header = headers.read_header(data, max_pixels=max_pixels, use_tensorflow_io=use_tensorflow_io)
     data, header = asserts.require(
-        tf.equal(header.fault, SOUND),
+        tf.equal(header.error, VALID),
         lambda: asserts.join(name(), ": ", headers.describe(header, max_pixels)),
         (data, header),
     )

@@ -23,8 +23,8 @@ _PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\r"
 _PNG_SIZE = [[20, 21, 22, 23], [16, 17, 18, 19]]
 _PNG_END = b"IEND\xaeB`\x82"
 
-SOUND, _MISSING, _FOREIGN, _NO_CODEC, _TRUNCATED, _DAMAGED, _VARIANT, _OVERSIZED = range(8)
-FAULTS = (
+VALID, _MISSING, _FOREIGN, _NO_CODEC, _TRUNCATED, _DAMAGED, _VARIANT, _OVERSIZED = range(8)
+ERRORS = (
     ("", ""),
     ("image-missing", "the image is missing or empty. Store the bytes of its file in the record."),
     (
@@ -51,7 +51,7 @@ FAULTS = (
         "Shrink or replace it, or raise max_pixels.",
     ),
 )
-"""The stable code and the message of each value of `Header.fault`."""
+"""The stable code and the message of each value of `Header.error`."""
 
 
 class Header(NamedTuple):
@@ -59,17 +59,17 @@ class Header(NamedTuple):
 
     format: tf.Tensor
     size: tf.Tensor
-    fault: tf.Tensor
+    error: tf.Tensor
 
 
 def describe(header: Header, max_pixels: int) -> tf.Tensor:
     """Returns the cause and the cure of a header's fault, a scalar string."""
     texts = [
         text.replace("<version>", tf.__version__).replace("<limit>", f"{max_pixels:,}")
-        for _, text in FAULTS
+        for _, text in ERRORS
     ]
     height, width = tf.unstack(tf.strings.as_string(header.size), 2)
-    text = tf.gather(texts, header.fault)
+    text = tf.gather(texts, header.error)
     kind = tf.gather(_NAMES, header.format)
     for slot, value in (("<format>", kind), ("<height>", height), ("<width>", width)):
         text = tf.raw_ops.RegexReplace(input=text, pattern=slot, rewrite=value)
@@ -90,7 +90,7 @@ def read_header_tersely(data: tf.Tensor, *, max_pixels: int, use_tensorflow_io: 
 
     def by_libjpeg() -> Header:
         size = tf.io.extract_jpeg_shape(data, tf.int64)[:2]
-        fault = tf.where(tf.reduce_prod(size, 0) > max_pixels, _OVERSIZED, SOUND)
+        fault = tf.where(tf.reduce_prod(size, 0) > max_pixels, _OVERSIZED, VALID)
         return Header(tf.constant(JPEG), size, fault)
 
     return tf.cond(
@@ -157,7 +157,7 @@ def _holds(data: tf.Tensor, marker: bytes, start: Any, length: tf.Tensor) -> tf.
 
 
 def _first_fault(*cases: tuple[tf.Tensor, Any]) -> tf.Tensor:
-    fault = SOUND
+    fault = VALID
     for broken, code in reversed(cases):
         fault = tf.where(broken, code, fault)
     return fault
@@ -245,8 +245,8 @@ def _other(data: tf.Tensor, length: tf.Tensor, use_tensorflow_io: bool) -> tuple
     ]
     found.append((nothing, tf.where(length > 0, _FOREIGN, _MISSING)))
     size, fault = (tf.gather(tf.stack(each), kind - PNG) for each in zip(*found, strict=True))
-    fault = tf.where(tf.equal(fault, SOUND) & (tf.reduce_min(size, 0) < 1), _DAMAGED, fault)
-    return kind, tf.where(tf.equal(fault, SOUND), size, nothing), fault
+    fault = tf.where(tf.equal(fault, VALID) & (tf.reduce_min(size, 0) < 1), _DAMAGED, fault)
+    return kind, tf.where(tf.equal(fault, VALID), size, nothing), fault
 
 
 # Where the little-endian numbers of each header lie: (first byte, bytes).

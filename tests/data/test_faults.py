@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import data, layers
-from detection_ops.decoding import rules
+from detection_ops.decoding.validation import rules
 from detection_ops.errors import DataError
 from detection_ops.records import framing
 from tests.data import support

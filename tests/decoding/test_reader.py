@@ -7,7 +7,8 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.decoding import SampleReader, rules, verdicts
+from detection_ops.decoding import SampleReader
+from detection_ops.decoding.validation import rules
 from tests.decoding import records
 from tests.decoding.records import BOXES, MASKS, PIXELS, encode, record
 
@@ -181,7 +182,7 @@ def test_refusals(reader, serialized, code, index, cause):
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"^shard, record 4") as raised:
         reader.read(serialized, lambda: tf.constant("shard, record 4"))
     assert finding.message in str(raised.value)
-    assert verdicts.code_of(raised.value) == code
+    assert f"[{code}]" in raised.value.message
 
 
 def test_findings_lists_everything():

@@ -152,7 +152,7 @@ def test_reading_a_damaged_header_never_fails():
                 data[at] = random.choice([0, 255, random.integers(256)])
             cut = tf.constant(bytes(data[: random.choice([len(data), random.integers(60)])]))
             faults.add(
-                int(headers.read_header(cut, max_pixels=10**6, use_tensorflow_io=True).fault)
+                int(headers.read_header(cut, max_pixels=10**6, use_tensorflow_io=True).error)
             )
         assert len(faults) > 1
 

@@ -1,8 +1,7 @@
 """The features of a record, in groups, each with the type that it is stored in."""
 
-import tensorflow as tf
-
-Features = dict[str, tf.DType]
+Features = dict[str, str]
+"""Each key with its dtype: "string", "float32" or "int64"."""
 
 ENCODED = "image/encoded"
 FORMAT = "image/format"
@@ -46,20 +45,20 @@ IS_ANNOTATED = "region/is_annotated"
 NUMERIC_MASK = f"{MASK} as numbers"
 """The strict parser's name for `MASK` when it holds floats."""
 
-IMAGE: Features = dict.fromkeys((ENCODED, FILENAME, SOURCE_ID), tf.string)
+IMAGE: Features = dict.fromkeys((ENCODED, FILENAME, SOURCE_ID), "string")
 ANNOTATIONS: Features = {
-    **dict.fromkeys((*CORNERS, WEIGHT, AREA, IMAGE_CONFIDENCE), tf.float32),
-    **dict.fromkeys((TEXT, IMAGE_TEXT), tf.string),
-    **dict.fromkeys((LABEL, IS_CROWD, GROUP_OF, DIFFICULT), tf.int64),
-    **dict.fromkeys((IMAGE_LABEL, NEGATIVES, NOT_EXHAUSTIVE), tf.int64),
+    **dict.fromkeys((*CORNERS, WEIGHT, AREA, IMAGE_CONFIDENCE), "float32"),
+    **dict.fromkeys((TEXT, IMAGE_TEXT), "string"),
+    **dict.fromkeys((LABEL, IS_CROWD, GROUP_OF, DIFFICULT), "int64"),
+    **dict.fromkeys((IMAGE_LABEL, NEGATIVES, NOT_EXHAUSTIVE), "int64"),
 }
 KEYPOINTS: Features = {
-    KEYPOINT_Y: tf.float32,
-    KEYPOINT_X: tf.float32,
-    KEYPOINT_VISIBILITY: tf.int64,
+    KEYPOINT_Y: "float32",
+    KEYPOINT_X: "float32",
+    KEYPOINT_VISIBILITY: "int64",
 }
-DEPTHS: Features = {KEYPOINT_Z: tf.float32, KEYPOINT_Z_WEIGHT: tf.float32}
-DENSE_POSE: Features = {DP_NUM: tf.int64, DP_PART: tf.int64, **dict.fromkeys(DP_COORDS, tf.float32)}
+DEPTHS: Features = {KEYPOINT_Z: "float32", KEYPOINT_Z_WEIGHT: "float32"}
+DENSE_POSE: Features = {DP_NUM: "int64", DP_PART: "int64", **dict.fromkeys(DP_COORDS, "float32")}
 
 IN_SEQUENCE = {
     **{key: key.replace("image/object", "region") for key in CORNERS},

@@ -12,11 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.decoding import assembly, handlers, parsing, rules, schema
+from detection_ops.decoding import assembly, handlers, parsing
 from detection_ops.decoding.classes import AMBIGUOUS, Classes
 from detection_ops.decoding.options import Options
-from detection_ops.decoding.verdicts import Verdict
+from detection_ops.decoding.validation import rules
+from detection_ops.decoding.validation.report import Check
 from detection_ops.images import headers
+from detection_ops.records import schema
 
 _TYPE_NAMES = {0x0A: "bytes_list", 0x12: "float_list", 0x1A: "int64_list"}
 _SINGLE = (*schema.IMAGE, schema.SHA256, schema.HEIGHT, schema.WIDTH, schema.CONTEXT_LENGTH)
@@ -29,31 +31,31 @@ PER_OBJECT = (*_REQUIRED, *_OPTIONAL)
 """The standard lists that have one value for each object."""
 
 
-def framing(record: parsing.Record, options: Options) -> list[Verdict]:
+def framing(record: parsing.Record, options: Options) -> list[Check]:
     """Judges whether the bytes are the kind of record that was asked for."""
     limit = options.max_record_bytes
     found = [
-        Verdict(
+        Check(
             rules.RECORD_TOO_LARGE, ~record.fits, lambda: {"length": record.length, "limit": limit}
         ),
-        Verdict(rules.NOT_AN_EXAMPLE, ~(record.is_example | record.is_sequence)),
+        Check(rules.NOT_AN_EXAMPLE, ~(record.is_example | record.is_sequence)),
     ]
     frame, frames = record.frame, record.frames
     if frame is None or frames is None:
-        return [*found, Verdict(rules.SEQUENCE_EXAMPLE, record.is_sequence)]
+        return [*found, Check(rules.SEQUENCE_EXAMPLE, record.is_sequence)]
     beyond = (frame < 0) | (frame >= frames)
     return [
         *found,
-        Verdict(rules.NOT_A_SEQUENCE, frames < 1),
-        Verdict(rules.NO_SUCH_FRAME, beyond, lambda: {"frame": frame, "frames": frames}),
+        Check(rules.NOT_A_SEQUENCE, frames < 1),
+        Check(rules.NO_SUCH_FRAME, beyond, lambda: {"frame": frame, "frames": frames}),
     ]
 
 
-def storage(record: parsing.Record) -> list[Verdict]:
+def storage(record: parsing.Record) -> list[Check]:
     """Judges the type of each list, and the length of those that hold one value."""
     keys = [parsing.stored_key(key) for key in record.lists]
     most = [1 if key in _SINGLE else 2**31 - 1 for key in keys]
-    several = Verdict(
+    several = Check(
         rules.SEVERAL_VALUES, record.counts > most, lambda: {"key": keys, "count": record.counts}
     )
     if record.tags is None:
@@ -71,17 +73,17 @@ def storage(record: parsing.Record) -> list[Verdict]:
         found = tf.gather(names, tf.minimum(record.tags, 27))
         return {"key": keys, "found": found, "wanted": [names[tag] for tag in wanted]}
 
-    return [Verdict(rules.WRONG_TYPE, wrong, values), several]
+    return [Check(rules.WRONG_TYPE, wrong, values), several]
 
 
-def image(header: headers.Header, options: Options) -> Verdict:
+def image(header: headers.Header, options: Options) -> Check:
     """Judges the image by its header."""
-    return Verdict(
+    return Check(
         rules.IMAGE,
-        tf.not_equal(header.fault, headers.SOUND),
+        tf.not_equal(header.error, headers.VALID),
         lambda: {
             "cause": headers.describe(header, options.max_pixels),
-            "code": tf.gather([code for code, _ in headers.FAULTS], header.fault),
+            "code": tf.gather([code for code, _ in headers.ERRORS], header.error),
         },
     )
 
@@ -101,7 +103,7 @@ class Objects:
         self, record: parsing.Record, size: tf.Tensor, options: Options, classes: Classes | None
     ) -> None:
         self._record, self._options = record, options
-        self.verdicts: list[Verdict] = []
+        self.verdicts: list[Check] = []
         self.dropped: list[tf.Tensor] = []
         self.lists = dict(record.lists)
         self._lengths()
@@ -117,7 +119,7 @@ class Objects:
         return lists
 
     def _add(self, *verdict: Any) -> None:
-        self.verdicts.append(Verdict(*verdict))
+        self.verdicts.append(Check(*verdict))
 
     def _lengths(self) -> None:
         record, options = self._record, self._options

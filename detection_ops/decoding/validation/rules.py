@@ -1,10 +1,10 @@
 """Every reason to refuse a record, each stated once, with its code, cause and cure.
 
 `judging` measures a record against them. The faults of an image's own bytes are in
-`ops.headers.FAULTS`. Codes are stable: people filter and count by them.
+`ops.headers.ERRORS`. Codes are stable: people filter and count by them.
 """
 
-from detection_ops.decoding.verdicts import Rule
+from detection_ops.decoding.validation.report import Rule
 from detection_ops.images import headers
 
 EDGE_TOLERANCE = 0.02
@@ -197,5 +197,5 @@ UNDECODABLE = Rule(
 
 CODES = frozenset(
     {rule.code for rule in list(globals().values()) if isinstance(rule, Rule)} - {IMAGE.code}
-) | {code for code, _ in headers.FAULTS[1:]}
+) | {code for code, _ in headers.ERRORS[1:]}
 """Every code that a finding can have."""
