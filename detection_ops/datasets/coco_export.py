@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from detection_ops import files
-from detection_ops.datasets import class_lists, images
+from detection_ops.datasets import images
 from detection_ops.datasets.annotations import (
     LEFT_OUT,
     MENDED,
@@ -21,7 +21,15 @@ from detection_ops.datasets.annotations import (
     natural_order,
 )
 from detection_ops.datasets.coco_document import CocoDocument
-from detection_ops.datasets.folder import fold, image_key, parts, split_named, stem, walk
+from detection_ops.datasets.folder import (
+    IMAGE_ENDINGS,
+    fold,
+    image_key,
+    parts,
+    split_named,
+    stem,
+    walk,
+)
 from detection_ops.datasets.output import LABEL_MAP, SHARD, SPLIT_NAME, Written, drafted, final_path
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import DataError, MissingFileError, did_you_mean
@@ -35,6 +43,19 @@ _Record = dict[str, Any]
 
 def is_record_name(path: files.Path) -> bool:
     return bool(_RECORDS.search(os.fspath(path)))
+
+
+def holds_only_records(source: str) -> bool:
+    """Whether `source` names records, or a folder with records and no images to make them of."""
+    path = os.path.expanduser(source)
+    if not os.path.isdir(path):
+        return is_record_name(path)
+    found = False
+    for name in walk(path):
+        if name.lower().endswith((*IMAGE_ENDINGS, ".json", ".xml", ".csv", ".tsv")):
+            return False
+        found = found or is_record_name(name)
+    return found
 
 
 def to_coco(
@@ -137,7 +158,7 @@ def _own_label_map(paths: list[str]) -> LabelMap:
     names = {i: name for name, i in pairs if isinstance(i, int) and 0 < i < 2**31}
     if not pairs or not len(pairs) == len(names) == len(set(names.values())):
         ordered = sorted({name for name, _ in pairs} or {"object"}, key=natural_order)
-        names = {i: name for name, i in class_lists.number(ordered).items()}
+        names = dict(enumerate(ordered, 1))
     return LabelMap.from_names(names)
 
 

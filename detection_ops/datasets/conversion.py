@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from detection_ops import files
 from detection_ops.datasets import classes, example, formats, parallel, splits
 from detection_ops.datasets.annotations import LEFT_OUT, Entry, Note, Notes, printable
+from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.folder import Folder
 from detection_ops.datasets.images import check_max_side, prepare
 from detection_ops.datasets.output import Shards, Written, check_split, drafted
-from detection_ops.datasets.source import Source
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import DataError, MissingFileError, UsageError
 
@@ -60,7 +60,7 @@ def convert(
     if split is not None:
         check_split(split)
     given = None if label_map is None else as_label_map(label_map)
-    job = Source(Folder(source, images), Notes(), workers, progress)
+    job = ReadContext(Folder(source, images), Notes(), workers, progress)
     with drafted(output, overwrite=overwrite) as draft, contextlib.closing(Shards(draft)) as shards:
         with _collector_paused():
             annotations = formats.read(job, format)
@@ -103,7 +103,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _with_images(job: Source, entries: list[Entry]) -> list[Entry]:
+def _with_images(job: ReadContext, entries: list[Entry]) -> list[Entry]:
     """The entries whose image was found. It is an error if there are none."""
     if not entries:
         raise DataError(f"{job.folder.source}: the annotations name no image. Export them again.")

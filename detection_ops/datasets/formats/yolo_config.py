@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from detection_ops import files
-from detection_ops.datasets import class_lists, values
 from detection_ops.datasets.folder import ending, parts, split_named, stem
+from detection_ops.datasets.formats import class_lists, values
 from detection_ops.errors import DataError
 
 _YAML_KEY = re.compile(rb"(?m)(^|[{,\xbf\xfe\xff\r])\s*[\"']?(names|kpt_shape)[\"']?\s*:")

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Iterator
 
 from detection_ops import files
-from detection_ops.datasets import csv_columns, values
 from detection_ops.datasets.annotations import (
     LEFT_OUT,
     WARNING,
@@ -17,10 +16,11 @@ from detection_ops.datasets.annotations import (
     Entry,
     Instance,
 )
-from detection_ops.datasets.csv_columns import CORNERS, Columns
+from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.folder import Folder, split_named
+from detection_ops.datasets.formats import csv_columns, values
+from detection_ops.datasets.formats.csv_columns import CORNERS, Columns
 from detection_ops.datasets.output import SPLIT_NAME
-from detection_ops.datasets.source import Source
 from detection_ops.errors import DataError
 
 _SEPARATORS = ",;\t| "
@@ -41,11 +41,11 @@ def find(folder: Folder) -> list[str]:
     return found
 
 
-def read(source: Source, paths: list[str]) -> Annotations:
-    for path in sorted(set(source.folder.with_ending(".csv", ".tsv")) - set(paths)):
+def read(context: ReadContext, paths: list[str]) -> Annotations:
+    for path in sorted(set(context.folder.with_ending(".csv", ".tsv")) - set(paths)):
         reason = "CSV files without the columns of a box"
-        source.notes.add(LEFT_OUT, reason, source.folder.short(path))
-    entries = [entry for path in paths for entry in _entries(source, _Table(path))]
+        context.notes.add(LEFT_OUT, reason, context.folder.short(path))
+    entries = [entry for path in paths for entry in _entries(context, _Table(path))]
     names = {item.name for entry in entries for item in entry.objects}
     numbered = {name: int(name) for name in names if re.fullmatch(r"[0-9]{1,9}", name)}
     if len(numbered) < len(names):
@@ -91,12 +91,12 @@ class _Table:
                 raise DataError(f"{place}: {error}. Look for an unclosed quote above.") from None
 
 
-def _entries(source: Source, table: _Table) -> list[Entry]:
+def _entries(context: ReadContext, table: _Table) -> list[Entry]:
     origin, default_split = (
-        source.folder.short(table.path),
-        source.folder.split_of_table(table.path),
+        context.folder.short(table.path),
+        context.folder.split_of_table(table.path),
     )
-    columns = _settled(source, table)
+    columns = _settled(context, table)
     index = columns.index
     numeric = [index[role] for role in columns.box]
     decimal_comma = any(
@@ -110,8 +110,8 @@ def _entries(source: Source, table: _Table) -> list[Entry]:
     for line, row in table.rows():
         cells = {role: row[i] if i < len(row) else "" for role, i in index.items()}
         has_box = any(cells[role] for role in columns.box)
-        if _is_remark(source, table, cells, row):
-            source.notes.add(LEFT_OUT, "rows of text", f"{origin}, line {line}: {row[0][:40]}")
+        if _is_remark(context, table, cells, row):
+            context.notes.add(LEFT_OUT, "rows of text", f"{origin}, line {line}: {row[0][:40]}")
             continue
         try:
             if any(row[width:]):
@@ -128,19 +128,19 @@ def _entries(source: Source, table: _Table) -> list[Entry]:
             if has_box:
                 entries[key].objects.append(_instance(cells, columns, decimal_comma))
             elif cells.get("class"):
-                source.notes.add(LEFT_OUT, "classes without a box", f"{origin}, line {line}")
+                context.notes.add(LEFT_OUT, "classes without a box", f"{origin}, line {line}")
         except DataError as error:
             raise DataError(f"{table.path}, line {line}: {error}") from None
     largest = max((max(o.box) for entry in entries.values() for o in entry.objects), default=2)
     for entry in entries.values():
         entry.normalised = largest < 1.5
-        source.locate(entry, table.path, entry.name)
+        context.locate(entry, table.path, entry.name)
     return list(entries.values())
 
 
-def _settled(source: Source, table: _Table) -> Columns:
+def _settled(context: ReadContext, table: _Table) -> Columns:
     """Finds an image or class column with an unknown heading by its contents."""
-    columns, origin = table.columns, source.folder.short(table.path)
+    columns, origin = table.columns, context.folder.short(table.path)
     sample = [row for _, row in itertools.islice(table.rows(), 200)]
     kinds = {i: {csv_columns.kind(row[i]) for row in sample if i < len(row)} for i in columns.spare}
     for role, wanted in (("image", "i"), ("class", "t")):
@@ -155,24 +155,24 @@ def _settled(source: Source, table: _Table) -> Columns:
             f'{heading}. Give it the heading "{heading}".'
         )
     if "class" not in columns.index:
-        source.notes.add(WARNING, 'files without a class column; all are "object"', origin)
+        context.notes.add(WARNING, 'files without a class column; all are "object"', origin)
     if not columns.headings:
         reason = f"files without a header, read as {', '.join(columns.index)}"
-        source.notes.add(WARNING, reason, origin)
+        context.notes.add(WARNING, reason, origin)
     elif columns.box[0] == "x":
         reason = "files whose x and y were read as the top left corner; cx and cy mean the centre"
-        source.notes.add(WARNING, reason, origin)
+        context.notes.add(WARNING, reason, origin)
     return columns
 
 
-def _is_remark(source: Source, table: _Table, cells: dict[str, str], row: list[str]) -> bool:
+def _is_remark(context: ReadContext, table: _Table, cells: dict[str, str], row: list[str]) -> bool:
     """Whether a row is a title, a comment, units or totals, and not about an image."""
     name = cells["image"]
     if cells.get("class", name) and any(re.search(r"\d", cells[r]) for r in table.columns.box):
         return False
     if row[0].startswith("#") or not name:
         return True
-    return csv_columns.kind(name) != "i" and not source.folder.find_image(name, table.path)
+    return csv_columns.kind(name) != "i" and not context.folder.find_image(name, table.path)
 
 
 def _split(cell: str | None) -> str | None:

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from detection_ops import files
-from detection_ops.datasets import class_lists, values
 from detection_ops.datasets.annotations import LEFT_OUT, Annotations, Entry, Instance
+from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.folder import Folder, image_key, parts, split_named, stem
-from detection_ops.datasets.source import Source
+from detection_ops.datasets.formats import class_lists, values
 from detection_ops.errors import DataError
 
 _ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
@@ -33,26 +33,26 @@ def find(folder: Folder) -> list[str]:
     return []
 
 
-def read(source: Source, paths: list[str]) -> Annotations:
-    folder = source.folder
+def read(context: ReadContext, paths: list[str]) -> Annotations:
+    folder = context.folder
     paired = []
-    for path, entry in zip(paths, source.parse(_read_files, paths), strict=True):
+    for path, entry in zip(paths, context.parse(_read_files, paths), strict=True):
         if entry is None:
-            source.notes.add(LEFT_OUT, "XML files that are not Pascal VOC", folder.short(path))
+            context.notes.add(LEFT_OUT, "XML files that are not Pascal VOC", folder.short(path))
             continue
         entry.origin, entry.split = folder.short(path), folder.split_of(path)
         # Files get renamed in pairs while <filename> stays, so the XML file's own name comes first.
         own, stated = stem(path), entry.name
         agree = image_key((parts(stated) or [""])[-1]) == image_key(own)
-        source.locate(entry, path, *((stated, own) if agree else (own, stated)))
+        context.locate(entry, path, *((stated, own) if agree else (own, stated)))
         paired.append((path, entry))
     if not paired:
         raise DataError(
             f"{paths[0]} is not Pascal VOC, whose root element is <annotation>. "
             "Export the dataset as Pascal VOC, COCO or YOLO."
         )
-    _enrol_lists(source)
-    entries = source.complete(paired, whole=not folder.is_file)
+    _enrol_lists(context)
+    entries = context.complete(paired, whole=not folder.is_file)
     lists = [path for path in folder.around if class_lists.is_class_list(path)]
     names = class_lists.read(min(lists, key=len)) if lists else []
     used = {item.name for entry in entries for item in entry.objects}
@@ -60,13 +60,13 @@ def read(source: Source, paths: list[str]) -> Annotations:
     return Annotations(entries, class_lists.number(names) if used & set(names) else {})
 
 
-def _enrol_lists(source: Source) -> None:
-    texts = [path for path in source.folder.around if path.lower().endswith(".txt")]
+def _enrol_lists(context: ReadContext) -> None:
+    texts = [path for path in context.folder.around if path.lower().endswith(".txt")]
     lists = [path for path in texts if split_named(stem(path)) or _is_trainval(path)]
     # VOC's other lists, for segmentation and layout, split the same images differently.
     main = [path for path in lists if os.path.basename(os.path.dirname(path)).lower() == "main"]
     for path in sorted(main or lists, key=_is_trainval):
-        source.enrol_list(path, split_named(stem(path)) or "train", only_new=_is_trainval(path))
+        context.enrol_list(path, split_named(stem(path)) or "train", only_new=_is_trainval(path))
 
 
 def _is_trainval(path: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from detection_ops import files
-from detection_ops.datasets import masks, values
+from detection_ops.datasets import masks
 from detection_ops.datasets.annotations import (
     LEFT_OUT,
     MENDED,
@@ -20,8 +20,9 @@ from detection_ops.datasets.annotations import (
     Keypoints,
     bounds,
 )
+from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.folder import Folder
-from detection_ops.datasets.source import Source
+from detection_ops.datasets.formats import values
 from detection_ops.errors import DataError
 
 _COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
@@ -43,10 +44,10 @@ def find(folder: Folder) -> list[str]:
     return found
 
 
-def read(source: Source, paths: list[str]) -> Annotations:
-    for path in sorted(set(source.folder.with_ending(".json")) - set(paths)):
-        source.notes.add(
-            WARNING, "JSON files that are not COCO, not read", source.folder.short(path)
+def read(context: ReadContext, paths: list[str]) -> Annotations:
+    for path in sorted(set(context.folder.with_ending(".json")) - set(paths)):
+        context.notes.add(
+            WARNING, "JSON files that are not COCO, not read", context.folder.short(path)
         )
     entries: list[Entry] = []
     declared: set[tuple[int, str]] = set()
@@ -55,12 +56,12 @@ def read(source: Source, paths: list[str]) -> Annotations:
         first = (document.get("annotations") or [{}])[0]
         if isinstance(first, dict) and first.keys() & {"caption", "segments_info"}:
             reason = "JSON files of captions or panoptic segments"
-            source.notes.add(LEFT_OUT, reason, source.folder.short(path))
+            context.notes.add(LEFT_OUT, reason, context.folder.short(path))
             continue
         categories = _categories(path, document)
-        entries += _entries(source, path, document, categories)
+        entries += _entries(context, path, document, categories)
         declared |= {(number, name) for number, (name, _) in categories.items()}
-    return Annotations(entries, _ids(source, declared, entries))
+    return Annotations(entries, _ids(context, declared, entries))
 
 
 def _load(path: str) -> dict[str, Any]:
@@ -132,9 +133,9 @@ def _categories(path: str, document: dict[str, Any]) -> dict[Any, _Category]:
 
 
 def _entries(
-    source: Source, path: str, document: dict[str, Any], categories: dict[Any, _Category]
+    context: ReadContext, path: str, document: dict[str, Any], categories: dict[Any, _Category]
 ) -> list[Entry]:
-    origin, split = source.folder.short(path), source.folder.split_of_table(path)
+    origin, split = context.folder.short(path), context.folder.split_of_table(path)
     entries: dict[Any, Entry] = {}
     for index, item in enumerate(document.pop("images")):
         try:
@@ -157,9 +158,9 @@ def _entries(
             owner.objects.append(instance)
         else:
             reason = "with no box, mask or keypoint" if owner else 'of images not under "images"'
-            source.notes.add(LEFT_OUT, f"annotations {reason}", f"{origin}, annotations[{index}]")
+            context.notes.add(LEFT_OUT, f"annotations {reason}", f"{origin}, annotations[{index}]")
     for entry in entries.values():
-        source.locate(entry, path, entry.name)
+        context.locate(entry, path, entry.name)
     return list(entries.values())
 
 
@@ -230,7 +231,9 @@ def _box_around(mask: Any, keypoints: Keypoints | None) -> Box | None:
     return None
 
 
-def _ids(source: Source, declared: set[tuple[Any, str]], entries: list[Entry]) -> dict[str, int]:
+def _ids(
+    context: ReadContext, declared: set[tuple[Any, str]], entries: list[Entry]
+) -> dict[str, int]:
     """The files' own ids where a label map can hold them."""
     if not all(
         isinstance(number, int | float) and abs(number) < 2**31 - 1 for number, _ in declared
@@ -244,10 +247,10 @@ def _ids(source: Source, declared: set[tuple[Any, str]], entries: list[Entry]) -
             ids.setdefault(name, int(number))
     if len(set(ids.values())) < len(ids):
         reason = "category ids that differ between files, numbered again by name"
-        source.notes.add(MENDED, reason, source.folder.source)
+        context.notes.add(MENDED, reason, context.folder.source)
         return {name: number for number, name in enumerate(sorted(ids), 1)}
     shift = 1 - min([1, *ids.values()])
     if shift:
         reason = f"category ids raised by {shift}, since label maps count from 1"
-        source.notes.add(MENDED, reason, source.folder.source)
+        context.notes.add(MENDED, reason, context.folder.source)
     return {name: number + shift for name, number in ids.items()}

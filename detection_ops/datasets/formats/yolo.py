@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from detection_ops import files
-from detection_ops.datasets import class_lists, values, yolo_config
 from detection_ops.datasets.annotations import (
     WARNING,
     Annotations,
@@ -19,6 +18,7 @@ from detection_ops.datasets.annotations import (
     Keypoints,
     bounds,
 )
+from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.folder import (
     IMAGE_ENDINGS,
     Folder,
@@ -28,8 +28,8 @@ from detection_ops.datasets.folder import (
     stem,
     walk,
 )
-from detection_ops.datasets.source import Source
-from detection_ops.datasets.yolo_config import Config
+from detection_ops.datasets.formats import class_lists, values, yolo_config
+from detection_ops.datasets.formats.yolo_config import Config
 from detection_ops.errors import DataError
 
 _ROW = re.compile(rb"(?m)^\W*\d+(\.0*)?([ \t,;|]+[-+]?[\d.][\d.,eE+-]*){4}")
@@ -48,33 +48,33 @@ def _has_row(path: str) -> bool:
         return bool(_ROW.search(stream.read(512).replace(b"\0", b"")))
 
 
-def read(source: Source, paths: list[str]) -> Annotations:
-    folder = source.folder
+def read(context: ReadContext, paths: list[str]) -> Annotations:
+    folder = context.folder
     one_label = folder.is_file and ending(folder.source) == ".txt"
     from_config = folder.is_file and not one_label
     configs = _configs(folder, from_config)
     if not one_label:
-        _enrol(source, configs)
-    labels = {folder.source: None} if one_label else _label_files(source, from_config)
+        _enrol(context, configs)
+    labels = {folder.source: None} if one_label else _label_files(context, from_config)
     config_of = _nearest(configs)
     jobs = [(path, config_of(os.path.dirname(path))) for path in labels]
     paired = []
-    for (path, _), (objects, unused) in zip(jobs, source.parse(_read_files, jobs), strict=True):
+    for (path, _), (objects, unused) in zip(jobs, context.parse(_read_files, jobs), strict=True):
         entry = Entry(folder.short(path), stem(path), objects, normalised=True)
         entry.split = folder.split_of(path)
         if image := labels[path]:
             entry.path, entry.name = image, os.path.basename(image)
         else:
-            source.locate(entry, path, entry.name)
+            context.locate(entry, path, entry.name)
         for reason in unused:
-            source.notes.add(WARNING, reason, entry.origin)
+            context.notes.add(WARNING, reason, entry.origin)
         paired.append((path, entry))
-    if not paired and source.members:
+    if not paired and context.members:
         raise DataError(
             f"{paths[0]}: none of the images has a label file. They were sought beside the "
             'images and in a folder "labels" beside "images". Put them there.'
         )
-    annotations = _with_ids(source, source.complete(paired, whole=not one_label), configs)
+    annotations = _with_ids(context, context.complete(paired, whole=not one_label), configs)
     # A folder given with --images may serve other datasets too.
     annotations.bare_is_background = not one_label and not folder.images_given
     return annotations
@@ -113,7 +113,7 @@ def _nearest(configs: list[Config]) -> Callable[[str], Config]:
     return config_of
 
 
-def _enrol(source: Source, configs: list[Config]) -> None:
+def _enrol(context: ReadContext, configs: list[Config]) -> None:
     """Finds the images of each split."""
     for config in configs:
         inside = [yolo_config.resolve_inside(config, written) for _, written in config.splits]
@@ -122,18 +122,18 @@ def _enrol(source: Source, configs: list[Config]) -> None:
             if path is None and not (any(inside) and ".." in written):
                 path = yolo_config.resolve_as_written(config, written)
             if path is None:
-                where = f"{source.folder.short(config.path)}: {split} at {written}"
-                source.notes.add(WARNING, "splits that are named but not there", where)
+                where = f"{context.folder.short(config.path)}: {split} at {written}"
+                context.notes.add(WARNING, "splits that are named but not there", where)
             elif os.path.isdir(path):
                 for image in walk(path):
                     if ending(image) in IMAGE_ENDINGS:
-                        source.enrol(image, split)
+                        context.enrol(image, split)
             else:
-                source.enrol_list(path, split)
+                context.enrol_list(path, split)
     if not any(config.splits for config in configs):
-        for path in source.folder.around:
+        for path in context.folder.around:
             if _is_split_list(path):
-                source.enrol_list(path, split_named(stem(path)) or "train")
+                context.enrol_list(path, split_named(stem(path)) or "train")
 
 
 def _is_split_list(path: str) -> bool:
@@ -142,26 +142,26 @@ def _is_split_list(path: str) -> bool:
     return os.path.getsize(path) > 0 and not _has_row(path)  # "train_7.txt" may be a label file.
 
 
-def _label_files(source: Source, only_listed: bool) -> dict[str, str | None]:
+def _label_files(context: ReadContext, only_listed: bool) -> dict[str, str | None]:
     """Each label file, with its image where a split's list already tells."""
     labels: dict[str, str | None] = {}
-    for image in source.members:
+    for image in context.members:
         own = os.path.splitext(image)[0] + ".txt"
         mirrored = f"{os.sep}labels{os.sep}".join(own.rsplit(f"{os.sep}images{os.sep}", 1))
         if path := next(filter(os.path.isfile, (mirrored, own)), None):
             labels.setdefault(path, image)
     homes = {os.path.dirname(path) for path in labels}
-    for path in source.folder.around:
+    for path in context.folder.around:
         if ending(path) != ".txt" or path in labels or class_lists.is_class_list(path):
             continue
         if only_listed and homes and os.path.dirname(path) not in homes:
             continue
-        if len(source.folder.find_image(stem(path), path)) > 0 or _has_row(path):
+        if len(context.folder.find_image(stem(path), path)) > 0 or _has_row(path):
             labels[path] = None
     return dict(sorted(labels.items()))
 
 
-def _with_ids(source: Source, entries: list[Entry], configs: list[Config]) -> Annotations:
+def _with_ids(context: ReadContext, entries: list[Entry], configs: list[Config]) -> Annotations:
     ids: dict[str, int] = {}
     for config in configs:
         for index, name in sorted(config.names.items()):
@@ -170,7 +170,7 @@ def _with_ids(source: Source, entries: list[Entry], configs: list[Config]) -> An
     if ids:
         return Annotations(entries, ids)
     reason = "no data.yaml or classes.txt, so class n has the id n + 1; --label_map names them"
-    source.notes.add(WARNING, reason, source.folder.source)
+    context.notes.add(WARNING, reason, context.folder.source)
     ids = {item.name: int(item.name) + 1 for entry in entries for item in entry.objects}
     return Annotations(entries, ids, numbered=ids)
 

@@ -16,7 +16,7 @@ _Result = TypeVar("_Result")
 
 
 @dataclasses.dataclass
-class Source:
+class ReadContext:
     folder: Folder
     notes: Notes
     workers: int | None = None

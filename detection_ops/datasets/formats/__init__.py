@@ -1,12 +1,8 @@
 """Tells which format a source is in, and reads it."""
 
-import os
-
-from detection_ops.datasets import coco, csv_table, voc, yolo
 from detection_ops.datasets.annotations import WARNING, Annotations
-from detection_ops.datasets.coco_export import is_record_name
-from detection_ops.datasets.folder import IMAGE_ENDINGS, ending, walk
-from detection_ops.datasets.source import Source
+from detection_ops.datasets.context import ReadContext
+from detection_ops.datasets.formats import coco, csv_table, voc, yolo
 from detection_ops.errors import DataError, UsageError, did_you_mean
 
 # In order of preference, for folders that hold the same annotations in several formats.
@@ -14,21 +10,8 @@ _READERS = {"coco": coco, "voc": voc, "yolo": yolo, "csv": csv_table}
 _ENDINGS = {".json": "coco", ".xml": "voc", ".csv": "csv", ".tsv": "csv"}
 
 
-def holds_only_records(source: str) -> bool:
-    """Whether `source` names records, or a folder with records and no images to make them of."""
-    path = os.path.expanduser(source)
-    if not os.path.isdir(path):
-        return is_record_name(path)
-    found = False
-    for name in walk(path):
-        if ending(name) in IMAGE_ENDINGS or ending(name) in _ENDINGS:
-            return False
-        found = found or is_record_name(name)
-    return found
-
-
-def read(source: Source, name: str | None) -> Annotations:
-    folder = source.folder
+def read(context: ReadContext, name: str | None) -> Annotations:
+    folder = context.folder
     if name is not None and name.lower() not in _READERS:
         raise UsageError(
             f'Unknown format "{name}".{did_you_mean(name, _READERS)} Use {", ".join(_READERS)}.'
@@ -55,5 +38,5 @@ def read(source: Source, name: str | None) -> Annotations:
     chosen, *others = found
     for other in others:
         reason = f"annotations in another format than {chosen}, not read; --format chooses"
-        source.notes.add(WARNING, reason, f"{other}: {folder.short(found[other][0])}")
-    return _READERS[chosen].read(source, found[chosen])
+        context.notes.add(WARNING, reason, f"{other}: {folder.short(found[other][0])}")
+    return _READERS[chosen].read(context, found[chosen])

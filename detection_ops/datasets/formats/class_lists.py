@@ -3,7 +3,7 @@
 import os
 
 from detection_ops import files
-from detection_ops.datasets import values
+from detection_ops.datasets.formats import values
 
 _NAMES = ("classes.txt", "labels.txt", "labelmap.txt", "names.txt", "class_names.txt")
 
