@@ -6,8 +6,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from detection_ops.audit.drawing import draw
-from detection_ops.audit.sheets import grid
+from detection_ops.drawing.grids import grid
+from detection_ops.drawing.samples import draw
 
 if TYPE_CHECKING:
     from detection_ops.audit.checking import check

@@ -8,12 +8,14 @@ from typing import Any
 
 from detection_ops import decoding, layers
 from detection_ops import files as file_access
-from detection_ops.audit import evidence, scenes, sources, statistics, stored
-from detection_ops.audit.report import ERROR, WARNING, Finding, Report
-from detection_ops.audit.screening import Screen
-from detection_ops.audit.sources import Files, Source
-from detection_ops.audit.stored import Stored
-from detection_ops.audit.suspects import Suspects
+from detection_ops.audit import inputs, statistics, stored, thumbnails
+from detection_ops.audit.findings import ERROR, WARNING, Finding
+from detection_ops.audit.inputs import Files, Inputs
+from detection_ops.audit.record_errors import ErrorFinder
+from detection_ops.audit.record_warnings import WarningFinder
+from detection_ops.audit.report import Report
+from detection_ops.audit.stored import StoredRecord
+from detection_ops.drawing import scenes
 from detection_ops.records import framing
 
 _CHUNK_RECORDS, _CHUNK_BYTES = 1024, 32 << 20
@@ -45,13 +47,13 @@ def check(
         num_keypoints: Keypoints an object. By default as many as the records have.
         progress: Whether a long job shows a bar on stderr.
     """
-    source = sources.resolve(
+    given = inputs.resolve(
         files, label_map, config, training, masks=masks, num_keypoints=num_keypoints
     )
     found: dict[str, Any] = {}
     while True:
         try:
-            return _Pass(source, found).run(progress)
+            return _Pass(given, found).run(progress)
         except _LateExtras as late:  # At most twice: once for masks, once for keypoints.
             found = late.args[0]
 
@@ -61,12 +63,12 @@ class _LateExtras(Exception):
 
 
 class _Pass:
-    def __init__(self, source: Source, found: dict[str, Any]) -> None:
-        self._source, self._found = source, found
-        self._report = Report(files=source.paths)
-        self._suspects = Suspects(source.label_map, _pad_limit(source.pipeline))
-        self._names = source.label_map.names if source.label_map else {}
-        self._screen: Screen | None = None
+    def __init__(self, given: Inputs, found: dict[str, Any]) -> None:
+        self._given, self._found = given, found
+        self._report = Report(files=given.paths)
+        self._warnings = WarningFinder(given.label_map, _pad_limit(given.pipeline))
+        self._names = given.label_map.names if given.label_map else {}
+        self._errors: ErrorFinder | None = None
         self._pictured: dict[str, set[str]] = collections.defaultdict(set)
 
     def run(self, progress: bool) -> Report:
@@ -88,7 +90,7 @@ class _Pass:
         with bar, concurrent.futures.ThreadPoolExecutor(1) as pool:
             waiting = None
             for chunk in _chunks(self._records()):
-                judged = (chunk, pool.submit(self._screen_for(chunk).faults, chunk))
+                judged = (chunk, pool.submit(self._errors_for(chunk).faults, chunk))
                 if waiting:
                     bar.update(self._note(*waiting))
                 waiting = judged
@@ -97,59 +99,59 @@ class _Pass:
         order = {path: index for index, path in enumerate(report.files)}
         report.findings.sort(key=lambda each: (order[each.file or ""], each.record or 0))
         report.findings += [
-            Finding(WARNING, each.code, self._source.label_map_path, None, None, each.message)
-            for each in self._suspects.of_label_map()
+            Finding(WARNING, each.code, self._given.label_map_path, None, None, each.message)
+            for each in self._warnings.of_label_map()
         ]
         report.statistics.objects.update({name: 0 for i, name in self._names.items() if i})
         report._reading = self._reading()
         return report
 
-    def _records(self) -> Iterator[Stored]:
-        source, report = self._source, self._report
-        allowed = source.decoder.reader.options.max_record_bytes if source.decoder else 0
+    def _records(self) -> Iterator[StoredRecord]:
+        given, report = self._given, self._report
+        allowed = given.decoder.reader.options.max_record_bytes if given.decoder else 0
         limit = max(allowed, framing.MAX_RECORD_BYTES)
-        for path in source.paths:
+        for path in given.paths:
             try:
                 for index, serialized in framing.read(path, max_record_bytes=limit):
                     report.records += 1
-                    yield from stored.parse(path, index, serialized, source.frame)
+                    yield from stored.parse(path, index, serialized, given.frame)
             except framing.DamagedFileError as error:
                 damage = error.damage
                 at = None if damage.code in _OF_WHOLE_FILES else damage.index
                 report.findings.append(Finding(ERROR, damage.code, path, at, None, damage.message))
 
-    def _screen_for(self, chunk: list[Stored]) -> Screen:
-        source = self._source
-        found = {} if source.decoder else stored.extras(chunk)
-        new = {key: found[key] for key in found.keys() - self._found.keys() - source.extras.keys()}
+    def _errors_for(self, chunk: list[StoredRecord]) -> ErrorFinder:
+        given = self._given
+        found = {} if given.decoder else stored.extras(chunk)
+        new = {key: found[key] for key in found.keys() - self._found.keys() - given.extras.keys()}
         self._found |= new
-        if self._screen is None:
-            reader = source.decoder_for(self._found).reader
-            self._screen = Screen(reader, framed=source.frame is not None)
+        if self._errors is None:
+            reader = given.decoder_for(self._found).reader
+            self._errors = ErrorFinder(reader, framed=given.frame is not None)
         elif new:
             raise _LateExtras(self._found)
-        return self._screen
+        return self._errors
 
-    def _note(self, chunk: list[Stored], faults: concurrent.futures.Future) -> int:
+    def _note(self, chunk: list[StoredRecord], faults: concurrent.futures.Future) -> int:
         """Adds a chunk to the report, and returns its bytes."""
-        suspected = [list(self._suspects.of_record(record)) for record in chunk]
+        warned = [list(self._warnings.of_record(record)) for record in chunk]
         for record in chunk:
             names = [self._class_name(label) for label in record.labels]
             size = record.image.size if record.image else None
             statistics.add(self._report.statistics, names, record.boxes, size)
-        for record, errors, warnings in zip(chunk, faults.result(), suspected, strict=True):
+        for record, errors, warnings in zip(chunk, faults.result(), warned, strict=True):
             self._add(record, ERROR, errors)
             self._add(record, WARNING, warnings)
         return sum(len(each.serialized) + framing.OVERHEAD for each in chunk if not each.frame)
 
     def _class_name(self, label: tuple[str, int | None]) -> str:
         text, number = label
-        meant = self._suspects.class_id(label)
+        meant = self._warnings.class_id(label)
         if meant in self._names:
             return self._names[meant]
         return text[:200] or ("(no label)" if number is None else f"id {number}")
 
-    def _add(self, record: Stored, severity: str, found: list[decoding.Finding]) -> None:
+    def _add(self, record: StoredRecord, severity: str, found: list[decoding.Finding]) -> None:
         if not found:
             return
         frame = "" if record.frame is None else f"frame {record.frame}"
@@ -162,22 +164,22 @@ class _Pass:
             pictured = self._pictured[code]
             if len(pictured) < _PICTURES and record.image and record.place not in pictured:
                 pictured.add(record.place)
-                if picture := evidence.picture(record, each.object):
+                if picture := thumbnails.thumbnail(record, each.object):
                     self._report._pictures[finding] = picture
 
     def _reading(self) -> str:
-        source = self._source
-        options = source.decoder_for(self._found).reader.options
+        given = self._given
+        options = given.decoder_for(self._found).reader.options
         with_what = ["boxes", *["masks"] * options.masks]
         with_what += [f"{options.num_keypoints} keypoints"] if options.num_keypoints else []
         classes = "by their stored ids, as there is no label map"
-        if source.label_map:
-            classes = f"by {source.label_map_path or 'the label map'}"
+        if given.label_map:
+            classes = f"by {given.label_map_path or 'the label map'}"
         return f"Judged images, {', '.join(with_what)}, and classes {classes}."
 
 
-def _chunks(records: Iterable[Stored]) -> Iterator[list[Stored]]:
-    chunk: list[Stored] = []
+def _chunks(records: Iterable[StoredRecord]) -> Iterator[list[StoredRecord]]:
+    chunk: list[StoredRecord] = []
     size = 0
     for record in records:
         chunk.append(record)

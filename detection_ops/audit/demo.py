@@ -31,7 +31,7 @@ def shapes(folder: str, num_keypoints: int) -> tuple[list[str], str]:
     return [path], written.label_map
 
 
-def _posed(record: stored.Stored, count: int) -> bytes:
+def _posed(record: stored.StoredRecord, count: int) -> bytes:
     """Puts a stick figure in each box, or for any other count than its 17 a ring of points."""
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
     pose = _FIGURE if count == len(_FIGURE) else np.stack([-np.cos(angles), np.sin(angles)], 1)

@@ -9,25 +9,29 @@ from typing import Any
 
 import jinja2
 
-from detection_ops.audit import report as reports
-from detection_ops.audit.statistics import SIDES
+from detection_ops.audit.findings import Finding, extent
+from detection_ops.audit.statistics import SIDES, Statistics
 from detection_ops.datasets.annotations import printable
 
 _LISTED = 100
 _BARS = 20
 
 
-def render(report: reports.Report) -> str:
+def render(
+    groups: Mapping[str, list[Finding]],
+    pictures: Mapping[Finding, bytes],
+    totals: Statistics,
+    **heading: Any,
+) -> str:
+    """Fills in page.html. `heading` holds its `ok`, `summary`, `reading` and `files`."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, finalize=_shown
     )
     template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    totals = report.statistics
     return environment.from_string(template).render(
-        report=report,
-        reading=report._reading,
-        summary=reports.summary(report),
-        groups=[_group(findings, report._pictures) for findings in report.groups().values()],
+        **heading,
+        statistics=totals,
+        groups=[_group(findings, pictures) for findings in groups.values()],
         classes=_bars(dict(totals.objects.most_common())),
         sizes=_bars(_sizes(totals.box_sizes)),
         crowding=_bars(_binned(totals.objects_per_image)),
@@ -39,14 +43,14 @@ def _shown(value: Any) -> Any:
     return printable(value) if type(value) is str else f"{value:,}" if type(value) is int else value
 
 
-def _group(findings: list[reports.Finding], pictures: Mapping[Any, bytes]) -> dict[str, Any]:
+def _group(findings: list[Finding], pictures: Mapping[Any, bytes]) -> dict[str, Any]:
     cards = [
         (each, base64.b64encode(pictures[each]).decode()) for each in findings if each in pictures
     ]
     rest = [each for each in findings if each not in pictures]
     return {
         "first": findings[0],
-        "extent": reports.extent(findings),
+        "extent": extent(findings),
         "cards": cards,
         "plain": [] if cards else rest[:3],
         "listed": rest[0 if cards else 3 : _LISTED],

@@ -8,11 +8,12 @@ import tensorflow as tf
 from PIL import Image
 
 from detection_ops import layers
-from detection_ops.audit import drawing, scenes, sheets, sources, stored
-from detection_ops.audit.sources import Files, Source
-from detection_ops.audit.stored import Stored
+from detection_ops.audit import inputs, stored
+from detection_ops.audit.inputs import Files, Inputs
+from detection_ops.audit.stored import StoredRecord
 from detection_ops.datasets.annotations import printable
 from detection_ops.decoding.label_map import LabelMap
+from detection_ops.drawing import grids, samples, scenes
 from detection_ops.errors import DataError, UsageError
 from detection_ops.layers.base import call_with_options
 from detection_ops.layers.context import Input
@@ -55,52 +56,52 @@ def preview(
     for name, (value, lowest) in least.items():
         if value < lowest:
             raise UsageError(f"{name} must be {lowest} or more. Received: {value}")
-    source = sources.resolve(
+    given = inputs.resolve(
         files, label_map, config, training, masks=masks, num_keypoints=num_keypoints
     )
-    mixed = source.pipeline.inputs_needed(1) if source.pipeline and training else 1
-    records = sources.spread(source.paths, max(count, mixed), start, source.frame)
+    mixed = given.pipeline.inputs_needed(1) if given.pipeline and training else 1
+    records = inputs.spread(given.paths, max(count, mixed), start, given.frame)
     if not records:
         raise UsageError(f"No file has a record {start}. Records count from 0; start earlier.")
-    decoder = _named(source, records).decoder_for(stored.extras(records))
-    names = sources.names_for(decoder, records)
-    before = [drawing.paint(_decoded(decoder, record), names, size) for record in records[:count]]
+    decoder = _named(given, records).decoder_for(stored.extras(records))
+    names = inputs.names_for(decoder, records)
+    before = [samples.paint(_decoded(decoder, record), names, size) for record in records[:count]]
     for record in records[count:]:  # These are only mixed in, but a fault in one needs its name.
         _decoded(decoder, record)
     captions = [_caption(record) for record in records[:count]]
-    if source.pipeline is None:
-        return sheets.grid(before, captions=captions)
+    if given.pipeline is None:
+        return grids.grid(before, captions=captions)
 
-    pipeline = source.pipeline if source.decoder else layers.Pipeline([decoder, source.pipeline])
-    names, draws = sources.names_for(pipeline, records), draws if training else 1
+    pipeline = given.pipeline if given.decoder else layers.Pipeline([decoder, given.pipeline])
+    names, draws = inputs.names_for(pipeline, records), draws if training else 1
     pictures, texts = [], []
     for row, caption in enumerate(captions):
         for_row = [
             _processed(pipeline, records, row, draw, training, seed) for draw in range(draws)
         ]
-        pictures += [before[row], *(drawing.paint(scene, names, size) for scene in for_row)]
+        pictures += [before[row], *(samples.paint(scene, names, size) for scene in for_row)]
         mode = "training" if training else "evaluation"
         texts += [caption, *(f"{mode}, {_sides(scene)}" for scene in for_row)]
-    return sheets.grid(pictures, captions=texts, columns=1 + draws)
+    return grids.grid(pictures, captions=texts, columns=1 + draws)
 
 
-def _named(source: Source, records: list[Stored]) -> Source:
+def _named(given: Inputs, records: list[StoredRecord]) -> Inputs:
     """Numbers the classes of records that store only text, for which the reader wants a map."""
     labels = [label for record in records for label in record.labels]
-    if source.label_map or not any(text and number is None for text, number in labels):
-        return source
+    if given.label_map or not any(text and number is None for text, number in labels):
+        return given
     texts = sorted({text for text, _ in labels if text})
-    return dataclasses.replace(source, label_map=LabelMap.from_names(dict(enumerate(texts, 1))))
+    return dataclasses.replace(given, label_map=LabelMap.from_names(dict(enumerate(texts, 1))))
 
 
-def _input(record: Stored) -> Input:
+def _input(record: StoredRecord) -> Input:
     frame = None if record.frame is None else tf.constant(record.frame)
     return Input(
         tf.constant(record.serialized), lambda: tf.constant(printable(record.place)), frame
     )
 
 
-def _decoded(decoder: layers.DecodeExample, record: Stored) -> scenes.Scene:
+def _decoded(decoder: layers.DecodeExample, record: StoredRecord) -> scenes.Scene:
     try:
         sample, _ = decoder.process(lambda _: _input(record), False, None)
     except (tf.errors.OpError, UnicodeDecodeError):
@@ -114,17 +115,22 @@ def _decoded(decoder: layers.DecodeExample, record: Stored) -> scenes.Scene:
 
 
 def _processed(
-    pipeline: layers.Pipeline, records: list[Stored], row: int, draw: int, training: bool, seed: int
+    pipeline: layers.Pipeline,
+    records: list[StoredRecord],
+    row: int,
+    draw: int,
+    training: bool,
+    seed: int,
 ) -> scenes.Scene:
     """One result for `records[row]`. A step that mixes takes further samples from the others."""
     others = records[row + 1 :] + records[:row] or records
 
-    def inputs(index: int) -> Input:
+    def input_at(index: int) -> Input:
         return _input(others[(index - 1 + draw) % len(others)] if index else records[row])
 
     head, tail = pipeline.split()
     pair = tf.constant([seed, row << 32 | draw], tf.int64) if training else None
-    x, _ = head.process(inputs, training, pair, pad_masks=bool(tail))
+    x, _ = head.process(input_at, training, pair, pad_masks=bool(tail))
     if tail:
         x = tf.nest.map_structure(lambda leaf: leaf[None], x)
     for layer in tail:
@@ -132,7 +138,7 @@ def _processed(
     return scenes.scenes(x, pipeline)[0][0]
 
 
-def _caption(record: Stored) -> str:
+def _caption(record: StoredRecord) -> str:
     place = f"{os.path.basename(record.path).split('.')[0]} #{record.index}"
     return f"{record.name} · {place}" if record.name else place
 

@@ -3,42 +3,14 @@
 import dataclasses
 import html
 import json
-from typing import IO, NamedTuple
+from typing import IO
 
+from detection_ops.audit import page
+from detection_ops.audit.findings import ERROR, Finding, counted, extent
 from detection_ops.audit.statistics import Statistics
 from detection_ops.datasets.annotations import printable
 
-ERROR, WARNING = "error", "warning"
-
 _SHOWN = 3
-
-
-class Finding(NamedTuple):
-    """One thing that is wrong or suspect.
-
-    Attributes:
-        severity: "error" if it stops training, or else "warning".
-        code: A stable name for its kind.
-        file: The file of records, or the label map; None for a label map that has no path.
-        record: The record's index in the file, from 0, or None.
-        object: The object's index in the record, from 0, or None.
-        message: The image's name if there is one, the cause and the cure.
-    """
-
-    severity: str
-    code: str
-    file: str | None
-    record: int | None
-    object: int | None
-    message: str
-
-    @property
-    def place(self) -> str:
-        record = "" if self.record is None else f", record {self.record}"
-        return f"{self.file or 'The label map'}{record}"
-
-    def __str__(self) -> str:
-        return printable(f"{self.place}: {self.message}")
 
 
 @dataclasses.dataclass(kw_only=True, repr=False)
@@ -80,9 +52,8 @@ class Report:
 
     def to_html(self) -> str:
         """Returns one page that needs no other file and runs no script."""
-        from detection_ops.audit import page
-
-        return page.render(self)
+        texts = {"summary": summary(self), "reading": self._reading, "files": self.files}
+        return page.render(self.groups(), self._pictures, self.statistics, ok=self.ok, **texts)
 
     def __str__(self) -> str:
         lines = []
@@ -106,16 +77,6 @@ class Report:
             '<iframe sandbox title="detection-ops check" style="width:100%;height:40rem;border:0" '
             f'srcdoc="{html.escape(self.to_html())}"></iframe>'
         )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def extent(findings: list[Finding]) -> str:
-    """Such as "12 in 3 records"."""
-    records = len({(each.file, each.record) for each in findings if each.record is not None})
-    return f"{len(findings):,}" + (f" in {counted(records, 'record')}" if records else "")
 
 
 def summary(report: Report) -> str:

@@ -17,7 +17,7 @@ from detection_ops.records import schema
 Box = tuple[float, float, float, float]
 
 
-class Stored:
+class StoredRecord:
     """A record, or a frame of a sequence. A list that is absent or of the wrong type is empty.
 
     Attributes:
@@ -97,7 +97,9 @@ class Stored:
         return -(-stored // len(self.boxes)) if self.boxes else 0
 
 
-def parse(path: str, index: int, serialized: bytes, frame: int | None = None) -> Iterator[Stored]:
+def parse(
+    path: str, index: int, serialized: bytes, frame: int | None = None
+) -> Iterator[StoredRecord]:
     """Yields the record, or with a `frame` to read, that one and every other of the sequence."""
     message = tf.train.Example() if frame is None else tf.train.SequenceExample()
     try:
@@ -105,16 +107,16 @@ def parse(path: str, index: int, serialized: bytes, frame: int | None = None) ->
     except (DecodeError, UnicodeDecodeError):
         message.Clear()
     if frame is None:
-        yield Stored(path, index, serialized, message.features.feature)
+        yield StoredRecord(path, index, serialized, message.features.feature)
         return
     lists = {name: each.feature for name, each in message.feature_lists.feature_list.items()}
     renamed = {name: key for key, name in schema.IN_SEQUENCE.items()}
     for at in sorted({*range(len(lists.get(schema.ENCODED, ()))), max(frame, 0)}):
         own = {renamed.get(name, name): each[at] for name, each in lists.items() if at < len(each)}
-        yield Stored(path, index, serialized, {**message.context.feature, **own}, at)
+        yield StoredRecord(path, index, serialized, {**message.context.feature, **own}, at)
 
 
-def extras(records: Iterable[Stored]) -> dict[str, Any]:
+def extras(records: Iterable[StoredRecord]) -> dict[str, Any]:
     """The reader's options for the masks and the keypoints that some of the records have."""
     found: dict[str, Any] = {}
     counts: collections.Counter[int] = collections.Counter()
@@ -128,7 +130,7 @@ def extras(records: Iterable[Stored]) -> dict[str, Any]:
     return found
 
 
-def class_names(records: Iterable[Stored]) -> dict[int, str]:
+def class_names(records: Iterable[StoredRecord]) -> dict[int, str]:
     """Id to name, where the records store both. The first name of an id counts."""
     labels = list(itertools.chain.from_iterable(record.labels for record in records))
     return {number: text for text, number in reversed(labels) if text and number is not None}

@@ -29,15 +29,15 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
     from detection_ops import audit
-    from detection_ops.audit import sheets
+    from detection_ops.drawing import grids
 
     options = reading.options(values, arguments, _USAGE)
     if not values.output:
         raise UsageError(f"Name the picture to write: {_USAGE}")
-    sheets.picture_format(values.output)
+    grids.picture_format(values.output)
     options |= {name: values[name].value for name in _NUMBERS if values[name].present}
     quiet.import_tensorflow()
     with reading.blaming(values.config):
-        sheets.save(audit.preview(**options), values.output)
+        grids.save(audit.preview(**options), values.output)
     print(f"Drew {values.output}")
     return 0

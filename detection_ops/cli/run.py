@@ -34,7 +34,7 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
     from detection_ops import config as configs
-    from detection_ops.audit import sheets
+    from detection_ops.drawing import grids
 
     if not values.config:
         ready = ", ".join(configs.ready_names())
@@ -42,20 +42,20 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     if arguments and not values.input:
         raise UsageError(f'"{arguments[0]}" belongs to no flag. Name records with --input GLOB.')
     if values.preview is not None:
-        sheets.picture_format(values.preview)
+        grids.picture_format(values.preview)
     quiet.import_tensorflow()
-    from detection_ops.audit import trials
+    from detection_ops.audit import runs
 
     given = [*values.input, *arguments]  # The shell expands a glob without quotes into these.
     options = {name: values[name].value for name in ("batch_size", "seed") if values[name].present}
     side = {"training": not values.eval, "label_map": values.label_map}
-    with reading.blaming(values.config), trials.prepared(values.config, given, **side) as found:
+    with reading.blaming(values.config), runs.prepared(values.config, given, **side) as found:
         config, files = found
-        trial = trials.run(config, files, batches=values.batches, **options)
-        print(trial)
+        result = runs.run(config, files, batches=values.batches, **options)
+        print(result)
         if values.profile:
-            print(f"\n{trials.profile(config, files)}")
+            print(f"\n{runs.profile(config, files)}")
         if values.preview is not None:
-            sheets.save(trials.picture(trial, config, files), values.preview)
+            grids.save(runs.picture(result, config, files), values.preview)
             print(f"Drew the first batch in {values.preview}")
     return 0

@@ -1,7 +1,7 @@
 """A pipeline, alone or with a detector, as a SavedModel or a LiteRT model."""
 
 from detection_ops.export.lite import litert
-from detection_ops.export.parity import Report
+from detection_ops.export.parity import ParityReport as Report
 from detection_ops.export.saved import saved_model
 
 __all__ = ["Report", "litert", "saved_model"]

@@ -30,7 +30,7 @@ def litert(
     label_map: Any = None,
     samples: files.Path | Iterable[files.Path] | None = None,
     verbose: bool = True,
-) -> parity.Report:
+) -> parity.ParityReport:
     """Writes a pipeline as it evaluates, alone or with a model, as a file of LiteRT builtin ops.
 
     Its one signature, `image_tensor`, takes uint8 `[1, H, W, 3]` of any size as `input_tensor`.
@@ -80,7 +80,9 @@ def litert(
     for each in tried:
         answers = [run(input_tensor=each.input_for(_SIGNATURE)) for run in runners]
         pairs.append((answers[0] | answers[-1], reference(each, _SIGNATURE)))
-    report = parity.Report(os.fspath(path), len(tried), [reference.compare(_SIGNATURE, pairs)])
+    report = parity.ParityReport(
+        os.fspath(path), len(tried), [reference.compare(_SIGNATURE, pairs)]
+    )
     report.enforce(quantize)
     files.write_bytes(path, content)
     if verbose:

@@ -51,7 +51,7 @@ class Difference:
 
 
 @dataclasses.dataclass(frozen=True)
-class Report:
+class ParityReport:
     """An export's check of itself. Printing it gives the table that the command shows.
 
     Attributes:

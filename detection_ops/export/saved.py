@@ -28,7 +28,7 @@ def saved_model(
     exif_orientation: bool = True,
     samples: files.Path | Iterable[files.Path] | None = None,
     verbose: bool = True,
-) -> parity.Report:
+) -> parity.ParityReport:
     """Writes a pipeline as it evaluates, alone or with a model, for TensorFlow alone to load.
 
     Each signature takes a batch of any size as `input_tensor`: `image_tensor` (also
@@ -83,7 +83,7 @@ def saved_model(
         for name in prepare:
             pairs = [(_run(loaded, name, each), reference(each, name)) for each in tried]
             rows.append(reference.compare(name, pairs))
-        report = parity.Report(os.fspath(path), len(tried), rows)
+        report = parity.ParityReport(os.fspath(path), len(tried), rows)
         report.enforce()
     if verbose:
         print(report)

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from detection_ops import audit, datasets, errors, layers
-from detection_ops.audit import checking, suspects
+from detection_ops.audit import checking, record_warnings
 from tests.audit.support import NAMES, noise, record, scrambled, write
 from tests.decoding import records
 from tests.decoding.records import BOXES, MASKS, encode
@@ -213,7 +213,7 @@ def test_a_pipelines_reader_judges_every_frame(tmp_path):
 
 def test_the_manual_lists_every_warning():
     manual = (Path(__file__).parents[2] / "docs" / "checking.md").read_text(encoding="utf-8")
-    assert [code for code in (*suspects.CODES, *DAMAGED) if f"`{code}`" not in manual] == []
+    assert [code for code in (*record_warnings.CODES, *DAMAGED) if f"`{code}`" not in manual] == []
 
 
 def test_real_records_with_ids_from_zero_get_a_warning(shared_data):

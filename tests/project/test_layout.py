@@ -5,7 +5,8 @@ PACKAGE = Path(__file__).resolve().parents[2] / "detection_ops"
 ORDER = [
     "errors", "tensorflow_io", "files", "protos", "fields", "asserts", "records", "ops", "images",
     "engine", "decoding", "layers", "data",
-    "config", "export", "callbacks", "datasets", "audit", "cli", "compat", "__main__",
+    "config", "datasets", "drawing", "export", "evaluation", "callbacks", "audit",
+    "cli", "compat", "__main__",
 ]  # fmt: skip
 
 

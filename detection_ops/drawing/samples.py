@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from detection_ops.audit import lettering, scenes
-from detection_ops.audit.lettering import Color
-from detection_ops.audit.scenes import Scene
-from detection_ops.audit.sheets import grid
 from detection_ops.decoding.label_map import as_label_map
+from detection_ops.drawing import fonts, scenes
+from detection_ops.drawing.fonts import Color
+from detection_ops.drawing.grids import grid
+from detection_ops.drawing.scenes import Scene
 
 Rectangle = tuple[int, int, int, int]
 Edges = Sequence[tuple[int, int]]
@@ -188,8 +188,8 @@ def tag(picture: Image.Image, tags: Sequence[tuple[Rectangle, str, Color]]) -> N
     for (left, top, right, bottom), text, color in tags:
         if not text:
             continue
-        text = lettering.shortened(text, size, picture.width - 2 * margin)
-        width = lettering.width(text, size) + 2 * margin
+        text = fonts.shortened(text, size, picture.width - 2 * margin)
+        width = fonts.width(text, size) + 2 * margin
         places = [
             (max(min(x, picture.width - width), 0), y)
             for y in (top - height, top, bottom + 1, bottom + 1 - height)
@@ -205,4 +205,4 @@ def tag(picture: Image.Image, tags: Sequence[tuple[Rectangle, str, Color]]) -> N
         canvas.rectangle((x, y, x + width - 1, y + height - 1), fill=color)
         is_light = np.dot(color, (0.299, 0.587, 0.114)) > 132
         ink = _INK if is_light else _WHITE
-        lettering.write(canvas, x + margin, y + height / 2, text, size, ink)
+        fonts.write(canvas, x + margin, y + height / 2, text, size, ink)

@@ -11,10 +11,11 @@ from typing import Any
 from detection_ops import config as configs
 from detection_ops import files as file_access
 from detection_ops import layers
-from detection_ops.audit import scenes, stored
+from detection_ops.audit import stored
 from detection_ops.datasets import coco_export
 from detection_ops.datasets.output import LABEL_MAP
 from detection_ops.decoding.label_map import LabelMap, as_label_map
+from detection_ops.drawing import scenes
 from detection_ops.errors import UsageError
 from detection_ops.records import framing
 
@@ -22,7 +23,7 @@ Files = file_access.Path | Iterable[file_access.Path]
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class Inputs:
     """Records, and how to read them.
 
     Attributes:
@@ -52,7 +53,7 @@ class Source:
 
 def resolve(
     files: Files | None, label_map: Any, config: Any, training: bool, **extras: Any
-) -> Source:
+) -> Inputs:
     """`config` is a path, a ready config's name, a `Config`, or a pipeline."""
     extras = {name: value for name, value in extras.items() if value is not None}
     if extras.get("num_keypoints", 0) < 0:
@@ -82,20 +83,20 @@ def resolve(
     known = decoder.label_map if decoder else None if label_map is None else as_label_map(label_map)
     paths = file_access.match(path for item in listed for path in coco_export.record_paths(item))
     path = os.fspath(named) if _is_path(named) and "\n" not in os.fspath(named) else None
-    return Source(paths, pipeline, decoder, known, path, extras)
+    return Inputs(paths, pipeline, decoder, known, path, extras)
 
 
 def spread(
     paths: list[str], count: int, start: int = 0, frame: int | None = None
-) -> list[stored.Stored]:
+) -> list[stored.StoredRecord]:
     """Up to `count` records from `start` on, taken from the files in turn. A sequence gives one."""
 
-    def records(path: str) -> Iterator[stored.Stored]:
+    def records(path: str) -> Iterator[stored.StoredRecord]:
         for index, serialized in itertools.islice(framing.read(path), start, None):
             parts = stored.parse(path, index, serialized, frame)
             yield next(part for part in parts if part.frame in (None, max(frame or 0, 0)))
 
-    turns, taken = collections.deque(map(records, paths)), list[stored.Stored]()
+    turns, taken = collections.deque(map(records, paths)), list[stored.StoredRecord]()
     while turns and len(taken) < count:
         if record := next(turns[0], None):
             taken.append(record)
@@ -105,7 +106,7 @@ def spread(
     return taken
 
 
-def names_for(pipeline: Any, records: Iterable[stored.Stored]) -> dict[int, str]:
+def names_for(pipeline: Any, records: Iterable[stored.StoredRecord]) -> dict[int, str]:
     """The names of the classes that leave a pipeline: its label map's, or else the records' own."""
     if known := scenes.label_map_of(pipeline):
         return known.names

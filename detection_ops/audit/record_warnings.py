@@ -5,7 +5,7 @@ import hashlib
 import unicodedata
 from collections.abc import Iterator
 
-from detection_ops.audit.stored import Stored
+from detection_ops.audit.stored import StoredRecord
 from detection_ops.datasets import coco_export, images
 from detection_ops.decoding.label_map import LabelMap
 from detection_ops.decoding.validation.report import Finding, Rule
@@ -71,7 +71,7 @@ def _found(rule: Rule, index: int | None = None, **values: object) -> Finding:
     return Finding(rule.code, index, rule.message.format(object=index, **values))
 
 
-class Suspects:
+class WarningFinder:
     """Looks at records in turn, and remembers a little of each to compare later ones with."""
 
     def __init__(self, label_map: LabelMap | None, pad_limit: int | None) -> None:
@@ -95,7 +95,7 @@ class Suspects:
         text, number = label
         return self._ids.get(text) if text and self._label_map else number
 
-    def of_record(self, record: Stored) -> Iterator[Finding]:
+    def of_record(self, record: StoredRecord) -> Iterator[Finding]:
         yield from self._image(record)
         yield from self._repeats(record)
         if self._pad_limit is not None and len(record.boxes) > self._pad_limit:
@@ -118,7 +118,7 @@ class Suspects:
             if number and self._used and number not in self._used:
                 yield _found(UNUSED_CLASS, name=name, id=number)
 
-    def _image(self, record: Stored) -> Iterator[Finding]:
+    def _image(self, record: StoredRecord) -> Iterator[Finding]:
         if record.image is None:
             return
         if images.exif_turn(record.image) != images.UPRIGHT:
@@ -128,7 +128,7 @@ class Suspects:
             sides = " x ".join("nothing" if side is None else str(side) for side in claimed)
             yield _found(WRONG_SIZE, claimed=sides, found=f"{size[0]} x {size[1]}")
 
-    def _repeats(self, record: Stored) -> Iterator[Finding]:
+    def _repeats(self, record: StoredRecord) -> Iterator[Finding]:
         # The stored image/key/sha256 is no guide: some programs write one value for all images.
         if not (encoded := record.encoded):
             return

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops.audit.stored import Stored
+from detection_ops.audit.stored import StoredRecord
 from detection_ops.decoding.reader import SampleReader
 from detection_ops.decoding.validation import rules
 from detection_ops.decoding.validation.report import Finding
@@ -16,15 +16,15 @@ from detection_ops.images import codecs, headers
 _MOST_AT_ONCE = 8  # Each holds a decoded image.
 
 
-class Screen:
+class ErrorFinder:
     """Reads and decodes records on all cores, as training does, and explains those that fail."""
 
     def __init__(self, reader: SampleReader, *, framed: bool) -> None:
         self._reader, self._framed = reader, framed
-        self._records = _Trial(self._decode_record)
-        self._images = _Trial(self._decode_image)
+        self._records = _BulkDecoder(self._decode_record)
+        self._images = _BulkDecoder(self._decode_image)
 
-    def faults(self, records: Sequence[Stored]) -> list[list[Finding]]:
+    def faults(self, records: Sequence[StoredRecord]) -> list[list[Finding]]:
         """Returns the faults of each record."""
         serialized = [record.serialized for record in records]
         failed = self._records.failing(serialized, [record.frame or 0 for record in records])
@@ -55,7 +55,7 @@ class Screen:
         return tf.cond(is_sound, lambda: tf.size(image.decode()), lambda: tf.constant(0))
 
 
-class _Trial:
+class _BulkDecoder:
     """Tries `decode(bytes, frame)` on many at once. The int32 it gives keeps its work alive."""
 
     def __init__(self, decode: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]) -> None:

@@ -5,10 +5,10 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw
 
-from detection_ops.audit import drawing
-from detection_ops.audit.stored import Stored
+from detection_ops.audit.stored import StoredRecord
 from detection_ops.datasets import images
 from detection_ops.decoding.validation import rules
+from detection_ops.drawing import samples
 
 _SIZE = 360
 _MOST_PIXELS = 50_000_000
@@ -16,7 +16,7 @@ _MARK, _OTHERS = (255, 32, 48), (0, 200, 255)
 _TINY = 12
 
 
-def picture(record: Stored, index: int | None) -> bytes | None:
+def thumbnail(record: StoredRecord, index: int | None) -> bytes | None:
     """A JPEG file, or None if the image cannot be shown. `index` is the object to mark."""
     if record.image is None:
         return None
@@ -26,13 +26,13 @@ def picture(record: Stored, index: int | None) -> bytes | None:
         source.draft(None, (_SIZE, _SIZE))
         if source.width * source.height > _MOST_PIXELS:
             return None
-        image = drawing.scaled(images.as_eight_bit(source).convert("RGB"), _SIZE)
+        image = samples.scaled(images.as_eight_bit(source).convert("RGB"), _SIZE)
     except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError):
         return None
     boxes = np.array(record.boxes).reshape(-1, 4)
     in_pixels = (boxes > rules.PIXEL_VALUED).any(1, keepdims=True)
     boxes = np.where(in_pixels, boxes / [height, width, height, width], boxes)
-    corners = [drawing.rectangle(box, image.size) for box in boxes]
+    corners = [samples.rectangle(box, image.size) for box in boxes]
     canvas = ImageDraw.Draw(image)
     for other in filter(None, corners):
         canvas.rectangle(other, outline=_OTHERS, width=2 if index is None else 1)
@@ -42,7 +42,7 @@ def picture(record: Stored, index: int | None) -> bytes | None:
         frame = (left - reach, top - reach, right + reach, bottom + reach)
         canvas.rectangle(marked, outline=_MARK)
         canvas.rectangle(frame, outline=_MARK, width=3)
-        drawing.tag(image, [(frame, f"object {index}", _MARK)])
+        samples.tag(image, [(frame, f"object {index}", _MARK)])
     content = io.BytesIO()
     image.save(content, "JPEG", quality=85, subsampling=0)
     return content.getvalue()

@@ -1,4 +1,4 @@
-"""A trial run of a config: what its batches look like, and how fast they come."""
+"""A short run of a config: what its batches look like, and how fast they come."""
 
 import contextlib
 import dataclasses
@@ -15,8 +15,9 @@ from PIL import Image
 from detection_ops import config as configs
 from detection_ops import files as file_access
 from detection_ops import layers
-from detection_ops.audit import demo, drawing, profiling, scenes, sheets, sources
-from detection_ops.audit.report import counted
+from detection_ops.audit import demo, inputs, profiling
+from detection_ops.audit.findings import counted
+from detection_ops.drawing import grids, samples, scenes
 from detection_ops.errors import DataError, UsageError
 
 _DRAWN, _DRAWN_SIZE = 16, 400
@@ -26,7 +27,7 @@ _PROFILED = 16
 
 
 @dataclasses.dataclass(frozen=True)
-class Trial:
+class RunResult:
     """`startup` is the seconds to the first batch; `rate` is images a second."""
 
     first: Any
@@ -67,7 +68,9 @@ def prepared(
         yield configs.load(path, training=training, label_map=names), drawn
 
 
-def run(config: configs.Config, files: list[str] | None, *, batches: int, **options: Any) -> Trial:
+def run(
+    config: configs.Config, files: list[str] | None, *, batches: int, **options: Any
+) -> RunResult:
     """Takes up to `batches` batches, with a bar on stderr. `options` go to `data.load`."""
     import tqdm
 
@@ -86,29 +89,29 @@ def run(config: configs.Config, files: list[str] | None, *, batches: int, **opti
     # A few batches are all made ahead during the start, and would seem to take no time.
     steady = len(sizes) >= _ENOUGH_TO_TIME
     rate = sum(sizes[1:]) / (times[-1] - times[0]) if steady else sum(sizes) / times[-1]
-    return Trial(first, len(sizes), sum(sizes), times[0], rate)
+    return RunResult(first, len(sizes), sum(sizes), times[0], rate)
 
 
 def profile(config: configs.Config, files: list[str] | None) -> profiling.Profile:
     """Times each step on a few records from across the files."""
     decoder = _decoder(config)
     paths = file_access.match(files or config.files)
-    records = sources.spread(paths, _PROFILED, frame=decoder.frame if decoder else None)
+    records = inputs.spread(paths, _PROFILED, frame=decoder.frame if decoder else None)
     return profiling.profile(config.pipeline, [r.serialized for r in records], config.training)
 
 
-def picture(trial: Trial, config: configs.Config, files: list[str] | None) -> Image.Image:
+def picture(result: RunResult, config: configs.Config, files: list[str] | None) -> Image.Image:
     """Draws up to 16 images of the first batch."""
     records, decoder = [], _decoder(config)
     if config.label_map is None:
         paths = file_access.match(files or config.files)
         with contextlib.suppress(DataError):  # Names are a nicety, and the batch was sound.
-            records = sources.spread(paths, _NAMED_BY, frame=decoder.frame if decoder else None)
-    names = sources.names_for(config.pipeline, records)
-    head = tf.nest.map_structure(lambda leaf: leaf[:_DRAWN], trial.first)
+            records = inputs.spread(paths, _NAMED_BY, frame=decoder.frame if decoder else None)
+    names = inputs.names_for(config.pipeline, records)
+    head = tf.nest.map_structure(lambda leaf: leaf[:_DRAWN], result.first)
     found, _ = scenes.scenes(head, config.pipeline)
-    pictures = [drawing.paint(scene, names, _DRAWN_SIZE) for scene in found]
-    return sheets.grid(pictures, captions=[scene.name for scene in found])
+    pictures = [samples.paint(scene, names, _DRAWN_SIZE) for scene in found]
+    return grids.grid(pictures, captions=[scene.name for scene in found])
 
 
 def _decoder(config: configs.Config) -> layers.DecodeExample | None:

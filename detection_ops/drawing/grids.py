@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from PIL import Image, ImageDraw
 
 from detection_ops import files
-from detection_ops.audit import lettering
+from detection_ops.drawing import fonts
 from detection_ops.errors import UsageError
 
 _PAPER, _TEXT = (255, 255, 255), (52, 60, 72)
@@ -55,8 +55,8 @@ def grid(
         left = _GAP + sum(widths[:column]) + _GAP * column
         top = _GAP + sum(heights[:row]) + (below + _GAP) * row
         sheet.paste(picture, (left, top))
-        line = lettering.shortened(text, size, widths[column])
-        lettering.write(canvas, left, top + picture.height + below / 2, line, size, _TEXT)
+        line = fonts.shortened(text, size, widths[column])
+        fonts.write(canvas, left, top + picture.height + below / 2, line, size, _TEXT)
     return sheet
 
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 from PIL import Image, ImageDraw
 
 from detection_ops import audit, layers
-from detection_ops.audit import lettering
+from detection_ops.drawing import fonts
 from tests.audit.support import CAT, NAMES, extent, noise
 
 BOX = (100, 50, 300, 150)
@@ -101,14 +101,14 @@ def test_different_names_never_look_alike_whatever_fonts_there_are(pair):
 
 
 def test_pillows_own_font_does_without_installed_ones(monkeypatch):
-    cached = [lettering._fonts, lettering._font_with, lettering._runs]
-    monkeypatch.setattr(lettering, "_FOLDERS", ())
+    cached = [fonts._fonts, fonts._font_with, fonts._runs]
+    monkeypatch.setattr(fonts, "_FOLDERS", ())
     for function in cached:
         function.cache_clear()
     try:
         pictures = [Image.new("RGB", (120, 20)) for _ in range(2)]
         for picture, text in zip(pictures, ("猫", "\\u732b"), strict=True):
-            lettering.write(ImageDraw.Draw(picture), 0, 10, text, 14, CAT)
+            fonts.write(ImageDraw.Draw(picture), 0, 10, text, 14, CAT)
     finally:
         for function in cached:
             function.cache_clear()

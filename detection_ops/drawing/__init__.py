@@ -1,0 +1,1 @@
+"""Samples and detections as pictures. Importing it does not import TensorFlow."""
