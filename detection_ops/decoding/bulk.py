@@ -93,7 +93,7 @@ class BulkReader:
     def finish(self, row: Row, origin: asserts.Text | None) -> reader.Parsed:
         """Checks a row's image."""
         (data, in_pixels, *columns), options = row, self._single.options
-        header = headers.read_header_tersely(
+        header = headers.read_header_fast(
             data, max_pixels=options.max_pixels, use_tensorflow_io=options.use_tensorflow_io
         )
         size = _if_sound(tf.equal(header.error, headers.VALID), header.size)

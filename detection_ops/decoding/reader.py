@@ -251,7 +251,7 @@ class SampleReader:
         self, record: parsing.Record, terse: bool = False
     ) -> tuple[tf.Tensor, headers.Header]:
         data, options = record.text(schema.ENCODED), self.options
-        read = headers.read_header_tersely if terse else headers.read_header
+        read = headers.read_header_fast if terse else headers.read_header
         return data, read(
             data, max_pixels=options.max_pixels, use_tensorflow_io=options.use_tensorflow_io
         )

@@ -1,11 +1,13 @@
 """Encoded images that passed the checks of their headers, and their pixels."""
 
 import dataclasses
+import functools
+from typing import Any
 
 import tensorflow as tf
 
 from detection_ops import asserts
-from detection_ops.images import headers
+from detection_ops.images import bmp, headers
 from detection_ops.images.headers import BMP, GIF, JPEG, MAX_PIXELS, PNG, TIFF, VALID, WEBP, Header
 
 
@@ -29,7 +31,7 @@ class EncodedImage:
 
     def decode(self) -> tf.Tensor:
         """Returns `[H, W, 3]` uint8 RGB: of the first frame, without alpha, not turned by EXIF."""
-        decoders = {BMP: self._decode_bmp, GIF: self._decode_gif}
+        decoders: dict[int, Any] = {BMP: lambda: _bmp_decoder()(self.data), GIF: self._decode_gif}
         if tfio := headers.tfio_if(self.use_tensorflow_io):
             decoders[TIFF] = lambda: tfio.experimental.image.decode_tiff(self.data)[:, :, :3]
             decoders[WEBP] = lambda: tfio.image.decode_webp(self.data)[:, :, :3]
@@ -53,18 +55,12 @@ class EncodedImage:
         pixels = self._decode_first(3)[: self.size[0], : self.size[1]]
         return tf.pad(pixels, tf.pad((self.size - tf.shape(pixels)[:2])[:, None], [[0, 1], [1, 0]]))
 
-    def _decode_bmp(self) -> tf.Tensor:
-        # TensorFlow ignores a palette and returns its indices as grey.
-        head = headers.bytes_at(self.data, 0, 32)
-        pixels = self._decode_first(3)
 
-        def through_palette() -> tf.Tensor:
-            palette = tf.reshape(headers.bytes_at(self.data, 14 + head[14], 1024), [256, 4])[
-                :, 2::-1
-            ]
-            return tf.gather(tf.cast(palette, tf.uint8), tf.cast(pixels[:, :, 0], tf.int32))
-
-        return tf.cond(tf.equal(head[28], 8), through_palette, lambda: pixels)
+@functools.cache
+def _bmp_decoder() -> Any:
+    """Traced once, since every pipeline holds it and few run it."""
+    spec = tf.TensorSpec([], tf.string)
+    return tf.function(bmp.decode, autograph=False).get_concrete_function(spec)
 
 
 def inspect(
@@ -98,6 +94,6 @@ def inspect(
 
 
 def encoded_image(data: tf.Tensor, header: Header, use_tensorflow_io: bool) -> EncodedImage:
-    """Wraps bytes whose header the caller has found sound."""
+    """Wraps bytes whose header the caller has found valid."""
     size = tf.cast(header.size, tf.int32)
     return EncodedImage(data, size, tf.equal(header.format, JPEG), header.format, use_tensorflow_io)

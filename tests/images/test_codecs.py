@@ -70,14 +70,15 @@ def test_real_files_match_pillow(shared_data):
         JPEG + b"appended by a phone",
         JPEG[:2] + THUMBNAIL + JPEG[2:],
         JPEG[:2] + segment(b"\xff\xc0" * 32000) * 3 + segment(b"") * 40 + JPEG[2:],
-        *(JPEG[:2] + segment(bytes(size)) + JPEG[2:] for size in range(3930, 3942)),
+        *(JPEG[:2] + segment(bytes(size)) + JPEG[2:] for size in range(856, 866)),
         JPEG[:FRAME] + b"\xff\xff" + JPEG[FRAME:],
         JPEG[:FRAME] + b"\0\0\0" + JPEG[FRAME:],
+        JPEG[:2] + (b"\xff" + segment(b"")) * 5000 + JPEG[2:],
         encode(PIXELS, "JPEG", progressive=True),
     ],
     ids=len,
 )
-def test_odd_but_sound_jpegs(data):
+def test_unusual_jpegs(data):
     size, _, pixels = decode(data)
     assert tuple(size) == (21, 34)
     np.testing.assert_array_equal(pixels, decode(JPEG)[2])
@@ -123,13 +124,14 @@ def test_an_animation_gives_its_first_frame_or_is_refused(kind):
         (with_jpeg_size(0, 34), "damaged"),
         (with_jpeg_size(65535, 65535), "claims 65535 x 65535"),
         (JPEG[: FRAME + 4] + b"\x0c" + JPEG[FRAME + 5 :], "a kind of JPEG"),
+        (encode(PIXELS, "GIF")[:-200] + bytes(100), "truncated"),
         (PNG[:18] + b"\1" + PNG[19:], "damaged"),
         (with_png_size(0, 3), "damaged"),
         (with_png_size(2**32 - 1, 2**32 - 1), "claims 4294967295"),
     ],
     ids=lambda value: value if isinstance(value, str) else len(value),
 )
-def test_faults_are_named(data, cause):
+def test_errors_are_named(data, cause):
     for run in (inspect, decode):
         with pytest.raises(tf.errors.InvalidArgumentError, match=f"photo 7: .*{cause}"):
             run(data)
@@ -145,16 +147,16 @@ def test_the_pixel_limit():
 def test_reading_a_damaged_header_never_fails():
     random = np.random.default_rng(2)
     for kind in ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF"):
-        faults = set()
+        errors = set()
         for _ in range(60):
             data = bytearray(encode(PIXELS, kind))
             for at in random.integers(0, 200, 3):
                 data[at] = random.choice([0, 255, random.integers(256)])
             cut = tf.constant(bytes(data[: random.choice([len(data), random.integers(60)])]))
-            faults.add(
+            errors.add(
                 int(headers.read_header(cut, max_pixels=10**6, use_tensorflow_io=True).error)
             )
-        assert len(faults) > 1
+        assert len(errors) > 1
 
 
 def test_tensorflow_io_can_be_kept_out():

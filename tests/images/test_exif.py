@@ -1,4 +1,5 @@
 import io
+import zlib
 
 import numpy as np
 import pytest
@@ -50,13 +51,36 @@ def test_the_tag_is_found_behind_other_segments_and_not_inside_them():
     assert read(plain[:2] + others + plain[2:] + segment(0xE1, tags(6)), headers.JPEG) == 1
 
 
+def chunk(name, content):
+    body = name + content
+    return len(content).to_bytes(4, "big") + body + zlib.crc32(body).to_bytes(4, "big")
+
+
+def test_late_tags_fill_bytes_and_trailing_bytes_give_pillows_orientation():
+    png, jpeg = encode(PIXELS), encode(PIXELS, "JPEG")
+    late, app1, fill = chunk(b"eXIf", tags(6)[6:]), segment(0xE1, tags(8)), b"\xff" * 5000
+    scan = jpeg.index(b"\xff\xda")
+    files = [
+        png[:-12] + late + png[-12:],
+        png[:-12] + chunk(b"IDAT", b"") * 5000 + late + png[-12:] + b"more",
+        png + late,
+        jpeg[:2] + fill + app1 + jpeg[2:],
+        jpeg[:scan] + fill + app1 + jpeg[scan:] + b"more",
+        encode(PIXELS, "WEBP", exif=tags(3)) + b"more",
+    ]
+    images = [Image.open(io.BytesIO(file)) for file in files]
+    wanted = [image.getexif().get(0x0112, 1) for image in images]
+    found = [read(file, FORMATS[image.format]) for file, image in zip(files, images, strict=True)]
+    assert found == wanted == [6, 6, 1, 8, 8, 3]
+
+
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
 def test_damage_never_fails(kind):
     random = np.random.default_rng(0)
-    sound = np.frombuffer(encode(PIXELS, kind, exif=tags(6)), np.uint8)
+    valid = np.frombuffer(encode(PIXELS, kind, exif=tags(6)), np.uint8)
     seen = set()
     for _ in range(150):
-        file = sound[: random.integers(1, 2 * len(sound))].copy()
+        file = valid[: random.integers(1, 2 * len(valid))].copy()
         file[random.integers(0, min(len(file), 120), 4)] = random.choice([0, 7, 128, 255], 4)
         seen.add(int(read(file.tobytes(), FORMATS[kind])))
     assert {1, 6} <= seen <= set(range(1, 9))
