@@ -1,14 +1,18 @@
 """Packaging. The ready pipelines of configs/ are installed as detection_ops.configs."""
 
+import re
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
+HERE = Path(__file__).parent
+SOURCE = (HERE / "detection_ops" / "__init__.py").read_text(encoding="utf-8")
+
 setup(
     name="detection-ops",
-    version="0.1.0",
+    version=re.findall(r'__version__ = "(.+)"', SOURCE)[0],
     description="The input side of object detection for TensorFlow 2 and Keras 3",
-    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.10",
     packages=[*find_packages(include=["detection_ops*"]), "detection_ops.configs"],

@@ -1,16 +1,15 @@
-"""Finding, reading and writing files, local or remote.
+"""Finding and reading files, local or remote.
 
 URLs go through `tf.io.gfile`. Local paths do not, so that they need no import of TensorFlow.
 """
 
 import codecs
-import contextlib
+import fnmatch
 import glob
 import os
+import posixpath
 import re
-import shutil
-import tempfile
-import uuid
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
@@ -47,12 +46,25 @@ def gfile(path: Path) -> Any:
     return tf.io.gfile
 
 
+def join(folder: Path, name: str) -> str:
+    """Like `os.path.join`, but a URL gets "/" on Windows too."""
+    return (posixpath if is_url(folder) else os.path).join(folder, name)
+
+
 def exists(path: Path) -> bool:
     return gfile(path).exists(os.fspath(path)) if is_url(path) else os.path.exists(path)
 
 
 def is_folder(path: Path) -> bool:
     return gfile(path).isdir(os.fspath(path)) if is_url(path) else os.path.isdir(path)
+
+
+def list_folder(path: Path) -> list[str]:
+    """The names in a folder; none if there is no such folder."""
+    if not is_folder(path):
+        return []
+    listed = (gfile(path) if is_url(path) else os).listdir(os.fspath(path))
+    return sorted(name.rstrip("/") for name in listed)  # Object stores end a folder's with "/".
 
 
 def size(path: Path) -> int:
@@ -72,17 +84,15 @@ def _match(pattern: str) -> list[str]:
     if is_folder(pattern):
         raise MissingFileError(
             f"{pattern} is a folder. Name the files in it, "
-            f'such as "{os.path.join(pattern, "train-*.tfrecord")}".'
+            f'such as "{join(pattern, "train-*.tfrecord")}".'
         )
     if exists(pattern):  # A real name may hold brackets or stars.
         return [pattern]
     sharded = _SHARDED.fullmatch(pattern)
     wanted = f"{sharded[1]}-?????-of-{int(sharded[2]):05d}" if sharded else pattern
-    if is_url(pattern):
-        found = gfile(pattern).glob(wanted)
-    else:
-        # The second try is for folders such as "photos [2024]", whose brackets are no pattern.
-        found = glob.glob(wanted, recursive=True) or glob.glob(wanted.replace("[", "[[]"))
+    expand = _glob_url if is_url(pattern) else lambda x: glob.glob(x, recursive=True)
+    # The second try is for folders such as "photos [2024]", whose brackets are no pattern.
+    found = expand(wanted) or expand(wanted.replace("[", "[[]"))
     found = sorted(path for path in found if not is_folder(path))
     if not found:
         base = "" if is_url(pattern) or os.path.isabs(pattern) else f" in {os.getcwd()}"
@@ -90,6 +100,24 @@ def _match(pattern: str) -> list[str]:
             f'No file matches "{pattern}"{base}. Check the path and the pattern.'
         )
     return found
+
+
+def _glob_url(pattern: str) -> list[str]:
+    """Matches as `glob.glob` does. TensorFlow's own glob takes `**` for `*`, and hidden files."""
+    wildcard = re.search(r"[^/]*[*?[].*", pattern)
+    if wildcard is None:
+        return []
+
+    def inside(path: str, parts: list[str]) -> Iterator[str]:
+        part, *rest = parts
+        if part == "**":
+            yield from inside(path, rest or ["*"])
+        for name in list_folder(path):
+            if fnmatch.fnmatchcase(name, part) and (name[0] != "." or part[0] == "."):
+                below = parts if part == "**" else rest
+                yield from inside(join(path, name), below) if below else [join(path, name)]
+
+    return list(inside(pattern[: wildcard.start()], re.findall("[^/]+", wildcard[0])))
 
 
 def open_binary(path: Path) -> IO[bytes]:
@@ -132,7 +160,7 @@ def decode_text(raw: bytes, path: Path, encoding: str | None = None) -> tuple[st
     if "\0" in text:
         raise DataError(
             f"{os.fspath(path)} is not a text file{f' in {encoding}' if encoding else ''}. "
-            "Check the path, or save it as UTF-8."
+            "Check the path, save it as UTF-8, or name its encoding with --encoding."
         )
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     name = codecs.lookup(used).name.removesuffix("-sig")
@@ -144,73 +172,14 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return decode_text(read_bytes(path), path, encoding)[0]
 
 
-@contextlib.contextmanager
-def staged(target: Path) -> Iterator[str]:
-    """Yields a local path to write a file or a folder at, which replaces `target` on success.
-
-    On failure `target` stays as it was. Callers decide beforehand whether it may be replaced.
-    """
-    remote = is_url(target)
-    name = os.fspath(target) if remote else os.path.realpath(os.path.expanduser(target))
-    parent = None if remote else os.path.dirname(name)
-    try:
-        if parent is None:
-            gfile(name)
-        else:
-            os.makedirs(parent, exist_ok=True)
-        scratch = tempfile.mkdtemp(prefix=".partial-", dir=parent)
-    except OSError as error:
-        raise UsageError(f"Cannot write {name}: {error.strerror}. Choose another path.") from None
-    try:
-        draft = os.path.join(scratch, os.path.basename(name.rstrip("/")))
-        yield draft
-        if os.path.isfile(draft) and is_folder(name):
-            raise UsageError(f"{name} is a folder. Give the path of a file to write.")
-        (_upload if remote else _swap)(draft, name.rstrip("/"))
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _swap(draft: str, target: str) -> None:
-    if os.path.isfile(draft) or not os.path.exists(target):
-        os.replace(draft, target)
-        return
-    previous = f"{draft}.{uuid.uuid4().hex}"
-    os.rename(target, previous)
-    try:
-        os.rename(draft, target)
-    except BaseException:
-        os.rename(previous, target)
-        raise
-
-
-def _upload(draft: str, target: str) -> None:
-    remote = gfile(target)
-    if os.path.isfile(draft):
-        remote.copy(draft, target, overwrite=True)
-        return
-    # Object stores cannot swap a folder, so the slow part goes to a side folder first.
-    side = f"{target}.partial-{uuid.uuid4().hex[:8]}"
-    names = [
-        os.path.relpath(os.path.join(folder, name), draft).replace(os.sep, "/")
-        for folder, _, found in os.walk(draft)
-        for name in found
-    ]
-    try:
-        for name in names:
-            remote.makedirs(os.path.dirname(f"{side}/{name}"))
-            remote.copy(os.path.join(draft, name), f"{side}/{name}")
-        if remote.exists(target):
-            remote.rmtree(target)
-        for name in names:
-            remote.makedirs(os.path.dirname(f"{target}/{name}"))
-            remote.rename(f"{side}/{name}", f"{target}/{name}")
-    finally:
-        if remote.exists(side):
-            remote.rmtree(side)
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    """Writes a file whole or not at all."""
-    with staged(path) as draft, open(draft, "wb") as stream:
-        stream.write(content)
+def read_text_with_warning(path: Path, encoding: str | None = None) -> str:
+    """Like `read_text`, but warns if the file is not UTF-8 and its encoding was detected."""
+    text, used = decode_text(read_bytes(path), path, encoding)
+    if encoding is None and used != "utf-8":
+        warnings.warn(
+            f"{os.fspath(path)} is not UTF-8, and was read as {used}. If names look garbled, save "
+            "it as UTF-8, or name its encoding: --encoding gbk (in Python, `encoding=`).",
+            UnicodeWarning,
+            stacklevel=3,
+        )
+    return text

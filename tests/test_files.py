@@ -1,3 +1,6 @@
+import ntpath
+import warnings
+
 import pytest
 
 from detection_ops import files
@@ -32,3 +35,45 @@ def test_a_stated_encoding_is_used(tmp_path):
 def test_binary_data_is_refused():
     with pytest.raises(DataError, match=r"photo\.png is not a text file"):
         files.decode_text(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1", "photo.png")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "wanted"),
+    [
+        ("*.rec", ["a.rec"]),
+        ("**/*.rec", ["a.rec", "x [1]/y/e.rec", "x/b.rec", "x/y/c.rec"]),
+        ("x/**", ["x/b.rec", "x/s-00000-of-00001", "x/y/c.rec"]),
+        ("**/y/[cd].rec", ["x/y/c.rec"]),
+        ("*/b.rec", ["x/b.rec"]),
+        ("x [1]/**/*.rec", ["x [1]/y/e.rec"]),
+        (".*.rec", ["._a.rec"]),
+        ("x/s@1", ["x/s-00000-of-00001"]),
+    ],
+)
+@pytest.mark.parametrize("scheme", ["", "file://"], ids=["local", "url"])
+def test_patterns_match_alike_everywhere(tmp_path, scheme, pattern, wanted):
+    hidden = ["._a.rec", ".partial-0/d.rec"]
+    for name in (*hidden, "a.rec", "x/b.rec", "x/s-00000-of-00001", "x/y/c.rec", "x [1]/y/e.rec"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    root = f"{scheme}{tmp_path}"
+    assert files.match(f"{root}/{pattern}") == [f"{root}/{name}" for name in wanted]
+
+
+def test_a_url_is_joined_with_slashes_on_windows(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("os.path", ntpath)
+        joined = [files.join(folder, "a") for folder in ("ram://x", "ram://x/", "C:\\x")]
+    assert joined == ["ram://x/a", "ram://x/a", "C:\\x\\a"]
+
+
+def test_only_a_detected_encoding_other_than_utf8_is_warned_of(tmp_path):
+    path = tmp_path / "names.txt"
+    path.write_bytes("Größe".encode("cp1252"))
+    with pytest.warns(UnicodeWarning, match=r"names\.txt is not UTF-8.*cp1252.*--encoding"):
+        assert files.read_text_with_warning(path) == "Größe"
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert files.read_text_with_warning(path, "cp1252") == "Größe"
+        path.write_bytes("Größe".encode("utf-8-sig"))
+        assert files.read_text_with_warning(path) == "Größe"

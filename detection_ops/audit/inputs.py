@@ -124,5 +124,5 @@ def _listed(files: Any) -> list[str]:
 
 def _label_map_in(listed: list[str]) -> str | None:
     """The label map that `convert` left in a folder, if the folder itself is what was named."""
-    paths = [os.path.join(item, LABEL_MAP) for item in listed if file_access.is_folder(item)]
+    paths = [file_access.join(item, LABEL_MAP) for item in listed if file_access.is_folder(item)]
     return paths[0] if len(paths) == 1 and file_access.exists(paths[0]) else None

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import tempfile
 import time
 import warnings
 from collections.abc import Iterator, Mapping
@@ -14,7 +13,7 @@ from PIL import Image
 
 from detection_ops import config as configs
 from detection_ops import files as file_access
-from detection_ops import layers
+from detection_ops import layers, staging
 from detection_ops.audit import demo, inputs, profiling
 from detection_ops.audit.findings import counted
 from detection_ops.drawing import grids, samples, scenes
@@ -63,7 +62,7 @@ def prepared(
         raise UsageError("A label map needs its records. Name them with --input GLOB.")
     warnings.warn("Using drawn shapes, as no records were named. Pass --input GLOB.", stacklevel=3)
     decoder = _decoder(config)
-    with tempfile.TemporaryDirectory(prefix="detection-ops-") as folder:
+    with staging.scratch_folder() as folder:
         drawn, names = demo.shapes(folder, decoder.reader.options.num_keypoints if decoder else 0)
         yield configs.load(path, training=training, label_map=names), drawn
 

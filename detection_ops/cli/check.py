@@ -8,7 +8,7 @@ import sys
 
 from absl import flags
 
-from detection_ops import files
+from detection_ops import staging
 from detection_ops.cli import quiet, reading
 from detection_ops.errors import UsageError
 
@@ -36,6 +36,6 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     else:
         print(report)
     if values.html is not None:
-        files.write_bytes(values.html, report.to_html().encode())
+        staging.write_bytes(values.html, report.to_html().encode())
         print(f"Wrote {values.html}", file=sys.stderr)
     return 0 if report.ok else 1

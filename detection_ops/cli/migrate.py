@@ -4,12 +4,12 @@ Prints the input side of an Object Detection API pipeline.config as a config of 
 to the same layers. What the file's author may not have meant is noted on standard error.
 """
 
+import os
 import sys
-import warnings
 
 from absl import flags
 
-from detection_ops import files
+from detection_ops import files, staging
 from detection_ops.cli import quiet
 from detection_ops.errors import UsageError
 
@@ -28,13 +28,13 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
 
     if values.output and files.exists(values.output) and not values.overwrite:
         raise UsageError(f"{values.output} exists. Choose another name, or pass --overwrite.")
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", config.ConfigWarning)
-        text = config.migrate(arguments[0]).encode()
-    for note in notes:
-        print(f"detection-ops: warning: {note.message}", file=sys.stderr)
+    if values.output and os.path.realpath(values.output) == os.path.realpath(arguments[0]):
+        raise UsageError(
+            f"{values.output} would lose its model and optimizer. Choose another name."
+        )
+    text = config.migrate(arguments[0]).encode()
     if values.output:
-        files.write_bytes(values.output, text)
+        staging.write_bytes(values.output, text)
     else:  # As bytes, since a path in it may not fit the terminal's encoding.
         sys.stdout.buffer.write(text)
         sys.stdout.buffer.flush()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from detection_ops import files
+from detection_ops import staging
 from detection_ops.datasets import masks
 from detection_ops.datasets.annotations import Instance, Keypoints
 from detection_ops.errors import DataError
@@ -73,4 +73,4 @@ class CocoDocument:
         body = ",\n".join(
             f'"{key}": [\n' + ",\n".join(rows) + "\n]" for key, rows in sections.items()
         )
-        files.write_bytes(path, f'{{"info": {{}}, "licenses": [],\n{body}}}\n'.encode())
+        staging.write_bytes(path, f'{{"info": {{}}, "licenses": [],\n{body}}}\n'.encode())

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from detection_ops import files
+from detection_ops import files, staging
 from detection_ops.datasets import images
 from detection_ops.datasets.annotations import (
     LEFT_OUT,
@@ -101,7 +101,7 @@ def to_coco(
             raise DataError(f"{paths[0]} holds no record. Check the path.")
         for name, split in by_split.items():
             split.document.write(os.path.join(draft, f"{name}.json"))
-        files.write_bytes(os.path.join(draft, LABEL_MAP), known.to_text().encode())
+        staging.write_bytes(os.path.join(draft, LABEL_MAP), known.to_text().encode())
     return Written(
         {name: [final_path(output, f"{name}.json")] for name in by_split},
         final_path(output, LABEL_MAP),
@@ -117,7 +117,7 @@ def record_paths(records: files.Path | Iterable[files.Path]) -> list[str]:
     name = os.path.expanduser(records)
     if not files.is_folder(name):
         return files.match(name)
-    listed = files.match(os.path.join(name, "*")) if files.is_url(name) else walk(name)
+    listed = files.match(files.join(name, "*")) if files.is_url(name) else walk(name)
     if found := list(filter(is_record_name, listed)):
         return found
     raise MissingFileError(f"{name} holds no .tfrecord or .record file. Name the files themselves.")
@@ -150,10 +150,10 @@ def _labels(record: _Record) -> list[tuple[str, int | None]]:
 
 def _own_label_map(paths: list[str]) -> LabelMap:
     home = os.path.dirname(paths[0])
-    listed = (files.gfile(home) if files.is_url(home) else os).listdir(home or ".")
+    listed = files.list_folder(home or ".")
     beside = [LABEL_MAP] if LABEL_MAP in listed else [n for n in listed if n.endswith(".pbtxt")]
     if len(beside) == 1:
-        return LabelMap.load(os.path.join(home, beside[0]))
+        return LabelMap.load(files.join(home, beside[0]))
     pairs = {(text or str(i), i) for *_, record in _read(paths) for text, i in _labels(record)}
     names = {i: name for name, i in pairs if isinstance(i, int) and 0 < i < 2**31}
     if not pairs or not len(pairs) == len(names) == len(set(names.values())):

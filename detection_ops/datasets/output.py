@@ -4,13 +4,9 @@ import contextlib
 import dataclasses
 import os
 import re
-import shutil
-import tempfile
-import uuid
-from collections.abc import Iterator
 from typing import IO
 
-from detection_ops import files
+from detection_ops import files, staging
 from detection_ops.datasets.annotations import LEFT_OUT, MENDED, Note, Notes
 from detection_ops.errors import UsageError
 
@@ -70,7 +66,7 @@ def check_split(split: str) -> str:
 
 
 def final_path(output: files.Path, name: str) -> str:
-    return os.path.join(os.path.expanduser(output), name)
+    return files.join(os.path.expanduser(output), name)
 
 
 class Shards:
@@ -106,95 +102,34 @@ class Shards:
                 name = f"{split}-{index:05d}-of-{len(streams):05d}.tfrecord"
                 os.rename(stream.name, os.path.join(self._draft, name))
                 paths.setdefault(split, []).append(final_path(output, name))
-        files.write_bytes(os.path.join(self._draft, LABEL_MAP), label_map.encode())
+        staging.write_bytes(os.path.join(self._draft, LABEL_MAP), label_map.encode())
         return Written(
             paths, final_path(output, LABEL_MAP), self.images, self.objects, notes.sorted()
         )
 
 
-@contextlib.contextmanager
-def drafted(output: files.Path, *, overwrite: bool, records: bool = True) -> Iterator[str]:
+def drafted(
+    output: files.Path, *, overwrite: bool, records: bool = True
+) -> contextlib.AbstractContextManager[str]:
     """Yields a local folder whose files appear in `output` on success.
 
-    Other files in `output` stay, except that new `records` displace the shards of an earlier run,
+    Other files in `output` stay, except that new `records` replace the shards of an earlier run,
     whose ids might not fit the new label map.
     """
     target = os.path.expanduser(output)
-    if not target:
-        raise UsageError("The output path is empty. Name a folder to write to.")
-    if not files.exists(target):
-        with files.staged(target) as draft:
-            os.mkdir(draft)
-            yield draft
-            if files.exists(target):
-                raise UsageError(f"{target} was created by something else meanwhile. Run again.")
-        return
-    if not files.is_folder(target):
-        raise UsageError(f"{target} is a file. Name a folder to write to.")
-    _displaced(target, [LABEL_MAP], overwrite, records)  # Refuse before the work, not after it.
-    try:
-        scratch = tempfile.TemporaryDirectory(
-            prefix=".partial-", dir=None if files.is_url(target) else target
-        )
-    except OSError as error:
-        raise UsageError(f"Cannot write {target}: {error.strerror}. Choose another path.") from None
-    with scratch as draft:
-        yield draft
-        names = [
-            os.path.relpath(os.path.join(folder, name), draft)
-            for folder, _, found in os.walk(draft)
-            for name in found
-        ]
-        _move_in(draft, target, names, _displaced(target, names, overwrite, records))
 
+    def replaced(names: list[str]) -> list[str]:
+        old = {name for name in names if files.exists(files.join(target, name))}
+        if records:
+            splits = {*_OUR_SPLITS, *(shard[1] for shard in map(SHARD.fullmatch, names) if shard)}
+            shards = map(SHARD.fullmatch, files.list_folder(target))
+            old |= {shard[0] for shard in shards if shard and shard[1] in splits}
+        if old and not overwrite:
+            shown = ", ".join(sorted(old)[:4]) + (", ..." if len(old) > 4 else "")
+            raise UsageError(
+                f"{target} already holds {shown}. Choose another folder, or replace these files "
+                "with --overwrite (in Python, overwrite=True)."
+            )
+        return sorted(old)
 
-def _displaced(target: str, names: list[str], overwrite: bool, records: bool) -> list[str]:
-    """The files of `target` that have to go."""
-    old = {name for name in names if files.exists(os.path.join(target, name))}
-    if records:
-        splits = {*_OUR_SPLITS, *(shard[1] for shard in map(SHARD.fullmatch, names) if shard)}
-        listed = (files.gfile(target) if files.is_url(target) else os).listdir(target)
-        old |= {s[0] for s in map(SHARD.fullmatch, listed) if s and s[1] in splits}
-    for name in old:
-        if files.is_folder(os.path.join(target, name)):
-            raise UsageError(f"{os.path.join(target, name)} is a folder. Choose another output.")
-    if old and not overwrite:
-        shown = ", ".join(sorted(old)[:4]) + (", ..." if len(old) > 4 else "")
-        raise UsageError(
-            f"{target} already holds {shown}. Choose another folder, or replace these files "
-            "with --overwrite (in Python, overwrite=True)."
-        )
-    return sorted(old)
-
-
-def _move_in(draft: str, target: str, names: list[str], old: list[str]) -> None:
-    """Swaps `old` for `names` by renames alone, and takes them all back if one fails."""
-    remote = files.gfile(target) if files.is_url(target) else None
-    side = os.path.join(target, f".partial-{uuid.uuid4().hex[:8]}")
-
-    def transfer(source: str, destination: str, upload: bool = False) -> None:
-        if remote:
-            remote.makedirs(os.path.dirname(destination))
-            (remote.copy if upload else remote.rename)(source, destination)
-        else:
-            os.makedirs(os.path.dirname(destination), exist_ok=True)
-            os.rename(source, destination)
-
-    moves = [(os.path.join(target, name), os.path.join(side, "old", name)) for name in old]
-    moves += [(os.path.join(side, "new", name), os.path.join(target, name)) for name in names]
-    done = []
-    try:
-        for name in names:
-            transfer(os.path.join(draft, name), os.path.join(side, "new", name), upload=True)
-        for move in moves:
-            transfer(*move)
-            done.append(move)
-    except BaseException:
-        while done:
-            transfer(done[-1][1], done[-1][0])
-            done.pop()
-        raise
-    finally:
-        # After a failed undo the side folder holds the only copy of the old files.
-        if len(done) in (0, len(moves)) and files.exists(side):
-            (remote or shutil).rmtree(side)
+    return staging.staged_folder(target, LABEL_MAP, replaced)

@@ -1,7 +1,9 @@
 """An ordered map over all cores that needs no main guard and works in notebooks."""
 
 import collections
+import os
 import signal
+import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool
@@ -13,7 +15,7 @@ _Result = TypeVar("_Result")
 _WORTH_WORKERS = 1.5  # Seconds of work. Starting them takes about half a second.
 _CHUNK_SECONDS = 0.1
 _LONGEST_CHUNK = 128
-_TRIAL_SECONDS = 0.2
+_WARM_UP_SECONDS = 0.2
 
 
 def map_chunks(
@@ -43,13 +45,15 @@ def map_chunks(
             done += len(chunk)
             bar.update(len(chunk))
             spent = time.perf_counter() - start
-            long = spent > _TRIAL_SECONDS and spent / done * (len(items) - done) > _WORTH_WORKERS
+            long = spent > _WARM_UP_SECONDS and spent / done * (len(items) - done) > _WORTH_WORKERS
             if count > 1 and (long or workers):
                 break
         if done == len(items):
             return
         # loky, unlike multiprocessing, neither forks TensorFlow's threads nor imports __main__.
-        pool = loky.ProcessPoolExecutor(count, timeout=30, initializer=_ignore_interrupts)
+        pool = loky.ProcessPoolExecutor(
+            count, timeout=30, initializer=_start_worker, initargs=(os.getpid(),)
+        )
         pending: collections.deque = collections.deque()
         try:
             while pending or done < len(items):
@@ -81,5 +85,13 @@ def _run(
     return result, max(1, min(2 * len(chunk), _LONGEST_CHUNK, int(_CHUNK_SECONDS / each)))
 
 
-def _ignore_interrupts() -> None:
+def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent reports Ctrl-C, once.
+
+    def end_with_parent() -> None:  # A parent that is killed cannot stop its workers.
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=end_with_parent, daemon=True).start()

@@ -9,7 +9,7 @@ import random
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from detection_ops import files
+from detection_ops import files, staging
 from detection_ops.datasets import example, images
 from detection_ops.datasets.annotations import Entry, Instance, Notes
 from detection_ops.datasets.coco_document import CocoDocument
@@ -57,7 +57,7 @@ def draw_shapes(
             image = images.prepare(images.encode(pixels, "jpeg"))
             entry = Entry("drawn", f"shapes_{index:04d}.jpg", objects, source_id=str(index + 1))
             shards.add("train", *example.record(entry, image, schema, notes))
-            files.write_bytes(os.path.join(folder, "train", entry.name), image.encoded)
+            staging.write_bytes(os.path.join(folder, "train", entry.name), image.encoded)
             document.add(index + 1, entry.name, image.size, objects)
         document.write(os.path.join(folder, "train.json"))
         return shards.finish(output, LabelMap.from_names(names).to_text(), notes)

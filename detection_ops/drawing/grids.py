@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from PIL import Image, ImageDraw
 
-from detection_ops import files
+from detection_ops import files, staging
 from detection_ops.drawing import fonts
 from detection_ops.errors import UsageError
 
@@ -79,4 +79,4 @@ def save(picture: Image.Image, path: files.Path) -> None:
     """Writes a picture to a path or a URL, whole or not at all."""
     content = io.BytesIO()
     picture.save(content, picture_format(path), quality=90)
-    files.write_bytes(path, content.getvalue())
+    staging.write_bytes(path, content.getvalue())

@@ -2,14 +2,13 @@
 
 import functools
 import os
-import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import files
+from detection_ops import files, staging
 from detection_ops.errors import UsageError
 from detection_ops.export import convertible, models, parity, saved
 from detection_ops.export.detector import Detector
@@ -84,7 +83,7 @@ def litert(
         os.fspath(path), len(tried), [reference.compare(_SIGNATURE, pairs)]
     )
     report.enforce(quantize)
-    files.write_bytes(path, content)
+    staging.write_bytes(path, content)
     if verbose:
         print(report)
     return report
@@ -92,7 +91,7 @@ def litert(
 
 def _convert(function: Any, quantize: bool, resources: list[Any]) -> bytes:
     # Only the way through a SavedModel converts Keras 3's weights on every TensorFlow.
-    with tempfile.TemporaryDirectory() as folder:
+    with staging.scratch_folder() as folder:
         saved.write(folder, {_SIGNATURE: function}, resources=resources)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=[_SIGNATURE])
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]

@@ -1,12 +1,14 @@
 """The SavedModel and its signatures."""
 
+import functools
 import os
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import files
+from detection_ops import files, staging
 from detection_ops.engine.rows import Sample
 from detection_ops.errors import UsageError
 from detection_ops.export import convertible, models, parity
@@ -15,6 +17,8 @@ from detection_ops.export.examples import Example, examples
 from detection_ops.export.preparation import OUTPUTS, Preparation, as_pipeline
 
 _PIXELS = [None, None, None, 3]
+_GRAPH = "saved_model.pb"  # TensorFlow Serving takes a folder that has it for complete.
+_WEIGHTS = re.compile(r"variables\.(index|data-\d+-of-\d+)")
 
 
 def saved_model(
@@ -41,7 +45,8 @@ def saved_model(
 
     Args:
         pipeline: A `layers.Pipeline`. `ToKerasTargets` is left out.
-        path: A folder or its URL. An earlier SavedModel there is replaced, but only on success.
+        path: A folder or its URL. An earlier SavedModel there is replaced on success, and
+            other files beside it stay.
         model: A KerasHub detector, or any callable from a batch of images to `{"boxes", "scores",
             "labels"}`, where a label is the class id minus 1. `scores` may be `[B, N, classes]`
             instead of labels; `num_detections` and `keypoints` are optional.
@@ -58,7 +63,6 @@ def saved_model(
         How far the reloaded export is from the evaluation pipeline. Too far raises `DataError`.
     """
     pipeline = as_pipeline(pipeline)
-    _refuse_other_content(os.path.expanduser(path))
     preparation = Preparation(pipeline)
     detector = Detector.of(model, pipeline, box_format, suppression, label_map)
     tried = examples(samples, exif_orientation, preparation)
@@ -75,7 +79,8 @@ def saved_model(
         "tf_example": _traced(preparation.records, [None], tf.string),
     }
     finish = outputs_of(detector)
-    with files.staged(path) as draft:
+    replaced = functools.partial(_earlier_model, os.path.expanduser(path))
+    with staging.staged_folder(path, _GRAPH, replaced) as draft:
         _save(draft, prepare, finish, models.resources(model, *pipeline.flat_layers()))
         loaded = tf.saved_model.load(draft)
         reference = parity.Reference(preparation, detector)
@@ -134,13 +139,14 @@ def _run(loaded: Any, name: str, example: Example) -> Sample:
     return loaded.prepare[name](given) | loaded.signatures[name](input_tensor=given)
 
 
-def _refuse_other_content(path: str) -> None:
-    if not files.exists(path) or files.exists(os.path.join(path, "saved_model.pb")):
-        return
-    if not files.is_folder(path):
-        raise UsageError(f"{path} is a file, and a SavedModel is a folder. Choose another path.")
-    if files.gfile(path).listdir(path):
+def _earlier_model(path: str, new: list[str]) -> list[str]:
+    """The files of the SavedModel at `path` that the files `new` replace."""
+    names = [name for name in files.list_folder(path) if not name.startswith(staging.PARTIAL)]
+    if names and _GRAPH not in names:
         raise UsageError(
-            f"{path} holds other files than a SavedModel, which the export would delete. "
-            f"Name a new folder, such as {os.path.join(path, 'saved_model')}."
+            f"{path} holds other files, and no SavedModel to replace. "
+            f"Name a new folder, such as {files.join(path, 'saved_model')}."
         )
+    weights = filter(_WEIGHTS.fullmatch, files.list_folder(files.join(path, "variables")))
+    known = {*new, "fingerprint.pb", *(f"variables/{name}" for name in weights)}
+    return [name for name in sorted(known) if files.exists(files.join(path, name))]

@@ -46,6 +46,8 @@ def test_a_file_is_replaced_only_on_request(tmp_path, capsys):
     assert main(words) == 2 and output.read_text() == "mine"
     assert main([*words, "--overwrite"]) == 0 and output.read_text("utf-8") == OURS
     assert capsys.readouterr().out == ""
+    assert main([*words[:3], words[1], "--overwrite"]) == 2
+    assert (tmp_path / "pipeline.config").read_text("utf-8") == TEXT
 
 
 def test_bad_data_and_bad_usage(tmp_path, capsys):

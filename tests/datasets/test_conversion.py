@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detection_ops import datasets, files
+from detection_ops import datasets, staging
 from detection_ops.datasets import output
 from detection_ops.decoding import LabelMap, SampleReader
 from detection_ops.errors import DataError, MissingFileError, UsageError
@@ -123,7 +123,7 @@ def test_a_failure_leaves_the_output_as_it_was(tmp_path, monkeypatch):
 def test_the_output_may_be_a_url(tmp_path):
     source, url = make(tmp_path / "source", ONE), f"file://{tmp_path}/out"
     datasets.convert(source, url, split="val")
-    files.write_bytes(f"{url}/notes", b"mine")
+    staging.write_bytes(f"{url}/notes", b"mine")
     with pytest.raises(UsageError, match="already holds"):
         datasets.convert(source, url)
     assert names(datasets.convert(source, url, overwrite=True)) == {"train": ["a.jpg"]}

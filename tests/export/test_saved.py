@@ -206,14 +206,21 @@ def test_with_tensorflow_alone_and_lying_headers_under_a_memory_cap(exports):
     assert all("13000 x 13000 pixels, over the limit of 20,000,000" in text for text in refusals)
 
 
-def test_a_pipeline_that_moves_nothing_with_exif_turned_off(tmp_path, capsys):
+def test_a_pipeline_that_moves_nothing_with_exif_off_over_an_earlier_export(tmp_path, capsys):
     turned = Image.Exif()
     turned[0x0112] = 6
     images = [painted(4, 6), painted(5, 3)]
     (tmp_path / "turned.png").write_bytes(encode(images[0], exif=turned))
     pipeline = layers.Pipeline([layers.DecodeExample(frame=-1, max_pixels=10_000)])
     options = {"exif_orientation": False, "samples": tmp_path / "*.png"}
+    earlier = ["saved_model.pb", "variables/variables.data-00001-of-00002"]
+    mine = ["best.keras", "assets.extra/warmup", "variables/notes"]
+    for name in earlier + mine:
+        (tmp_path / "m" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "m" / name).write_text("earlier")
     report = export.saved_model(pipeline, tmp_path / "m", **options)
+    assert [(tmp_path / "m" / name).read_text() for name in mine] == ["earlier"] * 3
+    assert not (tmp_path / "m" / earlier[1]).exists()
     assert capsys.readouterr().out == f"{report}\n"
     assert "on 4 images" in str(report)
     assert [row.image for row in report.differences] == [0] * 4

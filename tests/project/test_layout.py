@@ -3,8 +3,8 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[2] / "detection_ops"
 ORDER = [
-    "errors", "tensorflow_io", "files", "protos", "fields", "asserts", "records", "ops", "images",
-    "engine", "decoding", "layers", "data",
+    "errors", "tensorflow_io", "files", "staging", "protos", "fields", "asserts",
+    "records", "ops", "images", "engine", "decoding", "layers", "data",
     "config", "datasets", "drawing", "export", "evaluation", "callbacks", "audit",
     "cli", "compat", "__main__",
 ]  # fmt: skip
