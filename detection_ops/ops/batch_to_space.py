@@ -31,7 +31,12 @@ def batch_to_space_nd(x: Any, block_shape: Any, crops: Any) -> tf.Tensor:
 
     Raises:
         ValueError: For bad arguments. Those known only at run time raise
-            `tf.errors.InvalidArgumentError`, and make XLA and LiteRT fail in their own words.
+            `tf.errors.InvalidArgumentError`, or the runtime's own error in XLA and LiteRT.
+
+    Example:
+        >>> x = tf.reshape(tf.range(4), [4, 1, 1])
+        >>> ops.batch_to_space_nd(x, [2, 2], [[0, 0], [0, 0]]).numpy().tolist()
+        [[[0, 1], [2, 3]]]
     """
     call = _Call(x, block_shape, crops, "crops")
     batch, *sizes = map(_wide, call.sizes)
@@ -69,7 +74,7 @@ def batch_to_space_nd(x: Any, block_shape: Any, crops: Any) -> tf.Tensor:
 
 @tf.autograph.experimental.do_not_convert
 def space_to_batch_nd(x: Any, block_shape: Any, paddings: Any) -> tf.Tensor:
-    """Pads the spatial axes with zeros, then deals their blocks out into the batch.
+    """Pads the spatial axes with zeros, then moves their blocks into the batch axis.
 
     `batch_to_space_nd` with the same two arguments undoes it, and raises the same kinds of error.
 
@@ -80,6 +85,10 @@ def space_to_batch_nd(x: Any, block_shape: Any, paddings: Any) -> tf.Tensor:
 
     Returns:
         `[B * prod(block_shape), (S1 + sum(paddings[0])) / block_shape[0], ..., ...]`.
+
+    Example:
+        >>> ops.space_to_batch_nd([[1, 2, 3]], [2], [[0, 1]]).numpy().tolist()
+        [[1, 3], [2, 0]]
     """
     call = _Call(x, block_shape, paddings, "paddings")
     call.expect(

@@ -28,6 +28,10 @@ def box_clip(boxes: Any, im_info: Any) -> Any:
         ValueError: For a wrong shape, or a scale that is not positive. What is known only at run
             time raises `tf.errors.InvalidArgumentError`; XLA and LiteRT, which drop assertions,
             fail on a wrong shape and give NaN for a bad scale.
+
+    Example:
+        >>> ops.box_clip([[[-3.0, 2.5, 900.0, 700.0]]], [[600, 800, 1]]).numpy().tolist()
+        [[[0.0, 2.5, 799.0, 599.0]]]
     """
     if isinstance(boxes, tf.RaggedTensor):
         return _clip_ragged(boxes, im_info)

@@ -38,7 +38,15 @@ def as_boxes(boxes: Any, name: str = "boxes", dtype_hint: Any = None) -> tf.Tens
 
 @tf.autograph.experimental.do_not_convert
 def area(boxes: Any) -> tf.Tensor:
-    """Returns the areas `[...]` of `boxes` `[..., 4]`. An inverted box has none."""
+    """Returns the area of each box, `[...]`. An inverted box has area 0.
+
+    Args:
+        boxes: `[..., 4]` as `(ymin, xmin, ymax, xmax)`, in any unit; dense or ragged.
+
+    Example:
+        >>> ops.box_area([[0, 0, 2, 3], [2, 0, 0, 3]]).numpy().tolist()
+        [6.0, 0.0]
+    """
     if isinstance(boxes, tf.RaggedTensor):
         return boxes.with_flat_values(area(boxes.flat_values))
     ymin, xmin, ymax, xmax = tf.unstack(as_boxes(boxes), num=4, axis=-1)
@@ -47,14 +55,18 @@ def area(boxes: Any) -> tf.Tensor:
 
 @tf.autograph.experimental.do_not_convert
 def iou(a: Any, b: Any) -> tf.Tensor:
-    """Returns the intersection over union of every box of `a` with every box of `b`.
+    """Returns the intersection over union (IoU) of every box of `a` with every box of `b`.
 
     Args:
-        a: `[..., N, 4]`.
+        a: `[..., N, 4]` as `(ymin, xmin, ymax, xmax)`, in any unit.
         b: `[..., M, 4]`. The leading axes of the two broadcast.
 
     Returns:
         `[..., N, M]`, which is 0 where neither box has an area.
+
+    Example:
+        >>> ops.box_iou([[0, 0, 2, 2]], [[0, 0, 2, 1], [5, 5, 6, 6]]).numpy().tolist()
+        [[0.5, 0.0]]
     """
     a = as_boxes(a, "a")
     b = tf.cast(as_boxes(b, "b", a.dtype), a.dtype)
@@ -62,18 +74,22 @@ def iou(a: Any, b: Any) -> tf.Tensor:
     a, b = (x[None] if x.shape.rank == 1 else x for x in (a, b))
     a, b = tf.expand_dims(a, -2), tf.expand_dims(b, -3)
     corners = [tf.maximum(a[..., :2], b[..., :2]), tf.minimum(a[..., 2:], b[..., 2:])]
-    shared = area(tf.concat(corners, axis=-1))
-    union = area(a) + area(b) - shared
-    return shared / tf.where(tf.equal(union, 0), tf.ones_like(union), union)
+    intersection = area(tf.concat(corners, axis=-1))
+    union = area(a) + area(b) - intersection
+    return intersection / tf.where(tf.equal(union, 0), tf.ones_like(union), union)
 
 
 @tf.autograph.experimental.do_not_convert
 def clip_to_window(boxes: Any, window: Any) -> tf.Tensor:
-    """Moves every corner into `window`. A box outside it keeps its row, with no area.
+    """Clips boxes to `window`. The shape stays: a box outside it keeps its row, with area 0.
 
     Args:
-        boxes: `[..., 4]`.
+        boxes: `[..., 4]` as `(ymin, xmin, ymax, xmax)`; dense or ragged.
         window: `[4]`, in the units of `boxes`, or any `[..., 4]` that broadcasts against them.
+
+    Example:
+        >>> ops.clip_to_window([[-1.0, 0.5, 2.0, 0.75]], [0, 0, 1, 1]).numpy().tolist()
+        [[0.0, 0.5, 1.0, 0.75]]
     """
     if isinstance(boxes, tf.RaggedTensor):
         window = tf.reshape(as_boxes(window, "window", boxes.dtype), [4])
@@ -94,16 +110,21 @@ def clamp(values: tf.Tensor, low: Any, high: Any) -> tf.Tensor:
 def convert_format(
     boxes: Any, source: str, target: str, *, height: Any = None, width: Any = None
 ) -> tf.Tensor:
-    """Converts boxes from one of Keras's nine formats to another.
+    """Converts boxes from one of Keras's nine formats to another. The shape stays.
 
     Args:
         boxes: `[..., 4]`. Integers become float32.
         source: One of "xyxy", "yxyx", "xywh", "center_xywh" and "center_yxhw", in pixels, or of
-            "rel_xyxy", "rel_yxyx", "rel_xywh" and "rel_center_xywh", in shares of the image.
-        target: Likewise.
-        height: The image's height, needed between pixels and shares. A scalar, or a tensor over
-            the leading axes of `boxes`: `[B]` or `[B, 1]` for boxes `[B, N, 4]`.
-        width: Likewise.
+            "rel_xyxy", "rel_yxyx", "rel_xywh" and "rel_center_xywh", in fractions of the image.
+        target: The format of the result, one of the same nine.
+        height: The image's height, needed between pixels and fractions. A scalar, or a tensor
+            over the leading axes of `boxes`: `[B]` or `[B, 1]` for boxes `[B, N, 4]`.
+        width: The image's width, in the same form.
+
+    Example:
+        >>> box = [0.0, 0.5, 1.0, 1.0]
+        >>> ops.convert_box_format(box, "rel_yxyx", "xywh", height=10, width=40).numpy().tolist()
+        [20.0, 0.0, 20.0, 10.0]
     """
     for name, value in (("source", source), ("target", target)):
         if value not in FORMATS:

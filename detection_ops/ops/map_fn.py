@@ -31,7 +31,7 @@ def static_or_dynamic_map_fn(
             `tf.RaggedTensorSpec` for dense results of varying length. Without it, they are ragged
             only if some of `elems` is, their length is unknown when `fn` is traced, and they do
             not take the place of a dense input.
-        parallel_iterations: How many turns of the loop may run at once.
+        parallel_iterations: How many iterations of the loop may run at once.
         back_prop: Whether gradients flow through the result.
 
     Returns:
@@ -41,6 +41,10 @@ def static_or_dynamic_map_fn(
     Raises:
         ValueError: If `elems` holds a scalar, a tensor of unknown rank, or unequal lengths.
             Lengths that differ only at run time raise `tf.errors.InvalidArgumentError`.
+
+    Example:
+        >>> ops.static_or_dynamic_map_fn(tf.reduce_sum, tf.ones([2, 3])).numpy().tolist()
+        [3.0, 3.0]
     """
     # AutoGraph skips our code, yet treats `fn` as it treats the code that called us.
     autograph = tf.__internal__.autograph

@@ -1,4 +1,4 @@
-"""Non-maximum suppression over a batch."""
+"""Non-maximum suppression (NMS) over a batch."""
 
 from typing import Any
 
@@ -23,13 +23,13 @@ def non_max_suppression(
     max_candidates: int = 5000,
     per_class: bool = True,
 ) -> dict[str, tf.Tensor]:
-    """Keeps the best boxes of each image, and drops those that overlap a better one.
+    """NMS: keeps each image's highest-scoring boxes, and drops those that overlap a better one.
 
     Args:
         boxes: `[B, N, 4]` corners, y or x first, in any unit. Those not finite are dropped.
         scores: `[B, N]`, or `[B, N, C]` for a score for each label.
         labels: `[B, N]` beside scores `[B, N]`; all 0 by default. A negative one marks padding.
-        iou_threshold: A box goes if its IoU with a better one is above this.
+        iou_threshold: A box is dropped if its IoU with a better one is above this.
         score_threshold: Only scores above this count.
         max_detections: `M`, the rows of the result.
         max_candidates: Only this many of an image's best scores are looked at.
@@ -39,6 +39,12 @@ def non_max_suppression(
         `boxes` `[B, M, 4]` and `scores` `[B, M]` in float32, best first; `labels` and `indices`
         (into `N`) `[B, M]` and `num_detections` `[B]` in int32. Padding is 0, and -1 for `labels`
         and `indices`.
+
+    Example:
+        >>> boxes = [[[0, 0, 10, 10], [0, 1, 10, 10], [20, 20, 30, 30]]]
+        >>> kept = ops.non_max_suppression(boxes, [[0.8, 0.9, 0.7]], max_detections=3)
+        >>> kept["indices"].numpy().tolist()
+        [[1, 2, -1]]
     """
     boxes = tf.cast(as_boxes(boxes), tf.float32)
     scores = tf.cast(tf.convert_to_tensor(scores), tf.float32)
@@ -67,8 +73,8 @@ def non_max_suppression(
         # One row that is never chosen stands for padding, and keeps every tensor from being empty.
         boxes, scores = (tf.pad(value, [[0, 1], [0, 0]]) for value in image[:2])
         labels = tf.pad(image[2], [[0, 1]], constant_values=-1)
-        sound = tf.reduce_all(tf.abs(boxes) < tf.float32.max, 1) & (labels >= 0)
-        flat = tf.reshape(tf.where(sound[:, None] & (scores > floor), scores, floor), [-1])
+        valid = tf.reduce_all(tf.abs(boxes) < tf.float32.max, 1) & (labels >= 0)
+        flat = tf.reshape(tf.where(valid[:, None] & (scores > floor), scores, floor), [-1])
         best, at = tf.math.top_k(flat, tf.minimum(tf.size(flat), max_candidates))
         rows, columns = at // tf.shape(scores)[1], at % tf.shape(scores)[1]
         labels = tf.gather(labels, rows) + columns

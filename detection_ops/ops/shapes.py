@@ -20,6 +20,12 @@ def resize_images_and_return_shapes(
 
     Returns:
         The resized images `[B, H', W', C]`, and `true_image_shapes` `[B, 3]` int32.
+
+    Example:
+        >>> resize = lambda image: tf.image.resize(image, [4, 6])
+        >>> images, shapes = ops.resize_images_and_return_shapes(tf.ones([2, 8, 8, 3]), resize)
+        >>> shapes.numpy().tolist()
+        [[4, 6, 3], [4, 6, 3]]
     """
     inputs = tf.convert_to_tensor(inputs)
     if inputs.dtype != tf.float32 or not inputs.shape.is_compatible_with([None] * 4):
@@ -44,12 +50,17 @@ def resize_images_and_return_shapes(
 def normalized_to_image_coordinates(
     normalized_boxes: Any, image_shape: Any, parallel_iterations: int = 32
 ) -> tf.Tensor:
-    """Scales normalised boxes to pixels, without clipping them.
+    """Scales normalised boxes to pixels, `[B, N, 4]`, without clipping them.
 
     Args:
         normalized_boxes: `[B, N, 4]`, as `(ymin, xmin, ymax, xmax)`.
         image_shape: The shape `(B, H, W, C)` of the images. Only `H` and `W` are read.
         parallel_iterations: Has no effect: the whole batch is scaled at once.
+
+    Example:
+        >>> boxes = [[[0.0, 0.5, 1.0, 1.0]]]
+        >>> ops.normalized_to_image_coordinates(boxes, (1, 10, 40, 3)).numpy().tolist()
+        [[[0.0, 20.0, 10.0, 40.0]]]
     """
     if isinstance(image_shape, tf.TensorShape):
         image_shape = image_shape.as_list()
