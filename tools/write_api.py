@@ -8,12 +8,13 @@ import importlib
 import inspect
 import re
 import sys
+import textwrap
 from pathlib import Path
 
-from detection_ops import errors, fields, layers
+import keras
+
+from detection_ops import errors, fields
 from detection_ops.decoding.options import Options
-from detection_ops.engine.plan import Plan
-from detection_ops.layers.context import Context
 
 PACKAGES = (
     "layers",
@@ -33,9 +34,10 @@ OTHERS = {
     "decoding.options.Options": Options,
 }
 FOR_OWN_LAYERS = {
-    "plan": (Plan, ("place", "flip", "transpose", "warp", "keep", "with_fields", "map_image")),
-    "context": (Context, ("uniform", "integer", "chance", "seed")),
+    "layers.Plan": ("place", "flip", "transpose", "warp", "keep", "with_fields", "map_image"),
+    "layers.Context": ("uniform", "integer", "chance", "seed"),
 }
+"""What `apply` receives. Only these of their methods are public, and not their constructors."""
 HEAD = """# API reference
 
 Every public name, under `detection_ops`. What is not listed may change between releases; the
@@ -43,75 +45,97 @@ Every public name, under `detection_ops`. What is not listed may change between 
 
 Every layer is called as `layer(x, training=False, seed=None)` and takes Keras's `name`.
 [Samples and pipelines](pipelines.md) explains `fields`, `fill`, `method` and `sampling`.
+
+The examples assume `np`, `tf`, `keras` and the subpackages are imported, and run in a folder
+filled by `datasets.draw_shapes(".", count=16)`.
 """
 
 
-def _signature(value) -> str:
-    try:
-        parameters = list(
-            inspect.signature(
-                value.__init__ if isinstance(value, type) else value
-            ).parameters.values()
-        )
-    except ValueError:
-        return ""
-    bare = [
-        p.replace(annotation=p.empty)
-        for p in parameters
-        if p.name not in ("self", "args", "kwargs")
+def public_names() -> dict:
+    """Every public class and function, by its path under `detection_ops`."""
+    modules = {name: importlib.import_module(f"detection_ops.{name}") for name in PACKAGES}
+    exported = {
+        f"{package}.{name}": getattr(module, name)
+        for package, module in modules.items()
+        for name in module.__all__
+    }
+    return exported | OTHERS
+
+
+def _is_called_by_users(value) -> bool:
+    """False for errors, results and what `apply` receives, which only the package makes."""
+    if not isinstance(value, type) or value in (fields.Field, Options):
+        return True
+    is_result = dataclasses.is_dataclass(value) or issubclass(value, (BaseException, tuple))
+    return not is_result and f"layers.{value.__name__}" not in FOR_OWN_LAYERS
+
+
+def parameters(value) -> list[inspect.Parameter]:
+    """The arguments that a user passes, without annotations."""
+    if not _is_called_by_users(value):
+        return []
+    signature = inspect.signature(value.__init__ if isinstance(value, type) else value)
+    return [
+        each.replace(annotation=each.empty)
+        for each in signature.parameters.values()
+        if each.name not in ("self", "args", "kwargs")
     ]
-    return str(inspect.Signature(bare)).replace(", /", "")
+
+
+def _signature(value) -> str:
+    return str(inspect.Signature(parameters(value))).replace(", /", "")
 
 
 def _prose(value) -> str:
     text = re.sub(r"```.*?```\n*", "", inspect.cleandoc(value.__doc__ or ""), flags=re.DOTALL)
+    # Odd parts are examples: the indented lines under the heading.
+    parts = re.split(r"^Example:\n((?:(?: .*)?\n)+)", f"{text}\n", flags=re.MULTILINE)
+    blocks = [
+        f"```pycon\n{textwrap.dedent(part).strip()}\n```" if index % 2 else _markdown(part)
+        for index, part in enumerate(parts)
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _markdown(text: str) -> str:
     lines, listing = [], False
     for line in text.splitlines():
         if heading := re.fullmatch(r"(Args|Attributes|Returns|Raises|Yields):", line):
             listing = heading[1] not in ("Returns", "Yields")
             lines += [f"{heading[1]}:", ""] if listing else [f"{heading[1]}:"]
-        elif listing and (item := re.match(r"    ([\w.*]+): (.*)", line)):
+        elif listing and (item := re.match(r"    ([\w.*]+(?:, \w+)*): (.*)", line)):
             lines.append(f"- `{item[1]}`: {item[2]}")
         else:
             lines.append(("  " if listing and line.startswith(" ") else "") + line.strip())
     return "\n".join(lines).strip()
 
 
+def _public_methods(name: str, value) -> list[str]:
+    if name in FOR_OWN_LAYERS:
+        return list(FOR_OWN_LAYERS[name])
+    if not isinstance(value, type) or name in OTHERS:
+        return []
+    if issubclass(value, keras.layers.Layer):  # The two hooks are the same in every layer.
+        hooks = ("apply", "max_zoom") if name == "layers.SampleLayer" else ()
+        return [hook for hook in hooks if hasattr(value, hook)]
+    return [key for key in vars(value) if key[0] != "_" and inspect.isroutine(getattr(value, key))]
+
+
 def _entry(name: str, value) -> str:
-    is_result = dataclasses.is_dataclass(value) and name not in OTHERS
-    is_error = isinstance(value, type) and issubclass(value, BaseException)
-    call = "" if is_result or is_error else f"`{name.rpartition('.')[2]}{_signature(value)}`\n\n"
+    call = f"`{name.rpartition('.')[2]}{_signature(value)}`\n\n" * _is_called_by_users(value)
     parts = [f"### {name}\n\n{call}{_prose(value)}\n"]
-    if (
-        isinstance(value, type)
-        and not issubclass(value, layers.base.TensorLayer)
-        and name not in OTHERS
-    ):
-        methods = [m for m in vars(value) if m[0] != "_" and inspect.isroutine(getattr(value, m))]
-        parts += [_method(f".{method}", getattr(value, method)) for method in methods]
+    for key in _public_methods(name, value):
+        method = getattr(value, key)
+        parts.append(f"`.{key}{_signature(method)}`: {_prose(method)}".removesuffix(": ") + "\n")
     return "\n".join(parts)
-
-
-def _method(name: str, value) -> str:
-    return f"`{name}{_signature(value)}`: {_prose(value)}".removesuffix(": ") + "\n"
 
 
 def page() -> str:
-    parts = [HEAD]
-    for package in PACKAGES:
-        module = importlib.import_module(f"detection_ops.{package}")
-        parts.append(f"## {package}\n")
-        parts += [_entry(f"{package}.{name}", getattr(module, name)) for name in module.__all__]
-    parts.append("## Fields, errors and reader options\n")
-    parts += [_entry(name, value) for name, value in OTHERS.items()]
-    parts.append("## Inside `apply(plan, context)`\n")
-    parts.append(
-        "`plan.size` is the canvas, int32 `(height, width)`; `plan.fields` holds the annotations; "
-        "`context.training` is the mode.\n"
-    )
-    for name, (owner, methods) in FOR_OWN_LAYERS.items():
-        parts += [_method(f"{name}.{method}", getattr(owner, method)) for method in methods]
-    return "\n".join(parts)
+    sections: dict[str, list[str]] = {}
+    for name, value in public_names().items():
+        title = "Fields, errors and reader options" if name in OTHERS else name.partition(".")[0]
+        sections.setdefault(title, [f"## {title}\n"]).append(_entry(name, value))
+    return "\n".join([HEAD, *(part for parts in sections.values() for part in parts)])
 
 
 if __name__ == "__main__":

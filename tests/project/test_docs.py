@@ -17,7 +17,9 @@ FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 
 
 def blocks(page):
-    return FENCE.findall(page.read_text(encoding="utf-8"))
+    """Those of the API reference are the examples that test_docstrings.py runs."""
+    found = FENCE.findall(page.read_text(encoding="utf-8"))
+    return [block for block in found if (page.name, block[0]) != ("api.md", "pycon")]
 
 
 def shell(code):
@@ -70,5 +72,7 @@ def test_written_pages_are_current(name, tool):
 
 def test_the_gallery_has_every_layer_that_shows():
     unseen = {"SampleLayer", "Pipeline", "DecodeExample", "BoxClip", "Normalize", "PadObjects"}
-    per_sample = {name for name in layers.__all__ if not getattr(layers, name).takes_batches}
+    per_sample = {
+        name for name in layers.__all__ if issubclass(getattr(layers, name), layers.SampleLayer)
+    }
     assert {path.stem for path in (ROOT / "docs" / "gallery").iterdir()} == per_sample - unseen
