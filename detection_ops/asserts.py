@@ -1,5 +1,6 @@
 """Run-time checks whose messages cost nothing until they fail."""
 
+import string
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,19 @@ Text = Callable[[], tf.Tensor]
 
 
 def join(*parts: Any) -> tf.Tensor:
-    """Joins strings and numbers, Python's or scalar tensors, into one scalar string."""
+    """Joins strings and numbers, Python's or tensors. Scalars go with every entry of a vector."""
     return tf.strings.join([_as_text(part) for part in parts])
+
+
+def fill(template: str, /, **values: Any) -> tf.Tensor:
+    """`str.format` for what `join` takes, for lists of it, and for functions that give either."""
+    parts = []
+    for literal, slot, _, _ in string.Formatter().parse(template):
+        parts += [literal] if literal else []
+        if slot:
+            value = values[slot]() if callable(values[slot]) else values[slot]
+            parts.append(f"{value:,}" if isinstance(value, int) else tf.convert_to_tensor(value))
+    return join(*parts)
 
 
 def _as_text(part: Any) -> Any:

@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.decoding import handlers, masks
-from detection_ops.decoding.classes import Classes
+from detection_ops.decoding import handlers
 from detection_ops.decoding.handlers import Lists, Sample, filled
+from detection_ops.decoding.lookup import Classes
 from detection_ops.decoding.options import Options
 from detection_ops.records import schema
 
@@ -27,7 +27,8 @@ def assemble(lists: Lists, options: Options, classes: Classes | None) -> Sample:
         rows = tf.reshape(tf.where(lists[KEPT]), [-1])
         objects = {key: tf.gather(values, rows) for key, values in objects.items()}
     if options.expand_hierarchy and classes:
-        related, rows = classes.ancestors(objects[fields.CLASSES])
+        ancestors, _ = classes.hierarchy
+        related, rows = ancestors(objects[fields.CLASSES])
         objects = {key: tf.gather(values, rows) for key, values in objects.items()}
         objects[fields.CLASSES] = related
         whole.update(_expand_image_labels(whole, classes))
@@ -105,25 +106,14 @@ def _scores(
 
 
 def _image_fields(lists: Lists, options: Options, classes: Classes | None) -> Sample:
-    names = (fields.ORIGINAL_SHAPE, fields.FILENAME, fields.SOURCE_ID, fields.KEY)
-    found = {
-        **{key: lists[key] for key in names},
-        fields.IMAGE_CLASSES: handlers.labels(
-            lists[schema.IMAGE_TEXT],
-            lists[schema.IMAGE_LABEL],
-            classes.by_text if classes else None,
-        ),
-        fields.IMAGE_CONFIDENCES: lists[schema.IMAGE_CONFIDENCE],
-        fields.VERIFIED_NEG_CLASSES: lists[schema.NEGATIVES],
-        fields.NOT_EXHAUSTIVE_CLASSES: lists[schema.NOT_EXHAUSTIVE],
-    }
+    found = {key: lists[key] for key in (fields.ORIGINAL_SHAPE, *handlers.NAMES)}
+    texts, ids = lists[schema.IMAGE_TEXT], lists[schema.IMAGE_LABEL]
+    found[fields.IMAGE_CLASSES] = handlers.labels(texts, ids, classes.by_text if classes else None)
+    found |= {key: lists[feature] for key, feature in handlers.IMAGE_LISTS.items()}
     if options.num_additional_channels:
-        found[fields.ADDITIONAL_CHANNELS] = handlers.additional_channels(
-            lists[schema.CHANNELS], options.num_additional_channels
-        )
+        found.update(handlers.additional_channels(lists, options.num_additional_channels))
     if options.context_features:
-        length = tf.reshape(lists[schema.CONTEXT_LENGTH], [])
-        found.update(handlers.context(lists[schema.CONTEXT], length))
+        found.update(handlers.context(lists))
     if schema.IS_ANNOTATED in lists:
         found[fields.IS_ANNOTATED] = tf.reduce_all(tf.cast(lists[schema.IS_ANNOTATED], tf.bool))
     for field in options.own_fields:
@@ -135,13 +125,4 @@ def _image_fields(lists: Lists, options: Options, classes: Classes | None) -> Sa
 def _expand_image_labels(sample: Sample, classes: Classes) -> Sample:
     known = tf.cast(tf.where(classes.has_id(sample[fields.IMAGE_CLASSES]))[:, 0], tf.int32)
     sample = handlers.take_rows(sample, (fields.IMAGE_CLASSES, fields.IMAGE_CONFIDENCES), known)
-    return handlers.expand_image_labels(sample, classes.ancestors, classes.descendants)
-
-
-def numeric_masks(lists: Lists) -> tf.Tensor:
-    """Returns `[M, h, w]` float32, with no rows if the masks are PNG files."""
-    numbers = lists[schema.NUMERIC_MASK]
-    size = tf.cast(lists[fields.ORIGINAL_SHAPE], tf.int64)
-    # The stored size is checked only where it is used.
-    size = tf.where(tf.size(numbers) > 0, masks.numeric_size(lists, size), size)
-    return tf.reshape(numbers, tf.concat([[-1], size], 0))
+    return handlers.expand_image_labels(sample, *classes.hierarchy)

@@ -12,16 +12,13 @@ from detection_ops.decoding.handlers import Lists, Sample
 from detection_ops.protos import input_reader_pb2
 from detection_ops.records import schema
 
-_COPIED = {
-    fields.SOURCE_ID: schema.SOURCE_ID,
-    fields.KEY: schema.SHA256,
-    fields.FILENAME: schema.FILENAME,
-    fields.AREA: schema.AREA,
-    fields.DIFFICULT: schema.DIFFICULT,
-    fields.IMAGE_CONFIDENCES: schema.IMAGE_CONFIDENCE,
-    fields.VERIFIED_NEG_CLASSES: schema.NEGATIVES,
-    fields.NOT_EXHAUSTIVE_CLASSES: schema.NOT_EXHAUSTIVE,
-}
+_NO_IMAGE = (
+    "image/encoded is missing or empty. Store the image file's bytes in it; a SequenceExample "
+    "needs TfSequenceExampleDecoder."
+)
+_UNKNOWN_CLASS = "an object's class is not in the label map, so its hierarchy is unknown. Add it."
+_FLAGS = {fields.IS_CROWD: schema.IS_CROWD, fields.GROUP_OF: schema.GROUP_OF}
+_NUMBERS = {fields.AREA: schema.AREA, fields.DIFFICULT: schema.DIFFICULT}
 
 
 class TfExampleDecoder:
@@ -36,7 +33,7 @@ class TfExampleDecoder:
             among names and display names, and -1 stands for unknown text.
         use_display_name: Ignored.
         dct_method: "", "INTEGER_FAST" or "INTEGER_ACCURATE", for JPEG.
-        num_keypoints: Keypoints an object.
+        num_keypoints: Keypoints per object.
         num_additional_channels: One-channel images beside the image.
         load_multiclass_scores: Add the scores, flat.
         load_context_features: Add the context features and their length.
@@ -51,6 +48,12 @@ class TfExampleDecoder:
         items_to_handlers: Output key to a function of the parsed features, made dense, that
             returns that output or a dict that holds it. An object with a `tensors_to_item` method
             gets the features as they were parsed.
+
+    Example:
+        >>> record = next(iter(tf.data.TFRecordDataset("train-00000-of-00001.tfrecord")))
+        >>> sample = decoding.TfExampleDecoder().decode(record)
+        >>> sample["image"].shape[2], sample["groundtruth_boxes"].shape[1]  # [H, W, 3], [N, 4]
+        (3, 4)
     """
 
     def __init__(
@@ -82,29 +85,27 @@ class TfExampleDecoder:
         if num_keypoints > 0:
             names = label_map.keypoint_slots(proto) if proto and use_keypoint_label_map else None
             self._add_keypoints(num_keypoints, load_keypoint_depth_features, names)
-        if num_additional_channels > 0:
-            self._add_channels(num_additional_channels)
+        if (count := num_additional_channels) > 0:
+            self.keys_to_features[schema.CHANNELS] = tf.io.FixedLenFeature((count,), tf.string)
+            channels = functools.partial(handlers.additional_channels, count=count)
+            self._add({}, channels, fields.ADDITIONAL_CHANNELS)
         if load_multiclass_scores:
-            self._add_lists({schema.SCORES: "float32"})
-            self._copy(fields.MULTICLASS_SCORES, schema.SCORES)
+            self._add({schema.SCORES: "float32"}, _copy(schema.SCORES), fields.MULTICLASS_SCORES)
         if load_context_features:
-            self._add_context()
+            self.keys_to_features[schema.CONTEXT_LENGTH] = tf.io.FixedLenFeature((), tf.int64)
+            outputs = [fields.CONTEXT_FEATURES, fields.CONTEXT_FEATURE_LENGTH]
+            self._add({schema.CONTEXT: "float32"}, handlers.context, *outputs)
         if load_dense_pose:
-            self._add_lists(schema.DENSE_POSE)
-            outputs = (fields.DP_NUM_POINTS, fields.DP_PART_IDS, fields.DP_SURFACE_COORDS)
-            self.items_to_handlers.update(dict.fromkeys(outputs, handlers.dense_pose))
+            outputs = [fields.DP_NUM_POINTS, fields.DP_PART_IDS, fields.DP_SURFACE_COORDS]
+            self._add(schema.DENSE_POSE, handlers.dense_pose, *outputs)
         if load_track_id:
-            self._add_lists({schema.TRACK: "int64"})
-            self._copy(fields.TRACK_IDS, schema.TRACK, tf.int32)
-        self._hierarchy = None
-        if expand_hierarchy_labels:
-            if proto is None:
-                raise ValueError("`expand_hierarchy_labels` needs `label_map_proto_file`.")
-            relations = ("ancestor_ids", "descendant_ids")
-            self._hierarchy = [lookup.Relatives(proto, relation) for relation in relations]
+            self._add({schema.TRACK: "int64"}, _copy(schema.TRACK, tf.int32), fields.TRACK_IDS)
+        if expand_hierarchy_labels and proto is None:
+            raise ValueError("`expand_hierarchy_labels` needs `label_map_proto_file`.")
+        self._hierarchy = lookup.hierarchy(proto) if proto and expand_hierarchy_labels else None
 
     def decode(self, tf_example_string_tensor: Any) -> Sample:
-        """Returns the fields of one serialised `tf.train.Example`."""
+        """Returns the fields of a scalar string, a serialised `tf.train.Example`."""
         serialized = wire.validated(tf.reshape(tf_example_string_tensor, []))
         parsed = tf.io.parse_single_example(serialized, self.keys_to_features)
         lists = {
@@ -124,15 +125,10 @@ class TfExampleDecoder:
             sample[fields.ORIGINAL_SHAPE] = tf.shape(sample[fields.IMAGE])[:2]
         return _expand(sample, *self._hierarchy) if self._hierarchy else sample
 
-    def _add_lists(self, features: schema.Features) -> None:
-        self.keys_to_features.update(
-            {key: tf.io.VarLenFeature(tf.as_dtype(dtype)) for key, dtype in features.items()}
-        )
-
-    def _copy(self, output: str, key: str, dtype: tf.DType | None = None) -> None:
-        self.items_to_handlers[output] = lambda lists: (
-            tf.cast(lists[key], dtype) if dtype else lists[key]
-        )
+    def _add(self, lists: schema.Features, handler: Callable[[Lists], Any], *outputs: str) -> None:
+        for key, dtype in lists.items():
+            self.keys_to_features[key] = tf.io.VarLenFeature(tf.as_dtype(dtype))
+        self.items_to_handlers.update(dict.fromkeys(outputs, handler))
 
     def _add_image(self, dct_method: str) -> None:
         if dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
@@ -148,21 +144,14 @@ class TfExampleDecoder:
         self.items_to_handlers[fields.IMAGE] = functools.partial(_image, dct_method=dct_method)
 
     def _add_annotations(self, table: lookup.TextTable | None) -> None:
-        self._add_lists(schema.ANNOTATIONS)
-        for output, key in _COPIED.items():
-            self._copy(output, key)
-        self._copy(fields.IS_CROWD, schema.IS_CROWD, tf.bool)
-        self._copy(fields.GROUP_OF, schema.GROUP_OF, tf.bool)
-        self.items_to_handlers.update(
-            {
-                fields.BOXES: lambda lists: _any_length(handlers.boxes(lists)),
-                fields.WEIGHTS: lambda lists: _weights(
-                    lists[schema.WEIGHT], tf.size(lists[schema.CORNERS[0]])
-                ),
-                fields.CLASSES: _labels(schema.TEXT, schema.LABEL, table),
-                fields.IMAGE_CLASSES: _labels(schema.IMAGE_TEXT, schema.IMAGE_LABEL, table),
-            }
-        )
+        self._add(schema.ANNOTATIONS, _boxes, fields.BOXES)
+        for output, key in (handlers.NAMES | handlers.IMAGE_LISTS | _NUMBERS | _FLAGS).items():
+            self.items_to_handlers[output] = _copy(key, tf.bool if output in _FLAGS else None)
+        self.items_to_handlers |= {
+            fields.WEIGHTS: lambda x: _weights(x[schema.WEIGHT], tf.size(x[schema.CORNERS[0]])),
+            fields.CLASSES: _labels(schema.TEXT, schema.LABEL, table),
+            fields.IMAGE_CLASSES: _labels(schema.IMAGE_TEXT, schema.IMAGE_LABEL, table),
+        }
 
     def _add_masks(self, mask_type: int) -> None:
         if mask_type not in input_reader_pb2.InstanceMaskType.values():
@@ -171,22 +160,19 @@ class TfExampleDecoder:
                 f"Received: instance_mask_type={mask_type!r}"
             )
         as_png = mask_type == input_reader_pb2.PNG_MASKS
-        self._add_lists(
-            {schema.MASK: "string" if as_png else "float32", schema.MASK_WEIGHT: "float32"}
-        )
+        features = {schema.MASK: "string" if as_png else "float32", schema.MASK_WEIGHT: "float32"}
 
         def handler(lists: Lists) -> Sample:
             masks = tf.cast((_png_masks if as_png else _numeric_masks)(lists), tf.float32)
             weights = _weights(lists[schema.MASK_WEIGHT], tf.shape(masks)[0])
             return {fields.MASKS: masks, fields.MASK_WEIGHTS: weights}
 
-        self.items_to_handlers.update(dict.fromkeys((fields.MASKS, fields.MASK_WEIGHTS), handler))
+        self._add(features, handler, fields.MASKS, fields.MASK_WEIGHTS)
 
     def _add_keypoints(self, count: int, depths: bool, names: dict[str, int] | None) -> None:
-        self._add_lists({**schema.KEYPOINTS, **(schema.DEPTHS if depths else {})})
         table = None if names is None else lookup.TextTable(names)
-        if table:
-            self._add_lists({schema.KEYPOINT_TEXT: "string"})
+        features = schema.KEYPOINTS | (schema.DEPTHS if depths else {})
+        features |= {schema.KEYPOINT_TEXT: "string"} if table else {}
 
         def handler(lists: Lists) -> Sample:
             slots = None
@@ -201,24 +187,15 @@ class TfExampleDecoder:
             return found
 
         outputs = [fields.KEYPOINTS, fields.KEYPOINT_VISIBILITIES]
-        outputs += [fields.KEYPOINT_DEPTHS, fields.KEYPOINT_DEPTH_WEIGHTS] if depths else []
-        self.items_to_handlers.update(dict.fromkeys(outputs, handler))
+        self._add(features, handler, *outputs, *(handlers.DEPTH_FIELDS if depths else ()))
 
-    def _add_channels(self, count: int) -> None:
-        self.keys_to_features[schema.CHANNELS] = tf.io.FixedLenFeature((count,), tf.string)
-        self.items_to_handlers[fields.ADDITIONAL_CHANNELS] = lambda lists: (
-            handlers.additional_channels(lists[schema.CHANNELS], count)
-        )
 
-    def _add_context(self) -> None:
-        self._add_lists({schema.CONTEXT: "float32"})
-        self.keys_to_features[schema.CONTEXT_LENGTH] = tf.io.FixedLenFeature((), tf.int64)
+def _copy(key: str, dtype: tf.DType | None = None) -> Callable[[Lists], tf.Tensor]:
+    return lambda lists: tf.cast(lists[key], dtype) if dtype else lists[key]
 
-        def handler(lists: Lists) -> Sample:
-            return handlers.context(lists[schema.CONTEXT], lists[schema.CONTEXT_LENGTH])
 
-        outputs = (fields.CONTEXT_FEATURES, fields.CONTEXT_FEATURE_LENGTH)
-        self.items_to_handlers.update(dict.fromkeys(outputs, handler))
+def _boxes(lists: Lists) -> tf.Tensor:
+    return _any_length(tf.stack([lists[corner] for corner in schema.CORNERS], axis=1))
 
 
 def _text_table(proto: Any) -> lookup.TextTable:
@@ -237,7 +214,7 @@ def _any_length(values: tf.Tensor) -> tf.Tensor:
 
 def _labels(text: str, label: str, table: lookup.TextTable | None) -> Callable[[Lists], tf.Tensor]:
     if table is None:
-        return lambda lists: lists[label]
+        return _copy(label)
     return lambda lists: _any_length(handlers.labels(lists[text], lists[label], table))
 
 
@@ -245,17 +222,14 @@ def _weights(stored: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     return _any_length(handlers.unless_empty(stored, tf.ones([count])))
 
 
+def _require(condition: tf.Tensor, filename: tf.Tensor, message: str, value: Any) -> Any:
+    text = functools.partial(asserts.join, "record (", filename, "): ", message)
+    return asserts.require(condition, text, value)
+
+
 def _image(lists: Lists, dct_method: str) -> tf.Tensor:
-    data = asserts.require(
-        tf.not_equal(lists[schema.ENCODED], ""),
-        lambda: asserts.join(
-            "record (",
-            lists[schema.FILENAME],
-            "): image/encoded is missing or empty. Store the image file's bytes in it; a "
-            "SequenceExample needs TfSequenceExampleDecoder.",
-        ),
-        lists[schema.ENCODED],
-    )
+    data = lists[schema.ENCODED]
+    data = _require(tf.not_equal(data, ""), lists[schema.FILENAME], _NO_IMAGE, data)
     if dct_method != "INTEGER_ACCURATE":
         return handlers.decode_image(data, 3)
     return tf.cond(
@@ -274,30 +248,21 @@ def _numeric_masks(lists: Lists) -> tf.Tensor:
 
 
 def _png_masks(lists: Lists) -> tf.Tensor:
-    def decode() -> tf.Tensor:
-        return tf.map_fn(
-            lambda data: handlers.decode_image(data, 1)[:, :, 0] > 0,
-            lists[schema.MASK],
-            fn_output_signature=tf.bool,
-        )
+    def decode(data: tf.Tensor) -> tf.Tensor:
+        return handlers.decode_image(data, 1)[:, :, 0] > 0
 
-    none = lambda: tf.zeros(tf.stack([0, *_mask_size(lists)]), tf.bool)  # noqa: E731
-    return _any_length(tf.cond(tf.size(lists[schema.MASK]) > 0, decode, none))
+    masks = tf.cond(
+        tf.size(lists[schema.MASK]) > 0,
+        lambda: tf.map_fn(decode, lists[schema.MASK], fn_output_signature=tf.bool),
+        lambda: tf.zeros(tf.stack([0, *_mask_size(lists)]), tf.bool),
+    )
+    return _any_length(masks)
 
 
 def _expand(sample: Sample, ancestors: lookup.Relatives, descendants: lookup.Relatives) -> Sample:
     labels = sample[fields.CLASSES]
-    labels = asserts.require(
-        tf.reduce_all((labels >= 1) & (labels <= ancestors.largest)),
-        lambda: asserts.join(
-            "record (",
-            sample[fields.FILENAME],
-            "): an object's class is not in the label map, so its hierarchy is unknown. "
-            "Mend the record or the label map.",
-        ),
-        labels,
-    )
-    related, rows = ancestors(labels)
+    known = tf.reduce_all((labels >= 1) & (labels <= ancestors.largest))
+    related, rows = ancestors(_require(known, sample[fields.FILENAME], _UNKNOWN_CLASS, labels))
     keys = [key for key in sample if key in fields.STANDARD and fields.STANDARD[key].per_object]
     scores = fields.MULTICLASS_SCORES
     if scores in sample:  # They are flat, and stay so.

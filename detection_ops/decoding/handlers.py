@@ -1,6 +1,6 @@
 """One function for each group of features, from a record's flat lists to a sample's fields.
 
-The lenient decoders and the strict reader share them. They judge nothing: `rules` does.
+The lenient decoders and the strict reader share them. They validate nothing.
 """
 
 from collections.abc import Iterable, Mapping
@@ -15,6 +15,19 @@ from detection_ops.records import schema
 
 Lists = Mapping[str, tf.Tensor]
 Sample = dict[str, tf.Tensor]
+
+# The fields that are a feature as it is stored.
+NAMES = {
+    fields.FILENAME: schema.FILENAME,
+    fields.SOURCE_ID: schema.SOURCE_ID,
+    fields.KEY: schema.SHA256,
+}
+IMAGE_LISTS = {
+    fields.IMAGE_CONFIDENCES: schema.IMAGE_CONFIDENCE,
+    fields.VERIFIED_NEG_CLASSES: schema.NEGATIVES,
+    fields.NOT_EXHAUSTIVE_CLASSES: schema.NOT_EXHAUSTIVE,
+}
+DEPTH_FIELDS = (fields.KEYPOINT_DEPTHS, fields.KEYPOINT_DEPTH_WEIGHTS)
 
 
 def leading(values: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
@@ -34,38 +47,26 @@ def unless_empty(values: tf.Tensor, otherwise: tf.Tensor) -> tf.Tensor:
     return tf.concat([values, leading(otherwise, count)], 0)
 
 
-def boxes(lists: Lists) -> tf.Tensor:
-    """Returns `[N, 4]` `(ymin, xmin, ymax, xmax)`."""
-    return tf.stack([lists[corner] for corner in schema.CORNERS], axis=1)
-
-
 def labels(texts: tf.Tensor, ids: tf.Tensor, table: lookup.TextTable | None) -> tf.Tensor:
     """Returns the ids of `texts`, or the stored `ids` if there is no text or no table."""
     return ids if table is None else unless_empty(table(texts), ids)
 
 
-def additional_channels(encoded: tf.Tensor, count: int) -> tf.Tensor:
-    """Returns `[H, W, count]` uint8 from `[count]` one-channel images."""
-    channels = [decode_image(each, channels=1) for each in tf.unstack(encoded, count)]
-    return tf.concat(channels, axis=2)
+def additional_channels(lists: Lists, count: int) -> Sample:
+    """Returns `[H, W, count]` uint8 from `count` one-channel images."""
+    channels = [decode_image(each, 1) for each in tf.unstack(lists[schema.CHANNELS], count)]
+    return {fields.ADDITIONAL_CHANNELS: tf.concat(channels, axis=2)}
 
 
-def decode_image(data: tf.Tensor, channels: int, dtype: tf.DType = tf.uint8) -> tf.Tensor:
+def decode_image(data: tf.Tensor, channels: int) -> tf.Tensor:
     """Returns `[H, W, channels]`, whatever the codec."""
-    pixels = tf.io.decode_image(data, channels, dtype, expand_animations=False)
+    pixels = tf.io.decode_image(data, channels, expand_animations=False)
     pixels.set_shape([None, None, channels])
     return pixels
 
 
 def keypoints(lists: Lists, count: int, *, depths: bool, slots: Any = None) -> Sample:
-    """Returns the keypoint fields, each `[N, count, ...]`.
-
-    Args:
-        lists: The record's lists.
-        count: Keypoints an object.
-        depths: Whether to add the depths and their weights.
-        slots: What `keypoint_places` returns, if the points go by their names.
-    """
+    """Returns the `[N, count, ...]` keypoint fields. `slots` is from `keypoint_places`, if any."""
     y, x = lists[schema.KEYPOINT_Y], lists[schema.KEYPOINT_X]
 
     def beside_x(key: str, otherwise: tf.Tensor) -> tf.Tensor:
@@ -85,11 +86,8 @@ def keypoints(lists: Lists, count: int, *, depths: bool, slots: Any = None) -> S
         fields.KEYPOINT_VISIBILITIES: visible,
     }
     if depths:
-        zeros = tf.zeros_like(x)
-        found[fields.KEYPOINT_DEPTHS] = in_rows(beside_x(schema.KEYPOINT_Z, zeros), 0.0)
-        found[fields.KEYPOINT_DEPTH_WEIGHTS] = in_rows(
-            beside_x(schema.KEYPOINT_Z_WEIGHT, zeros), 0.0
-        )
+        for key, feature in zip(DEPTH_FIELDS, schema.DEPTHS, strict=True):
+            found[key] = in_rows(beside_x(feature, tf.zeros_like(x)), 0.0)
     return found
 
 
@@ -113,12 +111,11 @@ def keypoint_places(
     return tf.minimum(sources, tf.size(lists[schema.KEYPOINT_X]))
 
 
-def context(values: tf.Tensor, length: tf.Tensor) -> Sample:
+def context(lists: Lists) -> Sample:
     """Returns `[M, length]` context features and their scalar int64 length."""
-    return {
-        fields.CONTEXT_FEATURES: tf.reshape(values, tf.stack([-1, tf.cast(length, tf.int32)])),
-        fields.CONTEXT_FEATURE_LENGTH: length,
-    }
+    length = tf.reshape(lists[schema.CONTEXT_LENGTH], [])
+    rows = tf.reshape(lists[schema.CONTEXT], tf.stack([-1, tf.cast(length, tf.int32)]))
+    return {fields.CONTEXT_FEATURES: rows, fields.CONTEXT_FEATURE_LENGTH: length}
 
 
 def dense_pose(lists: Lists, *, validate: bool = True) -> Sample:

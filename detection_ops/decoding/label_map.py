@@ -22,26 +22,34 @@ _BACKGROUND = re.compile(
 class LabelMap:
     """The classes of a dataset.
 
+    Args:
+        proto: A `StringIntLabelMap` message, which is validated and copied.
+        source: The file's name, for errors.
+        text: The file's contents, so that an error can give the line.
+
     Attributes:
         ids: Name to id. An item without a `name` goes by its `display_name`.
         names: Id to the name to show, by rising id: the `display_name` if there is one. Of several
             items with one id, the first counts.
         num_classes: The largest id.
-        proto: The `StringIntLabelMap` message.
+        proto: The message.
+
+    Example:
+        >>> decoding.LabelMap.load("label_map.pbtxt").ids
+        {'circle': 1, 'square': 2, 'triangle': 3, 'star': 4}
     """
 
     def __init__(self, proto: Any, *, source: str = "The label map", text: str = "") -> None:
-        """Checks and copies a message. `source` and `text` place an error in its file."""
         self.proto = StringIntLabelMap.FromString(proto.SerializeToString())
         if not self.proto.item:
             raise DataError(f"{source} has no classes. {_FORM}")
         self.ids: dict[str, int] = {}
         names: dict[int, str] = {}
         for index, item in enumerate(self.proto.item):
-            if fault := _fault(item, self.ids):
+            if error := _error(item, self.ids):
                 lines = list(text_proto.block_lines(text_proto.tidy(text)))
                 place = f"line {lines[index]}" if lines else f"item {index + 1}"
-                raise DataError(f"{source}, {place}: {fault}")
+                raise DataError(f"{source}, {place}: {error}")
             self.ids[_name(item)] = item.id
             names.setdefault(item.id, item.display_name or _name(item))
         self.names = dict(sorted(names.items()))
@@ -133,7 +141,7 @@ def _name(item: StringIntLabelMapItem) -> str:
     return item.name or item.display_name or str(item.id)
 
 
-def _fault(item: StringIntLabelMapItem, earlier: Mapping[str, int]) -> str | None:
+def _error(item: StringIntLabelMapItem, earlier: Mapping[str, int]) -> str | None:
     name = _name(item)
     if not item.HasField("id"):
         return 'this item has no id. Add one, such as "id: 1".'

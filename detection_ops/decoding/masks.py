@@ -14,8 +14,16 @@ def numeric_size(lists: handlers.Lists, image_size: tf.Tensor) -> tf.Tensor:
     return tf.where(stored > 0, stored, image_size)
 
 
+def numeric(lists: handlers.Lists, image_size: tf.Tensor) -> tf.Tensor:
+    """Returns `[M, h, w]` float32, with no rows if the masks are PNG files."""
+    numbers, size = lists[schema.NUMERIC_MASK], tf.cast(image_size, tf.int64)
+    # The stored size is checked only where it is used.
+    size = tf.where(tf.size(numbers) > 0, numeric_size(lists, size), size)
+    return tf.reshape(numbers, tf.concat([[-1], size], 0))
+
+
 @dataclasses.dataclass(frozen=True)
-class EncodedMasks:
+class StoredMasks:
     """Masks that passed the checks.
 
     Attributes:
@@ -51,12 +59,12 @@ class EncodedMasks:
 
 
 def _decode_png(data: tf.Tensor) -> tf.Tensor:
-    # As 8-bit grey, the ones of a 16-bit mask and a color such as (1, 0, 0) would round to 0.
+    # As 8-bit gray, the ones of a 16-bit mask and a color such as (1, 0, 0) would round to 0.
     depth_and_color = tf.strings.substr(data, 24, 2)
-    is_grey = tf.reduce_any(tf.equal(depth_and_color, [b"\1\0", b"\2\0", b"\4\0", b"\x08\0"]), 0)
+    is_gray = tf.reduce_any(tf.equal(depth_and_color, [b"\1\0", b"\2\0", b"\4\0", b"\x08\0"]), 0)
 
     def in_color() -> tf.Tensor:
         covered = tf.reduce_any(tf.cast(tf.io.decode_png(data, 3, tf.uint16), tf.bool), 2)
         return tf.cast(covered, tf.uint8)
 
-    return tf.cond(is_grey, lambda: tf.squeeze(tf.io.decode_png(data, 1), 2), in_color)
+    return tf.cond(is_gray, lambda: tf.squeeze(tf.io.decode_png(data, 1), 2), in_color)

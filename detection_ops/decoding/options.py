@@ -21,15 +21,15 @@ _WIDTHS = {"plain": 1, "area": 1, "box": 4, "point": 2}
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """What to read from a record, and what to do about its faults. All are JSON values.
+    """What to read from a record, and what to do about its errors. All are JSON values.
 
     Attributes:
         masks: Read instance masks, stored as PNG files or as numbers.
-        num_keypoints: Keypoints an object.
+        num_keypoints: Keypoints per object.
         keypoint_depths: Read their depths and the depths' weights.
         keypoint_names: Put each keypoint in the slot that the label map gives its stored name.
         num_additional_channels: One-channel images to read beside the image.
-        multiclass_scores: Read a score for each class. A number fixes the scores an object.
+        multiclass_scores: Read a score for each class. A number fixes the scores per object.
         context_features: Read the context features.
         dense_pose: Read DensePose points.
         track_ids: Read track ids.
@@ -45,8 +45,12 @@ class Options:
         max_record_bytes: The largest record.
         max_pixels: The most pixels in an image.
         max_objects: The most objects in a record.
-        max_mask_bytes: The most bytes, at one a pixel, in a record's decoded masks.
+        max_mask_bytes: The most bytes, at one per pixel, in a record's decoded masks.
         use_tensorflow_io: Let tensorflow-io, if it is installed, decode what TensorFlow cannot.
+
+    Example:
+        >>> layers.DecodeExample(on_bad_box="drop").reader.options.on_bad_box
+        'drop'
     """
 
     masks: bool = False
@@ -79,19 +83,19 @@ class Options:
             self._expect(name, _is_at_least(getattr(self, name), 0), "a whole number, 0 or more")
         for name in ("max_record_bytes", "max_pixels", "max_objects", "max_mask_bytes"):
             self._expect(name, _is_at_least(getattr(self, name), 1), "a whole number above 0")
-        sound = self.default_class is None or _is_at_least(self.default_class, 0)
-        self._expect("default_class", sound, "a class id or None")
+        valid = self.default_class is None or _is_at_least(self.default_class, 0)
+        self._expect("default_class", valid, "a class id or None")
         for name in ("keypoint_depths", "keypoint_names"):
-            sound = bool(self.num_keypoints) or not getattr(self, name)
-            self._expect(name, sound, "off unless `num_keypoints` is set")
+            valid = bool(self.num_keypoints) or not getattr(self, name)
+            self._expect(name, valid, "off unless `num_keypoints` is set")
         for field in self.own_fields:
-            sound = field.dtype in _DTYPES and field.kind in _WIDTHS
-            self._expect("fields", sound, f"of a dtype in {_DTYPES} and a kind in {(*_WIDTHS,)}")
-            sound = bool(self.num_keypoints) or not field.per_keypoint
-            self._expect("fields", sound, "free of `per_keypoint` unless `num_keypoints` is set")
+            valid = field.dtype in _DTYPES and field.kind in _WIDTHS
+            self._expect("fields", valid, f"of a dtype in {_DTYPES} and a kind in {(*_WIDTHS,)}")
+            valid = bool(self.num_keypoints) or not field.per_keypoint
+            self._expect("fields", valid, "free of `per_keypoint` unless `num_keypoints` is set")
 
-    def _expect(self, name: str, sound: bool, wanted: str) -> None:
-        if not sound:
+    def _expect(self, name: str, valid: bool, wanted: str) -> None:
+        if not valid:
             raise ValueError(f"`{name}` must be {wanted}. Received: {name}={getattr(self, name)!r}")
 
     @property
@@ -104,17 +108,15 @@ class Options:
         keypoints = [self.num_keypoints] if field.per_keypoint else []
         return keypoints + ([_WIDTHS[field.kind]] if _WIDTHS[field.kind] > 1 else [])
 
+    def read_header(self, data: tf.Tensor, fast: bool = False) -> headers.Header:
+        """Reads the header of an image's bytes within these limits."""
+        read = headers.read_header_fast if fast else headers.read_header
+        return read(data, max_pixels=self.max_pixels, use_tensorflow_io=self.use_tensorflow_io)
+
     def features(self) -> dict[str, tf.DType]:
         """Returns the features to parse."""
-        masks = {
-            schema.MASK: "string",
-            schema.NUMERIC_MASK: "float32",
-            schema.MASK_WEIGHT: "float32",
-            schema.HEIGHT: "int64",
-            schema.WIDTH: "int64",
-        }
         groups = (
-            (self.masks, masks),
+            (self.masks, schema.MASKS),
             (self.num_keypoints, schema.KEYPOINTS),
             (self.keypoint_depths, schema.DEPTHS),
             (self.keypoint_names, {schema.KEYPOINT_TEXT: "string"}),

@@ -5,6 +5,7 @@ that. So a survey of the record's keys comes first, and only what will parse is 
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,17 @@ class Record:
     frames: tf.Tensor | None = None
 
     def __post_init__(self) -> None:
-        self.count = dict(zip(self.lists, tf.unstack(self.counts, len(self.lists)), strict=True))
+        counts = tf.unstack(self.counts, len(self.lists), -1)
+        self.count = dict(zip(self.lists, counts, strict=True))
+
+    @functools.cached_property
+    def corner_counts(self) -> tf.Tensor:
+        return tf.stack([self.count[key] for key in schema.CORNERS])
+
+    @functools.cached_property
+    def boxes(self) -> tf.Tensor:
+        """The number of boxes that the record claims."""
+        return tf.reduce_max(self.corner_counts, 0)
 
     def text(self, key: str) -> tf.Tensor:
         """Returns a list of at most one string as a scalar."""
@@ -74,38 +85,29 @@ def parse_example(serialized: tf.Tensor, features: Features, max_bytes: int) -> 
         sparse_types=list(features.values()),
     )
     lists = dict(zip(features, parsed.sparse_values, strict=True))
-    return Record(
-        lists, tf.cast(tf.concat(parsed.sparse_shapes, 0), tf.int32), tags=tags, **framing
-    )
+    counts = tf.cast(tf.concat(parsed.sparse_shapes, 0), tf.int32)
+    return Record(lists, counts, tags=tags, **framing)
 
 
-def parse_joined(
-    records: tf.Tensor, features: Features, max_bytes: int
-) -> tuple[Record, dict[str, tf.Tensor]]:
-    """Parses `[R]` Examples into one, and tells where in each list each of them starts.
+def parse_joined(records: tf.Tensor, features: Features, max_bytes: int) -> Record:
+    """Parses `[R]` Examples, and fails on a wrong type.
 
-    A wrong type makes it fail. The framing's attributes are `[R]`; `is_example` includes `fits`.
+    Their lists are joined end to end. The other attributes have a leading axis of `R`.
     """
     _, framing = _framing(records, max_bytes)
-    framing["is_example"] &= framing["fits"]
     parsed = _parse(
-        tf.cond(tf.reduce_all(framing["fits"]), lambda: records, lambda: records[:0]),
+        tf.cond(tf.reduce_all(framing["fits"]), lambda: records, lambda: tf.zeros_like(records)),
         ragged_keys=list(features),
         ragged_value_types=list(features.values()),
         ragged_split_types=[tf.int32] * len(features),
     )
+    splits = tf.stack(parsed.ragged_row_splits, 1)
     lists = dict(zip(features, parsed.ragged_values, strict=True))
-    counts = tf.stack(parsed.ragged_row_splits)[:, -1]
-    splits = dict(zip(features, parsed.ragged_row_splits, strict=True))
-    return Record(lists, counts, **framing), splits
+    return Record(lists, splits[1:] - splits[:-1], **framing)
 
 
 def parse_frame(
-    serialized: tf.Tensor,
-    features: Features,
-    max_bytes: int,
-    frame: tf.Tensor,
-    origin: tf.Tensor,
+    serialized: tf.Tensor, features: Features, max_bytes: int, frame: tf.Tensor, origin: tf.Tensor
 ) -> Record:
     """Parses one frame of a SequenceExample into the lists that an Example would give."""
     _, framing = _framing(serialized, max_bytes)

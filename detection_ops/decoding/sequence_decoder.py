@@ -27,6 +27,16 @@ class TfSequenceExampleDecoder:
     Attributes:
         keys_to_context_features: What is parsed from the context.
         keys_to_features: What is parsed from the feature lists.
+
+    Example:
+        >>> clip = tf.train.SequenceExample()
+        >>> for key in ("image/height", "image/width"):
+        ...     clip.context.feature[key].int64_list.value.append(8)
+        >>> for key in ("image/encoded", "image/source_id"):
+        ...     clip.feature_lists.feature_list[key].feature.add().bytes_list.value.append(b"0")
+        >>> decoder = decoding.TfSequenceExampleDecoder("label_map.pbtxt", fully_annotated=True)
+        >>> decoder.decode(clip.SerializeToString())["is_annotated"].numpy().tolist()
+        [True]
     """
 
     def __init__(
@@ -65,7 +75,7 @@ class TfSequenceExampleDecoder:
             self.keys_to_context_features[schema.CONTEXT_IDS] = tf.io.VarLenFeature(tf.string)
 
     def decode(self, tf_seq_example_string_tensor: Any) -> handlers.Sample:
-        """Returns the fields of one serialised `tf.train.SequenceExample`."""
+        """Returns the fields of a scalar string: boxes `[T, M, 4]`, classes `[T, M]` and so on."""
         context, lists = tf.io.parse_single_sequence_example(
             wire.validated(tf.reshape(tf_seq_example_string_tensor, [])),
             self.keys_to_context_features,
@@ -81,8 +91,7 @@ class TfSequenceExampleDecoder:
             **self._objects(lists),
         }
         if schema.CONTEXT in context:
-            values, length = context[schema.CONTEXT].values, context[schema.CONTEXT_LENGTH]
-            sample.update(handlers.context(values, length))
+            sample |= handlers.context(context | {schema.CONTEXT: context[schema.CONTEXT].values})
         if schema.CONTEXT_IDS in context:
             sample[fields.CONTEXT_IMAGE_IDS] = context[schema.CONTEXT_IDS].values
         return sample

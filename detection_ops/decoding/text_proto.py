@@ -1,4 +1,4 @@
-"""Text protos as people type them, with errors that give the file, the line and the cure."""
+"""Text protos as people type them, with errors that give the file, the line and the fix."""
 
 import re
 from collections.abc import Iterator

@@ -1,38 +1,30 @@
 """Looks at a record's wire format with protobuf's own parser, before TensorFlow's gets it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 from google.protobuf import descriptor_pb2
 
-_Field = descriptor_pb2.FieldDescriptorProto
-_ONE, _MANY = _Field.LABEL_OPTIONAL, _Field.LABEL_REPEATED
-_BYTES = _Field.TYPE_BYTES
+from detection_ops.records import tf_example
 
-# Each message's fields by number: name, label, and a type or another message's name.
-_Messages = dict[str, dict[int, tuple[str, Any, Any]]]
-
-# A SequenceExample, of which an Example is the first field. Its keys need not be UTF-8.
-_RECORD: _Messages = {
-    "Record": {
-        1: ("features", _ONE, "Features"),
-        2: ("frames", _ONE, "Frames"),
-        2**29 - 1: ("nothing", _ONE, _Field.TYPE_BOOL),
-    },
-    "Features": {1: ("entry", _MANY, "Entry")},
-    "Entry": {2: ("value", _ONE, "Feature")},
-    "Frames": {1: ("entry", _MANY, "FramesEntry")},
-    "FramesEntry": {2: ("value", _ONE, "Lists")},
-    "Lists": {1: ("each", _MANY, "Feature")},
-    "Feature": {1: ("texts", _ONE, "List"), 2: ("floats", _ONE, "List"), 3: ("ints", _ONE, "List")},
+_LAYOUT: tf_example.Layout = {
+    # A SequenceExample, of which an Example is the first field. Its keys need not be UTF-8.
+    "Record": {"features": "Features", "frames": "Frames", "nothing": "bool"},
+    "Features": {"entry": ["Entry"]},
+    "Entry": {"key": "bytes", "value": "Feature"},
+    "Frames": {"entry": ["FramesEntry"]},
+    "FramesEntry": {"key": "bytes", "value": "Lists"},
+    "Lists": {"each": ["Feature"]},
+    "Feature": {"texts": "List", "floats": "List", "ints": "List"},
     "List": {},  # Passing over its fields checks their lengths.
+    # These look one level deep.
+    "Wrapper": {"inner": "bytes"},
+    "RawFeatures": {"entry": ["bytes"]},
+    "RawEntry": {"key": "bytes", "value": "bytes"},
 }
-_SHALLOW: _Messages = {
-    "Wrapper": {1: ("inner", _ONE, _BYTES)},
-    "Features": {1: ("entry", _MANY, _BYTES)},
-    "Entry": {1: ("key", _ONE, _BYTES), 2: ("value", _ONE, _BYTES)},
-}
+_FILE = tf_example.descriptor(_LAYOUT)
+_FILE.message_type[0].field[2].number = 2**29 - 1  # The op needs a field; no record has this.
+_SOURCE = b"bytes://" + descriptor_pb2.FileDescriptorSet(file=[_FILE]).SerializeToString()
 
 
 def validated(serialized: tf.Tensor) -> tf.Tensor:
@@ -42,7 +34,7 @@ def validated(serialized: tf.Tensor) -> tf.Tensor:
     gigabytes, or end the process with a segmentation fault. Give them only what has passed here.
     """
     parsed = tf.io.decode_proto(
-        serialized, "Record", ["nothing"], [tf.bool], _source(_RECORD), sanitize=True
+        serialized, "Record", ["nothing"], [tf.bool], _SOURCE, sanitize=True
     )
     # The result must depend on the check by value: Grappler removes it otherwise.
     zero = tf.minimum(tf.reduce_sum(parsed.sizes), 0)
@@ -68,8 +60,8 @@ def texts(record: tf.Tensor, keys: Sequence[str]) -> tf.Tensor:
 
 def _entries(features: tf.Tensor) -> list[tf.Tensor]:
     """The keys and the serialised `Feature`s of a serialised `Features`, each `[E, 1]`."""
-    [entries] = _fields(features, "Features", ["entry"])
-    return _fields(entries, "Entry", ["key", "value"])
+    [entries] = _fields(features, "RawFeatures", ["entry"])
+    return _fields(entries, "RawEntry", ["key", "value"])
 
 
 def _inner(serialized: tf.Tensor) -> tf.Tensor:
@@ -77,19 +69,4 @@ def _inner(serialized: tf.Tensor) -> tf.Tensor:
 
 
 def _fields(serialized: tf.Tensor, message: str, names: list[str]) -> list[tf.Tensor]:
-    types = [tf.string] * len(names)
-    return tf.io.decode_proto(serialized, message, names, types, _source(_SHALLOW)).values
-
-
-def _source(messages: _Messages) -> bytes:
-    protos = descriptor_pb2.FileDescriptorSet()
-    file = protos.file.add(name="wire.proto")
-    for message, fields in messages.items():
-        declared = file.message_type.add(name=message)
-        for number, (name, label, kind) in fields.items():
-            field = declared.field.add(name=name, number=number, label=label)
-            if isinstance(kind, str):
-                field.type, field.type_name = _Field.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = kind
-    return b"bytes://" + protos.SerializeToString()
+    return tf.io.decode_proto(serialized, message, names, [tf.string] * len(names), _SOURCE).values

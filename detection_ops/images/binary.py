@@ -46,6 +46,19 @@ def little_endian(data: tf.Tensor, *spans: tuple[int, int]) -> list[tf.Tensor]:
     return tf.unstack(number(bytes_at(data, 0, weights.shape[1]), weights))
 
 
+def tiff_directory(data: tf.Tensor, base: Any, most: int) -> tuple[tf.Tensor, ...]:
+    """Reads the first directory of the TIFF file, or the EXIF data, at `base`.
+
+    Returns the weights of its 16-bit and 32-bit numbers, its start, its count of entries, and
+    `[most, 3, 4]` bytes: each entry's tag and type, count, and value or place of the values.
+    """
+    is_little = tf.equal(text_at(data, base, 1), b"I")
+    short, long = tf.unstack(tf.where(is_little, LITTLE_ENDIAN, BIG_ENDIAN))
+    start = base + number(bytes_at(data, base + 4, 4), long)
+    raw = bytes_at(data, start, 2 + 12 * most)
+    return short, long, start, number(raw[:4], short), tf.reshape(raw[2:], [most, 3, 4])
+
+
 def contains(data: tf.Tensor, marker: bytes, start: Any = 0) -> tf.Tensor:
     """Whether `marker` occurs from `start` on. It is searched for only if it is not the end."""
     last = tf.maximum(length(data) - len(marker), start)

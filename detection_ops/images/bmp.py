@@ -29,9 +29,8 @@ class Layout(NamedTuple):
 
 def layout(data: tf.Tensor) -> Layout:
     """Reads the header. No op fails, whatever the bytes are."""
-    offset, header_size, *masks = binary.little_endian(
-        data, *((at, 4) for at in (10, 14, 54, 58, 62))
-    )
+    words = [(at, 4) for at in (10, 14, 54, 58, 62)]
+    offset, header_size, *masks = binary.little_endian(data, *words)
     old = binary.little_endian(data, (18, 2), (20, 2), (24, 2), (0, 0), (0, 0))
     new = binary.little_endian(data, (18, 4), (22, 4), (28, 2), (30, 4), (46, 4))
     is_old = tf.equal(header_size, _OLD_HEADER)
@@ -51,7 +50,8 @@ def layout(data: tf.Tensor) -> Layout:
         & (has_masks | tf.equal(compression, 0))
         & tf.reduce_all((masks > 0) & (_shift_down(masks)[1] < 2**16))
     )
-    is_plain = ~is_old & tf.equal(start, offset) & (bits > 16) & tf.reduce_all(masks == usual)
+    is_usual = tf.reduce_all(tf.equal(masks, usual))
+    is_plain = ~is_old & tf.equal(start, offset) & (bits > 16) & is_usual
     return Layout(
         header_size, height, width, top_down, bits, masks, start, end, is_supported, is_plain
     )
@@ -80,9 +80,8 @@ def _indexed(rows: tf.Tensor, file: Layout, data: tf.Tensor) -> tf.Tensor:
     palette = binary.bytes_at(data, 14 + file.header_size, 1024)[: 256 * entry]
     palette = tf.cast(tf.reshape(palette, [256, -1])[:, 2::-1], tf.uint8)
     # The colors of the pixels in each possible byte, from its high bits down.
-    indices = np.arange(256, dtype=np.int64)[:, None] // 2 ** tf.range(
-        8 - file.bits, -1, -file.bits
-    )
+    shifts = tf.range(8 - file.bits, -1, -file.bits)
+    indices = np.arange(256, dtype=np.int64)[:, None] // 2**shifts
     pixels = tf.gather(tf.gather(palette, indices % 2**file.bits), tf.cast(rows, tf.int32))
     return tf.reshape(pixels, [file.height, -1, 3])[:, : file.width]
 

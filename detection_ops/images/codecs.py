@@ -18,16 +18,18 @@ class EncodedImage:
     Attributes:
         data: The file's bytes, a scalar string.
         size: `[2]` int32 `(height, width)`, from the header.
-        is_jpeg: A scalar bool.
         format: A scalar int32, `headers.JPEG`, `headers.PNG` and so on.
         use_tensorflow_io: Whether `decode` may put tensorflow-io's ops in the graph.
     """
 
     data: tf.Tensor
     size: tf.Tensor
-    is_jpeg: tf.Tensor
     format: tf.Tensor
     use_tensorflow_io: bool = True
+
+    @property
+    def is_jpeg(self) -> tf.Tensor:
+        return tf.equal(self.format, JPEG)
 
     def decode(self) -> tf.Tensor:
         """Returns `[H, W, 3]` uint8 RGB: of the first frame, without alpha, not turned by EXIF."""
@@ -95,5 +97,4 @@ def inspect(
 
 def encoded_image(data: tf.Tensor, header: Header, use_tensorflow_io: bool) -> EncodedImage:
     """Wraps bytes whose header the caller has found valid."""
-    size = tf.cast(header.size, tf.int32)
-    return EncodedImage(data, size, tf.equal(header.format, JPEG), header.format, use_tensorflow_io)
+    return EncodedImage(data, tf.cast(header.size, tf.int32), header.format, use_tensorflow_io)

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops.images import binary, codecs, headers
-from detection_ops.images.binary import BIG_ENDIAN, LITTLE_ENDIAN, Peek, matches, number
+from detection_ops.images.binary import Peek, matches, number
 from detection_ops.images.orientation import TAG
 
 _SHORT, _LONG = 3, 4
@@ -27,20 +27,15 @@ def orientation(image: codecs.EncodedImage) -> tf.Tensor:
         ],
     )
     start += 6 * tf.cast(tf.equal(binary.text_at(data, start, 6), _PREFIX), tf.int64)
-    order = binary.text_at(data, start, 2)
-    short, long = tf.unstack(tf.where(tf.equal(order, b"II"), LITTLE_ENDIAN, BIG_ENDIAN))
-    start += number(binary.bytes_at(data, start + 4, 4), long)
-    directory = binary.bytes_at(data, start, 2 + 12 * _MAX_TAGS)
-    # An entry: tag (2), type (2), count (4), value (4).
-    entries = tf.reshape(directory[2:], [_MAX_TAGS, 12])
-    kinds = number(entries[:, 2:6], short)
-    values = number(entries[:, 8:], tf.where(tf.equal(kinds, _LONG)[:, None], long, short))
+    short, long, _, count, entries = binary.tiff_directory(data, start, _MAX_TAGS)
+    kinds = number(entries[:, 0, 2:], short[:2])
+    values = number(entries[:, 2], tf.where(tf.equal(kinds, _LONG)[:, None], long, short))
     found = (
-        tf.equal(number(entries[:, :4], short), TAG)
-        & (np.arange(_MAX_TAGS, dtype=np.int64) < number(directory[:4], short))
+        tf.equal(number(entries[:, 0], short), TAG)
+        & (np.arange(_MAX_TAGS, dtype=np.int64) < count)
         & (tf.equal(kinds, _SHORT) | tf.equal(kinds, _LONG))
         & (values <= 8)
-        & tf.reduce_any(tf.equal(order, [b"II", b"MM"]))
+        & tf.reduce_any(tf.equal(binary.text_at(data, start, 2), [b"II", b"MM"]))
     )
     return tf.maximum(tf.reduce_max(tf.where(found, tf.cast(values, tf.int32), 1)), 1)
 

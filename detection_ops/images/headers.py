@@ -27,34 +27,22 @@ _PNG_END = b"IEND\xaeB`\x82"
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 
 VALID, _MISSING, _UNRECOGNIZED, _NO_CODEC, _TRUNCATED, _DAMAGED, _UNSUPPORTED, _TOO_LARGE = range(8)
-ERRORS = (
-    ("", ""),
-    ("image-missing", "the image is missing or empty. Store the bytes of its file in the record."),
-    (
-        "image-unknown-format",
-        "the image is not a JPEG, PNG, BMP, GIF, WebP or TIFF file. Store the bytes of the file, "
-        "not its path, base64 or raw pixels, and convert other formats to JPEG or PNG.",
-    ),
-    (
-        "image-needs-codec",
-        "the image is a <format> file, which TensorFlow <version> cannot decode alone. "
-        f"Convert it to JPEG or PNG. Or: {tensorflow_io.HOW_TO_INSTALL}; exported models and "
-        "tf.data service workers cannot use it.",
-    ),
-    ("image-truncated", "the <format> image is truncated. Copy or download it again."),
-    ("image-damaged", "the header of the <format> image is damaged. Replace the image."),
-    (
-        "image-unsupported",
-        "the image is a kind of <format> that TensorFlow cannot decode, such as a 12-bit JPEG or "
-        "a compressed BMP. Convert it to an ordinary JPEG or PNG.",
-    ),
-    (
-        "image-too-large",
-        "the <format> image claims <width> x <height> pixels, over the limit of <limit>. "
-        "Shrink or replace it, or raise max_pixels.",
-    ),
-)
-"""The stable code and the message of each value of `Header.error`."""
+ERRORS = {
+    "image-missing": "the image is missing or empty. Store the bytes of its file in the record.",
+    "image-unknown-format": "the image is not a JPEG, PNG, BMP, GIF, WebP or TIFF file. Store the "
+    "bytes of the file, not its path, base64 or raw pixels, and convert other formats to JPEG or "
+    "PNG.",
+    "image-needs-codec": f"the image is a {{format}} file, which TensorFlow {tf.__version__} "
+    f"cannot decode alone. Convert it to JPEG or PNG. Or: {tensorflow_io.HOW_TO_INSTALL}; exported "
+    "models and tf.data service workers cannot use it.",
+    "image-truncated": "the {format} image is truncated. Copy or download it again.",
+    "image-damaged": "the header of the {format} image is damaged. Replace the image.",
+    "image-unsupported": "the image is a kind of {format} that TensorFlow cannot decode, such as a "
+    "12-bit JPEG or a compressed BMP. Convert it to an ordinary JPEG or PNG.",
+    "image-too-large": "the {format} image claims {width} x {height} pixels, over the limit of "
+    "{limit}. Shrink or replace it, or raise max_pixels.",
+}
+"""The stable code and the message of each value of `Header.error` from 1 on."""
 
 
 class Header(NamedTuple):
@@ -67,16 +55,10 @@ class Header(NamedTuple):
 
 def describe(header: Header, max_pixels: int) -> tf.Tensor:
     """Returns the cause of a header's error and how to fix it, a scalar string."""
-    texts = [
-        text.replace("<version>", tf.__version__).replace("<limit>", f"{max_pixels:,}")
-        for _, text in ERRORS
-    ]
-    height, width = tf.unstack(tf.strings.as_string(header.size), 2)
-    text = tf.gather(texts, header.error)
-    kind = tf.gather(_NAMES, header.format)
-    for slot, value in (("<format>", kind), ("<height>", height), ("<width>", width)):
-        text = tf.raw_ops.RegexReplace(input=text, pattern=slot, rewrite=value)
-    return text
+    height, width = tf.unstack(header.size, 2)
+    values = {"format": tf.gather(_NAMES, header.format), "height": height, "width": width}
+    texts = [asserts.fill(text, **values, limit=int(max_pixels)) for text in ERRORS.values()]
+    return tf.gather(["", *texts], header.error)
 
 
 def read_header(data: tf.Tensor, *, max_pixels: int, use_tensorflow_io: bool) -> Header:
@@ -175,12 +157,12 @@ def _other(data: tf.Tensor, use_tensorflow_io: bool) -> tuple[tf.Tensor, ...]:
     matches = tf.equal(tf.strings.substr(data, [0] * 7, [len(start) for start in starts]), starts)
     first = tf.argmax(tf.cast(matches, tf.int32))
     kind = tf.gather([PNG, BMP, GIF, WEBP, TIFF, TIFF, UNKNOWN], first)
-    nothing = np.zeros(2, np.int64)
-    no_codec = lambda _: (tf.constant(nothing), tf.constant(_NO_CODEC))  # noqa: E731
+    nothing = tf.zeros([2], tf.int64)
+    no_codec = lambda _: (nothing, tf.constant(_NO_CODEC))  # noqa: E731
     readers: list[Callable[[tf.Tensor], Any]] = [_png, _bmp, _gif]
     readers.append(_webp if has_webp() or use_tensorflow_io else no_codec)
     readers.append(_tiff if use_tensorflow_io else no_codec)
-    readers.append(lambda _: (tf.constant(nothing), tf.where(data == "", _MISSING, _UNRECOGNIZED)))
+    readers.append(lambda _: (nothing, tf.where(tf.equal(data, ""), _MISSING, _UNRECOGNIZED)))
     size, error = tf.switch_case(kind - PNG, [functools.partial(read, data) for read in readers])
     error = tf.where(tf.equal(error, VALID) & (tf.reduce_min(size, 0) < 1), _DAMAGED, error)
     return kind, tf.where(tf.equal(error, VALID), size, nothing), error
@@ -266,13 +248,7 @@ def _webp(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _tiff(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    little = tf.equal(text_at(data, 0, 1), b"I")
-    short, long = tf.unstack(tf.where(little, binary.LITTLE_ENDIAN, binary.BIG_ENDIAN))
-    start = number(bytes_at(data, 4, 4), long)
-    directory = bytes_at(data, start, 2 + 64 * 12)
-    count = number(directory[:4], short)
-    # An entry: tag (2), type (2), count (4), and the value or where the values lie (4).
-    entries = tf.reshape(directory[2:], [64, 3, 4])
+    short, long, start, count, entries = binary.tiff_directory(data, 0, 64)
     wanted = np.array([[257, 257], [256, 256], [273, 324], [279, 325]], np.int64)[:, :, None]
     found = tf.reduce_any(tf.equal(number(entries[:, 0], short), wanted), 1)
     rows = tf.gather(entries, tf.argmax(tf.cast(found, tf.int32), 1))

@@ -46,7 +46,7 @@ class Damage:
             "record-too-large".
         bytes_lost: The bytes from that record to the end. Of a compressed file, the stored bytes
             in proportion to what unpacks.
-        message: The cause and the cure.
+        message: The cause and how to fix it.
     """
 
     path: str
@@ -120,9 +120,9 @@ def _compression(head: bytes) -> str:
 
 
 class _Plain:
-    """A file's bytes. `fault` says why they ended early, if they did."""
+    """A file's bytes. `error` says why they ended early, if they did."""
 
-    fault: str | None = None
+    error: str | None = None
 
     def __init__(self, raw: IO[bytes], size: int) -> None:
         self.raw, self.size = raw, size
@@ -140,7 +140,7 @@ class _Plain:
 
 
 class _Unpacked(_Plain):
-    """The same for a compressed file. Unlike `gzip`, it gives all that precedes a fault."""
+    """The same for a compressed file. Unlike `gzip`, it gives all that precedes an error."""
 
     def __init__(self, raw: IO[bytes], size: int, kind: str) -> None:
         super().__init__(raw, size)
@@ -160,7 +160,7 @@ class _Unpacked(_Plain):
         return self.size - used * offset // max(self.given, 1)
 
     def _pieces(self, length: int) -> Iterator[bytes]:
-        while length and not self.fault:
+        while length and not self.error:
             self.pending = self.pending or self.raw.read(2**16)
             if self.inflater.eof:
                 if not self.pending:
@@ -169,10 +169,10 @@ class _Unpacked(_Plain):
             try:
                 piece = self.inflater.decompress(self.pending, min(length, _CHUNK))
             except zlib.error:
-                self.fault = "corrupt-file"
+                self.error = "corrupt-file"
                 return
             if not (piece or self.pending or self.inflater.eof):
-                self.fault = "truncated-file"
+                self.error = "truncated-file"
             done = self.inflater.eof
             self.pending = self.inflater.unused_data if done else self.inflater.unconsumed_tail
             length -= len(piece)
@@ -189,11 +189,11 @@ def _walk(path: str, limit: int, verify: bool) -> Iterator[tuple[int, int, bytes
         offset = length = 0
         for index in itertools.count():
             head = stream.read(HEADER)
-            if not head and index and not stream.fault:
+            if not head and index and not stream.error:
                 return
             if not _is_header(head):
                 code = "truncated-file" if len(head) < HEADER else "corrupt-file"
-                if index == 0 and not stream.fault:
+                if index == 0 and not stream.error:
                     raise DamagedFileError(_no_records(path, head + stream.read(200), size))
                 break
             (length,) = struct.unpack("<Q", head[:8])
@@ -211,8 +211,8 @@ def _walk(path: str, limit: int, verify: bool) -> Iterator[tuple[int, int, bytes
                 break
             yield index, length, record
             offset += length + OVERHEAD
-        code, lost = stream.fault or code, stream.stored_after(offset)
-    cause, cure = {
+        code, lost = stream.error or code, stream.stored_after(offset)
+    cause, fix = {
         "truncated-file": ("the file is truncated here", _AGAIN),
         "corrupt-file": ("the file is corrupt here (a checksum does not match)", _AGAIN),
         "record-too-large": (
@@ -222,7 +222,7 @@ def _walk(path: str, limit: int, verify: bool) -> Iterator[tuple[int, int, bytes
     }[code]
     amount = f"{'about ' if kind else ''}{lost:,} of its {size:,} bytes"
     more = ", besides those that were cut off" if code == "truncated-file" else ""
-    message = f"{cause}, and {amount} are lost{more}. {cure}"
+    message = f"{cause}, and {amount} are lost{more}. {fix}"
     raise DamagedFileError(Damage(path, index, code, lost, message))
 
 

@@ -52,11 +52,9 @@ ANNOTATIONS: Features = {
     **dict.fromkeys((LABEL, IS_CROWD, GROUP_OF, DIFFICULT), "int64"),
     **dict.fromkeys((IMAGE_LABEL, NEGATIVES, NOT_EXHAUSTIVE), "int64"),
 }
-KEYPOINTS: Features = {
-    KEYPOINT_Y: "float32",
-    KEYPOINT_X: "float32",
-    KEYPOINT_VISIBILITY: "int64",
-}
+MASKS: Features = {MASK: "string", NUMERIC_MASK: "float32", MASK_WEIGHT: "float32"}
+MASKS |= {HEIGHT: "int64", WIDTH: "int64"}  # The size of numeric masks.
+KEYPOINTS: Features = {KEYPOINT_Y: "float32", KEYPOINT_X: "float32", KEYPOINT_VISIBILITY: "int64"}
 DEPTHS: Features = {KEYPOINT_Z: "float32", KEYPOINT_Z_WEIGHT: "float32"}
 DENSE_POSE: Features = {DP_NUM: "int64", DP_PART: "int64", **dict.fromkeys(DP_COORDS, "float32")}
 

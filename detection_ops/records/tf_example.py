@@ -17,7 +17,19 @@ BYTES = "bytes_list"
 FLOATS = "float_list"
 INTS = "int64_list"
 
+Layout = dict[str, dict[str, str | list[str]]]
+"""Each message's fields, numbered from 1, with their types. A list means a repeated field."""
+
 _LARGEST_MESSAGE = 2**31 - 1  # Of any protocol buffer.
+_EXAMPLE: Layout = {
+    "Example": {"features": "Features"},
+    "Features": {"feature": ["Pair"]},  # A list in place of the map keeps the bytes reproducible.
+    "Pair": {"key": "string", "value": "Feature"},
+    "Feature": {BYTES: "Bytes", FLOATS: "Floats", INTS: "Ints"},
+    "Bytes": {"value": ["bytes"]},
+    "Floats": {"value": ["float"]},
+    "Ints": {"value": ["int64"]},
+}
 
 Features = Mapping[str, tuple[str, Sequence[Any]]]  # key -> (BYTES, FLOATS or INTS; values)
 
@@ -44,27 +56,21 @@ def read(path: str) -> Iterator[dict[str, Sequence[Any]]]:
         yield {p.key: kind.value for p in pairs for _, kind in p.value.ListFields()}
 
 
+def descriptor(layout: Layout) -> descriptor_pb2.FileDescriptorProto:
+    """Returns what a .proto file with these messages would compile to."""
+    file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
+    for name, fields in layout.items():
+        add = file.message_type.add(name=name).field.add
+        for number, (key, kind) in enumerate(fields.items(), 1):
+            label, kind = ("REPEATED", kind[0]) if isinstance(kind, list) else ("OPTIONAL", kind)
+            typed: Any = {"type": f"TYPE_{kind.upper()}"}
+            if kind in layout:
+                typed = {"type": "TYPE_MESSAGE", "type_name": f".{kind}"}
+            add(name=key, number=number, label=f"LABEL_{label}", **typed)
+    return file
+
+
 @functools.cache
 def _example_class() -> Any:
-    """tf.Example's wire layout. Its map is a list here, which keeps the bytes reproducible."""
-    field = descriptor_pb2.FieldDescriptorProto
-    one, many = field.LABEL_OPTIONAL, field.LABEL_REPEATED
-    layout: dict[str, list[tuple[str, Any, Any]]] = {
-        "Bytes": [("value", many, field.TYPE_BYTES)],
-        "Floats": [("value", many, field.TYPE_FLOAT)],
-        "Ints": [("value", many, field.TYPE_INT64)],
-        "Feature": [(BYTES, one, "Bytes"), (FLOATS, one, "Floats"), (INTS, one, "Ints")],
-        "Pair": [("key", one, field.TYPE_STRING), ("value", one, "Feature")],
-        "Features": [("feature", many, "Pair")],
-        "Example": [("features", one, "Features")],
-    }
-    file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
-    for message_name, rows in layout.items():
-        message = file.message_type.add(name=message_name)
-        for number, (name, label, kind) in enumerate(rows, 1):
-            added = message.field.add(name=name, number=number, label=label)
-            if isinstance(kind, str):
-                added.type, added.type_name = field.TYPE_MESSAGE, f".{kind}"
-            else:
-                added.type = kind
-    return message_factory.GetMessages([file], descriptor_pool.DescriptorPool())["Example"]
+    pool = descriptor_pool.DescriptorPool()
+    return message_factory.GetMessages([descriptor(_EXAMPLE)], pool)["Example"]

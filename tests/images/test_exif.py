@@ -17,7 +17,7 @@ FORMATS = {"JPEG": headers.JPEG, "PNG": headers.PNG, "WEBP": headers.WEBP, "BMP"
     input_signature=[tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.int32)], autograph=False
 )
 def read(data, kind):
-    return exif.orientation(codecs.EncodedImage(data, None, None, kind))
+    return exif.orientation(codecs.EncodedImage(data, None, kind))
 
 
 def tags(orientation, order="<"):

@@ -110,4 +110,4 @@ def test_a_tiff_header_is_read_without_the_codec(options):
     file = encode(PIXELS, "TIFF", **options)
     size, error = headers._tiff(tf.constant(file + TAILS[2]))
     assert (*size.numpy(), error) == (HEIGHT, WIDTH, headers.VALID)
-    assert headers.ERRORS[headers._tiff(tf.constant(file[:-300]))[1]][0] == "image-truncated"
+    assert ["", *headers.ERRORS][headers._tiff(tf.constant(file[:-300]))[1]] == "image-truncated"
