@@ -1,11 +1,17 @@
-"""Errors that are the user's to mend. The command line shows them without a traceback."""
+"""Errors that the user can fix, and wording for them. Commands show them without a traceback."""
 
 import difflib
 from collections.abc import Iterable
 
 
 class DataError(ValueError):
-    """A file holds something that cannot be used. Exit status 1."""
+    """A file holds something that cannot be used. Exit status 1.
+
+    Example:
+        >>> data.count("nothing-*.tfrecord")
+        Traceback (most recent call last):
+        detection_ops.errors.MissingFileError: No file matches "nothing-*.tfrecord"...
+    """
 
 
 class MissingFileError(DataError, FileNotFoundError):
@@ -13,7 +19,13 @@ class MissingFileError(DataError, FileNotFoundError):
 
 
 class UsageError(ValueError):
-    """The arguments do not fit together. Exit status 2."""
+    """The arguments do not fit together. Exit status 2.
+
+    Example:
+        >>> audit.preview("train-*.tfrecord", count=0)
+        Traceback (most recent call last):
+        detection_ops.errors.UsageError: count must be 1 or more. Received: 0
+    """
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
@@ -21,3 +33,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in known}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
     return f' Did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 image" and "1,200 images"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"

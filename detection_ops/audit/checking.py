@@ -1,4 +1,4 @@
-"""`check`: everything that is wrong or suspect in records."""
+"""`check`: every error and warning in records."""
 
 import collections
 import concurrent.futures
@@ -6,14 +6,15 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import tqdm
+
 from detection_ops import decoding, layers
 from detection_ops import files as file_access
 from detection_ops.audit import inputs, statistics, stored, thumbnails
-from detection_ops.audit.findings import ERROR, WARNING, Finding
 from detection_ops.audit.inputs import Files, Inputs
 from detection_ops.audit.record_errors import ErrorFinder
 from detection_ops.audit.record_warnings import WarningFinder
-from detection_ops.audit.report import Report
+from detection_ops.audit.report import ERROR, WARNING, Finding, Report
 from detection_ops.audit.stored import StoredRecord
 from detection_ops.drawing import scenes
 from detection_ops.records import framing
@@ -33,22 +34,27 @@ def check(
     masks: bool | None = None,
     num_keypoints: int | None = None,
     progress: bool = True,
+    encoding: str | None = None,
 ) -> Report:
     """Reads and decodes every record as `DecodeExample` does, and lists all that it finds.
 
     Args:
         files: Paths, globs or a folder of records. By default those of `config`.
         label_map: A path, a `LabelMap` or `{id: name}`. By default the config's, or the
-            `label_map.pbtxt` in a folder that is named. Without one the stored ids are judged.
-        config: A config (its path or name, or a `Config`) or a pipeline, whose `DecodeExample`
-            is to judge.
+            `label_map.pbtxt` in a folder that is named. Without one the stored ids are used.
+        config: A config (its path or name, or a `Config`) or a pipeline, whose reader is used.
         training: Whether to load the training side of a config, or that of evaluation.
-        masks: Whether to judge masks. By default, if any record has them.
-        num_keypoints: Keypoints an object. By default as many as the records have.
+        masks: Whether to validate masks. By default, if any record has them.
+        num_keypoints: Keypoints per object. By default as many as the records have.
         progress: Whether a long job shows a bar on stderr.
+        encoding: That of the config and the label map, as in `config.load`.
+
+    Example:
+        >>> audit.check("train-*.tfrecord", label_map="label_map.pbtxt")
+        <Report: 16 records in 1 file: 0 errors, 0 warnings.>
     """
     given = inputs.resolve(
-        files, label_map, config, training, masks=masks, num_keypoints=num_keypoints
+        files, label_map, config, training, encoding, masks=masks, num_keypoints=num_keypoints
     )
     found: dict[str, Any] = {}
     while True:
@@ -59,7 +65,7 @@ def check(
 
 
 class _LateExtras(Exception):
-    """Masks or keypoints turned up after records were judged without them."""
+    """Masks or keypoints turned up after records were validated without them."""
 
 
 class _Pass:
@@ -72,28 +78,19 @@ class _Pass:
         self._pictured: dict[str, set[str]] = collections.defaultdict(set)
 
     def run(self, progress: bool) -> Report:
-        import tqdm
-
         report = self._report
         total = sum(map(file_access.size, report.files))
         plain = not any(map(framing.compression, report.files))
-        bar = tqdm.tqdm(
-            desc="Checking",
-            total=total if plain else None,
-            unit="B",
-            unit_scale=True,
-            disable=not progress,
-            delay=1,
-            leave=False,
-        )
-        # TensorFlow judges the next chunk while Python looks over this one.
+        in_bytes: Any = {"total": total if plain else None, "unit": "B", "unit_scale": True}
+        bar = tqdm.tqdm(desc="Checking", disable=not progress, delay=1, leave=False, **in_bytes)
+        # TensorFlow validates the next chunk while Python looks over this one.
         with bar, concurrent.futures.ThreadPoolExecutor(1) as pool:
             waiting = None
             for chunk in _chunks(self._records()):
-                judged = (chunk, pool.submit(self._errors_for(chunk).faults, chunk))
+                submitted = (chunk, pool.submit(self._errors_for(chunk).errors, chunk))
                 if waiting:
                     bar.update(self._note(*waiting))
-                waiting = judged
+                waiting = submitted
             if waiting:
                 self._note(*waiting)
         order = {path: index for index, path in enumerate(report.files)}
@@ -132,14 +129,14 @@ class _Pass:
             raise _LateExtras(self._found)
         return self._errors
 
-    def _note(self, chunk: list[StoredRecord], faults: concurrent.futures.Future) -> int:
+    def _note(self, chunk: list[StoredRecord], future: concurrent.futures.Future) -> int:
         """Adds a chunk to the report, and returns its bytes."""
         warned = [list(self._warnings.of_record(record)) for record in chunk]
         for record in chunk:
             names = [self._class_name(label) for label in record.labels]
             size = record.image.size if record.image else None
             statistics.add(self._report.statistics, names, record.boxes, size)
-        for record, errors, warnings in zip(chunk, faults.result(), warned, strict=True):
+        for record, errors, warnings in zip(chunk, future.result(), warned, strict=True):
             self._add(record, ERROR, errors)
             self._add(record, WARNING, warnings)
         return sum(len(each.serialized) + framing.OVERHEAD for each in chunk if not each.frame)
@@ -157,7 +154,7 @@ class _Pass:
         frame = "" if record.frame is None else f"frame {record.frame}"
         lead = ", ".join(filter(None, (record.name, frame)))
         for each in found:
-            code, said = sys.intern(each.code), each.message.replace(_SELF_REFERENCE, "Mend it")
+            code, said = sys.intern(each.code), each.message.replace(_SELF_REFERENCE, "Fix it")
             message = f"{lead}: {said}" if lead else said
             finding = Finding(severity, code, record.path, record.index, each.object, message)
             self._report.findings.append(finding)
@@ -175,7 +172,7 @@ class _Pass:
         classes = "by their stored ids, as there is no label map"
         if given.label_map:
             classes = f"by {given.label_map_path or 'the label map'}"
-        return f"Judged images, {', '.join(with_what)}, and classes {classes}."
+        return f"Validated images, {', '.join(with_what)}, and classes {classes}."
 
 
 def _chunks(records: Iterable[StoredRecord]) -> Iterator[list[StoredRecord]]:

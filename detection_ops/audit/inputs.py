@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import os
 import warnings
@@ -24,16 +25,7 @@ Files = file_access.Path | Iterable[file_access.Path]
 
 @dataclasses.dataclass(frozen=True)
 class Inputs:
-    """Records, and how to read them.
-
-    Attributes:
-        paths: The files.
-        pipeline: The config's or the caller's, if there is one.
-        decoder: Its `DecodeExample`, if it has one.
-        label_map: The label map, if there is one.
-        label_map_path: The file that names it, if that is known.
-        extras: `masks` and `num_keypoints`, where the caller set them.
-    """
+    """Files of records, and how to read them. `extras` holds any `masks` and `num_keypoints`."""
 
     paths: list[str]
     pipeline: layers.Pipeline | None
@@ -52,7 +44,12 @@ class Inputs:
 
 
 def resolve(
-    files: Files | None, label_map: Any, config: Any, training: bool, **extras: Any
+    files: Files | None,
+    label_map: Any,
+    config: Any,
+    training: bool,
+    encoding: str | None,
+    **extras: Any,
 ) -> Inputs:
     """`config` is a path, a ready config's name, a `Config`, or a pipeline."""
     extras = {name: value for name, value in extras.items() if value is not None}
@@ -60,12 +57,12 @@ def resolve(
         raise UsageError(f"num_keypoints must be 0 or more. Received: {extras['num_keypoints']}")
     listed = _listed(() if files is None else files)
     if _is_path(config):
+        load = functools.partial(configs.load, config, training=training, encoding=encoding)
         if label_map is None and (beside := _label_map_in(listed)):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Those that still hold come again below.
-                label_map = None if configs.load(config, training=training).label_map else beside
-        loaded = configs.load(config, training=training, label_map=label_map)
-        named, given, label_map = label_map or config, loaded, None
+                label_map = None if load().label_map else beside
+        named, given, label_map = label_map or config, load(label_map=label_map), None
     else:
         named, given = label_map, config
     if isinstance(given, configs.Config):
@@ -74,16 +71,20 @@ def resolve(
     pipeline = (
         None if given is None else layers.Pipeline(given if isinstance(given, list) else [given])
     )
-    steps = pipeline.flat_layers() if pipeline else []
-    decoder = next((step for step in steps if isinstance(step, layers.DecodeExample)), None)
+    decoder = decoder_of(pipeline)
     if decoder and (clash := [*extras, *["label_map"] * (label_map is not None)]):
         raise UsageError(f"The pipeline's DecodeExample sets {clash[0]}. Change it there.")
     if decoder is None and label_map is None:
         named = label_map = _label_map_in(listed)
-    known = decoder.label_map if decoder else None if label_map is None else as_label_map(label_map)
+    known = decoder.label_map if decoder else None
+    known = known if label_map is None else as_label_map(label_map, encoding)
     paths = file_access.match(path for item in listed for path in coco_export.record_paths(item))
     path = os.fspath(named) if _is_path(named) and "\n" not in os.fspath(named) else None
     return Inputs(paths, pipeline, decoder, known, path, extras)
+
+
+def decoder_of(pipeline: Any) -> layers.DecodeExample | None:
+    return next((x for x in scenes.steps(pipeline) if isinstance(x, layers.DecodeExample)), None)
 
 
 def spread(

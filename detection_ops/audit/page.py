@@ -9,7 +9,6 @@ from typing import Any
 
 import jinja2
 
-from detection_ops.audit.findings import Finding, extent
 from detection_ops.audit.statistics import SIDES, Statistics
 from detection_ops.datasets.annotations import printable
 
@@ -18,12 +17,12 @@ _BARS = 20
 
 
 def render(
-    groups: Mapping[str, list[Finding]],
-    pictures: Mapping[Finding, bytes],
+    groups: list[tuple[list[Any], str]],
+    pictures: Mapping[Any, bytes],
     totals: Statistics,
     **heading: Any,
 ) -> str:
-    """Fills in page.html. `heading` holds its `ok`, `summary`, `reading` and `files`."""
+    """Fills in page.html. A group is one code's findings, and their count in words."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, finalize=_shown
     )
@@ -31,7 +30,7 @@ def render(
     return environment.from_string(template).render(
         **heading,
         statistics=totals,
-        groups=[_group(findings, pictures) for findings in groups.values()],
+        groups=[_group(*group, pictures) for group in groups],
         classes=_bars(dict(totals.objects.most_common())),
         sizes=_bars(_sizes(totals.box_sizes)),
         crowding=_bars(_binned(totals.objects_per_image)),
@@ -43,14 +42,14 @@ def _shown(value: Any) -> Any:
     return printable(value) if type(value) is str else f"{value:,}" if type(value) is int else value
 
 
-def _group(findings: list[Finding], pictures: Mapping[Any, bytes]) -> dict[str, Any]:
+def _group(findings: list[Any], extent: str, pictures: Mapping[Any, bytes]) -> dict[str, Any]:
     cards = [
         (each, base64.b64encode(pictures[each]).decode()) for each in findings if each in pictures
     ]
     rest = [each for each in findings if each not in pictures]
     return {
         "first": findings[0],
-        "extent": extent(findings),
+        "extent": extent,
         "cards": cards,
         "plain": [] if cards else rest[:3],
         "listed": rest[0 if cards else 3 : _LISTED],

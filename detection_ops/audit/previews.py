@@ -34,11 +34,14 @@ def preview(
     draws: int = 3,
     seed: int = 0,
     size: int = 400,
+    encoding: str | None = None,
 ) -> Image.Image:
     """Draws records, and beside each what a pipeline makes of it. A notebook shows it inline.
 
+    An invalid record among them raises `DataError`.
+
     Args:
-        files: As for `check`, like `label_map`, `masks` and `num_keypoints`.
+        files: As in `check`, like `label_map`, `masks`, `num_keypoints` and `encoding`.
         config: A config (its path or name, or a `Config`) or a pipeline. Without one, only the
             records are drawn.
         training: Whether to augment, or to do what evaluation does.
@@ -48,8 +51,9 @@ def preview(
         seed: The same seed draws the same picture.
         size: The longer side of each image, in pixels.
 
-    Raises:
-        DataError: If one of those records is faulty.
+    Example:
+        >>> audit.preview("train-*.tfrecord", count=1, size=100).width  # With a margin of 10.
+        120
     """
     count = (_PLAIN if config is None else _ROWS) if count is None else count
     least = {"count": (count, 1), "start": (start, 0), "draws": (draws, 1), "size": (size, 1)}
@@ -57,7 +61,7 @@ def preview(
         if value < lowest:
             raise UsageError(f"{name} must be {lowest} or more. Received: {value}")
     given = inputs.resolve(
-        files, label_map, config, training, masks=masks, num_keypoints=num_keypoints
+        files, label_map, config, training, encoding, masks=masks, num_keypoints=num_keypoints
     )
     mixed = given.pipeline.inputs_needed(1) if given.pipeline and training else 1
     records = inputs.spread(given.paths, max(count, mixed), start, given.frame)
@@ -66,7 +70,7 @@ def preview(
     decoder = _named(given, records).decoder_for(stored.extras(records))
     names = inputs.names_for(decoder, records)
     before = [samples.paint(_decoded(decoder, record), names, size) for record in records[:count]]
-    for record in records[count:]:  # These are only mixed in, but a fault in one needs its name.
+    for record in records[count:]:  # These are only mixed in, but an error in one needs its name.
         _decoded(decoder, record)
     captions = [_caption(record) for record in records[:count]]
     if given.pipeline is None:
@@ -81,7 +85,7 @@ def preview(
         ]
         pictures += [before[row], *(samples.paint(scene, names, size) for scene in for_row)]
         mode = "training" if training else "evaluation"
-        texts += [caption, *(f"{mode}, {_sides(scene)}" for scene in for_row)]
+        texts += [caption, *(f"{mode}, {x.pixels.shape[1]} x {x.pixels.shape[0]}" for x in for_row)]
     return grids.grid(pictures, captions=texts, columns=1 + draws)
 
 
@@ -105,11 +109,11 @@ def _decoded(decoder: layers.DecodeExample, record: StoredRecord) -> scenes.Scen
     try:
         sample, _ = decoder.process(lambda _: _input(record), False, None)
     except (tf.errors.OpError, UnicodeDecodeError):
-        faults = decoder.reader.findings(record.serialized, frame=record.frame, decode=True)
-        if not faults:
+        errors = decoder.reader.findings(record.serialized, frame=record.frame, decode=True)
+        if not errors:
             raise
         name = f" ({record.name})" if record.name else ""
-        said = f"{record.place}{name}: {faults[0].message} [{faults[0].code}]"
+        said = f"{record.place}{name}: {errors[0].message} [{errors[0].code}]"
         raise DataError(printable(said)) from None
     return scenes.scenes(sample)[0][0]
 
@@ -141,7 +145,3 @@ def _processed(
 def _caption(record: StoredRecord) -> str:
     place = f"{os.path.basename(record.path).split('.')[0]} #{record.index}"
     return f"{record.name} · {place}" if record.name else place
-
-
-def _sides(scene: scenes.Scene) -> str:
-    return f"{scene.pixels.shape[1]} x {scene.pixels.shape[0]}"

@@ -1,7 +1,6 @@
 """Where a pipeline's time goes, from the clock of every op that it runs."""
 
 import collections
-import dataclasses
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -24,33 +23,8 @@ _KIND_OF = {op: kind for kind, ops in _WORK.items() for op in ops}
 _REST = "color, padding and the rest"
 
 
-@dataclasses.dataclass(frozen=True)
-class Profile:
-    """Milliseconds a sample on one core.
-
-    Attributes:
-        steps: For each step, its name, its time, and whether pixels were rendered for it.
-        render: The time of the final render, by kind of work.
-    """
-
-    steps: list[tuple[str, float, bool]]
-    render: dict[str, float]
-
-    def __str__(self) -> str:
-        early = "  forces an early render, whose time is in here"
-        rows = [(name, time, early * renders) for name, time, renders in self.steps]
-        rows += [(f"render: {kind}", time, "") for kind, time in self.render.items()]
-        total = sum(time for _, time, _ in rows)
-        width = max(len(name) for name, _, _ in rows)
-        lines = [
-            f"{name:<{width}}  {time:7.2f}  {time / total:4.0%}{note}"
-            for name, time, note in [*rows, ("total, without reading and batching", total, "")]
-        ]
-        return "\n".join(["Milliseconds a sample, on one core:", *lines])
-
-
-def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> Profile:
-    """Runs the per-sample steps on each of `records`."""
+def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> str:
+    """Runs the per-sample steps on `records`, and returns a table of the time of each."""
     head, _ = pipeline.split()
     inputs = head.inputs_needed(1) if training else 1
     # Only a session gives each op's time without writing a trace to disk.
@@ -70,14 +44,19 @@ def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> Pro
     def milliseconds(scope: str, kinds: Sequence[str]) -> float:
         return sum(times[scope, kind] for kind in kinds) / len(records) / 1e6
 
-    steps = []
+    rows = []
     for layer in head.layers:
         scopes = _scopes(layer)
-        total = sum(milliseconds(scope, [*_WORK, _REST]) for scope in scopes)
+        time = sum(milliseconds(scope, [*_WORK, _REST]) for scope in scopes)
         renders = any(milliseconds(scope, list(_WORK)) for scope in scopes)
-        steps.append((type(layer).__name__, total, renders))
-    render = {kind: milliseconds("", [kind]) for kind in (*_WORK, _REST)}
-    return Profile(steps, {kind: time for kind, time in render.items() if time})
+        note = "  forces an early render, whose time is in here" * renders
+        rows.append((type(layer).__name__, time, note))
+    rows += [(f"render: {k}", time, "") for k in (*_WORK, _REST) if (time := milliseconds("", [k]))]
+    total = sum(time for _, time, _ in rows)
+    rows.append(("total, without reading and batching", total, ""))
+    width = max(len(name) for name, _, _ in rows)
+    lines = [f"{name:<{width}}  {ms:7.2f}  {ms / total:4.0%}{note}" for name, ms, note in rows]
+    return "\n".join(["ms per sample, on one core:", *lines])
 
 
 def _scopes(layer: Any) -> set[str]:

@@ -1,4 +1,4 @@
-"""The reader's verdict on many records at once, pixels included."""
+"""The errors of `check`: what the reader refuses, and pixels that do not decode."""
 
 import functools
 import os
@@ -24,8 +24,8 @@ class ErrorFinder:
         self._records = _BulkDecoder(self._decode_record)
         self._images = _BulkDecoder(self._decode_image)
 
-    def faults(self, records: Sequence[StoredRecord]) -> list[list[Finding]]:
-        """Returns the faults of each record."""
+    def errors(self, records: Sequence[StoredRecord]) -> list[list[Finding]]:
+        """Returns the errors of each record."""
         serialized = [record.serialized for record in records]
         failed = self._records.failing(serialized, [record.frame or 0 for record in records])
         by_frame: dict[int | None, list[int]] = {}
@@ -36,7 +36,7 @@ class ErrorFinder:
             chosen = [serialized[index] for index in indices]
             explained = self._reader.findings_of_all(chosen, frame=frame, decode=True)
             found.update(zip(indices, explained, strict=True))
-        # The reader decodes only what is otherwise sound, which would leave a fault for next time.
+        # The reader decodes only what is otherwise valid, which would leave an error for next time.
         undecodable = rules.UNDECODABLE.finding()
         unseen = [index for index in failed if undecodable not in found[index]]
         encoded = [records[index].encoded for index in unseen]
@@ -51,8 +51,8 @@ class ErrorFinder:
         limit, use_io = self._reader.options.max_pixels, self._reader.options.use_tensorflow_io
         header = headers.read_header(data, max_pixels=limit, use_tensorflow_io=use_io)
         image = codecs.encoded_image(data, header, use_io)
-        is_sound = tf.equal(header.error, headers.VALID)
-        return tf.cond(is_sound, lambda: tf.size(image.decode()), lambda: tf.constant(0))
+        is_valid = tf.equal(header.error, headers.VALID)
+        return tf.cond(is_valid, lambda: tf.size(image.decode()), lambda: tf.constant(0))
 
 
 class _BulkDecoder:

@@ -13,7 +13,7 @@ from detection_ops.decoding.validation.report import Finding, Rule
 ZERO_AREA = Rule(
     "zero-area-box",
     "object {object} has a box without {side}, which turns size targets into NaN or infinity. "
-    "Mend or remove it, or drop such boxes with FilterObjects.",
+    "Fix or remove it, or drop such boxes with FilterObjects.",
 )
 DUPLICATE_BOX = Rule(
     "duplicate-box", "object {object} has the same box and class as object {first}. Remove one."
@@ -30,12 +30,12 @@ WRONG_SIZE = Rule(
 )
 LABEL_MISMATCH = Rule(
     "label-mismatch",
-    'object {object} has the text "{text}" and the id {id}, but {other}. {cure}',
+    'object {object} has the text "{text}" and the id {id}, but {other}. {fix}',
 )
 CLASS_ZERO = Rule(
     "class-id-zero",
     "object {object} has the class id 0, which stands for the background. Number the classes "
-    "from 1{cure}.",
+    "from 1{fix}.",
 )
 SIMILAR_NAMES = Rule(
     "similar-names",
@@ -149,23 +149,23 @@ class WarningFinder:
             yield from self._spelling(text, index)
         if meant == 0:
             by_text = text and not self._label_map
-            cure = ", or pass a label map, which goes by the text" if by_text else ""
-            yield _found(CLASS_ZERO, index, cure=cure)
+            fix = ", or pass a label map, which goes by the text" if by_text else ""
+            yield _found(CLASS_ZERO, index, fix=fix)
         if not text or number is None:
             return
-        cure = "Give each class one name and one id."
+        fix = "Give each class one name and one id."
         if self._label_map:
             if meant in (None, number):
                 return
             other = f"the label map gives that name the id {meant}"
-            cure = "The text counts here, but other readers may take the id. Store the map's ids."
+            fix = "The text counts here, but other readers may take the id. Store the map's ids."
         elif (first_id := self._first_ids.setdefault(text, number)) != number:
             other = f"an earlier object of that name has the id {first_id}"
         elif (first_text := self._first_texts.setdefault(number, text)) != text:
             other = f'an earlier object of that id has the text "{first_text[:200]}"'
         else:
             return
-        yield _found(LABEL_MISMATCH, index, text=text[:200], id=number, other=other, cure=cure)
+        yield _found(LABEL_MISMATCH, index, text=text[:200], id=number, other=other, fix=fix)
 
     def _spelling(self, name: str, index: int | None = None) -> Iterator[Finding]:
         self._texts.add(name)

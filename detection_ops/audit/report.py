@@ -3,14 +3,48 @@
 import dataclasses
 import html
 import json
-from typing import IO
+from typing import IO, NamedTuple
 
 from detection_ops.audit import page
-from detection_ops.audit.findings import ERROR, Finding, counted, extent
 from detection_ops.audit.statistics import Statistics
 from detection_ops.datasets.annotations import printable
+from detection_ops.errors import counted
+
+ERROR, WARNING = "error", "warning"
 
 _SHOWN = 3
+
+
+class Finding(NamedTuple):
+    """An error or a warning of `check`.
+
+    Attributes:
+        severity: "error" if it stops training, or else "warning".
+        code: A stable name for its kind.
+        file: The file of records, or the label map; None for a label map that has no path.
+        record: The record's index in the file, from 0, or None.
+        object: The object's index in the record, from 0, or None.
+        message: The image's name if there is one, the cause and how to fix it.
+
+    Example:
+        >>> print(audit.Finding("error", "box-inverted", "a.tfrecord", 3, 0, "Swap its corners."))
+        a.tfrecord, record 3: Swap its corners.
+    """
+
+    severity: str
+    code: str
+    file: str | None
+    record: int | None
+    object: int | None
+    message: str
+
+    @property
+    def place(self) -> str:
+        record = "" if self.record is None else f", record {self.record}"
+        return f"{self.file or 'The label map'}{record}"
+
+    def __str__(self) -> str:
+        return printable(f"{self.place}: {self.message}")
 
 
 @dataclasses.dataclass(kw_only=True, repr=False)
@@ -21,7 +55,12 @@ class Report:
         files: The files that were read.
         records: How many records they hold, up to any damage.
         findings: Every finding, in the order of the files, and then those of the label map.
-        statistics: Class counts, box sizes and objects an image.
+        statistics: Class counts, box sizes and objects per image.
+
+    Example:
+        >>> report = audit.Report(files=["a.tfrecord"], records=2)
+        >>> report.ok, report
+        (True, <Report: 2 records in 1 file: 0 errors, 0 warnings.>)
     """
 
     files: list[str]
@@ -44,7 +83,7 @@ class Report:
         return dict(sorted(found.items(), key=lambda item: (item[1][0].severity, -len(item[1]))))
 
     def write_json(self, stream: IO[str]) -> None:
-        """Writes `{"records": n, "findings": [...]}`, with a line for each finding."""
+        """Writes `{"records": n, "findings": [...]}` to `stream`, with a line for each finding."""
         stream.write(f'{{"records": {self.records}, "findings": [')
         for index, finding in enumerate(self.findings):
             stream.write(f"{',' if index else ''}\n{json.dumps(finding._asdict())}")
@@ -52,13 +91,14 @@ class Report:
 
     def to_html(self) -> str:
         """Returns one page that needs no other file and runs no script."""
-        texts = {"summary": summary(self), "reading": self._reading, "files": self.files}
-        return page.render(self.groups(), self._pictures, self.statistics, ok=self.ok, **texts)
+        texts = {"summary": _summary(self), "reading": self._reading, "files": self.files}
+        groups = [(findings, _extent(findings)) for findings in self.groups().values()]
+        return page.render(groups, self._pictures, self.statistics, ok=self.ok, **texts)
 
     def __str__(self) -> str:
         lines = []
         for code, findings in self.groups().items():
-            lines.append(f"{findings[0].severity.capitalize()}: {code} ({extent(findings)})")
+            lines.append(f"{findings[0].severity.capitalize()}: {code} ({_extent(findings)})")
             lines += [f"  {finding}" for finding in findings[:_SHOWN]]
             if len(findings) > _SHOWN:
                 lines.append(f"  and {len(findings) - _SHOWN:,} more; --json lists them all")
@@ -66,10 +106,10 @@ class Report:
         if self.statistics.objects_per_image:
             total, most = self.statistics.objects.total(), self.statistics.max_objects()
             lines.append(f"{counted(total, 'object')}, at most {most:,} in an image.")
-        return "\n".join([*lines, printable(self._reading), summary(self)])
+        return "\n".join([*lines, printable(self._reading), _summary(self)])
 
     def __repr__(self) -> str:
-        return f"<Report: {summary(self)}>"
+        return f"<Report: {_summary(self)}>"
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart.
@@ -79,7 +119,13 @@ class Report:
         )
 
 
-def summary(report: Report) -> str:
+def _extent(findings: list[Finding]) -> str:
+    """Such as "12 in 3 records"."""
+    records = len({(each.file, each.record) for each in findings if each.record is not None})
+    return f"{len(findings):,}" + (f" in {counted(records, 'record')}" if records else "")
+
+
+def _summary(report: Report) -> str:
     errors = sum(finding.severity == ERROR for finding in report.findings)
     return (
         f"{counted(report.records, 'record')} in {counted(len(report.files), 'file')}: "

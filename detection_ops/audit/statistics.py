@@ -14,7 +14,7 @@ SIDES = (0, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 
 @dataclasses.dataclass
 class Statistics:
-    """What the records hold, faulty ones included.
+    """What the records hold, invalid ones included.
 
     Attributes:
         objects: Class name to its number of objects.
@@ -30,7 +30,7 @@ class Statistics:
     objects_per_image: Counter[int] = dataclasses.field(default_factory=Counter)
 
     def max_objects(self, share: float = 1.0) -> int:
-        """The least `max_objects` of `PadObjects` that holds this share of the images whole."""
+        """The least `max_objects` of `PadObjects` that holds the fraction `share` of images."""
         counts = sorted(self.objects_per_image)
         covered = list(itertools.accumulate(self.objects_per_image[count] for count in counts))
         if not 0 <= share <= 1:

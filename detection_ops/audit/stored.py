@@ -1,4 +1,4 @@
-"""What a record stores, read in plain Python and taken as it is: nothing here judges or raises."""
+"""What a record stores, read in plain Python and taken as it is: nothing is validated."""
 
 import collections
 import functools
@@ -18,15 +18,9 @@ Box = tuple[float, float, float, float]
 
 
 class StoredRecord:
-    """A record, or a frame of a sequence. A list that is absent or of the wrong type is empty.
+    """A record, or a `frame` of a sequence. A list that is absent or of the wrong type is empty.
 
-    Attributes:
-        path: Its file.
-        index: Its place in the file, from 0.
-        serialized: The whole record.
-        frame: Which frame of a sequence it is, or None.
-        boxes: `(ymin, xmin, ymax, xmax)` of each object.
-        labels: `(text, id)` of each object, with "" and None for what is not stored.
+    An object has `(ymin, xmin, ymax, xmax)` in `boxes` and `(text or "", id or None)` in `labels`.
     """
 
     def __init__(
@@ -38,13 +32,9 @@ class StoredRecord:
         self.boxes: list[Box] = list(zip(*corners, strict=False))
         texts = [text.decode(errors="replace") for text in self._list(schema.TEXT, "bytes_list")]
         ids, count = self._list(schema.LABEL, "int64_list"), len(self.boxes)
-        self.labels: list[tuple[str, int | None]] = list(
-            zip(
-                texts if len(texts) == count else [""] * count,
-                ids if len(ids) == count else [None] * count,
-                strict=True,
-            )
-        )
+        texts = texts if len(texts) == count else [""] * count
+        ids = ids if len(ids) == count else [None] * count
+        self.labels: list[tuple[str, int | None]] = list(zip(texts, ids, strict=True))
 
     def _list(self, key: str, kind: str) -> Sequence[Any]:
         feature = self._features.get(key)
@@ -90,7 +80,7 @@ class StoredRecord:
 
     @property
     def num_keypoints(self) -> int:
-        """Keypoints an object, rounded up so that a list of the wrong length gets judged."""
+        """Keypoints per object, rounded up so that a list of the wrong length is reported."""
         stored = max(
             len(self._list(k, "float_list")) for k in (schema.KEYPOINT_Y, schema.KEYPOINT_X)
         )

@@ -1,6 +1,6 @@
 """Usage: detection-ops check FILES [--label_map F] [--json] [--html OUT]
 
-Reads and decodes every record as training does, and lists all that is wrong or suspect. FILES are
+Reads and decodes every record as training does, and lists all errors and warnings. FILES are
 paths, globs or a folder of records. The exit status is 1 if there is an error.
 """
 
@@ -9,28 +9,28 @@ import sys
 from absl import flags
 
 from detection_ops import staging
-from detection_ops.cli import quiet, reading
+from detection_ops.cli import options, quiet
 from detection_ops.errors import UsageError
 
 
 def define(values: flags.FlagValues) -> None:
-    reading.define(values, "Judge by this config's reader. Without FILES, check its files.")
-    reading.define_extras(values)
-    flags.DEFINE_bool("json", False, "Print every finding as JSON.", flag_values=values)
-    flags.DEFINE_string(
-        "html", None, "Also write a page with pictures and statistics here.", flag_values=values
+    options.add_config(
+        values, "Validate with this config's reader. Without FILES, check its files."
     )
+    options.add_extras(values)
+    options.add(values, "bool", {"json": "Print every finding as JSON."}, default=False)
+    options.add(values, "string", {"html": "Also write a page with pictures and statistics here."})
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
-    options = reading.options(values, arguments, "detection-ops check FILES")
+    given = options.for_audit(values, arguments, "detection-ops check FILES")
     # In "--html train-*" the first file of records would be taken for the page, and replaced.
     if values.html is not None and not values.html.lower().endswith((".html", ".htm")):
         raise UsageError(f"{values.html}: end the page's name in .html.")
     quiet.import_tensorflow()
     from detection_ops import audit
 
-    report = audit.check(**options)
+    report = audit.check(**given)
     if values.json:
         report.write_json(sys.stdout)
     else:

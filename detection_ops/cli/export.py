@@ -5,6 +5,7 @@ model. The export is reloaded and compared with the pipeline first; PATH changes
 """
 
 import contextlib
+import functools
 import importlib
 import os
 import sys
@@ -15,49 +16,30 @@ from typing import Any
 from absl import flags
 
 from detection_ops import files
-from detection_ops.cli import quiet
+from detection_ops.cli import options, quiet
 from detection_ops.errors import DataError, UsageError
 
-_SUPPRESSION = ("iou_threshold", "score_threshold", "max_detections")
-_ONLY_WITH_A_MODEL = ("box_format", "suppress", "quantize", "import_module", *_SUPPRESSION)
+_NMS = ("iou_threshold", "score_threshold", "max_detections")
+_ONLY_WITH_A_MODEL = ("box_format", "suppress", "quantize", "import_module", *_NMS)
 
 
 def define(values: flags.FlagValues) -> None:
-    def text(name: str, help_text: str) -> None:
-        flags.DEFINE_string(name, None, help_text, flag_values=values)
-
-    def switch(name: str, default: bool | None, help_text: str) -> None:
-        flags.DEFINE_bool(name, default, help_text, flag_values=values)
-
-    text("config", "A config of ours, a pipeline.config, or the name of a ready one.")
-    text("output", "The SavedModel's folder or the LiteRT file, or its URL.")
-    flags.DEFINE_enum(
-        "format",
-        None,
-        ["saved_model", "litert"],
-        "What to write. By default litert if PATH ends in .tflite, and otherwise saved_model.",
-        flag_values=values,
-    )
-    text("model", "A .keras file, whose detections the export then gives.")
-    flags.DEFINE_multi_string(
-        "import_module", None, "A module that registers the model's own layers.", flag_values=values
-    )
-    text("label_map", "A label map to use in place of the config's.")
-    text("box_format", "The format of the model's boxes, such as xyxy, if nothing else states it.")
-    switch("suppress", None, "Suppress overlapping boxes. By default only if scores are by class.")
-    for name, help_text in (
-        ("iou_threshold", "Suppress boxes that overlap a better one by more than this (0.5)."),
-        ("score_threshold", "Suppress boxes whose score is not above this (0.05)."),
-    ):
-        flags.DEFINE_float(name, None, help_text, flag_values=values)
-    flags.DEFINE_integer(
-        "max_detections", None, "Keep this many boxes at most (100).", flag_values=values
-    )
-    switch("quantize", False, "For LiteRT, store the model's weights in 8 bits.")
-    switch("exif_orientation", True, "Turn image files upright; --noexif_orientation does not.")
-    flags.DEFINE_multi_string(
-        "samples", None, "Image files, or a glob, to check the export on.", flag_values=values
-    )
+    add = functools.partial(options.add, values)
+    add("string", {"config": "A config of ours, a pipeline.config, or the name of a ready one."})
+    add("string", {"output": "The SavedModel's folder or the LiteRT (TFLite) file, or its URL."})
+    by_default = "By default litert if PATH ends in .tflite, and otherwise saved_model."
+    add("enum", {"format": f"What to write. {by_default}"}, enum_values=["saved_model", "litert"])
+    add("string", {"model": "A .keras file, whose detections the export then gives."})
+    add("multi_string", {"import_module": "A module that registers the model's own layers."})
+    add("string", {"label_map": "A label map to use in place of the config's.", **options.ENCODING})
+    add("string", {"box_format": "That of the model's boxes, such as xyxy, if nothing states it."})
+    add("bool", {"suppress": "Apply NMS. By default only if the model gives scores per class."})
+    add("float", {"iou_threshold": "NMS drops boxes that overlap a better one by more (0.5)."})
+    add("float", {"score_threshold": "NMS drops boxes whose score is not above this (0.05)."})
+    add("integer", {"max_detections": "NMS keeps this many boxes at most (100)."})
+    add("bool", {"quantize": "For LiteRT, store the model's weights in 8 bits."}, default=False)
+    add("bool", {"exif_orientation": "Turn image files upright by their EXIF data."}, default=True)
+    add("multi_string", {"samples": "Image files, or a glob, to check the export on."})
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
@@ -70,17 +52,17 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         own, other = other, own
     if values[other].present:
         raise UsageError(f"--{other} does not apply to --format {kind}.")
-    for name in _ONLY_WITH_A_MODEL:
-        if values[name].present and not values.model:
-            raise UsageError(f"--{name} needs --model.")
-    limits: Any = {name: values[name].value for name in _SUPPRESSION if values[name].present}
+    if not values.model and (stray := options.given(values, *_ONLY_WITH_A_MODEL)):
+        raise UsageError(f"--{next(iter(stray))} needs --model.")
+    limits = options.given(values, *_NMS)
     if limits and values.suppress is False:
         raise UsageError(f"--{next(iter(limits))} does not go with --nosuppress.")
 
     quiet.import_tensorflow()
     from detection_ops import config, export, layers
 
-    pipeline = config.load(values.config, training=False, label_map=values.label_map).pipeline
+    reading = options.given(values, "label_map", "encoding")
+    loaded = config.load(values.config, training=False, **reading)
     try:
         suppression = layers.NonMaxSuppression(**limits) if limits else values.suppress
     except ValueError as error:
@@ -88,12 +70,12 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     model = _load(values.model, values.import_module or ()) if values.model else None
     with contextlib.redirect_stdout(sys.stderr):
         report = getattr(export, kind)(
-            pipeline,
+            loaded.pipeline,
             values.output,
             model=model,
             box_format=values.box_format,
             suppression=suppression,
-            label_map=values.label_map if values.model else None,
+            label_map=loaded.label_map if values.model and values.label_map else None,
             samples=values.samples,
             verbose=False,
             **{own: values[own].value},

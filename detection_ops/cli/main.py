@@ -5,12 +5,13 @@ A command is a module here with a docstring (its help), `define(flag_values)` an
 `quiet.import_tensorflow()`, so that help is instant.
 """
 
+import functools
 import importlib
 import io
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import ModuleType
 
 from absl import flags
@@ -24,7 +25,7 @@ _COMMANDS = {
     "migrate": "print an Object Detection API pipeline.config as a config of ours",
     "export": "write a pipeline, alone or with a model, as a SavedModel or a LiteRT model",
     "convert": "turn COCO, Pascal VOC, YOLO or CSV annotations into records",
-    "check": "list everything that is wrong or suspect in records",
+    "check": "list all errors and warnings in records",
     "preview": "draw records before and after augmentation",
     "serve": "start a dispatcher or a worker of the tf.data service",
 }
@@ -36,24 +37,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # Names come in any script.
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _plain_warnings()
+            # Each warning shows once, as a line without Python's file and source.
+            show = functools.cache(lambda text: _report(f"warning: {text}"))
+            warnings.showwarning = lambda message, *_, **__: show(str(message))
             status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
         return status
     except (UsageError, flags.Error) as error:
-        return _fail(str(error), 2)
+        return _report(str(error), 2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (DataError, OSError) as error:
-        return _fail(str(error), 1)
+        return _report(str(error), 1)
     except KeyboardInterrupt:
-        return _fail("Interrupted.", 130)
+        return _report("Interrupted.", 130)
     except Exception as error:
         message = quiet.tensorflow_message(error)
         if message is None:
             raise
-        return _fail(message, 1)
+        return _report(message, 1)
 
 
 def _dispatch(words: list[str]) -> int:
@@ -94,18 +97,6 @@ def _help(command: ModuleType, values: flags.FlagValues) -> str:
     return "\n".join(rows)
 
 
-def _plain_warnings() -> Callable[..., None]:
-    """Shows each warning once, as a line without Python's file and source."""
-    shown = set()
-
-    def show(message: object, *_: object, **__: object) -> None:
-        if (text := str(message)) not in shown:
-            shown.add(text)
-            print(f"detection-ops: warning: {text}", file=sys.stderr)
-
-    return show
-
-
-def _fail(message: str, status: int) -> int:
+def _report(message: str, status: int = 0) -> int:
     print(f"detection-ops: {message}", file=sys.stderr)
     return status

@@ -10,13 +10,14 @@ import sys
 from absl import flags
 
 from detection_ops import files, staging
-from detection_ops.cli import quiet
+from detection_ops.cli import options, quiet
 from detection_ops.errors import UsageError
 
 
 def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("output", None, "Write this file, and print nothing.", flag_values=values)
-    flags.DEFINE_bool("overwrite", False, "Replace that file if it exists.", flag_values=values)
+    texts = {"output": "Write this file, and print nothing.", **options.ENCODING}
+    options.add(values, "string", texts)
+    options.add(values, "bool", {"overwrite": "Replace that file if it exists."}, default=False)
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
@@ -32,7 +33,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         raise UsageError(
             f"{values.output} would lose its model and optimizer. Choose another name."
         )
-    text = config.migrate(arguments[0]).encode()
+    text = config.migrate(arguments[0], encoding=values.encoding).encode()
     if values.output:
         staging.write_bytes(values.output, text)
     else:  # As bytes, since a path in it may not fit the terminal's encoding.

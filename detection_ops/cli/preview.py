@@ -6,7 +6,7 @@ of it. FILES are paths, globs or a folder of records.
 
 from absl import flags
 
-from detection_ops.cli import quiet, reading
+from detection_ops.cli import options, quiet
 from detection_ops.errors import UsageError
 
 _USAGE = "detection-ops preview FILES --output OUT.png"
@@ -20,24 +20,23 @@ _NUMBERS = {
 
 
 def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("output", None, "The picture: .png, .jpg or .webp.", flag_values=values)
-    reading.define(values, "The config to augment with. Without FILES, its files are drawn.")
-    reading.define_extras(values)
-    for name, help_text in _NUMBERS.items():
-        flags.DEFINE_integer(name, None, help_text, flag_values=values)
+    options.add(values, "string", {"output": "The picture: .png, .jpg or .webp."})
+    options.add_config(values, "The config to augment with. Without FILES, its files are drawn.")
+    options.add_extras(values)
+    options.add(values, "integer", _NUMBERS)
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
     from detection_ops import audit
     from detection_ops.drawing import grids
 
-    options = reading.options(values, arguments, _USAGE)
+    given = options.for_audit(values, arguments, _USAGE)
     if not values.output:
         raise UsageError(f"Name the picture to write: {_USAGE}")
     grids.picture_format(values.output)
-    options |= {name: values[name].value for name in _NUMBERS if values[name].present}
+    given |= options.given(values, *_NUMBERS)
     quiet.import_tensorflow()
-    with reading.blaming(values.config):
-        grids.save(audit.preview(**options), values.output)
+    with options.config_errors(values.config):
+        grids.save(audit.preview(**given), values.output)
     print(f"Drew {values.output}")
     return 0

@@ -1,35 +1,29 @@
 """Usage: detection-ops run --config C [--input GLOB] [--preview OUT.png]
 
-Runs a pipeline on records, and prints a batch's shapes and the images a second. C is a file or the
+Runs a pipeline on records, and prints a batch's shapes and images per second. C is a file or the
 name of a ready config, such as jitter_640. If neither --input nor the config names records, it
 runs on shapes that it draws itself.
 """
 
+import functools
+
 from absl import flags
 
-from detection_ops.cli import quiet, reading
+from detection_ops.cli import options, quiet
 from detection_ops.errors import UsageError
 
 
 def define(values: flags.FlagValues) -> None:
-    reading.define(values, "A config of ours, a pipeline.config, or the name of a ready config.")
-    flags.DEFINE_multi_string(
-        "input", [], "Records in place of the config's. It may be repeated.", flag_values=values
+    options.add_config(
+        values, "A config of ours, a pipeline.config, or the name of a ready config."
     )
-    flags.DEFINE_integer("batches", 20, "The batches to take.", lower_bound=1, flag_values=values)
-    flags.DEFINE_integer(
-        "batch_size", None, "In place of the config's.", lower_bound=1, flag_values=values
-    )
-    flags.DEFINE_integer("seed", None, "Another order and other augmentation.", flag_values=values)
-    flags.DEFINE_string(
-        "preview", None, "Draw the first batch into this picture.", flag_values=values
-    )
-    flags.DEFINE_boolean(
-        "profile",
-        False,
-        "Show the time of each step, and which force a render.",
-        flag_values=values,
-    )
+    add = functools.partial(options.add, values)
+    add("multi_string", {"input": "Records in place of the config's. It may repeat."}, default=[])
+    add("integer", {"batches": "The batches to take."}, default=20, lower_bound=1)
+    add("integer", {"batch_size": "In place of the config's."}, lower_bound=1)
+    add("integer", {"seed": "Another order and other augmentation."})
+    add("string", {"preview": "Draw the first batch into this picture."})
+    add("bool", {"profile": "Show the time of each step, and which force a render."}, default=False)
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
@@ -46,16 +40,16 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     quiet.import_tensorflow()
     from detection_ops.audit import runs
 
-    given = [*values.input, *arguments]  # The shell expands a glob without quotes into these.
-    options = {name: values[name].value for name in ("batch_size", "seed") if values[name].present}
-    side = {"training": not values.eval, "label_map": values.label_map}
-    with reading.blaming(values.config), runs.prepared(values.config, given, **side) as found:
-        config, files = found
-        result = runs.run(config, files, batches=values.batches, **options)
-        print(result)
+    paths = [*values.input, *arguments]  # The shell expands a glob without quotes into these.
+    loading = options.given(values, "label_map", "encoding") | {"training": not values.eval}
+    prepared = runs.prepared(values.config, paths, **loading)
+    with options.config_errors(values.config), prepared as (config, files):
+        batching = options.given(values, "batch_size", "seed")
+        first, summary = runs.run(config, files, batches=values.batches, **batching)
+        print(summary)
         if values.profile:
             print(f"\n{runs.profile(config, files)}")
         if values.preview is not None:
-            grids.save(runs.picture(result, config, files), values.preview)
+            grids.save(runs.picture(first, config, files), values.preview)
             print(f"Drew the first batch in {values.preview}")
     return 0

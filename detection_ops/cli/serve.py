@@ -17,7 +17,7 @@ from typing import Any
 from absl import flags
 
 from detection_ops import tensorflow_io
-from detection_ops.cli import quiet
+from detection_ops.cli import options, quiet
 from detection_ops.data import addresses
 from detection_ops.errors import UsageError
 
@@ -26,25 +26,15 @@ _DISPATCHER_PORT = 5050
 
 
 def define(values: flags.FlagValues) -> None:
-    def text(name: str, help_text: str) -> None:
-        flags.DEFINE_string(name, None, help_text, flag_values=values)
-
-    flags.DEFINE_integer(
-        "port",
-        None,
-        f"The port to listen on; 0 is any free one. By default {_DISPATCHER_PORT} for a "
-        "dispatcher and 0 for a worker.",
-        lower_bound=0,
-        upper_bound=65535,
-        flag_values=values,
-    )
-    text(
-        "host",
-        "The name by which trainers reach this machine. It does not limit where the service "
-        "listens. By default this machine's name, or localhost if the dispatcher is there.",
-    )
-    text("dispatcher", "For a worker: the dispatcher's address.")
-    text("work_dir", "For a dispatcher: a folder for its journal, so that it survives a restart.")
+    port = f"The port; 0 is any free one. By default {_DISPATCHER_PORT}, and 0 for a worker."
+    options.add(values, "integer", {"port": port}, lower_bound=0, upper_bound=65535)
+    texts = {
+        "host": "The name by which trainers reach this machine. It does not limit where the service"
+        " listens. By default this machine's name, or localhost if the dispatcher is there.",
+        "dispatcher": "For a worker: the dispatcher's address.",
+        "work_dir": "For a dispatcher: a folder for its journal, so that it survives a restart.",
+    }
+    options.add(values, "string", texts)
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:

@@ -1,6 +1,6 @@
 """The Object Detection API's `data_augmentation_options` as steps.
 
-A step here is the arguments of a `Step` message. An option that cannot be used raises `Refusal`.
+A step here is the arguments of a `Step` message. An unusable option raises `OptionError`.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ METHODS = ("bilinear", "nearest", "bicubic", "area")
 
 _REMOVE = "Remove it"
 _CROP_THEN_PAD = "Its canvas is measured on the image before the crop. The nearest is "
-LACKING = {
+UNSUPPORTED = {
     "autoaugment_image": f"{_REMOVE}, and add rand_augment to the migrated config.",
     "convert_class_logits_to_softmax": f"{_REMOVE}, and apply tf.nn.softmax to the scores.",
     "random_crop_pad_image": f"{_CROP_THEN_PAD}random_crop_image, then random_pad_image.",
@@ -31,8 +31,8 @@ LACKING = {
 _JITTER_ORDER = ["hue", "contrast", "saturation", "brightness", "grayscale"]
 
 
-class Refusal(Exception):
-    """The cause and the cure, for whoever knows the line."""
+class OptionError(Exception):
+    """An option cannot be used. The caller adds the file and the line."""
 
 
 def steps_of(name: str, option: Any) -> list[Step]:
@@ -50,13 +50,13 @@ def joined(earlier: Step, later: Step) -> Step | None:
     return {"color_jitter": earlier["color_jitter"] | later["color_jitter"]}
 
 
-def neat(number: float) -> float:
+def rounded(number: float) -> float:
     """Without the last digits that arithmetic leaves."""
     return float(f"{number:.12g}")
 
 
-def _chance(option: Any) -> dict[str, float]:
-    return {"probability": neat(1 - option.random_coef)} if option.random_coef else {}
+def _probability(option: Any) -> dict[str, float]:
+    return {"probability": rounded(1 - option.random_coef)} if option.random_coef else {}
 
 
 def _jitter(**change: Any) -> Step:
@@ -65,13 +65,13 @@ def _jitter(**change: Any) -> Step:
 
 def _flip(option: Any, **more: Any) -> list[Step]:
     chance = {} if option.probability == 0.5 else {"probability": option.probability}
-    twins = list(option.keypoint_flip_permutation)
-    return [{"random_flip": {"keypoint_permutation": twins, **chance, **more}}]
+    permutation = list(option.keypoint_flip_permutation)
+    return [{"random_flip": {"keypoint_permutation": permutation, **chance, **more}}]
 
 
 def _rotation(option: Any) -> list[Step]:
-    twins = list(option.keypoint_rot_permutation)
-    turn = {"probability": option.probability, "keypoint_permutation": twins, "turns": [1]}
+    permutation = list(option.keypoint_rot_permutation)
+    turn = {"probability": option.probability, "keypoint_permutation": permutation, "turns": [1]}
     return [{"random_rotation90": turn}]
 
 
@@ -83,7 +83,7 @@ def _crop(option: Any, aspect_ratio: float | None = None) -> Step:
             "aspect_ratio": fixed or [option.min_aspect_ratio, option.max_aspect_ratio],
             "area": [option.min_area, option.max_area],
             "min_visible": option.overlap_thresh,
-            **_chance(option),
+            **_probability(option),
             **({} if option.clip_boxes else {"clip_boxes": False}),
         }
     }
@@ -112,7 +112,9 @@ def _aspect_crop(option: Any) -> list[Step]:
 
 def _fill(option: Any) -> dict[str, Any]:
     if len(option.pad_color) not in (0, 3):
-        raise Refusal(f"pad_color has {len(option.pad_color)} values. Give red, green and blue.")
+        raise OptionError(
+            f"pad_color has {len(option.pad_color)} values. Give red, green and blue."
+        )
     return {"fill": list(option.pad_color)} if option.pad_color else {"mean_fill": True}
 
 
@@ -121,7 +123,7 @@ def _pad(option: Any) -> list[Step]:
     for end in ("min", "max"):
         sides = [getattr(option, f"{end}_image_{side}") for side in ("height", "width")]
         if any(sides) and not all(sides):
-            raise Refusal(f"Give both {end}_image_height and {end}_image_width, or neither.")
+            raise OptionError(f"Give both {end}_image_height and {end}_image_width, or neither.")
         sizes[f"{end}_size"] = sides if any(sides) else []
     return [{"random_pad": sizes | _fill(option)}]
 
@@ -133,9 +135,9 @@ def _absolute_pad(option: Any) -> list[Step]:
 
 def _distort(option: Any) -> list[Step]:
     if option.color_ordering not in (0, 1):
-        raise Refusal(f"color_ordering is {option.color_ordering}. Make it 0 or 1.")
+        raise OptionError(f"color_ordering is {option.color_ordering}. Make it 0 or 1.")
     steps = [
-        _jitter(brightness=[neat(32 / 255)]),
+        _jitter(brightness=[rounded(32 / 255)]),
         _jitter(saturation=[0.5, 1.5]),
         _jitter(hue=[0.2]),
     ]
@@ -147,14 +149,14 @@ def _normalize(option: Any) -> list[Step]:
     before = option.original_maxval - option.original_minval
     after = option.target_maxval - option.target_minval
     if before <= 0 or after <= 0:
-        raise Refusal("Put original_maxval above original_minval, and the target's likewise.")
+        raise OptionError("Put original_maxval above original_minval, and the target's likewise.")
     mean = option.original_minval - option.target_minval * before / after
-    return [{"normalize": {"mean": [neat(mean)], "std": [neat(before / after)]}}]
+    return [{"normalize": {"mean": [rounded(mean)], "std": [rounded(before / after)]}}]
 
 
 def _subtract(option: Any) -> list[Step]:
     if not option.means:
-        raise Refusal("It has no means. Give one for each channel.")
+        raise OptionError("It has no means. Give one for each channel.")
     return [{"normalize": {"mean": list(option.means), "std": [1]}}]
 
 
@@ -215,7 +217,12 @@ _OPTIONS: dict[str, Callable[[Any], list[Step]]] = {
         {"random_scale": {"scale": [o.min_scale_ratio, o.max_scale_ratio], **sampled(0)}}
     ],
     "random_jpeg_quality": lambda o: [
-        {"random_jpeg_quality": {"quality": [o.min_jpeg_quality, o.max_jpeg_quality], **_chance(o)}}
+        {
+            "random_jpeg_quality": {
+                "quality": [o.min_jpeg_quality, o.max_jpeg_quality],
+                **_probability(o),
+            }
+        }
     ],
     "random_pad_image": _pad,
     "random_resize_method": _any_resize,

@@ -18,12 +18,19 @@ _PARTS = ("train", "eval")
 
 
 class ConfigWarning(UserWarning):
-    """A config loads, but may not do what its author meant."""
+    """A config loads, but may not do what its author meant.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("error", config.ConfigWarning)  # Makes `load` strict.
+        ...     loaded = config.load("jitter_640")
+    """
 
 
 @dataclasses.dataclass
 class Document:
-    """A config of ours, with where in the user's file each part of it came from."""
+    """A parsed config of either kind, with the outline that gives each part's line in `source`."""
 
     source: str
     message: Any
@@ -32,6 +39,12 @@ class Document:
 
     def place(self, node: Node) -> str:
         return f"{self.source}, line {node.line}"
+
+    def error(self, node: Node, text: str) -> DataError:
+        return DataError(f"{self.place(node)}: {text}")
+
+    def warn(self, node: Node, text: str) -> None:
+        self.warnings.append(f"{self.place(node)}: {text}")
 
 
 def _ready_folder() -> Any:
@@ -42,16 +55,21 @@ def _ready_folder() -> Any:
 
 
 def ready_names() -> list[str]:
-    """The names of the configs that come with the package, which `load` takes as paths."""
+    """The names of the configs that come with the package, which `load` takes as paths.
+
+    Example:
+        >>> "jitter_640" in config.ready_names()
+        True
+    """
     found = _ready_folder().iterdir()
     return sorted(item.name[: -len(_SUFFIX)] for item in found if item.name.endswith(_SUFFIX))
 
 
-def text_of(path: files.Path) -> str:
+def text_of(path: files.Path, encoding: str | None) -> str:
     """The contents of a file, or else of the ready config of that name."""
     name = os.path.expanduser(path)
     if files.exists(name) and not files.is_folder(name):
-        return files.read_text(name)
+        return files.read_text_with_warning(name, encoding)
     stem, names = name.removesuffix(_SUFFIX), ready_names()
     if stem in names:
         return (_ready_folder() / (stem + _SUFFIX)).read_text("utf-8")
@@ -65,51 +83,36 @@ def text_of(path: files.Path) -> str:
 
 def read_ours(text: str, root: Node, source: str) -> Document:
     """Parses tidy text, whose outline is `root`."""
-    _check_version(text, root, source)
-    _check_steps(root, config_pb2.Config.DESCRIPTOR, source)
-    document = Document(source, text_proto.parse(text, config_pb2.Config(), source), root)
-    if not document.message.step:
-        raise DataError(
-            f"{source}, line 1: this config has no steps. Write one block for each layer, "
-            "starting with: step { decode_example {} }"
-        )
-    message = document.message
+    document = Document(source, message := config_pb2.Config(), root)
+    for node in root.all("version"):  # First, since a newer file has fields that are unknown here.
+        alone = "\n" * (node.line - 1) + text[node.start : node.end]
+        if (version := text_proto.parse(alone, config_pb2.Config(), source).version) != VERSION:
+            cause = f"this config has version {version}, and this detection_ops reads version"
+            raise document.error(node, f"{cause} {VERSION}. Upgrade it, or correct the number.")
+    _check_steps(document, root, message.DESCRIPTOR)
+    if not text_proto.parse(text, message, source).step:
+        fix = "Write one block for each layer, starting with: step { decode_example {} }"
+        raise document.error(root, f"this config has no steps. {fix}")
     for holder, node in ((message, root), *((getattr(message, p), root.find(p)) for p in _PARTS)):
         for field, value in holder.ListFields():
             if field.name in ("batch_size", "epochs", "every_nth") and not value:
-                raise DataError(
-                    f"{document.place(node.find(field.name))}: {field.name} is 0. Make it 1 or "
-                    "more, or leave it out."
-                )
+                fix = "Make it 1 or more, or leave it out."
+                raise document.error(node.find(field.name), f"{field.name} is 0. {fix}")
     return document
 
 
-def _check_version(text: str, root: Node, source: str) -> None:
-    """Comes first, since a newer file is bound to have fields that are unknown here."""
-    for node in root.all("version"):
-        alone = "\n" * (node.line - 1) + text[node.start : node.end]
-        version = text_proto.parse(alone, config_pb2.Config(), source).version
-        if version != VERSION:
-            raise DataError(
-                f"{source}, line {node.line}: this config has version {version}, and this "
-                f"detection_ops reads version {VERSION}. Upgrade it, or correct the number."
-            )
-
-
-def _check_steps(node: Node, descriptor: Any, source: str) -> None:
+def _check_steps(document: Document, node: Node, descriptor: Any) -> None:
     known = descriptor.fields_by_name
     if descriptor is config_pb2.Step.DESCRIPTOR:
         named = [child for child in node.children if child.name != "only"]
         if not named:
-            raise DataError(
-                f"{source}, line {node.line}: this step is empty. Name a layer in it, such as "
-                f"{node.name} {{ random_flip {{}} }}, or remove it."
-            )
+            fix = f"Name a layer in it, such as {node.name} {{ random_flip {{}} }}, or remove it."
+            raise document.error(node, f"this step is empty. {fix}")
         if len(named) > 1 and all(child.name in known for child in named[:2]):
-            raise DataError(
-                f'{source}, line {named[1].line}: "{named[1].name}" shares a step with '
-                f'"{named[0].name}". Give each layer a "{node.name}" block of its own.'
+            cause = f'"{named[1].name}" shares a step with "{named[0].name}".'
+            raise document.error(
+                named[1], f'{cause} Give each layer a "{node.name}" block of its own.'
             )
     for child in node.children:
         if child.is_block and child.name in known and known[child.name].message_type:
-            _check_steps(child, known[child.name].message_type, source)
+            _check_steps(document, child, known[child.name].message_type)

@@ -8,10 +8,9 @@ from typing import Any
 
 from detection_ops import fields
 from detection_ops.config import augmentations, preprocessing
-from detection_ops.config.augmentations import Refusal, Step
+from detection_ops.config.augmentations import OptionError, Step
 from detection_ops.config.document import VERSION, Document
 from detection_ops.config.outline import Node
-from detection_ops.config.pipeline_file import PipelineFile
 from detection_ops.protos import config_pb2, input_reader_pb2
 
 _Placed = tuple[Step, Node]
@@ -34,7 +33,7 @@ _CONTEXT_IDS = {
 }
 
 
-def translate(file: PipelineFile) -> Document:
+def translate(file: Document) -> Document:
     """The config that reads the same batches, outlined with the lines of the `pipeline.config`."""
     message, root = config_pb2.Config(version=VERSION), Node("", 1)
     lists = []
@@ -66,7 +65,7 @@ def _merged(training: list[_Placed], evaluation: list[_Placed]) -> Iterator[tupl
 class _Mode:
     """Training or evaluation: its reader, its config block, and the model."""
 
-    def __init__(self, file: PipelineFile, training: bool) -> None:
+    def __init__(self, file: Document, training: bool) -> None:
         self.file, self.training = file, training
         message, root = file.message, file.root
         block = "train_config" if training else "eval_config"
@@ -93,8 +92,8 @@ class _Mode:
     def _at(self, node: Node) -> Iterator[None]:
         try:
             yield
-        except Refusal as refusal:
-            raise self.file.error(node, f"{node.name} cannot be used. {refusal}") from None
+        except OptionError as error:
+            raise self.file.error(node, f"{node.name} cannot be used. {error}") from None
 
     def outline(self, name: str) -> Node:
         paths = self.reader_node.find("tf_record_input_reader").all("input_path")
@@ -104,21 +103,21 @@ class _Mode:
 
     def input(self) -> dict[str, Any]:
         """The arguments of an `Input` message."""
-        reader, said = self.reader, {"batch_size": self.config.batch_size}
+        reader, values = self.reader, {"batch_size": self.config.batch_size}
         if not self.has_reader:
-            return said
-        said["files"] = list(reader.tf_record_input_reader.input_path)
+            return values
+        values["files"] = list(reader.tf_record_input_reader.input_path)
         if reader.num_epochs > (0 if self.training else 1):
-            said["epochs"] = reader.num_epochs
+            values["epochs"] = reader.num_epochs
         if reader.sample_1_of_n_examples > 1:
-            said["every_nth"] = reader.sample_1_of_n_examples
+            values["every_nth"] = reader.sample_1_of_n_examples
         # Evaluation is in order and whole, unless the file says otherwise in so many words.
         if reader.HasField("shuffle") and reader.shuffle != self.training:
-            said["shuffle"] = reader.shuffle
-        asked = reader.HasField("drop_remainder") or (self.training and "epochs" in said)
+            values["shuffle"] = reader.shuffle
+        asked = reader.HasField("drop_remainder") or (self.training and "epochs" in values)
         if asked and reader.drop_remainder:
-            said["drop_remainder"] = True
-        return said | self._weights()
+            values["drop_remainder"] = True
+        return values | self._weights()
 
     def _weights(self) -> dict[str, Any]:
         weights = [float(f"{weight:.7g}") for weight in self.reader.sample_from_datasets_weights]
@@ -132,11 +131,11 @@ class _Mode:
     def steps(self) -> tuple[list[_Placed], dict[str, Any]]:
         """The steps, and the arguments of the `ToTrainInput` that goes with them."""
         steps = [self._decoder(), *(self._augmentations() if self.training else [])]
-        channels = 1 if _turns_grey(steps) else 3
+        channels = 1 if _turns_gray(steps) else 3
         resizer = self._resizer(channels)
         # SSD normalises first, so that its padding is 0; the others pad with black.
         normalises_first = self.architecture == "ssd"
-        if _turns_grey(resizer) and not normalises_first:
+        if _turns_gray(resizer) and not normalises_first:
             channels = 1
         node = self.model_node.find("feature_extractor")
         extractor = self.model.feature_extractor
@@ -206,11 +205,11 @@ class _Mode:
         count = self.reader.num_keypoints
         for field in ("keypoint_flip_permutation", "keypoint_rot_permutation"):
             if hasattr(option, field):
-                twins = sorted(getattr(option, field))
-                needed = count if twins or "flip" in field else 0
-                if twins != list(range(needed or len(twins))):
-                    raise Refusal(
-                        f"Its {field} must hold each of 0 to {(needed or len(twins)) - 1} once: "
+                permutation = sorted(getattr(option, field))
+                needed = (count if permutation or "flip" in field else 0) or len(permutation)
+                if permutation != list(range(needed)):
+                    raise OptionError(
+                        f"Its {field} must hold each of 0 to {needed - 1} once: "
                         "for each keypoint, the one whose place it takes."
                     )
         if name in ("normalize_image", "subtract_channel_mean", "rgb_to_gray"):
@@ -249,30 +248,30 @@ class _Mode:
                 self.reader_node.find("keypoint_type_weight"),
                 f"keypoint_type_weight needs num_keypoints values, {reader.num_keypoints}.",
             )
-        said: dict[str, Any] = {
+        values: dict[str, Any] = {
             "keypoint_weights": list(reader.keypoint_type_weight),
             "source_id": reader.include_source_id,
             "original_image": config.retain_original_images,
         }
         if reader.load_context_features:
             size = [context.max_num_context_features, context.context_feature_length]
-            said["context_size"] = size
+            values["context_size"] = size
         if config.retain_original_images or reader.num_additional_channels:
-            said |= {**normalisation.arguments(), "bgr": normalisation.bgr}
+            values |= {**normalisation.arguments(), "bgr": normalisation.bgr}
         if self.training:
             self._warn_of_train_config()
-            said["multiclass_scores"] = (
+            values["multiclass_scores"] = (
                 config.use_multiclass_scores and reader.load_multiclass_scores
             )
-            said["merge_boxes"] = config.merge_multiple_label_boxes
-            said["bfloat16"] = config.use_bfloat16
+            values["merge_boxes"] = config.merge_multiple_label_boxes
+            values["bfloat16"] = config.use_bfloat16
         else:
-            said["additional_channels"] = config.retain_original_image_additional_channels
-        said = {name: value for name, value in said.items() if value}
+            values["additional_channels"] = config.retain_original_image_additional_channels
+        values = {name: value for name, value in values.items() if value}
         if not self.training and not config.image_classes_field_map_empty_to_ones:
-            said["empty_image_classes_to_ones"] = False
+            values["empty_image_classes_to_ones"] = False
         counts = {"num_classes": self.model.num_classes, "max_objects": reader.max_number_of_boxes}
-        return counts | said
+        return counts | values
 
     def _warn_of_train_config(self) -> None:
         config, reader, find = self.config, self.reader, self.config_node.find
@@ -295,5 +294,5 @@ class _Mode:
             )
 
 
-def _turns_grey(steps: list[_Placed]) -> bool:
+def _turns_gray(steps: list[_Placed]) -> bool:
     return any("grayscale" in step for step, _ in steps)

@@ -27,11 +27,16 @@ class Config:
     Attributes:
         pipeline: The steps.
         files: The paths and patterns of the records, as written; there may be none.
-        batch_size: Images a batch.
+        batch_size: Images per batch.
         label_map: The label map that the pipeline reads with, if it has one.
         training: Whether it was loaded for training.
         train_input: The layer that turns the pipeline's batches into the Object Detection API's
             `(features, labels)`. Every `pipeline.config` has one.
+
+    Example:
+        >>> loaded = config.load("letterbox_640")
+        >>> loaded.dataset("train-*.tfrecord", batch_size=2).element_spec["image"].shape
+        TensorShape([2, 640, 640, 3])
     """
 
     pipeline: "Pipeline"
@@ -50,19 +55,19 @@ class Config:
         Args:
             files: Paths or patterns to read in place of the config's.
             train_input: Whether to give `(features, labels)` rather than batched samples.
-            **options: Arguments of `data.load`, which go before the config's.
+            **options: Arguments of `data.load`, which override the config's.
         """
         from detection_ops import data, layers
 
         given = _input(self._document, self.training)
-        said: dict[str, Any] = {"batch_size": self.batch_size, "training": self.training}
+        values: dict[str, Any] = {"batch_size": self.batch_size, "training": self.training}
         for field, value in given.ListFields():
             if field.name not in ("files", "train_input"):
-                said[field.name] = list(value) if messages.is_repeated(field) else value
+                values[field.name] = list(value) if messages.is_repeated(field) else value
         if files is None:
             files = self._checked_files()
         else:  # They belong to the config's own files.
-            said.pop("weights", None)
+            values.pop("weights", None)
         pipeline = self.pipeline
         if train_input:
             if self.train_input is None:
@@ -72,43 +77,52 @@ class Config:
                     f"Add: {block} {{ train_input {{ num_classes: N }} }}"
                 )
             pipeline = layers.Pipeline([pipeline, self.train_input])
-        return data.load(files, pipeline, **said | options)
+        return data.load(files, pipeline, **values | options)
 
     def _checked_files(self) -> list[str]:
-        cure = (
-            'Pass the records with --input "GLOB" (in Python, `.dataset(files)`), '
-            "or write their path into the config."
-        )
+        fix = 'Pass them with --input "GLOB" (in Python, `.dataset(files)`), or edit the config.'
         if not self.files:
             mode = "training" if self.training else "evaluation"
-            raise MissingFileError(f"{self._document.source} names no files for {mode}. {cure}")
+            raise MissingFileError(f"{self._document.source} names no files for {mode}. {fix}")
         block = self._document.root.find("train" if self.training else "eval")
         for index, pattern in enumerate(self.files):
-            if fault := paths.fault(pattern):
+            if cause := paths.why_missing(pattern):
                 node = block.at("files", min(index, max(len(block.all("files")) - 1, 0)))
-                raise MissingFileError(f"{self._document.place(node)}: {fault} {cure}")
+                raise MissingFileError(f"{self._document.place(node)}: {cause} {fix}")
         return self.files
 
 
-def load(path: file_access.Path, *, training: bool = True, label_map: Any = None) -> Config:
+def load(
+    path: file_access.Path,
+    *,
+    training: bool = True,
+    label_map: Any = None,
+    encoding: str | None = None,
+) -> Config:
     """Reads a config of ours or an Object Detection API `pipeline.config`.
 
-    A fault raises `DataError` with the file and the line; a likely mistake gives a `ConfigWarning`.
+    Bad input raises `DataError` with the file and line; a likely mistake gives a `ConfigWarning`.
 
     Args:
         path: A file, or one of `ready_names()`, such as "jitter_640".
         training: Whether to take the files and steps of training, or those of evaluation.
         label_map: A path, a `LabelMap` or `{id: name}` to use in place of the config's.
+        encoding: That of the config and the label map, such as "gbk". By default UTF-8, UTF-16,
+            UTF-32 and cp1252 are told apart, with a warning for all but the first.
+
+    Example:
+        >>> config.load("ssd_320", label_map={1: "cat"}).label_map.names
+        {1: 'cat'}
     """
-    document = read(path, evaluation_only=not training)
-    override = None if label_map is None else as_label_map(label_map)
+    document = _read(path, encoding, evaluation_only=not training)
+    from detection_ops.config import steps  # It imports TensorFlow.
+
+    override = None if label_map is None else as_label_map(label_map, encoding)
     used = [override]
 
     def find_label_map(message: Any, node: Node) -> LabelMap | None:
-        used.append(override or _own_label_map(message, node, document))
+        used.append(override or _own_label_map(message, node, document, encoding))
         return used[-1]
-
-    from detection_ops.config import steps
 
     builder = steps.Builder(document, training, find_label_map)
     pipeline, given, train_input = builder.pipeline(), _input(document, training), None
@@ -133,19 +147,24 @@ def load(path: file_access.Path, *, training: bool = True, label_map: Any = None
     )
 
 
-def migrate(path: file_access.Path) -> str:
+def migrate(path: file_access.Path, *, encoding: str | None = None) -> str:
     """Returns a `pipeline.config` as the text of a config of ours, which loads to the same layers.
 
-    It does not import TensorFlow. Faults and warnings are those of `load`.
+    It does not import TensorFlow. `path`, `encoding`, errors and warnings are as in `load`.
+
+    Example:
+        >>> print(config.migrate("letterbox_640"))  # A config of ours is only formatted.
+        version: 1
+        ...
     """
-    document = read(path)
+    document = _read(path, encoding)
     _warn(document)
     return messages.to_text(document.message)
 
 
-def read(path: file_access.Path, *, evaluation_only: bool = False) -> Document:
+def _read(path: file_access.Path, encoding: str | None, evaluation_only: bool = False) -> Document:
     """Reads either kind of file as a config of ours, without TensorFlow."""
-    source, text = str(path), outline.tidy(documents.text_of(path))
+    source, text = str(path), outline.tidy(documents.text_of(path, encoding))
     root = outline.read(text, source)
     if not pipeline_file.is_one(root):
         return documents.read_ours(text, root, source)
@@ -158,12 +177,17 @@ def _warn(document: Document) -> None:
 
 
 def to_text(pipeline: "Pipeline", *, batch_size: int | None = None) -> str:
-    """Writes a pipeline as a config, from which `load` builds the same layers."""
+    """Returns `pipeline` and any `batch_size` as a config, which loads to the same layers.
+
+    Example:
+        >>> print(config.to_text(layers.Pipeline([layers.RandomFlip()])))
+        version: 1
+        step { random_flip {} }
+    """
     from detection_ops.config import steps
 
-    read_fields = [
-        field for layer in pipeline.flat_layers() if _decodes(layer) for field in layer.fields
-    ]
+    decoders = [x for x in pipeline.flat_layers() if getattr(x, "reads_records", False)]
+    read_fields = [field for layer in decoders for field in layer.fields]
     declared = [
         field
         for key, field in pipeline.field_table().items()
@@ -178,26 +202,24 @@ def to_text(pipeline: "Pipeline", *, batch_size: int | None = None) -> str:
     return messages.to_text(message)
 
 
-def _decodes(layer: Any) -> bool:
-    return getattr(layer, "reads_records", False)
-
-
 def _input(document: Document, training: bool) -> Any:
     return document.message.train if training else document.message.eval
 
 
-def _own_label_map(message: Any, node: Node, document: Document) -> LabelMap | None:
+def _own_label_map(
+    message: Any, node: Node, document: Document, encoding: str | None
+) -> LabelMap | None:
     written = message.label_map
     if not written:
         return None
     if "\n" in written or written.lstrip().startswith(("item {", "item{")):
         return LabelMap.from_text(written, source=f"{document.place(node)}: the label map")
-    text, fault = paths.fetch(written)
-    if fault is None:
+    text, cause = paths.fetch(written, encoding)
+    if not cause:
         return LabelMap.from_text(text, source=written)
-    said = f"{document.place(node.find('label_map'))}: the label map is not there. {fault}"
-    cure = "Pass one with --label_map FILE (in Python, `label_map=`), or correct the path."
+    where = f"{document.place(node.find('label_map'))}: the label map is not there. {cause}"
+    fix = "Pass one with --label_map FILE (in Python, `label_map=`), or correct the path."
     if message.keypoint_names or message.expand_hierarchy:
-        raise DataError(f"{said} {cure}")
-    document.warnings.append(f"{said} The class ids that the records store are used. {cure}")
+        raise DataError(f"{where} {fix}")
+    document.warnings.append(f"{where} The class ids that the records store are used. {fix}")
     return None

@@ -1,10 +1,8 @@
-"""Small questions about config messages, and their text."""
+"""Config messages as text."""
 
 from typing import Any
 
-from google.protobuf import text_format
-
-from detection_ops.protos import config_pb2
+from google.protobuf.text_format import MessageToString
 
 _WIDTH = 100
 
@@ -12,11 +10,6 @@ _WIDTH = 100
 def is_repeated(field: Any) -> bool:
     # Protobuf 7 has only the first, and protobuf 4 only the second.
     return field.is_repeated if hasattr(field, "is_repeated") else field.label == 3
-
-
-def runs(step: Any, training: bool) -> bool:
-    mode = config_pb2.Step.TRAINING if training else config_pb2.Step.EVALUATION
-    return not step.HasField("only") or step.only == mode
 
 
 def to_text(message: Any) -> str:
@@ -28,7 +21,9 @@ def _lines(message: Any, indent: str) -> list[str]:
     lines = []
     for field, value in message.ListFields():
         if field.message_type is None:
-            lines += [indent + line for line in _text(type(message)(**{field.name: value}))]
+            one = type(message)(**{field.name: value})
+            text = MessageToString(one, as_utf8=True, use_short_repeated_primitives=True)
+            lines += [indent + line for line in text.rstrip("\n").split("\n")]
             continue
         for item in value if is_repeated(field) else [value]:
             inner = _lines(item, indent + "  ")
@@ -37,8 +32,3 @@ def _lines(message: Any, indent: str) -> list[str]:
             fits = len(line) <= _WIDTH
             lines += [line] if fits else [f"{indent}{field.name} {{", *inner, f"{indent}}}"]
     return lines
-
-
-def _text(message: Any) -> list[str]:
-    text = text_format.MessageToString(message, as_utf8=True, use_short_repeated_primitives=True)
-    return text.rstrip("\n").split("\n")

@@ -1,4 +1,4 @@
-"""Reads the input side of a `pipeline.config`, and passes over the model and the optimiser."""
+"""Reads the input side of a `pipeline.config`, and passes over the model and the optimizer."""
 
 import dataclasses
 import difflib
@@ -8,22 +8,35 @@ from collections.abc import Iterator
 from typing import Any
 
 from detection_ops.config import augmentations, messages, outline
+from detection_ops.config.document import Document
 from detection_ops.config.outline import Node
 from detection_ops.decoding import text_proto
-from detection_ops.errors import DataError, did_you_mean
-from detection_ops.protos import pipeline_pb2
+from detection_ops.errors import did_you_mean
+from detection_ops.protos import input_reader_pb2, pipeline_pb2
 
 _ROOT = pipeline_pb2.TrainEvalPipelineConfig.DESCRIPTOR
 _OPTIONS = "data_augmentation_options"
-# These blocks mix what we read with what we do not, so an unknown name in them is no fault.
+# These blocks mix what we read with what we do not, so an unknown name in them is no error.
 _MIXED = ("Architecture", "FeatureExtractor", "Context", "TrainConfig", "EvalConfig")
+# A misspelling of these changes no record, pixel or label that is read.
+_HARMLESS = re.compile(
+    r"TrainConfig\.max_number_of_boxes|.*\.(use_bfloat16|retain_original_\w+|name|mask_type"
+    r"|use_display_name|num_readers|\w*shuffle_buffer_size|read_block_length|queue_capacity"
+    r"|min_after_dequeue|\w*prefetch\w*|num_parallel_\w+)"
+)
+_INPUT_NAMES = {
+    name
+    for module in (pipeline_pb2, input_reader_pb2)
+    for message in module.DESCRIPTOR.message_types_by_name.values()
+    for name in message.fields_by_name
+}
 _STRAYS = {
     _OPTIONS,
     *(name for name in _ROOT.fields_by_name if name != "model"),
     *pipeline_pb2.PreprocessingStep.DESCRIPTOR.fields_by_name,
-    *augmentations.LACKING,
+    *augmentations.UNSUPPORTED,
 }
-_SHARE = re.compile(
+_FRACTION = re.compile(
     r".*probability|random_coef|overlap_thresh|min_object_covered|m.._area|size_to_image_ratio"
 )
 _POSITIVE = re.compile(
@@ -33,30 +46,14 @@ _POSITIVE = re.compile(
 )
 
 
-@dataclasses.dataclass
-class PipelineFile:
-    """A parsed `pipeline.config`, with its outline and the warnings so far."""
-
-    source: str
-    message: Any
-    root: Node
-    warnings: list[str] = dataclasses.field(default_factory=list)
-
-    def error(self, node: Node, text: str) -> DataError:
-        return DataError(f"{self.source}, line {node.line}: {text}")
-
-    def warn(self, node: Node, text: str) -> None:
-        self.warnings.append(f"{self.source}, line {node.line}: {text}")
-
-
 def is_one(root: Node) -> bool:
     """Whether an outline is that of a `pipeline.config` rather than of a config of ours."""
     return not root.all("step") and any(n.name in _ROOT.fields_by_name for n in root.children)
 
 
-def read(text: str, root: Node, source: str, evaluation_only: bool = False) -> PipelineFile:
+def read(text: str, root: Node, source: str, evaluation_only: bool = False) -> Document:
     """Parses tidy text. With `evaluation_only`, the augmentations are passed over too."""
-    file = PipelineFile(source, pipeline_pb2.TrainEvalPipelineConfig(), root)
+    file = Document(source, pipeline_pb2.TrainEvalPipelineConfig(), root)
     unread = root.find("train_config").all(_OPTIONS) if evaluation_only else []
     for block in root.all("train_config") if evaluation_only else []:
         block.children = [child for child in block.children if child.name != _OPTIONS]
@@ -66,33 +63,48 @@ def read(text: str, root: Node, source: str, evaluation_only: bool = False) -> P
     return file
 
 
-def _unread(file: PipelineFile, block: Node, descriptor: Any) -> Iterator[Node]:
+def _unread(file: Document, block: Node, descriptor: Any) -> Iterator[Node]:
     """Yields the nodes that are not of the input side, and refuses what should have been."""
     known = descriptor.fields_by_name
     _warn_of_repeats(file, block, descriptor)
+    is_mixed = descriptor.name in _MIXED
     for node in block.children:
         if node.name in known:
             if known[node.name].message_type and node.is_block:
                 yield from _unread(file, node, known[node.name].message_type)
-        elif descriptor.name in _MIXED or (descriptor is _ROOT and node.name == "graph_rewriter"):
-            _refuse_strays(file, node, block)
-            word = re.sub(r"^\W*([\w-]*).*", r"\1", node.name.lower())  # As in "batch_size=8".
-            if near := difflib.get_close_matches(word, known, 1, 0.85):
-                raise file.error(node, f'unknown field "{node.name}". Did you mean "{near[0]}"?')
+        elif node.name in augmentations.UNSUPPORTED and descriptor.name == "PreprocessingStep":
+            fix = augmentations.UNSUPPORTED[node.name]
+            raise file.error(node, f"no layer does what {node.name} does. {fix}")
+        elif is_mixed or node.name.isidentifier():
+            is_open = is_mixed or descriptor is _ROOT
+            _refuse_strays(file, node if is_open else dataclasses.replace(node, children=[]), block)
+            _check_unknown(file, node, descriptor)
             yield node
-        elif node.name in augmentations.LACKING and descriptor.name == "PreprocessingStep":
-            raise file.error(
-                node,
-                f"no layer does what {node.name} does. {augmentations.LACKING[node.name]}",
-            )
-        elif node.name.isidentifier():
-            _refuse_strays(file, dataclasses.replace(node, children=[]), block)
-            names = [*known, *(augmentations.LACKING if block.name == _OPTIONS else ())]
-            hint = did_you_mean(node.name, names) or f" The fields here are: {', '.join(known)}."
-            raise file.error(node, f'unknown field "{node.name}".{hint if known else ""}')
 
 
-def _refuse_strays(file: PipelineFile, node: Node, parent: Node) -> None:
+def _check_unknown(file: Document, node: Node, descriptor: Any) -> None:
+    """Raises if an unknown field may bear on the input, and warns if it is a likely mistake."""
+    known, is_mixed = list(descriptor.fields_by_name), descriptor.name in _MIXED
+    known += augmentations.UNSUPPORTED if descriptor.name == "PreprocessingStep" else ()
+    word = re.sub(r"^\W*([\w-]*).*", r"\1", node.name.lower())  # As in "batch_size=8".
+    near = difflib.get_close_matches(word, known, 1, 0.85 if is_mixed else 0.75)
+    if (descriptor is _ROOT and word == "graph_rewriter") or (is_mixed and not near):
+        return
+    text = f'unknown field "{node.name}".{did_you_mean(word, known)}'
+    if near:
+        is_harmless = _HARMLESS.fullmatch(f"{descriptor.name}.{near[0]}") is not None
+    else:
+        names = {each.name for each in (node, *node.children)} - {"name", "type"}
+        is_harmless = descriptor is _ROOT and not names & _INPUT_NAMES
+    if not is_harmless:
+        listed = known and not text.endswith("?")
+        raise file.error(
+            node, text + (f" The fields here are: {', '.join(known)}." if listed else "")
+        )
+    file.warn(node, f"{text} It is ignored.")
+
+
+def _refuse_strays(file: Document, node: Node, parent: Node) -> None:
     if node.name in _STRAYS:
         home = "train_config" if node.name == _OPTIONS else _OPTIONS
         wanted = "at the top level" if node.name in _ROOT.fields_by_name else f"directly in {home}"
@@ -104,7 +116,7 @@ def _refuse_strays(file: PipelineFile, node: Node, parent: Node) -> None:
         _refuse_strays(file, child, node)
 
 
-def _warn_of_repeats(file: PipelineFile, block: Node, descriptor: Any) -> None:
+def _warn_of_repeats(file: Document, block: Node, descriptor: Any) -> None:
     seen: dict[str, Node] = {}
     for node in block.children:
         field = descriptor.fields_by_name.get(node.name)
@@ -115,18 +127,18 @@ def _warn_of_repeats(file: PipelineFile, block: Node, descriptor: Any) -> None:
         if earlier is None:
             continue
         if earlier.name != node.name:
-            cure = f"Give each a {_OPTIONS} block of its own." if block.name == _OPTIONS else ""
+            fix = f"Give each a {_OPTIONS} block of its own." if block.name == _OPTIONS else ""
             file.warn(
                 node,
                 f"{node.name} replaces {earlier.name} of line {earlier.line}: as in the Object "
-                f"Detection API, only the last option in a block counts. {cure or 'Remove one.'}",
+                f"Detection API, only the last option in a block counts. {fix or 'Remove one.'}",
             )
         else:
             outcome = "The two are merged" if node.is_block else "The last value counts"
             file.warn(node, f"{node.name} was given on line {earlier.line} too. {outcome}.")
 
 
-def _check_values(file: PipelineFile, message: Any, block: Node) -> None:
+def _check_values(file: Document, message: Any, block: Node) -> None:
     """Refuses numbers that no layer takes, in the file's own names."""
     for field in message.DESCRIPTOR.fields:
         name, value = field.name, getattr(message, field.name)
@@ -148,7 +160,7 @@ def _broken_rule(message: Any, name: str, number: Any) -> str | None:
         return None
     if not math.isfinite(number):
         return "a finite number"
-    if _SHARE.fullmatch(name) and not 0 <= number <= 1:
+    if _FRACTION.fullmatch(name) and not 0 <= number <= 1:
         return "a number from 0 to 1"
     if _POSITIVE.fullmatch(name) and number <= 0:
         return "a number above 0"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from detection_ops.config.augmentations import Refusal, Step, neat, resize, sampled
+from detection_ops.config.augmentations import OptionError, Step, resize, rounded, sampled
 
 _IMAGENET = (123.68, 116.779, 103.939)
 _KNOWN = re.compile(r"resnet|efficientnet|mobilenet|mobiledet|inception|nas|spaghettinet")
@@ -14,7 +14,7 @@ _KNOWN_TO_CENTERNET = re.compile(r"hourglass|resnet_v2|mobilenet_v2|resnet_v1_\d
 
 @dataclasses.dataclass(frozen=True)
 class Normalisation:
-    """Reverses the channels if `bgr`, then takes `(x - mean) / std`, with a value a channel."""
+    """Reverses the channels if `bgr`, then takes `(x - mean) / std`, with a value per channel."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
@@ -25,16 +25,18 @@ class Normalisation:
         count = len(self.mean)
         mean, std = ([*values] * count if len(values) == 1 else values for values in (mean, std))
         if len(mean) != count or len(std) != count:
-            raise Refusal(f"The image has {count} channels. Give as many means and as many stds.")
+            raise OptionError(
+                f"The image has {count} channels. Give as many means and as many stds."
+            )
         return Normalisation(
-            tuple(neat(a + b * s) for a, b, s in zip(self.mean, mean, self.std, strict=True)),
-            tuple(neat(a * b) for a, b in zip(self.std, std, strict=True)),
+            tuple(rounded(a + b * s) for a, b, s in zip(self.mean, mean, self.std, strict=True)),
+            tuple(rounded(a * b) for a, b in zip(self.std, std, strict=True)),
             self.bgr,
         )
 
     def reversed(self) -> "Normalisation":
         if len(self.mean) != 3:
-            raise Refusal(f"BGR order needs 3 channels, and the image has {len(self.mean)}.")
+            raise OptionError(f"BGR order needs 3 channels, and the image has {len(self.mean)}.")
         return Normalisation(self.mean[::-1], self.std[::-1], not self.bgr)
 
     def arguments(self, channels: int | None = None) -> dict[str, list[float]]:
@@ -73,7 +75,7 @@ def normalisation(architecture: str, extractor: Any, channels: int) -> Normalisa
 
 
 def resizer_steps(name: str, resizer: Any, channels: int) -> list[Step]:
-    """The steps of the `image_resizer` option of that name, its greyscale included."""
+    """The steps of the `image_resizer` option of that name, its grayscale included."""
     if name == "identity_resizer":
         return []
     if name == "fixed_shape_resizer":
@@ -94,6 +96,8 @@ def _keep_aspect(resizer: Any, channels: int) -> dict[str, Any]:
     if resizer.pad_to_max_dimension:
         fill = list(resizer.per_channel_pad_value)
         if 0 < len(fill) < channels:
-            raise Refusal(f"per_channel_pad_value needs {channels} values, one for each channel.")
+            raise OptionError(
+                f"per_channel_pad_value needs {channels} values, one for each channel."
+            )
         arguments |= {"pad": True, "fill": fill[:channels]}
     return arguments | sampled(resizer.resize_method)

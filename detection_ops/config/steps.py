@@ -14,7 +14,7 @@ from detection_ops.config import messages
 from detection_ops.config.document import Document
 from detection_ops.config.outline import Node
 from detection_ops.decoding.options import Options
-from detection_ops.errors import DataError, did_you_mean
+from detection_ops.errors import did_you_mean
 from detection_ops.layers.base import TensorLayer
 from detection_ops.protos import config_pb2
 
@@ -65,11 +65,7 @@ _SPECIAL: dict[tuple[str, str], tuple[_Change, _Change]] = {
 
 @dataclasses.dataclass
 class Builder:
-    """Makes layers of messages.
-
-    Attributes:
-        label_map: Given a `decode_example` message and its node, the label map to use.
-    """
+    """Makes layers of messages. `label_map` finds that of a `decode_example` and its node."""
 
     document: Document
     training: bool
@@ -105,14 +101,14 @@ class Builder:
             return _construct(name, given)
         except ValueError as error:
             named = [child for child in node.children if f"`{child.name}`" in str(error)]
-            place = self.document.place(named[0] if named else node)
-            raise DataError(f"{place}: in {node.name}, {error}") from None
+            raise self.document.error([*named, node][0], f"in {node.name}, {error}") from None
 
     def _repeated(self, items: Iterable[Any], name: str, parent: Node) -> list[Any]:
+        other = config_pb2.Step.EVALUATION if self.training else config_pb2.Step.TRAINING
         return [
             self.build(item, parent.at(name, index))
             for index, item in enumerate(items)
-            if not isinstance(item, config_pb2.Step) or messages.runs(item, self.training)
+            if not (hasattr(item, "only") and item.HasField("only") and item.only == other)
         ]
 
 
@@ -190,8 +186,4 @@ def _is_default(value: Any, default: Any) -> bool:
     if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
         return bool(value == default)
     listed = list(value)  # Layers keep one number as a list of one, or as both ends of a range.
-    return (
-        listed == list(default)
-        if isinstance(default, tuple)
-        else listed in ([default], [default] * 2)
-    )
+    return listed in ([list(default)] if isinstance(default, tuple) else [[default], [default] * 2])

@@ -8,7 +8,7 @@ from typing import IO
 
 from detection_ops import files, staging
 from detection_ops.datasets.annotations import LEFT_OUT, MENDED, Note, Notes
-from detection_ops.errors import UsageError
+from detection_ops.errors import UsageError, counted
 
 LABEL_MAP = "label_map.pbtxt"
 SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}\.tfrecord")
@@ -53,7 +53,7 @@ class Written:
 
 
 def _counts(images: int, objects: int) -> str:
-    return f"{images:,} image{'s' * (images != 1)}, {objects:,} object{'s' * (objects != 1)}"
+    return f"{counted(images, 'image')}, {counted(objects, 'object')}"
 
 
 def check_split(split: str) -> str:

@@ -56,9 +56,9 @@ class LabelMap:
         self.num_classes = max(names)
 
     @classmethod
-    def load(cls, path: files.Path) -> "LabelMap":
+    def load(cls, path: files.Path, encoding: str | None = None) -> "LabelMap":
         """Reads a `.pbtxt` file. What is ambiguous raises `DataError` with the file and line."""
-        return cls.from_text(files.read_text(path), source=os.fspath(path))
+        return cls.from_text(files.read_text_with_warning(path, encoding), source=os.fspath(path))
 
     @classmethod
     def from_text(cls, text: str, *, source: str = "The label map") -> "LabelMap":
@@ -85,14 +85,14 @@ class LabelMap:
         return f"<LabelMap of {len(self.names)} classes, ids up to {self.num_classes}>"
 
 
-def as_label_map(source: Any) -> LabelMap:
+def as_label_map(source: Any, encoding: str | None = None) -> LabelMap:
     """Returns the label map for a path, a file's contents, `{id: name}`, a message or a map."""
     if isinstance(source, LabelMap):
         return source
     if isinstance(source, str) and re.search(r"(?m)^\s*item\s*:?\s*[{<\[]\s*\w+\s*[:{]", source):
         return LabelMap.from_text(source)
     if isinstance(source, str | os.PathLike):
-        return LabelMap.load(source)
+        return LabelMap.load(source, encoding)
     if isinstance(source, Mapping):
         return LabelMap.from_names(source)
     if hasattr(source, "SerializeToString"):
@@ -107,7 +107,7 @@ def lenient_proto(source: Any) -> StringIntLabelMap:
     """Returns the message for a path, a message or a map, letting repeats and gaps through."""
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
-        proto = _parse(files.read_text(name), name, last_wins=True)
+        proto = _parse(files.read_text_with_warning(name), name, last_wins=True)
     else:
         name = "The label map"
         proto = StringIntLabelMap.FromString(getattr(source, "proto", source).SerializeToString())

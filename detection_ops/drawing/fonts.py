@@ -21,7 +21,7 @@ _FOLDERS = (
     "$WINDIR/Fonts",
     "$CONDA_PREFIX/fonts",
 )
-_FAVOURITES = ("notosans-regular", "dejavusans", "segoeui", "helvetica", "arial")
+_PREFERRED = ("notosans-regular", "dejavusans", "segoeui", "helvetica", "arial")
 _STYLES = ("bold", "italic", "oblique", "light", "thin", "black", "serif", "mono", "condensed")
 _BUILT_IN = ""
 _PROBE_SIZE = 24
@@ -48,7 +48,7 @@ def shortened(text: str, size: int, room: int) -> str:
 def write(
     canvas: ImageDraw.ImageDraw, left: float, middle: float, text: str, size: int, color: Color
 ) -> None:
-    """Writes one line, centred on the height `middle`."""
+    """Writes one line, centered on the height `middle`."""
     baseline = round(middle + 0.35 * size)
     for path, run in _runs(text):
         font = _font(path, size)
@@ -122,9 +122,9 @@ def _fonts() -> list[str]:
 
     def rank(path: Path) -> tuple[int, int, bool, str]:
         name = path.stem.lower()
-        place = _FAVOURITES.index(name) if name in _FAVOURITES else len(_FAVOURITES)
+        place = _PREFERRED.index(name) if name in _PREFERRED else len(_PREFERRED)
         return place, sum(style in name for style in _STYLES), "sans" not in name, name
 
     ranked = [str(path) for path in sorted(found, key=rank)]
-    favoured = sum(path.stem.lower() in _FAVOURITES for path in found)
-    return [*ranked[:favoured], _BUILT_IN, *ranked[favoured:]]
+    preferred = sum(path.stem.lower() in _PREFERRED for path in found)
+    return [*ranked[:preferred], _BUILT_IN, *ranked[preferred:]]

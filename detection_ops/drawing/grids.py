@@ -1,4 +1,4 @@
-"""`grid`: several pictures on one sheet, and saving it."""
+"""`grid`: several pictures on one image, and saving it."""
 
 import io
 import math
@@ -27,7 +27,12 @@ def grid(
     Args:
         images: Pictures, such as those of `draw`.
         captions: One line for each. One that is too long loses its middle.
-        columns: The pictures in a row. By default the sheet is a little wider than tall.
+        columns: The pictures in a row. By default the grid is a little wider than tall.
+
+    Example:
+        >>> picture = audit.draw(np.zeros((20, 40, 3)), size=100)
+        >>> audit.grid([picture, picture]).size  # With gaps of 10.
+        (230, 70)
     """
     pictures = list(images)
     texts = [""] * len(pictures) if captions is None else list(captions)

@@ -45,8 +45,8 @@ def draw(
     """Draws boxes, class names, masks and keypoints. A notebook shows the result inline.
 
     Args:
-        x: An image, a sample, or a batch, which becomes a grid with file names as captions. It
-            holds tensors or arrays. Rows of padding are left out; masks may have any resolution.
+        x: An image `[H, W, C]`, a sample, or a batch, which becomes a grid with file names
+            as captions. It holds tensors or arrays. Padding is left out; masks may have any size.
         pipeline: What made `x`. It gives the class names, and its `Normalize` and
             `ToKerasTargets` are undone. Without it the range of a float image is guessed.
         label_map: A path, a `LabelMap` or `{id: name}`. Without names, ids are shown.
@@ -56,6 +56,11 @@ def draw(
         labels: Whether to write names and scores.
         skeleton: Pairs of keypoints to join. By default COCO's, if there are 17.
         columns: The images in a row of a batch's grid.
+
+    Example:
+        >>> sample = {"image": np.zeros((20, 40, 3)), "groundtruth_boxes": [[0.1, 0.1, 0.9, 0.5]]}
+        >>> audit.draw(sample, size=200).size
+        (200, 100)
     """
     if size is not None and size < 1:
         raise ValueError(f"`size` must be at least 1. Received: size={size}")
@@ -89,13 +94,13 @@ def paint(
         for i in order:
             _tint(picture, scene.masks[i], colors[i])
     canvas = ImageDraw.Draw(picture)
-    boxed = [i for i in order if i in corners]
-    for i in boxed:
+    drawn = [i for i in order if i in corners]
+    for i in drawn:
         canvas.rectangle(corners[i], outline=colors[i], width=line_width(picture))
     if scene.keypoints is not None:
         _mark_keypoints(picture, scene, colors, skeleton)
     if labels:
-        tag(picture, [(corners[i], _label(scene, i, names), colors[i]) for i in boxed])
+        tag(picture, [(corners[i], _label(scene, i, names), colors[i]) for i in drawn])
     return picture
 
 

@@ -17,7 +17,7 @@ from detection_ops.ops.boxes import FORMATS
 BOXES, SCORES, CLASSES = "detection_boxes", "detection_scores", "detection_classes"
 NAMES, KEYPOINTS, COUNT = "detection_class_names", "detection_keypoints", "num_detections"
 
-_SPELLINGS = {
+_OUTPUT_NAMES = {
     "boxes": ("boxes", BOXES),
     "scores": ("scores", "confidence", SCORES),
     "labels": ("labels", "classes"),
@@ -37,11 +37,7 @@ def needed(batch: Sample) -> Sample:
 
 
 class Detector:
-    """Calls a model on a prepared batch. The arguments are those of `export.saved_model`.
-
-    Attributes:
-        names: Class id to name.
-    """
+    """Calls a model on a prepared batch. The arguments are those of `export.saved_model`."""
 
     def __init__(
         self,
@@ -122,17 +118,17 @@ class Detector:
             raw, own = models.predict(self.model, images)
         except (TypeError, ValueError) as error:
             fixed = images.shape[1:].is_fully_defined()
-            cure = "Make" if fixed else "Add a step of fixed size, such as Letterbox, or make"
+            fix = "Make" if fixed else "Add a step of fixed size, such as Letterbox, or make"
             raise UsageError(
                 f"The model fails on the pipeline's {images.dtype.name} images of shape "
-                f"{images.shape}. {cure} the model take those. It says: {error}"
+                f"{images.shape}. {fix} the model take those. It says: {error}"
             ) from error
-        found = _understood(raw)
-        for_each_class = found["scores"].shape.rank == 3
+        found = _standardized(raw)
+        per_class = found["scores"].shape.rank == 3
         layer = self.suppression
-        if layer is True or (layer is None and for_each_class):
+        if layer is True or (layer is None and per_class):
             layer = own or layers.NonMaxSuppression()
-        if for_each_class and not getattr(layer, "per_class", bool(layer)):
+        if per_class and not getattr(layer, "per_class", bool(layer)):
             found["labels"] = tf.argmax(found["scores"], 2, tf.int32)
             found["scores"] = tf.reduce_max(found["scores"], 2)
         if not layer:
@@ -143,14 +139,14 @@ class Detector:
         return kept | {"boxes": ops.convert_box_format(kept["boxes"], corners, self.box_format)}
 
 
-def _understood(raw: Any) -> Sample:
+def _standardized(raw: Any) -> Sample:
     if isinstance(raw, list | tuple) and len(raw) in (2, 3, 4):
         raw = dict(zip(("boxes", "scores", "labels", COUNT), raw, strict=False))
     found = {
-        key: tf.cast(raw[spelling], tf.float32)
-        for key, spellings in _SPELLINGS.items()
-        for spelling in reversed(spellings)
-        if isinstance(raw, Mapping) and spelling in raw
+        key: tf.cast(raw[name], tf.float32)
+        for key, names in _OUTPUT_NAMES.items()
+        for name in reversed(names)
+        if isinstance(raw, Mapping) and name in raw
     }
     if "ids" in found:
         found["labels"] = found.pop("ids") - 1

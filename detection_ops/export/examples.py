@@ -22,19 +22,12 @@ _DRAWN = ((640, 480, "JPEG"), (211, 333, "PNG"), (1501, 1003, "JPEG"))
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Example:
-    """One image.
-
-    Attributes:
-        data: Its file.
-        pixels: uint8 `[H, W, 3]`, upright if the export turns images.
-        orientation: The EXIF orientation that turned them.
-        is_sequence: Whether its record is a `tf.train.SequenceExample`.
-    """
+    """An image file, its pixels `[H, W, 3]`, and the EXIF orientation that turned them."""
 
     data: bytes
     pixels: np.ndarray
     orientation: int
-    is_sequence: bool
+    is_sequence: bool  # Whether its record is a SequenceExample.
 
     def input_for(self, signature: str) -> Any:
         """A batch of this one image."""
@@ -55,8 +48,8 @@ def examples(
     samples: files.Path | Iterable[files.Path] | None, upright: bool, preparation: Preparation
 ) -> list[Example]:
     """The drawn images, and those of `samples`."""
-    share = min((preparation.max_pixels / (1501 * 1003)) ** 0.5, 1)
-    found = {f"drawn {seed}": _draw(seed, share, *each) for seed, each in enumerate(_DRAWN)}
+    scale = min((preparation.max_pixels / (1501 * 1003)) ** 0.5, 1)
+    found = {f"drawn {seed}": _draw(seed, scale, *each) for seed, each in enumerate(_DRAWN)}
     if samples is not None:
         found |= {os.fspath(path): files.read_bytes(path) for path in files.match(samples)}
     is_sequence = getattr(preparation.decoder, "frame", None) is not None
@@ -75,10 +68,10 @@ def examples(
     return made
 
 
-def _draw(seed: int, share: float, width: int, height: int, kind: str) -> bytes:
+def _draw(seed: int, scale: float, width: int, height: int, kind: str) -> bytes:
     """Colored shapes on a ground that is flat nowhere, so that a model's scores do not tie."""
     random = np.random.default_rng(seed)
-    size = (max(int(width * share), 1), max(int(height * share), 1))
+    size = (max(int(width * scale), 1), max(int(height * scale), 1))
     shapes = Image.new("RGB", size, "grey")
     canvas = ImageDraw.Draw(shapes)
     for index in range(12):

@@ -1,4 +1,4 @@
-"""The LiteRT model."""
+"""The LiteRT (TFLite) model."""
 
 import functools
 import os
@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from detection_ops import files, staging
 from detection_ops.errors import UsageError
-from detection_ops.export import convertible, models, parity, saved
+from detection_ops.export import builtin_ops, models, parity, saved
 from detection_ops.export.detector import Detector
 from detection_ops.export.examples import examples
 from detection_ops.export.preparation import Preparation, as_pipeline, name_of
@@ -33,14 +33,16 @@ def litert(
     """Writes a pipeline as it evaluates, alone or with a model, as a file of LiteRT builtin ops.
 
     Its one signature, `image_tensor`, takes uint8 `[1, H, W, 3]` of any size as `input_tensor`.
-    The outputs, the other arguments and the result are those of `saved_model`.
+    The outputs, the result, `pipeline`, `model`, `box_format`, `suppression`, `label_map`,
+    `samples` and `verbose` are as in `saved_model`. A step that cannot convert raises `UsageError`.
 
     Args:
         path: The `.tflite` file or its URL.
         quantize: Whether to store the model's weights in 8 bits (dynamic-range quantisation).
 
-    Raises:
-        UsageError: With the name of a step that cannot convert.
+    Example:
+        >>> export.litert(layers.Letterbox(32), "letterbox.tflite", verbose=False).path
+        'letterbox.tflite'
     """
     pipeline = as_pipeline(pipeline)
     _refuse_other_content(os.path.expanduser(path))
@@ -51,25 +53,25 @@ def litert(
     resources = models.resources(model, *pipeline.flat_layers())
 
     def traced(finish: Callable[[Any], Any]) -> Any:
-        return convertible.trace(lambda images: finish(preparation.one(images[0])))
+        return _trace(lambda image: finish(preparation.one(image)))
 
     def stages() -> Iterator[tuple[str, Callable[[], Any]]]:
         for count, step in enumerate([*preparation.steps, *preparation.batch_steps], 1):
             so_far = functools.partial(preparation.one, steps=count)
-            yield name_of(step), lambda run=so_far: convertible.trace(lambda x: run(x[0]))  # type: ignore[misc]
+            yield name_of(step), functools.partial(_trace, so_far)
         yield "The model", lambda: whole
 
     def converted(function: Any, quantize: bool) -> bytes:
         try:
             return _convert(function, quantize, resources)
         except Exception as error:  # The converter's own error class is private.
-            if kinds := convertible.named_by(error):
-                raise convertible.refusal(kinds, stages()) from error
+            if kinds := builtin_ops.named_by(error):
+                raise builtin_ops.error_for(kinds, stages()) from error
             raise
 
     whole = traced(saved.outputs_of(detector))
-    if kinds := convertible.lacking(convertible.used_ops(whole)):
-        raise convertible.refusal(kinds, stages())
+    if kinds := builtin_ops.unsupported(builtin_ops.used_ops(whole)):
+        raise builtin_ops.error_for(kinds, stages())
     content = converted(whole, quantize)
     runners = [_runner(content)]
     if detector:  # Detections do not show the image, so the pipeline is checked alone as well.
@@ -87,6 +89,12 @@ def litert(
     if verbose:
         print(report)
     return report
+
+
+def _trace(function: Callable[[tf.Tensor], Any]) -> Any:
+    """Traces a function of one image, which arrives as a batch of one."""
+    traced = saved.trace(lambda images: function(images[0]), [1, None, None, 3], tf.uint8)
+    return traced.get_concrete_function()
 
 
 def _convert(function: Any, quantize: bool, resources: list[Any]) -> bytes:

@@ -16,7 +16,7 @@ _SCALERS = (keras.layers.Rescaling, keras.layers.Normalization)
 
 
 def predict(model: Any, images: tf.Tensor) -> tuple[Any, layers.NonMaxSuppression | None]:
-    """Returns a model's predictions, and the suppression that it wants done on them."""
+    """Returns a model's predictions, and the NMS that it wants done on them."""
     if not isinstance(model, keras.layers.Layer):
         return call_with_options(model, images, training=False), None
     inputs = getattr(model, "inputs", None) or [None]
@@ -39,14 +39,14 @@ def _decoded(model: Any, images: Any) -> tuple[Any, layers.NonMaxSuppression | N
     decoder: Any = getattr(model, "prediction_decoder", None)
     if not type(decoder).__module__.startswith("keras_hub."):
         return model.decode_predictions(raw, images), None
-    # KerasHub's suppression needs a fixed batch size, so ours takes its place and its settings.
+    # KerasHub's NMS needs a fixed batch size, so ours takes its place and its settings.
     ours = layers.NonMaxSuppression(
         decoder.iou_threshold, decoder.confidence_threshold, decoder.max_detections, per_class=False
     )
-    return type(model).decode_predictions(_Unsuppressed(model), raw, images), ours
+    return type(model).decode_predictions(_WithoutNms(model), raw, images), ours
 
 
-class _Unsuppressed:
+class _WithoutNms:
     """A KerasHub detector whose decoder lets every box through. The model stays as it is."""
 
     def __init__(self, model: Any) -> None:
@@ -117,7 +117,7 @@ def resources(*owners: Any) -> list[Any]:
     found = []
     for owner in owners:
         if isinstance(owner, keras.layers.Layer):
-            # Holding a whole Keras model would save its optimiser too.
+            # Holding a whole Keras model would save its optimizer too.
             found += [
                 value
                 for layer in owner._flatten_layers()

@@ -58,6 +58,11 @@ class ParityReport:
         path: Where the export is.
         images: How many images it was checked on.
         differences: One for each signature.
+
+    Example:
+        >>> print(export.litert(layers.Normalize(), "normalize.tflite", verbose=False))
+        Wrote normalize.tflite. Largest differences from the evaluation pipeline, on 3 images:
+          image_tensor                 image 0.00 grey levels, box 0.00 pixels
     """
 
     path: str
@@ -72,20 +77,20 @@ class ParityReport:
         return "\n".join([heading, *map(str, self.differences)])
 
     def enforce(self, quantized: bool = False) -> None:
-        """Raises `DataError` if a difference is too large. Quantised detections may differ."""
+        """Raises `DataError` for too large a difference. If `quantized`, detections may differ."""
         for row in self.differences:
             if not row.image <= _GREY_LEVELS:
-                fault = "prepares other images. Look for a step that is random in evaluation too"
+                cause = "prepares other images. Look for a step that is random in evaluation too"
             elif not row.box <= _SOURCE_PIXELS:
-                fault = (
+                cause = (
                     "would put boxes in the wrong place. Look for a step of your own that moves "
                     "the image, and write it as a layers.SampleLayer, which keeps `transform`"
                 )
             elif not (row._agrees or quantized):
-                fault = "detects other objects. Look for a part of the model that is random"
+                cause = "detects other objects. Look for a part of the model that is random"
             else:
                 continue
-            raise DataError(f"{self.path} was not written: the export {fault}. {self._table()}")
+            raise DataError(f"{self.path} was not written: the export {cause}. {self._table()}")
 
 
 class Reference:

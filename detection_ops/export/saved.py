@@ -11,7 +11,7 @@ import tensorflow as tf
 from detection_ops import files, staging
 from detection_ops.engine.rows import Sample
 from detection_ops.errors import UsageError
-from detection_ops.export import convertible, models, parity
+from detection_ops.export import builtin_ops, models, parity
 from detection_ops.export.detector import Detector
 from detection_ops.export.examples import Example, examples
 from detection_ops.export.preparation import OUTPUTS, Preparation, as_pipeline
@@ -52,31 +52,37 @@ def saved_model(
             instead of labels; `num_detections` and `keypoints` are optional.
         box_format: That of the model's boxes. By default its `bounding_box_format`, or else that
             of the pipeline's `ToKerasTargets`.
-        suppression: A `layers.NonMaxSuppression` for the model's boxes, True for the default one,
-            or False. By default only a model that gives a score for each class gets it.
+        suppression: NMS for the model's boxes: a `layers.NonMaxSuppression`, True for the default
+            one, or False. By default only a model that gives scores per class gets it.
         label_map: Names the model's classes, in place of the pipeline's label map.
         exif_orientation: Whether image files are turned upright, as their EXIF data say.
-        samples: Image files to check the export on, beside the drawn ones.
+        samples: Image files to check the export on, besides the drawn ones.
         verbose: Whether to print the report.
 
     Returns:
         How far the reloaded export is from the evaluation pipeline. Too far raises `DataError`.
+
+    Example:
+        >>> report = export.saved_model(layers.Letterbox(32), "served", verbose=False)
+        >>> serve = tf.saved_model.load("served").signatures["image_tensor"]
+        >>> serve(input_tensor=tf.zeros([2, 48, 64, 3], tf.uint8))["image"].shape
+        TensorShape([2, 32, 32, 3])
     """
     pipeline = as_pipeline(pipeline)
     preparation = Preparation(pipeline)
     detector = Detector.of(model, pipeline, box_format, suppression, label_map)
     tried = examples(samples, exif_orientation, preparation)
-    pixels = _traced(preparation.pixels, _PIXELS, tf.uint8)
+    pixels = trace(preparation.pixels, _PIXELS, tf.uint8)
     prepare = {
         "image_tensor": pixels,
         # The pipeline was trained on bytes, so that is what it gets.
-        "float_image_tensor": _traced(
+        "float_image_tensor": trace(
             lambda x: pixels(tf.saturate_cast(x + 0.5, tf.uint8)), _PIXELS, tf.float32
         ),
-        "encoded_image_string_tensor": _traced(
+        "encoded_image_string_tensor": trace(
             lambda x: preparation.files(x, exif_orientation), [None], tf.string
         ),
-        "tf_example": _traced(preparation.records, [None], tf.string),
+        "tf_example": trace(preparation.records, [None], tf.string),
     }
     finish = outputs_of(detector)
     replaced = functools.partial(_earlier_model, os.path.expanduser(path))
@@ -95,6 +101,12 @@ def saved_model(
     return report
 
 
+def trace(function: Callable[[tf.Tensor], Any], shape: Any, dtype: tf.DType) -> Any:
+    """`function` as a `tf.function` of one tensor, `input_tensor`."""
+    spec = tf.TensorSpec(shape, dtype, "input_tensor")
+    return tf.function(lambda input_tensor: function(input_tensor), [spec], autograph=False)
+
+
 def outputs_of(detector: Detector | None) -> Callable[[Sample], Sample]:
     """From a prepared batch to an export's outputs. It is traced once for all signatures."""
     if detector is None:
@@ -105,7 +117,7 @@ def outputs_of(detector: Detector | None) -> Callable[[Sample], Sample]:
 def write(folder: str, signatures: dict[str, Any], **held: Any) -> None:
     """Saves concrete functions with their variables, and with `held` as attributes."""
     function = next(iter(signatures.values()))
-    if any("PyFunc" in kind for kind in convertible.used_ops(function)):
+    if any("PyFunc" in kind for kind in builtin_ops.used_ops(function)):
         raise UsageError(
             "A step or the model calls tf.py_function or tf.numpy_function, which an export "
             "cannot hold. Write it in TensorFlow ops."
@@ -118,15 +130,10 @@ def write(folder: str, signatures: dict[str, Any], **held: Any) -> None:
     tf.saved_model.save(module, folder, signatures, options)
 
 
-def _traced(function: Callable[[tf.Tensor], Sample], shape: Any, dtype: tf.DType) -> Any:
-    spec = tf.TensorSpec(shape, dtype, "input_tensor")
-    return tf.function(lambda input_tensor: function(input_tensor), [spec], autograph=False)
-
-
 def _save(folder: str, prepare: dict[str, Any], finish: Any, resources: list[Any]) -> None:
     def signature(first: Any) -> Any:
         (spec,) = first.input_signature
-        return _traced(lambda x: finish(first(x)), spec.shape, spec.dtype).get_concrete_function()
+        return trace(lambda x: finish(first(x)), spec.shape, spec.dtype).get_concrete_function()
 
     signatures = {name: signature(first) for name, first in prepare.items()}
     signatures["serving_default"] = signatures["image_tensor"]

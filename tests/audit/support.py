@@ -29,7 +29,7 @@ def write(path, serialized, compression=None):
 
 
 def scrambled(png):
-    """A PNG file with a sound header and end, and nonsense for pixels."""
+    """A PNG file with a valid header and end, and nonsense for pixels."""
     start = png.index(b"IDAT") + 4
     return png[:start] + bytes(8) + png[start + 8 :]
 

@@ -83,7 +83,7 @@ DAMAGED = {
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    root = tmp_path_factory.mktemp("faults")
+    root = tmp_path_factory.mktemp("errors")
     write(root / "train.tfrecord", [serialized for serialized, _ in CASES])
     packed = Path(write(root / "val.tfrecord", [record(), record({"encoded": SHARED})]))
     packed.write_bytes(gzip.compress(packed.read_bytes()))
@@ -103,7 +103,7 @@ def report(folder):
         return audit.check(folder)
 
 
-def test_every_fault_is_found_in_one_pass(report, folder):
+def test_every_error_is_found_in_one_pass(report, folder):
     wanted = [(index, *each) for index, (_, found) in enumerate(CASES) for each in found]
     assert places(report, folder / "train.tfrecord") == wanted
     assert report.records == len(CASES) + 2 + 2 and not report.ok
@@ -122,7 +122,7 @@ def test_an_image_in_two_splits_names_the_other(report, folder):
     assert f"{folder / 'train.tfrecord'}, record 0" in finding.message
 
 
-def test_the_label_map_is_judged_too(report, folder):
+def test_the_label_map_is_validated_too(report, folder):
     found = [each for each in report.findings if each.file == str(folder / "label_map.pbtxt")]
     assert [(each.code, re.findall('"(.*?)"', each.message)) for each in found] == [
         ("similar-names", ["Sealion", "sea lion"]),
@@ -168,10 +168,10 @@ def test_statistics_and_labels_without_a_label_map(tmp_path):
     assert totals.objects == {"cat": 3, "dog": 1, "cow": 1}
     assert totals.box_sizes == {128: 1, 8: 1, 32: 1, 64: 2}
     assert totals.objects_per_image == {0: 1, 1: 1, 2: 2}
-    assert [totals.max_objects(share) for share in (0.25, 0.5, 0.51, 1)] == [0, 1, 2, 2]
+    assert [totals.max_objects(part) for part in (0.25, 0.5, 0.51, 1)] == [0, 1, 2, 2]
 
 
-def test_masks_and_keypoints_are_judged_however_late_they_come(tmp_path, monkeypatch):
+def test_masks_and_keypoints_are_validated_however_late_they_come(tmp_path, monkeypatch):
     monkeypatch.setattr(checking, "_CHUNK_RECORDS", 2)
     masks = [encode(mask) for mask in MASKS]
     points = {"object/keypoint/y": [0.5] * 6, "object/keypoint/x": [0.5] * 6}
@@ -194,7 +194,7 @@ def test_masks_and_keypoints_are_judged_however_late_they_come(tmp_path, monkeyp
     ]
 
 
-def test_a_pipelines_reader_judges_every_frame(tmp_path):
+def test_a_pipelines_reader_validates_every_frame(tmp_path):
     changes = {
         "region/label/string": [["cat", "dog"], [], ["cow"]],
         "region/bbox/xmin": [[0.9, 0.0], [], [0.0]],

@@ -67,7 +67,7 @@ def test_masks_keypoints_and_names_are_found_from_the_records(tmp_path):
     assert cell.getpixel((180, 80)) == CAT
 
 
-def test_a_faulty_record_is_named(decoder, tmp_path):
+def test_an_invalid_record_is_named(decoder, tmp_path):
     broken = scrambled(encode(np.zeros((9, 9), np.uint8)))
     path = write(tmp_path / "a.tfrecord", [painted(), painted(encoded=broken)])
     with pytest.raises(errors.DataError, match=r"a.tfrecord, record 1 \(pets.png\).*undecodable"):

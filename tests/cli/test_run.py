@@ -29,7 +29,7 @@ def test_without_records_it_draws_its_own_with_keypoints(tmp_path, capsys):
     out, err = capsys.readouterr()
     assert re.match(r"image +uint8 +\[2, 64, 64, 3\]\n", out)
     assert re.search(r"groundtruth_keypoints +float32 +\[2, \d, 17, 2\]", out)
-    assert re.search(r"10 images in 5 batches: [\d,.]+ images a second", out)
+    assert re.search(r"10 images in 5 batches: [\d,.]+ images per second", out)
     assert "warning: Using drawn shapes" in err and "Running" in err
     assert extent(Image.open(tmp_path / "batch.png"), (16, 20, 28))  # The rim of a keypoint.
 
@@ -56,7 +56,7 @@ def test_a_bad_record_ends_the_real_command_with_one_line(tmp_path):
     assert line.startswith(f"detection-ops: {path}, record 0 (pets.png): the image is missing")
 
 
-def test_steps_that_do_not_fit_blame_the_config(tmp_path, capsys):
+def test_steps_that_do_not_fit_name_the_config(tmp_path, capsys):
     given = small(tmp_path, more="step { normalize { mean: [1, 2] } }")
     assert main(["run", "--config", given, "--input", write(tmp_path / "a", [record()])]) == 1
     assert re.search(r"detection-ops: .*small.pbtxt.*`mean`", capsys.readouterr().err)
@@ -90,6 +90,6 @@ def test_profile_marks_the_step_that_forces_a_render(tmp_path, capsys):
     steps = ("decode_example {}", "random_gamma {}", "letterbox { size: 32 }")
     path.write_text("batch_size: 2\n" + "".join(f"step {{ {step} }}\n" for step in steps))
     assert main(["run", "--config", str(path), "--batches", "1", "--profile"]) == 0
-    lines = capsys.readouterr().out.partition("Milliseconds a sample")[2].splitlines()[1:]
+    lines = capsys.readouterr().out.partition("ms per sample")[2].splitlines()[1:]
     assert [line.split()[0] for line in lines if "early render" in line] == ["RandomGamma"]
     assert any(line.startswith("render: resizing") for line in lines)

@@ -43,7 +43,11 @@ def test_a_file_from_a_word_processor_reads_like_a_clean_one(tmp_path, migrate, 
     typed = PLAIN.replace('"faster_rcnn_resnet50"', "\u201cfaster_rcnn_resnet50\u201d")
     path = tmp_path / "typed.config"
     path.write_bytes(typed.replace("\n", "\r\n").replace("  ", "\xa0\t").encode(encoding))
-    assert config.migrate(path) == migrate(PLAIN)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert config.migrate(path) == migrate(PLAIN)
+    said = [str(each.message).partition(". If")[0] for each in caught]
+    assert said == [f"{path} is not UTF-8, and was read as {encoding}"] * ("8" not in encoding)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +90,10 @@ def test_a_path_is_what_its_author_meant(tmp_path, written, meant):
             pipeline_config(train=f"optimizer {{ data_augmentation_options {{ {FLIP} }} }}"),
             '9: .* is in "optimizer", but belongs directly in train_config',
         ),
+        (pipeline_config(reader="my_own_option: 1"), "11: .*The fields here are"),
+        (pipeline_config(reader="max_number_of_box: 1"), '11: .*"max_number_of_boxes"'),
+        (PLAIN + "batch_size: 4", '15: unknown field "batch_size"'),
+        (PLAIN + 'test_data { input_path: "a" }', '15: unknown field "test_data"'),
         (pipeline_config(resizer=""), "4: faster_rcnn has no image_resizer"),
         (pipeline_config(model="experimental_model"), '2: unknown field "experimental_model"'),
         ("train_config { batch_size: 1 }", "1: there is no model block"),
@@ -109,12 +117,12 @@ def test_a_path_is_what_its_author_meant(tmp_path, written, meant):
         (pipeline_config(reader="input_type: INPUT_DEFAULT"), "11: input_type must be"),
     ],
 )
-def test_a_fault_on_the_input_side_is_named_with_its_line(migrate, text, said):
+def test_an_error_on_the_input_side_is_named_with_its_line(migrate, text, said):
     with pytest.raises(DataError, match=f"pipeline.config, line {said}"):
         migrate(text)
 
 
-@pytest.mark.parametrize("name", augmentations.LACKING)
+@pytest.mark.parametrize("name", augmentations.UNSUPPORTED)
 def test_an_option_that_we_lack_stops_training_but_not_evaluation(tmp_path, name):
     path = saved(tmp_path, pipeline_config(FLIP, f"{name} {{ any: 1 }}"))
     with pytest.raises(DataError, match=f"line 11: no layer does what {name} does"):
@@ -142,6 +150,20 @@ def test_an_option_that_we_lack_stops_training_but_not_evaluation(tmp_path, name
 def test_a_trap_gives_a_warning_with_its_line(migrate, text, said):
     with pytest.warns(config.ConfigWarning, match=f"pipeline.config, line {said}"):
         migrate(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (pipeline_config(FLIP, train="use_bfloat: false"), r'9: .*"use_bfloat16"\?'),
+        (pipeline_config(FLIP, train="max_number_of_box: 9"), "9: "),
+        (pipeline_config(FLIP, reader="num_reader: 4"), r'1[24]: .*"num_readers"\?'),
+        (PLAIN + 'my_export { name: "a" steps: 3 }', '15: unknown field "my_export"'),
+    ],
+)
+def test_an_unknown_field_without_bearing_on_the_input_is_a_warning(migrate, text, said):
+    with pytest.warns(config.ConfigWarning, match=f"pipeline.config, line {said}.*It is ignored"):
+        assert migrate(text) == migrate(PLAIN)
 
 
 def test_of_two_options_in_one_block_the_second_counts(migrate):

@@ -92,7 +92,7 @@ def test_a_model_of_another_size(tmp_path):
         export.litert(support.pipeline(), tmp_path / "m", model=support.convolutional(64))
 
 
-def test_a_preprocessor_is_refused_with_its_cure(tmp_path):
+def test_a_preprocessor_is_refused_with_its_fix(tmp_path):
     model = support.finder()
     converter = SimpleNamespace(image_size=(8, 9), scale=0.5, offset=-1)
     model.preprocessor = SimpleNamespace(image_converter=converter)

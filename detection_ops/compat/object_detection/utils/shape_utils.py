@@ -7,25 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import ops
-from detection_ops.ops import arguments, resize_images_and_return_shapes
+from detection_ops.ops import arguments
 
-__all__ = [
-    "assert_box_normalized",
-    "assert_shape_equal",
-    "assert_shape_equal_along_first_dimension",
-    "check_min_image_dim",
-    "clip_tensor",
-    "combined_static_and_dynamic_shape",
-    "expand_first_dimension",
-    "flatten_dimensions",
-    "flatten_first_n_dimensions",
-    "get_dim_as_int",
-    "pad_or_clip_nd",
-    "pad_or_clip_tensor",
-    "pad_tensor",
-    "resize_images_and_return_shapes",
-    "static_or_dynamic_map_fn",
-]
+resize_images_and_return_shapes = ops.resize_images_and_return_shapes
 
 
 def static_or_dynamic_map_fn(

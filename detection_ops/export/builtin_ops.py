@@ -4,15 +4,13 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import tensorflow as tf
-
 from detection_ops.errors import UsageError
 
 _BILINEAR = 'Use method="bilinear" or "nearest", without antialiasing'
-_CURES = {
+_FIXES = {
     r"Resize(Bicubic|Area)|ScaleAndTranslate": _BILINEAR,
     r"CombinedNonMaxSuppression|NonMaxSuppression(V[23]|WithOverlaps)?": (
-        "Let the model return its boxes unsuppressed, and pass suppression=True"
+        "Let the model return its boxes without NMS, and pass suppression=True"
     ),
     r"EnsureShape": "Use set_shape or reshape in place of tf.ensure_shape",
     r"(Stateless)?Case": "Use tf.cond in place of tf.switch_case",
@@ -48,9 +46,9 @@ def used_ops(function: Any) -> set[str]:
     return kinds
 
 
-def lacking(kinds: Iterable[str]) -> set[str]:
+def unsupported(kinds: Iterable[str]) -> set[str]:
     """Those of `kinds` that are known to have no builtin."""
-    return {kind for kind in kinds if any(re.fullmatch(pattern, kind) for pattern in _CURES)}
+    return {kind for kind in kinds if any(re.fullmatch(pattern, kind) for pattern in _FIXES)}
 
 
 def named_by(error: Exception) -> set[str]:
@@ -58,22 +56,15 @@ def named_by(error: Exception) -> set[str]:
     return set(re.findall(r"'tf\.(\w+)' op", str(error)))
 
 
-def refusal(kinds: set[str], stages: Iterable[tuple[str, Callable[[], Any]]]) -> UsageError:
-    """Blames the first stage that needs any of `kinds`. A stage is a name and what traces to it."""
+def error_for(kinds: set[str], stages: Iterable[tuple[str, Callable[[], Any]]]) -> UsageError:
+    """Names the first stage that needs any of `kinds`. A stage is a name and what traces to it."""
     culprit = "The export"
     for name, trace in stages:
         if own := kinds & used_ops(trace()):
             culprit, kinds = name, own
             break
-    cures = [cure for pattern, cure in _CURES.items() if re.fullmatch(pattern, min(kinds))]
+    fixes = [fix for pattern, fix in _FIXES.items() if re.fullmatch(pattern, min(kinds))]
     return UsageError(
         f"{culprit} cannot convert to LiteRT, which has no builtin op for "
-        f"{', '.join(sorted(kinds))}. {next(iter(cures), 'Replace it')}, or export a SavedModel."
+        f"{', '.join(sorted(kinds))}. {next(iter(fixes), 'Replace it')}, or export a SavedModel."
     )
-
-
-def trace(function: Callable[[tf.Tensor], Any]) -> Any:
-    """Traces a function of one image, a batch of one."""
-    spec = tf.TensorSpec([1, None, None, 3], tf.uint8, "input_tensor")
-    traced = tf.function(lambda input_tensor: function(input_tensor), autograph=False)
-    return traced.get_concrete_function(spec)

@@ -1,0 +1,56 @@
+"""Defining flags, and the flags that several commands share."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from absl import flags
+
+from detection_ops.errors import DataError, UsageError
+
+
+def add(values: flags.FlagValues, kind: str, helps: dict[str, str], **settings: Any) -> None:
+    """Defines a flag for each name of `helps`, with absl's `DEFINE_<kind>` and its `settings`."""
+    settings = {"default": None, "flag_values": values} | settings
+    for name, text in helps.items():
+        getattr(flags, f"DEFINE_{kind}")(name, help=text, **settings)
+
+
+def given(values: flags.FlagValues, *names: str) -> dict[str, Any]:
+    """Those of the flags `names` that are on the command line."""
+    return {name: values[name].value for name in names if values[name].present}
+
+
+ENCODING = {"encoding": "That of the config and the label map, such as gbk, if it is not UTF-8."}
+
+
+def add_config(values: flags.FlagValues, config_help: str) -> None:
+    texts = {"config": config_help, "label_map": "The label map, in place of the config's."}
+    add(values, "string", texts | ENCODING)
+    add(values, "bool", {"eval": "Take the config's files and steps of evaluation."}, default=False)
+
+
+def add_extras(values: flags.FlagValues) -> None:
+    add(values, "bool", {"masks": "Read masks, or with --nomasks not. By default, if stored."})
+    add(values, "integer", {"num_keypoints": "Keypoints per object. By default, as stored."})
+
+
+def for_audit(values: flags.FlagValues, arguments: list[str], usage: str) -> dict[str, Any]:
+    """The arguments that `audit.check` and `audit.preview` have in common."""
+    if not arguments and not values.config:
+        raise UsageError(f"Name the records: {usage}")
+    if values.eval and not values.config:
+        raise UsageError("--eval chooses a side of a config. Name one with --config.")
+    named = given(values, "label_map", "config", "masks", "num_keypoints", "encoding")
+    return {"files": arguments or None, "training": not values.eval, **named}
+
+
+@contextlib.contextmanager
+def config_errors(config: str | None) -> Iterator[None]:
+    """Names the config in the error of steps that turn out not to fit together once they run."""
+    try:
+        yield
+    except ValueError as error:
+        if config is None or type(error) is not ValueError:
+            raise
+        raise DataError(f"{config}: {error}") from None
