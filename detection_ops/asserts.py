@@ -6,6 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops import _tf_compat
+
 Text = Callable[[], tf.Tensor]
 """Builds a scalar string when it is called, which is only in the branch that fails."""
 
@@ -42,7 +44,7 @@ def rarely(branch: Callable[[], Any]) -> Callable[[], Any]:
     """
     if tf.executing_eagerly():
         return branch
-    return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})
+    return _tf_compat.never_inlined(branch)
 
 
 def require(condition: tf.Tensor, message: Text, value: Any) -> Any:

@@ -44,14 +44,15 @@ CONTEXT_IMAGE_IDS = "context_features_image_id_list"
 VALID_CONTEXT_SIZE = "valid_context_size"
 IS_ANNOTATED = "is_annotated"
 
-_KINDS = ("plain", "box", "point", "area", "mask", "pixels")
+KINDS = dict.fromkeys(("plain", "box", "point", "area", "mask", "pixels", "dense_pose"))
+"""The names of the kinds. A subclass of `engine.kinds.Kind` adds its own."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Field:
-    """One row of the field table.
+    """A key of a sample, and how its values follow the image and the objects.
 
-    Attributes:
+    Args:
         key: The field's key in a sample.
         kind: How it follows the image. "plain" values do not change. A "box" is `[..., 4]`
             normalised `(ymin, xmin, ymax, xmax)`. A "point" is `[..., 2]` normalised `(y, x)`,
@@ -60,9 +61,17 @@ class Field:
             `[H, W, C]`, sampled like the image.
         per_object: Whether axis 0 has one row for each object.
         per_keypoint: Whether axis 1 has one entry for each keypoint, which a flip permutes.
-        padding: The value of rows that only fill up a batch.
+        padding: The value of rows that only fill up a batch, and of pixels where there is no
+            image, such as 255 for "ignore" in a label image.
         feature: For a field of your own, the record feature that `DecodeExample` reads it from.
         dtype: The type that `feature` is stored in: "float32", "int64" or "string".
+
+    Example:
+        >>> from detection_ops.fields import Field
+        >>> labels = Field("labels", "mask", per_object=False, padding=255)
+        >>> sample = {"image": tf.zeros([1, 2, 3]), "labels": tf.ones([1, 2, 1], tf.uint8)}
+        >>> layers.Letterbox(2, fields=[labels])(sample)["labels"][..., 0].numpy().tolist()
+        [[1, 1], [255, 255]]
     """
 
     key: str
@@ -74,8 +83,8 @@ class Field:
     dtype: str = "float32"
 
     def __post_init__(self) -> None:
-        if self.kind not in _KINDS:
-            raise ValueError(f"`kind` must be one of {_KINDS}. Received: kind={self.kind!r}")
+        if self.kind not in KINDS:
+            raise ValueError(f"`kind` must be one of {tuple(KINDS)}. Received: kind={self.kind!r}")
         if self.kind == "pixels":
             object.__setattr__(self, "per_object", False)
 
@@ -114,7 +123,7 @@ STANDARD: Table = table(
         Field(KEYPOINT_DEPTH_WEIGHTS, per_keypoint=True),
         Field(DP_NUM_POINTS),
         Field(DP_PART_IDS),
-        Field(DP_SURFACE_COORDS),
+        Field(DP_SURFACE_COORDS, "dense_pose"),
         Field(ADDITIONAL_CHANNELS, "pixels"),
         Field(IMAGE_CLASSES, per_object=False, padding=-1),
         Field(VERIFIED_NEG_CLASSES, per_object=False, padding=-1),

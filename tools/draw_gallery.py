@@ -89,7 +89,9 @@ def _strip(call: str, samples: list[dict], label_map: str):
     for seed in range(3):
         inputs = [samples[0], *samples[1 + seed :]]
         given = lambda i, inputs=inputs: layers.context.Input(inputs[i])  # noqa: E731
-        results.append(layer.process(given, True, tf.constant([seed, 1], tf.int64))[0])
+        results.append(
+            layers.composer.process(layer, given, True, tf.constant([seed, 1], tf.int64))[0]
+        )
     # One scale for all, so that a change of size shows.
     sides = np.array([max(result["image"].shape[:2]) for result in results])
     sizes = np.maximum(240 * sides // sides.max(), 64).tolist()

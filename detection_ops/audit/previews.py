@@ -15,6 +15,7 @@ from detection_ops.datasets.annotations import printable
 from detection_ops.decoding.label_map import LabelMap
 from detection_ops.drawing import grids, samples, scenes
 from detection_ops.errors import DataError, UsageError
+from detection_ops.layers import composer
 from detection_ops.layers.base import call_with_options
 from detection_ops.layers.context import Input
 
@@ -63,7 +64,7 @@ def preview(
     given = inputs.resolve(
         files, label_map, config, training, encoding, masks=masks, num_keypoints=num_keypoints
     )
-    mixed = given.pipeline.inputs_needed(1) if given.pipeline and training else 1
+    mixed = composer.inputs_needed([given.pipeline]) if given.pipeline and training else 1
     records = inputs.spread(given.paths, max(count, mixed), start, given.frame)
     if not records:
         raise UsageError(f"No file has a record {start}. Records count from 0; start earlier.")
@@ -107,7 +108,7 @@ def _input(record: StoredRecord) -> Input:
 
 def _decoded(decoder: layers.DecodeExample, record: StoredRecord) -> scenes.Scene:
     try:
-        sample, _ = decoder.process(lambda _: _input(record), False, None)
+        sample, _ = composer.process(decoder, lambda _: _input(record), False, None)
     except (tf.errors.OpError, UnicodeDecodeError):
         errors = decoder.reader.findings(record.serialized, frame=record.frame, decode=True)
         if not errors:
@@ -134,7 +135,7 @@ def _processed(
 
     head, tail = pipeline.split()
     pair = tf.constant([seed, row << 32 | draw], tf.int64) if training else None
-    x, _ = head.process(input_at, training, pair, pad_masks=bool(tail))
+    x, _ = composer.process(head, input_at, training, pair, pad_masks=bool(tail))
     if tail:
         x = tf.nest.map_structure(lambda leaf: leaf[None], x)
     for layer in tail:

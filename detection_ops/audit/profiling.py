@@ -7,9 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops.layers import Pipeline
-from detection_ops.layers.context import Input, scope_name
-from detection_ops.layers.pipeline import as_step
+from detection_ops.layers import Pipeline, composer
+from detection_ops.layers.context import Input
 
 _RUNS = 3
 _SCOPE = re.compile(r"step\.\w+\.ops")
@@ -26,13 +25,13 @@ _REST = "color, padding and the rest"
 def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> str:
     """Runs the per-sample steps on `records`, and returns a table of the time of each."""
     head, _ = pipeline.split()
-    inputs = head.inputs_needed(1) if training else 1
+    inputs = composer.inputs_needed([head]) if training else 1
     # Only a session gives each op's time without writing a trace to disk.
     v1 = tf.compat.v1
     with tf.Graph().as_default():
         given, seed = v1.placeholder(tf.string, [inputs]), v1.placeholder(tf.int64, [2])
-        result, _ = head.process(
-            lambda i: Input(given[i], terse=True), training, seed if training else None, False
+        result, _ = composer.process(
+            head, lambda i: Input(given[i], terse=True), training, seed if training else None, False
         )
         config = v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
         with v1.Session(config=config) as session:
@@ -60,8 +59,8 @@ def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> str
 
 
 def _scopes(layer: Any) -> set[str]:
-    inner = layer.sublayers() if hasattr(layer, "sublayers") else ()
-    return {scope_name(as_step(layer))}.union(*map(_scopes, inner))
+    inner = layer.layers if isinstance(layer, composer.Group) else ()
+    return {composer.scope_name(layer)}.union(*map(_scopes, inner))
 
 
 def _timed(session: Any, result: Any, feed: dict[Any, Any]) -> collections.Counter[tuple[str, str]]:

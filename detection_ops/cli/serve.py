@@ -59,11 +59,13 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         dispatcher.wait(float("inf"))
 
     quiet.import_tensorflow()
+    from detection_ops import _tf_compat
+
     server = _start(dispatcher, host, port, values.work_dir)
     stopped = threading.Event()
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, lambda *_: stopped.set())
-    print(f"grpc://{host}:{server._server.bound_port()}", flush=True)
+    print(f"grpc://{host}:{_tf_compat.bound_port(server)}", flush=True)
     while not stopped.wait(1):  # A signal that another thread receives would not end a plain wait.
         pass
     return 0

@@ -20,11 +20,11 @@ _CORES_A_COPIER = 8
 _HEAVY_MASK_BYTES = 500e6
 
 
-class Packing:
-    """A pipeline's result for one sample as flat tensors, and the way back from their batches.
+class Batcher:
+    """Batches a pipeline's results, which travel through `tf.data` as flat tensors.
 
-    `padded_batch` fills each tensor before it copies into it. So where only row counts vary, those
-    tensors are boxed as scalars, everything is stacked, and the boxes are padded afterwards.
+    `padded_batch` fills each tensor before it copies into it. So where only row counts vary,
+    everything is stacked as `Packing` packs it, and is padded afterwards.
 
     Attributes:
         flat: The tensors, in the graph that `result` is from.
@@ -35,27 +35,20 @@ class Packing:
     """
 
     def __init__(self, result: Any, plan: Plan | None, table: fields.Table) -> None:
-        self.table = table
         result = tf.nest.map_structure(_dense, result)
         self.is_sample = batching.is_sample(result)
         self._rows: dict[str, int] = {}
         if self.is_sample:
             varies = not result[fields.IMAGE].shape[:2].is_fully_defined()
             result = batching.before_padding(result, table, objects=True, size=varies)
-            if plan is not None and plan.max_objects is not None:
-                self._rows = {key: plan.max_objects for key in plan.masks if key in result}
+            if plan is not None and (count := plan.state.max_objects) is not None:
+                self._rows = {key: count for key in plan.masks if key in result}
         self.has_masks = plan is not None and bool(plan.masks)
         self.pads_masks = bool(self._rows)
-        self.spec = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), result)
-        self._leaves = tf.nest.flatten(self.spec)
-        self.stacks = all(leaf.shape[1:].is_fully_defined() for leaf in self._leaves)
-        self.sample_bytes = sum(map(_bytes, self._leaves))
-        self.flat = [
-            rows.boxed(_in_words(x)) if self._is_boxed(x) else x for x in tf.nest.flatten(result)
-        ]
-
-    def _is_boxed(self, leaf: Any) -> bool:
-        return self.stacks and not leaf.shape.is_fully_defined()
+        self._packing = packing = batching.Packing(result, table)
+        self.spec, self._leaves, self.stacks = packing.spec, packing.leaves, packing.only_rows_vary
+        self.sample_bytes = sum(map(_bytes, packing.leaves))
+        self.flat = packing.pack(result) if self.stacks else tf.nest.flatten(result)
 
     def plan_memory(self, size: int, ragged: bool) -> None:
         """Makes room for batches of `size` samples, and warns if padded masks make them huge."""
@@ -76,7 +69,8 @@ class Packing:
     def batch(self, samples: Dataset, size: int, drop_remainder: bool) -> Dataset:
         """Batches of the flat tensors."""
         if not self.stacks:
-            values = tuple(tf.nest.flatten(batching.padding_values(self.spec, self.table)))
+            pairs = zip(self._packing.kinds, self._leaves, strict=True)
+            values = tuple(kind.padding(leaf.dtype) for kind, leaf in pairs)
             return samples.padded_batch(size, padding_values=values, drop_remainder=drop_remainder)
         lead = size if drop_remainder else None
         spec = tuple(tf.TensorSpec([lead, *s.shape], s.dtype) for s in samples.element_spec)
@@ -110,66 +104,10 @@ class Packing:
 
     def unpack(self, flat: Sequence[tf.Tensor], ragged: bool) -> Any:
         """A batch of flat tensors as a batch of the pipeline's results."""
-        values = tf.nest.flatten(batching.padding_values(self.spec, self.table))
-        counts: Any = [None] * len(flat)
-        if self._rows and not ragged:
-            paths = tf.__internal__.nest.yield_flat_paths(self.spec)
-            counts = [self._rows.get(path[0]) for path in paths]
-        dense = map(self._padded, flat, self._leaves, values, counts)
-        batch = batching.after_padding(tf.nest.pack_sequence_as(self.spec, list(dense)), self.table)
+        batch = self._packing.unpack(flat, None if ragged else self._rows)
         if ragged and self.is_sample:
-            for key in rows.keys(batch, self.table):
-                lengths = tf.cast(batch[fields.NUM_BOXES], tf.int64)
-                batch[key] = tf.RaggedTensor.from_tensor(batch[key], lengths)
+            return batching.as_ragged(batch, rows.keys(batch, self._packing.table))
         return batch
-
-    def _padded(
-        self, column: tf.Tensor, leaf: tf.TensorSpec, value: tf.Tensor, count: int | None
-    ) -> tf.Tensor:
-        if self._is_boxed(leaf):
-            return _stacked(column, leaf, value, count)
-        if count is None or leaf.shape[0] == count:
-            return column
-        own = tf.shape(column)
-        rest = tf.fill(tf.concat([[own[0], count - own[1]], own[2:]], 0), value)
-        padded = tf.concat([column, rest], 1)
-        padded.set_shape([column.shape[0], count, *leaf.shape[1:]])
-        return padded
-
-
-def _words(leaf: Any) -> int:
-    """How many 8-byte words a row of masks makes, or 0. Unboxing copies value by value."""
-    size = leaf.shape[1:].num_elements()
-    return size // 8 if leaf.dtype == tf.uint8 and size % 8 == 0 else 0
-
-
-def _in_words(value: tf.Tensor) -> tf.Tensor:
-    words = _words(value)
-    return tf.bitcast(tf.reshape(value, [-1, words, 8]), tf.int64) if words else value
-
-
-def _stacked(
-    boxes: tf.Tensor, leaf: tf.TensorSpec, value: tf.Tensor, count: int | None
-) -> tf.Tensor:
-    """Boxed tensors as one, each padded with `value` to `count` rows, or else to the most."""
-    row = leaf.shape[1:].as_list()
-    if words := _words(leaf):
-        value = tf.bitcast(tf.fill([8], value), tf.int64)
-    [splits], values = tf.raw_ops.RaggedTensorFromVariant(
-        encoded_ragged=boxes, input_ragged_rank=0, output_ragged_rank=1, Tvalues=value.dtype
-    )
-    padded = tf.raw_ops.RaggedTensorToTensor(
-        shape=tf.constant([-1, count or -1, *([words] if words else row)], tf.int64),
-        values=values,
-        default_value=value,
-        row_partition_tensors=[splits],
-        row_partition_types=["ROW_SPLITS"],
-    )
-    if words:
-        shape = tf.concat([tf.shape(padded)[:2], tf.constant(row)], 0)
-        padded = tf.reshape(tf.bitcast(padded, tf.uint8), shape)
-    padded.set_shape([boxes.shape[0], count, *row])
-    return padded
 
 
 def _dense(value: Any) -> tf.Tensor:

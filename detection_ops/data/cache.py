@@ -13,11 +13,13 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import files
-from detection_ops.data import detail
-from detection_ops.engine.resample import Shrunk, level_for
+from detection_ops.engine.lazy import Shrunk, level_for
+from detection_ops.engine.render.tensorflow.resample import shrunk
+from detection_ops.engine.view import floats
 from detection_ops.errors import UsageError
 from detection_ops.images.codecs import EncodedImage
-from detection_ops.layers import Pipeline
+from detection_ops.layers import Pipeline, SampleLayer
+from detection_ops.layers.sample_layer import Zoom
 
 MEMORY_BUDGET = 4 * 2**30
 _FOLDER_FORMAT = "pixels-1"
@@ -94,15 +96,15 @@ def image_cache(cache: Any, pipeline: Pipeline, training: bool) -> Callable[[Enc
         training: Its mode.
     """
     store = _store(cache)
-    largest_scale = detail.largest_scale(pipeline, training)
+    bound = largest_scale(pipeline, training)
 
     def cached(image: EncodedImage) -> Any:
-        level = tf.constant(0) if largest_scale is None else level_for(largest_scale(image.size))
+        level = tf.constant(0) if bound is None else level_for(bound(image.size))
         key = tf.bitwise.bitwise_xor(_fingerprint(image.data), tf.cast(level, tf.int64))
         kept = store.get(key)
 
         def decode() -> tf.Tensor:
-            pixels = Shrunk.of(image, level).pixels
+            pixels = shrunk(image, level)
             with tf.control_dependencies([store.put(key, tf.io.serialize_tensor(pixels))]):
                 return tf.identity(pixels)
 
@@ -110,9 +112,38 @@ def image_cache(cache: Any, pipeline: Pipeline, training: bool) -> Callable[[Enc
             tf.strings.length(kept) > 0, lambda: tf.io.parse_tensor(kept, tf.uint8), decode
         )
         pixels.set_shape([None, None, 3])
-        return pixels if largest_scale is None else Shrunk(pixels, image.size, level)
+        return pixels if bound is None else Shrunk(pixels, image.size, level)
 
     return cached
+
+
+def largest_scale(pipeline: Pipeline, training: bool) -> Callable[[tf.Tensor], tf.Tensor] | None:
+    """Upper bound on how much a pipeline enlarges an image of a given size.
+
+    None means no bound: nothing sets the size, a step reads the pixels before anything has, or a
+    step states no `max_zoom`.
+    """
+    longer = shorter = 0.0  # The most that the image's longer and its shorter side are resized to.
+    factor, reshaped, window = 1.0, False, False
+    for layer in pipeline.flat_layers():
+        zoom = layer.max_zoom(training) if isinstance(layer, SampleLayer) else None
+        if zoom is None:
+            return None
+        zoom = zoom if isinstance(zoom, Zoom) else Zoom(zoom, reshapes=zoom != 1)
+        # Once the aspect has changed, either side of the source may be the one that is fitted.
+        shorter = max(shorter, zoom.shorter, zoom.longer * reshaped)
+        longer, factor = max(longer, zoom.longer), factor * max(zoom.factor, 1)
+        if (window and (zoom.longer or zoom.shorter)) or (
+            layer.needs_pixels and not (longer or shorter)
+        ):
+            return None
+        reshaped, window = reshaped or zoom.reshapes, window or zoom.window
+    if not (longer or shorter):
+        return None
+    return lambda size: (
+        factor
+        * tf.maximum(longer / floats(tf.reduce_max(size)), shorter / floats(tf.reduce_min(size)))
+    )
 
 
 def in_memory(cache: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import tensorflow as tf
 
+from detection_ops import _tf_compat
 from detection_ops.layers.context import salted
 
 Dataset: TypeAlias = tf.data.Dataset
@@ -26,11 +27,7 @@ def cores() -> int:
 
 def trace(function: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> Any:
     """Traces a function of tensors once, for any number of the operations below."""
-    # The attribute keeps Grappler from optimising it again with every function that refers to it.
-    wrapped = tf.function(
-        function, autograph=False, experimental_attributes={"_tf_data_function": True}
-    )
-    return wrapped.get_concrete_function(*specs)
+    return _tf_compat.dataset_function(function).get_concrete_function(*specs)
 
 
 def output_spec(function: Any) -> tuple[tf.TensorSpec, ...]:

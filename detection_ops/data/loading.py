@@ -84,7 +84,7 @@ def load(
     batch_size = arguments.integer(batch_size, "batch_size", 1)
     seed = arguments.integer(seed, "seed", -(2**63))
     start_step = arguments.integer(start_step, "start_step", 0)
-    max_bad_share = arguments.share(max_bad_share, "max_bad_share")
+    max_bad_share = arguments.fraction(max_bad_share, "max_bad_share")
     skip = arguments.one_of(on_error, "on_error", ("raise", "skip")) == "skip"
     if epochs is not None or not training:
         epochs = arguments.integer(1 if epochs is None else epochs, "epochs", 1)
@@ -218,7 +218,7 @@ def _orders(
     source, decoder, seed = sampler.source, sampler.decoder, sampler.seed
     shuffle = sampler.training if shuffle is None else shuffle
     if repeat_threshold is not None:
-        repeat_threshold = arguments.share(repeat_threshold, "repeat_threshold")
+        repeat_threshold = arguments.fraction(repeat_threshold, "repeat_threshold")
         if decoder is None:
             raise ValueError("`repeat_threshold` needs a pipeline that starts with DecodeExample.")
     orders, start = [], 0

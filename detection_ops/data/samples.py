@@ -11,12 +11,12 @@ import tensorflow as tf
 
 from detection_ops import asserts
 from detection_ops.data import diagnosis, graphs, records, shards
-from detection_ops.data.batches import Packing
+from detection_ops.data.batches import Batcher
 from detection_ops.data.cache import image_cache
 from detection_ops.data.graphs import Dataset
 from detection_ops.data.records import EPOCH, PART, Records
 from detection_ops.decoding import bulk
-from detection_ops.layers import DecodeExample, Pipeline
+from detection_ops.layers import DecodeExample, Pipeline, composer
 from detection_ops.layers.context import Input
 
 CHUNK_BYTES = 10 * 2**20
@@ -37,7 +37,7 @@ class Sampler:
             and the item's epoch come before them.
     """
 
-    packing: Packing
+    packing: Batcher
 
     def __init__(
         self, head: Pipeline, source: Records, *, training: bool, seed: int, skip: bool, cache: Any
@@ -46,7 +46,7 @@ class Sampler:
         self.training, self.seed, self.skip = training, seed, skip
         self.decoder = decoder_of(head)
         self.cached = None if cache is None else image_cache(cache, head, training)
-        self.inputs = head.inputs_needed(1) if training else 1
+        self.inputs = composer.inputs_needed([head]) if training else 1
         self.takes_all_frames = not training and getattr(self.decoder, "frame", None) is not None
         leading = [self.inputs] if self.inputs > 1 else []
         self.item_spec = tf.TensorSpec([*leading, 5], tf.int64), tf.TensorSpec(leading, tf.string)
@@ -134,8 +134,10 @@ class Sampler:
         plan = None
         if self.head.layers:
             seed = records.seed_of(place, self.seed, "sample") if self.training else None
-            result, plan = self.head.process(given.__getitem__, self.training, seed, False)
-        self.packing = Packing(result, plan, self.head.field_table())
+            result, plan = composer.process(
+                self.head, given.__getitem__, self.training, seed, False
+            )
+        self.packing = Batcher(result, plan, self.head.field_table())
         return [*([tf.constant(""), place[EPOCH]] if self.skip else []), *self.packing.flat]
 
 

@@ -70,7 +70,7 @@ class BulkReader:
         by_text = (joined.count[schema.IMAGE_TEXT] > 0) & (classes is not None)
         texts, ids = each.count[schema.IMAGE_TEXT], each.count[schema.IMAGE_LABEL]
         cuts[fields.IMAGE_CLASSES] = splits(tf.where(by_text, texts, ids))
-        boxes = [rows.boxed(sample[key], cuts.get(key, of_objects)) for key in _LISTS]
+        boxes = [rows.to_variant(sample[key], cuts.get(key, of_objects)) for key in _LISTS]
         in_pixels = tf.fill(tf.shape(records), joined.count[schema.AREA] > 0)
         return [joined.lists[schema.ENCODED], in_pixels, *names.values(), *boxes]
 
@@ -78,7 +78,7 @@ class BulkReader:
         """The row of any valid record."""
         parsed = self._single.read(record, terse=True)
         names = [parsed.fields[key] for key in handlers.NAMES]
-        boxes = [rows.boxed(parsed.fields[key]) for key in _LISTS]
+        boxes = [rows.to_variant(parsed.fields[key]) for key in _LISTS]
         return [parsed.image.data, tf.constant(True), *names, *boxes]
 
     def finish(self, row: Row, origin: asserts.Text | None) -> reader.Parsed:
@@ -88,7 +88,7 @@ class BulkReader:
         size = report.summarize([checks.image(header, options)]).enforce(header.size)
         image = codecs.encoded_image(data, header._replace(size=size), options.use_tensorflow_io)
         sample = dict(zip((*handlers.NAMES, *_LISTS), columns, strict=True))
-        sample |= {key: rows.unboxed(sample[key], spec) for key, spec in _LISTS.items()}
+        sample |= {key: rows.from_variant(sample[key], spec) for key, spec in _LISTS.items()}
         sample[fields.AREA] *= tf.where(in_pixels, 1.0, assembly.pixel_count(image.size))
         sample[fields.ORIGINAL_SHAPE] = image.size
         return reader.Parsed(sample, image, None, reader.namer(origin, sample))

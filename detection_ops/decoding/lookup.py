@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
+from detection_ops import _tf_compat
 from detection_ops.decoding import label_map
 from detection_ops.protos.label_map_pb2 import StringIntLabelMap
 
@@ -36,7 +37,7 @@ class TextTable:
     def _columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         texts = np.array([text.encode() for text in self._ids], object)
         # Unlike tf.init_scope, this also leaves a tf.compat.v1 graph.
-        with tf.__internal__.eager_context.eager_mode():
+        with _tf_compat.eager_mode():
             prints = _fingerprints(tf.constant(texts, tf.string)).numpy()
         order = np.argsort(prints)
         ids = np.array(list(self._ids.values()), np.int64)

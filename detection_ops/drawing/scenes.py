@@ -38,7 +38,7 @@ class Scene:
 def steps(pipeline: Any) -> Iterator[Any]:
     """The layers of a pipeline, a layer or a list, with nested ones in their place."""
     for layer in pipeline if isinstance(pipeline, list | tuple) else [pipeline]:
-        inner = layer.sublayers() if hasattr(layer, "sublayers") else ()
+        inner = layer.layers if hasattr(layer, "chooses") else ()
         yield from steps(list(inner)) if inner else [layer]
 
 

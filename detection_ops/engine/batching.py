@@ -1,13 +1,13 @@
 """Samples of different sizes into one batch: padded to the largest, annotations still in place."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import fields
-from detection_ops.engine import annotations, rows
-from detection_ops.engine.rows import Sample
+from detection_ops import _tf_compat, fields
+from detection_ops.engine import kinds, moves, rows
+from detection_ops.engine.kinds import Kind, Sample
 from detection_ops.engine.view import floats
 from detection_ops.ops.map_fn import static_or_dynamic_map_fn
 
@@ -31,78 +31,130 @@ def before_padding(sample: Sample, table: fields.Table, *, objects: bool, size: 
     return noted
 
 
-def after_padding(batch: Any, table: fields.Table) -> Any:
-    """Normalises boxes and points to the batch's padded images."""
-    if not is_sample(batch) or _OWN_SIZE not in batch:
-        return batch
-    batch = dict(batch)
-    share = floats(batch.pop(_OWN_SIZE)) / floats(tf.shape(batch[fields.IMAGE])[1:3])
-    factors = {key: share for key in annotations.of_kind(batch, table, "point")}
-    factors |= {key: tf.tile(share, [1, 2]) for key in annotations.of_kind(batch, table, "box")}
-    if fields.DP_SURFACE_COORDS in batch:
-        factors[fields.DP_SURFACE_COORDS] = tf.concat([share, tf.ones_like(share)], 1)
-    for key, factor in factors.items():
-        inner = [1] * (batch[key].shape.rank - 2)
-        batch[key] = batch[key] * tf.reshape(factor, [-1, *inner, factor.shape[-1]])
-    return batch
+def as_ragged(batch: Sample, keys: Sequence[str]) -> Sample:
+    """The batch without the padding rows of the per-object fields `keys`."""
+    count = {key: tf.cast(batch[fields.NUM_BOXES], tf.int64) for key in keys}
+    return batch | {key: tf.RaggedTensor.from_tensor(batch[key], count[key]) for key in keys}
 
 
-def padding_values(element: Any, table: fields.Table) -> Any:
-    """What each tensor or spec of `element` is padded with."""
-    values = [
-        rows.padding_value(field, leaf.dtype)
-        for field, leaf in zip(_leaf_fields(element, table), tf.nest.flatten(element), strict=True)
-    ]
-    return tf.nest.pack_sequence_as(element, values)
+class Packing:
+    """How one result of a pipeline travels as flat tensors, and how their stacks become a batch.
 
+    A tensor whose shape varies travels in a scalar variant, so that it can be stacked without a
+    copy and is padded only once, in `unpack`.
 
-def _leaf_fields(nest: Any, table: fields.Table) -> list[fields.Field | None]:
-    paths = tf.__internal__.nest.yield_flat_paths(nest)
-    return [table.get(path[-1]) if path else None for path in paths]
+    Attributes:
+        spec: The result's structure, with a `TensorSpec` for each tensor.
+        leaves: Those specs, flat.
+        kinds: The kind of each.
+        only_rows_vary: Whether every axis but the first has a known length.
+    """
+
+    def __init__(self, result: Any, table: fields.Table, trust_shapes: bool = True) -> None:
+        def spec(x: tf.Tensor) -> tf.TensorSpec:
+            return tf.TensorSpec(x.shape if trust_shapes else [None] * x.shape.rank, x.dtype)
+
+        self.table, self.spec = table, tf.nest.map_structure(spec, result)
+        self.leaves = tf.nest.flatten(self.spec)
+        paths = _tf_compat.flat_paths(self.spec)
+        self.kinds = [kinds.of(path[-1] if path else None, table) for path in paths]
+        self.only_rows_vary = all(leaf.shape[1:].is_fully_defined() for leaf in self.leaves)
+
+    def pack(self, result: Any) -> list[tf.Tensor]:
+        """The flat tensors of one result, each with a known shape."""
+        return [
+            x if leaf.shape.is_fully_defined() else rows.to_variant(_in_words(x, leaf))
+            for x, leaf in zip(tf.nest.flatten(result), self.leaves, strict=True)
+        ]
+
+    def unpack(self, columns: Sequence[tf.Tensor], counts: Mapping[str, int] | None = None) -> Any:
+        """The batch, from stacks of flat tensors. `counts` has the rows that some fields need."""
+        padded = [
+            _padded(column, leaf, kind, (counts or {}).get(kind.key))
+            for column, leaf, kind in zip(columns, self.leaves, self.kinds, strict=True)
+        ]
+        batch = tf.nest.pack_sequence_as(self.spec, padded)
+        if not is_sample(batch) or _OWN_SIZE not in batch:
+            return batch
+        batch = dict(batch)
+        fractions = floats(batch.pop(_OWN_SIZE)) / floats(tf.shape(batch[fields.IMAGE])[1:3])
+        return kinds.move(batch, self.table, moves.Scale(fractions))
 
 
 def map_padded(fn: Callable[[Any], Any], batch: Any, table: fields.Table) -> Any:
     """`static_or_dynamic_map_fn`, with results of different shapes padded to the largest."""
-    eager = tf.executing_eagerly()
-    seen = []
+    eager, packings = tf.executing_eagerly(), []
+    is_traced = not eager or tf.nest.flatten(batch)[0].shape[0] == 0
 
-    def packed(element: Any) -> list[Any]:
+    def packed(element: Any) -> list[tf.Tensor]:
         result = fn(element)
-        seen.append(tf.nest.map_structure(tf.TensorSpec.from_tensor, result))
-        # As strings, tensors of any shape and type can be stacked.
-        return [
-            (tf.io.serialize_tensor(leaf), tf.shape(leaf)) if varies(leaf) else leaf
-            for leaf in tf.nest.flatten(result)
-        ]
-
-    def varies(leaf: Any) -> bool:
-        return leaf.shape.rank > 0 if eager else not leaf.shape.is_fully_defined()
+        packings.append(Packing(result, table, trust_shapes=is_traced))
+        return packings[-1].pack(result)
 
     # A function of its own is traced once, however many copies an unrolled batch makes.
     columns = static_or_dynamic_map_fn(
         packed if eager else tf.function(packed, autograph=False), batch
     )
-    specs = seen[0]
-    leaves = zip(columns, tf.nest.flatten(specs), _leaf_fields(specs, table), strict=True)
-    stacked = [
-        _unpack(column[0], column[1], spec, field) if isinstance(column, tuple) else column
-        for column, spec, field in leaves
-    ]
-    return after_padding(tf.nest.pack_sequence_as(specs, stacked), table)
+    return packings[0].unpack(columns)
 
 
-def _unpack(
-    strings: tf.Tensor, shapes: tf.Tensor, spec: tf.TensorSpec, field: fields.Field | None
+def _padded(column: tf.Tensor, leaf: tf.TensorSpec, kind: Kind, count: int | None) -> tf.Tensor:
+    """A stack of one field as `[B, ...]`, with `count` rows or else the most."""
+    if column.dtype == tf.variant and leaf.shape[1:].is_fully_defined():
+        return _pad_rows(column, leaf, kind.padding(leaf.dtype), count)
+    if column.dtype == tf.variant:
+        return _pad_all_axes(column, leaf, kind)
+    if count is None or leaf.shape[0] == count:
+        return column
+    own = tf.shape(column)
+    rest = tf.fill(tf.concat([[own[0], count - own[1]], own[2:]], 0), kind.padding(leaf.dtype))
+    padded = tf.concat([column, rest], 1)
+    padded.set_shape([column.shape[0], count, *leaf.shape[1:]])
+    return padded
+
+
+def _words(leaf: tf.TensorSpec) -> int:
+    """How many 8-byte words a row of masks makes, or 0. Unpacking copies value by value."""
+    size = leaf.shape[1:].num_elements() or 0
+    return size // 8 if leaf.dtype == tf.uint8 and size % 8 == 0 else 0
+
+
+def _in_words(value: tf.Tensor, leaf: tf.TensorSpec) -> tf.Tensor:
+    words = _words(leaf)
+    return tf.bitcast(tf.reshape(value, [-1, words, 8]), tf.int64) if words else value
+
+
+def _pad_rows(
+    variants: tf.Tensor, leaf: tf.TensorSpec, value: tf.Tensor, count: int | None
 ) -> tf.Tensor:
-    eager = tf.executing_eagerly() and strings.shape[0] > 0
-    known = tf.TensorShape([None] * spec.shape.rank) if eager else spec.shape
-    largest = tf.maximum(tf.reduce_max(shapes, 0), [size or 0 for size in known])
+    row = leaf.shape[1:].as_list()
+    if words := _words(leaf):
+        value = tf.bitcast(tf.fill([8], value), tf.int64)
+    [splits], values = tf.raw_ops.RaggedTensorFromVariant(
+        encoded_ragged=variants, input_ragged_rank=0, output_ragged_rank=1, Tvalues=value.dtype
+    )
+    inner = [words] if words else row
+    padded = tf.raw_ops.RaggedTensorToTensor(
+        shape=tf.constant([-1, count or -1, *inner], tf.int64),
+        values=tf.reshape(values, [splits[-1], *inner]),  # An empty batch loses its inner axes.
+        default_value=value,
+        row_partition_tensors=[splits],
+        row_partition_types=["ROW_SPLITS"],
+    )
+    if words:
+        shape = tf.concat([tf.shape(padded)[:2], tf.constant(row)], 0)
+        padded = tf.reshape(tf.bitcast(padded, tf.uint8), shape)
+    padded.set_shape([variants.shape[0], count, *row])
+    return padded
 
-    def one(string: tf.Tensor) -> tf.Tensor:
-        value = tf.io.parse_tensor(string, spec.dtype)
-        value.set_shape(known)
-        padded = rows.pad_to(value, largest, field)
-        padded.set_shape(known)
+
+def _pad_all_axes(variants: tf.Tensor, leaf: tf.TensorSpec, kind: Kind) -> tf.Tensor:
+    shapes = static_or_dynamic_map_fn(lambda x: tf.shape(rows.from_variant(x, leaf)), variants)
+    largest = tf.maximum(tf.reduce_max(shapes, 0), [size or 0 for size in leaf.shape])
+
+    def one(variant: tf.Tensor) -> tf.Tensor:
+        padded = kind.pad(rows.from_variant(variant, leaf), largest)
+        padded.set_shape(leaf.shape)
         return padded
 
-    return static_or_dynamic_map_fn(one, strings)
+    return static_or_dynamic_map_fn(one, variants)

@@ -77,35 +77,7 @@ class Color:
         changed = _times(self.matrix, pixel) + self.offset
         if self.limits is None:
             return changed
-        clip = np.clip if isinstance(changed, np.ndarray) else _clip
-        return clip(changed, *self.limits)
-
-    def apply(self, pixels: tf.Tensor) -> tf.Tensor:
-        """Changes float32 `[H, W, C]`."""
-        height, width, _ = tf.unstack(tf.shape(pixels))
-        before = pixels.shape[-1]
-        after = self.channels(before)
-        offset = (self if self.of_mean is None else self.given_mean(mean_pixel(pixels))).offset
-        if self.mixes:
-            pixels = _mixed(pixels, self.matrix, height * width)
-
-        # A last axis of 3 defeats vectorisation, so whole rows meet values repeated along a row.
-        def along_row(values: Any) -> Any:
-            if isinstance(values, np.ndarray) and (values == values[0]).all():
-                return values[0]
-            return values if values.shape[0] == 1 else tf.tile(values, [width])
-
-        rows = tf.reshape(pixels, [height, width * after])
-        if not self.mixes and not _is(self.matrix, 1):
-            rows = rows * along_row(self.matrix)
-        if not _is(offset, 0):
-            added = along_row(offset)
-            rows = (
-                tf.nn.bias_add(rows, added) if added.shape[:1] not in ((), (1,)) else rows + added
-            )
-        if self.limits is not None:
-            rows = _clip(rows, *map(along_row, self.limits))
-        return tf.reshape(rows, [height, width, after])
+        return (np.clip if isinstance(changed, np.ndarray) else clip)(changed, *self.limits)
 
     @staticmethod
     def choose(index: tf.Tensor, colors: Sequence["Color | None"]) -> "Color | None":
@@ -122,20 +94,7 @@ class Color:
         )
 
 
-def _mixed(pixels: tf.Tensor, matrix: Any, count: tf.Tensor) -> tf.Tensor:
-    """`matrix` on each of `count` pixels. Four side by side take half the time of one at a time."""
-    after, before = matrix.shape
-    together = tf.gather([4, 1, 2, 1], count % 4)
-    blocks = np.eye(4, dtype=np.float32)[:, None, :, None] * tf.transpose(matrix)[:, None]
-    blocks = tf.reshape(blocks, [4 * before, 4 * after])[: together * before, : together * after]
-    return tf.matmul(tf.reshape(pixels, [-1, together * before]), blocks)
-
-
-def _is(values: Any, number: float) -> bool:
-    return isinstance(values, np.ndarray) and bool((values == number).all())
-
-
-def _clip(values: tf.Tensor, low: Any, high: Any) -> tf.Tensor:
+def clip(values: tf.Tensor, low: Any, high: Any) -> tf.Tensor:
     return tf.minimum(tf.maximum(values, low), high)
 
 
@@ -150,14 +109,6 @@ def _times(matrix: Any, pixel: Any) -> Any:
         return matrix * pixel
     terms = matrix * pixel
     return terms.sum(1) if isinstance(terms, np.ndarray) else tf.reduce_sum(terms, 1)
-
-
-def mean_pixel(pixels: tf.Tensor) -> tf.Tensor:
-    """The float32 `[C]` mean of `[H, W, C]`; 0 for an empty image."""
-    height, width, channels = tf.unstack(tf.shape(pixels))
-    rows = tf.reshape(tf.cast(pixels, tf.float32), [height, width * channels])
-    total = tf.reduce_sum(tf.reshape(tf.reduce_sum(rows, 0), [width, pixels.shape[-1]]), 0)
-    return total / tf.cast(tf.maximum(height * width, 1), tf.float32)
 
 
 def brightness(delta: tf.Tensor) -> Color:

@@ -8,11 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import asserts, fields
-from detection_ops.engine import annotations, intake, rows, warp
+from detection_ops.engine import kinds, moves, rows
 from detection_ops.engine.color import Color
-from detection_ops.engine.masks import Masks, enclosing_boxes
-from detection_ops.engine.render import BLACK, MEAN, Picture
-from detection_ops.engine.rows import Sample
+from detection_ops.engine.kinds import Sample
+from detection_ops.engine.lazy import MEAN, DenseMasks, Lazy, LazyImage, LazyMasks
+from detection_ops.engine.render import Renderer
+from detection_ops.engine.render import tensorflow as reference
+from detection_ops.engine.state import State, namer, stride_of
 from detection_ops.engine.view import Sampling, View, floats, image_size
 from detection_ops.fields import STANDARD, Table
 from detection_ops.images.orientation import TURNS, UPRIGHT
@@ -22,48 +24,28 @@ Fill = float | Sequence[float] | str
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Plan:
-    """Every method returns a new plan; `render` alone touches the pixels.
+    """A sample on its way through a pipeline: what a layer's `apply` takes and returns.
 
-    A layer of your own needs `size`, `fields`, `place`, `flip`, `transpose`, `warp`, `keep`,
-    `with_fields` and `map_image`. The other attributes may change between releases.
+    Its annotations are up to date, and its pixels are only described. Every method returns a new
+    plan. `size`, `fields`, `place`, `flip`, `transpose`, `warp`, `keep`, `with_fields` and
+    `map_image` are public; the rest may change between releases.
 
-    Attributes:
-        fields: Everything in the sample but the pixels and masks, on the current canvas.
-        table: How each field follows the image.
-        pictures: The image, and every other field that covers it.
-        masks: The fields that hold a mask for each object.
-        view: The moves so far. Its visible part is the content.
-        transform: The moves before `view`, or None if there were none.
-        source_size: The image's size before any move, if that is known.
-        name: Names the sample in an error.
-        boxes_from_masks: Whether objects were rotated or covered, after which a box no longer
-            says where in it the object is. A tensor, if that happened before this plan.
-        geometric: Whether a step may have moved the image, in this mode or the other.
-        gives_shares: Whether the result tells how much of each object is left, which it does
-            if the sample did.
-        rows_vary: Whether objects may have come or gone.
-        max_objects: The row count that was asked for.
-        min_rows: The row count that the sample came padded to.
-        mask_stride: How many pixels one mask pixel spans.
-        normalised: Whether the image has left the range 0 to 255.
+    Example:
+        >>> class TopHalf(layers.SampleLayer):
+        ...     def apply(self, plan: layers.Plan, context: layers.Context) -> layers.Plan:
+        ...         return plan.place(plan.size // [2, 1])
+        >>> sample = {"image": tf.zeros([40, 60, 3]), "groundtruth_boxes": [[0.0, 0.0, 0.25, 1.0]]}
+        >>> TopHalf()(sample)["groundtruth_boxes"].numpy().tolist()
+        [[0.0, 0.0, 0.5, 1.0]]
     """
 
-    fields: Sample
+    values: Sample  # Every field on the current canvas; images and masks are lazy.
     table: Table
-    pictures: Mapping[str, Picture]
-    masks: Mapping[str, Masks]
-    view: View
-    transform: tf.Tensor | None
-    source_size: tf.Tensor | None
-    name: asserts.Text
-    boxes_from_masks: bool | tf.Tensor = False
-    geometric: bool = False
-    gives_shares: bool = False
-    rows_vary: bool = False
-    max_objects: int | None = None
-    min_rows: int | tf.Tensor | None = None
-    mask_stride: int | tf.Tensor = 1
-    normalised: bool = False
+    view: View  # The moves since the last warp or render. Its visible part is the content.
+    transform: tf.Tensor | None  # The moves before `view`, if there were any.
+    source_size: tf.Tensor | None  # The image's size before any move, if that is known.
+    name: asserts.Text  # Names the sample in an error.
+    state: State
 
     @classmethod
     def of(
@@ -79,37 +61,28 @@ class Plan:
         per-object fields have the same rows, and saves checking it.
         """
         rest = dict(sample)
-        image = rest.pop(fields.IMAGE)
-        picture = Picture.of(image)
-        size = picture.view.size
-        view = picture.view
+        image = LazyImage.of(rest.pop(fields.IMAGE))
+        view, name = image.view, name or namer(rest)
         if fields.TRUE_SHAPE in rest:
-            view = View(size, floats(rest[fields.TRUE_SHAPE][:2]) * [[0.0], [1.0]])
-        name = name or intake.namer(rest)
+            view = View(view.size, floats(rest[fields.TRUE_SHAPE][:2]) * [[0.0], [1.0]])
         rest, min_rows = rows.unpadded(rest if aligned else rows.aligned(rest, table, name), table)
-
-        rest, pictures, masks, stride = intake.take_rasters(rest, table, picture)
+        values = {key: kinds.of(key, table).begin(v, image.view) for key, v in rest.items()}
+        state = State(min_rows=min_rows, gives_fractions=fields.VISIBLE_SHARE in rest)
+        for value in values.values():
+            if isinstance(value, LazyMasks) and isinstance(value.source, DenseMasks):
+                state = state._replace(mask_stride=stride_of(value.source))
         transform = rest.get(fields.TRANSFORM)
-        slanted: bool | tf.Tensor = False
-        if transform is not None and fields.MASKS in masks:
+        if transform is not None and fields.MASKS in rest:
             slanted = tf.reduce_any(tf.abs(transform[:2, 0] * transform[:2, 1]) > 1e-9)
-        return cls(
-            fields=rest,
-            table=table,
-            pictures=pictures,
-            masks=masks,
-            view=view,
-            transform=transform,
-            source_size=size if transform is None else None,
-            name=name,
-            boxes_from_masks=slanted,
-            gives_shares=fields.VISIBLE_SHARE in rest,
-            min_rows=min_rows,
-            mask_stride=stride,
-        )
+            state = state._replace(boxes_from_masks=slanted)
+        source_size = view.size if transform is None else None
+        return cls(values | {fields.IMAGE: image}, table, view, transform, source_size, name, state)
 
     def replace(self, **changes: Any) -> "Plan":
         return dataclasses.replace(self, **changes)
+
+    def with_state(self, **changes: Any) -> "Plan":
+        return self.replace(state=self.state._replace(**changes))
 
     @property
     def size(self) -> tf.Tensor:
@@ -117,28 +90,34 @@ class Plan:
         return self.view.size
 
     @property
-    def image(self) -> Picture:
-        return self.pictures[fields.IMAGE]
+    def fields(self) -> Sample:
+        """Everything in the sample but its pixels and masks, on the current canvas."""
+        return {key: value for key, value in self.values.items() if not isinstance(value, Lazy)}
+
+    @property
+    def masks(self) -> dict[str, LazyMasks]:
+        return {key: value for key, value in self.values.items() if isinstance(value, LazyMasks)}
+
+    @property
+    def image(self) -> LazyImage:
+        return self.values[fields.IMAGE]
 
     @property
     def count(self) -> tf.Tensor:
         """How many objects there are."""
         for key in rows.keys(self.fields, self.table):
-            return tf.shape(self.fields[key])[0]
+            return tf.shape(self.values[key])[0]
         return next((tf.size(masks.rows) for masks in self.masks.values()), tf.constant(0))
 
     def with_fields(self, changed: Mapping[str, Any]) -> "Plan":
-        """Adds or replaces fields."""
-        return self.replace(fields=self.fields | dict(changed))
+        """Adds or replaces the fields in the dict `changed`."""
+        return self.replace(values=self.values | dict(changed))
 
     def keep(self, kept: tf.Tensor) -> "Plan":
         """Drops the objects where `kept`, a bool `[N]`, is false, from every field."""
-        indices = rows.where(kept)
-        return self.replace(
-            fields=rows.take(self.fields, self.table, indices),
-            masks={key: masks.take(indices) for key, masks in self.masks.items()},
-            rows_vary=True,
-        )
+        indices, table = rows.where(kept), self.table
+        taken = {key: kinds.of(key, table).take(v, indices) for key, v in self.values.items()}
+        return self.with_fields(taken).with_state(rows_vary=True)
 
     def place(
         self,
@@ -161,7 +140,7 @@ class Plan:
             resize: The size that the image is stretched to.
             offset: Where its top-left corner goes on the canvas. Negative values crop.
             fill: The padding: a value, one for each channel, or "mean".
-            min_visible: Objects go when less than this share of their box is left.
+            min_visible: Objects go when less than this fraction of their box is left.
             clip: Whether boxes and points are confined to the canvas.
             sampling: How the resize reads its source.
             cuts: False promises that nothing leaves the canvas, which saves work.
@@ -182,7 +161,7 @@ class Plan:
         return self.move(step, fill=fill, min_visible=min_visible, clip=clip)
 
     def flip(self, *, y: Any = False, x: Any = False) -> "Plan":
-        """Mirrors along the axes whose flag, a bool or a scalar tensor, is true."""
+        """Mirrors along `y` and `x` where that flag, a bool or a scalar tensor, is true."""
         flags = floats(tf.stack([y, x]))
         offset = flags * floats(self.size)
         return self.move(View.of(self.size, scale=1 - 2 * flags, offset=offset, flips=True))
@@ -206,102 +185,74 @@ class Plan:
         self, step: View, *, fill: Fill = 0, min_visible: Any = 0.0, clip: bool = True
     ) -> "Plan":
         """Follows any axis-aligned step."""
-        views = [self.view, *(p.view for p in self.pictures.values())]
-        views += [masks.view for masks in self.masks.values()]
-        folded = {view: view.then(step) for view in dict.fromkeys(views)}
-        moved = self.replace(
-            view=folded[self.view],
-            pictures={
-                key: picture.move(step, _fill(key, fill), folded[picture.view])
-                for key, picture in self.pictures.items()
-            },
-            masks={key: masks.move(step, folded[masks.view]) for key, masks in self.masks.items()},
-        )
-        sample, share = dict(self.fields), None
-        if step.pads or step.cuts or step.flips:  # A plain resize leaves normalised values alone.
-            relative = step.normalised(self.size)
-            for key in annotations.of_kind(sample, self.table, "box"):
-                sample[key] = annotations.move_boxes(relative, sample[key])
-                if step.cuts and key == fields.BOXES:
-                    clipped, share = annotations.clip_boxes(sample[key], step.size)
-                    sample[key] = clipped if clip else sample[key]
-                elif step.cuts and clip:
-                    sample[key] = tf.clip_by_value(sample[key], 0.0, 1.0)
-            sample = annotations.move_points(
-                sample, self.table, relative.points, step.cuts and clip
-            )
-        factor = None if step.sampling is None else tf.abs(tf.reduce_prod(step.full_scale))
-        moved = moved.replace(fields=annotations.scale_areas(sample, self.table, factor, share))
-        return moved if share is None else moved._drop_hidden(self, share, min_visible)
+        place = moves.Place(step, self.size, _fill(fill), clip)
+        return self.replace(view=place.view(self.view))._follow(place, min_visible)
 
     def warp(
         self, matrix: Any, size: Any = None, *, fill: Fill = 0, min_visible: Any = 0.0
     ) -> "Plan":
-        """Follows any affine `[3, 3]` on `(x, y, 1)`, in pixels, onto a canvas of `size`."""
-        matrix = floats(matrix)
-        canvas = View.of(self.size if size is None else size, sampling=Sampling())
-        relative = warp.normalised(matrix, self.size, canvas.size)
-        sample, share = dict(self.fields), None
-        for key in annotations.of_kind(sample, self.table, "box"):
-            sample[key], left = warp.move_boxes(relative, floats(sample[key]))
-            share = left if key == fields.BOXES else share
-        if share is not None:
-            start, end = tf.split(sample[fields.BOXES], 2, 1)
-            shows = tf.reduce_all((end - start) * floats(canvas.size) >= 0.5, 1)
-            share = tf.where(shows | (share >= 1), share, 0.0)
-        sample = annotations.move_points(
-            sample, self.table, lambda points: warp.move_points(relative, points), hide=True
-        )
-        factor = tf.abs(warp.determinant(matrix))
-        content = tf.reshape(self.view.visible / floats(self.size), [4])
-        content = tf.reshape(warp.move_boxes(relative, content)[0], [2, 2]) * floats(canvas.size)
-        moved = self.replace(
-            fields=annotations.scale_areas(sample, self.table, factor, share),
-            pictures={
-                key: picture.drawn_by(warp.WarpedPicture(picture, matrix, _fill(key, fill)), canvas)
-                for key, picture in self.pictures.items()
-            },
-            masks={
-                key: Masks(warp.WarpedMasks(masks, matrix), canvas, tf.range(tf.size(masks.rows)))
-                for key, masks in self.masks.items()
-            },
-            view=dataclasses.replace(canvas, visible=content),
-            transform=matrix @ self.matrix(),
-            boxes_from_masks=True,
-        )
-        return moved if share is None else moved._drop_hidden(self, share, min_visible)
+        """Follows any affine `matrix`, `[3, 3]` on `(x, y, 1)` in pixels.
 
-    def _drop_hidden(self, before: "Plan", share: tf.Tensor, min_visible: Any) -> "Plan":
-        kept = (share > 0) & (share >= min_visible - 1e-5)
-        if self.boxes_from_masks is False or fields.MASKS not in self.masks:
-            return self.keep(kept)
-        plan, earlier = self.keep(kept), before.masks[fields.MASKS].take(rows.where(kept))
-        was_cut = tf.boolean_mask(share < 1, kept)
-        boxes = plan.fields[fields.BOXES]
+        `size`, `fill` and `min_visible` are as for `place`.
+        """
+        matrix = floats(matrix)
+        warp = moves.Warp(matrix, self.size, self.size if size is None else size, _fill(fill))
+        content = warp.boxes(tf.reshape(self.view.visible / floats(self.size), [4]))
+        visible = tf.reshape(content, [2, 2]) * floats(warp.canvas.size)
+        view = dataclasses.replace(warp.canvas, visible=visible)
+        plan = self.replace(view=view, transform=matrix @ self.matrix())
+        return plan.with_state(boxes_from_masks=True)._follow(warp, min_visible)
+
+    def follow(self, step: moves.Move) -> tuple["Plan", tf.Tensor | None]:
+        """Moves and clips every field. Also gives the fraction of each object that is left."""
+        values, left = kinds.move(self.values, self.table, step), None
+        if fields.BOXES in values:
+            left = step.fraction_left(self.values[fields.BOXES], values[fields.BOXES])
+        for key in self.values:
+            values |= kinds.of(key, self.table).clip(values, step, left)
+        if left is not None:
+            values[fields.VISIBLE_SHARE] = left * values.get(fields.VISIBLE_SHARE, 1.0)
+        return self.replace(values=values), left
+
+    def _follow(self, step: moves.Move, min_visible: Any) -> "Plan":
+        """Follows `step`, and drops the objects that it hides."""
+        plan, left = self.follow(step)
+        if left is None:
+            return plan
+        kept = (left > 0) & (left >= min_visible - 1e-5)
+        plan = plan.keep(kept)
+        if self.state.boxes_from_masks is False or fields.MASKS not in self.masks:
+            return plan
+        earlier = self.masks[fields.MASKS].take(rows.where(kept))
+        was_cut, boxes = tf.boolean_mask(left < 1, kept), plan.values[fields.BOXES]
 
         def from_masks() -> tuple[tf.Tensor, tf.Tensor]:
-            tight, found = enclosing_boxes(plan.masks[fields.MASKS].render())
+            tight, found = reference.enclosing_boxes(reference.draw_masks(plan.masks[fields.MASKS]))
             # An object that never had a mask keeps its box; one whose mask was cut away goes.
-            suspects = rows.where(~found & was_cut)
-            _, had = enclosing_boxes(earlier.take(suspects).render())
-            stays = tf.tensor_scatter_nd_update(tf.ones_like(found), suspects[:, None], ~had)
+            empty = rows.where(~found & was_cut)
+            _, had = reference.enclosing_boxes(reference.draw_masks(earlier.take(empty)))
+            stays = tf.tensor_scatter_nd_update(tf.ones_like(found), empty[:, None], ~had)
             return tf.where(found[:, None], tight, boxes), stays
 
-        fitted, stays = _if(self.boxes_from_masks, from_masks, (boxes, tf.ones_like(was_cut)))
+        fitted, stays = self._if_boxes_from_masks(from_masks, (boxes, tf.ones_like(was_cut)))
         return plan.with_fields({fields.BOXES: fitted}).keep(stays)
+
+    def _if_boxes_from_masks(self, then: Callable[[], Any], otherwise: Any) -> Any:
+        flag = self.state.boxes_from_masks
+        if isinstance(flag, bool):
+            return then() if flag else otherwise
+        return tf.cond(flag, then, lambda: otherwise)
 
     def recolor(self, step: Color, dtype: tf.DType | None = None) -> "Plan":
         """Changes the image's colors. A uint8 image is clipped to 0..255 unless `dtype` is set."""
         if dtype is None:
             dtype = self.image.dtype
             step = step.in_bytes() if dtype == tf.uint8 else step
-        return self.replace(
-            pictures={**self.pictures, fields.IMAGE: self.image.recolor(step, dtype)}
-        )
+        return self.with_fields({fields.IMAGE: self.image.recolor(step, dtype)})
 
     def map_image(self, change: Callable[[tf.Tensor], tf.Tensor]) -> "Plan":
         """Renders the image and replaces it by `change(image)`, which must keep its size."""
-        image = tf.convert_to_tensor(change(self.image.render()))
+        image = tf.convert_to_tensor(change(reference.draw_image(self.image)))
         message = lambda: asserts.join(  # noqa: E731
             self.name(), ": a step on the pixels alone changed the image's size, which would "
             "leave the annotations behind. Use a geometric layer for that.",
@@ -309,10 +260,8 @@ class Plan:
         size = asserts.require(
             tf.reduce_all(tf.equal(image_size(image), self.size)), message, self.size
         )
-        picture = Picture.of(
-            tf.reshape(image, tf.concat([size, [image.shape[-1]]], 0)), View.of(self.size)
-        )
-        return self.replace(pictures={**self.pictures, fields.IMAGE: picture})
+        image = tf.reshape(image, tf.concat([size, [image.shape[-1]]], 0))
+        return self.with_fields({fields.IMAGE: LazyImage.of(image, View.of(self.size))})
 
     def matrix(self) -> tf.Tensor:
         """All moves so far, float32 `[3, 3]` on `(x, y, 1)`."""
@@ -321,78 +270,74 @@ class Plan:
             return own
         return tf.reduce_sum(own[:, :, None] * floats(self.transform), 1)
 
-    def render(self, *, pad_masks: bool = True) -> Sample:
+    def render(self, renderer: Renderer = reference, *, pad_masks: bool = True) -> Sample:
         """The sample. `pad_masks=False` leaves padding rows of masks to whoever batches it."""
-        sample = self.fields | {key: picture.render() for key, picture in self.pictures.items()}
-        masks = {key: self._render_masks(masks) for key, masks in self.masks.items()}
-        if not self.gives_shares:
+        state, sample = self.state, self.fields
+        images = {key: v for key, v in self.values.items() if isinstance(v, LazyImage)}
+        sample |= {key: renderer.draw_image(image) for key, image in images.items()}
+        masks = {key: renderer.draw_masks(self._strided(own)) for key, own in self.masks.items()}
+        if not state.gives_fractions:
             sample.pop(fields.VISIBLE_SHARE, None)
-        if self.geometric:
+        if state.geometric:
             if self.source_size is not None:
                 sample.setdefault(fields.ORIGINAL_SHAPE, self.source_size)
             sample[fields.TRANSFORM] = self.matrix()
             sample[fields.TRUE_SHAPE] = tf.concat([self.view.bounds[1], [self.image.channels]], 0)
             if fields.MASKS in masks and fields.BOXES in sample:
                 sample[fields.BOXES] = self._final_boxes(masks[fields.MASKS])
-        if self.max_objects is None and self.min_rows is None:
+        if state.max_objects is None and state.min_rows is None:
             return sample | masks
         sample[fields.NUM_BOXES] = self.count
-        if self.max_objects is not None:
+        total = state.min_rows if state.max_objects is None else state.max_objects
+        if state.max_objects is not None:
             sample, masks = self._if_objects_fit(sample, masks)
-        total = self.max_objects if self.max_objects is not None else self.min_rows
-        if self.max_objects is None and isinstance(total, tf.Tensor):
+        elif isinstance(total, tf.Tensor):
             total = tf.maximum(total, self.count)
         if pad_masks:
             return rows.pad(sample | masks, self.table, total)
         return rows.pad(sample, self.table, total) | masks
 
+    def unpadded(self, **state: Any) -> Sample:
+        """The sample as a step in the middle of a pipeline needs it: with only its real rows."""
+        plan = self.with_state(gives_fractions=True, max_objects=None, min_rows=None, **state)
+        return {key: value for key, value in plan.render().items() if key != fields.NUM_BOXES}
+
     def _if_objects_fit(self, sample: Sample, masks: Sample) -> tuple[Sample, Sample]:
         def message() -> tf.Tensor:
             return asserts.join(
                 self.name(), ": ", self.count, " objects do not fit in PadObjects(",
-                self.max_objects, "). Raise max_objects, or pass truncate=True to keep the first.",
+                self.state.max_objects,
+                "). Raise max_objects, or pass truncate=True to keep the first.",
             )  # fmt: skip
 
         padded = {key: sample[key] for key in (*rows.keys(sample, self.table), fields.NUM_BOXES)}
-        fits = self.count <= self.max_objects
+        fits = self.count <= self.state.max_objects
         padded, masks = asserts.require(fits, asserts.rarely(message), (padded, masks))
         return sample | padded, masks
 
-    def _render_masks(self, masks: Masks) -> tf.Tensor:
-        if _is_one(self.mask_stride) or not self.geometric:
-            return masks.render()
+    def _strided(self, masks: LazyMasks) -> LazyMasks:
+        stride = self.state.mask_stride
+        if (isinstance(stride, int) and stride == 1) or not self.state.geometric:
+            return masks
         known = tf.get_static_value(self.size)
-        size = -(-(self.size if known is None else known) // self.mask_stride)
-        return masks.move(
-            masks.view.resized(tf.convert_to_tensor(size), masks.view.sampling)
-        ).render()
+        return masks.resized(
+            tf.convert_to_tensor(-(-(self.size if known is None else known) // stride))
+        )
 
     def _final_boxes(self, masks: tf.Tensor) -> tf.Tensor:
         """After a warp, boxes fit the masks as they are delivered, whatever resized them since."""
-        boxes = self.fields[fields.BOXES]
-        if self.boxes_from_masks is False:
-            return boxes
+        boxes = self.values[fields.BOXES]
 
         def from_masks() -> tf.Tensor:
-            tight, found = enclosing_boxes(masks)
-            return tf.where(found[:, None] & tf.equal(self.mask_stride, 1), tight, boxes)
+            tight, found = reference.enclosing_boxes(masks)
+            return tf.where(found[:, None] & tf.equal(self.state.mask_stride, 1), tight, boxes)
 
-        return _if(self.boxes_from_masks, from_masks, boxes)
-
-
-def _if(condition: bool | tf.Tensor, then: Callable[[], Any], otherwise: Any) -> Any:
-    return then() if condition is True else tf.cond(condition, then, lambda: otherwise)
-
-
-def _is_one(stride: int | tf.Tensor) -> bool:
-    return isinstance(stride, int) and stride == 1
+        return self._if_boxes_from_masks(from_masks, boxes)
 
 
 def _pair(values: Sequence[Any]) -> tf.Tensor:
     return tf.stack([floats(value) for value in values])
 
 
-def _fill(key: str, fill: Fill) -> Any:
-    if key != fields.IMAGE:
-        return BLACK
+def _fill(fill: Fill) -> Any:
     return MEAN if isinstance(fill, str) else np.array(fill, np.float32).reshape(-1)

@@ -1,4 +1,4 @@
-"""Drops, joins and pads the rows of all per-object fields together."""
+"""The rows of per-object fields, one for each object: checked, padded and put in order."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import asserts, fields
-
-Sample = dict[str, Any]
+from detection_ops.engine import kinds
+from detection_ops.engine.kinds import Sample
 
 _OPTIONAL = {
     fields.WEIGHTS: 1,
@@ -23,46 +23,28 @@ def keys(sample: Mapping[str, Any], table: fields.Table) -> list[str]:
     return [key for key in sample if key in table and table[key].per_object]
 
 
-def take(sample: Sample, table: fields.Table, rows: tf.Tensor) -> Sample:
-    """Keeps the given rows, in the given order; a row may come more than once."""
-    return sample | {key: tf.gather(sample[key], rows) for key in keys(sample, table)}
-
-
 def where(keep: tf.Tensor) -> tf.Tensor:
     """The indices of the true entries of `[N]`."""
     return tf.reshape(tf.where(keep), [-1])
 
 
-def boxed(value: tf.Tensor, splits: tf.Tensor | None = None) -> tf.Tensor:
+def to_variant(value: tf.Tensor, splits: tf.Tensor | None = None) -> tf.Tensor:
     """`value` in a scalar, without a copy; or its rows, parted at `splits`, in a vector."""
-    box = tf.raw_ops.RaggedTensorToVariant(
+    variant = tf.raw_ops.RaggedTensorToVariant(
         rt_nested_splits=[] if splits is None else [tf.cast(splits, tf.int64)],
         rt_dense_values=value,
         batched_input=splits is not None,
     )
-    box.set_shape([] if splits is None else [None])
-    return box
+    variant.set_shape([] if splits is None else [None])
+    return variant
 
 
-def unboxed(box: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
+def from_variant(variant: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
     _, value = tf.raw_ops.RaggedTensorFromVariant(
-        encoded_ragged=box, input_ragged_rank=0, output_ragged_rank=0, Tvalues=spec.dtype
+        encoded_ragged=variant, input_ragged_rank=0, output_ragged_rank=0, Tvalues=spec.dtype
     )
     value.set_shape(spec.shape)
     return value
-
-
-def padding_value(field: fields.Field | None, dtype: tf.DType) -> tf.Tensor:
-    if dtype == tf.string:
-        return tf.constant("")
-    return tf.cast(0 if field is None else field.padding, dtype)
-
-
-def pad_to(value: tf.Tensor, shape: tf.Tensor, field: fields.Field | None) -> tf.Tensor:
-    """Pads every axis at its end to `shape`."""
-    missing = shape - tf.shape(value)
-    margins = tf.stack([tf.zeros_like(missing), missing], 1)
-    return tf.pad(value, margins, constant_values=padding_value(field, value.dtype))
 
 
 def pad(sample: Sample, table: fields.Table, count: int | tf.Tensor) -> Sample:
@@ -74,7 +56,7 @@ def pad(sample: Sample, table: fields.Table, count: int | tf.Tensor) -> Sample:
     margins = {1: missing * tf.constant([[0, 1]]), 2: missing * tf.constant([[0, 1], [0, 0]])}
     for key in present:
         value = sample[key]
-        filler = padding_value(table[key], value.dtype)
+        filler = kinds.of(key, table).padding(value.dtype)
         if value.shape.rank in margins:
             padded[key] = tf.pad(value, margins[value.shape.rank], constant_values=filler)
         else:  # A concat copies whole rows much faster.
@@ -82,26 +64,6 @@ def pad(sample: Sample, table: fields.Table, count: int | tf.Tensor) -> Sample:
             padded[key] = tf.concat([value, rest], 0)
         padded[key].set_shape([count if isinstance(count, int) else None, *value.shape[1:]])
     return padded
-
-
-def join(samples: Sequence[Sample], table: fields.Table) -> Sample:
-    """The first sample with the rows of all. Inner axes, such as DensePose points, are padded."""
-    joined = dict(samples[0])
-    for key in keys(joined, table):
-        parts = [sample[key] for sample in samples]
-        inner = parts[0].shape[1:]
-        if not all(inner.is_fully_defined() and part.shape[1:] == inner for part in parts):
-            widest = tf.reduce_max([tf.shape(part)[1:] for part in parts], 0)
-            shapes = [tf.concat([tf.shape(part)[:1], widest], 0) for part in parts]
-            known = [
-                size if all(p.shape[i + 1] == size for p in parts) else None
-                for i, size in enumerate(inner)
-            ]
-            parts = [pad_to(p, shape, table[key]) for p, shape in zip(parts, shapes, strict=True)]
-            for part in parts:
-                part.set_shape([None, *known])
-        joined[key] = tf.concat(parts, 0)
-    return joined
 
 
 def unpadded(sample: Sample, table: fields.Table) -> tuple[Sample, Any]:
@@ -143,3 +105,26 @@ def aligned(sample: Sample, table: fields.Table, name: asserts.Text) -> Sample:
         )  # fmt: skip
 
     return sample | asserts.require(tf.reduce_all(tf.equal(counts, count)), message, filled)
+
+
+def permute_keypoints(
+    sample: Sample, table: fields.Table, permutation: Sequence[int], times: tf.Tensor
+) -> Sample:
+    """Makes keypoint `j` of what was keypoint `permutation[j]`, `times` (0 to 3) over."""
+    powers = [list(range(len(permutation)))]
+    for _ in range(3):
+        powers.append([powers[-1][index] for index in permutation])
+    order = tf.gather(powers, times)
+    permuted = dict(sample)
+    for key in sample:
+        if key in table and table[key].per_keypoint:
+            message = (
+                f"`keypoint_permutation` needs one entry for each keypoint of {key}. Received: "
+                f"{len(permutation)} entries for shape {sample[key].shape}"
+            )
+            if sample[key].shape[1] not in (None, len(permutation)):
+                raise ValueError(message)
+            fits = tf.debugging.assert_equal(tf.shape(sample[key])[1], len(permutation), message)
+            with tf.control_dependencies([fits]):
+                permuted[key] = tf.gather(sample[key], order, axis=1)
+    return permuted

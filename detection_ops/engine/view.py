@@ -172,6 +172,21 @@ class View:
             pads=False,
         )
 
+    def upright(self) -> "View":
+        """This view before its mirroring and transposing."""
+        scale, size = self.full_scale, floats(self.size)
+        mirrored = scale < 0
+        visible = tf.where(mirrored, size - tf.reverse(self.visible, [0]), self.visible)
+        return dataclasses.replace(
+            self,
+            size=self.orient(self.size),
+            visible=self.orient(visible),
+            scale=self.orient(tf.abs(scale)),
+            offset=self.orient(tf.where(mirrored, size - self.full_offset, self.full_offset)),
+            swapped=None,
+            flips=False,
+        )
+
     def normalised(self, source_size: tf.Tensor) -> "View":
         """The same move between coordinates that run from 0 to 1 on both sides."""
         size = floats(self.size)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from detection_ops import fields, layers, ops
 from detection_ops.decoding.label_map import as_label_map
-from detection_ops.engine.rows import Sample
+from detection_ops.engine.kinds import Sample
 from detection_ops.errors import UsageError
 from detection_ops.export import models
 from detection_ops.layers import arguments

@@ -60,7 +60,7 @@ def examples(
                 data, name.__str__, max_pixels=preparation.max_pixels, use_tensorflow_io=False
             )
             turn = int(exif.orientation(image)) if upright else 1
-            pixels = Plan.of({"image": image.decode()}).upright(turn).image.render()
+            pixels = Plan.of({"image": image.decode()}).upright(turn).render()["image"]
         except tf.errors.InvalidArgumentError as error:
             named = error.message.startswith(name)
             raise DataError(error.message if named else f"{name} is damaged. Replace it.") from None

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from detection_ops import layers
+from detection_ops import _tf_compat, layers
 from detection_ops.errors import UsageError
 from detection_ops.layers.base import call_with_options
 from detection_ops.layers.resizing import Resizer
@@ -104,7 +104,7 @@ def _leading(model: Any) -> Iterator[Any]:
 
 def refuse_half_precision(model: Any) -> None:
     """Raises `UsageError` for a model whose layers LiteRT has no builtin ops for."""
-    for layer in model._flatten_layers() if isinstance(model, keras.layers.Layer) else ():
+    for layer in _tf_compat.all_layers(model) if isinstance(model, keras.layers.Layer) else ():
         if layer.compute_dtype in ("float16", "bfloat16"):
             raise UsageError(
                 f'The model cannot convert to LiteRT: its layer "{layer.name}" computes in '
@@ -120,10 +120,10 @@ def resources(*owners: Any) -> list[Any]:
             # Holding a whole Keras model would save its optimizer too.
             found += [
                 value
-                for layer in owner._flatten_layers()
+                for layer in _tf_compat.all_layers(owner)
                 for value in vars(layer).values()
                 if isinstance(value, tf.saved_model.experimental.TrackableResource)
             ]
-        elif isinstance(owner, tf.__internal__.tracking.Trackable):
+        elif _tf_compat.is_trackable(owner):
             found.append(owner)
     return found

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields, layers, ops
+from detection_ops.engine.kinds import Sample
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.rows import Sample
 from detection_ops.errors import DataError
 from detection_ops.export.detector import BOXES, CLASSES, COUNT, SCORES, Detector, needed
 from detection_ops.export.examples import Example

@@ -10,12 +10,12 @@ from detection_ops import asserts, fields, layers
 from detection_ops.decoding import SampleReader
 from detection_ops.decoding.options import Options
 from detection_ops.engine import batching
+from detection_ops.engine.kinds import Sample
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.rows import Sample
 from detection_ops.errors import UsageError
 from detection_ops.images import codecs, exif
+from detection_ops.layers import composer
 from detection_ops.layers.context import Context, Input
-from detection_ops.layers.pipeline import as_step
 
 OUTPUTS = (fields.IMAGE, fields.TRUE_SHAPE, fields.TRANSFORM)
 _LEAVE_THE_IMAGE_ALONE = (
@@ -142,7 +142,7 @@ class Preparation:
         context = Context(False, None, self._table, lambda _: Input({}))
         for step in steps:
             try:
-                plan = context.run([as_step(step)], plan)
+                plan = composer.run(composer.as_steps([step]), plan, context)
             except KeyError as error:
                 raise UsageError(
                     f"{name_of(step)} needs {error} in the sample, but an export is given images "

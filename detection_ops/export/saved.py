@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import files, staging
-from detection_ops.engine.rows import Sample
+from detection_ops.engine.kinds import Sample
 from detection_ops.errors import UsageError
 from detection_ops.export import builtin_ops, models, parity
 from detection_ops.export.detector import Detector

@@ -3,8 +3,10 @@
 Each is called as `layer(x, training=False, seed=None)`.
 """
 
+from detection_ops.engine.plan import Plan
 from detection_ops.layers.base_ops import BatchToSpaceND, BoxClip, MapFn, SpaceToBatchND
 from detection_ops.layers.color import ColorJitter, Grayscale, Normalize, ReorderChannels
+from detection_ops.layers.context import Context
 from detection_ops.layers.control import RandAugment, RandomApply, RandomChoice
 from detection_ops.layers.cropping import (
     RandomAspectCrop,
@@ -45,6 +47,7 @@ __all__ = [
     "BatchToSpaceND",
     "BoxClip",
     "ColorJitter",
+    "Context",
     "CopyPaste",
     "DecodeExample",
     "DownsampleMasks",
@@ -62,6 +65,7 @@ __all__ = [
     "PadToMultiple",
     "Pipeline",
     "PixelsOnly",
+    "Plan",
     "RandAugment",
     "RandomAffine",
     "RandomApply",

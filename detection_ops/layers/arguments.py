@@ -40,7 +40,7 @@ def number(value: Any, name: str, low: float = 0, high: float = math.inf) -> flo
     return single
 
 
-def share(value: Any, name: str) -> float:
+def fraction(value: Any, name: str) -> float:
     return number(value, name, 0, 1)
 
 

@@ -9,6 +9,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from detection_ops import _tf_compat
+
 
 class TensorLayer(keras.layers.Layer):
     """A Keras layer of TensorFlow ops. It keeps each argument as an attribute of that name."""
@@ -24,9 +26,7 @@ class TensorLayer(keras.layers.Layer):
     def __init__(self, **kwargs: Any) -> None:
         kwargs.setdefault("autocast", False)  # Boxes stay float32 under mixed precision.
         super().__init__(**kwargs)
-        # Keras would otherwise convert inputs to its backend's arrays, which fails in tf.data.
-        self._convert_input_args = False
-        self._allow_non_tensor_positional_args = True
+        _tf_compat.keep_inputs_as_given(self)
         self.built = True
 
     @tf.autograph.experimental.do_not_convert

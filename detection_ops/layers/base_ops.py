@@ -11,7 +11,7 @@ from detection_ops import fields, ops
 from detection_ops.engine import batching
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.view import floats
-from detection_ops.layers import arguments, sample_layer
+from detection_ops.layers import arguments, composer
 from detection_ops.layers.base import TensorLayer, as_tensor, call_with_options
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
@@ -43,12 +43,12 @@ class MapFn(TensorLayer):
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> Any:
         if isinstance(self.layer, SampleLayer) and (batching.is_sample(x) or hasattr(x, "dtype")):
-            return sample_layer.run(self.layer, x, training, seed, batched=True)
+            return composer.call(self.layer, x, training, seed, batched=True)
         self._build_layer(x)
         if not training or seed is None:
             return ops.static_or_dynamic_map_fn(lambda one: self._one(one, training, None), x)
         first = tf.nest.flatten(x)[0]
-        seeds = sample_layer.element_seeds(seed, batch_size(first))
+        seeds = composer.element_seeds(seed, batch_size(first))
         return ops.static_or_dynamic_map_fn(
             lambda pair: self._one(pair[0], True, pair[1]), (x, seeds)
         )

@@ -18,7 +18,7 @@ from detection_ops.layers.sample_layer import SampleLayer
 def require_raw(layer: SampleLayer, plan: Plan, rgb: bool = False) -> None:
     """Refuses an image that `layer` would spoil."""
     name = type(layer).__name__
-    if plan.normalised:
+    if plan.state.normalised:
         raise ValueError(f"{name} works on values from 0 to 255. Put it before Normalize.")
     if rgb and plan.image.channels != 3:
         raise ValueError(f"{name} needs an RGB image. Received: {plan.image.channels} channels")
@@ -48,7 +48,7 @@ class Normalize(SampleLayer):
                 raise arguments.refuse(name, f"1 or {channels} values for this image", list(values))
         mean, std = np.array(self.mean), np.array(self.std)
         step = Color((1 / std).astype(np.float32), (-mean / std).astype(np.float32))
-        return plan.recolor(step, tf.float32).replace(normalised=True)
+        return plan.recolor(step, tf.float32).with_state(normalised=True)
 
 
 class ColorJitter(SampleLayer):
@@ -58,7 +58,7 @@ class ColorJitter(SampleLayer):
     (0.8, 1.25) and 0.2. Each takes `(least, most)`, or one number for that much either way.
 
     Args:
-        brightness: What is added, as a share of 255.
+        brightness: What is added, as a fraction of 255.
         contrast: The factor on each channel's distance from its mean.
         saturation: The factor on each pixel's distance from its grey.
         hue: The rotation about the grey axis, in turns.
@@ -92,11 +92,11 @@ class ColorJitter(SampleLayer):
         self.contrast = span(contrast, "contrast", 0, np.inf, around=1)
         self.saturation = span(saturation, "saturation", 0, np.inf, around=1)
         self.hue = span(hue, "hue", -0.5, 0.5, around=0)
-        self.grayscale = None if grayscale is None else arguments.share(grayscale, "grayscale")
+        self.grayscale = None if grayscale is None else arguments.fraction(grayscale, "grayscale")
         self.shuffle_channels = (
             None
             if shuffle_channels is None
-            else arguments.share(shuffle_channels, "shuffle_channels")
+            else arguments.fraction(shuffle_channels, "shuffle_channels")
         )
 
     def apply(self, plan: Plan, context: Context) -> Plan:

@@ -3,15 +3,13 @@
 import collections
 import dataclasses
 import hashlib
-import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from detection_ops import asserts, fields
 from detection_ops.decoding.reader import Parsed
-from detection_ops.engine.plan import Plan
 from detection_ops.images.codecs import EncodedImage
 
 
@@ -23,7 +21,7 @@ class Input(NamedTuple):
         origin: Where it is from.
         frame: Which frame of a sequence is meant.
         cached: Gives what stands in for a record's encoded image.
-        terse: Whether the caller explains a record's faults itself, which lets it be read faster.
+        terse: Whether the caller explains a record's errors itself, which lets it be read faster.
         parsed: What `value` holds, if the caller has read that record already.
     """
 
@@ -33,19 +31,6 @@ class Input(NamedTuple):
     cached: Callable[[EncodedImage], Any] | None = None
     terse: bool = False
     parsed: Parsed | None = None
-
-
-class Step(Protocol):
-    geometric: bool
-
-    @property
-    def reads_records(self) -> bool: ...
-
-    def begin(self, given: Input, context: "Context") -> Plan: ...
-
-    def apply(self, plan: Plan, context: "Context") -> Plan: ...
-
-    def inputs_needed(self, before: int) -> int: ...
 
 
 def as_seed(seed: Any) -> tf.Tensor:
@@ -71,11 +56,21 @@ def salted(seed: tf.Tensor, salt: str) -> tf.Tensor:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Context:
-    """A layer of your own needs `training`, `uniform`, `integer`, `chance` and `seed`.
+    """The mode and the random numbers that a layer's `apply` is given.
+
+    `training`, `uniform`, `integer`, `chance` and `seed` are public; the rest may change.
 
     The n-th draw of a class of layer depends on the seed, the class and n alone. So adding a step
     leaves the draws of others as they were, and layers called one by one with one seed draw what
     they would in a `Pipeline`.
+
+    Example:
+        >>> class MaybeUpsideDown(layers.SampleLayer):
+        ...     def apply(self, plan: layers.Plan, context: layers.Context) -> layers.Plan:
+        ...         return plan.flip(y=context.chance(0.5)) if context.training else plan
+        >>> image = tf.constant([[[1]], [[2]]])
+        >>> sorted({int(MaybeUpsideDown()(image, True, seed)[0, 0, 0]) for seed in range(9)})
+        [1, 2]
     """
 
     training: bool
@@ -83,7 +78,7 @@ class Context:
     table: fields.Table
     inputs: Callable[[int], Input]
     first_input: int = 0
-    history: tuple[Step, ...] = ()
+    history: tuple[Any, ...] = ()  # The steps so far.
     path: str = ""
     layer: str = ""
     draws: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
@@ -99,7 +94,7 @@ class Context:
         return salted(self.root_seed, self._salt())
 
     def uniform(self, shape: Sequence[int] = (), low: Any = 0.0, high: Any = 1.0) -> tf.Tensor:
-        """float32 values from `low` up to but not including `high`."""
+        """float32 values of `shape`, from `low` up to but not including `high`."""
         unit = tf.raw_ops.StatelessRandomUniform(
             shape=tf.constant(shape, tf.int32), seed=self.seed()
         )
@@ -113,69 +108,16 @@ class Context:
         return tf.minimum(tf.cast(drawn, tf.int32), count - 1)
 
     def chance(self, probability: float) -> tf.Tensor:
-        """A scalar bool."""
+        """A scalar bool that is true with `probability`."""
         return self.uniform() < probability
+
+    def replace(self, **changes: Any) -> "Context":
+        return dataclasses.replace(self, **changes)
 
     def branch(self) -> "Context":
         """A context with draws of its own, for steps that may not run."""
-        return dataclasses.replace(self.afresh(), path=self._salt())
+        return self.afresh().replace(path=self._salt())
 
     def afresh(self) -> "Context":
         """This context as it was before any draw."""
-        return dataclasses.replace(self, draws=collections.Counter())
-
-    def run(self, steps: Sequence[Step], plan: Plan) -> Plan:
-        """Applies `steps` in order."""
-        for index, step in enumerate(steps):
-            history = (*self.history, *steps[:index])
-            with scope_of(step):
-                plan = step.apply(plan, self._for(step, history=history))
-            if step.geometric:  # Also where it did nothing, so that both modes give the same keys.
-                plan = plan.replace(geometric=True)
-        return plan
-
-    def start(self, steps: Sequence[Step]) -> Plan:
-        """Applies `steps` to this context's own input."""
-        with scope_of(steps[0]):
-            plan = steps[0].begin(self.inputs(self.first_input), self._for(steps[0]))
-        return self.run(steps, plan)
-
-    def other_samples(self, count: int, first: Step) -> list[Plan]:
-        """Further inputs, each taken through the steps so far with random numbers of its own."""
-        each = inputs_needed(self.history)
-        others = []
-        for index in range(1, count + 1):
-            own = dataclasses.replace(
-                self.branch(), first_input=self.first_input + index * each, history=()
-            )
-            given = own.inputs(own.first_input)
-            others.append(own.start(self.history) if self.history else first.begin(given, own))
-        return others
-
-    @property
-    def is_bare(self) -> bool:
-        """Whether the input was an image alone, rather than a record or a sample."""
-        value = self.inputs(self.first_input).value
-        if isinstance(value, Mapping):
-            return False
-        return not (value.dtype == tf.string and self.history and self.history[0].reads_records)
-
-    def _for(self, step: Step, **changes: Any) -> "Context":
-        return dataclasses.replace(self, layer=type(step).__name__, **changes)
-
-
-def scope_name(step: Any) -> str:
-    """Marks a step's ops in a graph, so that a profile can tell whose they are."""
-    layer = step if hasattr(step, "name") else step.layer
-    return "step." + re.sub(r"[^A-Za-z0-9_]", "_", getattr(layer, "name", "function")) + ".ops"
-
-
-def scope_of(step: Step) -> tf.name_scope:
-    return tf.name_scope(scope_name(step))
-
-
-def inputs_needed(steps: Sequence[Step], before: int = 1) -> int:
-    """How many inputs one training sample takes, if it took `before` until `steps`."""
-    for step in steps:
-        before = step.inputs_needed(before)
-    return before
+        return self.replace(draws=collections.Counter())

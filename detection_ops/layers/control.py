@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops.engine import color, filters, plans
+from detection_ops.engine import branching, color
 from detection_ops.engine.plan import Plan
+from detection_ops.engine.render.tensorflow import filters
 from detection_ops.engine.view import floats
-from detection_ops.layers import arguments
+from detection_ops.layers import arguments, composer
 from detection_ops.layers.arguments import Values
 from detection_ops.layers.color import require_raw
-from detection_ops.layers.context import Context, inputs_needed
+from detection_ops.layers.context import Context
 from detection_ops.layers.flip_rotate import affine_matrix, centred
-from detection_ops.layers.pipeline import as_step, checked_layers
+from detection_ops.layers.pipeline import LayerGroup
 from detection_ops.layers.sample_layer import SampleLayer
 
 
@@ -26,50 +27,42 @@ def _run_one(
     contexts = [context.branch() for _ in options]
     if not any(step.needs_pixels for steps in options for step in steps):
         # Describing is cheap, so all are described and the plan goes on with one.
-        described = [own.run(steps, plan) for own, steps in zip(contexts, options, strict=True)]
-        if (chosen := plans.choose(index, described)) is not None:
+        described = [
+            composer.run(steps, plan, own) for own, steps in zip(contexts, options, strict=True)
+        ]
+        if (chosen := branching.choose(index, described)) is not None:
             return chosen
         contexts = [own.afresh() for own in contexts]
     if len(options) > 2:  # Or every option would hold a copy of the decoder.
-        plan = plans.settle(plan)
+        plan = branching.settle(plan)
     runs = [
-        functools.partial(own.run, steps, plan)
+        functools.partial(composer.run, steps, plan, own)
         for own, steps in zip(contexts, options, strict=True)
     ]
-    return plans.choose_rendered(index, plan, runs)
+    return branching.choose_rendered(index, plan, runs)
 
 
-class RandomApply(SampleLayer):
+class RandomApply(LayerGroup):
     """Runs `layers`, a layer or a list, with `probability`.
 
     Outside training they run only if `probability` is 1, each as its fixed counterpart.
     """
 
     def __init__(self, layers: Any, probability: float = 0.5, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.layers = checked_layers([layers] if callable(layers) else layers)
-        self.probability = arguments.share(probability, "probability")
-        self.needs_pixels = any(step.needs_pixels for step in self._steps())
-
-    def _steps(self) -> list[Any]:
-        return [as_step(layer) for layer in self.layers]
-
-    def sublayers(self) -> Sequence[Any]:
-        return self.layers
-
-    def inputs_needed(self, before: int) -> int:
-        return inputs_needed(self._steps(), before)
+        super().__init__([layers] if callable(layers) else layers, **kwargs)
+        self.probability = arguments.fraction(probability, "probability")
 
     def apply(self, plan: Plan, context: Context) -> Plan:
+        steps = composer.as_steps(self.layers)
         if self.probability == 1:
-            return context.run(self._steps(), plan)
+            return composer.run(steps, plan, context)
         if not context.training:
             return plan
         index = tf.cast(context.chance(self.probability), tf.int32)
-        return _run_one(index, [[], self._steps()], plan, context)
+        return _run_one(index, [[], steps], plan, context)
 
 
-class RandomChoice(SampleLayer):
+class RandomChoice(LayerGroup):
     """Runs one of `layers`; use a `Pipeline` for a choice of several steps.
 
     Outside training it runs the first, as its fixed counterpart, so that a choice among resizers
@@ -79,14 +72,15 @@ class RandomChoice(SampleLayer):
         probabilities: How likely each is, in any unit; by default all alike.
     """
 
+    chooses = True
+
     def __init__(
         self,
         layers: Iterable[Callable[..., Any]],
         probabilities: Values | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self.layers = checked_layers(layers)
+        super().__init__(layers, **kwargs)
         if not self.layers:
             raise arguments.refuse("layers", "at least one layer", layers)
         self.probabilities = None
@@ -95,18 +89,11 @@ class RandomChoice(SampleLayer):
             if len(self.probabilities) != len(self.layers) or not sum(self.probabilities):
                 rule = "one number for each layer, not all 0"
                 raise arguments.refuse("probabilities", rule, probabilities)
-        self.needs_pixels = any(as_step(layer).needs_pixels for layer in self.layers)
-
-    def sublayers(self) -> Sequence[Any]:
-        return self.layers
-
-    def inputs_needed(self, before: int) -> int:
-        return max(as_step(layer).inputs_needed(before) for layer in self.layers)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
-        options = [[as_step(layer)] for layer in self.layers]
+        options = [[step] for step in composer.as_steps(self.layers)]
         if not context.training:
-            return context.run(options[0], plan)
+            return composer.run(options[0], plan, context)
         ends = np.cumsum(self.probabilities or [1.0] * len(options))
         passed = context.uniform() >= (ends[:-1] / ends[-1]).astype(np.float32)
         return _run_one(tf.reduce_sum(tf.cast(passed, tf.int32)), options, plan, context)
@@ -121,7 +108,7 @@ class RandAugment(SampleLayer):
 
     Args:
         fill: The padding's value, or one for each channel.
-        min_visible: Objects go when less than this share of their box is left.
+        min_visible: Objects go when less than this fraction of their box is left.
     """
 
     needs_pixels = True
@@ -137,9 +124,9 @@ class RandAugment(SampleLayer):
     ) -> None:
         super().__init__(**kwargs)
         self.num_ops = arguments.integer(num_ops, "num_ops")
-        self.magnitude = arguments.share(magnitude, "magnitude")
+        self.magnitude = arguments.fraction(magnitude, "magnitude")
         self.fill = arguments.fill(fill)
-        self.min_visible = arguments.share(min_visible, "min_visible")
+        self.min_visible = arguments.fraction(min_visible, "min_visible")
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
@@ -161,7 +148,10 @@ class RandAugment(SampleLayer):
             return plan.warp(matrix, fill=self.fill, min_visible=self.min_visible)
 
         moves = tf.cast(tf.reduce_any(tf.not_equal(totals[9:], 0)), tf.int32)
-        return plans.choose_rendered(moves, plan, [lambda: plan, warped])
+        return branching.choose_rendered(moves, plan, [lambda: plan, warped])
+
+    def max_zoom(self, training: bool) -> float:
+        return 1
 
     def _filter(self, image: tf.Tensor, op: tf.Tensor, amount: tf.Tensor) -> tf.Tensor:
         changes = [

@@ -3,6 +3,7 @@
 Objects outside the window go, as do those with less than `min_visible` of their box inside.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Values
 from detection_ops.layers.context import Context
-from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.sample_layer import SampleLayer, Zoom
 from detection_ops.ops import boxes as box_ops
 
 
@@ -31,7 +32,7 @@ class _CoveringCrop(SampleLayer):
         super().__init__(**kwargs)
         self.aspect_ratio = arguments.factors(aspect_ratio, "aspect_ratio")
         self.area = arguments.factors(area, "area", 1)
-        self.probability = arguments.share(probability, "probability")
+        self.probability = arguments.fraction(probability, "probability")
         self.clip_boxes = bool(clip_boxes)
 
     def _crop(self, plan: Plan, context: Context, covered: Any, min_visible: Any) -> Plan:
@@ -55,6 +56,10 @@ class _CoveringCrop(SampleLayer):
             also_drop=crops & (box_ops.area(_boxes(plan)) <= 0),
         )
 
+    def max_zoom(self, training: bool) -> float:
+        stretch = max(self.aspect_ratio[1], 1 / self.aspect_ratio[0])
+        return math.sqrt(stretch / self.area[0]) if training else 1
+
 
 class RandomCrop(_CoveringCrop):
     """Crops to a random window that holds at least `min_object_covered` of some object's box.
@@ -63,7 +68,7 @@ class RandomCrop(_CoveringCrop):
 
     Args:
         aspect_ratio: The range of the window's width over its height.
-        area: The range of the window's share of the image.
+        area: The range of the window's fraction of the image.
         probability: The chance of cropping at all.
         clip_boxes: Whether boxes and points are confined to the window.
     """
@@ -80,8 +85,8 @@ class RandomCrop(_CoveringCrop):
         **kwargs: Any,
     ) -> None:
         super().__init__(aspect_ratio, area, probability, clip_boxes, **kwargs)
-        self.min_object_covered = arguments.share(min_object_covered, "min_object_covered")
-        self.min_visible = arguments.share(min_visible, "min_visible")
+        self.min_object_covered = arguments.fraction(min_object_covered, "min_object_covered")
+        self.min_visible = arguments.fraction(min_visible, "min_visible")
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
@@ -118,7 +123,7 @@ class RandomIoUCrop(SampleLayer):
     Objects stay if their centre is in the window. If 50 tries find none, it is the whole image.
 
     Args:
-        scale: The range of each side of the window, as a share of the image's.
+        scale: The range of each side of the window, as a fraction of the image's.
         aspect_ratio: The range of the window's width over its height.
         probability: The chance of cropping at all.
     """
@@ -136,7 +141,7 @@ class RandomIoUCrop(SampleLayer):
         self.thresholds = arguments.numbers(thresholds, "thresholds", 0, 1)
         self.scale = arguments.factors(scale, "scale", 1)
         self.aspect_ratio = arguments.factors(aspect_ratio, "aspect_ratio")
-        self.probability = arguments.share(probability, "probability")
+        self.probability = arguments.fraction(probability, "probability")
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
@@ -161,6 +166,9 @@ class RandomIoUCrop(SampleLayer):
             also_drop=crops & ~inside[first],
         )
 
+    def max_zoom(self, training: bool) -> float:
+        return 1 / self.scale[0] if training else 1
+
 
 class RandomAspectCrop(SampleLayer):
     """Crops to the largest window whose width over height is `aspect_ratio`, at a random place."""
@@ -175,7 +183,7 @@ class RandomAspectCrop(SampleLayer):
     ) -> None:
         super().__init__(**kwargs)
         self.aspect_ratio = arguments.number(aspect_ratio, "aspect_ratio", 1e-6)
-        self.min_visible = arguments.share(min_visible, "min_visible")
+        self.min_visible = arguments.fraction(min_visible, "min_visible")
         self.clip_boxes = bool(clip_boxes)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
@@ -190,6 +198,9 @@ class RandomAspectCrop(SampleLayer):
             clip=self.clip_boxes,
             pads=False,
         )
+
+    def max_zoom(self, training: bool) -> float | Zoom:
+        return Zoom(max(self.aspect_ratio, 1 / self.aspect_ratio)) if training else 1
 
 
 class RandomSquareCrop(SampleLayer):
@@ -229,3 +240,6 @@ class RandomSquareCrop(SampleLayer):
         border = tf.minimum(self.max_border // tf.minimum(divisor, self.max_border), plan.size // 2)
         centre = border + context.integer(plan.size - 2 * border + 1)
         return plan.place(tf.stack([side, side]), offset=side // 2 - centre, fill=self.fill)
+
+    def max_zoom(self, training: bool) -> float | Zoom:
+        return Zoom(max(1 / self.scale[0], 1)) if training else 1

@@ -8,10 +8,10 @@ import tensorflow as tf
 from detection_ops import fields
 from detection_ops.decoding import LabelMap, SampleReader
 from detection_ops.decoding.options import Options
-from detection_ops.engine.masks import EncodedMasks, Masks
+from detection_ops.engine.lazy import EncodedMasks, LazyMasks
 from detection_ops.engine.plan import Plan
 from detection_ops.errors import did_you_mean
-from detection_ops.layers import arguments
+from detection_ops.layers import arguments, composer
 from detection_ops.layers.context import Context, Input
 from detection_ops.layers.sample_layer import SampleLayer
 
@@ -19,8 +19,8 @@ _OPTIONS = [option.name for option in dataclasses.fields(Options)]
 _OF_KERAS = ("name", "dtype", "trainable", "autocast")
 
 
-class DecodeExample(SampleLayer):
-    """Turns a serialised `tf.train.Example` into a sample, or stops and names its fault.
+class DecodeExample(SampleLayer, composer.Reader):
+    """Turns a serialised `tf.train.Example` into a sample, or stops and names its error.
 
     Samples and decoded images pass through, so the same pipeline serves them too.
 
@@ -31,12 +31,9 @@ class DecodeExample(SampleLayer):
         num_keypoints: How many keypoints each object has.
         frame: For `tf.train.SequenceExample` records, which frame to read: an index, or -1 for a
             random one in training and the first otherwise. `data.load` evaluates on all frames.
-        **kwargs: Further features to read, what to do about faults, and limits: the attributes
+        **kwargs: Further features to read, what to do about errors, and limits: the attributes
             of `decoding.options.Options`.
     """
-
-    geometric = False
-    reads_records = True
 
     def __init__(
         self,
@@ -67,9 +64,9 @@ class DecodeExample(SampleLayer):
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"label_map": self.label_map and self.label_map.to_text()}
 
-    def begin(self, given: Input, context: Context) -> Plan:
+    def read(self, given: Input, context: Context) -> Plan:
         if getattr(given.value, "dtype", None) != tf.string:
-            return super().begin(given, context)
+            return composer.plan_of(given, context.table)
         frame = self.frame if given.frame is None else given.frame
         if given.frame is None and self.frame == -1:
             frame = 0
@@ -80,11 +77,8 @@ class DecodeExample(SampleLayer):
         )
         image = parsed.image if given.cached is None else given.cached(parsed.image)
         sample = {**parsed.fields, fields.IMAGE: image}
-        plan = Plan.of(sample, context.table, parsed.name, aligned=True).replace(rows_vary=True)
+        plan = Plan.of(sample, context.table, parsed.name, aligned=True).with_state(rows_vary=True)
         if parsed.masks is None:
             return plan
         source = EncodedMasks(parsed.masks.levels, plan.size)
-        return plan.replace(masks={fields.MASKS: Masks(source, plan.view, tf.range(plan.count))})
-
-    def apply(self, plan: Plan, context: Context) -> Plan:
-        return plan
+        return plan.with_fields({fields.MASKS: LazyMasks(source, plan.view, tf.range(plan.count))})

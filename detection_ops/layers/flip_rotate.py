@@ -11,14 +11,14 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields, files
-from detection_ops.engine import annotations, warp
+from detection_ops.engine import affine, kinds, rows
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Size, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.resizing import letterbox
-from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
 
 class RandomFlip(SampleLayer):
@@ -42,7 +42,7 @@ class RandomFlip(SampleLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.probability = arguments.share(probability, "probability")
+        self.probability = arguments.fraction(probability, "probability")
         self.keypoint_permutation = arguments.permutation(
             keypoint_permutation, "keypoint_permutation"
         )
@@ -61,9 +61,7 @@ class RandomFlip(SampleLayer):
         sample = plan.fields
         if self.keypoint_permutation is not None:
             times = tf.cast(flips, tf.int32)
-            sample = annotations.permute_keypoints(
-                sample, plan.table, self.keypoint_permutation, times
-            )
+            sample = rows.permute_keypoints(sample, plan.table, self.keypoint_permutation, times)
         elif fields.KEYPOINTS in sample and sample[fields.KEYPOINTS].shape[1] != 0:
             raise ValueError(
                 "RandomFlip needs `keypoint_permutation` for samples with keypoints: in a mirror "
@@ -71,8 +69,12 @@ class RandomFlip(SampleLayer):
                 "twin, or [0, 1, 2, ...] if none has one. Received: keypoint_permutation=None"
             )
         if fields.DP_SURFACE_COORDS in sample:
-            sample = annotations.mirror_dense_pose(sample, flips, self._surface_twins())
+            dense_pose = kinds.DensePose(plan.table[fields.DP_SURFACE_COORDS])
+            sample |= dense_pose.mirror(sample, flips, self._surface_twins())
         return plan.with_fields(sample)
+
+    def max_zoom(self, training: bool) -> float:
+        return 1
 
     def _surface_twins(self) -> tf.Tensor | None:
         if self.densepose_symmetry is None:
@@ -106,7 +108,7 @@ class RandomRotation90(SampleLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.probability = arguments.share(probability, "probability")
+        self.probability = arguments.fraction(probability, "probability")
         self.keypoint_permutation = arguments.permutation(
             keypoint_permutation, "keypoint_permutation"
         )
@@ -122,9 +124,10 @@ class RandomRotation90(SampleLayer):
         if self.keypoint_permutation is None:
             return plan
         order = self.keypoint_permutation
-        return plan.with_fields(
-            annotations.permute_keypoints(plan.fields, plan.table, order, turns)
-        )
+        return plan.with_fields(rows.permute_keypoints(plan.fields, plan.table, order, turns))
+
+    def max_zoom(self, training: bool) -> float:
+        return 1
 
 
 def affine_matrix(degrees: Any = 0.0, shear: Any = (0.0, 0.0), scale: Any = 1.0) -> tf.Tensor:
@@ -139,9 +142,9 @@ def affine_matrix(degrees: Any = 0.0, shear: Any = (0.0, 0.0), scale: Any = 1.0)
 
 
 def centred(matrix: tf.Tensor, before: Any, after: Any, shift: Any) -> tf.Tensor:
-    """`matrix` about the centres of two canvases, then moved by `shift`, a share of the second."""
+    """`matrix` about the centres of two canvases, then moved by a fraction `shift` of the last."""
     target = floats(after) * (0.5 + shift)
-    y, x = tf.unstack(target - warp.move_points(matrix, floats(before) / 2))
+    y, x = tf.unstack(target - affine.move_points(matrix, floats(before) / 2))
     return matrix + tf.stack([x, y, 0.0])[:, None] * [0.0, 0.0, 1.0]
 
 
@@ -155,11 +158,11 @@ class RandomAffine(SampleLayer):
         degrees: The range of the anticlockwise turn; one number `d` means `(-d, d)`.
         scale: The range of the zoom.
         shear: The range of the shear along each axis in degrees; one number as for `degrees`.
-        shift: The most that the image moves each way, as a share of the canvas.
+        shift: The most that the image moves each way, as a fraction of the canvas.
         size: A canvas other than the image's, around the same centre. Outside training the image
             is then letterboxed to it.
         fill: The padding's value, or one for each channel.
-        min_visible: Objects go when less than this share of their box is left.
+        min_visible: Objects go when less than this fraction of their box is left.
     """
 
     def __init__(
@@ -178,10 +181,10 @@ class RandomAffine(SampleLayer):
         self.degrees = arguments.span(degrees, "degrees", around=0)
         self.scale = arguments.factors(scale, "scale")
         self.shear = arguments.span(shear, "shear", -80, 80, around=0)
-        self.shift = arguments.share(shift, "shift")
+        self.shift = arguments.fraction(shift, "shift")
         self.size = None if size is None else arguments.size(size)
         self.fill = arguments.fill(fill)
-        self.min_visible = arguments.share(min_visible, "min_visible")
+        self.min_visible = arguments.fraction(min_visible, "min_visible")
         self.needs_pixels = any((*self.degrees, *self.shear))
 
     def apply(self, plan: Plan, context: Context) -> Plan:
@@ -198,3 +201,9 @@ class RandomAffine(SampleLayer):
         degrees, shear = context.uniform((), *self.degrees), context.uniform([2], *self.shear)
         matrix = centred(affine_matrix(degrees, shear, scale), plan.size, size, shift)
         return plan.warp(matrix, size, **options)
+
+    def max_zoom(self, training: bool) -> float | Zoom:
+        if not training:
+            return 1 if self.size is None else Zoom(longer=max(self.size))
+        most = max(self.scale[1], 1)
+        return most if self.size is None else Zoom(most, window=True)

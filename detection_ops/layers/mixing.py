@@ -10,14 +10,14 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.engine import plans
+from detection_ops.engine import branching, mixing
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.view import floats, rounded
-from detection_ops.layers import arguments
+from detection_ops.layers import arguments, composer
 from detection_ops.layers.arguments import Range, Size, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.resizing import fitted, letterbox
-from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
 
 class _Mixing(SampleLayer):
@@ -26,10 +26,8 @@ class _Mixing(SampleLayer):
 
     def __init__(self, probability: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.probability = arguments.share(probability, "probability")
-
-    def inputs_needed(self, before: int) -> int:
-        return before * (1 + self._others) if self.probability else before
+        self.probability = arguments.fraction(probability, "probability")
+        self.partners = self._others if self.probability else 0
 
     def _alone(self, plan: Plan) -> Plan:
         return plan
@@ -43,12 +41,15 @@ class _Mixing(SampleLayer):
         own = context.branch()
 
         def mixed() -> Plan:
-            return self._mix(plan, own.other_samples(self._others, self), own)
+            return self._mix(plan, composer.partners(self.partners, own), own)
 
         if self.probability == 1:
             return mixed()
         index = tf.cast(context.chance(self.probability), tf.int32)
-        return plans.choose_rendered(index, plan, [lambda: self._alone(plan), mixed])
+        return branching.choose_rendered(index, plan, [lambda: self._alone(plan), mixed])
+
+    def max_zoom(self, training: bool) -> float | Zoom:
+        return 1
 
 
 class Mosaic(_Mixing):
@@ -59,10 +60,10 @@ class Mosaic(_Mixing):
 
     Args:
         size: The canvas: a side or `(height, width)`.
-        center: The range of the centre along each axis, as a share of the canvas.
+        center: The range of the centre along each axis, as a fraction of the canvas.
         scale: The range of a further zoom, drawn for each tile.
         fill: The padding's value, or one for each channel.
-        min_visible: Objects go when less than this share of their box is left.
+        min_visible: Objects go when less than this fraction of their box is left.
     """
 
     _others = 3
@@ -83,7 +84,7 @@ class Mosaic(_Mixing):
         self.center = arguments.span(center, "center", 0, 1)
         self.scale = arguments.factors(scale, "scale")
         self.fill = arguments.fill(fill)
-        self.min_visible = arguments.share(min_visible, "min_visible")
+        self.min_visible = arguments.fraction(min_visible, "min_visible")
 
     def _alone(self, plan: Plan) -> Plan:
         return letterbox(plan, tuple(self.size), self.fill)
@@ -107,7 +108,12 @@ class Mosaic(_Mixing):
                     min_visible=self.min_visible,
                 )
             )
-        return plans.mosaic(tiles, centre)
+        return mixing.mosaic(tiles, centre)
+
+    def max_zoom(self, training: bool) -> Zoom:
+        tile = self.scale[1] / 2 if training else 1
+        least = tile if self.probability == 1 else 1
+        return Zoom(max(tile, 1), longer=max(self.size) * min(least, 1))
 
 
 class MixUp(_Mixing):
@@ -115,7 +121,7 @@ class MixUp(_Mixing):
 
     Args:
         alpha: The blend is drawn from Beta(alpha, alpha); large values stay near a half.
-        weigh_objects: Whether each object's weight is multiplied by its image's share.
+        weigh_objects: Whether each object's weight is multiplied by its image's fraction.
     """
 
     def __init__(
@@ -132,13 +138,13 @@ class MixUp(_Mixing):
 
     def _mix(self, plan: Plan, others: list[Plan], context: Context) -> Plan:
         gammas = tf.random.stateless_gamma([2], context.seed(), self.alpha, dtype=tf.float64)
-        shares = tf.unstack(floats(gammas / tf.reduce_sum(gammas)))
+        fractions = tf.unstack(floats(gammas / tf.reduce_sum(gammas)))
         pair = [plan, letterbox(others[0], plan.size)]
         if self.weigh_objects:
-            for index, (one, share) in enumerate(zip(pair, shares, strict=True)):
+            for index, (one, fraction) in enumerate(zip(pair, fractions, strict=True)):
                 weights = one.fields.get(fields.WEIGHTS, tf.ones([one.count]))
-                pair[index] = one.with_fields({fields.WEIGHTS: weights * share})
-        return plans.blend(pair[0], pair[1], shares[0])
+                pair[index] = one.with_fields({fields.WEIGHTS: weights * fraction})
+        return mixing.blend(pair[0], pair[1], fractions[0])
 
 
 class CopyPaste(_Mixing):
@@ -148,7 +154,7 @@ class CopyPaste(_Mixing):
 
     Args:
         share: The chance of each object to be pasted. One always is.
-        min_visible: Covered objects go when less than this share of their mask is left.
+        min_visible: Covered objects go when less than this fraction of their mask is left.
     """
 
     def __init__(
@@ -160,8 +166,8 @@ class CopyPaste(_Mixing):
         **kwargs: Any,
     ) -> None:
         super().__init__(probability, **kwargs)
-        self.share = arguments.share(share, "share")
-        self.min_visible = arguments.share(min_visible, "min_visible")
+        self.share = arguments.fraction(share, "share")
+        self.min_visible = arguments.fraction(min_visible, "min_visible")
 
     def _mix(self, plan: Plan, others: list[Plan], context: Context) -> Plan:
         if fields.MASKS not in plan.masks or fields.BOXES not in plan.fields:
@@ -174,4 +180,4 @@ class CopyPaste(_Mixing):
         draws = tf.random.stateless_uniform([other.count], context.seed())
         draws += 2 * floats(other.fields.get(fields.IS_CROWD, False))
         chosen = (draws < self.share) | ((draws <= tf.reduce_min(draws)) & (draws < 1))
-        return plans.paste(plan, other.keep(chosen), self.min_visible)
+        return mixing.paste(plan, other.keep(chosen), self.min_visible)

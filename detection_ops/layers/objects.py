@@ -45,7 +45,7 @@ class PadObjects(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if self.truncate:
             plan = plan.keep(tf.range(plan.count) < self.max_objects)
-        return plan.replace(max_objects=self.max_objects, min_rows=None)
+        return plan.with_state(max_objects=self.max_objects, min_rows=None)
 
 
 class FilterObjects(SampleLayer):
@@ -55,7 +55,7 @@ class FilterObjects(SampleLayer):
         min_size: The least height and width of a box, in pixels of the image at this step.
         max_size: The most.
         min_area: The least area of a box, in those pixels.
-        min_visible: The least share of an object that all crops so far have left.
+        min_visible: The least fraction of an object that all crops so far have left.
         classes: The only class ids to keep.
         exclude_classes: Class ids to drop.
         drop_crowds: Whether to drop crowd regions.
@@ -82,7 +82,7 @@ class FilterObjects(SampleLayer):
         self.max_size = None if max_size is None else arguments.number(max_size, "max_size")
         self.min_area = None if min_area is None else arguments.number(min_area, "min_area")
         self.min_visible = (
-            None if min_visible is None else arguments.share(min_visible, "min_visible")
+            None if min_visible is None else arguments.fraction(min_visible, "min_visible")
         )
         self.classes = None if classes is None else arguments.integers(classes, "classes", -1)
         self.exclude_classes = (
@@ -91,11 +91,11 @@ class FilterObjects(SampleLayer):
             else arguments.integers(exclude_classes, "exclude_classes", -1)
         )
         self.drop_crowds = bool(drop_crowds)
-        self.probability = arguments.share(probability, "probability")
+        self.probability = arguments.fraction(probability, "probability")
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if fields.BOXES not in plan.fields or (self.probability < 1 and not context.training):
-            return plan.replace(rows_vary=True)
+            return plan.with_state(rows_vary=True)
         start, end = tf.split(floats(plan.fields[fields.BOXES]), 2, 1)
         sides = (end - start) * floats(plan.size)
         kept = tf.ones([plan.count], tf.bool)

@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops.engine.lazy import MEAN
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.render import MEAN
 from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Size, Values
@@ -25,6 +25,9 @@ class PadToMultiple(SampleLayer):
         known = tf.get_static_value(plan.size)
         size = ((plan.size if known is None else known) + self.multiple - 1) // self.multiple
         return plan.place(tf.convert_to_tensor(size * self.multiple), fill=self.fill, cuts=False)
+
+    def max_zoom(self, training: bool) -> float:
+        return 1
 
 
 class RandomPad(SampleLayer):
@@ -67,7 +70,7 @@ class RandomPad(SampleLayer):
         self.max_size = None if max_size is None else arguments.size(max_size, "max_size")
         self.min_size = None if min_size is None else arguments.size(min_size, "min_size")
         self.keep_aspect = bool(keep_aspect)
-        self.probability = arguments.share(probability, "probability")
+        self.probability = arguments.fraction(probability, "probability")
         self.fill = arguments.fill(fill)
         self.mean_fill = bool(mean_fill)
 
@@ -88,3 +91,6 @@ class RandomPad(SampleLayer):
         return plan.place(
             size, offset=offset, fill=MEAN if self.mean_fill else self.fill, cuts=False
         )
+
+    def max_zoom(self, training: bool) -> float:
+        return 1

@@ -1,20 +1,37 @@
 """`Pipeline`: steps in order, rendered once."""
 
-import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from detection_ops.engine import batching
 from detection_ops.engine.plan import Plan
-from detection_ops.fields import IMAGE, NUM_BOXES
-from detection_ops.layers import sample_layer
+from detection_ops.fields import Table
+from detection_ops.layers import composer
 from detection_ops.layers.base import TensorLayer, call_with_options
-from detection_ops.layers.context import Context, Input, as_seed, inputs_needed, salted
-from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.context import Context, as_seed, salted
+from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
 
-class Pipeline(SampleLayer):
+class LayerGroup(SampleLayer, composer.Group):
+    """A layer that is made of `layers`."""
+
+    def __init__(self, layers: Iterable[Callable[..., Any]], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.layers = _checked(layers)
+        self.needs_pixels = any(step.needs_pixels for step in composer.as_steps(self.layers))
+
+    def max_zoom(self, training: bool) -> float | Zoom | None:
+        inner = composer.flatten(self.layers)
+        zooms = [
+            each.max_zoom(training) if isinstance(each, SampleLayer) else None for each in inner
+        ]
+        factors = [max(zoom, 1) for zoom in zooms if isinstance(zoom, float | int)]
+        return math.prod(factors) if len(factors) == len(zooms) else None
+
+
+class Pipeline(LayerGroup, composer.Chain):
     """Runs layers in order. They extend one plan, and the pixels are rendered once at its end.
 
     Called as `pipeline(x, training=False, seed=None)`. `x` is a record (if the first layer is
@@ -24,44 +41,28 @@ class Pipeline(SampleLayer):
     Args:
         layers: Layers of this package, and any Keras layers or functions from a sample to a
             sample. Those get the rendered sample, and `training` and `seed` if they take them.
+
+    Example:
+        >>> pipeline = layers.Pipeline([layers.RandomFlip(), layers.Letterbox(32)])
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.0, 0.0, 1.0, 0.5]]}
+        >>> pipeline(sample)["groundtruth_boxes"].numpy().tolist()
+        [[0.0, 0.0, 0.5, 0.5]]
     """
 
     geometric = False
 
-    def __init__(self, layers: Iterable[Callable[..., Any]], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.layers = checked_layers(layers)
-
-    def sublayers(self) -> Sequence[Any]:
-        return self.layers
-
     def flat_layers(self) -> list[Any]:
         """The layers, with those of nested pipelines in their place."""
-        return [
-            inner
-            for layer in self.layers
-            for inner in (layer.flat_layers() if isinstance(layer, Pipeline) else [layer])
-        ]
+        return composer.flatten(self.layers)
+
+    def field_table(self) -> Table:
+        return composer.field_table(self)
 
     def split(self) -> tuple["Pipeline", list[Any]]:
         """The leading steps that work on one sample at a time, and the layers after them."""
         layers = self.flat_layers()
         head = list(itertools.takewhile(lambda layer: not _takes_batches(layer), layers))
         return Pipeline(head, fields=self.field_table().values()), layers[len(head) :]
-
-    @property
-    def reads_records(self) -> bool:  # type: ignore[override]
-        return any(step.reads_records for step in self._steps()[:1])
-
-    @property
-    def needs_pixels(self) -> bool:  # type: ignore[override]
-        return any(step.needs_pixels for step in self._steps())
-
-    def _steps(self) -> list[Any]:
-        return [as_step(layer) for layer in self.flat_layers()]
-
-    def inputs_needed(self, before: int) -> int:
-        return inputs_needed(self._steps(), before)
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> Any:
         if not any(map(_takes_batches, self.flat_layers())):
@@ -77,30 +78,10 @@ class Pipeline(SampleLayer):
         return Pipeline(rest, fields=head.fields).call(x, training, seed)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
-        return context.run(self._steps(), plan)
-
-    def begin(self, given: Input, context: Context) -> Plan:
-        first = next(iter(self._steps()), None)
-        return super().begin(given, context) if first is None else first.begin(given, context)
-
-    def process(
-        self, inputs: Callable[[int], Input], training: bool, seed: Any, pad_masks: bool = True
-    ) -> tuple[Any, Plan]:
-        steps = self._steps()
-        last: list[_Foreign] = []
-        while steps and isinstance(steps[-1], _Foreign):  # These may return anything.
-            last.insert(0, steps.pop())
-        context = Context(training, seed, self.field_table(), inputs)
-        given = inputs(0)
-        plan = context.start(steps) if steps else sample_layer.plan_of(given, context.table)
-        plan = plan.replace(rows_vary=plan.rows_vary or bool(last))
-        result = plan.render(pad_masks=pad_masks or bool(last))
-        for step in last:
-            result = step.call(result, dataclasses.replace(context, history=(self,)))
-        return result, plan
+        return composer.run(composer.as_steps(self.flat_layers()), plan, context)
 
 
-def checked_layers(layers: Any) -> list[Any]:
+def _checked(layers: Any) -> list[Any]:
     if not isinstance(layers, Iterable) or callable(layers):
         raise ValueError(f"`layers` must be a list of layers. Received: layers={layers!r}")
     listed = list(layers)
@@ -113,53 +94,5 @@ def checked_layers(layers: Any) -> list[Any]:
     return listed
 
 
-def as_step(layer: Any) -> Any:
-    return layer if isinstance(layer, SampleLayer) else _Foreign(layer)
-
-
 def _takes_batches(layer: Any) -> bool:
     return getattr(layer, "takes_batches", False)
-
-
-class _Foreign:
-    """Any other layer or function as a step: it gets the rendered sample."""
-
-    geometric = False
-    needs_pixels = True
-    reads_records = False
-
-    def __init__(self, layer: Callable[..., Any]) -> None:
-        self.layer = layer
-
-    def inputs_needed(self, before: int) -> int:
-        return before
-
-    def begin(self, given: Input, context: Context) -> Plan:
-        return sample_layer.plan_of(given, context.table)
-
-    def call(self, sample: Any, context: Context) -> Any:
-        seed = context.seed() if context.training else None
-        x = sample[IMAGE] if context.is_bare and batching.is_sample(sample) else sample
-        return call_with_options(self.layer, x, training=context.training, seed=seed)
-
-    def apply(self, plan: Plan, context: Context) -> Plan:
-        sample = plan.replace(gives_shares=True, max_objects=None, min_rows=None).render()
-        sample.pop(NUM_BOXES, None)
-        result = self.call(sample, context)
-        if context.is_bare and hasattr(result, "dtype"):
-            result = sample | {IMAGE: result}
-        if not batching.is_sample(result):
-            raise ValueError(
-                f"A step that others follow must return a sample, a dict with an image. Received: "
-                f"{type(result).__name__} from {self.layer!r}"
-            )
-        fresh = sample_layer.plan_of(Input(result, plan.name), plan.table)
-        return fresh.replace(
-            geometric=plan.geometric,
-            gives_shares=plan.gives_shares,
-            rows_vary=True,
-            max_objects=plan.max_objects,
-            min_rows=plan.min_rows,
-            mask_stride=plan.mask_stride,
-            boxes_from_masks=plan.boxes_from_masks,
-        )

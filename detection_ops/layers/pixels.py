@@ -8,9 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops.engine import filters
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.resample import when
+from detection_ops.engine.render.tensorflow import filters
+from detection_ops.engine.render.tensorflow.resample import when
 from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Values
@@ -27,7 +27,7 @@ class _RandomPixels(SampleLayer):
 
     def __init__(self, probability: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.probability = arguments.share(probability, "probability")
+        self.probability = arguments.fraction(probability, "probability")
 
     def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
         raise NotImplementedError
@@ -109,9 +109,9 @@ class RandomErasing(_RandomPixels):
     """Paints rectangles over the image. What they cover keeps its annotations, as if occluded.
 
     Args:
-        area: The range of a rectangle's area, as a share of the image's.
+        area: The range of a rectangle's area, as a fraction of the image's.
         aspect_ratio: The range of its width over its height, uniform in the logarithm.
-        side: Instead of those two: squares whose side is this share of the image's shorter one.
+        side: Instead of those two: squares whose side is this fraction of the image's shorter one.
         count: How many rectangles there may be; each appears with `probability`.
         fill: Their value, or one for each channel.
     """
@@ -132,7 +132,7 @@ class RandomErasing(_RandomPixels):
         super().__init__(probability, **kwargs)
         self.area = arguments.factors(area, "area", 1)
         self.aspect_ratio = arguments.factors(aspect_ratio, "aspect_ratio")
-        self.side = None if side is None else arguments.share(side, "side")
+        self.side = None if side is None else arguments.fraction(side, "side")
         self.count = arguments.integer(count, "count")
         self.fill = arguments.fill(fill)
 

@@ -14,7 +14,7 @@ from detection_ops.engine.view import Sampling, View, floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Size, Values
 from detection_ops.layers.context import Context
-from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
 _WIDE = 200
 
@@ -39,6 +39,13 @@ class Resizer(SampleLayer):
         self.method, self.sampling = method, sampling
         self._sampling = Sampling(method, sampling)
 
+    def max_zoom(self, training: bool) -> Zoom | None:
+        # Only the default resize reads a shrunk image as it reads the whole one.
+        return self._zoom(training) if self._sampling == Sampling() else None
+
+    def _zoom(self, training: bool) -> Zoom | None:
+        return None
+
 
 class Resize(Resizer):
     """Stretches the image to `height` by `width`."""
@@ -59,6 +66,9 @@ class Resize(Resizer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         return plan.place(resize=(self.height, self.width), sampling=self._sampling)
 
+    def _zoom(self, training: bool) -> Zoom:
+        return Zoom(shorter=max(self.height, self.width))
+
 
 class Letterbox(Resizer):
     """Scales the image to fit `size`, a side or `(height, width)`, and pads bottom and right."""
@@ -78,6 +88,9 @@ class Letterbox(Resizer):
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         return letterbox(plan, tuple(self.size), self.fill, self._sampling)
+
+    def _zoom(self, training: bool) -> Zoom:
+        return Zoom(longer=max(self.size))
 
 
 class ScaleJitter(Resizer):
@@ -126,6 +139,10 @@ class ScaleJitter(Resizer):
         )
         return plan.move(step, fill=self.fill)
 
+    def _zoom(self, training: bool) -> Zoom:
+        most = self.scale[1] if training else 1
+        return Zoom(max(most, 1), longer=max(self.size) * min(most, 1))
+
 
 class ResizeShortestSide(Resizer):
     """Scales the shorter side to `min_size`, or less if the longer would pass `max_size`.
@@ -170,6 +187,9 @@ class ResizeShortestSide(Resizer):
             sampling=self._sampling,
             cuts=False,
         )
+
+    def _zoom(self, training: bool) -> Zoom:
+        return Zoom(shorter=max(self.min_size))
 
 
 class LimitSize(Resizer):
@@ -220,6 +240,9 @@ class RandomScale(Resizer):
         size = _truncated(floats(plan.size) * context.uniform((), *self.scale))
         return plan.place(resize=size, sampling=self._sampling)
 
+    def _zoom(self, training: bool) -> Zoom:
+        return Zoom(max(self.scale[1], 1) if training else 1, reshapes=False)
+
 
 class DownsampleMasks(SampleLayer):
     """Delivers instance masks at `1 / stride` of the image's size, rounded up."""
@@ -229,4 +252,7 @@ class DownsampleMasks(SampleLayer):
         self.stride = arguments.integer(stride, "stride")
 
     def apply(self, plan: Plan, context: Context) -> Plan:
-        return plan.replace(mask_stride=self.stride)
+        return plan.with_state(mask_stride=self.stride)
+
+    def max_zoom(self, training: bool) -> float:
+        return 1

@@ -1,12 +1,15 @@
-"""What follows a detector: suppressing its duplicates, and taking its boxes back to the source."""
+"""What follows a detector: NMS, and taking its boxes back to the source."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from detection_ops import fields
+from detection_ops.engine import kinds
+from detection_ops.engine.moves import Move
 from detection_ops.engine.view import floats
+from detection_ops.fields import table
 from detection_ops.layers import arguments
 from detection_ops.layers.base import TensorLayer, as_tensor
 from detection_ops.ops import boxes as box_ops
@@ -15,13 +18,16 @@ from detection_ops.ops import nms
 SOURCE_KEYS = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE, fields.TRUE_SHAPE)
 """What of a sample shows the way back."""
 
-_BOXES = ("boxes", "detection_boxes", fields.BOXES)
-_POINTS = ("keypoints", "detection_keypoints", fields.KEYPOINTS)
-_COUNTS = {fields.BOXES: fields.NUM_BOXES, fields.KEYPOINTS: fields.NUM_BOXES}
+_TRUTH = (fields.BOXES, fields.KEYPOINTS)
+_PREDICTED = table(
+    [fields.Field(key, "box") for key in ("boxes", "detection_boxes", fields.BOXES)]
+    + [fields.Field(key, "point") for key in ("keypoints", "detection_keypoints", fields.KEYPOINTS)]
+)
 
 
 class RestoreBoxes(TensorLayer):
     """Takes boxes and keypoints from a pipeline's output back onto the source image.
+        fields: Your own `fields.Field`s, which are restored too and stay normalised `(y, x)`.
 
     Called on `(predictions, sample)`, it returns the predictions: a tensor of boxes, or a dict
     whose `boxes` or `detection_boxes` and `keypoints` or `detection_keypoints` are restored. Called
@@ -36,6 +42,7 @@ class RestoreBoxes(TensorLayer):
             Predicted keypoints are `[..., K, 2]` in its units and axis order.
         output_format: The format of the result, on the source image.
         clip: Whether to clip boxes to the source image.
+        fields: Your own `fields.Field`s, which are restored too and stay normalised `(y, x)`.
     """
 
     takes_batches = True
@@ -46,12 +53,14 @@ class RestoreBoxes(TensorLayer):
         *,
         output_format: str = "rel_yxyx",
         clip: bool = True,
+        fields: Iterable[Any] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.box_format = arguments.one_of(box_format, "box_format", box_ops.FORMATS)
         self.output_format = arguments.one_of(output_format, "output_format", box_ops.FORMATS)
         self.clip = bool(clip)
+        self.fields = tuple(table(fields).values())
 
     def _as_tensors(self, x: Any) -> Any:
         if not (isinstance(x, list | tuple) and len(x) == 2 and isinstance(x[1], Mapping)):
@@ -71,27 +80,28 @@ class RestoreBoxes(TensorLayer):
         given, sample = (x, x) if isinstance(x, Mapping) else x
         if not isinstance(given, Mapping):
             return self.call(({"boxes": given}, sample))["boxes"]
-        keys = [key for key in (*_BOXES, *_POINTS) if key in given]
+        known = {**_PREDICTED, **table(self.fields)}
+        keys = [key for key in known if key in given]
         if not keys:
             raise ValueError(
-                f"RestoreBoxes needs one of {(*_BOXES, *_POINTS)}. "
-                f"Received: the keys {sorted(given)}"
+                f"RestoreBoxes needs one of {tuple(known)}. Received: the keys {sorted(given)}"
             )
-        way = _WayBack(sample)
         restored = dict(given)
         for key in keys:
             value = given[key]
             ragged = isinstance(value, tf.RaggedTensor)
-            dense = floats(value.to_tensor() if ragged else value)
-            source = "rel_yxyx" if key in _COUNTS else self.box_format
-            if key in _BOXES:
-                dense = way.boxes(dense, source, self.output_format, self.clip)
-            else:
-                dense = way.points(dense, source, self.output_format)
-            count = given.get(_COUNTS.get(key, "num_detections"))
+            is_truth = key in _TRUTH or key not in _PREDICTED
+            back = _Back(
+                sample,
+                "rel_yxyx" if is_truth else self.box_format,
+                self.output_format if key in _PREDICTED else "rel_yxyx",
+                self.clip,
+            )
+            dense = kinds.of(key, known).restore(value.to_tensor() if ragged else value, back)
+            count = given.get(fields.NUM_BOXES if is_truth else "num_detections")
             if ragged:
                 dense = tf.RaggedTensor.from_tensor(dense, value.row_lengths())
-            elif count is not None:
+            elif count is not None and key in _PREDICTED:
                 real = (
                     tf.range(tf.shape(dense)[count.shape.rank])
                     < tf.cast(count, tf.int32)[..., None]
@@ -101,10 +111,11 @@ class RestoreBoxes(TensorLayer):
         return restored
 
 
-class _WayBack:
-    """The inverse of a sample's moves, or of those of each sample in a batch."""
+class _Back(Move):
+    """The inverse of a sample's moves, or of each sample's in a batch, between two box formats."""
 
-    def __init__(self, sample: Mapping[str, Any]) -> None:
+    def __init__(self, sample: Mapping[str, Any], given: str, wanted: str, clip: bool) -> None:
+        self.formats, self.clip = (given, wanted), clip
         moved = fields.TRANSFORM in sample
         for key in (fields.IMAGE, *[fields.ORIGINAL_SHAPE] * moved):
             if key not in sample:
@@ -125,23 +136,24 @@ class _WayBack:
         x, y, determinant = x - tx, y - ty, a * d - b * c
         return (a * y - c * x) / determinant, (d * x - b * y) / determinant
 
-    def boxes(self, boxes: tf.Tensor, source: str, target: str, clip: bool) -> tf.Tensor:
-        height, width = self.canvas
-        boxes = box_ops.convert_format(boxes, source, "yxyx", height=height, width=width)
+    def boxes(self, boxes: tf.Tensor) -> tf.Tensor:
+        (source, target), (height, width) = self.formats, self.canvas
+        boxes = box_ops.convert_format(floats(boxes), source, "yxyx", height=height, width=width)
         y, x = self._back(*(tf.gather(boxes, at, axis=-1) for at in ([0, 0, 2, 2], [1, 3, 1, 3])))
         boxes = tf.stack(
             [end(axis, -1) for end in (tf.reduce_min, tf.reduce_max) for axis in (y, x)], -1
         )
         height, width = self.source
-        if clip:
+        if self.clip:
             bottom, right = (_leading(side, y[..., 0]) for side in self.source)
             boxes = box_ops.clip_to_window(
                 boxes, tf.stack([0 * bottom, 0 * right, bottom, right], -1)
             )
         return box_ops.convert_format(boxes, "yxyx", target, height=height, width=width)
 
-    def points(self, points: tf.Tensor, source: str, target: str) -> tf.Tensor:
-        y, x = tf.unstack(points, 2, -1)[:: _order(source)]
+    def points(self, points: tf.Tensor) -> tf.Tensor:
+        source, target = self.formats
+        y, x = tf.unstack(floats(points), 2, -1)[:: _order(source)]
         if source.startswith("rel_"):
             y, x = y * self.canvas[0], x * self.canvas[1]
         pair = list(self._back(y, x))
@@ -183,7 +195,7 @@ class NonMaxSuppression(TensorLayer):
     ) -> None:
         super().__init__(**kwargs)
         self.supports_jit = False
-        self.iou_threshold = arguments.share(iou_threshold, "iou_threshold")
+        self.iou_threshold = arguments.fraction(iou_threshold, "iou_threshold")
         self.score_threshold = arguments.number(score_threshold, "score_threshold", tf.float32.min)
         self.max_detections = arguments.integer(max_detections, "max_detections")
         self.max_candidates = arguments.integer(max_candidates, "max_candidates")

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from detection_ops import asserts, fields
 from detection_ops.engine.color import LUMA
-from detection_ops.engine.rows import Sample
+from detection_ops.engine.kinds import Sample
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Values
 from detection_ops.layers.base import TensorLayer
@@ -280,10 +280,10 @@ def _at_most(
     def message() -> tf.Tensor:
         at = tf.argmax(counts)
         name = _first_text(batch, fields.FILENAME, fields.SOURCE_ID)[at]
-        cure = f"Raise that argument ({setting} in a pipeline.config)." if setting else "Use fewer."
+        fix = f"Raise that argument ({setting} in a pipeline.config)." if setting else "Use fewer."
         return asserts.join(
             tf.where(tf.equal(name, ""), "the sample", name), " has ", counts[at],
-            f" {what}, and ToTrainInput has room for {most}. {cure}",
+            f" {what}, and ToTrainInput has room for {most}. {fix}",
         )  # fmt: skip
 
     return asserts.require(tf.reduce_all(counts <= most), message, counts if then is None else then)

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops import _tf_compat
 from detection_ops.ops import arguments
 
 MAX_UNROLLED = 32
@@ -47,8 +48,7 @@ def static_or_dynamic_map_fn(
         [3.0, 3.0]
     """
     # AutoGraph skips our code, yet treats `fn` as it treats the code that called us.
-    autograph = tf.__internal__.autograph
-    fn = autograph.tf_convert(fn, autograph.control_status_ctx(), convert_by_default=False)
+    fn = _tf_compat.converted_like_caller(fn)
     return _apply(fn, elems, dtype, parallel_iterations, back_prop)
 
 
@@ -155,7 +155,7 @@ def _is_complete(dtype: Any) -> bool:
 
 
 def _flatten_with_paths(nest: Any) -> list[tuple[Any, Any]]:
-    paths = tf.__internal__.nest.yield_flat_paths(nest)
+    paths = _tf_compat.flat_paths(nest)
     return list(zip(paths, tf.nest.flatten(nest), strict=True))
 
 
@@ -259,6 +259,8 @@ def _loop(traced: Any, batches: list[Any], size: Any, specs: list[Any], parallel
 def _empty(spec: Any) -> Any:
     """Returns a batch of no results."""
     sizes = [size or 0 for size in spec.shape] if spec.shape.rank else []
+    if spec.dtype == tf.variant:  # It has no zero.
+        return tf.fill([0, *sizes], tf.raw_ops.OptionalNone())
     if isinstance(spec, tf.TensorSpec):
         return tf.zeros([0, *sizes], spec.dtype)
     values = tf.zeros([0, *sizes[spec.ragged_rank + 1 :]], spec.dtype)

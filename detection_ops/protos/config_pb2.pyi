@@ -727,14 +727,16 @@ class ToTrainInput(_message.Message):
     def __init__(self, num_classes: _Optional[int] = ..., max_objects: _Optional[int] = ..., keypoint_weights: _Optional[_Iterable[float]] = ..., multiclass_scores: bool = ..., merge_boxes: bool = ..., empty_image_classes_to_ones: bool = ..., bfloat16: bool = ..., source_id: bool = ..., original_image: bool = ..., additional_channels: bool = ..., mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., bgr: bool = ..., context_size: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class RestoreBoxes(_message.Message):
-    __slots__ = ("box_format", "output_format", "clip")
+    __slots__ = ("box_format", "output_format", "clip", "fields")
     BOX_FORMAT_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FORMAT_FIELD_NUMBER: _ClassVar[int]
     CLIP_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
     box_format: str
     output_format: str
     clip: bool
-    def __init__(self, box_format: _Optional[str] = ..., output_format: _Optional[str] = ..., clip: bool = ...) -> None: ...
+    fields: _containers.RepeatedCompositeFieldContainer[Field]
+    def __init__(self, box_format: _Optional[str] = ..., output_format: _Optional[str] = ..., clip: bool = ..., fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ...) -> None: ...
 
 class NonMaxSuppression(_message.Message):
     __slots__ = ("iou_threshold", "score_threshold", "max_detections", "max_candidates", "per_class")

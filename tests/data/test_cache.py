@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import data, layers
-from detection_ops.data import cache, detail
+from detection_ops.data import cache
 from detection_ops.images import codecs
 from tests.layers import painting
 from tests.layers.painting import scene
@@ -98,7 +98,7 @@ def test_memory_keeps_to_its_budget(monkeypatch):
 )
 def test_no_draw_shows_more_detail_than_is_kept(steps):
     pipeline, sample = layers.Pipeline(steps), {"image": np.zeros([200, 500, 3], np.uint8)}
-    bound = detail.largest_scale(pipeline, True)(tf.constant([200, 500]))
+    bound = cache.largest_scale(pipeline, True)(tf.constant([200, 500]))
     scales = [np.abs(pipeline(sample, True, seed)["transform"][:2, :2]).max() for seed in range(25)]
     assert bound / 6 < max(scales) <= bound * 1.02
 
@@ -113,7 +113,7 @@ def test_no_draw_shows_more_detail_than_is_kept(steps):
     ],
 )
 def test_images_stay_whole_where_no_bound_is_known(steps):
-    assert detail.largest_scale(layers.Pipeline(steps), True) is None
+    assert cache.largest_scale(layers.Pipeline(steps), True) is None
 
 
 def test_a_bad_cache_is_named(tmp_path):

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 from detection_ops import layers
-from detection_ops.engine import filters
+from detection_ops.engine.render.tensorflow import filters
 from tests.layers.painting import run, scene
 
 IMAGE = np.random.default_rng(0).integers(60, 190, [20, 30, 3], np.uint8)

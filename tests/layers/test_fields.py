@@ -88,7 +88,7 @@ def test_a_declared_field_is_read_from_the_record():
     record = painting.record(scene(), distance=[1.5, 2.5, 3.5, 4.5])
     twin = layers.Pipeline.from_config(layers.Pipeline(steps[::2]).get_config())
     assert layers.Pipeline(steps)(record)["distance"].numpy().tolist() == [3.5, 4.5, -1]
-    assert twin.field_table()["distance"] == distance
+    assert layers.Pipeline([twin]).field_table()["distance"] == distance
 
 
 def test_a_flip_swaps_left_and_right_keypoints():

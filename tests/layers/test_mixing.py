@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import layers
+from detection_ops.layers import composer
 from detection_ops.layers.context import Input, as_seed
 from tests.layers import painting
 from tests.layers.painting import FORMS, as_input, assert_on_paint, scene
@@ -21,8 +22,10 @@ FOUR = [
 def mixed(steps, samples, form="decoded", seed=0):
     inputs = [tf.nest.map_structure(tf.constant, as_input(sample, form)) for sample in samples]
     pipeline = layers.Pipeline([painting.DECODE, *steps])
-    assert pipeline.inputs_needed(1) == len(inputs)
-    return painting.to_numpy(pipeline.process(lambda i: Input(inputs[i]), True, as_seed(seed))[0])
+    assert composer.inputs_needed([pipeline]) == len(inputs)
+    return painting.to_numpy(
+        composer.process(pipeline, lambda i: Input(inputs[i]), True, as_seed(seed))[0]
+    )
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -3,30 +3,22 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
 from detection_ops.asserts import rarely
 from detection_ops.engine.color import Color
+from detection_ops.engine.lazy import RATIOS, Shrunk, Stored, level_for
+from detection_ops.engine.render.tensorflow.colors import convert
 from detection_ops.engine.view import Sampling, View, floats, image_size, rounded
 from detection_ops.images.codecs import EncodedImage
 
-_RATIOS = (1, 2, 4, 8)
 _ROUNDING = 0.01  # Of a source pixel: the error that float32 can leave in a window's edge.
 _TOLERANCE = 0.1  # Of a pixel: how far pixels may land from where the view puts them.
 _MAX_EXTENSION = 16
 
 Finish = Callable[[Color | None, tf.DType], tf.Tensor]
-
-
-def convert(pixels: tf.Tensor, color: Color | None, dtype: tf.DType) -> tf.Tensor:
-    """Applies `color` and casts, rounding to the nearest whole number where `dtype` needs it."""
-    if color is not None:
-        pixels = color.apply(tf.cast(pixels, tf.float32))
-    if pixels.dtype.is_floating and not dtype.is_floating:
-        # The cast truncates, and adding a half is quicker than tf.round.
-        pixels = pixels + 0.5 if dtype.is_unsigned else tf.round(pixels)
-    return tf.cast(pixels, dtype)
 
 
 def reorient(pixels: tf.Tensor, view: View, axis: int = 0) -> tf.Tensor:
@@ -52,108 +44,69 @@ def when(condition: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor], x: tf.T
     return tf.cond(condition, lambda: change(x), lambda: x)
 
 
-def level_for(scale: tf.Tensor) -> tf.Tensor:
-    """How often an image can be halved, up to 3 times, and keep the detail that `scale` shows."""
-    return tf.reduce_sum(tf.cast(scale * floats(_RATIOS[1:]) <= 1.0001, tf.int32))
+def shrunk(image: EncodedImage, level: tf.Tensor) -> tf.Tensor:
+    """The pixels of a whole image after `level` halvings."""
+    return read(image, tf.zeros([2], tf.int32), -(-image.size // tf.gather(RATIOS, level)), level)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Shrunk:
-    """The `pixels` of an image of `size` after `level` halvings, which stand in for it."""
+def window(source: Stored, view: View) -> tuple[tf.Tensor, Finish]:
+    """The stored pixels that `view` shows, and the function that draws it from them."""
+    if isinstance(source.image, Shrunk):
+        view = dataclasses.replace(view, sampling=Sampling())
+    elif not view.moves:
+        whole = source.image.decode() if isinstance(source.image, EncodedImage) else source.image
+        return whole, functools.partial(convert, whole)
+    sampling = view.sampling
+    if sampling is not None and source.nearest:
+        sampling = dataclasses.replace(sampling, method="nearest")
+    scale, offset = view.full_scale, view.full_offset
+    extent = view.orient(floats(source.size))
+    level = None
+    if sampling == Sampling():
+        level = level_for(tf.reduce_max(tf.abs(scale)))
+        if isinstance(source.image, Shrunk):
+            level = tf.maximum(level, source.image.level)
+        ratio = tf.gather(floats(RATIOS), level)
+        scale, extent = scale * ratio, tf.math.ceil(extent / ratio)
 
-    pixels: tf.Tensor
-    size: tf.Tensor
-    level: tf.Tensor
+    start, end = tf.zeros([2]), extent
+    if view.cuts:
+        shown = (view.visible - offset) / scale
+        start = tf.floor(tf.reduce_min(shown, 0) + _ROUNDING)
+        start = tf.maximum(tf.minimum(start, extent - 1), 0.0)
+        end = tf.math.ceil(tf.reduce_max(shown, 0) - _ROUNDING)
+        end = tf.maximum(tf.minimum(end, extent), start + 1)
+    corner, size = (tf.cast(view.orient(pair), tf.int32) for pair in (start, end - start))
+    pixels = reorient(read(source.image, corner, size, level), view)
+    if sampling is None:
+        pixels = _cut(pixels, tf.zeros([2], tf.int32), view.size)
+        return pixels, functools.partial(convert, pixels)
+    landing = dataclasses.replace(view, scale=scale, swapped=None).corners(tf.stack([start, end]))
+    return pixels, functools.partial(_fit, pixels, landing, tf.abs(scale), view.size, sampling)
 
-    @classmethod
-    def of(cls, image: EncodedImage, level: tf.Tensor) -> "Shrunk":
-        size = -(-image.size // tf.gather(_RATIOS, level))
-        return cls(Stored(image).read(tf.zeros([2], tf.int32), size, level), image.size, level)
 
+def read(image: Any, corner: tf.Tensor, size: tf.Tensor, level: tf.Tensor | None) -> tf.Tensor:
+    """A window of the image shrunk by `2 ** level`, in the shrunk image's coordinates."""
+    if isinstance(image, Shrunk):
+        return _pooled_window(image.pixels, corner, size, level - image.level)
+    if not isinstance(image, EncodedImage):
+        return _pooled_window(image, corner, size, level)
+    crop = tf.concat([corner, size], 0)
+    decode = functools.partial(tf.io.decode_and_crop_jpeg, image.data, crop, channels=3)
+    ratios = RATIOS[:1] if level is None else RATIOS
+    branches: list[Callable[[], tf.Tensor]] = [
+        functools.partial(decode, ratio=ratio) for ratio in ratios
+    ]
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Stored:
-    """A source that is an encoded image, or `[H, W, C]` pixels.
+    def not_jpeg() -> tf.Tensor:
+        whole = image.decode()
+        return rarely(lambda: _pooled_window(whole, corner, size, level))()
 
-    Attributes:
-        image: The image.
-        nearest: Whether values are labels, which must never be blended.
-    """
-
-    image: EncodedImage | Shrunk | tf.Tensor
-    nearest: bool = False
-
-    @property
-    def size(self) -> tf.Tensor:
-        return (
-            self.image.size
-            if isinstance(self.image, EncodedImage | Shrunk)
-            else image_size(self.image)
-        )
-
-    def draw(self, view: View, color: Color | None, dtype: tf.DType) -> tf.Tensor:
-        return self.window(view)[1](color, dtype)
-
-    def window(self, view: View) -> tuple[tf.Tensor, Finish]:
-        """The stored pixels that `view` shows, and the function that draws it from them."""
-        if isinstance(self.image, Shrunk):
-            view = dataclasses.replace(view, sampling=Sampling())
-        elif not view.moves:
-            whole = self.image.decode() if isinstance(self.image, EncodedImage) else self.image
-            return whole, functools.partial(convert, whole)
-        sampling = view.sampling
-        if sampling is not None and self.nearest:
-            sampling = dataclasses.replace(sampling, method="nearest")
-        scale, offset = view.full_scale, view.full_offset
-        extent = view.orient(floats(self.size))
-        level = None
-        if sampling == Sampling():
-            level = level_for(tf.reduce_max(tf.abs(scale)))
-            if isinstance(self.image, Shrunk):
-                level = tf.maximum(level, self.image.level)
-            ratio = tf.gather(floats(_RATIOS), level)
-            scale, extent = scale * ratio, tf.math.ceil(extent / ratio)
-
-        start, end = tf.zeros([2]), extent
-        if view.cuts:
-            window = (view.visible - offset) / scale
-            start = tf.floor(tf.reduce_min(window, 0) + _ROUNDING)
-            start = tf.maximum(tf.minimum(start, extent - 1), 0.0)
-            end = tf.math.ceil(tf.reduce_max(window, 0) - _ROUNDING)
-            end = tf.maximum(tf.minimum(end, extent), start + 1)
-        corner, size = (tf.cast(view.orient(pair), tf.int32) for pair in (start, end - start))
-        pixels = reorient(self.read(corner, size, level), view)
-        if sampling is None:
-            pixels = _cut(pixels, tf.zeros([2], tf.int32), view.size)
-            return pixels, functools.partial(convert, pixels)
-        landing = dataclasses.replace(view, scale=scale, swapped=None).corners(
-            tf.stack([start, end])
-        )
-        return pixels, functools.partial(_fit, pixels, landing, tf.abs(scale), view.size, sampling)
-
-    def read(self, corner: tf.Tensor, size: tf.Tensor, level: tf.Tensor | None) -> tf.Tensor:
-        """A window of the image shrunk by `2 ** level`, in the shrunk image's coordinates."""
-        image = self.image
-        if isinstance(image, Shrunk):
-            return _pooled_window(image.pixels, corner, size, level - image.level)
-        if not isinstance(image, EncodedImage):
-            return _pooled_window(image, corner, size, level)
-        window = tf.concat([corner, size], 0)
-        decode = functools.partial(tf.io.decode_and_crop_jpeg, image.data, window, channels=3)
-        ratios = _RATIOS[:1] if level is None else _RATIOS
-        branches: list[Callable[[], tf.Tensor]] = [
-            functools.partial(decode, ratio=ratio) for ratio in ratios
-        ]
-
-        def not_jpeg() -> tf.Tensor:
-            whole = image.decode()
-            return rarely(lambda: _pooled_window(whole, corner, size, level))()
-
-        branches.append(not_jpeg)
-        index = tf.where(image.is_jpeg, 0 if level is None else level, len(ratios))
-        pixels = tf.switch_case(index, branches)
-        pixels.set_shape([None, None, 3])
-        return pixels
+    branches.append(not_jpeg)
+    index = tf.where(image.is_jpeg, 0 if level is None else level, len(ratios))
+    pixels = tf.switch_case(index, branches)
+    pixels.set_shape([None, None, 3])
+    return pixels
 
 
 def _cut(pixels: tf.Tensor, corner: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
@@ -170,7 +123,7 @@ def _pooled_window(
     """What a JPEG decoder's DCT scaling gives, from pixels, so that both kinds of input agree."""
     if level is None:
         return _cut(image, corner, size)
-    ratio = tf.gather(_RATIOS, level)
+    ratio = tf.gather(RATIOS, level)
     stored = tf.minimum(size * ratio, image_size(image) - corner * ratio)
 
     def halve(pixels: tf.Tensor) -> tf.Tensor:

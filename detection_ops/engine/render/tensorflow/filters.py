@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from detection_ops.engine.resample import convert
+from detection_ops.engine.render.tensorflow.colors import convert
 from detection_ops.engine.view import floats
 
 

@@ -1,0 +1,54 @@
+"""The only home of private TensorFlow and Keras APIs, each with the reason that it is needed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+
+def flat_paths(nest: Any) -> list[tuple[Any, ...]]:
+    """The keys that lead to each leaf of `tf.nest.flatten(nest)`. `tf.nest` has no such call."""
+    return list(tf.__internal__.nest.yield_flat_paths(nest))
+
+
+def converted_like_caller(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Has AutoGraph treat a user's function as it treats the code that called us."""
+    autograph = tf.__internal__.autograph
+    return autograph.tf_convert(function, autograph.control_status_ctx(), convert_by_default=False)
+
+
+def never_inlined(function: Callable[..., Any]) -> Any:
+    """A `tf.function` that stays one op in its caller's graph."""
+    return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+
+
+def dataset_function(function: Callable[..., Any]) -> Any:
+    """A `tf.function` marked as tf.data's own, which Grappler then optimises only once."""
+    attributes = {"_tf_data_function": True}
+    return tf.function(function, autograph=False, experimental_attributes=attributes)
+
+
+def eager_mode() -> Any:
+    """A context that runs ops at once. Unlike `tf.init_scope`, it also leaves a v1 graph."""
+    return tf.__internal__.eager_context.eager_mode()
+
+
+def is_trackable(value: Any) -> bool:
+    """Whether a SavedModel can hold `value`. The class that says so is not exported."""
+    return isinstance(value, tf.__internal__.tracking.Trackable)
+
+
+def bound_port(server: Any) -> int:
+    """The port that a tf.data service server took. A worker has no public way to tell."""
+    return server._server.bound_port()
+
+
+def all_layers(layer: Any) -> list[Any]:
+    """A Keras layer and every layer inside it. `.layers` exists only on models, one level deep."""
+    return layer._flatten_layers()
+
+
+def keep_inputs_as_given(layer: Any) -> None:
+    """Keras would convert a layer's inputs to its backend's arrays, which fails in tf.data."""
+    layer._convert_input_args = False
+    layer._allow_non_tensor_positional_args = True

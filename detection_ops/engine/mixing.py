@@ -1,0 +1,94 @@
+"""Several plans on one canvas as one plan: a mosaic, a blend or a paste."""
+
+from collections.abc import Callable, Sequence
+
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.engine import branching, kinds, lazy
+from detection_ops.engine.lazy import LazyImage, LazyMasks
+from detection_ops.engine.moves import Move
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.render.tensorflow import binary, draw_masks, enclosing_boxes
+from detection_ops.engine.view import View, floats
+
+
+def mosaic(tiles: Sequence[Plan], centre: tf.Tensor) -> Plan:
+    """Joins four plans that each keep to their quarter around `centre`."""
+    return _mix(tiles, lambda images: lazy.Quartered(images, centre))
+
+
+def blend(first: Plan, second: Plan, fraction: tf.Tensor) -> Plan:
+    """Overlays two plans. Label images are the first's, as labels cannot blend."""
+
+    def source(images: Sequence[LazyImage]) -> lazy.ImageSource:
+        return lazy.Blended(images[0], images[1], floats(1) if images[0].nearest else fraction)
+
+    return _mix([first, second], source)
+
+
+def paste(under: Plan, over: Plan, min_visible: float) -> Plan:
+    """Pastes the objects of `over` on `under`, and hides what they cover."""
+    under, over = _with_masks_drawn(under), _with_masks_drawn(over)
+    over = over.keep(enclosing_boxes(draw_masks(over.masks[fields.MASKS]))[1])
+    cover = _Cover(under, tf.reduce_max(binary(draw_masks(over.masks[fields.MASKS])), 0) > 0)
+    (under, _), left = under.follow(cover), cover.left
+    boxes = tf.where(left[:, None] < 1, cover.tight, under.values[fields.BOXES])
+    under = under.with_fields({fields.BOXES: boxes}).keep((left > 0) & (left >= min_visible))
+    return _mix([under, over], lambda images: lazy.Pasted(images[0], images[1], cover.pixels))
+
+
+def _mix(plans: Sequence[Plan], source: Callable[[Sequence[LazyImage]], lazy.ImageSource]) -> Plan:
+    first, *_ = plans = branching.alike(plans, "Samples that are mixed")
+    mix = kinds.Mix(View.of(first.size), source)
+    values = {
+        key: kinds.of(key, first.table).mix([plan.values.get(key) for plan in plans], mix)
+        for key in first.values
+    }
+    corners = tf.stack([plan.view.visible for plan in plans])
+    content = tf.stack([tf.reduce_min(corners[:, 0], 0), tf.reduce_max(corners[:, 1], 0)])
+    slanted = [p.state.boxes_from_masks for p in plans if p.state.boxes_from_masks is not False]
+    rows = first.state.min_rows
+    return first.replace(
+        values=values, view=View(first.size, content), transform=tf.fill([3, 3], float("nan"))
+    ).with_state(
+        boxes_from_masks=bool(slanted) and tf.reduce_any(tf.stack(slanted)),
+        rows_vary=True,
+        min_rows=None if rows is None else tf.convert_to_tensor(rows),
+    )
+
+
+def _with_masks_drawn(plan: Plan) -> Plan:
+    drawn = {key: draw_masks(masks.resized(plan.size)) for key, masks in plan.masks.items()}
+    return plan.with_fields({key: LazyMasks.of(v, View.of(plan.size)) for key, v in drawn.items()})
+
+
+class _Cover(Move):
+    """Hides what lies under the bool `[H, W]` `pixels`. `tight` are the boxes of what is `left`."""
+
+    def __init__(self, plan: Plan, pixels: tf.Tensor) -> None:
+        self.pixels, self._size = pixels, plan.size
+        before = binary(draw_masks(plan.masks[fields.MASKS]))
+        # An object without a mask is taken to fill its box.
+        edges = plan.values[fields.BOXES] * tf.tile(floats(plan.size), [2])
+        ys, xs = (floats(tf.range(plan.size[axis])) + 0.5 for axis in (0, 1))
+        bare = tf.reduce_max(before, [1, 2])[:, None] <= 0
+        in_rows = tf.cast(bare & (ys >= edges[:, :1]) & (ys < edges[:, 2:3]), tf.uint8)
+        in_columns = tf.cast((xs >= edges[:, 1:2]) & (xs < edges[:, 3:]), tf.uint8)
+        before = tf.maximum(before, in_rows[:, :, None] * in_columns[:, None])
+        after = before * tf.cast(~pixels, tf.uint8)
+        whole, left = (tf.reduce_sum(tf.cast(masks, tf.int32), [1, 2]) for masks in (before, after))
+        self.left = tf.where(left < whole, floats(left) / floats(whole), 1.0)
+        self.tight, _ = enclosing_boxes(after)
+
+    def masks(self, masks: LazyMasks) -> LazyMasks:
+        drawn = draw_masks(masks)
+        return LazyMasks.of(tf.where(self.pixels, tf.zeros([], drawn.dtype), drawn), masks.view)
+
+    def shown(self, points: tf.Tensor) -> tf.Tensor:
+        known = tf.where(tf.math.is_nan(points), 0.0, points)
+        pixel = tf.clip_by_value(tf.cast(known * floats(self._size), tf.int32), 0, self._size - 1)
+        return ~tf.gather_nd(self.pixels, pixel) & ~tf.reduce_any(tf.math.is_nan(points), -1)
+
+    def fraction_left(self, before: tf.Tensor, after: tf.Tensor) -> tf.Tensor:
+        return self.left

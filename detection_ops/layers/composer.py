@@ -1,0 +1,289 @@
+"""Runs layers as steps of one plan: on one input, on a batch, and on the partners of a mix.
+
+`process` is the whole way of one sample: `begin` makes a plan, `run` has each step extend it, and
+the plan is rendered once.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops.engine import batching, rows
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.state import namer
+from detection_ops.fields import IMAGE, STANDARD, Field, Table
+from detection_ops.images import codecs
+from detection_ops.layers.base import call_with_options
+from detection_ops.layers.context import Context, Input, as_seed, salted
+from detection_ops.ops.map_fn import batch_size
+
+
+class Step:
+    """What the composer needs of a layer."""
+
+    geometric = True
+    """Whether it may move the image. Its results then have `true_image_shape` and `transform`."""
+
+    needs_pixels = False
+    """Whether it reads pixels or other samples, which `RandomChoice` then does only if chosen."""
+
+    partners = 0
+    """How many further samples it mixes in, in training."""
+
+    fields: Sequence[Field] = ()
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        """Returns `plan` after this step. `context` has the mode and the random numbers."""
+        raise NotImplementedError(f"{type(self).__name__} must define apply(plan, context).")
+
+
+class Reader(Step):
+    """A first step that makes the plan, from a record or from someone else's dict."""
+
+    geometric = False
+
+    def read(self, given: Input, context: Context) -> Plan:
+        raise NotImplementedError
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        return plan
+
+
+class Group(Step):
+    """A step that is made of `layers`: all in order, or with `chooses` one of them."""
+
+    layers: list[Any]
+    chooses = False
+
+
+class Chain(Group):
+    """A group that always runs, so that its layers can take its place."""
+
+
+class _Foreign(Step):
+    """Any other layer or function as a step: it gets the rendered sample."""
+
+    geometric = False
+    needs_pixels = True
+
+    def __init__(self, layer: Callable[..., Any]) -> None:
+        self.layer, self.name = layer, getattr(layer, "name", "function")
+
+    def call(self, sample: Any, context: Context) -> Any:
+        seed = context.seed() if context.training else None
+        x = sample[IMAGE] if _is_bare(context) and batching.is_sample(sample) else sample
+        return call_with_options(self.layer, x, training=context.training, seed=seed)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        sample = plan.unpadded()
+        result = self.call(sample, context)
+        if _is_bare(context) and hasattr(result, "dtype"):
+            result = sample | {IMAGE: result}
+        if not batching.is_sample(result):
+            raise ValueError(
+                f"A step that others follow must return a sample, a dict with an image. Received: "
+                f"{type(result).__name__} from {self.layer!r}"
+            )
+        fresh = plan_of(Input(result, plan.name), plan.table)
+        normalised = plan.state.normalised and fresh.image.dtype.is_floating
+        return fresh.replace(state=plan.state._replace(rows_vary=True, normalised=normalised))
+
+
+def process(
+    layer: Step, inputs: Callable[[int], Input], training: bool, seed: Any, pad_masks: bool = True
+) -> tuple[Any, Plan]:
+    """Makes one result from `inputs(0)`, and from further inputs if a step mixes."""
+    steps = as_steps(flatten([layer]))
+    context = Context(training, seed, field_table(layer), inputs, history=tuple(steps[:1]))
+    last: list[Any] = []
+    while steps and isinstance(steps[-1], _Foreign):  # These may return anything.
+        last.insert(0, steps.pop())
+    plan = begin(steps, context.replace(history=()))
+    if last:
+        plan = plan.with_state(rows_vary=True)
+    result = plan.render(pad_masks=pad_masks or bool(last))
+    for step in last:
+        result = step.call(result, context)
+    return result, plan
+
+
+def begin(steps: Sequence[Step], context: Context) -> Plan:
+    """Applies `steps` to the context's own input."""
+    given, first = context.inputs(context.first_input), _reader(steps)
+    if first is None:
+        return run(steps, plan_of(given, context.table), context)
+    with tf.name_scope(scope_name(first)):
+        plan = first.read(given, context.replace(layer=type(first).__name__))
+    return run(steps, plan, context)
+
+
+def run(steps: Sequence[Step], plan: Plan, context: Context) -> Plan:
+    """Applies `steps` in order."""
+    for index, step in enumerate(steps):
+        history = (*context.history, *steps[:index])
+        with tf.name_scope(scope_name(step)):
+            plan = step.apply(plan, context.replace(layer=type(step).__name__, history=history))
+        if step.geometric:  # Also where it did nothing, so that both modes give the same keys.
+            plan = plan.with_state(geometric=True)
+    return plan
+
+
+def partners(count: int, context: Context) -> list[Plan]:
+    """Further inputs, each taken through the steps so far with random numbers of its own."""
+    each = inputs_needed(context.history)
+    starts = (context.first_input + each * index for index in range(1, count + 1))
+    return [
+        begin(context.history, context.branch().replace(first_input=start, history=()))
+        for start in starts
+    ]
+
+
+def inputs_needed(layers: Iterable[Any], before: int = 1) -> int:
+    """How many inputs one training sample takes, if it took `before` until `layers`."""
+    for layer in layers:
+        if not isinstance(layer, Group):
+            before *= 1 + layer.partners if isinstance(layer, Step) else 1
+        elif layer.chooses:
+            before = max(inputs_needed([option], before) for option in layer.layers)
+        else:
+            before = inputs_needed(layer.layers, before)
+    return before
+
+
+def as_steps(layers: Iterable[Any]) -> list[Step]:
+    return [layer if isinstance(layer, Step) else _Foreign(layer) for layer in layers]
+
+
+def flatten(layers: Iterable[Any], kind: type[Group] = Chain) -> list[Any]:
+    """The layers, with those of each group of `kind` in its place."""
+    return [
+        inner
+        for layer in layers
+        for inner in (flatten(layer.layers, kind) if isinstance(layer, kind) else [layer])
+    ]
+
+
+def field_table(layer: Any) -> Table:
+    """The standard fields, and those that `layer` or any step inside it declares."""
+    table = dict(STANDARD)
+    for inner in layer.layers if isinstance(layer, Group) else ():
+        table |= {k: row for k, row in field_table(inner).items() if row != STANDARD.get(k)}
+    return table | {row.key: row for row in layer.fields} if isinstance(layer, Step) else table
+
+
+def scope_name(step: Any) -> str:
+    """Marks a step's ops in a graph, so that a profile can tell whose they are."""
+    return "step." + re.sub(r"[^A-Za-z0-9_]", "_", getattr(step, "name", "function")) + ".ops"
+
+
+def plan_of(given: Input, table: Table) -> Plan:
+    """The plan that starts from a sample, or from an image alone."""
+    value = given.value
+    sample = dict(value) if isinstance(value, Mapping) else {IMAGE: value}
+    for key, item in sample.items():
+        if isinstance(item, tf.RaggedTensor) and (key == IMAGE or key in table):
+            sample[key] = item.to_tensor()
+    image = _image_of(sample)
+    name = given.origin or namer(sample)
+    if image.dtype == tf.string:
+        sample[IMAGE] = codecs.inspect(image, name)
+    return Plan.of(sample, table, name)
+
+
+def _image_of(x: Any) -> Any:
+    if isinstance(x, Mapping) and IMAGE not in x:
+        raise ValueError(f'A sample needs the key "{IMAGE}". Received: keys {sorted(x)}')
+    image = x[IMAGE] if isinstance(x, Mapping) else x
+    rank = image.shape.rank
+    encoded = image.dtype == tf.string
+    if not (rank in (0, 1) if encoded else rank in (3, 4) and image.shape[-1] is not None):
+        raise ValueError(
+            "Expected a string or [height, width, channels] pixels with a known channel count, or "
+            f"a batch of those. Received: {image.dtype.name} of shape {image.shape}"
+        )
+    return image
+
+
+def _reader(layers: Iterable[Any]) -> Reader | None:
+    return next((first for first in flatten(layers)[:1] if isinstance(first, Reader)), None)
+
+
+def _is_bare(context: Context) -> bool:
+    """Whether the input was an image alone, rather than a record or a sample."""
+    return _is_image(context.inputs(context.first_input).value, context.history)
+
+
+def _is_image(x: Any, layers: Iterable[Any]) -> bool:
+    return not isinstance(x, Mapping) and not (x.dtype == tf.string and _reader(layers))
+
+
+def call(layer: Step, x: Any, training: Any, seed: Any, batched: bool = False) -> Any:
+    """Calls `layer` on one input or on a batch."""
+    known = tf.get_static_value(training) if tf.is_tensor(training) else bool(training)
+    if known is None:
+        raise ValueError(f"`training` must be known when tracing. Received: training={training}")
+    if batched or _image_of(x).shape.rank in (1, 4):
+        result = _call_on_batch(layer, x, bool(known), seed)
+    else:
+        result, _ = process(
+            layer, lambda _: Input(x), bool(known), as_seed(seed) if known else None
+        )
+    return result[IMAGE] if _is_image(x, [layer]) and batching.is_sample(result) else result
+
+
+def element_seeds(seed: Any, count: tf.Tensor) -> tf.Tensor:
+    """A seed for each element of a batch, `[count, 2]`."""
+    return tf.random.stateless_uniform(
+        [count, 2], salted(as_seed(seed), "batch"), None, None, tf.int64
+    )
+
+
+def _call_on_batch(layer: Step, x: Any, training: bool, seed: Any) -> Any:
+    image, table = _image_of(x), field_table(layer)
+    shared = {}
+    if isinstance(x, Mapping):  # Keys that we do not know need not have a batch axis.
+        shared = {
+            key: value
+            for key, value in x.items()
+            if key not in table
+            and not (value.shape.rank and value.shape[:1].is_compatible_with(image.shape[:1]))
+        }
+        x = {key: value for key, value in x.items() if key not in shared}
+    ragged = [
+        key for key in table if isinstance(x, Mapping) and isinstance(x.get(key), tf.RaggedTensor)
+    ]
+    count = batch_size(image)
+    elements = {"x": x}
+    if training:
+        elements |= {"index": tf.range(count), "seed": element_seeds(seed, count)}
+    states = []
+
+    def one(element: dict[str, Any]) -> Any:
+        def inputs(offset: int) -> Input:
+            if offset == 0:
+                return Input(element["x"])
+            other = (element["index"] + offset) % count
+            return Input(tf.nest.map_structure(lambda batch: batch[other], x))
+
+        result, plan = process(layer, inputs, training, element.get("seed"))
+        states.append(state := plan.state)
+        if not batching.is_sample(result):
+            return result
+        sizes_vary = (
+            state.geometric or image.dtype == tf.string or isinstance(image, tf.RaggedTensor)
+        )
+        return batching.before_padding(
+            result,
+            table,
+            objects=state.rows_vary or state.geometric or bool(ragged),
+            size=sizes_vary,
+        )
+
+    batch = batching.map_padded(one, elements, table)
+    if not batching.is_sample(batch):
+        return batch
+    if states[0].max_objects is None:
+        batch = batching.as_ragged(batch, [key for key in rows.keys(batch, table) if key in ragged])
+    return shared | batch
