@@ -22,5 +22,4 @@ _HOMES = {"Finding": "report", "Report": "report", "check": "checking", "preview
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = importlib.import_module(f".{_HOMES[name]}", __name__)
-    return getattr(module, name)
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)

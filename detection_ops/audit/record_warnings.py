@@ -8,67 +8,37 @@ from collections.abc import Iterator
 from detection_ops.audit.stored import StoredRecord
 from detection_ops.datasets import coco_export, images
 from detection_ops.decoding.label_map import LabelMap
-from detection_ops.decoding.validation.report import Finding, Rule
+from detection_ops.decoding.validation.report import Finding
 
-ZERO_AREA = Rule(
-    "zero-area-box",
-    "object {object} has a box without {side}, which turns size targets into NaN or infinity. "
-    "Fix or remove it, or drop such boxes with FilterObjects.",
-)
-DUPLICATE_BOX = Rule(
-    "duplicate-box", "object {object} has the same box and class as object {first}. Remove one."
-)
-EXIF_ROTATION = Rule(
-    "exif-rotation",
-    "the image has an EXIF rotation, which viewers apply and training does not. Look whether the "
-    'boxes fit; "detection-ops convert" stores images upright.',
-)
-WRONG_SIZE = Rule(
-    "wrong-stored-size",
-    "image/width and image/height say {claimed}, but the image has {found} pixels. Boxes that were "
-    "divided by that size are off: look whether they fit, and store the image's own size.",
-)
-LABEL_MISMATCH = Rule(
-    "label-mismatch",
-    'object {object} has the text "{text}" and the id {id}, but {other}. {fix}',
-)
-CLASS_ZERO = Rule(
-    "class-id-zero",
-    "object {object} has the class id 0, which stands for the background. Number the classes "
-    "from 1{fix}.",
-)
-SIMILAR_NAMES = Rule(
-    "similar-names",
-    'the class names "{name}" and "{first}" differ only by case or spaces. If they are one class, '
-    "use one name.",
-)
-UNUSED_CLASS = Rule(
-    "unused-class",
-    'no object has the class "{name}" (id {id}), so a model cannot learn it. Add images of it, or '
-    "remove it from the label map.",
-)
-DUPLICATE_IMAGE = Rule(
-    "duplicate-image",
-    "the same image is also in {first}. Keep one record, with the objects of both.",
-)
-TWO_SPLITS = Rule(
-    "image-in-two-splits",
-    "the same image is also in another split, in {first}, which flatters evaluation. Keep it in "
-    "one split.",
-)
-TOO_MANY_TO_PAD = Rule(
-    "too-many-to-pad",
-    "the record has {count} objects, and PadObjects stops at more than {limit} unless a step "
-    "before it drops some. Raise its max_objects.",
-)
-
-CODES = frozenset(rule.code for rule in list(globals().values()) if isinstance(rule, Rule))
+MESSAGES = {
+    "zero-area-box": "object {object} has a box without {side}, which turns size targets into NaN "
+    "or infinity. Fix or remove it, or drop such boxes with FilterObjects.",
+    "duplicate-box": "object {object} has the same box and class as object {first}. Remove one.",
+    "exif-rotation": "the image has an EXIF rotation, which viewers apply and training does not. "
+    'Look whether the boxes fit; "detection-ops convert" stores images upright.',
+    "wrong-stored-size": "image/width and image/height say {claimed}, but the image has {found} "
+    "pixels. Boxes that were divided by that size are off: look whether they fit, and store the "
+    "image's own size.",
+    "label-mismatch": 'object {object} has the text "{text}" and the id {id}, but {other}. {fix}',
+    "class-id-zero": "object {object} has the class id 0, which stands for the background. Number "
+    "the classes from 1{fix}.",
+    "similar-names": 'the class names "{name}" and "{first}" differ only by case or spaces. If they'
+    " are one class, use one name.",
+    "unused-class": 'no object has the class "{name}" (id {id}), so a model cannot learn it. Add '
+    "images of it, or remove it from the label map.",
+    "duplicate-image": "the same image is also in {first}. Keep one record, with the objects of "
+    "both.",
+    "image-in-two-splits": "the same image is also in another split, in {first}, which flatters "
+    "evaluation. Keep it in one split.",
+    "too-many-to-pad": "the record has {count} objects, and PadObjects stops at more than {limit} "
+    "unless a step before it drops some. Raise its max_objects.",
+}
 
 _Label = tuple[str, int | None]
 
 
-def _found(rule: Rule, index: int | None = None, **values: object) -> Finding:
-    return Finding(rule.code, index, rule.message.format(object=index, **values))
+def _found(code: str, index: int | None = None, **values: object) -> Finding:
+    return Finding(code, index, MESSAGES[code].format(object=index, **values))
 
 
 class WarningFinder:
@@ -99,16 +69,16 @@ class WarningFinder:
         yield from self._image(record)
         yield from self._repeats(record)
         if self._pad_limit is not None and len(record.boxes) > self._pad_limit:
-            yield _found(TOO_MANY_TO_PAD, count=len(record.boxes), limit=self._pad_limit)
+            yield _found("too-many-to-pad", count=len(record.boxes), limit=self._pad_limit)
         seen: dict[object, int] = {}
         for index, (box, label) in enumerate(zip(record.boxes, record.labels, strict=True)):
             ymin, xmin, ymax, xmax = box
             # The reader clips, so a box just past the edge has no area either.
             flat = ymin == ymax or ymin < ymax <= 0 or 1 == ymin < ymax
             if flat or xmin == xmax or xmin < xmax <= 0 or 1 == xmin < xmax:
-                yield _found(ZERO_AREA, index, side="height" if flat else "width")
+                yield _found("zero-area-box", index, side="height" if flat else "width")
             if (first := seen.setdefault((box, label), index)) != index:
-                yield _found(DUPLICATE_BOX, index, first=first)
+                yield _found("duplicate-box", index, first=first)
             yield from self._label(index, label)
 
     def of_label_map(self) -> Iterator[Finding]:
@@ -116,17 +86,17 @@ class WarningFinder:
         yield from self._alike
         for number, name in self._label_map.names.items() if self._label_map else ():
             if number and self._used and number not in self._used:
-                yield _found(UNUSED_CLASS, name=name, id=number)
+                yield _found("unused-class", name=name, id=number)
 
     def _image(self, record: StoredRecord) -> Iterator[Finding]:
         if record.image is None:
             return
         if images.exif_turn(record.image) != images.UPRIGHT:
-            yield _found(EXIF_ROTATION)
+            yield _found("exif-rotation")
         claimed, size = record.claimed_size, record.image.size
         if any(side not in (None, true) for side, true in zip(claimed, size, strict=True)):
             sides = " x ".join("nothing" if side is None else str(side) for side in claimed)
-            yield _found(WRONG_SIZE, claimed=sides, found=f"{size[0]} x {size[1]}")
+            yield _found("wrong-stored-size", claimed=sides, found=f"{size[0]} x {size[1]}")
 
     def _repeats(self, record: StoredRecord) -> Iterator[Finding]:
         # The stored image/key/sha256 is no guide: some programs write one value for all images.
@@ -138,8 +108,8 @@ class WarningFinder:
         own = self._splits[record.path]
         for split, earlier in self._images.items():
             if (first := earlier.get(digest)) and first != (record.path, record.index):
-                rule = DUPLICATE_IMAGE if split == own else TWO_SPLITS
-                yield _found(rule, first=f"{first[0]}, record {first[1]}")
+                code = "duplicate-image" if split == own else "image-in-two-splits"
+                yield _found(code, first=f"{first[0]}, record {first[1]}")
         self._images[own].setdefault(digest, (record.path, record.index))
 
     def _label(self, index: int, label: _Label) -> Iterator[Finding]:
@@ -150,7 +120,7 @@ class WarningFinder:
         if meant == 0:
             by_text = text and not self._label_map
             fix = ", or pass a label map, which goes by the text" if by_text else ""
-            yield _found(CLASS_ZERO, index, fix=fix)
+            yield _found("class-id-zero", index, fix=fix)
         if not text or number is None:
             return
         fix = "Give each class one name and one id."
@@ -165,10 +135,10 @@ class WarningFinder:
             other = f'an earlier object of that id has the text "{first_text[:200]}"'
         else:
             return
-        yield _found(LABEL_MISMATCH, index, text=text[:200], id=number, other=other, fix=fix)
+        yield _found("label-mismatch", index, text=text[:200], id=number, other=other, fix=fix)
 
     def _spelling(self, name: str, index: int | None = None) -> Iterator[Finding]:
         self._texts.add(name)
         folded = "".join(unicodedata.normalize("NFKC", name).casefold().split())
         if (first := self._spellings.setdefault(folded, name)) != name:
-            yield _found(SIMILAR_NAMES, index, name=name[:200], first=first[:200])
+            yield _found("similar-names", index, name=name[:200], first=first[:200])

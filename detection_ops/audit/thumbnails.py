@@ -1,4 +1,4 @@
-"""A small picture of a finding: the image as training sees it, with the offending box marked."""
+"""A thumbnail of a finding: the image as training sees it, with the offending box marked."""
 
 import io
 
@@ -18,11 +18,9 @@ _TINY = 12
 
 def thumbnail(record: StoredRecord, index: int | None) -> bytes | None:
     """A JPEG file, or None if the image cannot be shown. `index` is the object to mark."""
-    if record.image is None:
-        return None
-    width, height = record.image.size
     try:
         source = images.open_image(record.encoded)
+        width, height = source.size
         source.draft(None, (_SIZE, _SIZE))
         if source.width * source.height > _MOST_PIXELS:
             return None

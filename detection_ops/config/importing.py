@@ -52,10 +52,8 @@ def translate(file: Document) -> Document:
 
 def _merged(training: list[_Placed], evaluation: list[_Placed]) -> Iterator[tuple[_Placed, Any]]:
     """One list of steps for both modes, each with the mode that it is limited to."""
-    first_keys, second_keys = [
-        [repr(step) for step, _ in steps] for steps in (training, evaluation)
-    ]
-    matcher = difflib.SequenceMatcher(None, first_keys, second_keys, autojunk=False)
+    a, b = ([repr(step) for step, _ in steps] for steps in (training, evaluation))
+    matcher = difflib.SequenceMatcher(None, a, b, autojunk=False)
     for kind, start, end, first, last in matcher.get_opcodes():
         shared = kind == "equal"
         yield from ((placed, None if shared else "TRAINING") for placed in training[start:end])
@@ -164,9 +162,8 @@ class _Mode:
             if getattr(reader, theirs)
         }
         if reader.input_type == input_reader_pb2.INPUT_DEFAULT:
-            raise self.file.error(
-                node.find("input_type"), "input_type must be TF_EXAMPLE or TF_SEQUENCE_EXAMPLE."
-            )
+            text = "input_type must be TF_EXAMPLE or TF_SEQUENCE_EXAMPLE."
+            raise self.file.error(node.find("input_type"), text)
         if reader.input_type == input_reader_pb2.TF_SEQUENCE_EXAMPLE:
             arguments["frame"] = reader.frame_index if self.training else -1
         if reader.use_keypoint_label_map:
@@ -244,10 +241,8 @@ class _Mode:
     def _train_input(self, normalisation: preprocessing.Normalisation) -> dict[str, Any]:
         config, reader, context = self.config, self.reader, self.model.context_config
         if len(reader.keypoint_type_weight) not in (0, reader.num_keypoints):
-            raise self.file.error(
-                self.reader_node.find("keypoint_type_weight"),
-                f"keypoint_type_weight needs num_keypoints values, {reader.num_keypoints}.",
-            )
+            text = f"keypoint_type_weight needs num_keypoints values, {reader.num_keypoints}."
+            raise self.file.error(self.reader_node.find("keypoint_type_weight"), text)
         values: dict[str, Any] = {
             "keypoint_weights": list(reader.keypoint_type_weight),
             "source_id": reader.include_source_id,
@@ -283,15 +278,11 @@ class _Mode:
                 f"{most}; to allow {config.max_number_of_boxes}, set it in train_input_reader.",
             )
         if config.use_multiclass_scores and not reader.load_multiclass_scores:
-            self.file.warn(
-                find("use_multiclass_scores"),
-                "use_multiclass_scores has no effect unless the reader has load_multiclass_scores.",
-            )
+            text = "use_multiclass_scores has no effect without load_multiclass_scores."
+            self.file.warn(find("use_multiclass_scores"), text)
         if config.retain_original_images and config.data_augmentation_options:
-            self.file.warn(
-                find("retain_original_images"),
-                "in training, original_image holds the augmented image, not the one before it.",
-            )
+            text = "in training, original_image holds the augmented image, not the one before it."
+            self.file.warn(find("retain_original_images"), text)
 
 
 def _turns_gray(steps: list[_Placed]) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from detection_ops import files as file_access
 from detection_ops.config import document as documents
-from detection_ops.config import importing, messages, outline, paths, pipeline_file
+from detection_ops.config import importing, messages, outline, pipeline_file
 from detection_ops.config.document import ConfigWarning, Document
 from detection_ops.config.outline import Node
 from detection_ops.decoding.label_map import LabelMap, as_label_map
@@ -86,7 +86,7 @@ class Config:
             raise MissingFileError(f"{self._document.source} names no files for {mode}. {fix}")
         block = self._document.root.find("train" if self.training else "eval")
         for index, pattern in enumerate(self.files):
-            if cause := paths.why_missing(pattern):
+            if cause := documents.why_missing(pattern):
                 node = block.at("files", min(index, max(len(block.all("files")) - 1, 0)))
                 raise MissingFileError(f"{self._document.place(node)}: {cause} {fix}")
         return self.files
@@ -165,7 +165,7 @@ def migrate(path: file_access.Path, *, encoding: str | None = None) -> str:
 def _read(path: file_access.Path, encoding: str | None, evaluation_only: bool = False) -> Document:
     """Reads either kind of file as a config of ours, without TensorFlow."""
     source, text = str(path), outline.tidy(documents.text_of(path, encoding))
-    root = outline.read(text, source)
+    root = outline.Reader(text, source).root()
     if not pipeline_file.is_one(root):
         return documents.read_ours(text, root, source)
     return importing.translate(pipeline_file.read(text, root, source, evaluation_only))
@@ -214,7 +214,7 @@ def _own_label_map(
         return None
     if "\n" in written or written.lstrip().startswith(("item {", "item{")):
         return LabelMap.from_text(written, source=f"{document.place(node)}: the label map")
-    text, cause = paths.fetch(written, encoding)
+    text, cause = documents.fetch(written, encoding)
     if not cause:
         return LabelMap.from_text(text, source=written)
     where = f"{document.place(node.find('label_map'))}: the label map is not there. {cause}"

@@ -76,12 +76,9 @@ def blanked(text: str, nodes: Iterable[Node]) -> str:
     return "".join(characters)
 
 
-def read(text: str, source: str) -> Node:
+class Reader:
     """Outlines tidy text. Only brackets that do not pair are an error: values are not looked at."""
-    return _Reader(text, source).root()
 
-
-class _Reader:
     def __init__(self, text: str, source: str) -> None:
         self.source = source
         self.tokens = list(_TOKEN.finditer(text))

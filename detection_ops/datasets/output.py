@@ -29,6 +29,10 @@ class Written:
         objects: The number of objects in each split.
         notes: What was mended, left out or looks suspect. Each has an `action` ("Mended",
             "Left out" or "Warning"), a `reason`, a `count` and up to ten `examples`.
+
+    Example:
+        >>> datasets.draw_shapes("shapes", count=2).images
+        {'train': 2}
     """
 
     files: dict[str, list[str]]

@@ -5,6 +5,7 @@ import itertools
 import os
 import unicodedata
 from pathlib import Path
+from typing import Any
 
 from PIL import ImageDraw, ImageFont
 
@@ -93,21 +94,16 @@ def _has(path: str, char: str) -> bool:
 
 
 def _shape(path: str, char: str) -> tuple[tuple[int, int], bytes]:
-    mask = _probe(path).getmask(char)
+    # Shaping would put a dotted circle under a lone vowel sign, and hide that the font lacks it.
+    mask = _font(path, _PROBE_SIZE, ImageFont.Layout.BASIC).getmask(char)
     return mask.size, bytes(mask)
 
 
-@functools.lru_cache(maxsize=16)
-def _probe(path: str) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    if path == _BUILT_IN:
-        return ImageFont.load_default(_PROBE_SIZE)
-    # Shaping would put a dotted circle under a lone vowel sign, and hide that the font lacks it.
-    return ImageFont.truetype(path, _PROBE_SIZE, layout_engine=ImageFont.Layout.BASIC)
-
-
 @functools.lru_cache(maxsize=64)
-def _font(path: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size) if path == _BUILT_IN else ImageFont.truetype(path, size)
+def _font(path: str, size: int, layout: Any = None) -> Any:
+    if path == _BUILT_IN:
+        return ImageFont.load_default(size)
+    return ImageFont.truetype(path, size, layout_engine=layout)
 
 
 @functools.cache

@@ -10,7 +10,6 @@ from detection_ops.decoding.label_map import as_label_map
 from detection_ops.engine.kinds import Sample
 from detection_ops.errors import UsageError
 from detection_ops.export import models
-from detection_ops.layers import arguments
 from detection_ops.layers.restore import SOURCE_KEYS
 from detection_ops.ops.boxes import FORMATS
 
@@ -172,16 +171,13 @@ def _standardized(raw: Any) -> Sample:
 
 def _box_format(stated: str | None, model: Any, pipeline: layers.Pipeline) -> str:
     trained = [x.box_format for x in pipeline.flat_layers() if isinstance(x, layers.ToKerasTargets)]
-    for box_format in (stated, getattr(model, "bounding_box_format", None), *trained):
-        if box_format is not None:
-            try:
-                return arguments.one_of(box_format, "box_format", FORMATS)
-            except ValueError as error:
-                raise UsageError(str(error)) from None
-    raise UsageError(
-        "The format of the model's boxes is not known. Pass `box_format` (--box_format), one of "
-        f"{', '.join(FORMATS)}; or end the pipeline with ToKerasTargets."
-    )
+    known = (stated, getattr(model, "bounding_box_format", None), *trained)
+    if (found := next((x for x in known if x is not None), None)) not in tuple(FORMATS):
+        raise UsageError(
+            f"The format of the model's boxes must be one of {', '.join(FORMATS)}. Pass "
+            f"`box_format` (--box_format), or end with ToKerasTargets. Received: {found!r}"
+        )
+    return str(found)
 
 
 def _names(pipeline: layers.Pipeline) -> dict[int, str]:

@@ -71,13 +71,7 @@ class Preparation:
     """Makes a model's batch from pixels, image files or records.
 
     Each method returns `OUTPUTS` and `original_image_spatial_shape`, with a batch axis.
-
-    Attributes:
-        pipeline: The evaluation pipeline, up to `ToKerasTargets`.
-        decoder: Its `DecodeExample`, or None.
-        steps: Its layers that work on one image and may change it.
-        batch_steps: The layers after those.
-        max_pixels: The most that an image's header may claim.
+    `steps` work on one image and may change it; `batch_steps` follow them.
     """
 
     def __init__(self, pipeline: layers.Pipeline) -> None:

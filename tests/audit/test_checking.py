@@ -213,7 +213,9 @@ def test_a_pipelines_reader_validates_every_frame(tmp_path):
 
 def test_the_manual_lists_every_warning():
     manual = (Path(__file__).parents[2] / "docs" / "checking.md").read_text(encoding="utf-8")
-    assert [code for code in (*record_warnings.CODES, *DAMAGED) if f"`{code}`" not in manual] == []
+    assert [
+        code for code in (*record_warnings.MESSAGES, *DAMAGED) if f"`{code}`" not in manual
+    ] == []
 
 
 def test_real_records_with_ids_from_zero_get_a_warning(shared_data):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from detection_ops import export
+from detection_ops.audit import runs
 from detection_ops.cli.main import main
 from detection_ops.drawing import samples
 from tests.audit.support import record, write
@@ -25,25 +26,27 @@ def files_in_cp1251(tmp_path, monkeypatch):
 
 
 def test_check_warns_of_a_detected_encoding_and_takes_a_stated_one(capsys):
-    words = ["check", "a.tfrecord", "--label_map=классы"]
+    Path("empty").touch()  # Without a record no reader is traced.
+    words = ["check", "empty", "--label_map=классы", "--html=page.html"]
     assert main(words) == 1
-    assert re.search(
-        "классы is not UTF-8, and was read as cp1252.*--encoding", capsys.readouterr().err
-    )
-    assert main([*words, "--encoding=cp1251"]) == 0
-    assert capsys.readouterr().err == ""
+    assert re.search("классы is not UTF-8.* as cp1252.*--encoding", capsys.readouterr().err)
+    assert main([*words, "--encoding=cp1251"]) == 1
+    assert capsys.readouterr().err == "Wrote page.html\n"
     assert main([*words, "--encoding=klingon"]) == 2
 
 
-@pytest.mark.parametrize(
-    "words", ["preview --draws=1 --output", "run --batches=1 --eval --preview"]
-)
-def test_pictures_have_the_names(words, monkeypatch):
+def test_preview_draws_the_names(monkeypatch):
     drawn = set()
     monkeypatch.setattr(samples, "tag", lambda _, tags: drawn.update(tag[1] for tag in tags))
-    records = ["--input"] * words.startswith("run") + ["a.tfrecord"]
-    assert main([*words.split(), "a.png", "--config=config", "--encoding=cp1251", *records]) == 0
+    flags = "--config=config --encoding=cp1251 --draws=1 --output=a.png"
+    assert main(["preview", "a.tfrecord", *flags.split()]) == 0
     assert drawn == set(NAMES.values())
+
+
+def test_run_is_given_the_names(monkeypatch, capsys):
+    monkeypatch.setattr(runs, "run", lambda config, *_, **__: (None, config.label_map.names))
+    assert main(["run", "--input=a.tfrecord", "--config=config", "--encoding=cp1251"]) == 0
+    assert capsys.readouterr().out == f"{NAMES}\n"
 
 
 def test_migrate_writes_utf8(capsys):

@@ -23,10 +23,20 @@ def small(tmp_path, reader="", more=""):
     return str(path)
 
 
-def test_without_records_it_draws_its_own_with_keypoints(tmp_path, capsys):
-    words = ["run", "--config", small(tmp_path, "masks: true num_keypoints: 17"), "--batches", "5"]
+def test_without_records_it_draws_its_own_with_keypoints_and_profiles_them(tmp_path, capsys):
+    path = tmp_path / "gamma.pbtxt"
+    steps = (
+        "decode_example { masks: true num_keypoints: 17 }",
+        "random_gamma {}",
+        "letterbox { size: 64 }",
+    )
+    path.write_text("batch_size: 2\n" + "".join(f"step {{ {step} }}\n" for step in steps))
+    words = ["run", "--config", str(path), "--batches", "5", "--profile"]
     assert main([*words, "--preview", str(tmp_path / "batch.png")]) == 0
     out, err = capsys.readouterr()
+    lines = out.partition("ms per sample")[2].splitlines()[1:]
+    assert [line.split()[0] for line in lines if "early render" in line] == ["RandomGamma"]
+    assert any(line.startswith("render: resizing") for line in lines)
     assert re.match(r"image +uint8 +\[2, 64, 64, 3\]\n", out)
     assert re.search(r"groundtruth_keypoints +float32 +\[2, \d, 17, 2\]", out)
     assert re.search(r"10 images in 5 batches: [\d,.]+ images per second", out)
@@ -83,13 +93,3 @@ def test_ready_configs_for_boxes_keypoints_and_masks_run_on_drawn_shapes(name, t
     words = ["run", "--config", name, "--batches=1", "--batch_size=2"]
     assert main([*words, "--preview", str(tmp_path / "batch.png")]) == 0
     assert "2 images in 1 batch" in capsys.readouterr().out
-
-
-def test_profile_marks_the_step_that_forces_a_render(tmp_path, capsys):
-    path = tmp_path / "blur.pbtxt"
-    steps = ("decode_example {}", "random_gamma {}", "letterbox { size: 32 }")
-    path.write_text("batch_size: 2\n" + "".join(f"step {{ {step} }}\n" for step in steps))
-    assert main(["run", "--config", str(path), "--batches", "1", "--profile"]) == 0
-    lines = capsys.readouterr().out.partition("ms per sample")[2].splitlines()[1:]
-    assert [line.split()[0] for line in lines if "early render" in line] == ["RandomGamma"]
-    assert any(line.startswith("render: resizing") for line in lines)

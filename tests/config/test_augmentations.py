@@ -49,7 +49,7 @@ def draws(imported):
     return run
 
 
-def assert_share(flags, expected):
+def assert_fraction(flags, expected):
     assert abs(np.mean(flags) - expected) < 4 * np.sqrt(expected * (1 - expected) / len(flags))
 
 
@@ -70,7 +70,7 @@ def offsets(found):
     return np.rint(found[fields.TRANSFORM][:, [1, 0], 2])
 
 
-def shares(found, source=(HEIGHT, WIDTH)):
+def fractions(found, source=(HEIGHT, WIDTH)):
     """The boxes reframed to each window, clipped, and how much of each the window holds."""
     scale = found[fields.TRANSFORM][:, [1, 0], [1, 0]] * source
     moved = BOXES.reshape(3, 2, 2) * scale[:, None, None] + offsets(found)[:, None, None]
@@ -85,7 +85,7 @@ def kept(found):
 
 
 def assert_objects_follow(found, least, source=(HEIGHT, WIDTH)):
-    boxes, share = shares(found, source)
+    boxes, share = fractions(found, source)
     stays = kept(found)
     # A sliver under half a pixel goes as well.
     thick = ((boxes[..., 2:] - boxes[..., :2]) * found["size"][:, None] > 0.51).all(2)
@@ -103,7 +103,7 @@ def test_horizontal_flip(draws):
     more = {fields.KEYPOINTS: points, fields.KEYPOINT_VISIBILITIES: [[True, False]] * 3}
     found = draws("random_horizontal_flip { keypoint_flip_permutation: [1, 0] }", image, **more)
     flipped = found["first"][:, 0] == 0
-    assert_share(flipped, 0.5)
+    assert_fraction(flipped, 0.5)
     for key, same, mirrored in [
         (fields.BOXES, BOXES[0], [0.3, 0.4, 0.5, 0.7]),
         (fields.KEYPOINTS, points[0], [[0.3, 0.6], [0.1, 0.8]]),
@@ -139,19 +139,19 @@ def test_crop(draws):
     found = draws(
         "random_crop_image { min_aspect_ratio: 0.5 max_aspect_ratio: 1.4 random_coef: 0.25 }"
     )
-    assert_share(whole(found), 0.25)
+    assert_fraction(whole(found), 0.25)
     assert_windows_match(found["size"][~whole(found)], [1.0], [0.5, 1.4], [0.1, 1])
-    assert (shares(found)[1].max(1) > 0.9).all()  # The sampler rounds boxes to whole pixels.
+    assert (fractions(found)[1].max(1) > 0.9).all()  # The sampler rounds boxes to whole pixels.
     assert_objects_follow(found, 0.3)
 
 
 def test_ssd_crop(draws):
     found = draws("ssd_random_crop {}", count=2000)
     thresholds = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
-    assert_share(whole(found), 0.15 + 0.005)
+    assert_fraction(whole(found), 0.15 + 0.005)
     assert_windows_match(found["size"][~whole(found)], np.float32(thresholds), [0.5, 2], [0.1, 1])
     # One threshold decides for all objects of an image, and every one of them is in use.
-    share, stays = shares(found)[1][..., None], kept(found)[..., None]
+    share, stays = fractions(found)[1][..., None], kept(found)[..., None]
     fits = ((share >= thresholds - 1e-4) == stays) | (share < 0.03)
     assert fits.all(1).any(1).all()
     only = fits.all(1)[fits.all(1).sum(1) == 1]
@@ -167,7 +167,7 @@ def test_ssd_crop_to_a_fixed_aspect_ratio(draws):
     assert 0.12 < (side == HEIGHT).mean() < 0.25
     lefts = -offsets(found)[side == HEIGHT, 1]
     assert lefts.min() == 0 and lefts.max() == WIDTH - HEIGHT and abs(lefts.mean() - 15) < 3
-    assert shares(found)[1][kept(found)].min() < 0.3
+    assert fractions(found)[1][kept(found)].min() < 0.3
 
 
 def test_scale_crop_and_pad_to_square(draws):
@@ -317,5 +317,10 @@ def test_the_other_options_become_these_layers_and_run(imported, option):
 
 def test_every_option_of_the_format_has_steps():
     names = set(pipeline_pb2.PreprocessingStep.DESCRIPTOR.fields_by_name)
-    assert names == set(augmentations._OPTIONS)
+    # These do nothing, or are refused, until they are given a value.
+    needed = {"normalize_image": {"original_maxval": 1}, "subtract_channel_mean": {"means": [1]}}
+    needed["remap_labels"] = {"original_labels": [1]}
+    for name in names:
+        block = pipeline_pb2.PreprocessingStep(**{name: needed.get(name, {})})
+        assert augmentations.steps_of(name, getattr(block, name)), name
     assert len(names | set(augmentations.LACKING)) == 39

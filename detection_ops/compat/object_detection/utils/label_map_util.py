@@ -1,5 +1,6 @@
 """Label maps as messages, dicts and lists of categories. This module does not import TensorFlow."""
 
+import collections
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -78,13 +79,9 @@ def _category(item: Any, use_display_name: bool) -> Category:
 
 
 def _refuse_repeats(what: str, values: Iterable[Any]) -> None:
-    seen = set()
-    for value in values:
-        if value in seen:
-            raise DataError(
-                f"The label map has the keypoint {what} {value!r} twice. Make each unique."
-            )
-        seen.add(value)
+    for value, count in collections.Counter(values).items():
+        if count > 1:
+            raise DataError(f"The label map has the keypoint {what} {value!r} twice. Keep one.")
 
 
 def create_category_index(categories: Iterable[Category]) -> dict[int, Category]:
