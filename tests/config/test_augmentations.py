@@ -323,4 +323,4 @@ def test_every_option_of_the_format_has_steps():
     for name in names:
         block = pipeline_pb2.PreprocessingStep(**{name: needed.get(name, {})})
         assert augmentations.steps_of(name, getattr(block, name)), name
-    assert len(names | set(augmentations.LACKING)) == 39
+    assert len(names | set(augmentations.UNSUPPORTED)) == 39
