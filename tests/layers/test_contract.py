@@ -1,5 +1,6 @@
-"""What every layer promises: the same result in every mode, after saving, and without objects."""
+"""What every layer promises: what its NumPy reference gives, in every mode and after saving."""
 
+import functools
 import json
 import pickle
 import subprocess
@@ -13,128 +14,49 @@ import tensorflow as tf
 
 from detection_ops import layers
 from tests import modes
-from tests.layers import painting
-from tests.layers.painting import KEYPOINT_TWINS, scene
+from tests.layers import references
+from tests.layers.cases import CASES, EMPTY, PARTNERS, SAMPLE
+from tests.layers.painting import to_numpy
 
 SEED = 3
-
-
-def batch_of(sample):
-    return {key: value[None] for key, value in sample.items()}
-
-
-def targets_of(sample):
-    boxes, labels = sample["groundtruth_boxes"], sample["groundtruth_classes"] - 1
-    return sample["image"][None], {"boxes": boxes[None], "labels": labels[None]}
-
-
-def predictions_of(sample):
-    boxes = sample["groundtruth_boxes"]
-    return {
-        "boxes": boxes[None],
-        "scores": np.linspace(0.9, 0.1, len(boxes), dtype=np.float32)[None],
-    }
-
-
-def moved(sample):
-    transform = np.diag(np.float32([0.5, 0.5, 1]))
-    return batch_of(
-        sample | {"transform": transform, "original_image_spatial_shape": np.int32([50, 90])}
-    )
-
-
-def padded(sample):
-    count = np.int32(len(sample["groundtruth_boxes"]))
-    return batch_of(sample | {"num_groundtruth_boxes": count})
-
-
-def records_of(sample):
-    return np.array([painting.record(sample, "jpeg")], object)
-
-
-def images_of(sample):
-    return np.float32([sample["image"]] * 4)
-
-
-def case(make, feed=batch_of):
-    return make, feed
-
-
-CASES = {
-    "BatchToSpaceND": case(lambda: layers.BatchToSpaceND([2, 2], [[0, 1], [2, 0]]), images_of),
-    "BoxClip": case(layers.BoxClip),
-    "ColorJitter": case(lambda: layers.ColorJitter(0.1, 0.2, 0.3, 0.1, shuffle_channels=1)),
-    "CopyPaste": case(layers.CopyPaste),
-    "DecodeExample": case(
-        lambda: layers.DecodeExample(
-            {i: f"é{i}" for i in range(1, 5)}, True, 3, use_tensorflow_io=False
-        ),
-        records_of,
-    ),
-    "DownsampleMasks": case(lambda: layers.DownsampleMasks(2)),
-    "FilterObjects": case(lambda: layers.FilterObjects(min_size=9, exclude_classes=[2])),
-    "FromKerasTargets": case(lambda: layers.FromKerasTargets("rel_yxyx"), targets_of),
-    "Grayscale": case(layers.Grayscale),
-    "Letterbox": case(lambda: layers.Letterbox((40, 30), fill=(1, 2, 3))),
-    "LimitSize": case(lambda: layers.LimitSize(max_side=30)),
-    "MapFn": case(lambda: layers.MapFn(layers.Normalize(3, 2))),
-    "MixUp": case(layers.MixUp),
-    "Mosaic": case(lambda: layers.Mosaic(48)),
-    "NonMaxSuppression": case(lambda: layers.NonMaxSuppression(0.5, 0.2, 5), predictions_of),
-    "Normalize": case(lambda: layers.Normalize((120, 110, 100), (60, 50, 40))),
-    "PadObjects": case(lambda: layers.PadObjects(6)),
-    "PadToMultiple": case(lambda: layers.PadToMultiple(16)),
-    "Pipeline": case(lambda: layers.Pipeline([layers.Resize(20, 30), layers.PadObjects(5)])),
-    "PixelsOnly": case(lambda: layers.PixelsOnly(keras.layers.Rescaling(0.5, dtype="float32"))),
-    "RandAugment": case(lambda: layers.RandAugment(1, 0.5)),
-    "RandomAffine": case(lambda: layers.RandomAffine(20, shear=3)),
-    "RandomApply": case(lambda: layers.RandomApply(layers.RandomPad(), 0.9)),
-    "RandomAspectCrop": case(layers.RandomAspectCrop),
-    "RandomBlur": case(layers.RandomBlur),
-    "RandomChoice": case(lambda: layers.RandomChoice([layers.RandomPad(), layers.RandomCrop()])),
-    "RandomCrop": case(layers.RandomCrop),
-    "RandomErasing": case(lambda: layers.RandomErasing(probability=1)),
-    "RandomFlip": case(lambda: layers.RandomFlip(1, KEYPOINT_TWINS)),
-    "RandomGamma": case(layers.RandomGamma),
-    "RandomIoUCrop": case(layers.RandomIoUCrop),
-    "RandomJpegQuality": case(layers.RandomJpegQuality),
-    "RandomNoise": case(layers.RandomNoise),
-    "RandomPad": case(lambda: layers.RandomPad(mean_fill=True)),
-    "RandomRotation90": case(lambda: layers.RandomRotation90(1)),
-    "RandomScale": case(layers.RandomScale),
-    "RandomSquareCrop": case(layers.RandomSquareCrop),
-    "RemapClasses": case(lambda: layers.RemapClasses({1: 7, 3: 1}, others="drop")),
-    "ReorderChannels": case(layers.ReorderChannels),
-    "Resize": case(lambda: layers.Resize(20, 50, sampling="tf1")),
-    "ResizeShortestSide": case(lambda: layers.ResizeShortestSide((20, 30), 40)),
-    "RestoreBoxes": case(layers.RestoreBoxes, moved),
-    "SSDRandomCrop": case(layers.SSDRandomCrop),
-    "ScaleJitter": case(lambda: layers.ScaleJitter(32, (1.2, 2))),
-    "SpaceToBatchND": case(lambda: layers.SpaceToBatchND([2, 2], [[1, 1], [0, 2]]), images_of),
-    "ToTrainInput": case(lambda: layers.ToTrainInput(4), padded),
-    "ToKerasTargets": case(lambda: layers.ToKerasTargets("center_xywh")),
-}
-SAMPLE = scene({1: (2, 2, 12, 14), 2: (14, 0, 24, 11), 3: (8, 20, 18, 34)}, (24, 38))
-EMPTY = scene({}, (24, 38))
+BATCHED_ALREADY = ("BatchToSpaceND", "MapFn", "NonMaxSuppression", "SpaceToBatchND")
 
 RELOAD = """
 import pathlib, pickle, sys
 import numpy as np, tensorflow as tf
-folder, kind = pathlib.Path(sys.argv[1]), sys.argv[2]
-if kind == "keras":
+path = pathlib.Path(sys.argv[1])
+if path.suffix == ".keras":
     import keras
     from detection_ops import layers
-results = {}
-for name, x in pickle.loads((folder / "inputs.pickle").read_bytes()).items():
-    x = tf.nest.map_structure(tf.constant, x)
-    if kind == "keras":
-        y = keras.saving.load_model(folder / f"{name}.keras")(x, training=True)
-    else:
-        y = tf.saved_model.load(str(folder / name)).function(x)
-    results[name] = [np.asarray(leaf) for leaf in tf.nest.flatten(y)]
-assert kind == "keras" or "detection_ops" not in sys.modules
-(folder / f"{kind}.pickle").write_bytes(pickle.dumps(results))
+    held = keras.saving.load_model(path).layers
+    calls = {each.name: lambda x, each=each: each(x, training=True, seed=3) for each in held}
+else:
+    calls = vars(tf.saved_model.load(str(path)))
+inputs = pickle.loads(sys.stdin.buffer.read())
+results = {name: calls[name](tf.nest.map_structure(tf.constant, x)) for name, x in inputs.items()}
+assert path.suffix == ".keras" or "detection_ops" not in sys.modules
+path.with_suffix(".pickle").write_bytes(pickle.dumps(tf.nest.map_structure(np.asarray, results)))
 """
+
+
+def differences(actual, expected, levels, key="result"):
+    """`actual` may have more keys. Where `expected` is masked, any value will do."""
+    if isinstance(expected, dict | tuple):
+        if type(actual) is not type(expected):
+            return [f"{key} is a {type(actual).__name__}"]
+        if isinstance(expected, tuple):
+            actual, expected = dict(enumerate(actual)), dict(enumerate(expected))
+        return [
+            difference
+            for key, value in expected.items()
+            for difference in differences(actual.get(key), value, levels, key)
+        ]
+    if not isinstance(actual, np.ndarray) or actual.shape != np.shape(expected):
+        return [f"{key} is {actual!r}, not of shape {np.shape(expected)}"]
+    tolerance = levels if key == "image" and actual.dtype == np.uint8 else 1e-4
+    values = np.asarray(np.ma.getdata(expected), float)
+    wrong = ~np.isclose(actual, values, 1e-5, tolerance, True) & ~np.ma.getmask(expected)
+    return [f"{key} has {actual[wrong][:6]}, not {values[wrong][:6]}"] if wrong.any() else []
 
 
 def assert_close(actual, expected):
@@ -149,15 +71,42 @@ def assert_close(actual, expected):
             np.testing.assert_array_equal(ours, theirs)
 
 
-def open_spec(value):
+def batch_of(*elements):
+    return tf.nest.map_structure(lambda *values: np.stack(values), *elements)
+
+
+def batched_input(name, sample):
+    x = CASES[name].feed(sample)
+    return modes.as_tensors(x if name in BATCHED_ALREADY else batch_of(x))
+
+
+def first_of(batch):
+    """The first sample of a batch, without its padding rows."""
+    sample = {key: value[0] for key, value in batch.items()}
+    return references.rows(sample, slice(sample["num_groundtruth_boxes"]))
+
+
+def open_spec(tensor, batched):
     """Batch, rows and image size unknown; channels, corners and keypoints known."""
-    tensor = tf.constant(value)
-    shape = [
-        size if size in (2, 3, 4) and axis > 1 else None for axis, size in enumerate(tensor.shape)
-    ]
-    if tensor.shape[1:] in ([2], [3, 3]) and tensor.dtype != tf.bool:  # A size or a transform.
-        shape = [None, *tensor.shape[1:]]
-    return tf.TensorSpec(shape, tensor.dtype)
+    lead, own = [None] * batched, tensor.shape[batched:]
+    if own in ([2], [3, 3]) and tensor.dtype != tf.bool:  # A size or a transform.
+        return tf.TensorSpec([*lead, *own], tensor.dtype)
+    sizes = [size if size in (2, 3, 4) and axis else None for axis, size in enumerate(own)]
+    return tf.TensorSpec([*lead, *sizes], tensor.dtype)
+
+
+def traced(layer, x, batched):
+    specs = tf.nest.map_structure(lambda tensor: open_spec(tensor, batched), x)
+    function = tf.function(lambda x: layer(x, training=True, seed=SEED), [specs], autograph=False)
+    return function, specs
+
+
+@functools.cache
+def prepared(name):
+    """The layer, its input, its eager result and its graph, which all tests here share."""
+    layer, x = CASES[name].make(), modes.as_tensors(CASES[name].feed(SAMPLE))
+    function, _ = traced(layer, x, name in BATCHED_ALREADY)
+    return layer, x, layer(x, training=True, seed=SEED), function
 
 
 def keras_inputs(specs, name="x"):
@@ -168,73 +117,118 @@ def keras_inputs(specs, name="x"):
     return keras.Input(batch_shape=specs.shape, dtype=specs.dtype.name, name=name)
 
 
-class Saved:
-    """Builds each layer's graphs once, for the tests here and for the fresh processes."""
-
-    def __init__(self, folder):
-        self.folder, self.expected, self.inputs = folder, {}, {}
-
-    def add(self, name):
-        make, feed = CASES[name]
-        layer, x = make(), modes.as_tensors(feed(SAMPLE))
-        specs = tf.nest.map_structure(open_spec, x)
-        inputs = keras_inputs(specs)
-        model = keras.Model(inputs, layer(inputs, seed=SEED))
-        model.save(self.folder / f"{name}.keras")
-        module = tf.Module()
-        module.function = tf.function(lambda x: layer(x, training=True, seed=SEED), [specs])
-        tf.saved_model.save(module, str(self.folder / name))
-        self.inputs[name] = feed(SAMPLE)
-        self.expected[name] = layer(x, training=True, seed=SEED)
-        return layer, model, module.function
-
-    def reloaded(self, kind):
-        (self.folder / "inputs.pickle").write_bytes(pickle.dumps(self.inputs))
-        command = [sys.executable, "-c", RELOAD, self.folder, kind]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=400)
-        assert done.returncode == 0, done.stderr
-        return pickle.loads((self.folder / f"{kind}.pickle").read_bytes())
+def save_functions(functions, path):
+    module = tf.Module()
+    for name, function in functions.items():
+        setattr(module, name, function)
+    # Tracing gradients would take longer than all the rest.
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, str(path), options=options)
 
 
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    return Saved(tmp_path_factory.mktemp("contract"))
+def assert_same_in_a_fresh_process(path):
+    inputs = {name: case.feed(SAMPLE) for name, case in CASES.items()}
+    command = [sys.executable, "-c", RELOAD, path]
+    done = subprocess.run(command, input=pickle.dumps(inputs), capture_output=True, timeout=400)
+    assert done.returncode == 0, done.stderr.decode()
+    results = pickle.loads(path.with_suffix(".pickle").read_bytes())
+    for name in CASES:
+        assert_close(results[name], prepared(name)[2])
 
 
-def test_every_layer_has_a_case():
-    assert set(CASES) == set(layers.__all__) - {"SampleLayer"}
+def test_every_layer_has_a_reference():
+    public = {n for n in layers.__all__ if issubclass(getattr(layers, n), keras.layers.Layer)}
+    assert set(CASES) == public - {"SampleLayer"}, "add it to tests/layers/cases.py"
+    assert [name for name in CASES if type(CASES[name].make()).__name__ != name] == []
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_same_result_in_every_mode(name, saved):
-    layer, model, function = saved.add(name)
-    x, expected = modes.as_tensors(saved.inputs[name]), saved.expected[name]
-    assert_close(function(x), expected)
-    assert_close(model(x, training=True), expected)
-    dataset = tf.data.Dataset.from_tensors((x,)).map(lambda x: layer(x, True, SEED))
-    assert_close(next(iter(dataset)), expected)
+def test_equals_its_reference(name):
+    case = CASES[name]
+    layer, x, acted = case.make(), case.feed(SAMPLE), False
+    for seed in range(6):
+        if case.mixes:
+            samples = [x, *PARTNERS]
+            result = first_of(to_numpy(layer(batch_of(*samples), training=True, seed=seed)))
+            expected = case.reference(samples, result)
+        else:
+            result = to_numpy(layer(x, training=True, seed=seed))
+            expected = case.reference(x, result)
+        assert differences(result, expected, case.levels) == [], f"seed {seed}"
+        acted |= bool(differences(result, x, case.levels))
+        if case.mixes and seed:  # Each call makes four samples.
+            break
+    assert acted, "the case would pass for a layer that does nothing"
 
-    nothing = modes.as_tensors(CASES[name][1](EMPTY))
+
+def test_rand_augment_has_all_its_operations():
+    """On noise, which shows sharpening, in enough pixels to equalize."""
+    image = np.random.default_rng(0).binomial(255, [0.4, 0.5, 0.6], [24, 38, 3]).astype(np.uint8)
+    sample = SAMPLE | {"image": image}
+    operations, seen = references.rand_augment_operations(sample, 0.5), set()
+    function = tf.function(lambda seed: layers.RandAugment(1, 0.5)(sample, True, seed))
+    for seed in range(200):
+        result = to_numpy(function(tf.constant(seed)))
+        drawn = references.closest(operations, result)
+        assert differences(result, operations[drawn], 1) == [], drawn
+        seen.add(drawn)
+    assert seen == set(operations)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_same_result_in_a_graph_and_a_dataset(name):
+    layer, x, expected, function = prepared(name)
+    assert_close(function(x), expected)
+    assert_close(tf.data.Dataset.from_tensors((x,)).map(function).get_single_element(), expected)
+
+    nothing = modes.as_tensors(CASES[name].feed(EMPTY))
     result = function(nothing)
     assert_close(result, layer(nothing, training=True, seed=SEED))
     if isinstance(result, dict) and "groundtruth_boxes" in result:
         assert not np.any(result["groundtruth_boxes"])
 
 
-@pytest.mark.parametrize("kind", ["keras", "saved_model"])
-def test_reloads_in_a_fresh_process(kind, saved):
-    if not saved.inputs:
-        for name in CASES:
-            saved.add(name)
-    for name, result in saved.reloaded(kind).items():
-        assert_close(result, saved.expected[name])
+def test_a_saved_model_runs_without_the_package(tmp_path):
+    save_functions({name: prepared(name)[3] for name in CASES}, tmp_path / "served")
+    assert_same_in_a_fresh_process(tmp_path / "served")
+
+
+def test_a_keras_file_loads_in_a_fresh_process(tmp_path):
+    held = [case.make() for case in CASES.values()]
+    for layer in held:
+        layer.name = type(layer).__name__
+    keras.saving.save_model(layers.Pipeline(held), tmp_path / "layers.keras")
+    assert_same_in_a_fresh_process(tmp_path / "layers.keras")
+
+
+# Every SampleLayer goes through a batch in the same loop, which takes seconds to trace.
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.slow)
+        if issubclass(getattr(layers, name), layers.SampleLayer) and name != "RandomCrop"
+        else name
+        for name in CASES
+    ],
+)
+def test_a_batch_of_unknown_size_in_a_saved_keras_model_and_a_saved_model(name, tmp_path):
+    layer, x = CASES[name].make(), batched_input(name, SAMPLE)
+    expected = layer(x, training=True, seed=SEED)
+    function, specs = traced(layer, x, batched=True)
+    inputs = keras_inputs(specs)
+    keras.Model(inputs, layer(inputs, seed=SEED)).save(tmp_path / "model.keras")
+    assert_close(keras.saving.load_model(tmp_path / "model.keras")(x, training=True), expected)
+
+    save_functions({"function": function}, tmp_path / "served")
+    loaded = tf.saved_model.load(str(tmp_path / "served"))
+    assert_close(loaded.function(x), expected)
+    nothing = batched_input(name, EMPTY)
+    assert_close(loaded.function(nothing), layer(nothing, training=True, seed=SEED))
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_config_and_mixed_precision(name):
-    make, feed = CASES[name]
-    layer, x = make(), feed(SAMPLE)
-    expected = layer(x, training=True, seed=SEED)
+    layer, x, expected, _ = prepared(name)
     config = json.loads(json.dumps(layer.get_config()))
     twin = type(layer).from_config(config)
     assert json.loads(json.dumps(twin.get_config())) == config
@@ -244,6 +238,6 @@ def test_config_and_mixed_precision(name):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            assert_close(make()(x, training=True, seed=SEED), expected)
+            assert_close(CASES[name].make()(x, training=True, seed=SEED), expected)
     finally:
         keras.mixed_precision.set_global_policy("float32")
