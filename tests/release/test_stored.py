@@ -15,6 +15,7 @@ from tests.release.scenarios import STORED
 
 FACTS = json.loads((STORED / "results.json").read_text(encoding="utf-8"))
 RESULTS = np.load(STORED / "results.npz")
+SLOW_TO_TRACE = ("mosaic", "keypoints_ragged", "order_repeated")
 
 
 def assert_as_released(name, result):
@@ -88,7 +89,13 @@ def test_a_label_map(name):
     assert_holds(scenarios.label_map_of(name), FACTS["label_maps"][name])
 
 
-@pytest.mark.parametrize("name", scenarios.LOADS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.slow) if name in SLOW_TO_TRACE else name
+        for name in scenarios.LOADS
+    ],
+)
 def test_load_gives_the_same_batches(name):
     assert_as_released(f"load {name}", scenarios.LOADS[name]())
 
