@@ -41,6 +41,10 @@ SLANTED = {
     "sometimes_rotate": layers.RandomApply(layers.RandomAffine(25), 0.7),
 }
 ALL = UPRIGHT | SLANTED
+# A PNG record takes the path of a JPEG one for its masks, and that of decoded pixels for its image.
+sweep_forms = pytest.mark.parametrize(
+    "form", [pytest.param(form, marks=[pytest.mark.slow] * (form == "png")) for form in FORMS]
+)
 
 
 def chain(seed, options):
@@ -50,7 +54,7 @@ def chain(seed, options):
     return list(by_class.values())[: generator.randint(2, 4)]
 
 
-@pytest.mark.parametrize("form", FORMS)
+@sweep_forms
 @pytest.mark.parametrize("name", ALL)
 def test_annotations_stay_on_their_paint(name, form):
     x = as_input(scene(), form)
@@ -75,7 +79,7 @@ def test_large_images_stay_on_their_paint_at_every_dct_ratio(zoom, form):
         assert_on_paint(run([UPRIGHT["crop"], UPRIGHT["flip"], UPRIGHT["jitter"]], x, seed))
 
 
-@pytest.mark.parametrize("form", FORMS)
+@sweep_forms
 def test_random_chains_stay_on_their_paint(form):
     x = as_input(scene(), form)
     for seed in range(40 * FORMS.index(form), 40 * FORMS.index(form) + 40):
@@ -186,7 +190,7 @@ def test_an_object_without_a_mask_survives_a_rotation():
     ]
 
 
-@pytest.mark.parametrize("form", FORMS)
+@sweep_forms
 @pytest.mark.parametrize(
     "sample",
     [scene({}), scene({1: (0, 0, 1, 1)}, (1, 1)), scene({2: (0, 0, 1, 300)}, (1, 300))],
