@@ -23,6 +23,8 @@ _ONLY_TO_RECORDS = (
     "max_side",
     "masks",
     "keep_unannotated",
+    "boxes_on",
+    "encoding",
     "strict",
     "workers",
 )
@@ -46,6 +48,8 @@ def define(values: flags.FlagValues) -> None:
     count("max_side", "Scale images with a longer side down to this many pixels.")
     switch("masks", True, "Store the masks that SOURCE has; --nomasks leaves them out.")
     switch("keep_unannotated", None, "Keep images without annotations as background (YOLO does).")
+    text("boxes_on", "Where boxes lie if EXIF rotates a photo: stored or upright.")
+    text("encoding", "The encoding of text files that are not Unicode, such as gbk or cp1251.")
     switch("strict", False, "Fail rather than leave anything out.")
     switch("overwrite", False, "Replace the files of an earlier run in DIR. Other files stay.")
     count("workers", "The number of processes. By default a long job gets one for each core.")

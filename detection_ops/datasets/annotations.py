@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-MENDED = "Mended"
+MENDED = "Mended"  # Programs compare `Note.action` with these three values.
 LEFT_OUT = "Left out"
 WARNING = "Warning"
+
+STORED, UPRIGHT = "stored", "upright"  # The frames of a photo with an EXIF rotation.
+FLAGS = ("is_crowd", "difficult", "truncated", "group_of")  # as in `Instance` and in records
+OWN_TOOL = "detection_ops"
 
 _EXAMPLES_KEPT = 10
 
@@ -33,6 +37,7 @@ class Instance(NamedTuple):
     difficult: bool = False
     truncated: bool = False
     group_of: bool = False
+    rotation: float = 0.0  # of `box`, in degrees clockwise about its center
 
 
 @dataclasses.dataclass(slots=True)
@@ -47,11 +52,14 @@ class Entry:
     size: tuple[float, float] | None = None  # (width, height) as the annotation states it
     normalised: bool = False  # coordinates are fractions of the image, not pixels
     source_id: str | None = None
+    filename: str | None = None  # for the record, if that is not `name`
+    tool: str = ""  # the program that wrote `origin`, if it says so
+    boxes_on: str | None = None  # STORED or UPRIGHT; None counts as UPRIGHT
 
     def __reduce__(self) -> tuple:
         # Plain tuples travel to a worker several times faster than named ones.
-        rest = (self.path, self.split, self.size, self.normalised, self.source_id)
-        return _unpickle_entry, (self.origin, self.name, list(map(tuple, self.objects)), *rest)
+        origin, name, objects, *rest = (getattr(self, field) for field in self.__slots__)
+        return _unpickle_entry, (origin, name, list(map(tuple, objects)), *rest)
 
 
 def _unpickle_entry(origin: str, name: str, rows: list[tuple], *rest: Any) -> Entry:
@@ -64,12 +72,14 @@ class Annotations:
 
     `numbered` has the ids of classes that it knows only by number, which a label map may name.
     `bare_is_background` is set where the format leaves an image without objects undescribed.
+    `per_image` is set where each image has a file of its own, which is named after it.
     """
 
     entries: list[Entry]
     ids: dict[str, int] = dataclasses.field(default_factory=dict)
     numbered: dict[str, int] = dataclasses.field(default_factory=dict)
     bare_is_background: bool = False
+    per_image: bool = False
 
 
 @dataclasses.dataclass

@@ -1,5 +1,6 @@
 """Gives each class name its id, the same in every split and run."""
 
+import collections
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -16,6 +17,8 @@ from detection_ops.decoding import LabelMap
 from detection_ops.errors import DataError, did_you_mean
 
 Classes = dict[str, tuple[int, str]]  # name in the source -> (id, name in the label map)
+
+_MOST_HINTED = 5000  # Searching a larger label map for near names takes too long.
 
 
 def assign(
@@ -45,11 +48,20 @@ def _note_look_alikes(names: Iterable[str], notes: Notes) -> None:
     """They are not merged, since "a" and "A" are two classes in a dataset of letters."""
     alike: dict[str, list[str]] = {}
     for name in names:
-        key = re.sub(r"[\s_.-]", "", unicodedata.normalize("NFKC", name).casefold())
+        plain = unicodedata.normalize("NFKC", name).casefold()
+        key = re.sub(r"^0+(?=\d)|(?<=\d)\.0+$|[\s_.-]", "", plain)
         alike.setdefault(key, []).append(f'"{name}"')
     for group in alike.values():
         if len(group) > 1:
             notes.add(WARNING, "class names that look alike, kept apart", " and ".join(group))
+
+
+def note_crowds(entries: list[Entry], notes: Notes) -> None:
+    """CVAT marks every object that was drawn as a mask as a crowd."""
+    seen = {(item.name, item.is_crowd) for entry in entries for item in entry.objects}
+    for name in sorted(name for name, _ in seen if (name, False) not in seen):
+        reason = 'classes whose every object is a crowd, which is no training target; see "iscrowd"'
+        notes.add(WARNING, reason, name)
 
 
 def add_keypoints(label_map: LabelMap, entries: list[Entry], names: tuple[str, ...]) -> None:
@@ -68,26 +80,25 @@ def look_up(used: Mapping[str, str], label_map: LabelMap, numbered: Mapping[str,
     """Finds the names `used` (name -> where), falling back on the ids of `numbered` ones."""
     found: Classes = {}
     unknown = []
+    shown_as = collections.defaultdict(list)
+    if not all(map(label_map.ids.get, used)):
+        for number, shown in label_map.names.items():
+            shown_as[shown].append(number)
     for name, where in used.items():
-        if (number := label_map.ids.get(name) or _shown_as(label_map, name)) > 0:
+        numbers = shown_as.get(name, [])
+        if (number := label_map.ids.get(name) or (numbers[0] if len(numbers) == 1 else 0)) > 0:
             found[name] = (number, name)
         elif (number := numbered.get(name, 0)) > 0 and number in label_map.names:
             found[name] = (number, label_map.names[number])
         else:
-            unknown.append(_unknown(name, where, [*label_map.ids, *label_map.names.values()]))
+            unknown.append((name, where))
     if unknown:
-        more = [f"There are {len(unknown) - 10} more."] * (len(unknown) > 10)
-        cure = "Add each missing class to the label map with an id of 1 or more, or rename it."
-        raise DataError("\n".join([*unknown[:10], *more, cure]))
+        known = {*label_map.ids, *shown_as} if len(shown_as) <= _MOST_HINTED else set()
+        lines = [
+            f'{where}: the label map has no class "{name}".{did_you_mean(name, known - {name})}'
+            for name, where in unknown[:10]
+        ]
+        lines += [f"There are {len(unknown) - 10} more."] * (len(unknown) > 10)
+        fix = "Add each missing class to the label map with an id of 1 or more, or rename it."
+        raise DataError("\n".join([*map(printable, lines), fix]))
     return found
-
-
-def _shown_as(label_map: LabelMap, name: str) -> int:
-    """The id of the one class with this display name, or 0."""
-    numbers = [number for number, shown in label_map.names.items() if shown == name]
-    return numbers[0] if len(numbers) == 1 else 0
-
-
-def _unknown(name: str, where: str, known: Iterable[str]) -> str:
-    hint = did_you_mean(name, (other for other in known if other != name))
-    return printable(f'{where}: the label map has no class "{name}".{hint}')

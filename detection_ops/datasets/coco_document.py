@@ -1,5 +1,6 @@
 """Builds a COCO JSON file image by image."""
 
+import array
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +9,8 @@ import numpy as np
 
 from detection_ops import staging
 from detection_ops.datasets import masks
-from detection_ops.datasets.annotations import Instance, Keypoints
+from detection_ops.datasets.annotations import OWN_TOOL, Instance
+from detection_ops.datasets.folder import stem
 from detection_ops.errors import DataError
 
 
@@ -23,38 +25,46 @@ class CocoDocument:
         self._annotations: list[tuple[str, str, str]] = []  # class, without keypoints, with them
         self._slots: dict[str, tuple[str, ...]] = {}
 
-    def add(self, image_id: int, name: str, size: tuple[int, int], objects: list[Instance]) -> None:
-        """Adds an image whose objects are in pixels, with masks as arrays."""
+    def add(
+        self,
+        image_id: int,
+        name: str,
+        size: tuple[int, int],
+        objects: list[Instance],
+        **extras: str,
+    ) -> None:
+        """Adds an image, with `extras` as more keys. Objects are in pixels, masks are arrays."""
         image = {"id": image_id, "file_name": name, "width": size[0], "height": size[1]}
-        self._images.append(json.dumps(image))
+        self._images.append(json.dumps(image | extras))
         for item in objects:
             category = self._categories[item.name]
             left, top, right, bottom = item.box
-            box = [round(value, 3) for value in (left, top, right - left, bottom - top)]
+            x, y = _shortest(left, size[0]), _shortest(top, size[1])
+            box = [x, y, _shortest(right, size[0], x), _shortest(bottom, size[1], y)]
             measured = box[2] * box[3] if item.mask is None else int(np.count_nonzero(item.mask))
             annotation = {
                 "id": len(self._annotations) + 1,
                 "image_id": image_id,
                 "category_id": category["id"],
                 "bbox": box,
-                "area": round(item.area or measured, 3),
+                "area": _shortest(item.area or measured, 1),
                 "iscrowd": int(item.is_crowd),
                 "segmentation": [] if item.mask is None else masks.to_rle(item.mask),
             }
-            if item.difficult:
-                annotation["difficult"] = 1
-            posed = self._with_keypoints(annotation, item.name, item.keypoints)
+            annotation |= {k: 1 for k in ("difficult", "truncated", "group_of") if getattr(item, k)}
+            posed = self._with_keypoints(annotation, item, size)
             self._annotations.append((item.name, json.dumps(annotation), posed))
 
-    def _with_keypoints(self, annotation: dict, name: str, keypoints: Keypoints | None) -> str:
+    def _with_keypoints(self, annotation: dict, item: Instance, size: tuple[int, int]) -> str:
+        name, keypoints = item.name, item.keypoints
         if keypoints is None:
             return ""
-        given = dict(zip(keypoints.names, keypoints.values.round(3).tolist(), strict=True))
+        given = dict(zip(keypoints.names, keypoints.values.tolist(), strict=True))
         slots = self._slots.setdefault(name, keypoints.names)
         if unknown := given.keys() - slots:
             raise DataError(f'earlier objects of "{name}" have no keypoint "{min(unknown)}".')
         points = [given.get(slot, (0, 0, 0)) for slot in slots]
-        flat = [value for x, y, seen in points for value in (x, y, int(seen))]
+        flat = [v for x, y, seen in points for v in (*map(_shortest, (x, y), size), int(seen))]
         if labelled := sum(seen > 0 for _, _, seen in points):
             self._categories[name]["keypoints"] = slots
         return json.dumps({**annotation, "keypoints": flat, "num_keypoints": labelled})
@@ -73,4 +83,15 @@ class CocoDocument:
         body = ",\n".join(
             f'"{key}": [\n' + ",\n".join(rows) + "\n]" for key, rows in sections.items()
         )
-        staging.write_bytes(path, f'{{"info": {{}}, "licenses": [],\n{body}}}\n'.encode())
+        info = json.dumps({"contributor": OWN_TOOL, "split": stem(path)})
+        staging.write_bytes(path, f'{{"info": {info}, "licenses": [],\n{body}}}\n'.encode())
+
+
+def _shortest(place: float, side: int, start: float = 0) -> float:
+    """`place - start` in few digits, yet enough to give the same float32 fraction of `side`."""
+    for digits in (2, 4, 6):
+        rounded = round(place - start, digits)
+        ours, theirs = array.array("f", ((start + rounded) / side, place / side))
+        if ours == theirs:
+            return rounded
+    return place - start

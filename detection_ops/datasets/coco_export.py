@@ -13,6 +13,7 @@ from PIL import Image
 from detection_ops import files, staging
 from detection_ops.datasets import images
 from detection_ops.datasets.annotations import (
+    FLAGS,
     LEFT_OUT,
     MENDED,
     Instance,
@@ -77,6 +78,13 @@ def to_coco(
             or else made of the names and ids in them.
         overwrite: Whether to replace files of the same names.
         progress: Whether a long job shows a count on stderr.
+
+    Returns:
+        The paths and counts, and notes on what was renamed or left out.
+
+    Example:
+        >>> datasets.to_coco("train-*.tfrecord", "exported").files
+        {'train': ['exported/train.json']}
     """
     import tqdm
 
@@ -183,7 +191,16 @@ class _Split:
         with open(os.path.join(self._folder, name), "xb") as stream:
             stream.write(encoded)
         objects = list(self._instances(record, image.size, where))
-        self.document.add(image_id, name, image.size, objects)
+        # What COCO's own keys cannot hold is kept for the way back.
+        extras = {
+            key: text
+            for key, field, own in (
+                ("source_id", "source_id", image_id),
+                ("source_name", "filename", name),
+            )
+            if (text := "".join(_texts(record, f"image/{field}"))) not in ("", str(own))
+        }
+        self.document.add(image_id, name, image.size, objects, **extras)
         self.objects += len(objects)
 
     def _image_id(self, record: _Record) -> int:
@@ -219,9 +236,8 @@ class _Split:
             return
         corners = [_column(record, f"bbox/{k}", count) for k in ("xmin", "ymin", "xmax", "ymax")]
         boxes = np.array(corners, float).T * [width, height, width, height]
-        area, crowd, difficult = (
-            _column(record, k, count) for k in ("area", "is_crowd", "difficult")
-        )
+        area = _column(record, "area", count)
+        flags = {key: _column(record, key, count) for key in FLAGS}
         masks, keypoints = _masks(record, count, size), _keypoints(record, count, size)
         for i, box in enumerate(boxes):
             name = self._class_name(*labels[i])
@@ -229,8 +245,8 @@ class _Split:
                 reason = "objects of the background class or with a box that is not a number"
                 self._notes.add(LEFT_OUT, reason, f"{where}, object {i}")
             else:
-                extras = (area[i], bool(crowd[i]), bool(difficult[i]))
-                yield Instance(name, tuple(box.tolist()), masks[i], keypoints[i], *extras)
+                extras = {key: bool(column[i]) for key, column in flags.items()}
+                yield Instance(name, tuple(box.tolist()), masks[i], keypoints[i], area[i], **extras)
 
     def _class_name(self, text: str, number: int | None) -> str | None:
         """As in training, the text counts before the id."""
@@ -278,7 +294,7 @@ def _keypoints(record: _Record, count: int, size: tuple[int, int]) -> list[Any]:
     if not total:
         return [None] * count
     if total % count:
-        raise DataError(f"its {total} keypoints cannot be shared out among {count} objects.")
+        raise DataError(f"its {total} keypoints cannot be divided among {count} objects.")
     places = np.array([_column(record, f"keypoint/{axis}", total) for axis in "xy"], float).T * size
     has_flags = bool(record.get(_OBJECT + "keypoint/visibility"))
     seen = _column(record, "keypoint/visibility", total) if has_flags else [2] * total

@@ -1,90 +1,117 @@
-"""What a reader works with: the files, the notes, and the pairing of annotations with images."""
+"""What readers work with: the files, their text, the notes, and the lists of the splits."""
 
+import contextlib
 import dataclasses
+import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from detection_ops import files
-from detection_ops.datasets import parallel
-from detection_ops.datasets.annotations import LEFT_OUT, WARNING, Entry, Notes
-from detection_ops.datasets.folder import MASK_FOLDERS, Folder, image_key, mirror_key, parts, stem
-from detection_ops.errors import DataError
+from detection_ops.datasets import pairing, parallel
+from detection_ops.datasets.annotations import LEFT_OUT, WARNING, Annotations, Entry, Notes
+from detection_ops.datasets.folder import MASK_FOLDER, Folder, image_key, parts
+from detection_ops.errors import DataError, UsageError
 
-_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
 @dataclasses.dataclass
-class ReadContext:
-    folder: Folder
-    notes: Notes
-    workers: int | None = None
-    progress: bool = False
-    # The splits that list each image, and the listed images that are nowhere.
-    members: dict[str, list[str]] = dataclasses.field(default_factory=dict)
-    _absent: list[Entry] = dataclasses.field(default_factory=list)
+class Texts:
+    """Reads the text files of a dataset, and notes those that are not UTF-8."""
 
-    def parse(
-        self, function: Callable[[Sequence[_Item]], list[_Result]], items: Sequence[_Item]
-    ) -> Iterator[_Result]:
+    root: str
+    encoding: str | None
+    notes: Notes = dataclasses.field(default_factory=Notes)
+
+    def note(self, action: str, reason: str, path: str) -> None:
+        self.notes.add(action, reason, path.removeprefix(self.root + os.sep))
+
+    def read(self, path: str, declared: str | None = None) -> str:
+        """`declared` is the encoding that the file itself names."""
+        raw, readings = files.read_bytes(path), []
+        for encoding in dict.fromkeys((self.encoding or declared, None)):
+            with contextlib.suppress(DataError, DataError if self.encoding else UsageError):
+                readings.append(files.decode_text(raw, path, encoding))
+        # Unicode files lie among the others, and any other encoding reads them as longer text.
+        text, used = min(readings, key=lambda reading: len(reading[0]), default=("", None))
+        if used is None:
+            raise DataError(f"{path} is not text. Save it as UTF-8, or name its --encoding.")
+        if used != "utf-8" and (not self.encoding or used == "cp1252"):
+            self.note(WARNING, f"files that are not UTF-8, read as {used}; see --encoding", path)
+        return text
+
+
+class ReadContext:
+    def __init__(
+        self, folder: Folder, encoding: str | None, workers: int | None, progress: bool
+    ) -> None:
+        self.folder, self.notes = folder, Notes()
+        self.texts = Texts(folder.root, encoding, self.notes)
+        self._workers, self._title = workers, "Reading" if progress else None
+        # The splits that list each image, and the listed images that are nowhere.
+        self.members: dict[str, list[str]] = {}
+        self._absent: list[Entry] = []
+
+    def map(self, function: Callable[[Any], list[_Result]], items: Sequence) -> Iterator[_Result]:
         """Maps `function`, which takes and returns a list, over all cores."""
-        title = "Reading" if self.progress else None
-        for chunk in parallel.map_chunks(function, items, workers=self.workers, progress=title):
+        for chunk in parallel.map_chunks(
+            function, items, workers=self._workers, progress=self._title
+        ):
             yield from chunk
 
-    def locate(self, entry: Entry, origin: str, *names: str) -> None:
-        """Sets `entry.path` to the image of the first of `names` that leads to one."""
-        tied: list[str] = []
-        for name in names:
-            found = self.folder.find_image(name, origin, entry.split)
-            if len(found) == 1:
-                entry.path = found[0]
-                entry.split = entry.split or self.folder.split_of(entry.path)
-                written = parts(entry.name)
-                # A record keeps folders that tell images apart, but not someone's home folder.
-                foreign = ":" in entry.name or entry.name.startswith(("/", "\\")) or ".." in written
-                base = os.path.basename(entry.path)
-                entry.name = "/".join([*([] if foreign else written[:-1]), base])
-                return
-            tied = tied or found
-        if tied:
-            shown = " or ".join(self.folder.short(path) for path in tied[:3])
-            raise DataError(
-                f'{origin}: the image "{entry.name}" may be {shown}. '
-                "Name the right folder with --images, or remove the file that is not meant."
-            )
+    def parse(self, function: Callable[..., _Result], jobs: Sequence[tuple]) -> Iterator[_Result]:
+        """Yields `function(texts, *job)` for each job, from all cores."""
+        chunk = functools.partial(_parse, function, self.folder.root, self.texts.encoding)
+        for results, notes in self.map(chunk, jobs):
+            self.notes.extend(notes.sorted())
+            yield from results
 
-    def enrol(self, image: str, split: str) -> None:
+    def class_ids(self, declared: Iterable[tuple[int, str]], path: str) -> dict[str, int]:
+        """The id of each name among (id, name) pairs. A repeated name keeps its first."""
+        ids: dict[str, int] = {}
+        for number, name in declared:
+            if ids.setdefault(name, number) != number:
+                reason = "class names with two ids, merged; rename one to keep them apart"
+                self.notes.add(WARNING, reason, f'{self.folder.short(path)}: "{name}"')
+        return ids
+
+    def add_to_split(self, image: str, split: str) -> None:
         if split not in self.members.setdefault(image, []):
             self.members[image].append(split)
 
-    def enrol_list(self, path: str, split: str, *, only_new: bool = False) -> None:
-        """Puts the images that the text file `path` names, one a line, in `split`."""
-        for line in files.read_text(path).split("\n"):
-            line = line.strip().strip("\"'\x1a\ufeff")
-            if not parts(line) or line.startswith("#"):
-                continue
-            entry = Entry(self.folder.short(path), line, [], split=split)
-            self.locate(entry, path, line, line.split()[0], line.removesuffix(".xml"))
+    def read_split_lists(self, lists: Sequence[tuple[str, str | None]]) -> None:
+        """Reads (path, split) text files that name an image on each line.
+
+        A split of None, as for trainval.txt, adds to "train" what no other list has.
+        """
+        entries = []
+        for path, split in sorted(lists, key=lambda pair: pair[1] is None):
+            for line in self.texts.read(path).split("\n"):
+                line = line.strip().strip("\"'\x1a\ufeff")
+                if parts(line) and not line.startswith("#"):
+                    names = (line, line.split()[0], line.removesuffix(".xml"))
+                    name = next((n for n in names if self.folder.find_image(n, path, split)), line)
+                    entries.append(Entry(self.folder.short(path), name, [], split=split))
+        splits = [entry.split for entry in entries]
+        pairing.locate(self.folder, entries, Notes())
+        for entry, split in zip(entries, splits, strict=True):
             if entry.path is None:
                 self._absent.append(entry)
-            elif not (only_new and entry.path in self.members):
-                self.enrol(entry.path, split)
+            elif split or entry.path not in self.members:
+                self.add_to_split(entry.path, split or "train")
 
-    def complete(self, paired: list[tuple[str, Entry]], *, whole: bool) -> list[Entry]:
-        """Finishes a format that has one file an image, given as (that file, its entry).
-
-        For a `whole` dataset, the listed images that are missing join the entries.
-        """
-        _drop_weak_claims(paired)
-        entries = [entry for _, entry in paired]
-        if not whole:
+    def pair(self, annotations: Annotations) -> list[Entry]:
+        """The entries with their images and listed splits, then the missing listed images."""
+        entries = annotations.entries
+        pairing.locate(self.folder, entries, self.notes, per_image=annotations.per_image)
+        if entries and entries[0].origin == self.folder.short(self.folder.source):
+            # One annotation file stands for its own images alone, whatever the lists name.
             self.members = {e.path: self.members[e.path] for e in entries if e.path in self.members}
             return self._in_listed_splits(entries)
         named = {image_key(os.path.basename(e.name)) for e in entries if e.path is None}
-        entries += [e for e in self._absent if image_key(parts(e.name)[-1]) not in named]
-        return self._in_listed_splits(entries)
+        absent = [e for e in self._absent if image_key(parts(e.name)[-1]) not in named]
+        return self._in_listed_splits(entries + absent)
 
     def unannotated(self, entries: list[Entry], *, keep: bool) -> list[Entry]:
         """Notes the images that nothing describes, and returns entries for them if to `keep`."""
@@ -104,7 +131,7 @@ class ReadContext:
         if not (self.folder.is_file or self.folder.images_given):
             used = {os.path.dirname(path) for path in (*claimed, *paths) if path}
             for home in sorted({os.path.dirname(path) for path in self.folder.images} - used):
-                if os.path.basename(home).lower() not in MASK_FOLDERS:
+                if not MASK_FOLDER.fullmatch(os.path.basename(home)):
                     reason = "folders of images that nothing annotates, not read"
                     self.notes.add(WARNING, reason, self.folder.short(home))
         return self._in_listed_splits(kept)
@@ -128,20 +155,8 @@ class ReadContext:
         ]
 
 
-def _drop_weak_claims(paired: list[tuple[str, Entry]]) -> None:
-    """A file whose own image is missing must not take the image of another file."""
-    claims: dict[str, list[tuple[str, Entry]]] = {}
-    for origin, entry in paired:
-        if entry.path:
-            claims.setdefault(entry.path, []).append((origin, entry))
-    for image, rivals in claims.items():
-        if len(rivals) > 1:
-            own = (image_key(os.path.basename(image)), mirror_key(os.path.dirname(image)))
-            fits = [
-                (image_key(stem(origin)) == own[0], mirror_key(os.path.dirname(origin)) == own[1])
-                for origin, _ in rivals
-            ]
-            best = max(fits)
-            for (origin, entry), fit in zip(rivals, fits, strict=True):
-                if fit < best:
-                    entry.path, entry.name = None, stem(origin)
+def _parse(
+    function: Callable, root: str, encoding: str | None, jobs: Sequence[tuple]
+) -> list[tuple]:
+    texts = Texts(root, encoding)
+    return [([function(texts, *job) for job in jobs], texts.notes)]

@@ -1,19 +1,18 @@
-"""A folder of annotations and images to records."""
+"""Converts a dataset: reads its annotations, builds a record per image, and writes shards."""
 
 import contextlib
 import functools
-import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from detection_ops import files
-from detection_ops.datasets import classes, example, formats, parallel, splits
-from detection_ops.datasets.annotations import LEFT_OUT, Entry, Note, Notes, printable
+from detection_ops.datasets import example, parallel, reading
+from detection_ops.datasets.annotations import LEFT_OUT, Entry, Note, Notes
 from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.folder import Folder
-from detection_ops.datasets.images import check_max_side, prepare
-from detection_ops.datasets.output import Shards, Written, check_split, drafted
-from detection_ops.decoding.label_map import LabelMap, as_label_map
-from detection_ops.errors import DataError, MissingFileError, UsageError
+from detection_ops.datasets.images import check_max_side
+from detection_ops.datasets.output import Shards, Written, drafted
+from detection_ops.decoding.label_map import LabelMap
+from detection_ops.errors import DataError, UsageError
 
 
 def convert(
@@ -27,6 +26,8 @@ def convert(
     max_side: int | None = None,
     masks: bool = True,
     keep_unannotated: bool | None = None,
+    boxes_on: str | None = None,
+    encoding: str | None = None,
     strict: bool = False,
     overwrite: bool = False,
     workers: int | None = None,
@@ -46,93 +47,54 @@ def convert(
         masks: Whether to store the masks that the source has.
         keep_unannotated: Whether images that no annotation describes count as having no objects,
             or are left out. By default they are kept for YOLO, where that is the convention.
+        boxes_on: For photos with an EXIF rotation, whether the annotations lie on the "stored"
+            pixels or on the "upright" photo. By default it is decided for each annotation file.
+        encoding: The encoding of text files that are not Unicode, such as "gbk" or "cp1251".
+            By default it is the one that an XML file declares, or else "cp1252".
         strict: Whether to fail rather than leave anything out.
         overwrite: Whether to replace the records and label map of an earlier run.
         workers: The number of processes. By default a long job gets one for each core.
         progress: Whether a long job shows a bar on stderr.
 
     Returns:
-        The paths and counts, and notes on everything that was mended or left out.
+        The paths and counts, and notes on everything that was fixed or left out.
+
+    Example:
+        >>> written = datasets.convert("annotated", "converted", max_side=256)
+        >>> written.images
+        {'train': 16}
     """
     check_max_side(max_side)
     if workers is not None and workers < 1:
         raise UsageError(f"workers must be 1 or more. Received: {workers!r}")
-    if split is not None:
-        check_split(split)
-    given = None if label_map is None else as_label_map(label_map)
-    job = ReadContext(Folder(source, images), Notes(), workers, progress)
+    context = ReadContext(Folder(source, images), encoding, workers, progress)
     with drafted(output, overwrite=overwrite) as draft, contextlib.closing(Shards(draft)) as shards:
-        with _collector_paused():
-            annotations = formats.read(job, format)
-            entries = _with_images(job, annotations.entries)
-            keep = annotations.bare_is_background if keep_unannotated is None else keep_unannotated
-            entries = splits.settle(entries + job.unannotated(entries, keep=keep), job.notes, split)
-        final_map, lookup = classes.assign(annotations, given, job.notes)
-        schema = _schema(entries, lookup, masks)
-        if given is None:
-            classes.add_keypoints(final_map, entries, schema.keypoints)
-        if not masks:
-            for entry in entries:
-                entry.objects = [item._replace(mask=None) for item in entry.objects]
+        entries, schema, final_map = reading.read(
+            context,
+            format=format,
+            split=split,
+            label_map=label_map,
+            masks=masks,
+            keep_unannotated=keep_unannotated,
+            boxes_on=boxes_on,
+        )
         encode = functools.partial(_encode, schema, max_side)
         title = "Writing" if progress else None
         with contextlib.closing(
             parallel.map_chunks(encode, entries, workers=workers, progress=title)
         ) as chunks:
             for records, notes in chunks:
-                job.notes.extend(notes)
+                context.notes.extend(notes)
                 for record in records:
                     shards.add(*record)
-        left_out = "\n".join(str(note) for note in job.notes.sorted() if note.action == LEFT_OUT)
-        if not shards.images:
-            raise DataError(f"{job.folder.source}: no image could be read.\n{left_out}")
-        if strict and left_out:
-            raise DataError(f"Nothing was written. Mend these, or go without --strict.\n{left_out}")
-        return shards.finish(output, final_map.to_text(), job.notes)
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes millions of objects and no cycles, which Python would search over and over."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-def _with_images(job: ReadContext, entries: list[Entry]) -> list[Entry]:
-    """The entries whose image was found. It is an error if there are none."""
-    if not entries:
-        raise DataError(f"{job.folder.source}: the annotations name no image. Export them again.")
-    sought = f"anywhere under {job.folder.image_root}"
-    missing = [entry for entry in entries if entry.path is None]
-    if len(missing) == len(entries):
-        lines = [printable(f"{entry.name} (named in {entry.origin})") for entry in missing[:10]]
-        lines += [f"and {len(missing) - 10:,} more"] * (len(missing) > 10)
-        raise MissingFileError(
-            "\n  ".join([f"All {len(missing):,} images are missing:", *lines])
-            + f"\nThey were sought {sought}, in any letter case and with any image ending. "
-            "Put them there, or name their folder with --images."
+        left_out = "\n".join(
+            str(note) for note in context.notes.sorted() if note.action == LEFT_OUT
         )
-    for entry in missing:
-        where = f"{entry.name} (named in {entry.origin}, {len(entry.objects)} objects)"
-        job.notes.add(LEFT_OUT, f"missing images, sought {sought}", where)
-    return [entry for entry in entries if entry.path is not None]
-
-
-def _schema(entries: list[Entry], lookup: classes.Classes, masks: bool) -> example.Schema:
-    has_masks = False
-    skeletons: dict[tuple[str, ...], None] = {}
-    for entry in entries:
-        for item in entry.objects:
-            has_masks = has_masks or item.mask is not None
-            if item.keypoints:
-                skeletons[item.keypoints.names] = None
-    names = tuple(dict.fromkeys(name for skeleton in skeletons for name in skeleton))
-    return example.Schema(lookup, masks and has_masks, names)
+        if not shards.images:
+            raise DataError(f"{context.folder.source}: no image could be read.\n{left_out}")
+        if strict and left_out:
+            raise DataError(f"Nothing was written. Fix these, or go without --strict.\n{left_out}")
+        return shards.finish(output, final_map.to_text(), context.notes)
 
 
 def _encode(
@@ -141,10 +103,9 @@ def _encode(
     notes = Notes()
     records = []
     for entry in entries:
-        assert entry.path and entry.split
+        assert entry.split
         try:
-            with open(entry.path, "rb", buffering=0) as stream:
-                image = prepare(stream.read(), max_side)
+            image = example.load_image(entry, max_side)
         except (DataError, OSError) as error:
             notes.add(LEFT_OUT, "images that cannot be read", f"{entry.path}: {error}")
         else:

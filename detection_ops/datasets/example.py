@@ -10,8 +10,11 @@ import numpy as np
 
 from detection_ops.datasets import images, masks
 from detection_ops.datasets.annotations import (
+    FLAGS,
     LEFT_OUT,
     MENDED,
+    OWN_TOOL,
+    STORED,
     WARNING,
     Box,
     Entry,
@@ -19,12 +22,12 @@ from detection_ops.datasets.annotations import (
     Notes,
 )
 from detection_ops.errors import DataError
+from detection_ops.images.orientation import UPRIGHT
 from detection_ops.records import tf_example
 from detection_ops.records.tf_example import BYTES, FLOATS, INTS
 
 _CORNERS = ("bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax")
-_FLAGS = ("is_crowd", "difficult", "truncated", "group_of")
-_flags_of = operator.attrgetter(*_FLAGS)
+_flags_of = operator.attrgetter(*FLAGS)
 _ROUNDING = 0.01  # Pixels. Overshooting the edge by less is not worth a note.
 
 
@@ -37,17 +40,26 @@ class Schema:
     keypoints: tuple[str, ...] = ()
 
 
+def load_image(entry: Entry, max_side: int | None = None) -> images.Prepared:
+    """Reads the entry's image file. Raises DataError or OSError if it cannot be used."""
+    assert entry.path
+    # Our own export comes back as it was, whatever EXIF data the records held.
+    as_it_was = entry.tool == OWN_TOOL and entry.boxes_on == STORED and not max_side
+    with open(entry.path, "rb", buffering=0) as stream:
+        return images.prepare(stream.read(), max_side, exif=not as_it_was)
+
+
 def build(
     entry: Entry, image: images.Prepared, schema: Schema, notes: Notes
 ) -> tuple[dict[str, tuple[str, list]], int]:
     """Returns the features of the record, and how many objects it holds."""
-    for change in image.changes:
-        notes.add(MENDED, change, entry.name)
+    for action, reason in image.notes:
+        notes.add(action, reason, entry.name)
     frame = _Frame(entry, image, notes)
     placed = [(i, item, frame.box(i, item)) for i, item in enumerate(entry.objects)]
     kept = [(i, item, box) for i, item, box in placed if box]
     objects = [item for _, item, _ in kept]
-    filename = _encode(entry.name)
+    filename = _encode(entry.filename or entry.name)
     features: dict[str, tuple[str, list]] = {
         "image/encoded": (BYTES, [image.encoded]),
         "image/format": (BYTES, [image.format.encode()]),
@@ -66,13 +78,13 @@ def build(
     }
     for key, column in zip(_CORNERS, zip(*[box for _, _, box in kept], strict=True), strict=True):
         columns[key] = (FLOATS, list(column))
-    for key, column in zip(_FLAGS, zip(*map(_flags_of, objects), strict=True), strict=True):
+    for key, column in zip(FLAGS, zip(*map(_flags_of, objects), strict=True), strict=True):
         columns[key] = (INTS, list(map(int, column)))
     drawn: list[int | None] = [None] * len(kept)
     if schema.masks:
         encoded = []
-        for row, (i, item, _) in enumerate(kept):
-            pixels = frame.mask(i, item)
+        for row, (i, item, box) in enumerate(kept):
+            pixels = frame.mask(i, item, box)
             if pixels is None:
                 pixels = np.zeros(image.size[::-1], bool)
             else:
@@ -105,50 +117,52 @@ class _Frame:
 
     def __init__(self, entry: Entry, image: images.Prepared, notes: Notes) -> None:
         self._entry, self._notes, self._size = entry, notes, image.size
-        self._source, self._turn = image.upright_size, images.UPRIGHT
-        if entry.size and entry.size != self._source:
-            if entry.size == image.turn.size(self._source):
-                # The labelling program ignored the EXIF rotation, so its boxes turn too.
-                self._source, self._turn = image.turn.size(self._source), image.turn
-            else:
-                notes.add(
-                    WARNING,
-                    "images of another size than their annotation says; the image's size was "
-                    "used, so look whether the boxes fit",
-                    f"{entry.name} is {self._source[0]}x{self._source[1]}, "
-                    f"{entry.origin} says {entry.size[0]:g}x{entry.size[1]:g}",
-                )
+        self._source, self._turn = image.upright_size, UPRIGHT
+        stored = image.turn.size(image.upright_size)
+        if entry.boxes_on == STORED:
+            self._source, self._turn = stored, image.turn
+        if entry.size and entry.size not in (stored, image.upright_size):
+            notes.add(
+                WARNING,
+                "images of another size than their annotation says; the image's size was "
+                "used, so look whether the boxes fit",
+                f"{entry.name} is {self._source[0]}x{self._source[1]}, "
+                f"{entry.origin} says {entry.size[0]:g}x{entry.size[1]:g}",
+            )
         self._unit = (1, 1) if entry.normalised else self._source
 
     def box(self, index: int, item: Instance) -> Box | None:
         """Normalised (xmin, ymin, xmax, ymax), or None for a box that is left out."""
         width, height = self._unit
         left, top, right, bottom = item.box
+        if item.rotation:
+            left, top, right, bottom = _around_rotated(item.box, item.rotation)
+            self._note(MENDED, "rotated boxes, replaced by the box around them", index, item)
         left, top, right, bottom = left / width, top / height, right / width, bottom / height
         if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
-            mended = self._mend(index, item, (left, top, right, bottom))
-            if mended is None:
+            fixed = self._fix(index, item, (left, top, right, bottom))
+            if fixed is None:
                 return None
-            left, top, right, bottom = mended
+            left, top, right, bottom = fixed
         if right * self._source[0] <= 1 and bottom * self._source[1] <= 1:
             reason = "boxes inside the first pixel; the format takes pixels, not fractions"
             self._note(WARNING, reason, index, item)
-        if self._turn == images.UPRIGHT:
+        if self._turn == UPRIGHT:
             return left, top, right, bottom
         return _ordered((*self._turn.point(left, top), *self._turn.point(right, bottom)))
 
-    def _mend(self, index: int, item: Instance, box: Box) -> Box | None:
+    def _fix(self, index: int, item: Instance, box: Box) -> Box | None:
         ordered = _ordered(box)
         left, top, right, bottom = clipped = [min(max(value, 0.0), 1.0) for value in ordered]
-        fault = None
+        problem = None
         if not all(map(math.isfinite, box)):
-            fault = "boxes with a coordinate that is not a finite number"
+            problem = "boxes with a coordinate that is not a finite number"
         elif box[0] == box[2] or box[1] == box[3]:
-            fault = "boxes without area"
+            problem = "boxes without area"
         elif left == right or top == bottom:
-            fault = "boxes that lie outside their image"
-        if fault:
-            self._note(LEFT_OUT, fault, index, item)
+            problem = "boxes that lie outside their image"
+        if problem:
+            self._note(LEFT_OUT, problem, index, item)
             return None
         if ordered != box:
             self._note(MENDED, "boxes with swapped corners, put in order", index, item)
@@ -157,18 +171,25 @@ class _Frame:
             self._note(MENDED, "boxes that cross the image's edge, clipped", index, item)
         return left, top, right, bottom
 
-    def mask(self, index: int, item: Instance) -> np.ndarray | None:
+    def mask(self, index: int, item: Instance, box: Box) -> np.ndarray | None:
         if item.mask is None:
             reason = "objects without a mask among others with one; theirs is empty, with weight 0"
             self._note(WARNING, reason, index, item)
             return None
         try:
             size = self._turn.size(self._size)
-            return self._turn.pixels(masks.rasterise(item.mask, self._source, self._unit, size))
+            pixels = self._turn.pixels(masks.rasterise(item.mask, self._source, self._unit, size))
         except DataError as error:
             reason = "masks that cannot be used; their objects have an empty one, with weight 0"
             self._note(LEFT_OUT, reason, index, item, str(error))
             return None
+        left, top, right, bottom = (
+            int(v * side) for v, side in zip(box, self._size * 2, strict=True)
+        )
+        inside = pixels[max(top - 1, 0) : bottom + 2, max(left - 1, 0) : right + 2]
+        if 2 * np.count_nonzero(inside) <= np.count_nonzero(pixels):
+            self._note(WARNING, "masks that are empty or lie mostly outside their box", index, item)
+        return pixels
 
     def area(self, index: int, item: Instance, box: Box, mask_area: int | None) -> float:
         """In stored pixels: as stated, or else of the mask, or else of the box."""
@@ -212,3 +233,11 @@ class _Frame:
 def _ordered(box: Box) -> Box:
     x0, y0, x1, y1 = box
     return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
+
+
+def _around_rotated(box: Box, degrees: float) -> Box:
+    x0, y0, x1, y1 = _ordered(box)
+    cos, sin = (abs(function(math.radians(degrees % 360))) for function in (math.cos, math.sin))
+    width, height = cos * (x1 - x0) + sin * (y1 - y0), sin * (x1 - x0) + cos * (y1 - y0)
+    x, y = (x0 + x1) / 2, (y0 + y1) / 2
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2

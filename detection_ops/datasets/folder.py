@@ -24,7 +24,11 @@ _SPLITS = {
 }
 _ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "label", "anns", "ann", "xml", "xmls")
 _FILLER = {*_ANNOTATION_FOLDERS, "images", "image", "imgs", "img", "data", "set", "obj", "dev"}
-MASK_FOLDERS = ("segmentationclass", "segmentationobject", "masks")
+MASK_FOLDER = re.compile(
+    r"(.*[_ -])?(masks?|gt|seg|trimaps|pixelmaps)|segmentations?(class|object)?(aug)?|panoptic.*",
+    re.IGNORECASE,
+)
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio's
 
 
 @functools.lru_cache(maxsize=4096)
@@ -111,6 +115,13 @@ class Folder:
         """The split of a file that describes many images, whose own name counts first."""
         return split_named(stem(path), loosely=True) or self.split_of(path)
 
+    def is_named_after(self, origin: str, image: str) -> bool:
+        """Whether the file `origin` has the name of the folder of `image` in its own."""
+        home = mirror_key(os.path.dirname(self.short(image))).rpartition("/")[2]
+        return bool(
+            home and re.search(rf"(?<![^\W_]){re.escape(home)}(?![^\W_])", fold(stem(origin)))
+        )
+
     def _find_split(self, folder: str) -> str | None:
         names = folder.removeprefix(os.path.dirname(self.root)).split(os.sep)
         inside = f"{folder}{os.sep}".startswith(os.path.join(self.root, ""))
@@ -133,10 +144,33 @@ class Folder:
             index.setdefault(image_key(os.path.basename(path)), []).append(path)
         return index
 
+    @functools.cached_property
+    def _by_bare_key(self) -> dict[str, list[str]]:
+        """Has "a" for "a.jpg.jpg" and for "0a1b2c3d-a.jpg"."""
+        index: dict[str, list[str]] = {}
+        for key, paths in self._by_key.items():
+            index.setdefault(image_key(_UPLOAD_PREFIX.sub("", key)), []).extend(paths)
+        return index
+
+    def namesakes(self, name: str) -> list[str]:
+        """The images called `name`, but for letter case, endings and an upload's prefix."""
+        base = os.path.basename(name)
+        key = image_key(base)
+        found = self._by_key.get(key, [])
+        if (
+            key != fold(base)
+            and fold(base) in self._by_key
+            and all(os.path.basename(path) != base for path in found)
+        ):
+            return self._by_key[fold(base)]  # "a.webp" is "a.webp.jpg" sooner than "a.jpg".
+        return (
+            found or self._by_key.get(_UPLOAD_PREFIX.sub("", key)) or self._by_bare_key.get(key, [])
+        )
+
     def find_image(self, name: str, origin: str, split: str | None = None) -> list[str]:
         """The files that best fit an image's `name` in the annotation file `origin`.
 
-        Letter case, the ending and leading folders may differ. More than one means a tie.
+        Leading folders may differ too. More than one means a tie.
         """
         wanted = parts(name)
         if not wanted:
@@ -145,21 +179,23 @@ class Folder:
         direct = os.path.join(self.image_root if self.images_given else beside, *wanted)
         if ".." not in wanted and os.path.isfile(direct):
             return [direct]
-        found = self._by_key.get(image_key(wanted[-1]))
+        found = self.namesakes(wanted[-1])
         if not found and "%" in name:
             wanted = parts(urllib.parse.unquote(name)) or wanted
-            found = self._by_key.get(image_key(wanted[-1]))
+            found = self.namesakes(wanted[-1])
         if not found:
             outside = os.path.abspath(os.path.join(beside, name.strip().replace("\\", "/")))
             return [outside] if ending(name) in IMAGE_ENDINGS and os.path.isfile(outside) else []
         own = self.split_of(origin)
         if own and len(wanted) == 1:  # train/labels/1.txt never means val/images/1.jpg.
             found = [path for path in found if self.split_of(path) in (own, None)]
+        if len(found) > 1 and len(wanted) == 1:
+            key = image_key(os.path.basename(found[0]))
+            found = self._by_mirror.get((mirror_key(beside), key)) or found
+        found = [path for path in found if not self._is_mask(path, wanted, beside)]
         if len(found) < 2:
             return found
-        mirrored = mirror_key(beside)
-        twins = self._by_mirror.get((mirrored, image_key(wanted[-1]))) if len(wanted) == 1 else None
-        scores = {path: self._score(path, wanted, beside, split) for path in twins or found}
+        scores = {path: self._score(path, wanted, origin, split) for path in found}
         best = max(scores.values())
         return [path for path, score in scores.items() if score == best]
 
@@ -172,16 +208,25 @@ class Folder:
                 index.setdefault((mirror_key(os.path.dirname(path)), key), []).append(path)
         return index
 
-    def _score(self, path: str, wanted: list[str], beside: str, split: str | None) -> tuple:
+    def _is_mask(self, path: str, wanted: list[str], beside: str) -> bool:
+        """Whether `path` lies in a folder of masks that the annotation has nothing to do with."""
+        if ending(path) not in (".png", ".bmp", ".gif", ".tif", ".tiff"):
+            return False
+        folders = set(path.removeprefix(self.image_root).split(os.sep)[:-1])
+        return any(map(MASK_FOLDER.fullmatch, folders - {*wanted, *beside.split(os.sep)}))
+
+    def _score(self, path: str, wanted: list[str], origin: str, split: str | None) -> tuple:
         *folders, base = path.split(os.sep)
         return (
             shared_length(map(fold, reversed(folders)), map(fold, reversed(wanted[:-1]))),
-            fold(folders[-1]) not in MASK_FOLDERS,
+            not MASK_FOLDER.fullmatch(folders[-1]),
             fold(base) == fold(wanted[-1]),
             split is not None and self.split_of(path) == split,
-            shared_length(folders, beside.split(os.sep)),
+            self.is_named_after(origin, path),
+            shared_length(folders, origin.split(os.sep)),
             base == wanted[-1] or stem(base) == wanted[-1],
             fold(folders[-1]) in ("images", "jpegimages"),
+            folders[-1] == os.path.basename(os.path.dirname(origin)),
         )
 
 

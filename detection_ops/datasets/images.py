@@ -1,21 +1,22 @@
 """Image bytes as a record needs them: JPEG or PNG, upright, and untouched where possible."""
 
 import io
-import struct
 import warnings
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from detection_ops.datasets.annotations import MENDED, WARNING
 from detection_ops.errors import DataError, UsageError
 from detection_ops.images.orientation import TAG, TURNS, UPRIGHT, Turn
 
 _ENDINGS = {"jpeg": b"\xff\xd9", "png": b"IEND\xaeB`\x82"}
 _FORMATS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}
-_PLAIN_SEGMENTS = frozenset({0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)})  # tables and metadata
 # Naming the codecs keeps Pillow from handing a disguised PostScript file to Ghostscript.
 _CODECS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+_UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+_PNG_TAIL = 1 << 18  # An eXIf chunk after the pixels is sought in this many last bytes.
 
 
 class Prepared(NamedTuple):
@@ -24,44 +25,32 @@ class Prepared(NamedTuple):
     size: tuple[int, int]  # (width, height) of `encoded`
     upright_size: tuple[int, int]  # of the source, as a viewer shows it
     turn: Turn
-    changes: list[str]
+    notes: list[tuple[str, str]]  # (action, reason)
 
 
-def prepare(content: bytes, max_side: int | None = None) -> Prepared:
-    """Raises DataError if `content` is no image or is cut short."""
-    size = _plain_jpeg_size(content)
-    if size and not (max_side and max(size) > max_side):
-        return Prepared(content, "jpeg", size, size, UPRIGHT, [])
+def prepare(content: bytes, max_side: int | None = None, *, exif: bool = True) -> Prepared:
+    """Raises DataError if `content` is no image or is cut short. `exif` applies its rotation."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow warns of odd EXIF data and of large images.
-            return _prepare(content, max_side)
+            return _prepare(content, max_side, exif)
     except Image.UnidentifiedImageError:
         if content.startswith(b"version https://git-lfs"):
             raise DataError('it is a Git LFS pointer; run "git lfs pull"') from None
         raise DataError("it is in no known image format" if content else "it is empty") from None
-    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
+    except _UNREADABLE as error:
         raise DataError(str(error)) from None
 
 
-def _plain_jpeg_size(content: bytes) -> tuple[int, int] | None:
-    """The size of a whole, ordinary JPEG with no EXIF data, at a tenth of Pillow's cost."""
-    if not (content.startswith(b"\xff\xd8") and content.endswith(_ENDINGS["jpeg"])):
-        return None
-    at, size = 2, None
-    while at + 10 <= len(content) and content[at] == 0xFF:
-        marker = content[at + 1]
-        if marker == 0xDA:  # The pixels start.
-            return size
-        if marker in (0xC0, 0xC1, 0xC2):
-            bits, height, width, channels = struct.unpack_from(">BHHB", content, at + 4)
-            size = (
-                (width, height) if bits == 8 and width and height and channels in (1, 3) else None
-            )
-        elif marker not in _PLAIN_SEGMENTS or content.startswith(b"Exif", at + 4):
-            return None
-        at += 2 + (content[at + 2] << 8 | content[at + 3])
-    return None
+def turned_sizes(path: str) -> tuple[tuple[int, int], tuple[int, int]] | None:
+    """The stored and the upright (width, height) of an image file, if it has an EXIF rotation."""
+    try:
+        with open(path, "rb") as stream, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            turn, stored = _orientation(open_image(stream))
+    except _UNREADABLE:
+        return None  # `prepare` reports it.
+    return None if turn == UPRIGHT else (stored, turn.size(stored))
 
 
 def check_max_side(max_side: int | None) -> int | None:
@@ -75,21 +64,27 @@ def upright(image: Image.Image) -> np.ndarray:
     return exif_turn(image).pixels(np.asarray(as_eight_bit(image)))
 
 
-def open_image(content: bytes) -> Image.Image:
+def open_image(content: bytes | IO[bytes]) -> Image.Image:
+    stream = io.BytesIO(content) if isinstance(content, bytes) else content
     try:
-        return Image.open(io.BytesIO(content), formats=_CODECS[:2])
+        return Image.open(stream, formats=_CODECS[:2])
     except Image.UnidentifiedImageError:
         Image.init()
-        return Image.open(io.BytesIO(content), formats=[c for c in _CODECS if c in Image.OPEN])
+        return Image.open(stream, formats=[c for c in _CODECS if c in Image.OPEN])
 
 
-def _prepare(content: bytes, max_side: int | None) -> Prepared:
+def _orientation(image: Any) -> tuple[Turn, tuple[int, int]]:
+    """The EXIF rotation and the stored size of an image that is not yet loaded."""
+    if image.format != "TIFF":
+        return exif_turn(image), image.size
+    return TURNS.get(image.tag_v2.get(TAG), UPRIGHT), (image.tag_v2[256], image.tag_v2[257])
+
+
+def _prepare(content: bytes, max_side: int | None, exif: bool) -> Prepared:
     image = open_image(content)
     kind = _FORMATS.get(image.format or "")
-    if kind is None:
-        image.load()  # This also turns a TIFF upright.
-    turn = exif_turn(image)
-    shown = size = turn.size(image.size)
+    turn, original = _orientation(image) if exif or not kind else (UPRIGHT, image.size)
+    shown = size = turn.size(original)
     changes = []
     if kind is None:
         changes.append(f"{image.format} images, stored as JPEG or PNG for TensorFlow to read")
@@ -99,17 +94,31 @@ def _prepare(content: bytes, max_side: int | None) -> Prepared:
         width, height = (max(1, round(side * max_side / max(shown))) for side in shown)
         size = (width, height)
         changes.append(f"images scaled down to a longer side of {max_side}")
+    notes = [(MENDED, change) for change in changes]
+    if _is_dim(image, content):
+        reason = "16-bit images of low range, nearly blank in 8 bits; scale their values to 65535"
+        notes.append((WARNING, reason))
     if kind and not changes:
         if not content.endswith(_ENDINGS[kind]):
-            image.load()  # Either cut short, which raises, or followed by harmless extra bytes.
-        return Prepared(content, kind, size, shown, turn, changes)
+            open_image(
+                content
+            ).load()  # Either cut short, which raises, or followed by extra bytes.
+        return Prepared(content, kind, size, shown, turn, notes)
 
     lossy = kind == "jpeg" or (image.format in ("WEBP", "AVIF") and b"VP8L" not in content[:64])
-    stored = turn.size(size)
+    left = UPRIGHT if image.format == "TIFF" else turn  # Pillow turns a TIFF as it loads it.
+    stored = left.size(size)
     image.draft(None, (2 * stored[0], 2 * stored[1]))
     image = as_eight_bit(image).resize(stored, Image.Resampling.BICUBIC)
     kind = "jpeg" if lossy else "png"
-    return Prepared(encode(turn.pixels(np.asarray(image)), kind), kind, size, shown, turn, changes)
+    return Prepared(encode(left.pixels(np.asarray(image)), kind), kind, size, shown, turn, notes)
+
+
+def _is_dim(image: Any, content: bytes) -> bool:
+    """Whether an image of 16 bits uses under a quarter of their range."""
+    bits = max(image.tag_v2.get(258, (8,))) if image.format == "TIFF" else 8
+    deep = image.mode.startswith("I") or bits > 8 or (image.format == "PNG" and content[24] > 8)
+    return deep and np.ptp(np.asarray(as_eight_bit(image))) < 64
 
 
 def encode(pixels: np.ndarray, kind: str) -> bytes:
@@ -120,10 +129,15 @@ def encode(pixels: np.ndarray, kind: str) -> bytes:
 
 
 def exif_turn(image: Image.Image) -> Turn:
-    if "exif" not in image.info or image.format == "TIFF":
-        return UPRIGHT
-    exif = Image.Exif()
+    """The rotation that is still to be applied to the pixels that Pillow gives."""
     try:
+        if image.format == "PNG" and (stream := getattr(image, "fp", None)):
+            stream.seek(max(0, stream.seek(0, io.SEEK_END) - _PNG_TAIL))
+            if b"eXIf" in stream.read():
+                image.load()  # Pillow reads the chunks after the pixels only with them.
+        if "exif" not in image.info or image.format == "TIFF":
+            return UPRIGHT
+        exif = Image.Exif()
         exif.load(image.info["exif"])
         return TURNS.get(exif.get(TAG, 1), UPRIGHT)
     except Exception:  # Viewers show an image with broken EXIF data as it is stored.
@@ -131,7 +145,7 @@ def exif_turn(image: Image.Image) -> Turn:
 
 
 def as_eight_bit(image: Image.Image) -> Image.Image:
-    """Grey or RGB, as TensorFlow would decode it: the high byte of 16, and no alpha."""
+    """Gray or RGB, as TensorFlow would decode it: the high byte of 16, and no alpha."""
     if image.mode == "F":
         raise ValueError("its pixels are floats of an unknown range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):

@@ -11,6 +11,8 @@ from detection_ops.errors import DataError
 
 Size = tuple[int, int]  # (width, height)
 
+_LONGEST_OUTLINE = 100  # times the way round the image
+
 
 def rasterise(mask: Any, source: Size, unit: Size, size: Size) -> np.ndarray:
     """Returns `[H, W]` bool at `size`.
@@ -48,6 +50,8 @@ def box_of(rle: dict[str, Any]) -> tuple[float, float, float, float]:
 def _runs(rle: dict[str, Any]) -> list[int]:
     # pycocotools leaves pixels uninitialised when the counts fall short, so they are checked here.
     height, width = rle["size"]
+    if height * width >= 2**31:
+        raise DataError(f"the mask is {width}x{height}, and the limit is 2**31 pixels")
     runs = _decompress(rle["counts"]) if isinstance(rle["counts"], str) else rle["counts"]
     if sum(runs) != height * width or min(runs, default=0) < 0 or min(height, width) < 1:
         raise DataError(f"the run lengths of the mask do not add up to {width}x{height}")
@@ -68,6 +72,8 @@ def _decompress(text: str) -> list[int]:
         code = ord(character) - 48
         value |= (code & 0x1F) << shift
         shift += 5
+        if shift > 40:
+            raise DataError("a run length of the mask is above the limit of 8 characters")
         if not code & 0x20:
             value -= (1 << shift) if code & 0x10 else 0
             runs.append(value + (runs[-2] if len(runs) > 2 else 0))
@@ -81,6 +87,9 @@ def _from_polygons(polygons: list[Any], unit: Size, size: Size) -> np.ndarray:
     # pycocotools walks along every edge, so a stray vertex would cost gigabytes.
     if not all((np.abs(points) <= 10 * extent + 1000).all() for points in scaled):
         raise DataError("a polygon has a point that is far outside the image or not a number")
+    length = sum(np.abs(np.diff(points, axis=0, append=points[:1])).sum() for points in scaled)
+    if length > _LONGEST_OUTLINE * 2 * extent.sum() + 10_000:
+        raise DataError(f"the polygon is over the limit of {_LONGEST_OUTLINE} image perimeters")
     outlines = [points.ravel().tolist() for points in scaled if len(points) >= 3]
     if not outlines:
         raise DataError("the polygon has fewer than 3 points")

@@ -20,7 +20,7 @@ from detection_ops.errors import UsageError
 _SIZES = ((480, 320), (400, 300), (320, 448), (512, 288), (360, 480), (448, 336), (416, 256))
 _PALETTE = ("#e4572e", "#f3a712", "#29bf89", "#2e86de", "#8e5bd9", "#ef5d9b", "#17a8b8")
 _SMOOTHING = 3  # Shapes are drawn this many times larger, for soft edges.
-# The distance of each corner from the centre, going round.
+# The distance of each corner from the center, going round.
 _OUTLINES = {
     "circle": (0.85,) * 72,
     "square": (1.0,) * 4,
@@ -32,7 +32,7 @@ _OUTLINES = {
 def draw_shapes(
     output: files.Path, *, count: int = 32, seed: int = 0, overwrite: bool = False
 ) -> Written:
-    """Draws circles, squares, triangles and stars, two to five an image, with boxes and masks.
+    """Draws circles, squares, triangles and stars, two to five per image, with boxes and masks.
 
     Writes `train-00000-of-00001.tfrecord` and `label_map.pbtxt` to `output`, and the same as a
     COCO folder `annotated/`. The images are JPEGs of several sizes, none of them square.
@@ -42,6 +42,13 @@ def draw_shapes(
         count: The number of images.
         seed: The same seed draws the same images.
         overwrite: Whether to replace the files of an earlier run.
+
+    Returns:
+        The paths and counts.
+
+    Example:
+        >>> datasets.draw_shapes("drawn", count=2).images
+        {'train': 2}
     """
     if count < 1:
         raise UsageError(f"`count` must be 1 or more. Received: count={count!r}")

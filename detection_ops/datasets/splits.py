@@ -2,7 +2,7 @@
 
 import collections
 
-from detection_ops.datasets.annotations import MENDED, WARNING, Entry, Instance, Notes
+from detection_ops.datasets.annotations import LEFT_OUT, MENDED, WARNING, Entry, Instance, Notes
 
 _ORDER = {"train": 0, "val": 1, "test": 2}
 
@@ -38,6 +38,10 @@ def settle(entries: list[Entry], notes: Notes, forced: str | None) -> list[Entry
 def _merge(kept: Entry, other: Entry, notes: Notes) -> None:
     """Objects of one class and box are one, such as a person with a mask and with keypoints."""
     origins = " and ".join(dict.fromkeys((kept.origin, other.origin)))
+    if kept.normalised != other.normalised or len({kept.size, other.size} - {None}) > 1:
+        reason = "second descriptions of an image, in other units or for another size"
+        notes.add(LEFT_OUT, reason, f"{kept.name} in {other.origin}")
+        return
     notes.add(MENDED, "images described twice, merged", f"{kept.name} in {origins}")
     places = collections.defaultdict(list)
     for index, item in enumerate(kept.objects):

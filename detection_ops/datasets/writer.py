@@ -21,13 +21,7 @@ _BOX_FORMATS = ("xyxy", "yxyx", "xywh", "center_xywh")
 
 
 class RecordWriter:
-    """Writes your own examples as `convert` would: mended alike, and all at once at the end.
-
-    ```python
-    with RecordWriter("records", ["cat", "dog"], box_format="xyxy") as writer:
-        writer.add("cat.jpg", [[10, 20, 200, 180]], ["cat"])
-    print(writer.result)
-    ```
+    """Writes your own examples as `convert` would: with the same fixes, all at once at the end.
 
     Args:
         output: A folder or its URL.
@@ -38,6 +32,12 @@ class RecordWriter:
         keypoint_names: The names of the keypoints. By default they are numbered.
         max_side: Scales images with a longer side down to this many pixels.
         overwrite: Whether to replace the records and label map of an earlier run.
+
+    Example:
+        >>> with datasets.RecordWriter("pets", ["cat", "dog"], box_format="xyxy") as writer:
+        ...     writer.add(np.zeros((240, 320, 3), np.uint8), [[10, 20, 200, 180]], ["cat"])
+        >>> writer.result.objects
+        {'train': 1}
     """
 
     def __init__(

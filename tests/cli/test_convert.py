@@ -31,6 +31,8 @@ def test_to_records_and_back(tmp_path, capsys):
         ("pets --output file", 2, "is a file"),
         ("pets --output out --format yoloo", 2, 'Did you mean "yolo"'),
         ("pets --output out --max_side 0", 2, "max_side must be"),
+        ("pets --output out --boxes_on left", 2, "boxes_on must be"),
+        ("pets --output out --encoding nonsense", 2, "is not an encoding"),
         ("a.tfrecord --output out --max_side 9", 2, "--max_side does not apply"),
         ("nowhere --output out", 1, "no such file or folder"),
         ("empty --output out", 1, "found no COCO, Pascal VOC, YOLO or CSV annotations"),

@@ -20,6 +20,12 @@ def picture(size=SIZE, kind="JPEG", **options):
     return stream.getvalue()
 
 
+def turned(orientation, kind="JPEG"):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return picture(kind=kind, exif=exif)
+
+
 def make(root, tree):
     """Writes {path: content}. None is a picture, and a dict is JSON."""
     for name, content in tree.items():

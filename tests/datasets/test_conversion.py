@@ -29,15 +29,31 @@ def test_a_record_follows_the_schema(convert):
     assert (record["class/text"], record["class/label"]) == ([b"cat"], [1])
 
 
-def test_boxes_are_mended_or_left_out_and_counted(convert):
-    mended = [[120, 60, -100, -50], [-5, 10, 300, 50]]
+def test_boxes_are_fixed_or_left_out_and_counted(convert):
+    fixable = [[120, 60, -100, -50], [-5, 10, 300, 50]]
     bad = [[20, 10, 0, 50], [300, 10, 5, 5], [float("nan"), 1, 1, 1]]
-    tree = {"a.json": coco(*({"bbox": box} for box in bad + mended)), "a.jpg": None}
+    tree = {"a.json": coco(*({"bbox": box} for box in bad + fixable)), "a.jpg": None}
     written = convert(tree)
     np.testing.assert_allclose(records(written)[0].boxes, [BOX, [0, 0.1, 1, 0.6]])
     assert str(written).endswith("Wrote 1 image, 2 objects; mended 2, left out 3.")
     with pytest.raises(DataError, match=r"(?s)Nothing was written.*boxes without area"):
         convert(tree, strict=True)
+
+
+@pytest.mark.parametrize("degrees", [0, 30, 90, 200.5])
+def test_a_rotated_box_becomes_the_box_around_it(convert, degrees):
+    corners = (
+        100 + 50j + np.array([-40 - 10j, 40 - 10j, 40 + 10j, -40 + 10j]) * 1j ** (degrees / 90)
+    )
+    around = [f(part) for f in (min, max) for part in (corners.real / 200, corners.imag / 100)]
+    attribute = f"<attribute><name>rotation</name><value>{degrees}</value></attribute>"
+    xml = voc(corners=(60, 40, 140, 60))
+    xml = xml.replace("</object>", f"<attributes>{attribute}</attributes></object>")
+    document = coco({"bbox": [60, 40, 80, 20], "attributes": {"rotation": degrees}})
+    for tree in ({"a.xml": xml}, {"a.json": document}):
+        written = convert(tree | {"a.jpg": None})
+        np.testing.assert_allclose(records(written)[0].boxes, [around], atol=1e-6)
+        assert noted(written, "rotated boxes") == bool(degrees)
 
 
 def test_fractions_where_pixels_belong_are_reported(convert):

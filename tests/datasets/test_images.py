@@ -4,13 +4,18 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from tests.datasets.support import BOX, SIZE, coco, extent, names, noted, picture, records, voc
-
-
-def turned(orientation, kind="JPEG"):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    return picture(kind=kind, exif=exif)
+from tests.datasets.support import (
+    BOX,
+    SIZE,
+    coco,
+    extent,
+    names,
+    noted,
+    picture,
+    records,
+    turned,
+    voc,
+)
 
 
 @pytest.mark.parametrize(
@@ -85,3 +90,12 @@ def test_the_size_of_every_kind_of_jpeg_is_found(convert, mode, progressive):
     (record,) = records(convert({"a.xml": voc(), "a.jpg": stream.getvalue()}))
     assert (record["width"], record["height"]) == ([301], [77])
     assert record["encoded"] == [stream.getvalue()]
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+@pytest.mark.parametrize(("brightest", "count"), [(250, 1), (4095, 1), (60000, 0)])
+def test_sixteen_bits_of_low_range_are_reported(convert, kind, brightest, count):
+    pixels = np.full((100, 200), 40, np.uint16)
+    pixels[10:60, 20:120] = brightest
+    Image.fromarray(pixels).save(stream := io.BytesIO(), kind)
+    assert noted(convert({"a.xml": voc(), "a.png": stream.getvalue()}), "16-bit") == count

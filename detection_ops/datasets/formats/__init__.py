@@ -1,4 +1,8 @@
-"""Tells which format a source is in, and reads it."""
+"""Tells which format a dataset is in, and reads it.
+
+A format is a module with `find(context)`, which lists the files that it recognises, and
+`read(context, paths)`, which returns their `Annotations`. It need not look for the images.
+"""
 
 from detection_ops.datasets.annotations import WARNING, Annotations
 from detection_ops.datasets.context import ReadContext
@@ -17,7 +21,7 @@ def read(context: ReadContext, name: str | None) -> Annotations:
             f'Unknown format "{name}".{did_you_mean(name, _READERS)} Use {", ".join(_READERS)}.'
         )
     tried = [name.lower()] if name else list(_READERS)
-    found = {kind: paths for kind in tried if (paths := _READERS[kind].find(folder))}
+    found = {kind: paths for kind in tried if (paths := _READERS[kind].find(context))}
     if not found:
         # The reader that a file's ending suggests can say what is wrong with the file.
         for last, kind in _ENDINGS.items():

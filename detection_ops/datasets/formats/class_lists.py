@@ -2,7 +2,7 @@
 
 import os
 
-from detection_ops import files
+from detection_ops.datasets.context import Texts
 from detection_ops.datasets.formats import values
 
 _NAMES = ("classes.txt", "labels.txt", "labelmap.txt", "names.txt", "class_names.txt")
@@ -13,17 +13,9 @@ def is_class_list(path: str) -> bool:
     return name.lstrip("_") in _NAMES or name.endswith((".names", ".labels", "_classes.txt"))
 
 
-def read(path: str) -> list[str]:
-    lines = [values.name(line.strip("\x1a\ufeff")) for line in files.read_text(path).split("\n")]
+def read(texts: Texts, path: str) -> list[str]:
+    lines = [values.name(line.strip("\x1a\ufeff")) for line in texts.read(path).split("\n")]
     names = [line for line in lines if line and not line.startswith("# ")]
     if all(name.count(":") >= 3 for name in names):  # CVAT writes label:color:parts:actions.
         return [name.rsplit(":", 3)[0] for name in names]
     return names
-
-
-def number(names: list[str]) -> dict[str, int]:
-    """Ids from 1 in the order given. A repeated name keeps its first id."""
-    ids: dict[str, int] = {}
-    for index, name in enumerate(names, 1):
-        ids.setdefault(name, index)
-    return ids

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from detection_ops import files
 from detection_ops.datasets import masks
 from detection_ops.datasets.annotations import (
     LEFT_OUT,
     MENDED,
+    OWN_TOOL,
     WARNING,
     Annotations,
     Box,
@@ -21,20 +21,22 @@ from detection_ops.datasets.annotations import (
     bounds,
 )
 from detection_ops.datasets.context import ReadContext
-from detection_ops.datasets.folder import Folder
+from detection_ops.datasets.folder import stem
 from detection_ops.datasets.formats import values
+from detection_ops.datasets.output import SPLIT_NAME
 from detection_ops.errors import DataError
 
 _COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
+_FLAGS = ("iscrowd", "difficult", "truncated", "group_of")
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
 
 _Category = tuple[str, tuple[str, ...]]  # its name, and the names of its keypoints
 
 
-def find(folder: Folder) -> list[str]:
+def find(context: ReadContext) -> list[str]:
     """The JSON files that look like COCO's."""
     found = []
-    for path in folder.with_ending(".json"):
+    for path in context.folder.with_ending(".json"):
         with open(path, "rb") as stream:
             head = stream.read(1 << 20).replace(b"\0", b"")  # UTF-16 too
             if b'"annotations"' in head or b'"images"' in head or stream.read(1):
@@ -52,7 +54,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     entries: list[Entry] = []
     declared: set[tuple[int, str]] = set()
     for path in paths:
-        document = _load(path)
+        document = _load(path, context.texts.read(path))
         first = (document.get("annotations") or [{}])[0]
         if isinstance(first, dict) and first.keys() & {"caption", "segments_info"}:
             reason = "JSON files of captions or panoptic segments"
@@ -64,14 +66,16 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     return Annotations(entries, _ids(context, declared, entries))
 
 
-def _load(path: str) -> dict[str, Any]:
+def _load(path: str, text: str) -> dict[str, Any]:
     try:
-        document = json.loads(files.read_text(path), object_hook=_compact)
+        document = json.loads(text, object_hook=_compact)
     except json.JSONDecodeError as error:
         raise DataError(
             f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
-            "Mend it there, or export it again."
+            "Fix it there, or export it again."
         ) from None
+    except ValueError:
+        raise DataError(f"{path} has a number over the limit of 4,300 digits. Fix it.") from None
     except RecursionError:
         document = None
     if (
@@ -111,7 +115,7 @@ def _malformed(path: str, section: str, index: int, item: Any, error: Exception)
     elif isinstance(error, KeyError):
         cause = f'"{error.args[0]}" is missing. Add it.'
     else:
-        cause = f"it is not laid out as COCO prescribes ({error}). Mend or remove it."
+        cause = f"it is not laid out as COCO prescribes ({error}). Fix or remove it."
     return DataError(f"{path}, {section}[{index}]{label}: {cause}")
 
 
@@ -136,12 +140,21 @@ def _entries(
     context: ReadContext, path: str, document: dict[str, Any], categories: dict[Any, _Category]
 ) -> list[Entry]:
     origin, split = context.folder.short(path), context.folder.split_of_table(path)
+    info = document["info"] if isinstance(document.get("info"), dict) else {}
+    tool = str(info.get("contributor"))
+    if tool == OWN_TOOL and info.get("split") == stem(path) and SPLIT_NAME.fullmatch(stem(path)):
+        split = stem(path)
     entries: dict[Any, Entry] = {}
     for index, item in enumerate(document.pop("images")):
         try:
             name = str(item.get("file_name") or item.get("coco_url") or item["file_name"])
             size = values.stated_size(item.get("width"), item.get("height"))
-            entry = Entry(origin, name, [], split=split, size=size, source_id=str(item["id"]))
+            entry = Entry(
+                origin, name, [], split=split, size=size, source_id=str(item["id"]), tool=tool
+            )
+            if tool == OWN_TOOL:
+                entry.source_id = str(item.get("source_id", item["id"]))
+                entry.filename = str(item.get("source_name", name))
             if entries.setdefault(_key(item["id"]), entry).name != name:
                 raise DataError("another image has this id. Give each its own.")
         except _MALFORMED as error:
@@ -159,8 +172,6 @@ def _entries(
         else:
             reason = "with no box, mask or keypoint" if owner else 'of images not under "images"'
             context.notes.add(LEFT_OUT, f"annotations {reason}", f"{origin}, annotations[{index}]")
-    for entry in entries.values():
-        context.locate(entry, path, entry.name)
     return list(entries.values())
 
 
@@ -180,16 +191,13 @@ def _instance(item: dict[str, Any], categories: dict[Any, _Category]) -> Instanc
         box = _box_around(mask, keypoints)
     if box is None:
         return None
-    area = item.get("area")
-    return Instance(
-        category[0],
-        box,
-        mask,
-        keypoints,
-        values.number(area, '"area"') if area else None,
-        values.flag(item.get("iscrowd"), '"iscrowd"'),
-        values.flag(item.get("difficult"), '"difficult"'),
-    )
+    area = values.number(item.get("area") or 0, '"area"') or None
+    flags = [key in item and values.flag(item[key], f'"{key}"') for key in _FLAGS]
+    # CVAT writes a rotated box unrotated, but draws a mask as it lies.
+    extras = item.get("attributes")
+    degrees = extras.get("rotation") if isinstance(extras, dict) and mask is None else None
+    rotation = values.number(degrees or 0, '"rotation"')
+    return Instance(category[0], box, mask, keypoints, area, *flags, rotation)  # type: ignore[call-arg]
 
 
 def _mask(outline: Any) -> Any:
@@ -240,11 +248,10 @@ def _ids(
     ):
         return {}
     used = {item.name for entry in entries for item in entry.objects}
-    ids: dict[str, int] = {}
-    for number, name in sorted(declared, key=lambda pair: (pair[0] < 1, pair)):
-        # Roboflow lists an unused parent as category 0.
-        if number > 0 or name in used:
-            ids.setdefault(name, int(number))
+    # Roboflow lists an unused parent as category 0, at times under the name of a class.
+    wanted = used - {name for number, name in declared if number > 0}
+    pairs = sorted((int(number), name) for number, name in declared if number > 0 or name in wanted)
+    ids = context.class_ids(pairs, context.folder.source)
     if len(set(ids.values())) < len(ids):
         reason = "category ids that differ between files, numbered again by name"
         context.notes.add(MENDED, reason, context.folder.source)

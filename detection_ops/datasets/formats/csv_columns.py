@@ -18,8 +18,8 @@ _HEADINGS = {
     "ymax": "ymax y2 y1 bottom maxy ybr ybottom endy bottomrighty",
     "x": "x",
     "y": "y",
-    "centre_x": "xcenter xcentre centerx centrex cx xc",
-    "centre_y": "ycenter ycentre centery centrey cy yc",
+    "center_x": "xcenter xcentre centerx centrex cx xc",
+    "center_y": "ycenter ycentre centery centrey cy yc",
     "box_width": "bboxwidth boxwidth bboxw boxw w",
     "box_height": "bboxheight boxheight bboxh boxh h",
     "width": "imagewidth imgwidth imgw width",
@@ -31,7 +31,7 @@ _HEADINGS = {
     "group_of": "isgroupof groupof",
 }
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_SIZED = (("centre_x", "centre_y"), ("xmin", "ymin"), ("x", "y"))
+_SIZED = (("center_x", "center_y"), ("xmin", "ymin"), ("x", "y"))
 # Files without a header, by the kinds of their columns: i(mage), n(umber) or t(ext).
 _BARE = {
     "inn[nt]nnnn": ("image", "width", "height", "class", *CORNERS),
@@ -52,7 +52,7 @@ class Columns:
 
 def from_header(row: Sequence[str]) -> Columns | None:
     """None if `row` does not name the four numbers of a box."""
-    words = [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", cell.casefold()) for cell in row]
+    words = [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", cell[:200].casefold()) for cell in row]
     bare = [re.sub(r"^(bbox|bndbox|box)(?!width|height|[wh]$)", "", word) for word in words]
     if "x3" in bare:  # x1, y1, x2, y2 are then two neighbouring corners of four.
         bare = [word if word not in ("x1", "x2") else "" for word in bare]

@@ -7,8 +7,8 @@ import re
 import sys
 from collections.abc import Iterator
 
-from detection_ops import files
 from detection_ops.datasets.annotations import (
+    FLAGS,
     LEFT_OUT,
     WARNING,
     Annotations,
@@ -16,8 +16,8 @@ from detection_ops.datasets.annotations import (
     Entry,
     Instance,
 )
-from detection_ops.datasets.context import ReadContext
-from detection_ops.datasets.folder import Folder, split_named
+from detection_ops.datasets.context import ReadContext, Texts
+from detection_ops.datasets.folder import split_named
 from detection_ops.datasets.formats import csv_columns, values
 from detection_ops.datasets.formats.csv_columns import CORNERS, Columns
 from detection_ops.datasets.output import SPLIT_NAME
@@ -25,16 +25,15 @@ from detection_ops.errors import DataError
 
 _SEPARATORS = ",;\t| "
 _ROWS_SEARCHED = 30
-_FLAGS = ("is_crowd", "difficult", "truncated", "group_of")
 _SURE_DECIMAL_COMMA = re.compile(r"\s*[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][-+]?\d+)?\s*")
 _HOW = "Start it with a header such as: filename,class,xmin,ymin,xmax,ymax"
 
 
-def find(folder: Folder) -> list[str]:
-    found = []
+def find(context: ReadContext) -> list[str]:
+    folder, found = context.folder, []
     for path in folder.files if folder.is_file else folder.with_ending(".csv", ".tsv"):
         try:
-            _Table(path)
+            _Table(Texts(folder.root, context.texts.encoding), path)
         except DataError:
             continue
         found.append(path)
@@ -43,13 +42,15 @@ def find(folder: Folder) -> list[str]:
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     for path in sorted(set(context.folder.with_ending(".csv", ".tsv")) - set(paths)):
-        reason = "CSV files without the columns of a box"
+        reason = "CSV files without the columns of a box, or in an unknown --encoding"
         context.notes.add(LEFT_OUT, reason, context.folder.short(path))
-    entries = [entry for path in paths for entry in _entries(context, _Table(path))]
+    entries = [entry for path in paths for entry in _entries(context, _Table(context.texts, path))]
     names = {item.name for entry in entries for item in entry.objects}
     numbered = {name: int(name) for name in names if re.fullmatch(r"[0-9]{1,9}", name)}
     if len(numbered) < len(names):
         return Annotations(entries)
+    if len(set(numbered.values())) < len(numbered):  # "1" and "01" cannot share an id.
+        return Annotations(entries, numbered=numbered)
     shift = int(0 in numbered.values())
     return Annotations(entries, {name: n + shift for name, n in numbered.items()}, numbered)
 
@@ -57,9 +58,9 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
 class _Table:
     """A file whose separator and columns are known."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, texts: Texts, path: str) -> None:
         self.path = path
-        self._text = files.read_text(path).rstrip("\x1a")
+        self._text = texts.read(path).rstrip("\x1a")
         head = self._text[:50_000]
         for layout in (csv_columns.from_header, csv_columns.from_values):
             for self._separator in _SEPARATORS:
@@ -73,38 +74,47 @@ class _Table:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows below the header that are not empty, with their line numbers."""
-        header = list(self.columns.headings)
+        header, used = list(self.columns.headings), self.columns.index.values()
         for line, row in self._rows(self._text, lenient=False):
+            # A remark may span lines, but not a name, and not with rows in it.
+            for i, cell in enumerate(row):
+                if (
+                    "\n" in cell
+                    and line > self._start
+                    and (i in used or cell.count(self._separator) > 3)
+                ):
+                    raise DataError(
+                        f"{self.path}, line {line}: a quote opens here and takes in the next "
+                        "lines. Close it, or remove it."
+                    )
             if line > self._start and row != header:
                 yield line, row
 
     def _rows(self, text: str, lenient: bool) -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(io.StringIO(text), delimiter=self._separator, skipinitialspace=True)
+        line = 1
         try:
             for row in reader:
                 cells = [cell.strip().lstrip("\ufeff") for cell in row]
                 if any(cells):
-                    yield reader.line_num, cells
+                    yield line, cells
+                line = reader.line_num + 1
         except csv.Error as error:
             if not lenient:
-                place = f"{self.path}, line {reader.line_num}"
-                raise DataError(f"{place}: {error}. Look for an unclosed quote above.") from None
+                place = f"{self.path}, line {line}"
+                raise DataError(f"{place}: {error}. Look for an unclosed quote.") from None
 
 
 def _entries(context: ReadContext, table: _Table) -> list[Entry]:
-    origin, default_split = (
-        context.folder.short(table.path),
-        context.folder.split_of_table(table.path),
-    )
+    origin = context.folder.short(table.path)
+    default_split = context.folder.split_of_table(table.path)
     columns = _settled(context, table)
     index = columns.index
     numeric = [index[role] for role in columns.box]
-    decimal_comma = any(
-        "," in row[i] and _SURE_DECIMAL_COMMA.fullmatch(row[i])
-        for _, row in table.rows()
-        for i in numeric
-        if i < len(row)
-    )
+    written = {row[i] for _, row in table.rows() for i in numeric if i < len(row)}
+    decimal_comma = any(map(_SURE_DECIMAL_COMMA.fullmatch, written))
+    if not decimal_comma and values.may_be_thousands(written):
+        context.notes.add(WARNING, values.MAYBE_THOUSANDS, origin)
     width = max(len(columns.headings), max(index.values()) + 1)
     entries: dict[tuple[str, str | None], Entry] = {}
     for line, row in table.rows():
@@ -134,7 +144,6 @@ def _entries(context: ReadContext, table: _Table) -> list[Entry]:
     largest = max((max(o.box) for entry in entries.values() for o in entry.objects), default=2)
     for entry in entries.values():
         entry.normalised = largest < 1.5
-        context.locate(entry, table.path, entry.name)
     return list(entries.values())
 
 
@@ -154,13 +163,15 @@ def _settled(context: ReadContext, table: _Table) -> Columns:
             f"{table.path}: cannot tell which of the columns {', '.join(columns.headings)} is the "
             f'{heading}. Give it the heading "{heading}".'
         )
+    if any(re.search(r"rotation|(?<![a-z])angle|theta", heading.lower()) for heading in spare):
+        context.notes.add(WARNING, "files with a column of angles, which was not used", origin)
     if "class" not in columns.index:
         context.notes.add(WARNING, 'files without a class column; all are "object"', origin)
     if not columns.headings:
         reason = f"files without a header, read as {', '.join(columns.index)}"
         context.notes.add(WARNING, reason, origin)
     elif columns.box[0] == "x":
-        reason = "files whose x and y were read as the top left corner; cx and cy mean the centre"
+        reason = "files whose x and y were read as the top left corner; cx and cy mean the center"
         context.notes.add(WARNING, reason, origin)
     return columns
 
@@ -186,7 +197,7 @@ def _instance(cells: dict[str, str], columns: Columns, decimal_comma: bool) -> I
         values.number(cells[role], role, decimal_comma=decimal_comma) for role in columns.box
     ]
     box: Box = (a, b, c, d)
-    if columns.box[0] == "centre_x":
+    if columns.box[0] == "center_x":
         box = (a - c / 2, b - d / 2, a + c / 2, b + d / 2)
     elif columns.box != CORNERS:
         box = (a, b, a + c, b + d)
@@ -197,5 +208,5 @@ def _instance(cells: dict[str, str], columns: Columns, decimal_comma: bool) -> I
     name = sys.intern(values.name(cells.get("class", "object")))
     if not name:
         raise DataError("the box has no class. Fill it in, or remove the row.")
-    flags = [role in cells and values.flag(cells[role], role) for role in _FLAGS]
+    flags = [role in cells and values.flag(cells[role], role) for role in FLAGS]
     return Instance(name, box, None, None, None, *flags)

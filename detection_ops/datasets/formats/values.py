@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from detection_ops.errors import DataError
 
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(?:(?!\1)[.,]\d+)?")
+_THOUSANDS = re.compile(r"\s*([1-9]|1\d)\.\d{3}\s*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+MAYBE_THOUSANDS = "files with numbers such as 1.234, read as decimals and not as thousands"
 _TRUE = frozenset({"1", "1.0", "true", "yes", "y"})
 _FALSE = frozenset({"", "0", "0.0", "false", "no", "n", "none", "null", "unspecified"})
 
@@ -45,6 +48,12 @@ def numbers(listed: Sequence[Any], whats: Sequence[str]) -> list[float]:
         return list(map(number, listed, whats))
 
 
+def may_be_thousands(texts: Iterable[str]) -> bool:
+    """Whether a file's coordinates have points, but only as in "1.234"."""
+    dotted = [text for text in texts if "." in text]
+    return bool(dotted) and all(map(_THOUSANDS.fullmatch, dotted))
+
+
 def flag(value: Any, what: str) -> bool:
     if not value or isinstance(value, int | float):
         return bool(value)
@@ -57,6 +66,8 @@ def flag(value: Any, what: str) -> bool:
 def name(value: Any) -> str:
     """A class name without the differences that cannot be seen."""
     text = "" if value is None else str(value)
+    if _SURROGATE.search(text):
+        raise DataError(f"the name {text[:40]!a} holds half a character. Write it again.")
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from detection_ops import files
 from detection_ops.datasets.annotations import (
     WARNING,
     Annotations,
@@ -18,10 +17,9 @@ from detection_ops.datasets.annotations import (
     Keypoints,
     bounds,
 )
-from detection_ops.datasets.context import ReadContext
+from detection_ops.datasets.context import ReadContext, Texts
 from detection_ops.datasets.folder import (
     IMAGE_ENDINGS,
-    Folder,
     ending,
     shared_length,
     split_named,
@@ -34,11 +32,12 @@ from detection_ops.errors import DataError
 
 _ROW = re.compile(rb"(?m)^\W*\d+(\.0*)?([ \t,;|]+[-+]?[\d.][\d.,eE+-]*){4}")
 _SEPARATORS = re.compile(r"[\s;|]+")
-_LARGEST = 2.0  # A fraction may overshoot the edge. Beyond this it is in pixels.
+_LARGEST = 2.0  # A fraction may overshoot the edge. From here on it is something else.
 
 
-def find(folder: Folder) -> list[str]:
+def find(context: ReadContext) -> list[str]:
     """Configs, or else the first file that has a YOLO row."""
+    folder = context.folder
     configs = [path for path in folder.files if yolo_config.is_config(path)]
     return configs or list(itertools.islice(filter(_has_row, folder.with_ending(".txt")), 1))
 
@@ -52,45 +51,45 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     folder = context.folder
     one_label = folder.is_file and ending(folder.source) == ".txt"
     from_config = folder.is_file and not one_label
-    configs = _configs(folder, from_config)
+    configs = _configs(context, from_config)
     if not one_label:
-        _enrol(context, configs)
+        _find_splits(context, configs)
     labels = {folder.source: None} if one_label else _label_files(context, from_config)
     config_of = _nearest(configs)
     jobs = [(path, config_of(os.path.dirname(path))) for path in labels]
-    paired = []
-    for (path, _), (objects, unused) in zip(jobs, context.parse(_read_files, jobs), strict=True):
-        entry = Entry(folder.short(path), stem(path), objects, normalised=True)
-        entry.split = folder.split_of(path)
-        if image := labels[path]:
-            entry.path, entry.name = image, os.path.basename(image)
-        else:
-            context.locate(entry, path, entry.name)
-        for reason in unused:
-            context.notes.add(WARNING, reason, entry.origin)
-        paired.append((path, entry))
-    if not paired and context.members:
+    entries = [
+        Entry(
+            folder.short(path), stem(path), objects, image, folder.split_of(path), normalised=True
+        )
+        for (path, image), objects in zip(
+            labels.items(), context.parse(_read_file, jobs), strict=True
+        )
+    ]
+    if not entries and context.members:
         raise DataError(
             f"{paths[0]}: none of the images has a label file. They were sought beside the "
             'images and in a folder "labels" beside "images". Put them there.'
         )
-    annotations = _with_ids(context, context.complete(paired, whole=not one_label), configs)
+    _note_doubtful_polygons(context, entries)
+    annotations = _with_ids(context, entries, configs)
+    annotations.per_image = True
     # A folder given with --images may serve other datasets too.
     annotations.bare_is_background = not one_label and not folder.images_given
     return annotations
 
 
-def _configs(folder: Folder, from_config: bool) -> list[Config]:
+def _configs(context: ReadContext, from_config: bool) -> list[Config]:
     """One for each folder that has any, the outermost first."""
+    folder = context.folder
     found = [p for p in folder.around if yolo_config.is_config(p) or class_lists.is_class_list(p)]
     chosen: dict[str, Config] = {}
     given = [folder.source] if from_config else []
     for path in [*given, *sorted(found, key=yolo_config.priority)]:
         kept = chosen.get(os.path.dirname(path))
         if kept is None:
-            chosen[os.path.dirname(path)] = kept = yolo_config.load(path)
+            chosen[os.path.dirname(path)] = kept = yolo_config.load(context.texts, path)
         elif not kept.names:
-            kept.names = yolo_config.load(path).names
+            kept.names = yolo_config.load(context.texts, path).names
         if from_config and kept.names:
             break
     return sorted(chosen.values(), key=lambda config: config.path.count(os.sep))
@@ -98,7 +97,11 @@ def _configs(folder: Folder, from_config: bool) -> list[Config]:
 
 def _nearest(configs: list[Config]) -> Callable[[str], Config]:
     """Gives the config that names the classes of the labels in a folder."""
-    named = [config for config in configs if config.names or config.keypoints] or [Config("")]
+    named = (
+        [c for c in configs if c.names or c.keypoints]
+        or [c for c in configs if c.count]
+        or [Config("")]
+    )
 
     @functools.cache
     def config_of(folder: str) -> Config:
@@ -113,8 +116,9 @@ def _nearest(configs: list[Config]) -> Callable[[str], Config]:
     return config_of
 
 
-def _enrol(context: ReadContext, configs: list[Config]) -> None:
+def _find_splits(context: ReadContext, configs: list[Config]) -> None:
     """Finds the images of each split."""
+    lists: list[tuple[str, str | None]] = []
     for config in configs:
         inside = [yolo_config.resolve_inside(config, written) for _, written in config.splits]
         for (split, written), path in zip(config.splits, inside, strict=True):
@@ -127,13 +131,12 @@ def _enrol(context: ReadContext, configs: list[Config]) -> None:
             elif os.path.isdir(path):
                 for image in walk(path):
                     if ending(image) in IMAGE_ENDINGS:
-                        context.enrol(image, split)
+                        context.add_to_split(image, split)
             else:
-                context.enrol_list(path, split)
+                lists.append((path, split))
     if not any(config.splits for config in configs):
-        for path in context.folder.around:
-            if _is_split_list(path):
-                context.enrol_list(path, split_named(stem(path)) or "train")
+        lists = [(p, split_named(stem(p))) for p in context.folder.around if _is_split_list(p)]
+    context.read_split_lists(lists)
 
 
 def _is_split_list(path: str) -> bool:
@@ -164,41 +167,57 @@ def _label_files(context: ReadContext, only_listed: bool) -> dict[str, str | Non
 def _with_ids(context: ReadContext, entries: list[Entry], configs: list[Config]) -> Annotations:
     ids: dict[str, int] = {}
     for config in configs:
-        for index, name in sorted(config.names.items()):
+        for name, index in context.class_ids(sorted(config.names.items()), config.path).items():
             if name not in ids:
                 ids[name] = index + 1 if config is configs[0] else max(ids.values(), default=0) + 1
     if ids:
         return Annotations(entries, ids)
-    reason = "no data.yaml or classes.txt, so class n has the id n + 1; --label_map names them"
+    reason = "no names in a data.yaml or classes.txt, so class n has the id n + 1; see --label_map"
     context.notes.add(WARNING, reason, context.folder.source)
     ids = {item.name: int(item.name) + 1 for entry in entries for item in entry.objects}
+    ids |= {str(index): index + 1 for config in configs for index in range(config.count)}
     return Annotations(entries, ids, numbered=ids)
 
 
-def _read_files(jobs: Sequence[tuple[str, Config]]) -> list[tuple[list[Instance], list[str]]]:
-    return [_read_file(*job) for job in jobs]
+def _note_doubtful_polygons(context: ReadContext, entries: list[Entry]) -> None:
+    """One polygon may look like something else by chance, but hardly all of a dataset's."""
+    rows = [(e.origin, item.mask[0]) for e in entries for item in e.objects if item.mask]
+    tracked = all(row[-1] == 1 for _, row in rows)
+    posed = len({len(row) for _, row in rows}) == 1 and any(
+        all(_holds_points(row[: len(row) - extra], width) for _, row in rows)
+        for width, extra in itertools.product((2, 3), range(3))
+    )
+    if rows and (tracked or posed):
+        other = 'a box with keypoints, which "kpt_shape" in data.yaml would select'
+        other = "ending in a confidence and a track id" if tracked else other
+        context.notes.add(WARNING, f"rows read as polygons that also read as {other}", rows[0][0])
 
 
-def _read_file(path: str, config: Config) -> tuple[list[Instance], list[str]]:
-    """Returns the objects, and the reasons of notes on what was not used."""
+def _holds_points(row: Sequence[float], width: int) -> bool:
+    """Whether `row` reads as a box and then keypoints of `width` values that lie in it."""
+    (x, y, w, h), rest = row[:4], row[4:]
+    points = [point for point in zip(rest[::width], rest[1::width], strict=False) if any(point)]
+    inside = all(abs(a - x) <= 0.6 * w and abs(b - y) <= 0.6 * h for a, b in points)
+    return inside and len(rest) >= width and len(rest) % width == 0
+
+
+def _read_file(texts: Texts, path: str, config: Config) -> list[Instance]:
     objects: list[Instance] = []
-    unused = set()
-    for number, line in enumerate(files.read_text(path).split("\n"), 1):
+    reasons: set[str] = set()
+    for number, line in enumerate(texts.read(path).split("\n"), 1):
         line = line.partition("#")[0].strip("\x1a\ufeff \t")
         # A heading has no number where the coordinates would be.
         if line[:1].isalpha() and not objects and not re.search(r"\d\W+\d", line):
-            unused.add("label files with text above the rows, which was passed over")
+            reasons.add("label files with text above the rows, which was passed over")
             continue
         try:
             if row := _numbers(line):
-                objects.append(_instance(row, config))
-            if len(row) == 6:
-                unused.add(
-                    "label files with a sixth value, such as a confidence, which was not used"
-                )
+                objects.append(_instance(row, config, reasons))
         except DataError as error:
             raise DataError(f"{path}, line {number}: {error}") from None
-    return objects, sorted(unused)
+    for reason in sorted(reasons):
+        texts.note(WARNING, reason, path)
+    return objects
 
 
 def _numbers(line: str) -> list[float]:
@@ -214,18 +233,29 @@ def _numbers(line: str) -> list[float]:
     ]
 
 
-def _instance(row: list[float], config: Config) -> Instance:
+def _instance(row: list[float], config: Config, reasons: set[str]) -> Instance:
     name, rest = _class_name(row[0], config), row[1:]
-    keypoints = _keypoints(rest[4:], config)
-    is_polygon = keypoints is None and len(rest) >= 6 and len(rest) % 2 == 0
-    if keypoints is None and not is_polygon and len(rest) not in (4, 5):
-        raise DataError(
-            f"the row has {len(row)} values. Write the class and then a box (centre x, centre y, "
-            "width, height), a polygon (x, y, x, y, ...), or a box and its keypoints."
+    # Predictions end in a confidence, a track id or both.
+    length = 4 + len(config.keypoints) * config.keypoint_values
+    if len(rest) == length + 1 or (len(rest) == length + 2 and _ends_in_track(rest, config)):
+        rest = rest[:length]
+        reasons.add(
+            "label files whose last values were taken for a confidence or track id, not used"
         )
-    if (largest := max(rest if is_polygon else rest[:4])) > _LARGEST:
+    keypoints = _keypoints(rest, config)
+    if keypoints and not config.keypoints:
+        reasons.add('label files read as boxes with keypoints, though no "kpt_shape" says so')
+    is_polygon = keypoints is None and len(rest) >= 6 and len(rest) % 2 == 0
+    if keypoints is None and not is_polygon and len(rest) != 4:
         raise DataError(
-            f"{largest:g} is no fraction of the image. Divide x by its width and y by its height."
+            f"the row has {len(row)} values. Write the class and then a box (center x, center y, "
+            "width, height), a polygon (x, y, x, y, ...) with no confidence or track id after it, "
+            'or a box and its keypoints, with "kpt_shape" in data.yaml.'
+        )
+    if (largest := max(rest if is_polygon else rest[:4])) >= _LARGEST:
+        raise DataError(
+            f"{largest:g} is no fraction of the image. Divide x by its width and y by its height, "
+            'remove a track id after a polygon, or give "kpt_shape" in data.yaml for keypoints.'
         )
     if is_polygon:
         outline = [array.array("d", rest)]
@@ -235,32 +265,39 @@ def _instance(row: list[float], config: Config) -> Instance:
     return Instance(name, box, None, keypoints)
 
 
+def _ends_in_track(row: list[float], config: Config) -> bool:
+    """A triangle has as many values as a tracked box, and may end on the edge, at 1."""
+    x, y, width, height = row[:4]
+    fits = max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) < 0.51
+    return bool(config.keypoints) or max(row[4:]) >= _LARGEST or (fits and row[-1] == 1)
+
+
 def _class_name(value: float, config: Config) -> str:
     if not (value.is_integer() and 0 <= value < 1e9):
         raise DataError(f"the row starts with {value:g}. Start it with the class: 0, 1, 2, ...")
-    if config.names and int(value) not in config.names:
+    if (known := config.names or range(config.count)) and int(value) not in known:
         raise DataError(
-            f"there is no class {int(value)} among the {len(config.names)} of {config.path}, "
-            "which count from 0. Add its name there, or mend the row."
+            f"there is no class {int(value)} among the {len(known)} of {config.path}, "
+            "which count from 0. Add its name there, or fix the row."
         )
     return config.names.get(int(value)) or str(int(value))
 
 
-def _keypoints(extra: list[float], config: Config) -> Keypoints | None:
-    if not extra:
+def _keypoints(row: list[float], config: Config) -> Keypoints | None:
+    if not (extra := row[4:]):
         return None
     names, width = config.keypoints, config.keypoint_values
     if not names:
         # Without kpt_shape only the visibility flags tell a pose from a polygon.
         flags = set(extra[2::3])
-        could_be_polygon = len(extra) % 2 == 0 and 2 not in flags and any(extra)
+        could_be_polygon = len(extra) % 2 == 0 and 2 not in flags and not _holds_points(row, 3)
         if len(extra) % 3 or not flags <= {0, 1, 2} or could_be_polygon:
             return None
         names = tuple(str(i) for i in range(len(extra) // 3))
     if len(extra) != width * len(names):
         raise DataError(
             f'the row has {len(extra) + 5} values, where "kpt_shape" in {config.path} asks for '
-            f"{5 + width * len(names)}. Mend one of the two."
+            f"{5 + width * len(names)}. Fix one of the two."
         )
     points = np.reshape(extra, (-1, width))
     if width == 2:  # An unlabelled point is written as zeros or as negative numbers.

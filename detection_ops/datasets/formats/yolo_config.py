@@ -5,12 +5,14 @@ import os
 import re
 from typing import Any
 
-from detection_ops import files
+from detection_ops.datasets.context import Texts
 from detection_ops.datasets.folder import ending, parts, split_named, stem
 from detection_ops.datasets.formats import class_lists, values
 from detection_ops.errors import DataError
 
-_YAML_KEY = re.compile(rb"(?m)(^|[{,\xbf\xfe\xff\r])\s*[\"']?(names|kpt_shape)[\"']?\s*:")
+_YAML_KEY = re.compile(rb"(?m)(?:^|[{,\xbf\xfe\xff\r])[ \t]*[\"']?(\w+)[\"']?[ \t]*:")
+_SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
+_DEEPEST = 20
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
 _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "seq", "map"))}
 
@@ -23,6 +25,7 @@ class Config:
     base: str = ""  # what the paths of the splits are relative to
     keypoints: tuple[str, ...] = ()
     keypoint_values: int = 3
+    count: int = 0  # of the classes, where they have no names
 
 
 def is_config(path: str) -> bool:
@@ -31,13 +34,18 @@ def is_config(path: str) -> bool:
         return False
     with open(path, "rb") as stream:
         head = stream.read(1 << 16).replace(b"\0", b"")
-    return bool(re.search(rb"names\s*=", head) if kind == ".data" else _YAML_KEY.search(head))
+    if kind == ".data":
+        return bool(re.search(rb"names\s*=", head))
+    keys = set(_YAML_KEY.findall(head))  # A model's file has "nc" too.
+    return bool(keys & {b"names", b"kpt_shape"}) or (b"nc" in keys and b"backbone" not in keys)
 
 
-def load(path: str) -> Config:
+def load(texts: Texts, path: str) -> Config:
     if class_lists.is_class_list(path):
-        return Config(path, dict(enumerate(class_lists.read(path))))
-    return _darknet(path) if ending(path) == ".data" else _ultralytics(path)
+        return Config(path, dict(enumerate(class_lists.read(texts, path))))
+    if ending(path) == ".data":
+        return _darknet(texts, path)
+    return _ultralytics(path, _read_yaml(path, texts.read(path)))
 
 
 def priority(path: str) -> tuple[int, bool, str]:
@@ -75,25 +83,31 @@ def _existing(folder: str, names: list[str]) -> str | None:
     return folder
 
 
-def _darknet(path: str) -> Config:
+def _darknet(texts: Texts, path: str) -> Config:
     config = Config(path)
-    for key, value in re.findall(r"(?m)^\s*(\w+)\s*=[ \t]*(.*\S)", files.read_text(path)):
-        if split := split_named(key):
-            config.splits.append((split, value))
-        elif key == "names" and (
-            found := resolve_inside(config, value) or resolve_as_written(config, value)
+    for line in texts.read(path).split("\n"):
+        key, _, value = map(str.strip, line.partition("="))
+        if value and key.lower() in _SPLIT_KEYS:  # "eval" chooses the format of results.
+            config.splits.append((split_named(key) or key, value))
+        elif (
+            key == "names"
+            and value
+            and (found := resolve_inside(config, value) or resolve_as_written(config, value))
         ):
-            config.names = dict(enumerate(class_lists.read(found)))
+            config.names = dict(enumerate(class_lists.read(texts, found)))
     return config
 
 
-def _ultralytics(path: str) -> Config:
-    document = _read_yaml(path)
+def _ultralytics(path: str, document: dict[str, Any]) -> Config:
     config = Config(path, _names(path, document.get("names")))
+    if not config.names and (count := document.get("nc", "")) not in _NULLS:
+        if not (isinstance(count, str) and re.fullmatch(r"[0-9]{1,5}", count)):
+            raise DataError(f'{path}: "nc" must be a number of classes, at most 99,999.')
+        config.count = int(count)
     if (base := document.get("path")) not in _NULLS and isinstance(base, str):
         config.base = base
     for key, value in document.items():
-        if key.lower() in ("train", "val", "valid", "validation", "test") and value not in _NULLS:
+        if key.lower() in _SPLIT_KEYS and value not in _NULLS:
             listed = _texts(path, key, value if isinstance(value, list) else [value])
             config.splits += [(split_named(key) or key, item) for item in listed]
     if (shape := document.get("kpt_shape", "")) not in _NULLS:
@@ -108,12 +122,17 @@ def _ultralytics(path: str) -> Config:
     return config
 
 
-def _read_yaml(path: str) -> dict[str, Any]:
+def _read_yaml(path: str, text: str) -> dict[str, Any]:
     import yaml
 
-    text = files.read_text(path).rstrip("\x1a").replace("\u00a0", " ").replace("\t", "  ")
+    text = text.rstrip("\x1a").replace("\u00a0", " ").replace("\t", "  ")
+    depth = 0
     try:
         for event in yaml.parse(text, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > _DEEPEST:
+                raise DataError(f"{path} is nested beyond the limit of {_DEEPEST} levels. Fix it.")
             if (tag := getattr(event, "tag", None)) not in _PLAIN_TAGS:
                 line = getattr(event.start_mark, "line", 0) + 1
                 raise DataError(
@@ -122,11 +141,11 @@ def _read_yaml(path: str) -> dict[str, Any]:
                 )
         # This loader builds only text, lists and maps, so a class called "no" or "007" stays so.
         document = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
         problem = getattr(error, "problem", error)
-        raise DataError(f"{place}: not valid YAML ({problem}). Mend it there.") from None
+        raise DataError(f"{place}: not valid YAML ({problem}). Fix it there.") from None
     if not isinstance(document, dict):
         raise DataError(f'{path} is not a YOLO data.yaml, which has "names", "train" and "val".')
     return document
@@ -136,7 +155,10 @@ def _texts(path: str, key: str, listed: Any) -> list[str]:
     # Nested values are refused unseen: aliases can make them as large as they like.
     if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
         raise DataError(f'{path}: "{key}" must be a flat list. Write it as [a, b].')
-    return [values.name(item) for item in listed]
+    try:
+        return [values.name(item) for item in listed]
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from None
 
 
 def _names(path: str, names: Any) -> dict[int, str]:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from pycocotools.coco import COCO
 from detection_ops import datasets
 from detection_ops.decoding import LabelMap
 from detection_ops.errors import DataError
-from tests.datasets.support import BOX, coco, extent, names, noted, picture, records
+from tests.datasets.support import BOX, coco, extent, names, noted, picture, records, turned
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 
@@ -37,6 +38,8 @@ def test_polygons_and_both_run_length_forms_give_the_same_mask(convert):
         [[1, 1, 5, 5]],
         [[1, 1, 5, 5, 1e12, 3]],
         {"size": [100, 200], "counts": [5, 5]},
+        [[-1400, -1400, 1400, 1400] * 2000],
+        {"size": [100, 200], "counts": "o" * 1000},
         {"size": [10, 20], "counts": [100, 100]},
     ],
 )
@@ -47,6 +50,18 @@ def test_an_absent_or_unusable_mask_is_empty_with_weight_zero(convert, mask):
     assert [m.any() for m in record.masks()] == [True, False]
     assert record["mask/weight"] == [1, 0]
     assert noted(written, "weight 0") == 1
+
+
+@pytest.mark.parametrize(
+    ("item", "words"),
+    [
+        ({"segmentation": [[150, 70, 190, 70, 190, 90]]}, "outside their box"),
+        ({"segmentation": {"size": [100, 200], "counts": [20000]}}, "masks that are empty"),
+        ({"iscrowd": 1}, "every object is a crowd"),
+    ],
+)
+def test_objects_with_nothing_to_learn_from_are_reported(convert, item, words):
+    assert noted(convert({"a.json": coco(item), "a.jpg": None}), words) == 1
 
 
 def test_masks_can_be_scaled_or_left_out(convert):
@@ -118,6 +133,9 @@ def test_the_official_layout_with_ids_that_differ_between_splits(convert):
         (coco({"segmentation": {"counts": "x"}}), '"size" is missing'),
         (coco(categories=[{"id": 1, "name": None}]), "its name is empty"),
         (coco({"iscrowd": "perhaps"}), '"iscrowd" is "perhaps"'),
+        (coco(categories=[{"id": 1, "name": "x\ud83d"}]), "half a character"),
+        pytest.param(f'{{"images": [{"9" * 5000}]}}', "limit of 4,300 digits", id="digits"),
+        (coco({"bbox": None, "segmentation": {"size": [10**6] * 2, "counts": [10**12]}}), "limit"),
     ],
 )
 def test_a_malformed_file_is_named_with_the_place(convert, document, message):
@@ -146,7 +164,26 @@ def test_records_and_back_keeps_every_box_mask_and_keypoint(shared_data, tmp_pat
             assert new.get("keypoints") == people.anns.get(old["id"], {}).get("keypoints")
 
 
-def _foreign(path, filenames, options=None):
+def test_our_own_export_converts_back_to_the_same_bytes(convert, tmp_path):
+    thirds = {"bbox": [10 / 3, 1 / 7, 100 / 3, 50], "truncated": 1, "group_of": 1, "difficult": 1}
+    posed = {"segmentation": [[20, 10, 120, 10, 120, 60]], "keypoints": [70 / 3, 100 / 7, 1]}
+    tree = {"a.json": coco(thirds, posed, name="x/a.jpg"), "b.json": coco(name="y/a.jpg")}
+    first = convert(tree | {"x/a.jpg": None, "y/a.jpg": turned(6)}, split="night")
+    datasets.to_coco(first.files["night"], tmp_path / "coco")
+    second = datasets.convert(tmp_path / "coco", tmp_path / "again")
+    assert Path(second.files["night"][0]).read_bytes() == Path(first.files["night"][0]).read_bytes()
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_records_with_an_exif_rotation_come_back_as_they_were(tmp_path, orientation):
+    source = _foreign(tmp_path / "a.record", ["a.jpg"], image=turned(orientation))
+    datasets.to_coco(source, tmp_path / "coco")
+    (record,) = records(datasets.convert(tmp_path / "coco", tmp_path / "again"))
+    assert record["encoded"] == [turned(orientation)]
+    np.testing.assert_array_equal(record.boxes, np.float32([BOX]))
+
+
+def _foreign(path, filenames, options=None, image=None):
     """Records as a script of someone's own writes them: ids only, and masks as floats."""
     mask = np.zeros((100, 200))
     mask[10:60, 20:120] = 1
@@ -154,7 +191,7 @@ def _foreign(path, filenames, options=None):
         for filename in filenames:
             example = tf.train.Example()
             feature = example.features.feature
-            feature["image/encoded"].bytes_list.value.append(picture())
+            feature["image/encoded"].bytes_list.value.append(image or picture())
             feature["image/filename"].bytes_list.value.append(filename.encode())
             feature["image/object/class/label"].int64_list.value.append(4)
             feature["image/object/mask"].float_list.value.extend(mask.ravel())

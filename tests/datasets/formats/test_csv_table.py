@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from detection_ops.decoding import LabelMap
 from detection_ops.errors import DataError
-from tests.datasets.support import BOX, names, noted, records
+from tests.datasets.support import BOX, names, noted, records, voc
 
 HEADER = "filename,class,xmin,ymin,xmax,ymax\n"
 ROW = "a b.jpg,Käse,20,10,120,60\n"
@@ -46,8 +47,10 @@ def test_ordinary_ways_of_saving_read_alike(convert, content):
         ("file,class\na b.jpg,cat", "found no columns"),
         ("file,x1,y1,x2,y2,x3,y3,x4,y4\na b.jpg,1,1,9,2,8,9,0,8", "found no columns"),
         ("split," + HEADER + "../up," + ROW, "cannot name a split"),
+        ("file,x1,y1,x2,y2,class\n" + 'a b.jpg,1,1,9,9,"tv\n' * 2, "line 2: a quote opens"),
+        (f'{HEADER[:-1]},remark\n{ROW[:-1]},"big\n{ROW}', "line 2: a quote opens"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_what_is_ambiguous_is_refused_with_its_line(convert, content, message):
     with pytest.raises(DataError, match=message):
@@ -73,3 +76,24 @@ def test_names_that_look_alike_are_kept_apart_and_reported(convert):
     written = convert({"boxes.csv": HEADER + ROW + ROW.replace("K", "k"), "a b.jpg": None})
     assert records(written)[0]["class/label"] == [1, 2]
     assert noted(written, "look alike") == 1
+
+
+def test_numbers_that_are_spelt_differently_are_two_classes(convert):
+    rows = ROW.replace("Käse", "1") + ROW.replace("Käse", "01")
+    written = convert({"boxes.csv": HEADER + rows, "a b.jpg": None})
+    (record,), ids = records(written), LabelMap.load(written.label_map).ids
+    assert [ids["1"], ids["01"]] == record["class/label"]
+    assert noted(written, "look alike") == 1
+
+
+@pytest.mark.parametrize(("ymin", "count"), [("10", 1), ("10.25", 0)])
+def test_what_may_be_thousands_is_reported(convert, ymin, count):
+    table = f"{HEADER}a.jpg,cat,1.234,{ymin},120,60"
+    for tree in ({"a.csv": table}, {"a.xml": voc(corners=("1.234", ymin, 120, 60))}):
+        assert noted(convert(tree | {"a.jpg": None}), "thousands") == count
+
+
+def test_a_remark_may_span_lines_and_unused_angles_are_reported(convert):
+    table = f'{HEADER[:-1]},angle,remark\n{ROW[:-1]},30,"big,\nyellow"'
+    written = convert({"boxes.csv": table, "a b.jpg": None})
+    assert (written.objects, noted(written, "angles")) == ({"train": 1}, 1)

@@ -35,7 +35,7 @@ def test_ordinary_ways_of_saving_read_alike(convert, row):
 
 def test_what_is_not_used_of_a_file_is_reported(convert):
     written = convert(dataset(f"My labels\n{ROW} 0.93"))
-    assert (noted(written, "text above the rows"), noted(written, "sixth value")) == (1, 1)
+    assert (noted(written, "text above the rows"), noted(written, "confidence")) == (1, 1)
 
 
 def test_the_same_names_in_several_folders_pair_by_folder(convert):
@@ -82,6 +82,8 @@ def test_tags_are_not_executed_and_aliases_not_expanded(convert, tmp_path):
     [
         ("\n2 .5 .5 .1 .1", r"a\.txt, line 2: there is no class 2 among the 2 of .*data\.yaml"),
         ("1 70 35 100 50", "100 is no fraction"),
+        ("1 .1 .1 .6 .1 .6 .6 .93", "no confidence or track id after it"),
+        ("1 .1 .1 .6 .1 .6 .6 .93 2", "remove a track id"),
         ("1 .5 .5 .1", "the row has 4 values"),
         ("1 .5 .5 .1 wide", 'value 5 is "wide"'),
         ("cat .5 .5 .1 .1", 'value 1 is "cat"'),
@@ -118,7 +120,7 @@ def test_a_config_may_lie_apart_from_its_data(convert, tmp_path):
 
 def test_darknet_layout(convert):
     tree = {
-        "obj.data": "train = data/one.txt\nvalid = data/two.txt\nnames = data/obj.names",
+        "obj.data": "train = data/one.txt\nvalid = data/two.txt\nnames = data/obj.names\neval=obj",
         "obj.names": "dog\r\ncat\r\n",
         "one.txt": "data/obj/a b.jpg\n",
         "two.txt": "data\\obj\\c.jpg\n",
@@ -134,3 +136,52 @@ def test_a_label_map_names_classes_that_have_only_numbers(convert):
     assert records(convert(tree))[0]["class/label"] == [2]
     label_map = LabelMap.from_names({1: "dog", 2: "cat"})
     assert records(convert(tree, label_map=label_map))[0].classes == ["cat"]
+
+
+@pytest.mark.parametrize("extra", ["0.57", "12", "0.57 1", "0.57 2", "0.57 31", "31 0.57"])
+@pytest.mark.parametrize(("shape", "points"), [("", ""), ("[1, 3]", ".2 .3 2")])
+def test_a_confidence_and_a_track_id_are_no_coordinates(convert, extra, shape, points):
+    written = convert(dataset(f"{ROW} {points} {extra}", f"names: [a, b]\nkpt_shape: {shape}"))
+    (record,) = records(written)
+    np.testing.assert_allclose(record.boxes, [BOX])
+    assert (record["mask"], noted(written, "track id")) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("row", "count"),
+    [
+        (f"{ROW} .2 .3 .4 .5", 1),
+        (f"{ROW} .2 .3 .9 .4 .5 .8", 1),
+        ("1 .1 .1 .6 .1 .6 .6 .93 1", 1),
+        ("1 .1 .1 .6 .1 .6 .6", 0),
+    ],
+)
+def test_polygons_with_a_second_reading_are_reported(convert, row, count):
+    assert noted(convert(dataset(row)), "also read as") == count
+
+
+def test_flags_of_0_and_1_tell_a_pose(convert):
+    (record,) = records(convert(dataset(f"{ROW} .2 .3 1 .4 .5 1")))
+    np.testing.assert_allclose(record["keypoint/x"], [0.2, 0.4])
+
+
+def test_a_config_may_give_only_the_number_of_classes(convert):
+    written = convert(dataset(config="nc: 3\nval: images"))
+    assert LabelMap.load(written.label_map).ids == {"0": 1, "1": 2, "2": 3}
+    assert written.objects == {"val": 1}
+    named = convert(dataset(config="nc: 2") | {"classes.txt": "dog\ncat"})
+    assert records(named)[0].classes == ["cat"]
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("nc: 1", "no class 1 among the 1"),
+        ("nc: 999999999", "at most"),
+        ("names: " + "[" * 5000, "limit of 20"),
+    ],
+    ids=range(3),
+)
+def test_a_config_beyond_its_limits_is_refused(convert, config, message):
+    with pytest.raises(DataError, match=message):
+        convert(dataset(config=config))
