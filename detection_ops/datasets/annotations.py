@@ -1,6 +1,7 @@
 """What every reader makes of its format, and the notes it takes on the way."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -114,6 +115,10 @@ class Notes:
 
     def add(self, action: str, reason: str, where: str) -> None:
         self.extend([Note(action, reason, 1, [where])])
+
+    warn = functools.partialmethod(add, WARNING)
+    fixed = functools.partialmethod(add, MENDED)
+    left_out = functools.partialmethod(add, LEFT_OUT)
 
     def extend(self, notes: Iterable[Note]) -> None:
         for note in notes:

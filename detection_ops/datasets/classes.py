@@ -5,14 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
-from detection_ops.datasets.annotations import (
-    WARNING,
-    Annotations,
-    Entry,
-    Notes,
-    natural_order,
-    printable,
-)
+from detection_ops.datasets.annotations import Annotations, Entry, Notes, natural_order, printable
 from detection_ops.decoding import LabelMap
 from detection_ops.errors import DataError, did_you_mean
 
@@ -53,7 +46,7 @@ def _note_look_alikes(names: Iterable[str], notes: Notes) -> None:
         alike.setdefault(key, []).append(f'"{name}"')
     for group in alike.values():
         if len(group) > 1:
-            notes.add(WARNING, "class names that look alike, kept apart", " and ".join(group))
+            notes.warn("class names that look alike, kept apart", " and ".join(group))
 
 
 def note_crowds(entries: list[Entry], notes: Notes) -> None:
@@ -61,7 +54,7 @@ def note_crowds(entries: list[Entry], notes: Notes) -> None:
     seen = {(item.name, item.is_crowd) for entry in entries for item in entry.objects}
     for name in sorted(name for name, _ in seen if (name, False) not in seen):
         reason = 'classes whose every object is a crowd, which is no training target; see "iscrowd"'
-        notes.add(WARNING, reason, name)
+        notes.warn(reason, name)
 
 
 def add_keypoints(label_map: LabelMap, entries: list[Entry], names: tuple[str, ...]) -> None:

@@ -12,15 +12,7 @@ from PIL import Image
 
 from detection_ops import files, staging
 from detection_ops.datasets import images
-from detection_ops.datasets.annotations import (
-    FLAGS,
-    LEFT_OUT,
-    MENDED,
-    Instance,
-    Keypoints,
-    Notes,
-    natural_order,
-)
+from detection_ops.datasets.annotations import FLAGS, Instance, Keypoints, Notes, natural_order
 from detection_ops.datasets.coco_document import CocoDocument
 from detection_ops.datasets.folder import (
     IMAGE_ENDINGS,
@@ -223,7 +215,7 @@ class _Split:
         self._names.add(fold(name))
         if stated and not name.startswith(stated):
             reason = "image names that were taken or unfit for a file, changed"
-            self._notes.add(MENDED, reason, f"{where}: {stated} is now {name}")
+            self._notes.fixed(reason, f"{where}: {stated} is now {name}")
         return name
 
     def _instances(self, record: _Record, size: tuple[int, int], where: str) -> Iterator[Instance]:
@@ -243,7 +235,7 @@ class _Split:
             name = self._class_name(*labels[i])
             if name is None or not np.isfinite(box).all():
                 reason = "objects of the background class or with a box that is not a number"
-                self._notes.add(LEFT_OUT, reason, f"{where}, object {i}")
+                self._notes.left_out(reason, f"{where}, object {i}")
             else:
                 extras = {key: bool(column[i]) for key, column in flags.items()}
                 yield Instance(name, tuple(box.tolist()), masks[i], keypoints[i], area[i], **extras)

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from detection_ops import files
 from detection_ops.datasets import pairing, parallel
-from detection_ops.datasets.annotations import LEFT_OUT, WARNING, Annotations, Entry, Notes
+from detection_ops.datasets.annotations import Annotations, Entry, Notes
 from detection_ops.datasets.folder import MASK_FOLDER, Folder, image_key, parts
-from detection_ops.errors import DataError, UsageError
+from detection_ops.errors import DataError
 
 _Result = TypeVar("_Result")
 
@@ -24,21 +24,22 @@ class Texts:
     encoding: str | None
     notes: Notes = dataclasses.field(default_factory=Notes)
 
-    def note(self, action: str, reason: str, path: str) -> None:
-        self.notes.add(action, reason, path.removeprefix(self.root + os.sep))
+    def warn(self, reason: str, path: str) -> None:
+        self.notes.warn(reason, path.removeprefix(self.root + os.sep))
 
     def read(self, path: str, declared: str | None = None) -> str:
         """`declared` is the encoding that the file itself names."""
         raw, readings = files.read_bytes(path), []
         for encoding in dict.fromkeys((self.encoding or declared, None)):
-            with contextlib.suppress(DataError, DataError if self.encoding else UsageError):
+            # A declared encoding may be unknown, and the user's may not.
+            with contextlib.suppress(DataError if self.encoding else ValueError):
                 readings.append(files.decode_text(raw, path, encoding))
         # Unicode files lie among the others, and any other encoding reads them as longer text.
         text, used = min(readings, key=lambda reading: len(reading[0]), default=("", None))
         if used is None:
             raise DataError(f"{path} is not text. Save it as UTF-8, or name its --encoding.")
         if used != "utf-8" and (not self.encoding or used == "cp1252"):
-            self.note(WARNING, f"files that are not UTF-8, read as {used}; see --encoding", path)
+            self.warn(f"files that are not UTF-8, read as {used}; see --encoding", path)
         return text
 
 
@@ -73,7 +74,7 @@ class ReadContext:
         for number, name in declared:
             if ids.setdefault(name, number) != number:
                 reason = "class names with two ids, merged; rename one to keep them apart"
-                self.notes.add(WARNING, reason, f'{self.folder.short(path)}: "{name}"')
+                self.notes.warn(reason, f'{self.folder.short(path)}: "{name}"')
         return ids
 
     def add_to_split(self, image: str, split: str) -> None:
@@ -124,16 +125,16 @@ class ReadContext:
             short, split = self.folder.short(path), self.folder.split_of(path)
             if keep:
                 kept.append(Entry(short, os.path.basename(path), [], path, split))
-                self.notes.add(WARNING, "images without annotations, kept as background", short)
+                self.notes.warn("images without annotations, kept as background", short)
             else:
                 reason = "images without annotations; --keep_unannotated keeps them as background"
-                self.notes.add(LEFT_OUT, reason, short)
+                self.notes.left_out(reason, short)
         if not (self.folder.is_file or self.folder.images_given):
             used = {os.path.dirname(path) for path in (*claimed, *paths) if path}
             for home in sorted({os.path.dirname(path) for path in self.folder.images} - used):
                 if not MASK_FOLDER.fullmatch(os.path.basename(home)):
                     reason = "folders of images that nothing annotates, not read"
-                    self.notes.add(WARNING, reason, self.folder.short(home))
+                    self.notes.warn(reason, self.folder.short(home))
         return self._in_listed_splits(kept)
 
     def _in_listed_splits(self, entries: list[Entry]) -> list[Entry]:

@@ -107,7 +107,7 @@ def _encode(
         try:
             image = example.load_image(entry, max_side)
         except (DataError, OSError) as error:
-            notes.add(LEFT_OUT, "images that cannot be read", f"{entry.path}: {error}")
+            notes.left_out("images that cannot be read", f"{entry.path}: {error}")
         else:
             records.append((entry.split, *example.record(entry, image, schema, notes)))
     return records, notes.sorted()

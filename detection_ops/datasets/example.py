@@ -122,8 +122,7 @@ class _Frame:
         if entry.boxes_on == STORED:
             self._source, self._turn = stored, image.turn
         if entry.size and entry.size not in (stored, image.upright_size):
-            notes.add(
-                WARNING,
+            notes.warn(
                 "images of another size than their annotation says; the image's size was "
                 "used, so look whether the boxes fit",
                 f"{entry.name} is {self._source[0]}x{self._source[1]}, "

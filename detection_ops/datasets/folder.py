@@ -7,7 +7,8 @@ import os
 import re
 import unicodedata
 import urllib.parse
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from detection_ops import files
 from detection_ops.errors import MissingFileError, UsageError
@@ -25,7 +26,7 @@ _SPLITS = {
 _ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "label", "anns", "ann", "xml", "xmls")
 _FILLER = {*_ANNOTATION_FOLDERS, "images", "image", "imgs", "img", "data", "set", "obj", "dev"}
 MASK_FOLDER = re.compile(
-    r"(.*[_ -])?(masks?|gt|seg|trimaps|pixelmaps)|segmentations?(class|object)?(aug)?|panoptic.*",
+    r"mask|(.*[_ -])?(masks|gt|seg|trimaps|pixelmaps)|segmentation(s|class|object)?|panoptic.*",
     re.IGNORECASE,
 )
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio's
@@ -99,6 +100,7 @@ class Folder:
             raise UsageError(f"{self.image_root} is a file. Name the folder that holds the images.")
         self.files = [self.source] if self.is_file else list(walk(self.source))
         self._split_of_folder = functools.cache(self._find_split)
+        self._index = functools.cache(self._build_index)
 
     def with_ending(self, *endings: str) -> list[str]:
         return [path for path in self.files if path.lower().endswith(endings)]
@@ -137,35 +139,19 @@ class Folder:
         found = walk(self.image_root) if self.images_given else self.around
         return [path for path in found if ending(path) in IMAGE_ENDINGS]
 
-    @functools.cached_property
-    def _by_key(self) -> dict[str, list[str]]:
-        index: dict[str, list[str]] = {}
+    def _build_index(self, key_of: Callable[[str], Any]) -> dict[Any, list[str]]:
+        index: dict[Any, list[str]] = {}
         for path in self.images:
-            index.setdefault(image_key(os.path.basename(path)), []).append(path)
-        return index
-
-    @functools.cached_property
-    def _by_bare_key(self) -> dict[str, list[str]]:
-        """Has "a" for "a.jpg.jpg" and for "0a1b2c3d-a.jpg"."""
-        index: dict[str, list[str]] = {}
-        for key, paths in self._by_key.items():
-            index.setdefault(image_key(_UPLOAD_PREFIX.sub("", key)), []).extend(paths)
+            index.setdefault(key_of(path), []).append(path)
         return index
 
     def namesakes(self, name: str) -> list[str]:
         """The images called `name`, but for letter case, endings and an upload's prefix."""
-        base = os.path.basename(name)
-        key = image_key(base)
-        found = self._by_key.get(key, [])
-        if (
-            key != fold(base)
-            and fold(base) in self._by_key
-            and all(os.path.basename(path) != base for path in found)
-        ):
-            return self._by_key[fold(base)]  # "a.webp" is "a.webp.jpg" sooner than "a.jpg".
-        return (
-            found or self._by_key.get(_UPLOAD_PREFIX.sub("", key)) or self._by_bare_key.get(key, [])
-        )
+        base, key, index = os.path.basename(name), _key(name), self._index(_key)
+        found = index.get(key, [])
+        if key != fold(base) and fold(base) in index and base not in map(os.path.basename, found):
+            return index[fold(base)]  # "a.webp" is "a.webp.jpg" sooner than "a.jpg".
+        return found or index.get(_UPLOAD_PREFIX.sub("", key)) or self._index(_bare).get(key, [])
 
     def find_image(self, name: str, origin: str, split: str | None = None) -> list[str]:
         """The files that best fit an image's `name` in the annotation file `origin`.
@@ -189,24 +175,16 @@ class Folder:
         own = self.split_of(origin)
         if own and len(wanted) == 1:  # train/labels/1.txt never means val/images/1.jpg.
             found = [path for path in found if self.split_of(path) in (own, None)]
-        if len(found) > 1 and len(wanted) == 1:
-            key = image_key(os.path.basename(found[0]))
-            found = self._by_mirror.get((mirror_key(beside), key)) or found
+        if len(found) > 1:  # Keeps the search linear when every video has its own "0001.jpg".
+            key_of = _in_mirror if len(wanted) == 1 else _in_folder
+            near = os.path.join(beside, *wanted[:-1], os.path.basename(found[0]))
+            found = self._index(key_of).get(key_of(near)) or found
         found = [path for path in found if not self._is_mask(path, wanted, beside)]
         if len(found) < 2:
             return found
         scores = {path: self._score(path, wanted, origin, split) for path in found}
         best = max(scores.values())
         return [path for path, score in scores.items() if score == best]
-
-    @functools.cached_property
-    def _by_mirror(self) -> dict[tuple[str, str], list[str]]:
-        """Keeps the search linear when every video's folder has its own "0001.jpg"."""
-        index: dict[tuple[str, str], list[str]] = {}
-        for key, paths in self._by_key.items():
-            for path in paths:
-                index.setdefault((mirror_key(os.path.dirname(path)), key), []).append(path)
-        return index
 
     def _is_mask(self, path: str, wanted: list[str], beside: str) -> bool:
         """Whether `path` lies in a folder of masks that the annotation has nothing to do with."""
@@ -228,6 +206,23 @@ class Folder:
             fold(folders[-1]) in ("images", "jpegimages"),
             folders[-1] == os.path.basename(os.path.dirname(origin)),
         )
+
+
+def _key(path: str) -> str:
+    return image_key(os.path.basename(path))
+
+
+def _bare(path: str) -> str:
+    """Gives "a" for "a.jpg.jpg" and for "0a1b2c3d-a.jpg"."""
+    return image_key(_UPLOAD_PREFIX.sub("", _key(path)))
+
+
+def _in_mirror(path: str) -> tuple[str, str]:
+    return mirror_key(os.path.dirname(path)), _key(path)
+
+
+def _in_folder(path: str) -> tuple[str, str]:
+    return fold(path.split(os.sep)[-2]), _key(path)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 
 from detection_ops.datasets import images
-from detection_ops.datasets.annotations import OWN_TOOL, STORED, UPRIGHT, WARNING, Entry
+from detection_ops.datasets.annotations import OWN_TOOL, STORED, UPRIGHT, Entry
 from detection_ops.datasets.context import ReadContext
 
 # Label Studio shows the upright photo, but states the size of the stored pixels.
@@ -25,7 +25,7 @@ def decide(context: ReadContext, entries: list[Entry], *, per_image: bool) -> No
     for entry, size in zip(annotated, found, strict=True):
         if size:
             groups[os.path.dirname(entry.origin) if per_image else entry.origin].append(
-                (entry, _by_boxes(entry, *size), _by_size(entry, *size))
+                (entry, _by_boxes(entry, *size), _only(*(entry.size == each for each in size)))
             )
     for group in groups.values():
         tool = group[0][0].tool
@@ -47,7 +47,7 @@ def decide(context: ReadContext, entries: list[Entry], *, per_image: bool) -> No
                 f"images with an EXIF rotation whose boxes were taken to be on {_SHOWN[frame]}, "
                 f"since {why}; --boxes_on overrides this"
             )
-            context.notes.add(WARNING, reason, f"{entry.name} in {entry.origin}")
+            context.notes.warn(reason, f"{entry.name} in {entry.origin}")
 
 
 def _turned_sizes(paths: Sequence[str]) -> list[tuple[tuple[int, int], tuple[int, int]] | None]:
@@ -59,10 +59,6 @@ def _by_boxes(entry: Entry, stored: tuple[int, int], upright: tuple[int, int]) -
     boxes = [item.box for item in entry.objects if not item.rotation] or [(0, 0, 0, 0)]
     right, bottom = (max(max(box[axis::2]) for box in boxes) / _SLACK for axis in (0, 1))
     return _only(*(right <= width and bottom <= height for width, height in (stored, upright)))
-
-
-def _by_size(entry: Entry, stored: tuple[int, int], upright: tuple[int, int]) -> str | None:
-    return _only(entry.size == stored, entry.size == upright)
 
 
 def _only(stored: bool, upright: bool) -> str | None:

@@ -4,7 +4,7 @@ import collections
 import os
 from typing import NamedTuple
 
-from detection_ops.datasets.annotations import WARNING, Entry, Notes
+from detection_ops.datasets.annotations import Entry, Notes
 from detection_ops.datasets.folder import (
     Folder,
     ending,
@@ -59,7 +59,7 @@ def locate(folder: Folder, entries: list[Entry], notes: Notes, *, per_image: boo
         if entry.path is None:
             entry.name = "/".join(written)
             reason = "namesakes of a missing image, not used since they may be other images"
-            notes.add(WARNING, reason, f"{folder.short(image)} for {entry.name} in {entry.origin}")
+            notes.warn(reason, f"{folder.short(image)} for {entry.name} in {entry.origin}")
 
 
 def _claim(folder: Folder, entry: Entry, per_image: bool) -> _Claim | None:
@@ -141,5 +141,5 @@ def _accept(folder: Folder, claim: _Claim, notes: Notes) -> None:
         written = []
     if written and fold(written[-1]) not in fold(claim.image).split(os.sep):
         where = f"{folder.short(claim.image)} for {entry.name} in {entry.origin}"
-        notes.add(WARNING, "images found in another folder than their annotation names", where)
+        notes.warn("images found in another folder than their annotation names", where)
     entry.name = "/".join([*written, os.path.basename(claim.image)])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from detection_ops import files
 from detection_ops.datasets import classes, example, formats, frames, splits
-from detection_ops.datasets.annotations import LEFT_OUT, STORED, UPRIGHT, Entry, printable
+from detection_ops.datasets.annotations import STORED, UPRIGHT, Entry, printable
 from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.output import check_split
 from detection_ops.decoding.label_map import LabelMap, as_label_map
@@ -92,7 +92,7 @@ def _with_images(context: ReadContext, entries: list[Entry]) -> list[Entry]:
         )
     for entry in missing:
         where = f"{entry.name} (named in {entry.origin}, {len(entry.objects)} objects)"
-        context.notes.add(LEFT_OUT, f"missing images, sought {sought}", where)
+        context.notes.left_out(f"missing images, sought {sought}", where)
     return [entry for entry in entries if entry.path is not None]
 
 

@@ -2,7 +2,7 @@
 
 import collections
 
-from detection_ops.datasets.annotations import LEFT_OUT, MENDED, WARNING, Entry, Instance, Notes
+from detection_ops.datasets.annotations import Entry, Instance, Notes
 
 _ORDER = {"train": 0, "val": 1, "test": 2}
 
@@ -24,14 +24,14 @@ def settle(entries: list[Entry], notes: Notes, forced: str | None) -> list[Entry
             general.split = rest
             settled.append(general)
             if rest == "unlisted":
-                notes.add(WARNING, 'images that no split lists, put in "unlisted"', general.name)
+                notes.warn('images that no split lists, put in "unlisted"', general.name)
         for entry in by_split.values():
             if general:
                 _merge(entry, general, notes)
             settled.append(entry)
         if len(by_split) > 1:
             where = f"{settled[-1].name}: {' and '.join(map(str, by_split))}"
-            notes.add(WARNING, "images that the source puts in more than one split", where)
+            notes.warn("images that the source puts in more than one split", where)
     return sorted(settled, key=lambda entry: (_ORDER.get(entry.split or "", 3), entry.split))
 
 
@@ -40,9 +40,9 @@ def _merge(kept: Entry, other: Entry, notes: Notes) -> None:
     origins = " and ".join(dict.fromkeys((kept.origin, other.origin)))
     if kept.normalised != other.normalised or len({kept.size, other.size} - {None}) > 1:
         reason = "second descriptions of an image, in other units or for another size"
-        notes.add(LEFT_OUT, reason, f"{kept.name} in {other.origin}")
+        notes.left_out(reason, f"{kept.name} in {other.origin}")
         return
-    notes.add(MENDED, "images described twice, merged", f"{kept.name} in {origins}")
+    notes.fixed("images described twice, merged", f"{kept.name} in {origins}")
     places = collections.defaultdict(list)
     for index, item in enumerate(kept.objects):
         places[_identity(item)].append(index)

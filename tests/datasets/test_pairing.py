@@ -92,7 +92,7 @@ def test_a_list_does_not_put_a_namesake_in_its_split(convert):
 def test_masks_alone_are_no_images_but_photos_of_face_masks_are(convert):
     with pytest.raises(MissingFileError):
         convert({"Annotations/a.xml": voc(), "SegmentationClass/a.png": None})
-    for image in ("masks/a.jpg", "images/a.png"):
+    for image in ("masks/a.jpg", "with_mask/a.png"):
         assert convert({"Annotations/a.xml": voc(), image: None}).objects == {"train": 1}
 
 

@@ -4,7 +4,7 @@ A format is a module with `find(context)`, which lists the files that it recogni
 `read(context, paths)`, which returns their `Annotations`. It need not look for the images.
 """
 
-from detection_ops.datasets.annotations import WARNING, Annotations
+from detection_ops.datasets.annotations import Annotations
 from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.formats import coco, csv_table, voc, yolo
 from detection_ops.errors import DataError, UsageError, did_you_mean
@@ -42,5 +42,5 @@ def read(context: ReadContext, name: str | None) -> Annotations:
     chosen, *others = found
     for other in others:
         reason = f"annotations in another format than {chosen}, not read; --format chooses"
-        context.notes.add(WARNING, reason, f"{other}: {folder.short(found[other][0])}")
+        context.notes.warn(reason, f"{other}: {folder.short(found[other][0])}")
     return _READERS[chosen].read(context, found[chosen])

@@ -9,10 +9,7 @@ import numpy as np
 
 from detection_ops.datasets import masks
 from detection_ops.datasets.annotations import (
-    LEFT_OUT,
-    MENDED,
     OWN_TOOL,
-    WARNING,
     Annotations,
     Box,
     Entry,
@@ -48,9 +45,7 @@ def find(context: ReadContext) -> list[str]:
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     for path in sorted(set(context.folder.with_ending(".json")) - set(paths)):
-        context.notes.add(
-            WARNING, "JSON files that are not COCO, not read", context.folder.short(path)
-        )
+        context.notes.warn("JSON files that are not COCO, not read", context.folder.short(path))
     entries: list[Entry] = []
     declared: set[tuple[int, str]] = set()
     for path in paths:
@@ -58,7 +53,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
         first = (document.get("annotations") or [{}])[0]
         if isinstance(first, dict) and first.keys() & {"caption", "segments_info"}:
             reason = "JSON files of captions or panoptic segments"
-            context.notes.add(LEFT_OUT, reason, context.folder.short(path))
+            context.notes.left_out(reason, context.folder.short(path))
             continue
         categories = _categories(path, document)
         entries += _entries(context, path, document, categories)
@@ -142,20 +137,21 @@ def _entries(
     origin, split = context.folder.short(path), context.folder.split_of_table(path)
     info = document["info"] if isinstance(document.get("info"), dict) else {}
     tool = str(info.get("contributor"))
-    if tool == OWN_TOOL and info.get("split") == stem(path) and SPLIT_NAME.fullmatch(stem(path)):
-        split = stem(path)
+    exported = tool == OWN_TOOL and info.get("split") == stem(path)
+    split = stem(path) if exported and SPLIT_NAME.fullmatch(stem(path)) else split
     entries: dict[Any, Entry] = {}
     for index, item in enumerate(document.pop("images")):
         try:
             name = str(item.get("file_name") or item.get("coco_url") or item["file_name"])
-            size = values.stated_size(item.get("width"), item.get("height"))
-            entry = Entry(
-                origin, name, [], split=split, size=size, source_id=str(item["id"]), tool=tool
-            )
-            if tool == OWN_TOOL:
+            entry = Entry(origin, name, [], split=split, source_id=str(item["id"]), tool=tool)
+            entry.size = values.stated_size(item.get("width"), item.get("height"))
+            if exported:
+                entry.name, entry.filename = (
+                    f"{stem(path)}/{name}",
+                    str(item.get("source_name", name)),
+                )
                 entry.source_id = str(item.get("source_id", item["id"]))
-                entry.filename = str(item.get("source_name", name))
-            if entries.setdefault(_key(item["id"]), entry).name != name:
+            if entries.setdefault(_key(item["id"]), entry).name != entry.name:
                 raise DataError("another image has this id. Give each its own.")
         except _MALFORMED as error:
             raise _malformed(path, "images", index, item, error) from None
@@ -171,7 +167,7 @@ def _entries(
             owner.objects.append(instance)
         else:
             reason = "with no box, mask or keypoint" if owner else 'of images not under "images"'
-            context.notes.add(LEFT_OUT, f"annotations {reason}", f"{origin}, annotations[{index}]")
+            context.notes.left_out(f"annotations {reason}", f"{origin}, annotations[{index}]")
     return list(entries.values())
 
 
@@ -254,10 +250,10 @@ def _ids(
     ids = context.class_ids(pairs, context.folder.source)
     if len(set(ids.values())) < len(ids):
         reason = "category ids that differ between files, numbered again by name"
-        context.notes.add(MENDED, reason, context.folder.source)
+        context.notes.fixed(reason, context.folder.source)
         return {name: number for number, name in enumerate(sorted(ids), 1)}
     shift = 1 - min([1, *ids.values()])
     if shift:
         reason = f"category ids raised by {shift}, since label maps count from 1"
-        context.notes.add(MENDED, reason, context.folder.source)
+        context.notes.fixed(reason, context.folder.source)
     return {name: number + shift for name, number in ids.items()}

@@ -7,15 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from detection_ops.datasets.annotations import (
-    FLAGS,
-    LEFT_OUT,
-    WARNING,
-    Annotations,
-    Box,
-    Entry,
-    Instance,
-)
+from detection_ops.datasets.annotations import FLAGS, Annotations, Box, Entry, Instance
 from detection_ops.datasets.context import ReadContext, Texts
 from detection_ops.datasets.folder import split_named
 from detection_ops.datasets.formats import csv_columns, values
@@ -43,7 +35,7 @@ def find(context: ReadContext) -> list[str]:
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     for path in sorted(set(context.folder.with_ending(".csv", ".tsv")) - set(paths)):
         reason = "CSV files without the columns of a box, or in an unknown --encoding"
-        context.notes.add(LEFT_OUT, reason, context.folder.short(path))
+        context.notes.left_out(reason, context.folder.short(path))
     entries = [entry for path in paths for entry in _entries(context, _Table(context.texts, path))]
     names = {item.name for entry in entries for item in entry.objects}
     numbered = {name: int(name) for name in names if re.fullmatch(r"[0-9]{1,9}", name)}
@@ -114,14 +106,14 @@ def _entries(context: ReadContext, table: _Table) -> list[Entry]:
     written = {row[i] for _, row in table.rows() for i in numeric if i < len(row)}
     decimal_comma = any(map(_SURE_DECIMAL_COMMA.fullmatch, written))
     if not decimal_comma and values.may_be_thousands(written):
-        context.notes.add(WARNING, values.MAYBE_THOUSANDS, origin)
+        context.notes.warn(values.MAYBE_THOUSANDS, origin)
     width = max(len(columns.headings), max(index.values()) + 1)
     entries: dict[tuple[str, str | None], Entry] = {}
     for line, row in table.rows():
         cells = {role: row[i] if i < len(row) else "" for role, i in index.items()}
         has_box = any(cells[role] for role in columns.box)
         if _is_remark(context, table, cells, row):
-            context.notes.add(LEFT_OUT, "rows of text", f"{origin}, line {line}: {row[0][:40]}")
+            context.notes.left_out("rows of text", f"{origin}, line {line}: {row[0][:40]}")
             continue
         try:
             if any(row[width:]):
@@ -138,7 +130,7 @@ def _entries(context: ReadContext, table: _Table) -> list[Entry]:
             if has_box:
                 entries[key].objects.append(_instance(cells, columns, decimal_comma))
             elif cells.get("class"):
-                context.notes.add(LEFT_OUT, "classes without a box", f"{origin}, line {line}")
+                context.notes.left_out("classes without a box", f"{origin}, line {line}")
         except DataError as error:
             raise DataError(f"{table.path}, line {line}: {error}") from None
     largest = max((max(o.box) for entry in entries.values() for o in entry.objects), default=2)
@@ -164,15 +156,15 @@ def _settled(context: ReadContext, table: _Table) -> Columns:
             f'{heading}. Give it the heading "{heading}".'
         )
     if any(re.search(r"rotation|(?<![a-z])angle|theta", heading.lower()) for heading in spare):
-        context.notes.add(WARNING, "files with a column of angles, which was not used", origin)
+        context.notes.warn("files with a column of angles, which was not used", origin)
     if "class" not in columns.index:
-        context.notes.add(WARNING, 'files without a class column; all are "object"', origin)
+        context.notes.warn('files without a class column; all are "object"', origin)
     if not columns.headings:
         reason = f"files without a header, read as {', '.join(columns.index)}"
-        context.notes.add(WARNING, reason, origin)
+        context.notes.warn(reason, origin)
     elif columns.box[0] == "x":
         reason = "files whose x and y were read as the top left corner; cx and cy mean the center"
-        context.notes.add(WARNING, reason, origin)
+        context.notes.warn(reason, origin)
     return columns
 
 

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 from xml.etree import ElementTree
 
-from detection_ops.datasets.annotations import LEFT_OUT, WARNING, Annotations, Entry, Instance
+from detection_ops.datasets.annotations import Annotations, Entry, Instance
 from detection_ops.datasets.context import ReadContext, Texts
 from detection_ops.datasets.folder import split_named, stem
 from detection_ops.datasets.formats import class_lists, values
@@ -36,7 +36,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     entries = []
     for path, entry in zip(paths, context.parse(_entry, [(p,) for p in paths]), strict=True):
         if entry is None:
-            context.notes.add(LEFT_OUT, "XML files that are not Pascal VOC", folder.short(path))
+            context.notes.left_out("XML files that are not Pascal VOC", folder.short(path))
         else:
             entry.origin, entry.split = folder.short(path), folder.split_of(path)
             entries.append(entry)
@@ -102,7 +102,7 @@ def _entry(texts: Texts, path: str) -> Entry | None:
         except DataError as error:
             raise DataError(f"{path}, object {index}: {error}") from None
     if values.may_be_thousands(corner.text or "" for box in root.iter("bndbox") for corner in box):
-        texts.note(WARNING, values.MAYBE_THOUSANDS, path)
+        texts.warn(values.MAYBE_THOUSANDS, path)
     size = root.find("size")
     stated = None if size is None else values.stated_size(*map(size.findtext, ("width", "height")))
     return Entry(path, root.findtext("filename", "").strip() or stem(path), objects, size=stated)

@@ -9,14 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from detection_ops.datasets.annotations import (
-    WARNING,
-    Annotations,
-    Entry,
-    Instance,
-    Keypoints,
-    bounds,
-)
+from detection_ops.datasets.annotations import Annotations, Entry, Instance, Keypoints, bounds
 from detection_ops.datasets.context import ReadContext, Texts
 from detection_ops.datasets.folder import (
     IMAGE_ENDINGS,
@@ -127,7 +120,7 @@ def _find_splits(context: ReadContext, configs: list[Config]) -> None:
                 path = yolo_config.resolve_as_written(config, written)
             if path is None:
                 where = f"{context.folder.short(config.path)}: {split} at {written}"
-                context.notes.add(WARNING, "splits that are named but not there", where)
+                context.notes.warn("splits that are named but not there", where)
             elif os.path.isdir(path):
                 for image in walk(path):
                     if ending(image) in IMAGE_ENDINGS:
@@ -173,7 +166,7 @@ def _with_ids(context: ReadContext, entries: list[Entry], configs: list[Config])
     if ids:
         return Annotations(entries, ids)
     reason = "no names in a data.yaml or classes.txt, so class n has the id n + 1; see --label_map"
-    context.notes.add(WARNING, reason, context.folder.source)
+    context.notes.warn(reason, context.folder.source)
     ids = {item.name: int(item.name) + 1 for entry in entries for item in entry.objects}
     ids |= {str(index): index + 1 for config in configs for index in range(config.count)}
     return Annotations(entries, ids, numbered=ids)
@@ -190,7 +183,7 @@ def _note_doubtful_polygons(context: ReadContext, entries: list[Entry]) -> None:
     if rows and (tracked or posed):
         other = 'a box with keypoints, which "kpt_shape" in data.yaml would select'
         other = "ending in a confidence and a track id" if tracked else other
-        context.notes.add(WARNING, f"rows read as polygons that also read as {other}", rows[0][0])
+        context.notes.warn(f"rows read as polygons that also read as {other}", rows[0][0])
 
 
 def _holds_points(row: Sequence[float], width: int) -> bool:
@@ -216,7 +209,7 @@ def _read_file(texts: Texts, path: str, config: Config) -> list[Instance]:
         except DataError as error:
             raise DataError(f"{path}, line {number}: {error}") from None
     for reason in sorted(reasons):
-        texts.note(WARNING, reason, path)
+        texts.warn(reason, path)
     return objects
 
 

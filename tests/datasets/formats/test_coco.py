@@ -174,6 +174,17 @@ def test_our_own_export_converts_back_to_the_same_bytes(convert, tmp_path):
     assert Path(second.files["night"][0]).read_bytes() == Path(first.files["night"][0]).read_bytes()
 
 
+def test_an_export_keeps_splits_apart_that_have_the_same_image_names(tmp_path):
+    splits = ["train", "train_2", "masks"]
+    with datasets.RecordWriter(tmp_path / "first", ["cat"], box_format="xyxy") as writer:
+        for count, split in enumerate(splits, 1):
+            boxes = [[1, 1, 9, 9]] * count
+            writer.add(picture(kind="PNG"), boxes, ["cat"] * count, split=split, filename="a.png")
+    datasets.to_coco(tmp_path / "first", tmp_path / "coco")
+    again = datasets.convert(tmp_path / "coco", tmp_path / "again")
+    assert again.objects == {"train": 1, "train_2": 2, "masks": 3}
+
+
 @pytest.mark.parametrize("orientation", [3, 6])
 def test_records_with_an_exif_rotation_come_back_as_they_were(tmp_path, orientation):
     source = _foreign(tmp_path / "a.record", ["a.jpg"], image=turned(orientation))
