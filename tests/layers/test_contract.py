@@ -188,6 +188,7 @@ def test_same_result_in_a_graph_and_a_dataset(name):
         assert not np.any(result["groundtruth_boxes"])
 
 
+@pytest.mark.slow
 def test_a_saved_model_runs_without_the_package(tmp_path):
     save_functions({name: prepared(name)[3] for name in CASES}, tmp_path / "served")
     assert_same_in_a_fresh_process(tmp_path / "served")

@@ -5,10 +5,11 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import layers
+from detection_ops.fields import Field
 from tests.layers import references as ref
 from tests.layers.cases import FILL, PARTNERS, SAMPLE
 from tests.layers.painting import to_numpy
-from tests.layers.references import BOXES, CLASSES, POINTS
+from tests.layers.references import BOXES, CLASSES, MASKS, POINTS, WEIGHTS
 from tests.layers.test_contract import batch_of, differences, first_of
 
 IMAGE = {"image": SAMPLE["image"]}
@@ -161,6 +162,27 @@ def test_an_affine_step_drops_what_is_barely_visible(turn):
     assert result[CLASSES].tolist() == [1, 3]
 
 
+def with_pixel_boxes(*boxes):
+    return IMAGE | {
+        BOXES: np.float32(boxes) / np.float32([24, 38, 24, 38]),
+        CLASSES: np.arange(1, len(boxes) + 1),
+    }
+
+
+@pytest.mark.parametrize("turn", [0, 0.01], ids=["upright", "warped"])
+def test_a_remnant_under_half_a_pixel_is_dropped_but_a_whole_box_that_thin_is_not(turn):
+    """The window starts at x = 8."""
+    sample = with_pixel_boxes((2, 7.5, 9, 8.3), (2, 7.5, 9, 8.7), (2, 15, 9, 15.3))
+    result = once(layers.RandomAffine((turn, turn), size=(24, 22)), sample)
+    assert result[CLASSES].tolist() == [2, 3]
+
+
+def test_random_crop_drops_boxes_without_area():
+    sample = with_pixel_boxes((0, 0, 24, 38), (12, 19, 12, 19))
+    layer = layers.RandomCrop(min_object_covered=0.5, area=(0.6, 0.9))
+    assert once(layer, sample)[CLASSES].tolist() == [1]
+
+
 def mixed(layer, *samples):
     return first_of(once(layer, batch_of(*samples)))
 
@@ -183,3 +205,23 @@ def test_copy_paste_drops_what_is_barely_visible():
     """A third of the first object is covered, and all of the third."""
     result = mixed(layers.CopyPaste(1, min_visible=0.7), SAMPLE, PARTNERS[0])
     assert result[CLASSES].tolist() == [2, 4, 5, 6]
+
+
+def test_copy_paste_takes_an_object_without_a_mask_to_fill_its_box():
+    under = SAMPLE | {MASKS: np.zeros_like(SAMPLE[MASKS])}
+    result = mixed(layers.CopyPaste(1), under, PARTNERS[0])
+    assert result[CLASSES].tolist() == [1, 2, 4, 5, 6]
+    np.testing.assert_allclose(ref.pixel_boxes(result)[0], [2, 6, 12, 14], atol=1e-4)
+
+
+def test_mixup_keeps_the_label_image_of_the_first_sample():
+    layer = layers.MixUp(fields=[Field("regions", "mask", per_object=False)])
+    pair = [SAMPLE | {"regions": np.full([24, 38, 1], label, np.int32)} for label in (10, 50)]
+    assert (mixed(layer, *pair)["regions"] == 10).all()
+
+
+def test_mixup_draws_from_a_beta_distribution():
+    """That of `alpha` has a standard deviation of 1 / sqrt(8 * alpha + 4)."""
+    layer = layers.MixUp(4, weigh_objects=True)
+    fractions = draws(layer, lambda result: result[WEIGHTS][0], OBJECTS)
+    assert (fractions.mean(), fractions.std()) == pytest.approx((1 / 2, 1 / 6), abs=0.03)
