@@ -147,6 +147,12 @@ def test_many_alike_read_as_one():
     assert "and 9,997 more" in text and len(text.splitlines()) < 10
 
 
+def test_errors_come_first_and_then_the_more_frequent():
+    codes = [("warning", "rare"), *[("warning", "common")] * 2, ("error", "fatal")]
+    found = [audit.Finding(*each, "a", 0, 0, "why") for each in codes]
+    assert list(audit.Report(files=["a"], findings=found).groups()) == ["fatal", "common", "rare"]
+
+
 def test_statistics_and_labels_without_a_label_map(tmp_path):
     image = lambda: {"encoded": encode(noise(100, 200))}  # noqa: E731
     path = write(

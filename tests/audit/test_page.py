@@ -64,6 +64,24 @@ def test_the_offending_box_is_marked(report):
     np.testing.assert_allclose((left, right, bottom), (90, 270, 162), atol=1)
 
 
+def test_names_are_escaped_without_a_browser_too(report):
+    page = Page(report.to_html())
+    assert {CLASS, "</td></table>\\u202e"} <= set(page.texts)
+    assert not {"script", "marquee"} & {tag for tag, _ in page.tags}
+
+
+def test_the_tables_count_every_image_box_and_finding():
+    findings = [audit.Finding("warning", "a-code", "a", i, None, "why") for i in range(130)]
+    report = audit.Report(files=["a"], findings=findings)
+    report.statistics.objects.update(cat=1)
+    report.statistics.objects_per_image.update({0: 7, 1: 5, 2: 6, 40: 3})
+    report.statistics.box_sizes.update({8: 9, 1024: 2})
+    text = "|".join(filter(str.strip, Page(report.to_html()).texts))
+    rows = ["0|7", "1 to 2|11", "39 to 40|3", "4 to 8|0", "8 to 16|9", "1024 or more|2"]
+    assert [row for row in rows if f"|{row}|" not in text] == []
+    assert text.count("|why|") == 100 and "127 more" in text and "And 30 more" in text
+
+
 def test_a_notebook_gets_the_page_in_a_frame(report):
     [(tag, attrs)] = Page(report._repr_html_()).tags
     assert tag == "iframe" and "sandbox" in attrs and attrs["srcdoc"] == report.to_html()
