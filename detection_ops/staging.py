@@ -24,36 +24,39 @@ PARTIAL = ".partial-"
 def scratch_folder(parent: str | None = None) -> Iterator[str]:
     """Yields a new local folder, and removes it however the block ends.
 
-    Meanwhile SIGTERM and SIGHUP raise `SystemExit`, unless the program handles them itself.
+    SIGTERM and SIGHUP, unless the program handles them, end the block and then the process.
     """
     with contextlib.ExitStack() as stack:
         for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
             if signal.getsignal(number := signal.Signals[name]) is signal.SIG_DFL:
                 with contextlib.suppress(ValueError):  # Only the main thread can set a handler.
-                    signal.signal(number, _exit)
+                    signal.signal(number, _unwind)
                     stack.callback(_restore, number)
+        home = parent or tempfile.gettempdir()
+        folder = os.path.join(home, PARTIAL + uuid.uuid4().hex[:8])
         try:
-            if parent is not None:
-                os.makedirs(parent, exist_ok=True)
-            folder = tempfile.mkdtemp(prefix=PARTIAL, dir=parent)
+            os.makedirs(folder, 0o777 if parent else 0o700)  # A draft may become the output folder.
         except OSError as error:
-            place = parent or tempfile.gettempdir()
-            raise UsageError(
-                f"Cannot write in {place}: {error.strerror}. Choose another path."
-            ) from None
+            raise UsageError(f"Cannot write in {home}: {error.strerror}. Choose another.") from None
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
 
 
-def _exit(number: int, _: object) -> None:
-    signal.signal(number, signal.SIG_IGN)  # `timeout` signals twice, and the clean-up must finish.
+def _unwind(number: int, _: object) -> None:
+    signal.signal(number, _received)
     sys.exit(128 + number)
 
 
+def _received(*_: object) -> None:
+    """Ignores a repeated signal, as `timeout` sends one, so that the clean-up finishes."""
+
+
 def _restore(number: int) -> None:
-    if signal.getsignal(number) in (_exit, signal.SIG_IGN):
+    if (handler := signal.getsignal(number)) in (_unwind, _received):
         with contextlib.suppress(ValueError):
             signal.signal(number, signal.SIG_DFL)
+            if handler is _received:
+                signal.raise_signal(number)
 
 
 def write_bytes(path: files.Path, content: bytes) -> None:
@@ -92,19 +95,19 @@ def staged_folder(
     replaced([last])
     remote, real = files.is_url(target), os.path.realpath(target)
     parent = None if remote else real if files.exists(target) else os.path.dirname(real)
-    with scratch_folder(parent) as scratch:
-        (draft := pathlib.Path(scratch, "draft")).mkdir()
-        yield str(draft)
+    with scratch_folder(parent) as draft:
+        yield draft
         if not remote and not files.exists(target):
             os.rename(draft, real)
             return
-        found = [each.relative_to(draft).as_posix() for each in draft.rglob("*") if each.is_file()]
+        paths = pathlib.Path(draft).rglob("*")
+        found = [each.relative_to(draft).as_posix() for each in paths if each.is_file()]
         new = sorted(found, key=lambda name: (name == last, name))
         old = sorted(replaced(new), key=lambda name: name != last)
         for name in old:
             if files.is_folder(folder := files.join(target, name)):
                 raise UsageError(f"{folder} is a folder. Choose another output.")
-        _move_in(str(draft), target, new, old)
+        _move_in(draft, target, new, old)
 
 
 def _move_in(draft: str, target: str, new: list[str], old: list[str]) -> None:

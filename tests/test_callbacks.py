@@ -32,10 +32,14 @@ def records(tmp_path_factory):
     )
 
 
-def test_scores_are_those_of_the_source_images(records):
+@pytest.fixture(scope="module")
+def metrics(records):
     """The pipeline drops every object and shrinks the images, but the truth stays whole."""
     pipeline = support.pipeline(layers.Letterbox(160), layers.FilterObjects(min_size=999))
-    metrics = callbacks.CocoMetrics(records, pipeline, batch_size=3)
+    return callbacks.CocoMetrics(records, pipeline, batch_size=3, every=2)
+
+
+def test_scores_are_those_of_the_source_images(metrics):
     scores = metrics.evaluate(support.finder())
     half = 51 / 101  # COCO reads precision at 101 recalls.
     assert scores["AP/red"] == pytest.approx(1)
@@ -56,7 +60,7 @@ def test_the_choice_and_numbering_of_classes_applies(records):
     assert {name: value for name, value in scores.items() if "/" in name} == {"AP/red": 0}
 
 
-def test_in_fit(records):
+def test_in_fit(records, metrics):
     class Model(keras.Model):
         def __init__(self):
             super().__init__()
@@ -76,7 +80,7 @@ def test_in_fit(records):
         steps_per_epoch=data.count(records) // 2,
         epochs=3,
         callbacks=[
-            callbacks.CocoMetrics(records, pipeline, every=2),
+            metrics,
             keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: seen.append(dict(logs))),
         ],
         shuffle=False,

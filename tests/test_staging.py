@@ -147,6 +147,7 @@ def test_a_new_folder_gets_the_files_and_nothing_else(tmp_path, scheme):
     write_model(f"{scheme}{tmp_path}/a/1/", tree)
     assert read(tmp_path) == {f"a/1/{name}": text for name, text in tree.items()}
     assert os.listdir(tmp_path / "a") == ["1"]
+    assert (tmp_path / "a/1").stat().st_mode == (tmp_path / "a").stat().st_mode
 
 
 def test_a_folder_is_never_replaced_by_a_file(tmp_path):
@@ -195,7 +196,7 @@ def test_a_signal_leaves_no_worker_and_if_it_can_be_caught_no_draft(tmp_path, na
         job.send_signal(number := signal.Signals[name])
         _, errors = job.communicate(timeout=60)  # The pipes close once every worker has ended.
     if name != "SIGKILL":
-        assert (job.returncode, errors, os.listdir(tmp_path)) == (128 + number, b"", [])
+        assert (job.returncode, errors, os.listdir(tmp_path)) == (-number, b"", [])
 
 
 @pytest.mark.parametrize("url", ["ram://page.html", "ram://pages/a/page.html"])
