@@ -9,6 +9,7 @@ import tensorflow as tf
 from detection_ops import asserts, fields
 from detection_ops.decoding import handlers, label_map, lookup, wire
 from detection_ops.decoding.handlers import Lists, Sample
+from detection_ops.images import binary, bmp
 from detection_ops.protos import input_reader_pb2
 from detection_ops.records import schema
 
@@ -163,7 +164,7 @@ class TfExampleDecoder:
         features = {schema.MASK: "string" if as_png else "float32", schema.MASK_WEIGHT: "float32"}
 
         def handler(lists: Lists) -> Sample:
-            masks = tf.cast((_png_masks if as_png else _numeric_masks)(lists), tf.float32)
+            masks = tf.cast(_masks(lists), tf.float32)
             weights = _weights(lists[schema.MASK_WEIGHT], tf.shape(masks)[0])
             return {fields.MASKS: masks, fields.MASK_WEIGHTS: weights}
 
@@ -230,33 +231,32 @@ def _require(condition: tf.Tensor, filename: tf.Tensor, message: str, value: Any
 def _image(lists: Lists, dct_method: str) -> tf.Tensor:
     data = lists[schema.ENCODED]
     data = _require(tf.not_equal(data, ""), lists[schema.FILENAME], _NO_IMAGE, data)
-    if dct_method != "INTEGER_ACCURATE":
+
+    def decode() -> tf.Tensor:
         return handlers.decode_image(data, 3)
-    return tf.cond(
-        tf.io.is_jpeg(data),
-        lambda: tf.io.decode_jpeg(data, 3, dct_method=dct_method),
-        lambda: handlers.decode_image(data, 3),
-    )
+
+    def decode_bmp() -> tf.Tensor:
+        file = bmp.layout(data)
+        readable = file.is_supported & (file.end <= binary.length(data))
+        return tf.cond(readable, lambda: bmp.decode(data), decode)
+
+    cases = [(tf.equal(tf.strings.substr(data, 0, 2), "BM"), decode_bmp)]
+    if dct_method == "INTEGER_ACCURATE":
+        cases += [(tf.io.is_jpeg(data), lambda: tf.io.decode_jpeg(data, 3, dct_method=dct_method))]
+    return tf.ensure_shape(tf.case(cases, decode), [None, None, 3])
 
 
-def _mask_size(lists: Lists) -> list[tf.Tensor]:
-    return [tf.cast(lists[key], tf.int32) for key in (schema.HEIGHT, schema.WIDTH)]
+def _masks(lists: Lists) -> tf.Tensor:
+    stored = lists[schema.MASK]
+    size = [tf.cast(lists[key], tf.int32) for key in (schema.HEIGHT, schema.WIDTH)]
+    if stored.dtype != tf.string:
+        return tf.reshape(stored, tf.stack([-1, *size])) > 0
 
-
-def _numeric_masks(lists: Lists) -> tf.Tensor:
-    return tf.reshape(lists[schema.MASK], tf.stack([-1, *_mask_size(lists)])) > 0
-
-
-def _png_masks(lists: Lists) -> tf.Tensor:
     def decode(data: tf.Tensor) -> tf.Tensor:
         return handlers.decode_image(data, 1)[:, :, 0] > 0
 
-    masks = tf.cond(
-        tf.size(lists[schema.MASK]) > 0,
-        lambda: tf.map_fn(decode, lists[schema.MASK], fn_output_signature=tf.bool),
-        lambda: tf.zeros(tf.stack([0, *_mask_size(lists)]), tf.bool),
-    )
-    return _any_length(masks)
+    each = functools.partial(tf.map_fn, decode, stored, fn_output_signature=tf.bool)
+    return _any_length(tf.cond(tf.size(stored) > 0, each, lambda: tf.zeros([0, *size], tf.bool)))
 
 
 def _expand(sample: Sample, ancestors: lookup.Relatives, descendants: lookup.Relatives) -> Sample:

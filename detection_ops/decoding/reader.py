@@ -135,14 +135,11 @@ class SampleReader:
         examine = self._function(self._examine, *arguments, terse=terse)
         outcome, lists = examine(*arguments)
         assemble = self._function(self._assemble, examine.structured_outputs[1])
-        sample, image, masks = assemble(outcome.enforce(lists))
+        sample, data, kind, *stored = assemble(outcome.enforce(lists))
         size = sample[fields.ORIGINAL_SHAPE]
-        return Parsed(
-            sample,
-            codecs.EncodedImage(image[0], size, image[1], self.options.use_tensorflow_io),
-            StoredMasks(*masks, size, self.options.resize_masks) if masks else None,
-            namer(origin, sample),
-        )
+        image = codecs.EncodedImage(data, size, kind, self.options.use_tensorflow_io)
+        masks = StoredMasks(*stored, size, self.options.resize_masks) if stored else None
+        return Parsed(sample, image, masks, namer(origin, sample))
 
     def read_image(
         self, serialized: Any, origin: asserts.Text | None = None, *, frame: Any = None
@@ -265,13 +262,13 @@ class SampleReader:
         lists[fields.ORIGINAL_SHAPE] = tf.cast(header.size, tf.int32)
         return report.summarize(found, None if terse else name), lists
 
-    def _assemble(self, lists: Sample) -> tuple[Sample, Any, Any]:
+    def _assemble(self, lists: Sample) -> tuple[Any, ...]:
         sample = assembly.assemble(lists, self.options, self.classes)
         masks = []
         if self.options.masks:
             numbers = numeric(lists, sample[fields.ORIGINAL_SHAPE])
             masks = [lists[schema.MASK], numbers, sample.pop(assembly.MASK_ROWS)]
-        return sample, (lists[fields.IMAGE], lists[_FORMAT]), masks
+        return sample, lists[fields.IMAGE], lists[_FORMAT], *masks
 
     def _decode(self, serialized: tf.Tensor, _: tf.Tensor, frame: Any = None) -> tf.Tensor:
         return self.read(serialized, frame=frame).decode_all()

@@ -55,13 +55,9 @@ def block_lines(text: str) -> Iterator[int]:
 
 
 def parse(text: str, message: M, source: str, *, last_wins: bool = False) -> M:
-    """Fills `message` from `text` and returns it, or raises `DataError`.
+    """Fills the empty `message` from `text`, or raises a `DataError` that names `source`.
 
-    Args:
-        text: The text format, also with curly quotes and `//` or `/* */` comments.
-        message: An empty message.
-        source: The file's name, for errors.
-        last_wins: Whether a single field may be given twice. If not, that is an error.
+    A single field that is given twice is an error, unless `last_wins`.
     """
     text = tidy(text)
     try:

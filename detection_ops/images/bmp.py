@@ -1,6 +1,7 @@
 """Uncompressed BMP files. TensorFlow's decoder ignores palettes and fails on trailing bytes."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -59,10 +60,17 @@ def layout(data: tf.Tensor) -> Layout:
 
 def decode(data: tf.Tensor) -> tf.Tensor:
     """Returns `[H, W, 3]` uint8 from a file that is supported and whole."""
-    file = layout(data)
+    return _traced()(data)
 
-    def by_tensorflow() -> tf.Tensor:
-        return tf.io.decode_bmp(binary.text_at(data, 0, file.end), 3)
+
+@functools.cache
+def _traced() -> Any:
+    """Traced once, since every pipeline holds it and few run it."""
+    return tf.function(_decode, autograph=False).get_concrete_function(tf.TensorSpec([], tf.string))
+
+
+def _decode(data: tf.Tensor) -> tf.Tensor:
+    file = layout(data)
 
     def unpack() -> tf.Tensor:
         raw = tf.io.decode_raw(binary.text_at(data, file.start, file.end - file.start), tf.uint8)
@@ -72,7 +80,8 @@ def decode(data: tf.Tensor) -> tf.Tensor:
             file.bits > 8, lambda: _masked(rows, file), lambda: _indexed(rows, file, data)
         )
 
-    return tf.cond(file.is_plain, by_tensorflow, unpack)
+    whole = binary.text_at(data, 0, file.end)
+    return tf.cond(file.is_plain, lambda: tf.io.decode_bmp(whole, 3), unpack)
 
 
 def _indexed(rows: tf.Tensor, file: Layout, data: tf.Tensor) -> tf.Tensor:

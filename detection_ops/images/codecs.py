@@ -1,7 +1,6 @@
 """Encoded images that passed the checks of their headers, and their pixels."""
 
 import dataclasses
-import functools
 from typing import Any
 
 import tensorflow as tf
@@ -33,7 +32,7 @@ class EncodedImage:
 
     def decode(self) -> tf.Tensor:
         """Returns `[H, W, 3]` uint8 RGB: of the first frame, without alpha, not turned by EXIF."""
-        decoders: dict[int, Any] = {BMP: lambda: _bmp_decoder()(self.data), GIF: self._decode_gif}
+        decoders: dict[int, Any] = {BMP: lambda: bmp.decode(self.data), GIF: self._decode_gif}
         if tfio := headers.tfio_if(self.use_tensorflow_io):
             decoders[TIFF] = lambda: tfio.experimental.image.decode_tiff(self.data)[:, :, :3]
             decoders[WEBP] = lambda: tfio.image.decode_webp(self.data)[:, :, :3]
@@ -58,13 +57,6 @@ class EncodedImage:
         return tf.pad(pixels, tf.pad((self.size - tf.shape(pixels)[:2])[:, None], [[0, 1], [1, 0]]))
 
 
-@functools.cache
-def _bmp_decoder() -> Any:
-    """Traced once, since every pipeline holds it and few run it."""
-    spec = tf.TensorSpec([], tf.string)
-    return tf.function(bmp.decode, autograph=False).get_concrete_function(spec)
-
-
 def inspect(
     data: tf.Tensor,
     name: asserts.Text,
@@ -72,18 +64,10 @@ def inspect(
     max_pixels: int = MAX_PIXELS,
     use_tensorflow_io: bool = True,
 ) -> EncodedImage:
-    """Checks an encoded image without decoding it.
+    """Validates the bytes of an image file, a scalar string, without decoding them.
 
-    Args:
-        data: The bytes of an image file, a scalar string.
-        name: Builds the image's name for an error.
-        max_pixels: The most pixels that the header may claim.
-        use_tensorflow_io: Whether tensorflow-io, if it is installed, decodes what TensorFlow
-            cannot. Turn it off for a graph that must run on TensorFlow alone.
-
-    Raises:
-        InvalidArgumentError: At run time, if the image is missing, of an unknown format,
-            truncated, damaged in its header or too large.
+    A bad image raises `InvalidArgumentError` at run time, with `name` and one of `headers.ERRORS`.
+    Turn `use_tensorflow_io` off for a graph that must run on TensorFlow alone.
     """
     data = tf.reshape(tf.convert_to_tensor(data, tf.string), [])
     header = headers.read_header(data, max_pixels=max_pixels, use_tensorflow_io=use_tensorflow_io)

@@ -233,10 +233,8 @@ def _no_records(path: str, start: bytes, size: int) -> Damage:
     if not start:
         code, message = "empty-file", f"the file holds no record. {_AGAIN} Or leave it out."
     elif text.startswith(b"version https://git-lfs"):
-        code, message = (
-            "lfs-pointer",
-            'this is a Git LFS pointer, not the file. Run "git lfs pull".',
-        )
+        code = "lfs-pointer"
+        message = 'this is a Git LFS pointer, not the file. Run "git lfs pull".'
     elif len(start) < HEADER:
         code = "truncated-file"
         message = f"the file is too short to hold a record, and its {size} bytes are lost. {_AGAIN}"

@@ -7,10 +7,10 @@ import tensorflow as tf
 from detection_ops import fields
 from detection_ops.decoding import SampleReader
 from detection_ops.decoding.bulk import BulkReader
-from tests.decoding.records import BOXES, HEIGHT, WIDTH, mutated, record, sequence
+from tests.decoding.records import BOXES, HEIGHT, WIDTH, encode, mutated, record, sequence
 
 PETS = {1: "cat", 2: "dog"}
-SOUND, EMPTY, ONE = record(), record(boxes=[]), record({"filename": None}, BOXES[1:])
+VALID, EMPTY, ONE = record(), record(boxes=[]), record({"filename": None}, BOXES[1:])
 
 
 @functools.cache
@@ -38,7 +38,7 @@ def column(samples, key):
 
 
 def test_each_record_gets_its_own_objects_and_names():
-    samples = readers()[1]([SOUND, EMPTY, ONE])
+    samples = readers()[1]([VALID, EMPTY, ONE])
     assert column(samples, fields.BOXES) == [BOXES.tolist(), [], BOXES[1:].tolist()]
     assert column(samples, fields.CLASSES) == [[1, 2], [], [1]]
     assert column(samples, fields.AREA) == [[12, 12], [], [12]]
@@ -75,15 +75,19 @@ def test_dropped_objects_leave_their_own_record():
     [
         [record({"object/class/label": [1]}), record({"object/class/label": [1, 2, 1]})],
         [record({"object/bbox/xmin": [0.0]}), record({"object/bbox/xmin": [0.0] * 3})],
-        [record({"object/is_crowd": [1, 0]}), SOUND],
+        [record({"object/is_crowd": [1, 0]}), VALID],
         [record({"filename": ["a", "b"]}), ONE],
         [record({"encoded": [b"a", b"b"]}), record({"encoded": None})],
         [record({"class/text": ["cat"]}), record({"class/label": [2]})],
-        [SOUND, SOUND + SOUND],
-        [SOUND, sequence()],
-        [SOUND, b""],
+        [record({"encoded": None}), VALID],
+        [VALID, VALID + VALID],
+        [VALID, sequence()],
+        [VALID, b""],
     ],
-    ids=["labels", "corners", "crowds", "names", "images", "kinds", "joined", "sequence", "empty"],
+    ids=[
+        *("labels", "corners", "crowds", "names", "images", "kinds", "no image"),
+        *("joined", "sequence", "empty"),
+    ],
 )
 def test_what_would_cancel_out_when_joined_is_declined(records):
     with pytest.raises(tf.errors.InvalidArgumentError):
@@ -94,10 +98,14 @@ def test_limits_hold_for_each_record():
     three = record({"object/class/text": ["cat"] * 3, "object/class/label": None}, [BOXES[0]] * 3)
     with pytest.raises(tf.errors.InvalidArgumentError):
         readers(on_unknown_label="drop", max_objects=2)[1]([three])
-    read = readers(max_record_bytes=len(ONE))[1]
-    assert len(read([ONE, ONE])) == 2
-    with pytest.raises(tf.errors.InvalidArgumentError):
-        read([ONE, SOUND])
+    large = record({"note": bytes(900)})
+    read = readers(max_record_bytes=len(large) - 1, max_pixels=HEIGHT * WIDTH)[1]
+    assert len(read([VALID] * 3)) == 3
+    tall = record({"encoded": encode(np.zeros((HEIGHT + 1, WIDTH), np.uint8), "JPEG")})
+    assert len(tall) < len(large)
+    for over in (large, tall):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            read([VALID, over])
 
 
 def test_what_passes_at_once_passes_singly_and_reads_the_same():
@@ -105,7 +113,7 @@ def test_what_passes_at_once_passes_singly_and_reads_the_same():
     alone = tf.function(lambda one: single.read(one).fields, autograph=False)
     passed = 0
     for _ in range(400):
-        one = mutated(random, SOUND)
+        one = mutated(random, VALID)
         try:
             _, sample, _ = read([EMPTY, one, one])
         except (tf.errors.InvalidArgumentError, tf.errors.DataLossError, UnicodeDecodeError):

@@ -7,15 +7,18 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.decoding import SampleReader
+from detection_ops.decoding import LabelMap, SampleReader
 from detection_ops.decoding.validation import rules
 from tests.decoding import records
 from tests.decoding.records import BOXES, MASKS, PIXELS, encode, record
 
 same = np.testing.assert_array_equal
 NAN = float("nan")
+REAL = ["domino", "pets", "raccoon", "roboflow", "toy", "vott"]
 NAMES = {1: "cat", 2: "dog"}
 PNGS = [encode(mask) for mask in MASKS]
+BMP_CHANNEL = encode(PIXELS[..., 1], "BMP")
+DARK_RED = [encode(mask[..., None] * np.uint8([1, 0, 0])) for mask in MASKS]
 PLAIN = SampleReader(NAMES)
 BARE = SampleReader()
 FULL = SampleReader(
@@ -31,6 +34,7 @@ FULL = SampleReader(
     expand_hierarchy=True,
     fields=[
         fields.Field("note", feature="image/note", dtype="string"),
+        fields.Field("speed", feature="image/speed", padding=-1),
         {"key": "corner", "kind": "point", "feature": "image/corner", "per_object": False},
     ],
     max_record_bytes=5000,
@@ -88,7 +92,9 @@ def test_absent_lists_get_defaults():
     assert parsed.masks is None
 
 
-@pytest.mark.parametrize("stored", [PNGS, np.float32(MASKS), list(map(encode, np.uint16(MASKS)))])
+@pytest.mark.parametrize(
+    "stored", [PNGS, DARK_RED, np.float32(MASKS), list(map(encode, np.uint16(MASKS)))]
+)
 def test_every_group_stays_in_line_under_the_hierarchy(stored):
     parsed = FULL.read(full({"object/mask": stored}))
     found, rows = parsed.fields, [0, 0, 1]
@@ -101,9 +107,39 @@ def test_every_group_stays_in_line_under_the_hierarchy(stored):
     same(found[fields.DP_PART_IDS], [[0], [0], [9]])
     same(found[fields.TRACK_IDS], [-1, -1, -1])
     same(found["note"], [b"a", b"a", b"b"])
+    same(found["speed"], [-1, -1, -1])
     same(found["corner"], [[0.25, 0.75]])
     same(found[fields.IMAGE_CLASSES], [1, 2])
     same(found[fields.ADDITIONAL_CHANNELS], PIXELS[..., 1:2])
+
+
+def test_stored_lists_reach_their_own_fields():
+    stored = {
+        fields.WEIGHTS: ("object/weight", [2.0, 3]),
+        fields.AREA: ("object/area", [4.0, 5]),
+        fields.MASK_WEIGHTS: ("object/mask/weight", [6.0, 7]),
+        fields.DIFFICULT: ("object/difficult", [0, 2]),
+        fields.GROUP_OF: ("object/group_of", [1, 0]),
+        fields.TRACK_IDS: ("object/track/label", [8, 9]),
+        fields.VERIFIED_NEG_CLASSES: ("neg_category_ids", [3]),
+        fields.NOT_EXHAUSTIVE_CLASSES: ("not_exhaustive_category_ids", [4]),
+        fields.KEY: ("key/sha256", b"abc"),
+    }
+    found = FULL.read(full({"object/class/text": ["animal", "car"], **dict(stored.values())}))
+    for key, (_, values) in stored.items():
+        same(found.fields[key], values, key)
+
+
+def test_an_id_stands_in_for_empty_text_and_a_source_id_for_the_filename():
+    changes = {"object/class/text": ["", "cat"], "object/class/label": [2, 2]}
+    parsed = PLAIN.read(record({**changes, "filename": None, "source_id": "17"}))
+    same(parsed.fields[fields.CLASSES], [2, 1])
+    assert parsed.name() == "record (17)"
+
+
+def test_negative_dense_pose_counts_do_not_cancel_out():
+    found = FULL.findings(full({"object/densepose/num": [-1, 2]}))
+    assert {each.code for each in found} == {"dense-pose-count"}
 
 
 def test_no_objects_and_no_optional_lists():
@@ -151,6 +187,11 @@ REFUSED = [
     (PLAIN, second_box(1, 2, 5, 7), "box-in-pixels", 1, "ymin 1, xmin 2, ymax 5, xmax 7"),
     (PLAIN, second_box(-0.2, 0, 1, 1), "box-outside", 1, "ymin -0.2"),
     (PLAIN, record({"object/weight": [NAN, 1]}), "bad-weight", 0, "nan"),
+    (PLAIN, second_box(0, 0, 1, 1.03), "box-outside", 1, "xmax 1.03"),
+    (PLAIN, second_box(0, 0, 1, 2.1), "box-in-pixels", 1, "xmax 2.1"),
+    (FULL, full({"class/confidence": [1.0, 0]}), "uneven-lists", None, "2 values for 1 image"),
+    (FULL, full({"context_feature_length": None}), "context-length", None, "rows of 0"),
+    (FULL, full({"additional_channels/encoded": BMP_CHANNEL}), "bad-channel", None, "JPEG or PNG"),
     (FULL, full({"big": bytes(5000)}), "record-too-large", None, "limit of 5,000"),
     (FULL, full({"encoded": encode(np.zeros((30, 20), bool))}), "image-too-large", None, "20 x 30"),
     (FULL, full({"object/mask": PNGS[:1]}), "mask-count", None, "1 masks for 2 boxes"),
@@ -190,7 +231,7 @@ def test_findings_lists_everything():
     bad = record({"encoded": b"?", "object/class/text": ["x", "y"]}, boxes=boxes)
     inside_broken = b"\x0a\x03\x0a\x7f\xff"
     found = PLAIN.findings_of_all([record(), bad, inside_broken])
-    assert [[(each.code, each.object) for each in faults] for faults in found] == [
+    assert [[(each.code, each.object) for each in errors] for errors in found] == [
         [],
         [
             ("image-unknown-format", None),
@@ -267,8 +308,9 @@ def test_frames():
         same(parsed.fields[fields.CLASSES], classes)
         same(parsed.image.decode(), PIXELS + np.uint8(frame))
         assert parsed.fields[fields.IS_ANNOTATED] == bool(classes)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="no frame 3"):
-        PLAIN.read(serialized, frame=3)
+    for frame in (3, -1):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=f"no frame {frame}"):
+            PLAIN.read(serialized, frame=frame)
     with pytest.raises(tf.errors.InvalidArgumentError, match="not-a-sequence"):
         PLAIN.count_frames(record())
 
@@ -280,10 +322,16 @@ def test_read_image_looks_at_no_annotation():
         PLAIN.read_image(record({"encoded": None}))
 
 
-@pytest.mark.parametrize("name", ["domino", "pets", "raccoon", "roboflow", "toy", "vott"])
-def test_real_records(shared_data, name):
-    folder = shared_data / "records" / name
-    reader = SampleReader(next(folder.glob("*.pbtxt")))
+@pytest.fixture(scope="module")
+def reader_of_real_records(shared_data):
+    """One for the classes of all sets, since each reader takes seconds to trace."""
+    maps = [LabelMap.load(next((shared_data / "records" / x).glob("*.pbtxt"))) for x in REAL]
+    return SampleReader(dict(enumerate(sorted({name for each in maps for name in each.ids}), 1)))
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_real_records(shared_data, reader_of_real_records, name):
+    folder, reader = shared_data / "records" / name, reader_of_real_records
     for serialized in tf.data.TFRecordDataset(sorted(map(str, folder.glob("*record")))):
         stored = tf.train.Example.FromString(serialized.numpy()).features.feature
         texts = stored["image/object/class/text"].bytes_list.value
@@ -367,10 +415,10 @@ def test_a_mutated_record_is_refused_or_whole():
         mutated.append(bytes(data))
     found = [FULL.findings(each, decode=True) for each in mutated]
     assert 20 < found.count([]) < 280
-    assert {each.code for faults in found for each in faults} <= rules.CODES
-    for serialized, faults in zip(mutated[:150], found, strict=False):
-        assert "undecodable" not in [each.code for each in faults]
-        if not faults:
+    assert {each.code for errors in found for each in errors} <= rules.CODES
+    for serialized, errors in zip(mutated[:150], found, strict=False):
+        assert "undecodable" not in [each.code for each in errors]
+        if not errors:
             sample = FULL.read(serialized).fields
             rows = [key for key, field in fields.STANDARD.items() if field.per_object]
             assert len({len(sample[key]) for key in rows if key in sample}) == 1

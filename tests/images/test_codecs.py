@@ -60,7 +60,7 @@ def test_real_files_match_pillow(shared_data):
             size, is_jpeg, pixels = decode(path.read_bytes())
             assert tuple(size) == pixels.shape[:2] == reference.size[::-1], path
             assert is_jpeg == (reference.format == "JPEG")
-            if not reference.mode.startswith("I"):  # Pillow clips 16-bit grey.
+            if not reference.mode.startswith("I"):  # Pillow clips 16-bit gray.
                 assert np.abs(np.int32(reference.convert("RGB")) - pixels.numpy()).mean() < 1.5
 
 
@@ -122,6 +122,7 @@ def test_an_animation_gives_its_first_frame_or_is_refused(kind):
         (JPEG[:FRAME] + bytes(19) + JPEG[FRAME + 19 :], "damaged"),
         (JPEG[:FRAME] + JPEG[FRAME : FRAME + 19] + JPEG[FRAME:], "damaged"),
         (with_jpeg_size(0, 34), "damaged"),
+        (with_jpeg_size(1, 65501), "a kind of JPEG"),
         (with_jpeg_size(65535, 65535), "claims 65535 x 65535"),
         (JPEG[: FRAME + 4] + b"\x0c" + JPEG[FRAME + 5 :], "a kind of JPEG"),
         (encode(PIXELS, "GIF")[:-200] + bytes(100), "truncated"),
@@ -135,6 +136,13 @@ def test_errors_are_named(data, cause):
     for run in (inspect, decode):
         with pytest.raises(tf.errors.InvalidArgumentError, match=f"photo 7: .*{cause}"):
             run(data)
+
+
+def test_a_gif_has_the_size_of_its_canvas():
+    gif = encode(PIXELS, "GIF")
+    size, _, pixels = decode(gif[:6] + struct.pack("<HH", 40, 30) + gif[10:])
+    assert tuple(size) == pixels.shape[:2] == (30, 40)
+    np.testing.assert_array_equal(pixels[:21, :34], Image.open(io.BytesIO(gif)).convert("RGB"))
 
 
 def test_the_pixel_limit():
@@ -154,7 +162,11 @@ def test_reading_a_damaged_header_never_fails():
                 data[at] = random.choice([0, 255, random.integers(256)])
             cut = tf.constant(bytes(data[: random.choice([len(data), random.integers(60)])]))
             errors.add(
-                int(headers.read_header(cut, max_pixels=10**6, use_tensorflow_io=True).error)
+                int(
+                    headers.read_header(
+                        cut, max_pixels=headers.MAX_PIXELS, use_tensorflow_io=True
+                    ).error
+                )
             )
         assert len(errors) > 1
 

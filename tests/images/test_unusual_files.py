@@ -81,6 +81,16 @@ def test_each_gives_pillows_pixels_and_is_refused_when_cut(name):
         decode(CLEAN[name][:-9])
 
 
+def test_the_lenient_decoder_reads_them():
+    run = tf.function(decoding.TfExampleDecoder().decode, autograph=False)
+    for file in FILES:
+        if file.startswith((b"BM", b"GIF", b"\xff\xd8", b"\x89PNG")):
+            assert_as_pillow(run(tf.constant(record({"encoded": [file]})))["image"], file)
+    for file in (bmp(8, compression=1)[:-200], bmp(8)[: -4 * HEIGHT], bmp(24)[:-9]):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            run(tf.constant(record({"encoded": [file]})))
+
+
 def test_the_loader_and_the_checker_read_them(tmp_path):
     path = write(tmp_path / "a", [record({"encoded": [file]}) for file in FILES])
     pipeline = layers.Pipeline([layers.DecodeExample(), layers.Resize(HEIGHT, WIDTH)])
