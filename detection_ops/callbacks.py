@@ -4,10 +4,10 @@ from typing import Any
 
 import keras
 
+from detection_ops.data import sources
 from detection_ops.evaluation import metrics, predictions
 from detection_ops.export.detector import Detector
 from detection_ops.export.preparation import as_pipeline
-from detection_ops.files import match
 from detection_ops.layers import arguments
 
 __all__ = ["CocoMetrics"]
@@ -19,7 +19,7 @@ class CocoMetrics(keras.callbacks.Callback):
     Put it before the callbacks that monitor those, and give them `mode="max"`.
 
     Args:
-        files: The records to score on.
+        files: What to score on: any input of `data.load`.
         pipeline: The training pipeline, which runs as in evaluation.
         batch_size: Images per call of the model.
         every: Scores after every so many epochs, and after the last.
@@ -49,11 +49,11 @@ class CocoMetrics(keras.callbacks.Callback):
         suppression: Any = None,
     ) -> None:
         super().__init__()
-        paths, self._pipeline = match(files), as_pipeline(pipeline)
+        entries, self._pipeline = sources.entries(files), as_pipeline(pipeline)
         self._every, self._prefix = arguments.integer(every, "every"), prefix
         self._options = (box_format, suppression)
-        self._batches = predictions.evaluation_batches(paths, self._pipeline, batch_size)
-        self._truth = predictions.ground_truth(paths, self._pipeline)
+        self._batches = predictions.evaluation_batches(entries, self._pipeline, batch_size)
+        self._truth = predictions.ground_truth(entries, self._pipeline)
         self._predictor: predictions.Predictor | None = None
 
     def on_train_begin(self, logs: Any = None) -> None:

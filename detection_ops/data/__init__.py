@@ -6,12 +6,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from detection_ops.data.counting import count
+from detection_ops.data.sources import Source, count
 
 if TYPE_CHECKING:
     from detection_ops.data.loading import load
 
-__all__ = ["count", "load"]
+__all__ = ["Source", "count", "load"]
 
 _HOMES = {"load": "loading"}
 

@@ -7,12 +7,16 @@ on the pipeline.
 
 import os
 import re
+import sys
+import uuid
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from detection_ops import files
+from detection_ops.data import graphs
+from detection_ops.data.graphs import Dataset, traced
 from detection_ops.engine.lazy import Shrunk, level_for
 from detection_ops.engine.render.tensorflow.resample import shrunk
 from detection_ops.engine.view import floats
@@ -39,7 +43,9 @@ class _Memory:
 
     def __init__(self, budget: int) -> None:
         with tf.init_scope(), tf.device("CPU"):
-            self._table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.string, "")
+            self._table = tf.lookup.experimental.MutableHashTable(
+                tf.int64, tf.string, "", checkpoint=False, experimental_is_anonymous=True
+            )  # A table with a name would outlive its dataset.
             self._left = tf.Variable(budget, dtype=tf.int64, trainable=False)
 
     def get(self, key: tf.Tensor) -> tf.Tensor:
@@ -60,6 +66,12 @@ class _Folder:
     def __init__(self, folder: str) -> None:
         folder = folder if files.is_url(folder) else os.path.abspath(os.path.expanduser(folder))
         self._root = f"{folder.rstrip('/')}/{_FOLDER_FORMAT}/"
+        # A file in TensorFlow's own memory is a flag that also works on a service's workers.
+        self._warned = f"ram://detection_ops_{uuid.uuid4().hex}/warned"
+        self._warning = (
+            f"detection_ops: cannot write to the cache folder {folder}. Images that are not in it "
+            "are decoded each time. Free some space there, or choose another folder."
+        )
         try:
             files.gfile(folder).makedirs(self._root)
         except tf.errors.OpError as error:
@@ -80,11 +92,27 @@ class _Folder:
 
         literal = re.sub(r"([*?\[])", r"[\1]", self._root)
         exists = tf.size(tf.io.matching_files(literal + self._name(key))) > 0
-        return tf.cond(exists, read, lambda: tf.constant(""))
+        return tf.cond(exists, lambda: _attempt(read, ""), lambda: tf.constant(""))
 
     def put(self, key: tf.Tensor, value: tf.Tensor) -> Any:
-        content = tf.strings.join([_digits(_fingerprint(value)), value])
-        return tf.io.write_file(self._root + self._name(key), content)
+        def write() -> tf.Tensor:
+            content = tf.strings.join([_digits(_fingerprint(value)), value])
+            with tf.control_dependencies([tf.io.write_file(self._root + self._name(key), content)]):
+                return tf.constant(True)
+
+        def warn() -> tf.Tensor:
+            said = tf.print(self._warning, output_stream=sys.stderr)
+            with tf.control_dependencies([said, tf.io.write_file(self._warned, "")]):
+                return tf.constant(False)
+
+        is_news = lambda: tf.size(tf.io.matching_files(self._warned)) < 1  # noqa: E731
+        failed = tf.cond(_attempt(write, False), lambda: tf.constant(False), is_news)
+        return tf.cond(failed, warn, lambda: failed)
+
+
+def _attempt(function: Callable[[], tf.Tensor], otherwise: Any) -> tf.Tensor:
+    """A folder that cannot be read or written costs time, and never a record."""
+    return graphs.attempt(Dataset.range(1).map(traced(lambda _: function())), otherwise)
 
 
 def image_cache(cache: Any, pipeline: Pipeline, training: bool) -> Callable[[EncodedImage], Any]:

@@ -1,23 +1,26 @@
 """Finds out which items of a chunk failed, and why. None of it runs while all is well."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import asserts
-from detection_ops.data import graphs, records
+from detection_ops import asserts, fields
+from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
-from detection_ops.data.records import EPOCH, PART
+from detection_ops.data.sources.feed import EPOCH, PART, frames, is_damage
+from detection_ops.data.stages import Stages
 from detection_ops.decoding import wire
 from detection_ops.decoding.reader import record_name
 from detection_ops.decoding.validation import rules
+from detection_ops.layers import SampleLayer
 from detection_ops.records import schema
-
-if TYPE_CHECKING:
-    from detection_ops.data.samples import Sampler
 
 _STEP_FAILED = (
     'a step of the pipeline failed on this record. With on_error="raise" its own error is shown. '
+    "[step-failed]"
+)
+_PARSER_FAILED = (
+    "the steps that make a sample of this element failed. TensorFlow's log has their error. "
     "[step-failed]"
 )
 _PASSING = (
@@ -26,80 +29,84 @@ _PASSING = (
 )
 
 
-def explainer(sampler: "Sampler") -> Any:
+def explainer(stages: Stages) -> Any:
     """A traced function from a chunk to a dataset with an element for each item that failed.
 
-    That raises the item's error. With `sampler.skip` it is a fault or, if only partners were bad,
+    That raises the item's error. With `stages.skip` it is an error or, if only partners were bad,
     the sample with its own record in their place.
     """
-    spec = sampler.spec
+    spec = stages.spec
 
-    def fault(place: tf.Tensor, text: tf.Tensor) -> Dataset:
-        if not sampler.skip:
-            return _raising(text, spec)
+    def error(place: tf.Tensor, text: tf.Tensor) -> Dataset:
+        if not stages.skip:
+            return graphs.raising(Dataset.from_tensors(text), spec)
         blanks = [graphs.blank(leaf) for leaf in spec[2:]]
         return Dataset.from_tensors((text, place[EPOCH], *blanks))
 
     @traced
     def failures(*item: tf.Tensor) -> Dataset:
-        passed = sampler.each(Dataset.from_tensors(item)).map(traced(lambda *_: 0))
+        passed = stages.each(Dataset.from_tensors(item)).map(traced(lambda *_: 0))
         return graphs.first_of(passed, 1).flat_map(
             traced(lambda failed: Dataset.from_tensors(item).take(tf.cast(failed, tf.int64)))
         )
 
     @traced
-    def judged(*item: tf.Tensor) -> Dataset:
+    def named(*item: tf.Tensor) -> Dataset:
         places, stored = tf.reshape(item[0], [-1, 5]), tf.reshape(item[1], [-1])
         each = Dataset.from_tensor_slices((places, stored))
-        texts = each.flat_map(traced(lambda *one: _judge(sampler, *one))).batch(sampler.inputs)
+        texts = each.flat_map(traced(lambda *one: _cause(stages, *one))).batch(stages.inputs)
         return Dataset.zip(Dataset.from_tensors((places, stored)), texts)
 
     @traced
     def outcome(item: Any, texts: Any) -> Dataset:
         (places, stored), (names, causes) = item, texts
         bad = tf.not_equal(causes, "")
-        blamed = 0 if sampler.skip else tf.argmax(bad)
+        blamed = 0 if stages.skip else tf.argmax(bad)
         cause = tf.where(bad[blamed], causes[blamed], _STEP_FAILED)
         text = asserts.join(names[blamed], ": ", cause)
-        rows = tf.where(bad, 0, tf.range(sampler.inputs)) if sampler.inputs > 1 else 0
-        mended = Dataset.from_tensors((tf.gather(places, rows), tf.gather(stored, rows)))
-        again = sampler.each(mended)
-        if sampler.skip:
+        rows = tf.where(bad, 0, tf.range(stages.inputs)) if stages.inputs > 1 else 0
+        repaired = Dataset.from_tensors((tf.gather(places, rows), tf.gather(stored, rows)))
+        again = stages.each(repaired)
+        if stages.skip:
             again = again.ignore_errors()
         else:  # The step's own error says most, but may not name the record. So that is logged.
-            note = _raising(asserts.join("A step failed on ", names[0]), spec)
+            note = graphs.raising(
+                Dataset.from_tensors(asserts.join("A step failed on ", names[0])), spec
+            )
             again = note.ignore_errors(log_warning=True).concatenate(again)
-        return graphs.when(~bad[blamed], again).concatenate(fault(places[0], text)).take(1)
+        return graphs.when(~bad[blamed], again).concatenate(error(places[0], text)).take(1)
 
     def explain(places: tf.Tensor, stored: tf.Tensor) -> Dataset:
         failed = Dataset.from_tensor_slices((places, stored)).flat_map(failures)
         first = tf.reshape(places, [-1, 5])[0]
-        rest = fault(first, asserts.join(sampler.source.origin(first), ": ", _PASSING))
-        explained = failed.flat_map(judged).flat_map(outcome)
+        rest = error(first, asserts.join(stages.origin(first), ": ", _PASSING))
+        explained = failed.flat_map(named).flat_map(outcome)
         return explained.concatenate(rest.repeat(tf.shape(places, tf.int64)[0]))
 
-    return graphs.trace_nested(explain, sampler.chunk_spec)
+    return graphs.trace_nested(explain, stages.chunk_spec)
 
 
-def _judge(sampler: "Sampler", place: tf.Tensor, record: tf.Tensor) -> Dataset:
-    """One element: the record's name, and its fault or ""."""
-    origin, broken = sampler.source.origin(place), records.is_damage(place)
+def _cause(stages: Stages, place: tf.Tensor, record: tf.Tensor) -> Dataset:
+    """One element: the record's name, and its error or ""."""
+    origin, broken = stages.origin(place), is_damage(place)
     item = Dataset.from_tensors((place, record))
-    named = item.map(traced(lambda _, one: _name(origin, one)))
-    causes = graphs.when(broken, Dataset.from_tensors(sampler.source.damage(place)))
-    if sampler.decoder is not None:
-        causes = causes.concatenate(_record_faults(sampler, place, record))
-    return Dataset.zip(graphs.first_of(named, origin), graphs.first_of(causes, ""))
+    names = item.map(traced(lambda *one: _name(stages, *one)))
+    causes = graphs.when(broken, Dataset.from_tensors(stages.damage(place, record)))
+    if stages.decoder is not None:
+        causes = causes.concatenate(_record_errors(stages, place, record))
+    elif stages.head.layers:
+        causes = causes.concatenate(_element_error(stages, item))
+    return Dataset.zip(graphs.first_of(names, origin), graphs.first_of(causes, ""))
 
 
-def _record_faults(sampler: "Sampler", place: tf.Tensor, record: tf.Tensor) -> Dataset:
-    """The first fault that the reader finds, if any, in each frame that may have been read."""
-    assert sampler.decoder is not None
-    reader, chosen = sampler.decoder.reader, sampler.decoder.frame
-    is_random = chosen == -1 and not sampler.takes_all_frames
+def _record_errors(stages: Stages, place: tf.Tensor, record: tf.Tensor) -> Dataset:
+    """The first error that the reader finds, if any, in each frame that may have been read."""
+    assert stages.decoder is not None
+    reader, chosen = stages.decoder.reader, stages.decoder.frame
+    is_random = chosen == -1 and not stages.takes_all_frames
 
     def frame_of(place: tf.Tensor) -> Any:
-        return place[PART] if is_random or sampler.takes_all_frames else chosen
+        return place[PART] if is_random or stages.takes_all_frames else chosen
 
     @traced
     def decodes(place: tf.Tensor, record: tf.Tensor) -> tf.Tensor:
@@ -108,37 +115,48 @@ def _record_faults(sampler: "Sampler", place: tf.Tensor, record: tf.Tensor) -> D
         return tf.strings.substr(tf.strings.as_string(size), 0, 0)
 
     @traced
-    def first_fault(place: tf.Tensor, record: tf.Tensor) -> tf.Tensor:
+    def first_error(place: tf.Tensor, record: tf.Tensor) -> tf.Tensor:
         found = reader.faults(record, frame=frame_of(place))
         return tf.concat([found, [rules.UNDECODABLE.text]], 0)[0]
 
     def one_frame(*item: tf.Tensor) -> Dataset:
         one = Dataset.from_tensors(item)
-        attempts = one.map(decodes).concatenate(one.map(first_fault))
+        attempts = one.map(decodes).concatenate(one.map(first_error))
         return graphs.first_of(attempts, rules.NOT_AN_EXAMPLE.text)
 
     if not is_random:
         return one_frame(place, record)
-    texts = records.frames(reader, place, record).flat_map(traced(one_frame))
+    texts = frames(reader, place, record).flat_map(traced(one_frame))
     return texts.filter(traced(lambda text: tf.not_equal(text, "")))
 
 
-def _name(origin: tf.Tensor, record: tf.Tensor) -> tf.Tensor:
-    """The record's name. Damage to other features does not keep it from being read."""
-    filename, source_id = tf.unstack(wire.texts(record, [schema.FILENAME, schema.SOURCE_ID]), 2)
-    return record_name(lambda: origin, filename, source_id)
+def _element_error(stages: Stages, item: Dataset) -> Dataset:
+    """Why the first steps of a pipeline without `DecodeExample` fail, or "" if they say so."""
 
+    def passes(keys: list[str]) -> Dataset:
+        def run(*one: tf.Tensor) -> tf.Tensor:
+            sample = stages.first_steps(*one)
+            with tf.control_dependencies([sample[key] for key in keys if key in sample]):
+                return tf.identity(True)
 
-def _raising(text: tf.Tensor, spec: Any) -> Dataset:
-    """A dataset that could have elements of `spec`, but raises `text`."""
+        # TensorFlow logs what a parser of the user's own raised, which a graph cannot read.
+        tried = item.map(traced(run)).ignore_errors(log_warning=has_parser)
+        return graphs.first_of(tried, False)
 
     @traced
-    def fail(text: tf.Tensor) -> tf.Tensor:
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=False, data=[text])]):
-            return tf.identity(text)
+    def cause(reads: tf.Tensor, decodes: tf.Tensor) -> tf.Tensor:
+        text = tf.where(decodes, "", rules.UNDECODABLE.text)
+        return tf.where(reads, text, _PARSER_FAILED if has_parser else "")
 
-    return graphs.flat_mapped(Dataset.from_tensors(text).map(fail), _nothing(), spec)
+    has_parser = not isinstance(stages.head.layers[0], SampleLayer)
+    return Dataset.zip(passes([fields.BOXES]), passes([fields.IMAGE, fields.MASKS])).map(cause)
 
 
-def _nothing() -> Any:
-    return graphs.trace_nested(lambda _: Dataset.range(0), [tf.TensorSpec([], tf.string)])
+def _name(stages: Stages, place: tf.Tensor, element: tf.Tensor) -> tf.Tensor:
+    """The element's name. Damage to a record's other features does not keep it from being read."""
+    if stages.feeds[0].spec is None:
+        names = tf.unstack(wire.texts(element, [schema.FILENAME, schema.SOURCE_ID]), 2)
+    else:
+        sample = stages.first_steps(place, element)
+        names = [asserts.join(sample.get(key, "")) for key in (fields.FILENAME, fields.SOURCE_ID)]
+    return record_name(lambda: stages.origin(place), *names)

@@ -115,13 +115,12 @@ def flat_mapped(dataset: Dataset, function: Any, spec: Any) -> Dataset:
 
 
 def flat_map_ahead(
-    dataset: Dataset, function: Callable[..., Dataset], spec: Any, *, ahead: int, buffer: int
+    dataset: Dataset, function: Any, spec: Any, *, ahead: int, buffer: int
 ) -> Dataset:
-    """`Dataset.flat_map` that also works on the next `ahead` datasets, `buffer` elements each."""
-    concrete = trace_nested(function, dataset.element_spec)
+    """`flat_mapped` that also works on the next `ahead` datasets, `buffer` elements each."""
     return apply(
         tf.raw_ops.ParallelInterleaveDatasetV4, dataset, spec,
-        f=concrete, other_arguments=concrete.captured_inputs,
+        f=function, other_arguments=function.captured_inputs,
         cycle_length=1, block_length=buffer, num_parallel_calls=1, deterministic="true",
         buffer_output_elements=buffer + 1, prefetch_input_elements=ahead,
     )  # fmt: skip
@@ -136,14 +135,48 @@ def shuffled(dataset: Dataset, size: int, seed: tf.Tensor) -> Dataset:
     )  # fmt: skip
 
 
-def sealed(dataset: Dataset) -> Dataset:
+def opaque(dataset: Dataset) -> Dataset:
     """The same elements, from a graph that tf.data's rewrites do not spend a second walking."""
     return Dataset.range(1).flat_map(traced(lambda _: dataset))
 
 
-def first_of(attempt: Dataset, otherwise: Any) -> Dataset:
-    """One element: the first of `attempt` that raises no error, or else the value `otherwise`."""
-    return attempt.ignore_errors().concatenate(Dataset.from_tensors(otherwise)).take(1)
+def first_of(dataset: Dataset, otherwise: Any) -> Dataset:
+    """One element: the first of `dataset` that raises no error, or else the value `otherwise`."""
+    return dataset.ignore_errors().concatenate(Dataset.from_tensors(otherwise)).take(1)
+
+
+def attempt(dataset: Dataset, otherwise: Any) -> Any:
+    """`first_of` as tensors: the only way in which a graph can go on after an error."""
+    return first_of(dataset, otherwise).get_single_element()
+
+
+def raising(texts: Dataset, spec: Any) -> Dataset:
+    """A dataset that could have elements of `spec`, but raises the first of `texts`, if any."""
+
+    @traced
+    def fail(text: tf.Tensor) -> tf.Tensor:
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=False, data=[text])]):
+            return tf.identity(text)
+
+    nothing = trace_nested(lambda text: Dataset.range(0), [tf.TensorSpec([], tf.string)])
+    return flat_mapped(texts.map(fail), nothing, spec)
+
+
+def tuned(dataset: Dataset, is_shared: bool = False) -> Dataset:
+    """Sets the options of all our datasets. One that `is_shared` holds one reader's share."""
+    options = tf.data.Options()
+    # Every buffer is sized already. Tuning and rewriting would only add memory and start-up time.
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    options.experimental_optimization.inject_prefetch = False
+    # Without any rewrite, a strategy's iterator reads freed memory when it is dropped.
+    options.experimental_optimization.noop_elimination = True
+    # Sharing out by file, a strategy's first choice, would share out the epochs instead.
+    policy = tf.data.experimental.AutoShardPolicy
+    options.experimental_distribute.auto_shard_policy = policy.OFF if is_shared else policy.DATA
+    # Counts, caches and `attempt` lie outside the iterator, and must not keep it unsaved.
+    options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
+    return dataset.with_options(options)
 
 
 def when(condition: tf.Tensor, dataset: Dataset) -> Dataset:

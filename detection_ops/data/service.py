@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from detection_ops.data import addresses
 from detection_ops.data.graphs import Dataset
-from detection_ops.data.samples import decoder_of
+from detection_ops.data.stages import decoder_of
 from detection_ops.layers import Pipeline
 
 PATIENCE = 30

@@ -36,15 +36,18 @@ class State(NamedTuple):
     normalised: bool = False
 
 
-def namer(sample: Mapping[str, Any]) -> asserts.Text:
-    """Names a sample by its file name, or else by its id."""
+def namer(sample: Mapping[str, Any], origin: asserts.Text | None = None) -> asserts.Text:
+    """Names a sample by its file name, or else by its id, after where it is from."""
     names = [sample[key] for key in (fields.FILENAME, fields.SOURCE_ID) if key in sample]
 
     def name() -> tf.Tensor:
-        text = tf.constant("the sample")
+        text = tf.constant("")
         for candidate in map(asserts.join, reversed(names)):
             text = tf.where(tf.equal(candidate, ""), text, candidate)
-        return text
+        is_known = tf.not_equal(text, "")
+        if origin is None:
+            return tf.where(is_known, text, "the sample")
+        return asserts.join(origin(), tf.where(is_known, asserts.join(" (", text, ")"), ""))
 
     return name
 

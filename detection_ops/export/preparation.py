@@ -77,7 +77,8 @@ class Preparation:
     def __init__(self, pipeline: layers.Pipeline) -> None:
         self.pipeline = before_targets(pipeline)
         head, self.batch_steps = self.pipeline.split()
-        self.steps = [step for step in head.layers if not isinstance(step, _LEAVE_THE_IMAGE_ALONE)]
+        later = head.layers[len(composer.reading_steps(head.layers)) :]
+        self.steps = [step for step in later if not isinstance(step, _LEAVE_THE_IMAGE_ALONE)]
         self._table = pipeline.field_table()
         self.decoder = next((x for x in head.layers if isinstance(x, layers.DecodeExample)), None)
         self._options = self.decoder.reader.options if self.decoder else Options()

@@ -41,6 +41,7 @@ from detection_ops.layers.resizing import (
 )
 from detection_ops.layers.restore import NonMaxSuppression, RestoreBoxes
 from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.to_sample import ToSample
 from detection_ops.layers.train_input import ToTrainInput
 
 __all__ = [
@@ -93,5 +94,6 @@ __all__ = [
     "ScaleJitter",
     "SpaceToBatchND",
     "ToKerasTargets",
+    "ToSample",
     "ToTrainInput",
 ]

@@ -33,6 +33,7 @@ class TensorLayer(keras.layers.Layer):
     def __call__(self, x: Any, training: Any = None, seed: Any = None, **kwargs: Any) -> Any:
         if isinstance(training, Mapping) or (tf.is_tensor(training) and training.dtype != tf.bool):
             x, training = (x, training), None  # Dataset.map spreads a pair over the arguments.
+        x = self._selected(x)
         options = {"training": training, "seed": seed}
         kwargs |= {name: value for name, value in options.items() if value is not None}
         if any(isinstance(leaf, keras.KerasTensor) for leaf in tf.nest.flatten(x)):
@@ -47,6 +48,10 @@ class TensorLayer(keras.layers.Layer):
                 others[key] = value
         result = super().__call__(tensors, **kwargs)
         return others | result if isinstance(result, dict) else result
+
+    def _selected(self, x: Any) -> Any:
+        """The part of an input that the layer reads."""
+        return x
 
     def _as_tensors(self, x: Any) -> Any:
         """Converts an input that is no dict."""

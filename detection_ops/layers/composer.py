@@ -4,6 +4,7 @@
 the plan is rendered once.
 """
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -43,6 +44,11 @@ class Reader(Step):
     """A first step that makes the plan, from a record or from someone else's dict."""
 
     geometric = False
+    image_key = IMAGE
+
+    def select(self, x: Any) -> Any:
+        """What `read` needs of `x`, with no nested dicts."""
+        return x
 
     def read(self, given: Input, context: Context) -> Plan:
         raise NotImplementedError
@@ -86,7 +92,7 @@ class _Foreign(Step):
                 f"A step that others follow must return a sample, a dict with an image. Received: "
                 f"{type(result).__name__} from {self.layer!r}"
             )
-        fresh = plan_of(Input(result, plan.name), plan.table)
+        fresh = plan_of(Input(result), plan.table).replace(name=plan.name)
         normalised = plan.state.normalised and fresh.image.dtype.is_floating
         return fresh.replace(state=plan.state._replace(rows_vary=True, normalised=normalised))
 
@@ -96,9 +102,10 @@ def process(
 ) -> tuple[Any, Plan]:
     """Makes one result from `inputs(0)`, and from further inputs if a step mixes."""
     steps = as_steps(flatten([layer]))
-    context = Context(training, seed, field_table(layer), inputs, history=tuple(steps[:1]))
+    context = Context(training, seed, field_table(layer), inputs, history=tuple(steps))
+    parsers = len(reading_steps(steps, inputs(0).raw))
     last: list[Any] = []
-    while steps and isinstance(steps[-1], _Foreign):  # These may return anything.
+    while len(steps) > parsers and isinstance(steps[-1], _Foreign):  # These may return anything.
         last.insert(0, steps.pop())
     plan = begin(steps, context.replace(history=()))
     if last:
@@ -111,12 +118,32 @@ def process(
 
 def begin(steps: Sequence[Step], context: Context) -> Plan:
     """Applies `steps` to the context's own input."""
-    given, first = context.inputs(context.first_input), _reader(steps)
-    if first is None:
-        return run(steps, plan_of(given, context.table), context)
-    with tf.name_scope(scope_name(first)):
-        plan = first.read(given, context.replace(layer=type(first).__name__))
-    return run(steps, plan, context)
+    given, plan = context.inputs(context.first_input), None
+    reading = reading_steps(steps, given.raw)
+    for step in reading:
+        own = context.replace(layer=type(step).__name__)
+        with tf.name_scope(scope_name(step)):
+            if isinstance(step, Reader):
+                plan = step.read(given, own)
+            else:
+                seed = own.seed() if own.training else None
+                value = call_with_options(step.layer, given.value, training=own.training, seed=seed)
+                given = given._replace(value=value, parsed=None)
+    plan = plan or plan_of(given, context.table)
+    return run(
+        as_steps(flatten(steps))[len(reading) :], plan, context.replace(history=tuple(reading))
+    )
+
+
+def reading_steps(layers: Iterable[Any], raw: bool = False) -> list[Any]:
+    """The first steps, which make a sample: a `Reader` after any parsers of the user's own.
+
+    Without a `Reader`, only a `raw` input goes to such a parser as it is.
+    """
+    steps = as_steps(flatten(layers))
+    parsers = list(itertools.takewhile(lambda step: isinstance(step, _Foreign), steps))
+    after = steps[len(parsers) : len(parsers) + 1]
+    return parsers + after if after and isinstance(after[0], Reader) else parsers[: int(raw)]
 
 
 def run(steps: Sequence[Step], plan: Plan, context: Context) -> Plan:
@@ -186,15 +213,20 @@ def plan_of(given: Input, table: Table) -> Plan:
         if isinstance(item, tf.RaggedTensor) and (key == IMAGE or key in table):
             sample[key] = item.to_tensor()
     image = _image_of(sample)
-    name = given.origin or namer(sample)
+    name = namer(sample, given.origin)
     if image.dtype == tf.string:
-        sample[IMAGE] = codecs.inspect(image, name)
+        encoded = codecs.inspect(image, name)
+        sample[IMAGE] = encoded if given.cached is None else given.cached(encoded)
     return Plan.of(sample, table, name)
 
 
 def _image_of(x: Any) -> Any:
-    if isinstance(x, Mapping) and IMAGE not in x:
-        raise ValueError(f'A sample needs the key "{IMAGE}". Received: keys {sorted(x)}')
+    if isinstance(x, Mapping | tuple) and not batching.is_sample(x):
+        received = f"keys {sorted(x)}" if isinstance(x, Mapping) else "a tuple"
+        raise ValueError(
+            f'A sample needs the key "{IMAGE}". For other keys, start the pipeline with ToSample '
+            f"or a function of your own. Received: {received}"
+        )
     image = x[IMAGE] if isinstance(x, Mapping) else x
     rank = image.shape.rank
     encoded = image.dtype == tf.string
@@ -206,17 +238,24 @@ def _image_of(x: Any) -> Any:
     return image
 
 
-def _reader(layers: Iterable[Any]) -> Reader | None:
-    return next((first for first in flatten(layers)[:1] if isinstance(first, Reader)), None)
-
-
 def _is_bare(context: Context) -> bool:
     """Whether the input was an image alone, rather than a record or a sample."""
-    return _is_image(context.inputs(context.first_input).value, context.history)
+    given = context.inputs(context.first_input)
+    return _is_image(given.value, reading_steps(context.history, given.raw))
 
 
-def _is_image(x: Any, layers: Iterable[Any]) -> bool:
-    return not isinstance(x, Mapping) and not (x.dtype == tf.string and _reader(layers))
+def _is_image(x: Any, reading: Sequence[Step]) -> bool:
+    return hasattr(x, "dtype") and not (x.dtype == tf.string and reading)
+
+
+def _lead(x: Any, reading: Sequence[Step]) -> Any:
+    """The tensor of an input that shows whether it is a batch; None if a parser decides."""
+    if not (reading and isinstance(x, Mapping | tuple)):
+        return _image_of(x)
+    if not isinstance(first := reading[0], Reader):
+        return None
+    image = x.get(first.image_key) if isinstance(x, Mapping) else None
+    return _image_of(x) if image is None else image
 
 
 def call(layer: Step, x: Any, training: Any, seed: Any, batched: bool = False) -> Any:
@@ -224,13 +263,15 @@ def call(layer: Step, x: Any, training: Any, seed: Any, batched: bool = False) -
     known = tf.get_static_value(training) if tf.is_tensor(training) else bool(training)
     if known is None:
         raise ValueError(f"`training` must be known when tracing. Received: training={training}")
-    if batched or _image_of(x).shape.rank in (1, 4):
-        result = _call_on_batch(layer, x, bool(known), seed)
+    reading = reading_steps([layer])
+    image = _lead(x, reading)
+    if image is not None and (batched or image.shape.rank in (1, 4)):
+        result = _call_on_batch(layer, x, image, bool(known), seed)
     else:
         result, _ = process(
             layer, lambda _: Input(x), bool(known), as_seed(seed) if known else None
         )
-    return result[IMAGE] if _is_image(x, [layer]) and batching.is_sample(result) else result
+    return result[IMAGE] if _is_image(x, reading) and batching.is_sample(result) else result
 
 
 def element_seeds(seed: Any, count: tf.Tensor) -> tf.Tensor:
@@ -240,8 +281,8 @@ def element_seeds(seed: Any, count: tf.Tensor) -> tf.Tensor:
     )
 
 
-def _call_on_batch(layer: Step, x: Any, training: bool, seed: Any) -> Any:
-    image, table = _image_of(x), field_table(layer)
+def _call_on_batch(layer: Step, x: Any, image: Any, training: bool, seed: Any) -> Any:
+    table = field_table(layer)
     shared = {}
     if isinstance(x, Mapping):  # Keys that we do not know need not have a batch axis.
         shared = {

@@ -23,6 +23,7 @@ class Input(NamedTuple):
         cached: Gives what stands in for a record's encoded image.
         terse: Whether the caller explains a record's errors itself, which lets it be read faster.
         parsed: What `value` holds, if the caller has read that record already.
+        raw: Whether `value` is for the first step to make sense of, whichever step that is.
     """
 
     value: Any
@@ -31,6 +32,7 @@ class Input(NamedTuple):
     cached: Callable[[EncodedImage], Any] | None = None
     terse: bool = False
     parsed: Parsed | None = None
+    raw: bool = False
 
 
 def as_seed(seed: Any) -> tf.Tensor:

@@ -59,6 +59,10 @@ class SampleLayer(TensorLayer, composer.Step):
         self.supports_jit = False
         self.fields = tuple(table(fields or ()).values())
 
+    def _selected(self, x: Any) -> Any:
+        first = next(iter(composer.reading_steps([self])), None)
+        return first.select(x) if isinstance(first, composer.Reader) else x
+
     def max_zoom(self, training: bool) -> float | Zoom | None:
         """The most that this layer enlarges the image, or by which its crop shortens a side.
 

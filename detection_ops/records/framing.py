@@ -16,6 +16,7 @@ from detection_ops.errors import DataError
 HEADER = 12
 OVERHEAD = 16
 MAX_RECORD_BYTES = 2**30
+EMPTY = "empty-file"
 
 _CHUNK = 2**20
 _WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
@@ -106,12 +107,12 @@ def checksum(data: bytes) -> bytes:
     return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
-def _is_header(head: bytes) -> bool:
+def is_header(head: bytes) -> bool:
     return len(head) == HEADER and checksum(head[:8]) == head[8:]
 
 
 def _compression(head: bytes) -> str:
-    if _is_header(head) or len(head) < 2:  # A length can look like either signature.
+    if is_header(head) or len(head) < 2:  # A length can look like either signature.
         return ""
     if head.startswith(b"\x1f\x8b"):
         return "GZIP"
@@ -191,7 +192,7 @@ def _walk(path: str, limit: int, verify: bool) -> Iterator[tuple[int, int, bytes
             head = stream.read(HEADER)
             if not head and index and not stream.error:
                 return
-            if not _is_header(head):
+            if not is_header(head):
                 code = "truncated-file" if len(head) < HEADER else "corrupt-file"
                 if index == 0 and not stream.error:
                     raise DamagedFileError(_no_records(path, head + stream.read(200), size))
@@ -231,7 +232,7 @@ def _no_records(path: str, start: bytes, size: int) -> Damage:
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
     kind = next((name for magic, name in _FOREIGN if text.startswith(magic)), None)
     if not start:
-        code, message = "empty-file", f"the file holds no record. {_AGAIN} Or leave it out."
+        code, message = EMPTY, f"the file holds no record. {_AGAIN} Or leave it out."
     elif text.startswith(b"version https://git-lfs"):
         code = "lfs-pointer"
         message = 'this is a Git LFS pointer, not the file. Run "git lfs pull".'

@@ -6,7 +6,9 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import data, layers
-from detection_ops.data import graphs, order, shards
+from detection_ops.data import graphs
+from detection_ops.data.order import buffered
+from detection_ops.data.sources import shards
 from detection_ops.errors import MissingFileError
 from tests.data.support import DECODE, assert_same, ids, numbered, write, write_shards
 from tests.decoding.records import BOXES, MASKS, PIXELS, encode, record, sequence
@@ -198,8 +200,8 @@ def test_a_last_step_may_return_anything(uneven):
 def test_the_shuffle_buffer_shrinks_as_records_grow(tmp_path):
     large = shards.survey([write(tmp_path / "large", [bytes(2**21)] * 3)], 2**30)
     small = shards.survey([write(tmp_path / "small", range(3))], 2**30)
-    assert order.buffer_size(large, 1) == 19
-    assert order.buffer_size(small, 1) == 4096
+    assert buffered.buffer_size(large[0].lengths, 1) == 19
+    assert buffered.buffer_size(small[0].lengths, 1) == 4096
 
 
 def test_no_match_is_an_error(tmp_path):

@@ -1,4 +1,4 @@
-"""Which records a reader takes, and in what order: epochs, shuffling, replicas and weights."""
+"""The order of a streamed source: epochs, a shuffle buffer, replicas and weights."""
 
 import dataclasses
 import itertools
@@ -8,10 +8,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops.data import graphs, records, shards
+from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
-from detection_ops.data.records import EPOCH, FILE, INDEX, Records
-from detection_ops.records import framing
+from detection_ops.data.sources.feed import (
+    EPOCH,
+    FILE,
+    INDEX,
+    StreamedFeed,
+    is_damage,
+    typical_bytes,
+)
 
 SHUFFLE_BYTES = 40 * 2**20
 SHUFFLE_RECORDS = 4096
@@ -21,12 +27,12 @@ _UNEVEN = 1.05
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Order:
+class Buffered:
     """The items of one source, epoch after epoch.
 
     Attributes:
-        records: All input files.
-        files: The numbers of this source's.
+        feed: Where they come from.
+        files: The numbers of this source's parts in it.
         seed: Decides the order.
         epochs: How many, or None for no end.
         buffer: The records in a shuffle buffer; 0 keeps the stored order.
@@ -36,7 +42,7 @@ class Order:
         expand: Turns an item into several, such as its frames.
     """
 
-    records: Records
+    feed: StreamedFeed
     files: Sequence[int]
     seed: int
     epochs: int | None
@@ -47,9 +53,9 @@ class Order:
     partners: int = 0
     expand: Callable[[tf.Tensor, tf.Tensor], Dataset] | None = None
 
-    def shared(self, reader: int, readers: int) -> "Order":
+    def shared(self, reader: int, readers: int) -> "Buffered":
         """One reader's share: whole files if that comes out even, else every n-th record."""
-        sizes = [self.records.shards[number].size for number in self.files]
+        sizes = [self.feed.size(number) for number in self.files]
         loads = [sum(sizes[each::readers]) for each in range(readers)]
         if self.every_nth == 1 and 0 < max(loads) <= _UNEVEN * min(loads):
             return dataclasses.replace(self, files=self.files[reader::readers])
@@ -85,9 +91,9 @@ class Order:
         """An epoch, and how many items lie between its start and the one at `position`."""
         if not position or self.expand is not None or self.every_nth > 1:
             return 0, position
-        try:
-            counts = {n: framing.count(self.records.shards[n].path) for n in self.files}
-        except framing.DamagedFileError:
+        known = {number: self.feed.length(number) for number in self.files}
+        counts = {number: count for number, count in known.items() if count is not None}
+        if len(counts) < len(known):
             return 0, position
         lengths = [
             sum(
@@ -113,19 +119,18 @@ class Order:
 
     def _read(self, files: tf.Tensor, epoch: tf.Tensor, interleave: bool) -> Dataset:
         if len(self.files) == 1:
-            return self.records.of_file(tf.constant(self.files[0], tf.int64), epoch)
+            return self.feed.read(tf.constant(self.files[0], tf.int64), epoch)
         width = min(len(self.files), _OPEN_FILES) if interleave else 1
-        slow = self.records.are_remote or any(each.compression for each in self.records.shards)
         return Dataset.from_tensor_slices(files).interleave(
-            traced(lambda number: self.records.of_file(number, epoch)),
+            traced(lambda number: self.feed.read(number, epoch)),
             cycle_length=width,
-            **({"num_parallel_calls": width, "deterministic": True} if slow else {}),
+            **({"num_parallel_calls": width, "deterministic": True} if self.feed.is_slow else {}),
         )
 
     def _selected(self, items: Dataset) -> Dataset:
         @traced
         def is_nth(position: tf.Tensor, item: Any) -> tf.Tensor:
-            return tf.equal(position % self.every_nth, 0) | records.is_damage(item[0])
+            return tf.equal(position % self.every_nth, 0) | is_damage(item[0])
 
         @traced
         def is_mine(place: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
@@ -139,7 +144,7 @@ class Order:
 
     def _partners(self, number: tf.Tensor) -> Dataset:
         """A second, endless reading of the files, in an order of its own."""
-        size = max(self.buffer, buffer_size(self.records.shards, 8))
+        size = max(self.buffer, buffer_size(self.feed.lengths, 8))
 
         @traced
         def one_pass(turn: tf.Tensor) -> Dataset:
@@ -154,9 +159,9 @@ def _joined(own: Any, others: Any) -> Any:
     return tuple(tf.concat([one[None], rest], 0) for one, rest in zip(own, others, strict=True))
 
 
-def buffer_size(files: Sequence[shards.Shard], buffers: int) -> int:
+def buffer_size(lengths: Sequence[int], buffers: int) -> int:
     """How many records each of some shuffle buffers may hold."""
-    fitting = SHUFFLE_BYTES // buffers // shards.typical_record_bytes(files)
+    fitting = SHUFFLE_BYTES // buffers // typical_bytes(lengths)
     return min(max(fitting, 2), SHUFFLE_RECORDS)
 
 

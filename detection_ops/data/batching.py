@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.data import graphs, pool
+from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.engine import batching, rows
 from detection_ops.engine.plan import Plan
@@ -16,7 +16,7 @@ from detection_ops.engine.plan import Plan
 # What an axis of unknown length is taken to have when buffers are sized.
 _USUAL_ROWS, _USUAL_SIDE = 8, 1024
 # One thread copies what so many make. A second may begin another batch, which takes memory.
-_CORES_A_COPIER = 8
+_CORES_PER_COPIER = 8
 _HEAVY_MASK_BYTES = 500e6
 
 
@@ -53,7 +53,7 @@ class Batcher:
     def plan_memory(self, size: int, ragged: bool) -> None:
         """Makes room for batches of `size` samples, and warns if padded masks make them huge."""
         if self.stacks:
-            pool.make_room(max(map(_bytes, self._leaves)), size)
+            _make_room(max(map(_bytes, self._leaves)), size)
         for key, count in self._rows.items():
             height, width = (side or _USUAL_SIDE for side in self.spec[key].shape[1:3])
             padded = size * count * height * width
@@ -63,14 +63,15 @@ class Batcher:
                     f"at {height} x {width} pixels, and a `for` loop holds two batches. To need "
                     "less, lower `max_objects`, leave the step out to pad to each batch's most, "
                     "add DownsampleMasks, or pass `ragged=True`.",
-                    stacklevel=4,  # The line that calls `load`, which `traced` wraps.
+                    stacklevel=5,  # The line that calls `load`, which `traced` wraps.
                 )
 
     def batch(self, samples: Dataset, size: int, drop_remainder: bool) -> Dataset:
-        """Batches of the flat tensors."""
+        """Batches of the flat tensors, and of any scalars that follow them."""
         if not self.stacks:
             pairs = zip(self._packing.kinds, self._leaves, strict=True)
             values = tuple(kind.padding(leaf.dtype) for kind, leaf in pairs)
+            values += tuple(tf.zeros([], s.dtype) for s in samples.element_spec[len(values) :])
             return samples.padded_batch(size, padding_values=values, drop_remainder=drop_remainder)
         lead = size if drop_remainder else None
         spec = tuple(tf.TensorSpec([lead, *s.shape], s.dtype) for s in samples.element_spec)
@@ -79,7 +80,7 @@ class Batcher:
             tf.raw_ops.MapAndBatchDataset, samples, spec,
             f=graphs.trace(lambda *flat: flat, samples.element_spec), other_arguments=[],
             batch_size=size, drop_remainder=drop_remainder, preserve_cardinality=True,
-            num_parallel_calls=min(-(-graphs.cores() // _CORES_A_COPIER), size),
+            num_parallel_calls=min(-(-graphs.cores() // _CORES_PER_COPIER), size),
         )  # fmt: skip
 
     def batch_by_aspect(
@@ -108,6 +109,20 @@ class Batcher:
         if ragged and self.is_sample:
             return batching.as_ragged(batch, rows.keys(batch, self._packing.table))
         return batch
+
+
+def _make_room(sample_bytes: int, batch_size: int) -> None:
+    """Grows the memory pool of oneDNN builds by regions that hold samples but no batch.
+
+    That pool grows by regions, each twice the last or as large as the request, and gives none back.
+    After a first batch, samples would cut into the buffers of freed batches, and the pool would end
+    up two or three batches larger than its contents. Unwritten, the regions cost nothing.
+    """
+    with tf.init_scope(), tf.device("CPU:0"):
+        _ = [
+            tf.raw_ops.Empty(shape=[sample_bytes // 8], dtype=tf.int64, init=False)
+            for _ in range(min(batch_size, 32))
+        ]
 
 
 def _dense(value: Any) -> tf.Tensor:

@@ -33,6 +33,22 @@ class Shard:
     damage: framing.Damage | None
 
     @property
+    def name(self) -> str:
+        """The path as valid text."""
+        return os.fsencode(self.path).decode(errors="replace")
+
+    @property
+    def can_seek(self) -> bool:
+        return not self.compression and not files.is_url(self.path)
+
+    def count(self) -> int | None:
+        """Its records; None if it is damaged."""
+        try:
+            return framing.count(self.path)
+        except framing.DamagedFileError:
+            return None
+
+    @property
     def location(self) -> bytes:
         """The path for TensorFlow, whose service workers have another working directory."""
         return os.fsencode(self.path if files.is_url(self.path) else os.path.abspath(self.path))
@@ -45,11 +61,6 @@ def survey(paths: Sequence[str], max_record_bytes: int) -> list[Shard]:
         return [_look(path, depth, max_record_bytes) for path in paths]
     with concurrent.futures.ThreadPoolExecutor(32) as pool:  # Each look waits on the network.
         return list(pool.map(lambda path: _look(path, min(depth, 4), max_record_bytes), paths))
-
-
-def typical_record_bytes(shards: Sequence[Shard]) -> int:
-    lengths = [length for shard in shards for length in shard.lengths]
-    return sum(lengths) // max(len(lengths), 1) + framing.OVERHEAD
 
 
 def _look(path: str, depth: int, max_record_bytes: int) -> Shard:

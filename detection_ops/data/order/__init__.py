@@ -1,0 +1,1 @@
+"""Which elements a reader takes, and in what order."""
