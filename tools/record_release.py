@@ -30,7 +30,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 RELEASE = Path(detection_ops.__file__).resolve().parents[1]
 sys.path.append(str(CHECKOUT))
 
-from tests.release import own_layers, scenarios, surface  # noqa: E402
+from tests.release import checkpoints, own_layers, scenarios, surface  # noqa: E402
 from tests.release.scenarios import SEED, STORED  # noqa: E402
 
 TWINS = [0, 2, 1]
@@ -429,6 +429,7 @@ def main():
         scenarios.cached(STORED / "cache")
         write_exports(Path(folder))
         record_results(Path(folder))
+        checkpoints.record()
 
 
 if __name__ == "__main__":

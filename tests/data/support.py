@@ -1,5 +1,6 @@
 """Small files of numbered records, and ways to read back what came."""
 
+import collections
 import gzip
 import os
 import socket
@@ -9,6 +10,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from detection_ops import layers
@@ -17,6 +19,7 @@ from tests.decoding.records import encode, record
 ROOT = Path(__file__).resolve().parents[2]
 LIFETIME = 200
 DECODE = layers.DecodeExample()  # Shared, so that its work is traced once.
+DECODE_MASKS = layers.DecodeExample(masks=True)
 PACKERS = {"": bytes, "GZIP": gzip.compress, "ZLIB": zlib.compress}
 NOISE = np.random.default_rng(1).integers(0, 256, (32, 48, 3), np.uint8)
 
@@ -58,6 +61,12 @@ def write_shards(folder, sizes):
 
 def ids(batches):
     return [int(each) for batch in batches for each in batch["source_id"].numpy()]
+
+
+def error_of(dataset):
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        collections.deque(dataset, 0)
+    return caught.value.message
 
 
 def assert_same(batches, others):

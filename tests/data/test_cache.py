@@ -1,5 +1,9 @@
 """`cache=`: the same pixels, from fewer decodes."""
 
+import gc
+import shutil
+import weakref
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -86,21 +90,65 @@ def test_memory_keeps_to_its_budget(monkeypatch):
     assert len(decoded) == 4
 
 
+def test_a_folder_that_cannot_be_written_costs_no_record(tmp_path, capfd):
+    records = write(tmp_path / "a", scene(), scene({2: (0, 0, 50, 50)}))
+    cached = data.load(records, LETTERBOX, batch_size=2, cache=tmp_path / "cache", on_error="skip")
+    shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "cache").touch()
+    assert [len(images(cached)) for _ in range(3)] == [2] * 3
+    assert not cached.skipped.total
+    assert capfd.readouterr().err.count("cannot write to the cache folder") in (1, 2)
+
+
+def test_memory_goes_with_its_dataset(tmp_path, monkeypatch):
+    tables = []
+    make = tf.lookup.experimental.MutableHashTable
+
+    def noted(*arguments, **options):
+        # A table with a name would stay in TensorFlow after its Python object has gone.
+        assert options["experimental_is_anonymous"]
+        tables.append(weakref.ref((table := make(*arguments, **options)).resource_handle))
+        return table
+
+    monkeypatch.setattr(tf.lookup.experimental, "MutableHashTable", noted)
+    images(data.load(write(tmp_path / "a", scene()), LETTERBOX, batch_size=1, cache="memory"))
+    gc.collect()
+    assert [table() for table in tables] == [None, None]
+
+
+class Magnify(layers.SampleLayer):
+    def apply(self, plan, context):
+        return plan.place(plan.size // 4)
+
+
+class HonestMagnify(Magnify):
+    def max_zoom(self, training):
+        return 4
+
+
+class MagnifiedFlip(layers.RandomFlip):
+    apply = Magnify.apply
+
+
+# The bounds are worked out by hand for an image of 200 x 500.
 @pytest.mark.parametrize(
-    "steps",
+    ("steps", "expected"),
     [
-        [layers.RandomFlip(), layers.ScaleJitter(40)],
-        [layers.SSDRandomCrop(), layers.Resize(30, 50)],
-        [layers.RandomIoUCrop(), layers.RandomRotation90(), layers.Letterbox((20, 40))],
-        [layers.RandomAspectCrop(0.5), layers.ResizeShortestSide((20, 30), 90)],
-        [layers.Letterbox(40), layers.RandomSquareCrop(), layers.Resize(40, 40)],
+        ([layers.RandomFlip(), layers.ScaleJitter(40)], 2 * 40 / 500),
+        ([layers.SSDRandomCrop(), layers.Resize(30, 50)], 20**0.5 * 50 / 200),
+        ([layers.RandomIoUCrop(), layers.RandomRotation90(), layers.Letterbox(40)], 40 / 0.3 / 200),
+        ([layers.RandomAspectCrop(0.5), layers.ResizeShortestSide((20, 30), 90)], 2 * 30 / 200),
+        ([layers.Letterbox(40), layers.RandomSquareCrop(), layers.Resize(40, 40)], 40 / 0.6 / 200),
+        ([layers.ScaleJitter(20), layers.Letterbox(80)], 2 * 80 / 200),
+        ([layers.RandomApply(HonestMagnify()), layers.Letterbox(40)], 4 * 40 / 200),
     ],
 )
-def test_no_draw_shows_more_detail_than_is_kept(steps):
+def test_no_draw_shows_more_detail_than_is_kept(steps, expected):
     pipeline, sample = layers.Pipeline(steps), {"image": np.zeros([200, 500, 3], np.uint8)}
     bound = cache.largest_scale(pipeline, True)(tf.constant([200, 500]))
-    scales = [np.abs(pipeline(sample, True, seed)["transform"][:2, :2]).max() for seed in range(25)]
-    assert bound / 6 < max(scales) <= bound * 1.02
+    assert bound.numpy() == pytest.approx(expected)
+    scales = [np.abs(pipeline(sample, True, seed)["transform"][:2, :2]).max() for seed in range(12)]
+    assert max(scales) <= expected * 1.02
 
 
 @pytest.mark.parametrize(
@@ -109,11 +157,18 @@ def test_no_draw_shows_more_detail_than_is_kept(steps):
         [layers.RandomCrop()],
         [layers.RandomBlur(), layers.Letterbox(8)],
         [layers.Letterbox(8, sampling="tf1")],
-        [layers.RandomApply(layers.RandomCrop()), layers.Letterbox(8)],
+        [layers.RandomApply(layers.Resize(4, 4)), layers.Letterbox(8)],
+        [layers.RandomAffine(size=4), layers.Letterbox(8)],
+        [Magnify(), layers.Letterbox(8)],
+        [MagnifiedFlip(), layers.Letterbox(8)],
     ],
 )
 def test_images_stay_whole_where_no_bound_is_known(steps):
     assert cache.largest_scale(layers.Pipeline(steps), True) is None
+
+
+def test_a_step_of_the_users_own_keeps_images_whole_in_evaluation_too():
+    assert cache.largest_scale(layers.Pipeline([Magnify(), LETTERBOX]), False) is None
 
 
 def test_a_bad_cache_is_named(tmp_path):

@@ -1,4 +1,4 @@
-import collections
+import os
 import struct
 import zlib
 from pathlib import Path
@@ -8,21 +8,16 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import data, layers
+from detection_ops.data import errors
 from detection_ops.decoding.validation import rules
 from detection_ops.errors import DataError
 from detection_ops.records import framing
 from tests.data import support
-from tests.data.support import DECODE, NOISE, garbled, ids, numbered, undecodable, write
+from tests.data.support import DECODE, NOISE, error_of, garbled, ids, numbered, undecodable, write
 from tests.decoding.records import BOXES, MASKS, encode, mutated, record
 
 SWAPPED = {"object__bbox__xmin": [0.9, 0.0]}
 SKIP_ALL = {"on_error": "skip", "max_bad_share": 1}
-
-
-def error_of(dataset):
-    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
-        collections.deque(dataset, 0)
-    return caught.value.message
 
 
 def test_an_error_names_the_file_the_record_and_the_image(tmp_path):
@@ -78,7 +73,7 @@ def damaged_files(folder):
     return {str(folder / name): lost for name, (_, lost) in contents.items()}
 
 
-def test_damaged_framing_is_one_fault_with_the_bytes_lost(tmp_path, capfd):
+def test_damaged_framing_is_one_error_with_the_bytes_lost(tmp_path, capfd):
     damaged = damaged_files(tmp_path)
     (tmp_path / "empty").touch()
     (tmp_path / "short").write_bytes(b"abc")
@@ -89,7 +84,7 @@ def test_damaged_framing_is_one_fault_with_the_bytes_lost(tmp_path, capfd):
     log = capfd.readouterr().err
     for path, lost in damaged.items():
         [message] = [each for each in dataset.skipped.messages if each.startswith(path)]
-        assert message.startswith(f"{path}, record 2: the file is truncated")
+        assert message.startswith(f"{path}, record 2: the file is gone, trunc")
         assert (f"and {lost} of its" if lost else "unpacked bytes are lost") in message
         assert f"skipped {message}" in log
 
@@ -98,6 +93,40 @@ def test_damaged_framing_stops_training_by_default(tmp_path):
     path = list(damaged_files(tmp_path))[1]
     dataset = data.load(path, DECODE, batch_size=1, training=True)
     assert f"{path}, record 2: the file is truncated" in error_of(dataset.take(3))
+
+
+@pytest.mark.parametrize(
+    "gone", [os.remove, lambda path: os.remove(path) or os.symlink(path, path)]
+)
+def test_a_file_that_cannot_be_opened_any_more_is_an_error(tmp_path, gone):
+    paths = support.write_shards(tmp_path, [2, 2, 2])
+    strict, lenient = (data.load(paths, DECODE, batch_size=9, **o) for o in ({}, SKIP_ALL))
+    gone(paths[1])
+    assert f"{paths[1]}, record 0: the file is gone" in error_of(strict)
+    assert ids(lenient) == [0, 1, 4, 5]
+    assert lenient.skipped.counts == {"damaged-file": 1}
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_endless_skipping_stops_when_all_files_are_gone(tmp_path, shuffle, monkeypatch):
+    monkeypatch.setattr(errors, "_MOST_LOST_IN_A_ROW", 20)
+    path = write(tmp_path / "a", range(3))
+    batches = iter(
+        data.load(path, DECODE, batch_size=2, training=True, shuffle=shuffle, **SKIP_ALL)
+    )
+    next(batches)
+    os.remove(path)
+    assert "no usable record" in error_of(batches)
+
+
+def test_empty_shards_among_others_lose_nothing(tmp_path):
+    paths = support.write_shards(tmp_path, [0, 2, 0, 0, 1])
+    assert data.count(paths) == 3
+    with pytest.warns(UserWarning, match="part-0.tfrecord holds no record, nor do 2 more"):
+        assert ids(data.load(paths, DECODE, batch_size=2)) == [0, 1, 2]
+    lenient = data.load(paths, DECODE, batch_size=2, on_error="skip")
+    assert ids(lenient) == [0, 1, 2]
+    assert lenient.skipped.counts == {"empty-file": 3}
 
 
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
@@ -114,7 +143,7 @@ def test_a_file_without_records_is_refused_at_once(tmp_path, on_error):
             data.load(tmp_path / "a", DECODE, batch_size=1, on_error=on_error)
 
 
-def test_skipping_counts_by_cause_and_stops_above_the_share(tmp_path):
+def test_skipping_counts_by_cause_and_stops_above_the_fraction(tmp_path):
     bad = [numbered(0, **SWAPPED), undecodable(0), garbled(0), numbered(0, **SWAPPED)]
     path = write(tmp_path / "a", [bad[0], *range(16), *bad[1:]])
     dataset = data.load(path, DECODE, batch_size=5, on_error="skip", max_bad_share=0.2)
