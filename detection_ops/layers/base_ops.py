@@ -23,6 +23,10 @@ class MapFn(TensorLayer):
 
     The input is a tensor, or a list, tuple or dict of them. In training each element gets a seed
     of its own. Samples of different sizes are padded to the largest.
+
+    Example:
+        >>> layers.MapFn(tf.reduce_sum)(tf.ones([2, 3])).numpy().tolist()
+        [3.0, 3.0]
     """
 
     takes_batches = True
@@ -71,6 +75,12 @@ class BoxClip(SampleLayer):
 
     Given `(boxes, im_info)` it is `ops.box_clip`. Given a sample, or a batch of them, it clips
     `groundtruth_boxes` to `true_image_shape`, or to the image if there is none, and drops nothing.
+
+    Example:
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[-0.5, 0.25, 0.5, 1.5]]}
+        >>> result = layers.BoxClip()(sample)
+        >>> result["groundtruth_boxes"].numpy().tolist()
+        [[0.0, 0.25, 0.5, 1.0]]
     """
 
     geometric = False
@@ -119,7 +129,16 @@ class _Blocks(TensorLayer):
 
 
 class BatchToSpaceND(_Blocks):
-    """`ops.batch_to_space_nd` on a batched tensor."""
+    """`ops.batch_to_space_nd` on a batched tensor.
+
+    Args:
+        block_shape: The block's size along each of the `M` axes after the batch.
+        crops: `[M, 2]`: what is cut from the start and the end of each of those axes.
+
+    Example:
+        >>> layers.BatchToSpaceND([2, 2], [[0, 0], [0, 1]])(tf.zeros([8, 3, 5, 3])).shape
+        TensorShape([2, 6, 9, 3])
+    """
 
     def __init__(self, block_shape: Sequence[int], crops: Any, **kwargs: Any) -> None:
         super().__init__(block_shape, **kwargs)
@@ -132,7 +151,16 @@ class BatchToSpaceND(_Blocks):
 
 
 class SpaceToBatchND(_Blocks):
-    """`ops.space_to_batch_nd` on a batched tensor."""
+    """`ops.space_to_batch_nd` on a batched tensor.
+
+    Args:
+        block_shape: The block's size along each of the `M` axes after the batch.
+        paddings: `[M, 2]`: the zeros before and after each of those axes.
+
+    Example:
+        >>> layers.SpaceToBatchND([2, 2], [[0, 0], [0, 1]])(tf.zeros([2, 6, 9, 3])).shape
+        TensorShape([8, 3, 5, 3])
+    """
 
     def __init__(self, block_shape: Sequence[int], paddings: Any, **kwargs: Any) -> None:
         super().__init__(block_shape, **kwargs)

@@ -30,6 +30,11 @@ class Normalize(SampleLayer):
     Args:
         mean: One value or one for each channel, in the image's units (0 to 255).
         std: Likewise.
+
+    Example:
+        >>> image = np.uint8([[[0, 128, 192]]])
+        >>> layers.Normalize(mean=128, std=64)(image).numpy().tolist()
+        [[[-2.0, 0.0, 1.0]]]
     """
 
     geometric = False
@@ -64,6 +69,11 @@ class ColorJitter(SampleLayer):
         hue: The rotation about the grey axis, in turns.
         grayscale: The chance of turning grey, in all three channels.
         shuffle_channels: The chance of putting the channels in a random order.
+
+    Example:
+        >>> image = np.uint8([[[0, 100, 250]]])
+        >>> layers.ColorJitter(brightness=(0.2, 0.2))(image, training=True).numpy().tolist()
+        [[[51, 151, 255]]]
     """
 
     geometric = False
@@ -122,7 +132,13 @@ class ColorJitter(SampleLayer):
 
 
 class Grayscale(SampleLayer):
-    """Turns the image grey, `0.2989 R + 0.587 G + 0.114 B`, in 1 or 3 `channels`."""
+    """Turns the image grey, `0.2989 R + 0.587 G + 0.114 B`, in 1 or 3 `channels`.
+
+    Example:
+        >>> image = np.uint8([[[200, 0, 0]]])
+        >>> layers.Grayscale()(image).numpy().tolist()
+        [[[60]]]
+    """
 
     geometric = False
 
@@ -141,7 +157,13 @@ class Grayscale(SampleLayer):
 
 
 class ReorderChannels(SampleLayer):
-    """Makes channel `i` of what was channel `order[i]`. The default turns RGB to BGR."""
+    """Makes channel `i` of what was channel `order[i]`. The default turns RGB to BGR.
+
+    Example:
+        >>> image = np.uint8([[[1, 2, 3]]])
+        >>> layers.ReorderChannels()(image).numpy().tolist()
+        [[[3, 2, 1]]]
+    """
 
     geometric = False
 

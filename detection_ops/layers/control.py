@@ -46,6 +46,11 @@ class RandomApply(LayerGroup):
     """Runs `layers`, a layer or a list, with `probability`.
 
     Outside training they run only if `probability` is 1, each as its fixed counterpart.
+
+    Example:
+        >>> maybe = layers.RandomApply(layers.Resize(8, 8), probability=0.5)
+        >>> sorted({len(maybe(tf.zeros([20, 40, 3]), True, seed)) for seed in range(9)})
+        [8, 20]
     """
 
     def __init__(self, layers: Any, probability: float = 0.5, **kwargs: Any) -> None:
@@ -70,6 +75,11 @@ class RandomChoice(LayerGroup):
 
     Args:
         probabilities: How likely each is, in any unit; by default all alike.
+
+    Example:
+        >>> either = layers.RandomChoice([layers.Letterbox(8), layers.Letterbox(16)])
+        >>> sorted({len(either(tf.zeros([20, 40, 3]), True, seed)) for seed in range(9)})
+        [8, 16]
     """
 
     chooses = True
@@ -109,6 +119,10 @@ class RandAugment(SampleLayer):
     Args:
         fill: The padding's value, or one for each channel.
         min_visible: Objects go when less than this fraction of their box is left.
+
+    Example:
+        >>> layers.RandAugment(magnitude=0.5)(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([20, 40, 3])
     """
 
     needs_pixels = True

@@ -69,8 +69,15 @@ class RandomCrop(_CoveringCrop):
     Args:
         aspect_ratio: The range of the window's width over its height.
         area: The range of the window's fraction of the image.
+        min_visible: Objects go when less than this fraction of their box is left.
         probability: The chance of cropping at all.
         clip_boxes: Whether boxes and points are confined to the window.
+
+    Example:
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.4, 0.4, 0.6, 0.6]]}
+        >>> result = layers.RandomCrop(area=(0.3, 0.5))(sample, training=True, seed=0)
+        >>> len(result["groundtruth_boxes"]), result["image"].shape[1] < 40
+        (1, True)
     """
 
     def __init__(
@@ -95,7 +102,20 @@ class RandomCrop(_CoveringCrop):
 
 
 class SSDRandomCrop(_CoveringCrop):
-    """`RandomCrop` with one of `thresholds` as both `min_object_covered` and `min_visible`."""
+    """`RandomCrop` with one of `thresholds` as both `min_object_covered` and `min_visible`.
+
+    Args:
+        aspect_ratio: The range of the window's width over its height.
+        area: The range of the window's fraction of the image.
+        probability: The chance of cropping at all.
+        clip_boxes: Whether boxes and points are confined to the window.
+
+    Example:
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.4, 0.4, 0.6, 0.6]]}
+        >>> steps = layers.Pipeline([layers.SSDRandomCrop(), layers.Resize(300, 300)])
+        >>> steps(sample, training=True)["image"].shape
+        TensorShape([300, 300, 3])
+    """
 
     def __init__(
         self,
@@ -126,6 +146,11 @@ class RandomIoUCrop(SampleLayer):
         scale: The range of each side of the window, as a fraction of the image's.
         aspect_ratio: The range of the window's width over its height.
         probability: The chance of cropping at all.
+
+    Example:
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.2, 0.2, 0.8, 0.8]]}
+        >>> layers.RandomIoUCrop()(sample, training=True)["groundtruth_boxes"].shape
+        TensorShape([1, 4])
     """
 
     def __init__(
@@ -171,7 +196,16 @@ class RandomIoUCrop(SampleLayer):
 
 
 class RandomAspectCrop(SampleLayer):
-    """Crops to the largest window whose width over height is `aspect_ratio`, at a random place."""
+    """Crops to the largest window whose width over height is `aspect_ratio`, at a random place.
+
+    Args:
+        min_visible: Objects go when less than this fraction of their box is left.
+        clip_boxes: Whether boxes and points are confined to the window.
+
+    Example:
+        >>> layers.RandomAspectCrop(1.5)(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([20, 30, 3])
+    """
 
     def __init__(
         self,
@@ -211,6 +245,10 @@ class RandomSquareCrop(SampleLayer):
         num_scales: How many evenly spaced values of that range there are to pick from.
         max_border: How far the centre keeps from the edges; halved until the image has room.
         fill: The padding's value, or one for each channel.
+
+    Example:
+        >>> layers.RandomSquareCrop(scale=(0.5, 0.5))(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([20, 20, 3])
     """
 
     def __init__(

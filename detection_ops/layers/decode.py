@@ -33,6 +33,12 @@ class DecodeExample(SampleLayer, composer.Reader):
             random one in training and the first otherwise. `data.load` evaluates on all frames.
         **kwargs: Further features to read, what to do about errors, and limits: the attributes
             of `decoding.options.Options`.
+
+    Example:
+        >>> record = next(iter(tf.data.TFRecordDataset("train-00000-of-00001.tfrecord")))
+        >>> sample = layers.DecodeExample("label_map.pbtxt")(record)
+        >>> sample["image"].shape, sample["groundtruth_boxes"].shape[1]
+        (TensorShape([320, 480, 3]), 4)
     """
 
     def __init__(

@@ -30,6 +30,12 @@ class RandomFlip(SampleLayer):
         direction: "horizontal" or "vertical".
         densepose_symmetry: The path of DensePose's UV_symmetry_transforms.mat, read with SciPy.
             Without it points and body parts are mirrored but `(v, u)` are not, with a warning.
+
+    Example:
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.0, 0.0, 1.0, 0.25]]}
+        >>> result = layers.RandomFlip(probability=1)(sample, training=True)
+        >>> result["groundtruth_boxes"].numpy().tolist()
+        [[0.0, 0.75, 1.0, 1.0]]
     """
 
     def __init__(
@@ -97,6 +103,11 @@ class RandomRotation90(SampleLayer):
     Args:
         keypoint_permutation: If keypoints change names with each quarter turn, as "top corner"
             does: keypoint `j` is then the former keypoint `keypoint_permutation[j]`.
+
+    Example:
+        >>> layer = layers.RandomRotation90(probability=1, turns=[1])
+        >>> layer(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([40, 20, 3])
     """
 
     def __init__(
@@ -163,6 +174,11 @@ class RandomAffine(SampleLayer):
             is then letterboxed to it.
         fill: The padding's value, or one for each channel.
         min_visible: Objects go when less than this fraction of their box is left.
+
+    Example:
+        >>> layer = layers.RandomAffine(degrees=10, scale=(0.8, 1.2), size=32)
+        >>> layer(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([32, 32, 3])
     """
 
     def __init__(

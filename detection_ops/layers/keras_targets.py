@@ -49,6 +49,12 @@ class ToKerasTargets(TensorLayer):
     Args:
         box_format: One of Keras's nine, such as "yxyx", "xywh" or "rel_center_xywh".
         keep_crowds: Whether crowd regions become targets too.
+
+    Example:
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.0, 0.5, 0.5, 1.0]]}
+        >>> image, targets = layers.ToKerasTargets("xyxy")(sample | {"groundtruth_classes": [1]})
+        >>> targets["boxes"].numpy().tolist(), targets["labels"].numpy().tolist()
+        ([[20.0, 0.0, 40.0, 10.0]], [0])
     """
 
     takes_batches = True
@@ -96,6 +102,14 @@ class FromKerasTargets(TensorLayer):
     """The reverse of `ToKerasTargets`: rows with a negative label are padding.
 
     Takes `(images, {"boxes", "labels"})` or `{"images", "bounding_boxes"}`, batched or not.
+
+    Args:
+        box_format: One of Keras's nine, such as "yxyx", "xywh" or "rel_center_xywh".
+
+    Example:
+        >>> pair = tf.zeros([20, 40, 3]), {"boxes": [[20.0, 0.0, 40.0, 10.0]], "labels": [0]}
+        >>> layers.FromKerasTargets("xyxy")(pair)["groundtruth_boxes"].numpy().tolist()
+        [[0.0, 0.5, 0.5, 1.0]]
     """
 
     takes_batches = True

@@ -64,6 +64,13 @@ class Mosaic(_Mixing):
         scale: The range of a further zoom, drawn for each tile.
         fill: The padding's value, or one for each channel.
         min_visible: Objects go when less than this fraction of their box is left.
+        probability: The chance that it acts.
+
+    Example:
+        >>> steps = [layers.DecodeExample(), layers.Mosaic(64)]
+        >>> batches = data.load("train-*.tfrecord", steps, batch_size=2, training=True)
+        >>> batches.element_spec["image"].shape
+        TensorShape([2, 64, 64, 3])
     """
 
     _others = 3
@@ -122,6 +129,12 @@ class MixUp(_Mixing):
     Args:
         alpha: The blend is drawn from Beta(alpha, alpha); large values stay near a half.
         weigh_objects: Whether each object's weight is multiplied by its image's fraction.
+        probability: The chance that it acts.
+
+    Example:
+        >>> batch = {"image": tf.zeros([2, 20, 40, 3]), "groundtruth_classes": [[3], [7]]}
+        >>> layers.MixUp()(batch, training=True)["groundtruth_classes"].numpy().tolist()
+        [[3, 7], [7, 3]]
     """
 
     def __init__(
@@ -155,6 +168,13 @@ class CopyPaste(_Mixing):
     Args:
         share: The chance of each object to be pasted. One always is.
         min_visible: Covered objects go when less than this fraction of their mask is left.
+        probability: The chance that it acts.
+
+    Example:
+        >>> steps = [layers.DecodeExample(masks=True), layers.Letterbox(64), layers.CopyPaste()]
+        >>> batches = data.load("train-*.tfrecord", steps, batch_size=2, training=True)
+        >>> batches.element_spec["groundtruth_instance_masks"].shape
+        TensorShape([2, None, 64, 64])
     """
 
     def __init__(

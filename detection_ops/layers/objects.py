@@ -33,6 +33,11 @@ class PadObjects(SampleLayer):
 
     Args:
         truncate: Whether a sample with more objects keeps its first ones, instead of failing.
+
+    Example:
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_classes": [3, 7]}
+        >>> layers.PadObjects(4)(sample)["groundtruth_classes"].numpy().tolist()
+        [3, 7, -1, -1]
     """
 
     geometric = False
@@ -60,6 +65,13 @@ class FilterObjects(SampleLayer):
         exclude_classes: Class ids to drop.
         drop_crowds: Whether to drop crowd regions.
         probability: Below 1, each object that fails goes with this chance, in training only.
+
+    Example:
+        >>> boxes = [[0.0, 0.0, 1.0, 1.0], [0.0, 0.0, 0.1, 1.0]]
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": boxes}
+        >>> result = layers.FilterObjects(min_size=8)(sample)
+        >>> result["groundtruth_boxes"].numpy().tolist()
+        [[0.0, 0.0, 1.0, 1.0]]
     """
 
     geometric = False
@@ -130,6 +142,11 @@ class RemapClasses(SampleLayer):
     Args:
         mapping: Old id to new id.
         others: What becomes of objects of any other class: "keep", "drop" or "error".
+
+    Example:
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_classes": [3, 7]}
+        >>> layers.RemapClasses({7: 1})(sample)["groundtruth_classes"].numpy().tolist()
+        [3, 1]
     """
 
     geometric = False

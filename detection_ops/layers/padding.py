@@ -14,7 +14,15 @@ from detection_ops.layers.sample_layer import SampleLayer
 
 
 class PadToMultiple(SampleLayer):
-    """Pads the bottom and right until both sides are multiples of `multiple`."""
+    """Pads the bottom and right until both sides are multiples of `multiple`.
+
+    Args:
+        fill: The padding's value, or one for each channel.
+
+    Example:
+        >>> layers.PadToMultiple(32)(tf.zeros([20, 40, 3])).shape
+        TensorShape([32, 64, 3])
+    """
 
     def __init__(self, multiple: int = 32, *, fill: Values = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -45,6 +53,10 @@ class RandomPad(SampleLayer):
         probability: The chance of padding at all.
         fill: The padding's value, or one for each channel.
         mean_fill: Whether to pad with the image's mean color instead.
+
+    Example:
+        >>> layers.RandomPad(min_size=50, max_size=50)(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([50, 50, 3])
     """
 
     def __init__(

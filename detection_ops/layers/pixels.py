@@ -42,7 +42,17 @@ class _RandomPixels(SampleLayer):
 
 
 class RandomGamma(_RandomPixels):
-    """Makes each value `255 * gain * (value / 255) ** g`, with `g` from the range `gamma`."""
+    """Makes each value `255 * gain * (value / 255) ** g`, with `g` from the range `gamma`.
+
+    Args:
+        gain: A factor on the result.
+        probability: The chance that it acts.
+
+    Example:
+        >>> image = np.uint8([[[0, 128, 255]]])
+        >>> layers.RandomGamma(gamma=(2, 2))(image, training=True).numpy().tolist()
+        [[[0, 64, 255]]]
+    """
 
     def __init__(
         self,
@@ -61,7 +71,15 @@ class RandomGamma(_RandomPixels):
 
 
 class RandomBlur(_RandomPixels):
-    """A Gaussian blur, with a standard deviation in pixels from the range `sigma`."""
+    """A Gaussian blur, with a standard deviation in pixels from the range `sigma`.
+
+    Args:
+        probability: The chance that it acts.
+
+    Example:
+        >>> layers.RandomBlur(sigma=(0.5, 1.5))(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([20, 40, 3])
+    """
 
     _needs_raw = False
 
@@ -76,7 +94,16 @@ class RandomBlur(_RandomPixels):
 
 
 class RandomNoise(_RandomPixels):
-    """Adds Gaussian noise whose deviation, in the image's units, is from the range `stddev`."""
+    """Adds Gaussian noise whose deviation, in the image's units, is from the range `stddev`.
+
+    Args:
+        probability: The chance that it acts.
+
+    Example:
+        >>> noisy = layers.RandomNoise(stddev=(5, 5))(tf.zeros([200, 400, 3]), training=True)
+        >>> round(float(np.std(noisy)))
+        5
+    """
 
     _needs_raw = False
 
@@ -92,7 +119,15 @@ class RandomNoise(_RandomPixels):
 
 
 class RandomJpegQuality(_RandomPixels):
-    """Compresses as a JPEG of a quality from the range `quality`, ends included."""
+    """Compresses as a JPEG of a quality from the range `quality`, ends included.
+
+    Args:
+        probability: The chance that it acts.
+
+    Example:
+        >>> layers.RandomJpegQuality((10, 30))(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([20, 40, 3])
+    """
 
     def __init__(
         self, quality: Range = (30, 95), *, probability: float = 1.0, **kwargs: Any
@@ -114,6 +149,11 @@ class RandomErasing(_RandomPixels):
         side: Instead of those two: squares whose side is this fraction of the image's shorter one.
         count: How many rectangles there may be; each appears with `probability`.
         fill: Their value, or one for each channel.
+
+    Example:
+        >>> erase = layers.RandomErasing(side=0.5, probability=1, fill=1)
+        >>> np.sum(erase(tf.zeros([20, 40, 1]), training=True)).item()
+        100.0
     """
 
     _needs_raw = False
@@ -162,6 +202,14 @@ class PixelsOnly(SampleLayer):
     The layer gets a float32 batch of one, and a uint8 image is rounded back. It must move no
     pixel, since annotations stay where they are: a change of size is an error. Keras's random
     layers keep a state of their own, so `seed` does not fix them and iterators cannot be saved.
+
+    Args:
+        layer: From float32 `[1, H, W, C]` to the same shape.
+
+    Example:
+        >>> image = np.uint8([[[0, 100, 255]]])
+        >>> layers.PixelsOnly(lambda x: 255 - x)(image).numpy().tolist()
+        [[[255, 155, 0]]]
     """
 
     geometric = False

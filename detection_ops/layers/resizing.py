@@ -1,9 +1,4 @@
-"""Layers that set the image's size.
-
-`method` is "bilinear", "nearest", "bicubic" or "area". `sampling` is "half_pixel", "tf1" (the
-Object Detection API's: no half-pixel centres, no DCT scaling) or "tf1_corners" (corners aligned).
-`fill` is the padding's value, or one for each channel, in the image's units at that step.
-"""
+"""Layers that set the image's size. A `fill` is in the image's units at that step."""
 
 from typing import Any
 
@@ -48,7 +43,17 @@ class Resizer(SampleLayer):
 
 
 class Resize(Resizer):
-    """Stretches the image to `height` by `width`."""
+    """Stretches the image to `height` by `width`.
+
+    Args:
+        method: "bilinear", "nearest", "bicubic" or "area".
+        sampling: "half_pixel", "tf1" (the Object Detection API's: no half-pixel centres, no DCT
+            scaling) or "tf1_corners" (corners aligned).
+
+    Example:
+        >>> layers.Resize(8, 12)(tf.zeros([20, 40, 3])).shape
+        TensorShape([8, 12, 3])
+    """
 
     def __init__(
         self,
@@ -71,7 +76,19 @@ class Resize(Resizer):
 
 
 class Letterbox(Resizer):
-    """Scales the image to fit `size`, a side or `(height, width)`, and pads bottom and right."""
+    """Scales the image to fit `size`, a side or `(height, width)`, and pads bottom and right.
+
+    Args:
+        fill: The padding's value, or one for each channel.
+        method: "bilinear", "nearest", "bicubic" or "area".
+        sampling: As for `Resize`.
+
+    Example:
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.0, 0.0, 1.0, 1.0]]}
+        >>> result = layers.Letterbox(32)(sample)
+        >>> result["groundtruth_boxes"].numpy().tolist()
+        [[0.0, 0.0, 0.5, 1.0]]
+    """
 
     def __init__(
         self,
@@ -97,6 +114,15 @@ class ScaleJitter(Resizer):
     """Letterboxes to `size` times a factor from `scale`, then crops at random or pads to `size`.
 
     Outside training it is `Letterbox(size)`.
+
+    Args:
+        fill: The padding's value, or one for each channel.
+        method: "bilinear", "nearest", "bicubic" or "area".
+        sampling: As for `Resize`.
+
+    Example:
+        >>> layers.ScaleJitter(64, scale=(0.1, 2.0))(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([64, 64, 3])
     """
 
     def __init__(
@@ -151,6 +177,13 @@ class ResizeShortestSide(Resizer):
         min_size: A side, or several: training picks one at random, evaluation the largest.
         max_size: The most for the longer side, or None for no limit.
         pad: Whether to pad to a square of `max_size`.
+        fill: The padding's value, or one for each channel.
+        method: "bilinear", "nearest", "bicubic" or "area".
+        sampling: As for `Resize`.
+
+    Example:
+        >>> layers.ResizeShortestSide(10, max_size=100)(tf.zeros([20, 40, 3])).shape
+        TensorShape([10, 20, 3])
     """
 
     def __init__(
@@ -195,6 +228,14 @@ class ResizeShortestSide(Resizer):
 class LimitSize(Resizer):
     """Enlarges an image whose shorter side is under `min_side`, and shrinks one whose longer side
     is over `max_side`, which wins. Other images keep their size. New sides are rounded down.
+
+    Args:
+        method: "bilinear", "nearest", "bicubic" or "area".
+        sampling: As for `Resize`.
+
+    Example:
+        >>> layers.LimitSize(max_side=30)(tf.zeros([20, 40, 3])).shape
+        TensorShape([15, 30, 3])
     """
 
     def __init__(
@@ -221,7 +262,16 @@ class LimitSize(Resizer):
 
 
 class RandomScale(Resizer):
-    """Resizes by a factor from `scale`; sides are rounded down. Does nothing outside training."""
+    """Resizes by a factor from `scale`; sides are rounded down. Does nothing outside training.
+
+    Args:
+        method: "bilinear", "nearest", "bicubic" or "area".
+        sampling: As for `Resize`.
+
+    Example:
+        >>> layers.RandomScale((2, 2))(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([40, 80, 3])
+    """
 
     def __init__(
         self,
@@ -245,7 +295,17 @@ class RandomScale(Resizer):
 
 
 class DownsampleMasks(SampleLayer):
-    """Delivers instance masks at `1 / stride` of the image's size, rounded up."""
+    """Delivers instance masks at `1 / stride` of the image's size, rounded up.
+
+    Args:
+        stride: How many pixels of the image one pixel of a mask spans.
+
+    Example:
+        >>> key = "groundtruth_instance_masks"
+        >>> sample = {"image": tf.zeros([20, 40, 3]), key: tf.ones([2, 20, 40], tf.uint8)}
+        >>> layers.DownsampleMasks(4)(sample)[key].shape
+        TensorShape([2, 5, 10])
+    """
 
     def __init__(self, stride: int = 4, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -27,7 +27,6 @@ _PREDICTED = table(
 
 class RestoreBoxes(TensorLayer):
     """Takes boxes and keypoints from a pipeline's output back onto the source image.
-        fields: Your own `fields.Field`s, which are restored too and stay normalised `(y, x)`.
 
     Called on `(predictions, sample)`, it returns the predictions: a tensor of boxes, or a dict
     whose `boxes` or `detection_boxes` and `keypoints` or `detection_keypoints` are restored. Called
@@ -43,6 +42,12 @@ class RestoreBoxes(TensorLayer):
         output_format: The format of the result, on the source image.
         clip: Whether to clip boxes to the source image.
         fields: Your own `fields.Field`s, which are restored too and stay normalised `(y, x)`.
+
+    Example:
+        >>> sample = layers.Letterbox(10)({"image": tf.zeros([20, 40, 3])})
+        >>> restore = layers.RestoreBoxes("xyxy", output_format="xyxy")
+        >>> restore(([[0.0, 0.0, 5.0, 5.0]], sample)).numpy().tolist()
+        [[0.0, 0.0, 20.0, 20.0]]
     """
 
     takes_batches = True
@@ -179,6 +184,19 @@ class NonMaxSuppression(TensorLayer):
     """`ops.non_max_suppression` on a batch of `{"boxes", "scores"}`, whose boxes are corners.
 
     It takes `"labels"` too, and `"keypoints"` `[B, N, K, 2]`, which follow their boxes.
+
+    Args:
+        iou_threshold: A box goes if it overlaps a better one by more.
+        score_threshold: A box goes unless its score is above this.
+        max_detections: The rows of the result.
+        max_candidates: Only so many of the best boxes are looked at.
+        per_class: Whether only boxes of one class suppress each other.
+
+    Example:
+        >>> boxes, scores = [[[0.0, 0.0, 1.0, 1.0], [0.0, 0.0, 1.0, 0.9]]], [[[0.5], [0.75]]]
+        >>> kept = layers.NonMaxSuppression(max_detections=2)({"boxes": boxes, "scores": scores})
+        >>> kept["scores"].numpy().tolist()
+        [[0.75, 0.0]]
     """
 
     takes_batches = True

@@ -56,6 +56,12 @@ class ToTrainInput(TensorLayer):
         std: Likewise.
         bgr: Whether the image's channels were reversed before that.
         context_size: `(rows, length)` that context features are padded to.
+
+    Example:
+        >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.0, 0.0, 1.0, 1.0]]}
+        >>> features, labels = layers.ToTrainInput(3, 2)(sample | {"groundtruth_classes": [2]})
+        >>> labels["groundtruth_classes"].numpy().tolist()
+        [[0.0, 1.0, 0.0], [0.0, 0.0, 0.0]]
     """
 
     takes_batches = True
