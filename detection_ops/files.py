@@ -84,7 +84,8 @@ def _match(pattern: str) -> list[str]:
     if is_folder(pattern):
         raise MissingFileError(
             f"{pattern} is a folder. Name the files in it, "
-            f'such as "{join(pattern, "train-*.tfrecord")}".'
+            f'such as "{join(pattern, "train-*.tfrecord")}". For annotated images, pass '
+            "datasets.read(folder)."
         )
     if exists(pattern):  # A real name may hold brackets or stars.
         return [pattern]

@@ -16,13 +16,21 @@ from detection_ops.audit.record_errors import ErrorFinder
 from detection_ops.audit.record_warnings import WarningFinder
 from detection_ops.audit.report import ERROR, WARNING, Finding, Report
 from detection_ops.audit.stored import StoredRecord
+from detection_ops.datasets.annotations import LEFT_OUT, MENDED
+from detection_ops.datasets.source import FolderSource
 from detection_ops.drawing import scenes
+from detection_ops.errors import DataError
 from detection_ops.records import framing
 
 _CHUNK_RECORDS, _CHUNK_BYTES = 1024, 32 << 20
 _PICTURES = 6
 _SELF_REFERENCE = 'Run "detection-ops check" to list all such boxes'
 _OF_WHOLE_FILES = ("empty-file", "lfs-pointer", "not-a-tfrecord")
+_NOTES = {
+    MENDED: "annotations-fixed",
+    LEFT_OUT: "annotations-left-out",
+    "Warning": "annotations-suspect",
+}
 
 
 def check(
@@ -35,26 +43,36 @@ def check(
     num_keypoints: int | None = None,
     progress: bool = True,
     encoding: str | None = None,
+    split: str | None = None,
 ) -> Report:
     """Reads and decodes every record as `DecodeExample` does, and lists all that it finds.
 
     Args:
-        files: Paths, globs or a folder of records. By default those of `config`.
+        files: Paths, globs or a folder of records, or annotated images: their folder, an annotation
+            file, or the result of `datasets.read`. By default the records of `config`.
         label_map: A path, a `LabelMap` or `{id: name}`. By default the config's, or the
-            `label_map.pbtxt` in a folder that is named. Without one the stored ids are used.
+            dataset's, or the `label_map.pbtxt` in a folder of records. Else the stored ids count.
         config: A config (its path or name, or a `Config`) or a pipeline, whose reader is used.
         training: Whether to load the training side of a config, or that of evaluation.
         masks: Whether to validate masks. By default, if any record has them.
         num_keypoints: Keypoints per object. By default as many as the records have.
         progress: Whether a long job shows a bar on stderr.
         encoding: That of the config and the label map, as in `config.load`.
+        split: Of annotated images, the only split to look at.
 
     Example:
         >>> audit.check("train-*.tfrecord", label_map="label_map.pbtxt")
         <Report: 16 records in 1 file: 0 errors, 0 warnings.>
     """
     given = inputs.resolve(
-        files, label_map, config, training, encoding, masks=masks, num_keypoints=num_keypoints
+        files,
+        label_map,
+        config,
+        training,
+        encoding,
+        split,
+        masks=masks,
+        num_keypoints=num_keypoints,
     )
     found: dict[str, Any] = {}
     while True:
@@ -71,7 +89,10 @@ class _LateExtras(Exception):
 class _Pass:
     def __init__(self, given: Inputs, found: dict[str, Any]) -> None:
         self._given, self._found = given, found
-        self._report = Report(files=given.paths)
+        self._dataset = given.records if isinstance(given.records, FolderSource) else None
+        self._report = Report(
+            files=[self._dataset.name] if self._dataset else list(map(str, given.records))
+        )
         self._warnings = WarningFinder(given.label_map, _pad_limit(given.pipeline))
         self._names = given.label_map.names if given.label_map else {}
         self._errors: ErrorFinder | None = None
@@ -79,22 +100,33 @@ class _Pass:
 
     def run(self, progress: bool) -> Report:
         report = self._report
-        total = sum(map(file_access.size, report.files))
-        plain = not any(map(framing.compression, report.files))
-        in_bytes: Any = {"total": total if plain else None, "unit": "B", "unit_scale": True}
-        bar = tqdm.tqdm(desc="Checking", disable=not progress, delay=1, leave=False, **in_bytes)
+        unit: Any = {"total": len(self._dataset or ()), "unit": " images"}
+        if not self._dataset:
+            plain = not any(map(framing.compression, report.files))
+            total = sum(map(file_access.size, report.files)) if plain else None
+            unit = {"total": total, "unit": "B", "unit_scale": True}
+        bar = tqdm.tqdm(desc="Checking", disable=not progress, delay=1, leave=False, **unit)
         # TensorFlow validates the next chunk while Python looks over this one.
         with bar, concurrent.futures.ThreadPoolExecutor(1) as pool:
             waiting = None
-            for chunk in _chunks(self._records()):
+            for chunk in _chunks(self._images(self._dataset) if self._dataset else self._records()):
                 submitted = (chunk, pool.submit(self._errors_for(chunk).errors, chunk))
                 if waiting:
                     bar.update(self._note(*waiting))
                 waiting = submitted
             if waiting:
                 self._note(*waiting)
-        order = {path: index for index, path in enumerate(report.files)}
+        paths = (
+            [str(each.path) for each in self._dataset.entries] if self._dataset else report.files
+        )
+        order = {path: index for index, path in enumerate(paths)}
         report.findings.sort(key=lambda each: (order[each.file or ""], each.record or 0))
+        of_all = [(each.code, each.message) for each in self._warnings.of_all()]
+        for note in self._dataset.notes if self._dataset else ():
+            of_all.append((_NOTES[note.action], " | ".join(map(str.strip, str(note).splitlines()))))
+        report.findings += [
+            Finding(WARNING, code, report.files[0], None, None, text) for code, text in of_all
+        ]
         report.findings += [
             Finding(WARNING, each.code, self._given.label_map_path, None, None, each.message)
             for each in self._warnings.of_label_map()
@@ -107,7 +139,7 @@ class _Pass:
         given, report = self._given, self._report
         allowed = given.decoder.reader.options.max_record_bytes if given.decoder else 0
         limit = max(allowed, framing.MAX_RECORD_BYTES)
-        for path in given.paths:
+        for path in report.files:
             try:
                 for index, serialized in framing.read(path, max_record_bytes=limit):
                     report.records += 1
@@ -116,6 +148,21 @@ class _Pass:
                 damage = error.damage
                 at = None if damage.code in _OF_WHOLE_FILES else damage.index
                 report.findings.append(Finding(ERROR, damage.code, path, at, None, damage.message))
+        if report.records:  # An empty shard among others is valid.
+            report.findings[:] = [
+                each._replace(severity=WARNING) if each.code == framing.EMPTY else each
+                for each in report.findings
+            ]
+
+    def _images(self, dataset: FolderSource) -> Iterator[StoredRecord]:
+        for index, entry in enumerate(dataset.entries):
+            self._report.records += 1
+            try:
+                yield inputs.of_image(dataset, index)
+            except DataError as error:
+                text = str(error).removeprefix(f"{entry.path} ")
+                finding = Finding(ERROR, "unreadable-element", entry.path, None, None, f"it {text}")
+                self._report.findings.append(finding)
 
     def _errors_for(self, chunk: list[StoredRecord]) -> ErrorFinder:
         given = self._given
@@ -130,7 +177,7 @@ class _Pass:
         return self._errors
 
     def _note(self, chunk: list[StoredRecord], future: concurrent.futures.Future) -> int:
-        """Adds a chunk to the report, and returns its bytes."""
+        """Adds a chunk to the report, and returns its bytes, or its number of images."""
         warned = [list(self._warnings.of_record(record)) for record in chunk]
         for record in chunk:
             names = [self._class_name(label) for label in record.labels]
@@ -139,6 +186,8 @@ class _Pass:
         for record, errors, warnings in zip(chunk, future.result(), warned, strict=True):
             self._add(record, ERROR, errors)
             self._add(record, WARNING, warnings)
+        if self._dataset:
+            return len(chunk)
         return sum(len(each.serialized) + framing.OVERHEAD for each in chunk if not each.frame)
 
     def _class_name(self, label: tuple[str, int | None]) -> str:
@@ -152,7 +201,7 @@ class _Pass:
         if not found:
             return
         frame = "" if record.frame is None else f"frame {record.frame}"
-        lead = ", ".join(filter(None, (record.name, frame)))
+        lead = ", ".join(filter(None, ("" if record.index is None else record.name, frame)))
         for each in found:
             code, said = sys.intern(each.code), each.message.replace(_SELF_REFERENCE, "Fix it")
             message = f"{lead}: {said}" if lead else said

@@ -1,4 +1,4 @@
-"""What `check` and `preview` are given: files or a folder, a label map, a config or a pipeline."""
+"""What `check` and `preview` are given: records or a dataset, a label map, a config or a pipeline."""
 
 import collections
 import dataclasses
@@ -6,28 +6,33 @@ import functools
 import itertools
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from detection_ops import config as configs
 from detection_ops import files as file_access
 from detection_ops import layers
 from detection_ops.audit import stored
-from detection_ops.datasets import coco_export
+from detection_ops.datasets import coco_export, source
+from detection_ops.datasets.folder import ending, walk
 from detection_ops.datasets.output import LABEL_MAP
+from detection_ops.datasets.source import FolderSource
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.drawing import scenes
 from detection_ops.errors import UsageError
 from detection_ops.records import framing
 
-Files = file_access.Path | Iterable[file_access.Path]
+Files = file_access.Path | Iterable[file_access.Path] | FolderSource
+Records = list[str] | FolderSource
+
+_ANNOTATION_ENDINGS = (".json", ".xml", ".csv", ".tsv", ".yaml", ".yml", ".txt", ".data")
 
 
 @dataclasses.dataclass(frozen=True)
 class Inputs:
-    """Files of records, and how to read them. `extras` holds any `masks` and `num_keypoints`."""
+    """Records, and how to read them. `extras` holds any `masks` and `num_keypoints`."""
 
-    paths: list[str]
+    records: Records
     pipeline: layers.Pipeline | None
     decoder: layers.DecodeExample | None
     label_map: LabelMap | None
@@ -49,19 +54,21 @@ def resolve(
     config: Any,
     training: bool,
     encoding: str | None,
+    split: str | None,
     **extras: Any,
 ) -> Inputs:
     """`config` is a path, a ready config's name, a `Config`, or a pipeline."""
     extras = {name: value for name, value in extras.items() if value is not None}
     if extras.get("num_keypoints", 0) < 0:
         raise UsageError(f"num_keypoints must be 0 or more. Received: {extras['num_keypoints']}")
-    listed = _listed(() if files is None else files)
+    if isinstance(files, Iterator):
+        files = list(files)
+    dataset = annotated(files, split, label_map=label_map, encoding=encoding)
+    listed = _listed(() if files is None or dataset else files)
+    own_map = dataset.label_map if dataset else _label_map_in(listed)
     if _is_path(config):
         load = functools.partial(configs.load, config, training=training, encoding=encoding)
-        if label_map is None and (beside := _label_map_in(listed)):
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Those that still hold come again below.
-                label_map = None if load().label_map else beside
+        label_map = _unless_config_has_one(load, own_map) if label_map is None else label_map
         named, given, label_map = label_map or config, load(label_map=label_map), None
     else:
         named, given = label_map, config
@@ -75,12 +82,76 @@ def resolve(
     if decoder and (clash := [*extras, *["label_map"] * (label_map is not None)]):
         raise UsageError(f"The pipeline's DecodeExample sets {clash[0]}. Change it there.")
     if decoder is None and label_map is None:
-        named = label_map = _label_map_in(listed)
+        named = label_map = own_map
     known = decoder.label_map if decoder else None
     known = known if label_map is None else as_label_map(label_map, encoding)
-    paths = file_access.match(path for item in listed for path in coco_export.record_paths(item))
     path = os.fspath(named) if _is_path(named) and "\n" not in os.fspath(named) else None
-    return Inputs(paths, pipeline, decoder, known, path, extras)
+    return Inputs(dataset or _record_paths(listed), pipeline, decoder, known, path, extras)
+
+
+def for_config(
+    path: str, files: list[str], split: str | None, *, training: bool, **options: Any
+) -> tuple[configs.Config, Records]:
+    """A config, and what `files` name: records, or the split of a dataset that suits the mode."""
+    load = functools.partial(
+        configs.load, path, training=training, encoding=options.get("encoding")
+    )
+    dataset = annotated(files, split, **options)
+    if dataset and split is None:
+        dataset = dataset.only("train" if training else "val", or_sole=True)
+    own_map = dataset.label_map if dataset else _label_map_in(_listed(files))
+    config = load(label_map=options.get("label_map") or _unless_config_has_one(load, own_map))
+    return config, dataset.warn_of_notes() if dataset else files and _record_paths(files)
+
+
+def annotated(files: Files | None, split: str | None, **options: Any) -> FolderSource | None:
+    """The dataset that `files` name, with all its splits or one; None if they name records."""
+    if isinstance(files, FolderSource):
+        return files if split is None else files.only(split)
+    listed = _listed(() if files is None else files)
+    if not any(map(_is_dataset, listed)):
+        if split is not None:
+            raise UsageError(
+                "--split is for annotated images. For records, name the split's files."
+            )
+        return None
+    if len(listed) > 1:
+        raise UsageError(
+            f"Name one dataset, not {len(listed)} paths: the folder that holds them all. "
+            "Put quotes around a path with spaces."
+        )
+    if options.get("label_map") is not None:
+        options["label_map"] = as_label_map(options["label_map"], options.get("encoding"))
+    found = source.read_all(listed[0], **options)
+    return found if split is None else found.only(split)
+
+
+def _is_dataset(path: str) -> bool:
+    """Whether it is an annotation file, or a local folder that has files but no records."""
+    if os.path.isdir(path):
+        found = list(walk(path))
+        return bool(found) and not any(map(coco_export.is_record_name, found))
+    if not os.path.isfile(path) or ending(path) not in _ANNOTATION_ENDINGS:
+        return False
+    with open(path, "rb") as stream:
+        return not (framing.is_header(stream.read(framing.HEADER)) or framing.compression(path))
+
+
+def _unless_config_has_one(load: Callable[[], configs.Config], label_map: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Those that still hold come again when it is loaded.
+        return None if label_map is None or load().label_map else label_map
+
+
+def _record_paths(listed: list[str]) -> list[str]:
+    return file_access.match(path for item in listed for path in coco_export.record_paths(item))
+
+
+def of_image(dataset: FolderSource, index: int) -> stored.StoredRecord:
+    entry = dataset.entries[index]
+    [record] = stored.parse(str(entry.path), None, dataset[index])
+    record.split = entry.split
+    return record
 
 
 def decoder_of(pipeline: Any) -> layers.DecodeExample | None:
@@ -88,16 +159,23 @@ def decoder_of(pipeline: Any) -> layers.DecodeExample | None:
 
 
 def spread(
-    paths: list[str], count: int, start: int = 0, frame: int | None = None
+    given: Records, count: int, start: int = 0, frame: int | None = None
 ) -> list[stored.StoredRecord]:
     """Up to `count` records from `start` on, taken from the files in turn. A sequence gives one."""
+    if isinstance(given, FolderSource):
+        return [of_image(given, index) for index in range(len(given))[start : start + count]]
 
     def records(path: str) -> Iterator[stored.StoredRecord]:
-        for index, serialized in itertools.islice(framing.read(path), start, None):
-            parts = stored.parse(path, index, serialized, frame)
-            yield next(part for part in parts if part.frame in (None, max(frame or 0, 0)))
+        try:
+            for index, serialized in itertools.islice(framing.read(path), start, None):
+                parts = stored.parse(path, index, serialized, frame)
+                yield next(part for part in parts if part.frame in (None, max(frame or 0, 0)))
+        except framing.DamagedFileError as error:
+            if error.damage.code != framing.EMPTY or len(given) == 1:
+                raise
+            warnings.warn(f"{path} holds no record. Reading the others.", stacklevel=2)
 
-    turns, taken = collections.deque(map(records, paths)), list[stored.StoredRecord]()
+    turns, taken = collections.deque(map(records, given)), list[stored.StoredRecord]()
     while turns and len(taken) < count:
         if record := next(turns[0], None):
             taken.append(record)

@@ -36,13 +36,14 @@ def preview(
     seed: int = 0,
     size: int = 400,
     encoding: str | None = None,
+    split: str | None = None,
 ) -> Image.Image:
     """Draws records, and beside each what a pipeline makes of it. A notebook shows it inline.
 
     An invalid record among them raises `DataError`.
 
     Args:
-        files: As in `check`, like `label_map`, `masks`, `num_keypoints` and `encoding`.
+        files: As in `check`, like `label_map`, `masks`, `num_keypoints`, `encoding` and `split`.
         config: A config (its path or name, or a `Config`) or a pipeline. Without one, only the
             records are drawn.
         training: Whether to augment, or to do what evaluation does.
@@ -62,10 +63,17 @@ def preview(
         if value < lowest:
             raise UsageError(f"{name} must be {lowest} or more. Received: {value}")
     given = inputs.resolve(
-        files, label_map, config, training, encoding, masks=masks, num_keypoints=num_keypoints
+        files,
+        label_map,
+        config,
+        training,
+        encoding,
+        split,
+        masks=masks,
+        num_keypoints=num_keypoints,
     )
     mixed = composer.inputs_needed([given.pipeline]) if given.pipeline and training else 1
-    records = inputs.spread(given.paths, max(count, mixed), start, given.frame)
+    records = inputs.spread(given.records, max(count, mixed), start, given.frame)
     if not records:
         raise UsageError(f"No file has a record {start}. Records count from 0; start earlier.")
     decoder = _named(given, records).decoder_for(stored.extras(records))
@@ -144,5 +152,7 @@ def _processed(
 
 
 def _caption(record: StoredRecord) -> str:
+    if record.index is None:
+        return os.path.basename(record.path)
     place = f"{os.path.basename(record.path).split('.')[0]} #{record.index}"
     return f"{record.name} · {place}" if record.name else place

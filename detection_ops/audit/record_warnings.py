@@ -1,6 +1,7 @@
 """What the reader lets through but is likely a mistake: the warnings of `check`."""
 
 import collections
+import functools
 import hashlib
 import unicodedata
 from collections.abc import Iterator
@@ -30,6 +31,8 @@ MESSAGES = {
     "both.",
     "image-in-two-splits": "the same image is also in another split, in {first}, which flatters "
     "evaluation. Keep it in one split.",
+    "no-objects": "no record has a box. If they should, store them under image/object/bbox. The "
+    "keys of the first record are: {keys}.",
     "too-many-to-pad": "the record has {count} objects, and PadObjects stops at more than {limit} "
     "unless a step before it drops some. Raise its max_objects.",
 }
@@ -53,9 +56,10 @@ class WarningFinder:
         self._first_texts: dict[int, str] = {}
         self._spellings: dict[str, str] = {}
         self._texts: set[str] = set()
+        self._first_keys: list[str] | None = None
         self._used: set[int | None] = set()
-        self._splits: dict[str, str] = {}
-        self._images: dict[str, dict[bytes, tuple[str, int]]] = collections.defaultdict(dict)
+        self._split_of = functools.cache(coco_export.split_of)
+        self._images: dict[str, dict[bytes, tuple[str, int | None]]] = collections.defaultdict(dict)
         names = label_map.ids if label_map else ()
         self._alike = [finding for name in names for finding in self._spelling(name)]
         self._texts |= self._ids.keys()
@@ -66,6 +70,8 @@ class WarningFinder:
         return self._ids.get(text) if text and self._label_map else number
 
     def of_record(self, record: StoredRecord) -> Iterator[Finding]:
+        if self._first_keys is None and record.encoded:
+            self._first_keys = record.keys
         yield from self._image(record)
         yield from self._repeats(record)
         if self._pad_limit is not None and len(record.boxes) > self._pad_limit:
@@ -80,6 +86,11 @@ class WarningFinder:
             if (first := seen.setdefault((box, label), index)) != index:
                 yield _found("duplicate-box", index, first=first)
             yield from self._label(index, label)
+
+    def of_all(self) -> Iterator[Finding]:
+        """Call it after the last record."""
+        if self._first_keys is not None and not self._used:
+            yield _found("no-objects", keys=", ".join(self._first_keys)[:2000])
 
     def of_label_map(self) -> Iterator[Finding]:
         """Call it after the last record."""
@@ -103,14 +114,12 @@ class WarningFinder:
         if not (encoded := record.encoded):
             return
         digest = hashlib.sha256(encoded).digest()
-        if record.path not in self._splits:
-            self._splits[record.path] = coco_export.split_of(record.path)
-        own = self._splits[record.path]
+        own, here = record.split or self._split_of(record.path), (record.path, record.index)
         for split, earlier in self._images.items():
-            if (first := earlier.get(digest)) and first != (record.path, record.index):
+            if (first := earlier.get(digest)) and (first != here or split != own):
                 code = "duplicate-image" if split == own else "image-in-two-splits"
-                yield _found(code, first=f"{first[0]}, record {first[1]}")
-        self._images[own].setdefault(digest, (record.path, record.index))
+                yield _found(code, first=first[0] + f", record {first[1]}" * (first[1] is not None))
+        self._images[own].setdefault(digest, here)
 
     def _label(self, index: int, label: _Label) -> Iterator[Finding]:
         text, number = label

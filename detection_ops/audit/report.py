@@ -21,7 +21,8 @@ class Finding(NamedTuple):
     Attributes:
         severity: "error" if it stops training, or else "warning".
         code: A stable name for its kind.
-        file: The file of records, or the label map; None for a label map that has no path.
+        file: The file of records, the annotated image or its dataset, or the label map; None for a
+            label map that has no path.
         record: The record's index in the file, from 0, or None.
         object: The object's index in the record, from 0, or None.
         message: The image's name if there is one, the cause and how to fix it.

@@ -27,12 +27,12 @@ _PROFILED = 16
 
 @contextlib.contextmanager
 def prepared(
-    path: str, files: list[str], **options: Any
-) -> Iterator[tuple[configs.Config, list[str] | None]]:
-    """Yields a config and the files that replace its own. If neither has any, they are drawn."""
-    config = configs.load(path, **options)
+    path: str, files: list[str], split: str | None, **options: Any
+) -> Iterator[tuple[configs.Config, inputs.Records | None]]:
+    """Yields a config and the records that replace its own. If neither has any, they are drawn."""
+    config, records = inputs.for_config(path, files, split, **options)
     if files or config.files:
-        yield config, files or None
+        yield config, records or None
         return
     if "label_map" in options:
         raise UsageError("A label map needs its records. Name them with --input GLOB.")
@@ -86,7 +86,7 @@ def picture(batch: Any, config: configs.Config, files: Any) -> Image.Image:
 
 def _records(config: configs.Config, files: Any, count: int) -> list[Any]:
     frame = getattr(inputs.decoder_of(config.pipeline), "frame", None)
-    return inputs.spread(file_access.match(files or config.files), count, frame=frame)
+    return inputs.spread(files or file_access.match(config.files), count, frame=frame)
 
 
 def _leaves(batch: Any) -> list[tuple[str, Any]]:

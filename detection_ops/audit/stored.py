@@ -3,7 +3,6 @@
 import collections
 import functools
 import itertools
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from google.protobuf.message import DecodeError
 from PIL import Image
 
 from detection_ops.datasets import images
-from detection_ops.records import schema
+from detection_ops.records import schema, tfds
 
 Box = tuple[float, float, float, float]
 
@@ -20,13 +19,20 @@ Box = tuple[float, float, float, float]
 class StoredRecord:
     """A record, or a `frame` of a sequence. A list that is absent or of the wrong type is empty.
 
+    One that is made from an annotated image has that file's `path`, no `index`, and a `split`.
     An object has `(ymin, xmin, ymax, xmax)` in `boxes` and `(text or "", id or None)` in `labels`.
     """
 
     def __init__(
-        self, path: str, index: int, serialized: bytes, features: Any, frame: int | None = None
+        self,
+        path: str,
+        index: int | None,
+        serialized: bytes,
+        features: Any,
+        frame: int | None = None,
     ) -> None:
         self.path, self.index, self.serialized, self.frame = path, index, serialized, frame
+        self.split: str | None = None
         self._features = features
         corners = [self._list(key, "float_list") for key in schema.CORNERS]
         self.boxes: list[Box] = list(zip(*corners, strict=False))
@@ -45,7 +51,11 @@ class StoredRecord:
 
     @property
     def place(self) -> str:
-        return f"{self.path}, record {self.index}"
+        return self.path if self.index is None else f"{self.path}, record {self.index}"
+
+    @property
+    def keys(self) -> list[str]:
+        return sorted(self._features)
 
     @property
     def name(self) -> str:
@@ -67,8 +77,7 @@ class StoredRecord:
     def image(self) -> Image.Image | None:
         """The image with only its header read, or None if Pillow cannot open it."""
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Pillow warns of odd EXIF data and large images.
+            with images.quietly():
                 return images.open_image(self.encoded)
         except Exception:  # Its plug-ins raise errors of many kinds; the reader says what is wrong.
             return None
@@ -88,7 +97,7 @@ class StoredRecord:
 
 
 def parse(
-    path: str, index: int, serialized: bytes, frame: int | None = None
+    path: str, index: int | None, serialized: bytes, frame: int | None = None
 ) -> Iterator[StoredRecord]:
     """Yields the record, or with a `frame` to read, that one and every other of the sequence."""
     message = tf.train.Example() if frame is None else tf.train.SequenceExample()
@@ -97,13 +106,27 @@ def parse(
     except (DecodeError, UnicodeDecodeError):
         message.Clear()
     if frame is None:
-        yield StoredRecord(path, index, serialized, message.features.feature)
+        yield StoredRecord(path, index, serialized, _with_tfds(message.features.feature))
         return
     lists = {name: each.feature for name, each in message.feature_lists.feature_list.items()}
     renamed = {name: key for key, name in schema.IN_SEQUENCE.items()}
     for at in sorted({*range(len(lists.get(schema.ENCODED, ()))), max(frame, 0)}):
         own = {renamed.get(name, name): each[at] for name, each in lists.items() if at < len(each)}
         yield StoredRecord(path, index, serialized, {**message.context.feature, **own}, at)
+
+
+def _with_tfds(features: Any) -> Any:
+    if schema.ENCODED in features:
+        return features
+    values: dict[str, Any] = {key: [] for key in features} | {
+        key: kind.value for key, feature in features.items() for _, kind in feature.ListFields()
+    }
+    kinds = {bytes: "bytes_list", float: "float_list", int: "int64_list"}
+    ours = {key: found for key, found in tfds.as_ours(values).items() if found}
+    return dict(features) | {
+        key: tf.train.Feature(**{kinds[type(found[0])]: {"value": found}})
+        for key, found in ours.items()
+    }
 
 
 def extras(records: Iterable[StoredRecord]) -> dict[str, Any]:

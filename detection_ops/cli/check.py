@@ -1,7 +1,8 @@
 """Usage: detection-ops check FILES [--label_map F] [--json] [--html OUT]
 
 Reads and decodes every record as training does, and lists all errors and warnings. FILES are
-paths, globs or a folder of records. The exit status is 1 if there is an error.
+paths, globs or a folder of records, or the folder or annotation file of annotated images. The exit
+status is 1 if there is an error.
 """
 
 import sys
@@ -17,6 +18,7 @@ def define(values: flags.FlagValues) -> None:
     options.add_config(
         values, "Validate with this config's reader. Without FILES, check its files."
     )
+    options.add_input(values, "The same as FILES", "all")
     options.add_extras(values)
     options.add(values, "bool", {"json": "Print every finding as JSON."}, default=False)
     options.add(values, "string", {"html": "Also write a page with pictures and statistics here."})

@@ -40,6 +40,7 @@ def define(values: flags.FlagValues) -> None:
     def switch(name: str, default: bool | None, help_text: str) -> None:
         flags.DEFINE_bool(name, default, help_text, flag_values=values)
 
+    text("input", "The same as SOURCE.")
     text("output", "The folder to write to, or its URL.")
     text("format", "The format of SOURCE: coco, voc, yolo or csv.")
     text("images", "The folder that holds the images, if it is not in or beside SOURCE.")
@@ -63,6 +64,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
+    arguments = [values.input, *arguments] if values.input else arguments
     if not arguments or not values.output:
         raise UsageError("Name a source and a folder: detection-ops convert SOURCE --output DIR")
     if any(files.is_url(path) for path in (values.output, values.label_map or "", *arguments)):

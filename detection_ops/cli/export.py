@@ -8,6 +8,7 @@ import contextlib
 import functools
 import importlib
 import os
+import re
 import sys
 import warnings
 import zipfile
@@ -15,10 +16,11 @@ from typing import Any
 
 from absl import flags
 
-from detection_ops import files
+from detection_ops import files, staging
 from detection_ops.cli import options, quiet
 from detection_ops.errors import DataError, UsageError
 
+_FROM_INPUT = 8
 _NMS = ("iou_threshold", "score_threshold", "max_detections")
 _ONLY_WITH_A_MODEL = ("box_format", "suppress", "quantize", "import_module", *_NMS)
 
@@ -40,6 +42,8 @@ def define(values: flags.FlagValues) -> None:
     add("bool", {"quantize": "For LiteRT, store the model's weights in 8 bits."}, default=False)
     add("bool", {"exif_orientation": "Turn image files upright by their EXIF data."}, default=True)
     add("multi_string", {"samples": "Image files, or a glob, to check the export on."})
+    use = f"Gives the label map, and {_FROM_INPUT} images to check the export on"
+    options.add_input(values, use, "val")
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
@@ -59,24 +63,31 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         raise UsageError(f"--{next(iter(limits))} does not go with --nosuppress.")
 
     quiet.import_tensorflow()
-    from detection_ops import config, export, layers
+    from detection_ops import export, layers
+    from detection_ops.audit import inputs
 
-    reading = options.given(values, "label_map", "encoding")
-    loaded = config.load(values.config, training=False, **reading)
+    reading = options.given(values, "label_map", "encoding") | {"training": False}
+    loaded, records = inputs.for_config(values.config, values.input, values.split, **reading)
     try:
         suppression = layers.NonMaxSuppression(**limits) if limits else values.suppress
     except ValueError as error:
         raise UsageError(str(error)) from None
     model = _load(values.model, values.import_module or ()) if values.model else None
-    with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr), staging.scratch_folder() as scratch:
+        samples = list(values.samples or ())
+        frame = getattr(inputs.decoder_of(loaded.pipeline), "frame", None)
+        for number, record in enumerate(inputs.spread(records, _FROM_INPUT, frame=frame)):
+            name = re.sub(r"[^\w.,-]+", "_", os.path.basename(record.place))[-100:]
+            samples.append(os.path.join(scratch, f"{number}-{name}"))
+            staging.write_bytes(samples[-1], record.encoded)
         report = getattr(export, kind)(
             loaded.pipeline,
             values.output,
             model=model,
             box_format=values.box_format,
             suppression=suppression,
-            label_map=loaded.label_map if values.model and values.label_map else None,
-            samples=values.samples,
+            label_map=loaded.label_map if values.model and (values.label_map or records) else None,
+            samples=samples or None,
             verbose=False,
             **{own: values[own].value},
         )

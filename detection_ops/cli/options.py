@@ -30,6 +30,14 @@ def add_config(values: flags.FlagValues, config_help: str) -> None:
     add(values, "bool", {"eval": "Take the config's files and steps of evaluation."}, default=False)
 
 
+def add_input(values: flags.FlagValues, use: str, splits: str) -> None:
+    what = "records (a path, a glob or a folder), or annotated images (a folder or a file)"
+    add(values, "multi_string", {"input": f"{use}: {what}. It may repeat."}, default=[])
+    add(
+        values, "string", {"split": f"Of annotated images, the split to take. By default {splits}."}
+    )
+
+
 def add_extras(values: flags.FlagValues) -> None:
     add(values, "bool", {"masks": "Read masks, or with --nomasks not. By default, if stored."})
     add(values, "integer", {"num_keypoints": "Keypoints per object. By default, as stored."})
@@ -37,11 +45,12 @@ def add_extras(values: flags.FlagValues) -> None:
 
 def for_audit(values: flags.FlagValues, arguments: list[str], usage: str) -> dict[str, Any]:
     """The arguments that `audit.check` and `audit.preview` have in common."""
+    arguments = [*values.input, *arguments]
     if not arguments and not values.config:
         raise UsageError(f"Name the records: {usage}")
     if values.eval and not values.config:
         raise UsageError("--eval chooses a side of a config. Name one with --config.")
-    named = given(values, "label_map", "config", "masks", "num_keypoints", "encoding")
+    named = given(values, "label_map", "config", "masks", "num_keypoints", "encoding", "split")
     return {"files": arguments or None, "training": not values.eval, **named}
 
 

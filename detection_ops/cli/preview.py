@@ -1,7 +1,8 @@
 """Usage: detection-ops preview FILES [--config C] --output OUT.png
 
 Draws records with their boxes, names, masks and keypoints, and beside each what the config makes
-of it. FILES are paths, globs or a folder of records.
+of it. FILES are paths, globs or a folder of records, or the folder or annotation file of annotated
+images.
 """
 
 from absl import flags
@@ -22,6 +23,7 @@ _NUMBERS = {
 def define(values: flags.FlagValues) -> None:
     options.add(values, "string", {"output": "The picture: .png, .jpg or .webp."})
     options.add_config(values, "The config to augment with. Without FILES, its files are drawn.")
+    options.add_input(values, "The same as FILES", "all, in order")
     options.add_extras(values)
     options.add(values, "integer", _NUMBERS)
 

@@ -1,8 +1,8 @@
-"""Usage: detection-ops run --config C [--input GLOB] [--preview OUT.png]
+"""Usage: detection-ops run --config C [--input FILES] [--preview OUT.png]
 
-Runs a pipeline on records, and prints a batch's shapes and images per second. C is a file or the
-name of a ready config, such as jitter_640. If neither --input nor the config names records, it
-runs on shapes that it draws itself.
+Runs a pipeline on records or annotated images, and prints a batch's shapes and images per second.
+C is a file or the name of a ready config, such as jitter_640. If neither --input nor the config
+names any, it runs on shapes that it draws itself.
 """
 
 import functools
@@ -18,7 +18,7 @@ def define(values: flags.FlagValues) -> None:
         values, "A config of ours, a pipeline.config, or the name of a ready config."
     )
     add = functools.partial(options.add, values)
-    add("multi_string", {"input": "Records in place of the config's. It may repeat."}, default=[])
+    options.add_input(values, "In place of the config's", "train, or with --eval val")
     add("integer", {"batches": "The batches to take."}, default=20, lower_bound=1)
     add("integer", {"batch_size": "In place of the config's."}, lower_bound=1)
     add("integer", {"seed": "Another order and other augmentation."})
@@ -42,7 +42,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
 
     paths = [*values.input, *arguments]  # The shell expands a glob without quotes into these.
     loading = options.given(values, "label_map", "encoding") | {"training": not values.eval}
-    prepared = runs.prepared(values.config, paths, **loading)
+    prepared = runs.prepared(values.config, paths, values.split, **loading)
     with options.config_errors(values.config), prepared as (config, files):
         batching = options.given(values, "batch_size", "seed")
         first, summary = runs.run(config, files, batches=values.batches, **batching)

@@ -69,6 +69,8 @@ class Inputs:
             elif sources.is_dataset(entry):
                 self._parts.append((FromDataset(entry, number), [number]))
             else:
+                if isinstance(entry, sources.Source) and decoder and not decoder.masks:
+                    entry = entry._without_masks()
                 self._parts.append((Objects(entry, number, *_layout(head)), [number]))
         own_feeds = [feed for feed, _ in self._parts if feed is not self._files]
         indexed = [feed for feed in own_feeds if isinstance(feed, IndexedFiles)]

@@ -26,7 +26,7 @@ from detection_ops.datasets.folder import (
 from detection_ops.datasets.output import LABEL_MAP, SHARD, SPLIT_NAME, Written, drafted, final_path
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import DataError, MissingFileError, did_you_mean
-from detection_ops.records import tf_example
+from detection_ops.records import framing, tf_example
 
 _RECORDS = re.compile(r"\.(tf)?records?(-\d+-of-\d+)?(\.gz)?$", re.IGNORECASE)
 _OBJECT = "image/object/"
@@ -86,7 +86,7 @@ def to_coco(
     by_split: dict[str, _Split] = {}
     with drafted(output, overwrite=overwrite, records=False) as draft:
         for path, where, record in tqdm.tqdm(
-            _read(paths), "Writing", unit=" images", disable=not progress, delay=1
+            _read(paths, notes), "Writing", unit=" images", disable=not progress, delay=1
         ):
             name = split_of(path)
             if name not in by_split:
@@ -132,10 +132,15 @@ def split_of(path: str) -> str:
     )
 
 
-def _read(paths: list[str]) -> Iterator[tuple[str, str, _Record]]:
+def _read(paths: list[str], notes: Notes) -> Iterator[tuple[str, str, _Record]]:
     for path in paths:
-        for index, record in enumerate(tf_example.read(path)):
-            yield path, f"{path}, record {index}", record
+        try:
+            for index, record in enumerate(tf_example.read(path)):
+                yield path, f"{path}, record {index}", record
+        except framing.DamagedFileError as error:
+            if error.damage.code != framing.EMPTY or len(paths) == 1:
+                raise
+            notes.warn("files that hold no record", path)
 
 
 def _texts(record: _Record, key: str) -> list[str]:
@@ -154,7 +159,8 @@ def _own_label_map(paths: list[str]) -> LabelMap:
     beside = [LABEL_MAP] if LABEL_MAP in listed else [n for n in listed if n.endswith(".pbtxt")]
     if len(beside) == 1:
         return LabelMap.load(files.join(home, beside[0]))
-    pairs = {(text or str(i), i) for *_, record in _read(paths) for text, i in _labels(record)}
+    labels = (label for *_, record in _read(paths, Notes()) for label in _labels(record))
+    pairs = {(text or str(i), i) for text, i in labels}
     names = {i: name for name, i in pairs if isinstance(i, int) and 0 < i < 2**31}
     if not pairs or not len(pairs) == len(names) == len(set(names.values())):
         ordered = sorted({name for name, _ in pairs} or {"object"}, key=natural_order)
@@ -177,7 +183,8 @@ class _Split:
         try:
             image = images.open_image(encoded)
         except Image.UnidentifiedImageError:
-            raise DataError('"image/encoded" holds no image.') from None
+            keys = "" if encoded else f" Its keys are: {', '.join(sorted(record))[:2000]}."
+            raise DataError(f'"image/encoded" holds no image.{keys}') from None
         image_id = self._image_id(record)
         name = self._file_name(record, image_id, image.format or "", where)
         with open(os.path.join(self._folder, name), "xb") as stream:

@@ -11,7 +11,7 @@ from detection_ops import files
 from detection_ops.datasets import pairing, parallel
 from detection_ops.datasets.annotations import Annotations, Entry, Notes
 from detection_ops.datasets.folder import MASK_FOLDER, Folder, image_key, parts
-from detection_ops.errors import DataError
+from detection_ops.errors import DataError, UsageError
 
 _Result = TypeVar("_Result")
 
@@ -47,6 +47,8 @@ class ReadContext:
     def __init__(
         self, folder: Folder, encoding: str | None, workers: int | None, progress: bool
     ) -> None:
+        if workers is not None and workers < 1:
+            raise UsageError(f"workers must be 1 or more. Received: {workers!r}")
         self.folder, self.notes = folder, Notes()
         self.texts = Texts(folder.root, encoding, self.notes)
         self._workers, self._title = workers, "Reading" if progress else None

@@ -9,10 +9,10 @@ from detection_ops.datasets import example, parallel, reading
 from detection_ops.datasets.annotations import LEFT_OUT, Entry, Note, Notes
 from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.folder import Folder
-from detection_ops.datasets.images import check_max_side
+from detection_ops.datasets.images import check_max_side, quietly
 from detection_ops.datasets.output import Shards, Written, drafted
 from detection_ops.decoding.label_map import LabelMap
-from detection_ops.errors import DataError, UsageError
+from detection_ops.errors import DataError
 
 
 def convert(
@@ -65,8 +65,6 @@ def convert(
         {'train': 16}
     """
     check_max_side(max_side)
-    if workers is not None and workers < 1:
-        raise UsageError(f"workers must be 1 or more. Received: {workers!r}")
     context = ReadContext(Folder(source, images), encoding, workers, progress)
     with drafted(output, overwrite=overwrite) as draft, contextlib.closing(Shards(draft)) as shards:
         entries, schema, final_map = reading.read(
@@ -97,6 +95,7 @@ def convert(
         return shards.finish(output, final_map.to_text(), context.notes)
 
 
+@quietly()
 def _encode(
     schema: example.Schema, max_side: int | None, entries: Sequence[Entry]
 ) -> tuple[list[tuple[str, bytes, int]], list[Note]]:

@@ -23,7 +23,7 @@ from detection_ops.datasets.annotations import (
 )
 from detection_ops.errors import DataError
 from detection_ops.images.orientation import UPRIGHT
-from detection_ops.records import tf_example
+from detection_ops.records import framing, tf_example
 from detection_ops.records.tf_example import BYTES, FLOATS, INTS
 
 _CORNERS = ("bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax")
@@ -38,6 +38,7 @@ class Schema:
     classes: Mapping[str, tuple[int, str]]  # name in the source -> (id, name in the label map)
     masks: bool = False
     keypoints: tuple[str, ...] = ()
+    stores_masks: bool = True  # If not, a mask is drawn only where it gives its object's area.
 
 
 def load_image(entry: Entry, max_side: int | None = None) -> images.Prepared:
@@ -80,19 +81,21 @@ def build(
         columns[key] = (FLOATS, list(column))
     for key, column in zip(FLAGS, zip(*map(_flags_of, objects), strict=True), strict=True):
         columns[key] = (INTS, list(map(int, column)))
+    stated = [frame.stated_area(*row) for row in kept]
     drawn: list[int | None] = [None] * len(kept)
-    if schema.masks:
-        encoded = []
-        for row, (i, item, box) in enumerate(kept):
-            pixels = frame.mask(i, item, box)
-            if pixels is None:
-                pixels = np.zeros(image.size[::-1], bool)
-            else:
-                drawn[row] = int(np.count_nonzero(pixels))
+    encoded = []
+    for row, (i, item, box) in enumerate(kept if schema.masks else ()):
+        pixels = frame.mask(i, item, box) if schema.stores_masks or not stated[row] else None
+        if pixels is not None:
+            drawn[row] = int(np.count_nonzero(pixels))
+        if schema.stores_masks:
+            pixels = np.zeros(image.size[::-1], bool) if pixels is None else pixels
             encoded.append(images.encode(pixels, "png"))
+    if encoded:
         columns["mask"] = (BYTES, encoded)
         columns["mask/weight"] = (FLOATS, [float(count is not None) for count in drawn])
-    columns["area"] = (FLOATS, [frame.area(*row, n) for row, n in zip(kept, drawn, strict=True)])
+    areas = zip(stated, drawn, (frame.box_area(box) for *_, box in kept), strict=True)
+    columns["area"] = (FLOATS, [said or of_mask or of_box for said, of_mask, of_box in areas])
     if schema.keypoints:
         points = [frame.keypoints(i, item, schema.keypoints) for i, item, _ in kept]
         for axis, (key, kind) in enumerate((("x", FLOATS), ("y", FLOATS), ("visibility", INTS))):
@@ -105,7 +108,7 @@ def build(
 
 def record(entry: Entry, image: images.Prepared, schema: Schema, notes: Notes) -> tuple[bytes, int]:
     features, count = build(entry, image, schema, notes)
-    return tf_example.record(features), count
+    return framing.frame(tf_example.serialized(features)), count
 
 
 def _encode(text: str) -> bytes:
@@ -190,17 +193,21 @@ class _Frame:
             self._note(WARNING, "masks that are empty or lie mostly outside their box", index, item)
         return pixels
 
-    def area(self, index: int, item: Instance, box: Box, mask_area: int | None) -> float:
-        """In stored pixels: as stated, or else of the mask, or else of the box."""
+    def box_area(self, box: Box, margin: int = 0) -> float:
+        """In stored pixels."""
         width, height = self._size
-        box_width, box_height = (box[2] - box[0]) * width, (box[3] - box[1]) * height
-        if item.area:
-            stated = item.area * width * height / (self._source[0] * self._source[1])
-            if 0 < stated <= 1.1 * (box_width + 1) * (box_height + 1):
-                return stated
-            reason = "areas that cannot fit in their box, measured again"
-            self._note(MENDED, reason, index, item, f"area {item.area:g}")
-        return mask_area or box_width * box_height
+        return ((box[2] - box[0]) * width + margin) * ((box[3] - box[1]) * height + margin)
+
+    def stated_area(self, index: int, item: Instance, box: Box) -> float | None:
+        """In stored pixels, if the annotation gives one that can be right."""
+        if not item.area:
+            return None
+        stated = item.area * self._size[0] * self._size[1] / (self._source[0] * self._source[1])
+        if 0 < stated <= 1.1 * self.box_area(box, margin=1):
+            return stated
+        reason = "areas that cannot fit in their box, measured again"
+        self._note(MENDED, reason, index, item, f"area {item.area:g}")
+        return None
 
     def keypoints(
         self, index: int, item: Instance, names: tuple[str, ...]

@@ -1,7 +1,9 @@
 """Image bytes as a record needs them: JPEG or PNG, upright, and untouched where possible."""
 
+import contextlib
 import io
 import warnings
+from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -28,12 +30,18 @@ class Prepared(NamedTuple):
     notes: list[tuple[str, str]]  # (action, reason)
 
 
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Hides Pillow's warnings of odd EXIF data and of large images. It is not safe in threads."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
 def prepare(content: bytes, max_side: int | None = None, *, exif: bool = True) -> Prepared:
     """Raises DataError if `content` is no image or is cut short. `exif` applies its rotation."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow warns of odd EXIF data and of large images.
-            return _prepare(content, max_side, exif)
+        return _prepare(content, max_side, exif)
     except Image.UnidentifiedImageError:
         if content.startswith(b"version https://git-lfs"):
             raise DataError('it is a Git LFS pointer; run "git lfs pull"') from None
@@ -45,8 +53,7 @@ def prepare(content: bytes, max_side: int | None = None, *, exif: bool = True) -
 def turned_sizes(path: str) -> tuple[tuple[int, int], tuple[int, int]] | None:
     """The stored and the upright (width, height) of an image file, if it has an EXIF rotation."""
     try:
-        with open(path, "rb") as stream, warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with open(path, "rb") as stream, quietly():
             turn, stored = _orientation(open_image(stream))
     except _UNREADABLE:
         return None  # `prepare` reports it.
@@ -100,9 +107,8 @@ def _prepare(content: bytes, max_side: int | None, exif: bool) -> Prepared:
         notes.append((WARNING, reason))
     if kind and not changes:
         if not content.endswith(_ENDINGS[kind]):
-            open_image(
-                content
-            ).load()  # Either cut short, which raises, or followed by extra bytes.
+            # Either cut short, which raises, or followed by extra bytes.
+            open_image(content).load()
         return Prepared(content, kind, size, shown, turn, notes)
 
     lossy = kind == "jpeg" or (image.format in ("WEBP", "AVIF") and b"VP8L" not in content[:64])

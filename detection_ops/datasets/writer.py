@@ -129,7 +129,8 @@ class RecordWriter:
             filename = os.path.basename(image)
         origin = f"example {self._count}"
         try:
-            prepared = images.prepare(_encoded(image), self._max_side)
+            with images.quietly():
+                prepared = images.prepare(_encoded(image), self._max_side)
             objects = self._objects(boxes, classes, masks, keypoints, is_crowd, difficult)
             if (
                 objects

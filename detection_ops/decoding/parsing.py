@@ -6,13 +6,15 @@ that. So a survey of the record's keys comes first, and only what will parse is 
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from detection_ops import asserts
 from detection_ops.decoding import wire
-from detection_ops.records import schema
+from detection_ops.records import schema, tfds
 
 Features = dict[str, tf.DType]
 
@@ -32,6 +34,7 @@ class Record:
         is_example: Whether the bytes are framed as an Example.
         is_sequence: Whether they are framed as a SequenceExample.
         tags: For an Example, `[len(lists)]`: the stored type of each list (`TAGS`), or 0.
+        keys: For an Example, gives all the keys that it stores.
         frame: For a SequenceExample, the frame that was asked for.
         frames: For a SequenceExample, how many it has.
     """
@@ -43,6 +46,7 @@ class Record:
     is_example: tf.Tensor
     is_sequence: tf.Tensor
     tags: tf.Tensor | None = None
+    keys: Callable[[], tf.Tensor] | None = None
     frame: tf.Tensor | None = None
     frames: tf.Tensor | None = None
 
@@ -74,19 +78,63 @@ def parse_example(serialized: tf.Tensor, features: Features, max_bytes: int) -> 
     start, framing = _framing(serialized, max_bytes)
     usable = tf.where(framing["is_example"] & framing["fits"], framing["length"], 0)
     body = tf.raw_ops.Substr(input=serialized, pos=0, len=usable)
-    keys = [stored_key(key) for key in features]
     stored = tf.raw_ops.Substr(input=body, pos=tf.minimum(start, usable), len=usable)
+    wanted = [(stored_key(key), dtype) for key, dtype in features.items()]
+    tags, values, counts = _parse_what_fits(body, stored, wanted)
+    lists = dict(zip(features, values, strict=True))
+    lacks_image = tf.equal(tags[list(features).index(schema.ENCODED)], 0)
+    changed = [key for key in features if key in (*schema.CORNERS, *tfds.RENAMED.values())]
+
+    def as_stored() -> tuple[list[tf.Tensor], tf.Tensor]:
+        return [lists[key] for key in changed], counts
+
+    def from_tfds() -> tuple[list[tf.Tensor], tf.Tensor]:
+        ours = _with_tfds(lists, body, stored)
+        return [ours[key] for key in changed], tf.stack([tf.size(each) for each in ours.values()])
+
+    values, all_counts = tf.cond(lacks_image, asserts.rarely(from_tfds), as_stored)
+    lists |= zip(changed, values, strict=True)
+    return Record(lists, all_counts, tags=tags, keys=lambda: wire.stored_keys(stored), **framing)
+
+
+def _parse_what_fits(
+    body: tf.Tensor, stored: tf.Tensor, wanted: list[tuple[str, tf.DType]], enabled: Any = None
+) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
+    """Each key's tag, its values if it is of the wanted type, and their number."""
+    keys, dtypes = map(list, zip(*wanted, strict=True))
     tags = wire.stored_tags(stored, keys)
-    readable = tf.equal(tags, [TAGS[dtype] for dtype in features.values()])
-    parsed = _parse(
-        body,
-        sparse_keys=tf.where(readable, keys, [f"\0{index}" for index in range(len(keys))]),
-        num_sparse=len(keys),
-        sparse_types=list(features.values()),
-    )
-    lists = dict(zip(features, parsed.sparse_values, strict=True))
-    counts = tf.cast(tf.concat(parsed.sparse_shapes, 0), tf.int32)
-    return Record(lists, counts, tags=tags, **framing)
+    fits = tf.equal(tags, [TAGS[dtype] for dtype in dtypes])
+    absent = [f"\0{index}" for index in range(len(keys))]
+    chosen = tf.where(fits if enabled is None else fits & enabled, keys, absent)
+    parsed = _parse(body, sparse_keys=chosen, num_sparse=len(keys), sparse_types=dtypes)
+    return tags, parsed.sparse_values, tf.cast(tf.concat(parsed.sparse_shapes, 0), tf.int32)
+
+
+def _with_tfds(lists: dict[str, tf.Tensor], body: tf.Tensor, stored: tf.Tensor) -> dict[str, Any]:
+    """`tfds.as_ours` in a graph: `lists`, with what a record in that layout stores."""
+    present = tf.reduce_any(tf.equal(wire.stored_keys(stored)[:, None], tfds.BOX_KEYS))
+    # TFDS stores as integers what we keep as floats or as text.
+    wanted = [
+        (theirs, dtype)
+        for theirs, ours in tfds.RENAMED.items()
+        if ours in lists
+        for dtype in dict.fromkeys([lists[ours].dtype, *[tf.int64] * (theirs != tfds.IMAGE)])
+    ]
+    wanted += [(key, tf.float32) for key in tfds.BOX_KEYS if schema.CORNERS[0] in lists]
+    lists = dict(lists)
+    for (key, _), values in zip(
+        wanted, _parse_what_fits(body, stored, wanted, present)[1], strict=True
+    ):
+        if key in tfds.BOX_KEYS:
+            found = {ours: values[axis::4] for axis, ours in enumerate(schema.CORNERS)}
+        elif (ours := tfds.RENAMED[key]) == schema.LABEL:
+            found = {ours: values + tf.cast(values >= 0, tf.int64)}
+        elif lists[ours].dtype == tf.string != values.dtype:
+            found = {ours: tf.strings.as_string(values)}
+        else:
+            found = {ours: tf.cast(values, lists[ours].dtype)}
+        lists |= {ours: tf.concat([lists[ours], more], 0) for ours, more in found.items()}
+    return lists
 
 
 def parse_joined(records: tf.Tensor, features: Features, max_bytes: int) -> Record:

@@ -248,14 +248,15 @@ class SampleReader:
         # The names serve only errors here, so their types and counts do not matter.
         only_image = [key == schema.ENCODED for key in record.lists]
         found += [each._replace(failed=each.failed & only_image) for each in checks.storage(record)]
-        return report.summarize([*found, checks.image(header, self.options)], name), (data, header)
+        found.append(checks.image(header, self.options, record))
+        return report.summarize(found, name), (data, header)
 
     def _examine(self, *arguments: tf.Tensor, terse: bool) -> tuple[Outcome, Sample]:
         options, of_frame = self.options, {schema.IS_ANNOTATED: tf.int64} if arguments[2:] else {}
         record, found, name = self._open(self._features | of_frame, *arguments)
         header = options.read_header(data := record.text(schema.ENCODED), fast=terse)
         objects = checks.Objects(record, header.size, options, self.classes)
-        found += [*checks.storage(record), checks.image(header, options), *objects.checks]
+        found += [*checks.storage(record), checks.image(header, options, record), *objects.checks]
         found += optional_checks.validate(record, header, options, self.classes)
         lists = objects.lists | {key: record.text(feature) for key, feature in NAMES.items()}
         lists |= {fields.IMAGE: data, _FORMAT: header.format}

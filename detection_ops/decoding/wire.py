@@ -51,6 +51,11 @@ def stored_tags(features: tf.Tensor, keys: list[str]) -> tf.Tensor:
     return tf.reduce_max(tf.where(tf.equal(*hashes), tags * tf.sign(lengths), 0), 0)
 
 
+def stored_keys(features: tf.Tensor) -> tf.Tensor:
+    """The keys of a serialised `Features`."""
+    return tf.reshape(_entries(features)[0], [-1])
+
+
 def texts(record: tf.Tensor, keys: Sequence[str]) -> tf.Tensor:
     """Each key's one string in an Example, or "". Damage within other lists does no harm."""
     names, values = _entries(_inner(record))

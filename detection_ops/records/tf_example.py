@@ -11,7 +11,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from detection_ops.errors import DataError
-from detection_ops.records import framing
+from detection_ops.records import framing, tfds
 
 BYTES = "bytes_list"
 FLOATS = "float_list"
@@ -34,17 +34,16 @@ _EXAMPLE: Layout = {
 Features = Mapping[str, tuple[str, Sequence[Any]]]  # key -> (BYTES, FLOATS or INTS; values)
 
 
-def record(features: Features) -> bytes:
-    """One tf.Example with its length and checksums, ready to be appended to a file."""
+def serialized(features: Features) -> bytes:
     example = _example_class()()
     add = example.features.feature.add
     for key, (kind, values) in features.items():
         getattr(add(key=key).value, kind).value.extend(values)
-    return framing.frame(example.SerializeToString())
+    return example.SerializeToString()
 
 
 def read(path: str) -> Iterator[dict[str, Sequence[Any]]]:
-    """Yields the values of each record by key, from a plain, GZIP or ZLIB file."""
+    """Yields the values of each record by our keys, from a plain, GZIP or ZLIB file."""
     for index, payload in framing.read(path, max_record_bytes=_LARGEST_MESSAGE):
         try:
             pairs = _example_class().FromString(payload).features.feature
@@ -53,7 +52,8 @@ def read(path: str) -> Iterator[dict[str, Sequence[Any]]]:
                 f"{path}, record {index}: these bytes are not a tf.train.Example. "
                 'Run "detection-ops check" on the file.'
             ) from None
-        yield {p.key: kind.value for p in pairs for _, kind in p.value.ListFields()}
+        values = {p.key: kind.value for p in pairs for _, kind in p.value.ListFields()}
+        yield {**values, **tfds.as_ours(values)}
 
 
 def descriptor(layout: Layout) -> descriptor_pb2.FileDescriptorProto:

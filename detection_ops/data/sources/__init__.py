@@ -34,6 +34,10 @@ class Source(abc.ABC):
     def name(self) -> str:
         return type(self).__name__
 
+    def _without_masks(self) -> "Source":
+        """The same records for a reader that takes no masks, which may then be left unmade."""
+        return self
+
     @abc.abstractmethod
     def __len__(self) -> int: ...
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from detection_ops import fields
+from detection_ops import asserts, fields
 from detection_ops.decoding import assembly, handlers, parsing
 from detection_ops.decoding.lookup import AMBIGUOUS, Classes
 from detection_ops.decoding.options import Options
@@ -57,12 +57,20 @@ def storage(record: parsing.Record) -> Iterator[Check]:
     yield check("several-values", record.counts > most, key=keys, count=record.counts)
 
 
-def image(header: headers.Header, options: Options) -> Check:
-    """The image, by its header."""
-    values = {
-        "cause": lambda: headers.describe(header, options.max_pixels),
-        "code": lambda: tf.gather(["", *headers.ERRORS], header.error),
-    }
+def image(header: headers.Header, options: Options, record: parsing.Record | None = None) -> Check:
+    """The image, by its header. If `record` has none, the message lists what it has."""
+
+    def cause() -> tf.Tensor:
+        text = headers.describe(header, options.max_pixels)
+        if record is None or record.keys is None:
+            return text
+        keys = record.keys()
+        listed = tf.strings.substr(tf.strings.reduce_join(keys, separator=", "), 0, 2000)
+        is_known = tf.reduce_any(tf.equal(keys, schema.ENCODED)) | tf.equal(tf.size(keys), 0)
+        is_known |= record.count[schema.ENCODED] > 0
+        return tf.where(is_known, text, asserts.fill(rules.UNKNOWN_KEYS, keys=listed))
+
+    values = {"cause": cause, "code": lambda: tf.gather(["", *headers.ERRORS], header.error)}
     return Check(tf.not_equal(header.error, headers.VALID), Rule("{code}", "{cause}").text, values)
 
 

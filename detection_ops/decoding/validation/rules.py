@@ -98,6 +98,12 @@ MESSAGES = FRAMING | {
 }
 """The message of each rule. A code with several messages names them "code/variant"."""
 
+UNKNOWN_KEYS = (
+    "the record has no image/encoded, and is not in TFDS's layout either. Its keys are: {keys}. "
+    "Store the image under that key, or start the pipeline with a parser of your own and ToSample."
+)
+"""What "image-missing" says of a record that has other keys."""
+
 CODES = frozenset(name.partition("/")[0] for name in (*MESSAGES, *headers.ERRORS))
 NOT_AN_EXAMPLE = Rule("not-an-example", MESSAGES["not-an-example"])
 UNDECODABLE = Rule("undecodable", MESSAGES["undecodable"])

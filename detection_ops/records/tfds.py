@@ -1,0 +1,45 @@
+"""The layout of TensorFlow Datasets' detection records, and what it is in ours."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from detection_ops.records import schema
+
+IMAGE = "image"
+OBJECTS = ("objects/", "panoptic_objects/")
+BOXES, LABELS = "bbox", "label"
+"""Under one of `OBJECTS`: `(ymin, xmin, ymax, xmax)` of each in turn, and classes from 0."""
+
+RENAMED = {
+    IMAGE: schema.ENCODED,
+    "image/id": schema.SOURCE_ID,
+    **{
+        prefix + theirs: ours
+        for prefix in OBJECTS
+        for theirs, ours in (
+            (LABELS, schema.LABEL),
+            ("area", schema.AREA),
+            ("is_crowd", schema.IS_CROWD),
+            ("is_difficult", schema.DIFFICULT),
+            ("is_group_of", schema.GROUP_OF),
+        )
+    },
+}
+BOX_KEYS = tuple(prefix + BOXES for prefix in OBJECTS)
+"""A record has this layout if it has one of these and `IMAGE`, but not our key for the image."""
+
+
+def as_ours(record: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+    """The values of a TFDS record under our keys. Any other record gives none."""
+    boxes = [record[key] for key in BOX_KEYS if key in record]
+    if schema.ENCODED in record or IMAGE not in record or not boxes:
+        return {}
+    ours = {key: list(record[theirs]) for theirs, key in RENAMED.items() if theirs in record}
+    ours |= {key: list(boxes[0][axis::4]) for axis, key in enumerate(schema.CORNERS)}
+    for key, change in (
+        (schema.LABEL, lambda label: label + (label >= 0)),
+        (schema.SOURCE_ID, lambda number: str(number).encode()),
+        (schema.AREA, float),
+    ):
+        ours[key] = [change(x) if isinstance(x, int) else x for x in ours.get(key, ())]
+    return ours
