@@ -90,9 +90,8 @@ class _Pass:
     def __init__(self, given: Inputs, found: dict[str, Any]) -> None:
         self._given, self._found = given, found
         self._dataset = given.records if isinstance(given.records, FolderSource) else None
-        self._report = Report(
-            files=[self._dataset.name] if self._dataset else list(map(str, given.records))
-        )
+        paths = [given.records.name] if isinstance(given.records, FolderSource) else given.records
+        self._report = Report(files=list(map(str, paths)))
         self._warnings = WarningFinder(given.label_map, _pad_limit(given.pipeline))
         self._names = given.label_map.names if given.label_map else {}
         self._errors: ErrorFinder | None = None

@@ -1,4 +1,4 @@
-"""What `check` and `preview` are given: records or a dataset, a label map, a config or a pipeline."""
+"""What `check` and `preview` are given: records or a dataset, a label map, a pipeline."""
 
 import collections
 import dataclasses

@@ -38,7 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             # Each warning shows once, as a line without Python's file and source.
-            show = functools.cache(lambda text: _report(f"warning: {text}"))
+            show = functools.cache(
+                lambda text: print(f"detection-ops: warning: {text}", file=sys.stderr)
+            )
             warnings.showwarning = lambda message, *_, **__: show(str(message))
             status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops import asserts
 from detection_ops.decoding import wire
 from detection_ops.records import schema, tfds
 
@@ -92,7 +91,7 @@ def parse_example(serialized: tf.Tensor, features: Features, max_bytes: int) -> 
         ours = _with_tfds(lists, body, stored)
         return [ours[key] for key in changed], tf.stack([tf.size(each) for each in ours.values()])
 
-    values, all_counts = tf.cond(lacks_image, asserts.rarely(from_tfds), as_stored)
+    values, all_counts = tf.cond(lacks_image, from_tfds, as_stored)
     lists |= zip(changed, values, strict=True)
     return Record(lists, all_counts, tags=tags, keys=lambda: wire.stored_keys(stored), **framing)
 

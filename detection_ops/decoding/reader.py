@@ -138,7 +138,10 @@ class SampleReader:
         sample, data, kind, *stored = assemble(outcome.enforce(lists))
         size = sample[fields.ORIGINAL_SHAPE]
         image = codecs.EncodedImage(data, size, kind, self.options.use_tensorflow_io)
-        masks = StoredMasks(*stored, size, self.options.resize_masks) if stored else None
+        masks = None
+        if stored:
+            pngs, numbers, rows = stored
+            masks = StoredMasks(pngs, numbers, rows, size, self.options.resize_masks)
         return Parsed(sample, image, masks, namer(origin, sample))
 
     def read_image(

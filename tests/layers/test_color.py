@@ -118,9 +118,10 @@ def test_grey_after_normalize_keeps_the_clip():
     np.testing.assert_allclose(result[..., 0], expected, atol=1e-4)
 
 
-def test_jitter_after_normalize_is_refused():
+@pytest.mark.parametrize("between", [[], [lambda sample: sample], [layers.RandomFlip()]])
+def test_jitter_after_normalize_is_refused(between):
     with pytest.raises(ValueError, match="before Normalize"):
-        through(layers.Normalize(), layers.ColorJitter())
+        through(layers.Normalize(), *between, layers.ColorJitter())
 
 
 def test_draws_cover_their_ranges():

@@ -71,7 +71,8 @@ def test_written_pages_are_current(name, tool):
 
 
 def test_the_gallery_has_every_layer_that_shows():
-    unseen = {"SampleLayer", "Pipeline", "DecodeExample", "BoxClip", "Normalize", "PadObjects"}
+    unseen = {"SampleLayer", "Pipeline", "DecodeExample", "ToSample"}
+    unseen |= {"BoxClip", "Normalize", "PadObjects"}
     per_sample = {
         name for name in layers.__all__ if issubclass(getattr(layers, name), layers.SampleLayer)
     }

@@ -15,7 +15,7 @@ FEATURES = {
 
 
 def test_tensorflow_reads_what_is_written_and_back(tmp_path):
-    (tmp_path / "ours").write_bytes(tf_example.record(FEATURES))
+    (tmp_path / "ours").write_bytes(framing.frame(tf_example.serialized(FEATURES)))
     [stored] = tf.data.TFRecordDataset(str(tmp_path / "ours")).as_numpy_iterator()
     example = tf.train.Example.FromString(stored)
     for key, (kind, values) in FEATURES.items():
@@ -27,7 +27,9 @@ def test_tensorflow_reads_what_is_written_and_back(tmp_path):
 
 
 def test_other_bytes_are_named(tmp_path):
-    (tmp_path / "a").write_bytes(tf_example.record(FEATURES) + framing.frame(b"\x0a\x7f"))
+    (tmp_path / "a").write_bytes(
+        framing.frame(tf_example.serialized(FEATURES)) + framing.frame(b"\x0a\x7f")
+    )
     with pytest.raises(DataError, match="a, record 1: these bytes are not"):
         list(tf_example.read(str(tmp_path / "a")))
 
