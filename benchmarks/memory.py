@@ -76,7 +76,7 @@ def main() -> int:
 
     threading.Thread(target=watch, daemon=True).start()
     per_stage = max(given.records // STAGES // BATCH, 1)
-    print("  records  peak private MB  peak resident MB  CPU ms an image")
+    print("  records  peak private MB  peak resident MB  CPU ms per image")
     with tempfile.TemporaryDirectory() as folder:
         paths = enough_to_fill_buffers(given.files, folder)
         batches = data.load(paths, steps, batch_size=BATCH, training=True)

@@ -1,4 +1,4 @@
-"""How the CPU milliseconds an image grow with its objects, for three of the ready configs.
+"""How the CPU ms per image grow with its objects, for three of the ready configs.
 
     python benchmarks/objects.py
 
@@ -49,7 +49,7 @@ def milliseconds(name: str, written: Any) -> float:
 
 def main() -> None:
     quiet.import_tensorflow()
-    print("| Objects an image |", " | ".join(f"{count:,}" for count in COUNTS), "|")
+    print("| Objects per image |", " | ".join(f"{count:,}" for count in COUNTS), "|")
     print("| --- |" + " ---: |" * len(COUNTS))
     with tempfile.TemporaryDirectory() as folder:
         sets = [write(f"{folder}/{count}", count) for count in COUNTS]

@@ -1,4 +1,4 @@
-"""CPU time, images a second and peak memory of our input pipeline, beside its peers.
+"""CPU time, images per second and peak memory of our input pipeline, beside its peers.
 
     python benchmarks/run.py --coco FOLDER --large FOLDER
 
@@ -8,7 +8,6 @@ results.json, results.md and results.svg. Needs Linux, and a machine that is oth
 
 import argparse
 import contextlib
-import dataclasses
 import json
 import os
 import sys
@@ -18,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from speed import chart, checks, photos, report, rounds, targets
+from speed import chart, checks, photos, report, rounds
 from speed.contenders import CONTENDERS, Absent, interpreter
 from speed.workloads import BATCH, WORKLOADS, Photos
 
@@ -113,15 +112,16 @@ def main() -> int:
     run = {"hardware": report.hardware(), "rounds": options.rounds}
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         run |= measure(options, Path(scratch), stack)
-    run["targets"] = [dataclasses.asdict(each) for each in targets.verdicts(run["results"])]
     (options.output / "results.json").write_text(json.dumps(run, indent=1) + "\n")
     (options.output / "results.svg").write_text(chart.svg(run["results"]))
     (options.output / "results.md").write_text(text := report.markdown(run))
     print(text)
     print(f"Wrote {options.output} after {time.monotonic() - start:.0f} s.", file=sys.stderr)
-    # A missed target is a result. Our pipeline failing, or giving wrong batches, is an error.
+    # Being slower is a result. Our pipeline failing, or giving wrong batches, is an error.
     ours = [rows["ours"] for rows in run["results"].values() if "ours" in rows]
-    return int(any(row.get("absent", "").startswith("failed") or row.get("faults") for row in ours))
+    return int(
+        any(row.get("absent", "").startswith("failed") or row.get("problems") for row in ours)
+    )
 
 
 if __name__ == "__main__":

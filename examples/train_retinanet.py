@@ -120,11 +120,11 @@ def score(truth: COCO, answers: dict[int, Any]) -> dict[str, float]:
             results.append([key, left, top, right - left, bottom - top, value, label])
     if not results:
         return {"AP": 0.0, "AP50": 0.0}
-    judge = COCOeval(truth, truth.loadRes(np.array(results)), "bbox")
-    judge.evaluate()
-    judge.accumulate()
-    judge.summarize()
-    return {"AP": float(judge.stats[0]), "AP50": float(judge.stats[1])}
+    scorer = COCOeval(truth, truth.loadRes(np.array(results)), "bbox")
+    scorer.evaluate()
+    scorer.accumulate()
+    scorer.summarize()
+    return {"AP": float(scorer.stats[0]), "AP50": float(judge.stats[1])}
 
 
 def draw(truth: COCO, answers: dict[int, Any], folder: Path, label_map: str) -> Image.Image:

@@ -1,4 +1,4 @@
-"""CPU time an image as an SVG bar chart, with a panel for each workload."""
+"""CPU time per image as an SVG bar chart, with a panel for each workload."""
 
 import math
 import statistics
@@ -6,8 +6,7 @@ from html import escape
 from typing import Any
 
 from .contenders import CONTENDERS
-from .report import SIDE_BY_SIDE
-from .targets import Results
+from .report import SIDE_BY_SIDE, Results
 from .workloads import WORKLOADS
 
 COLUMNS, WIDTH, MARGIN, TOP = 3, 380, 20, 64
@@ -36,7 +35,7 @@ def _panel(workload: str, rows: dict[str, Any]) -> list[str]:
             continue
         low, high = (LABEL + end(times[name]) * scale for end in (min, max))
         size = f'width="{medians[name] * scale:.1f}" height="15"'
-        remark = " (differs)" if rows[name]["faults"] else ""
+        remark = " (differs)" if rows[name]["problems"] else ""
         parts += [
             f'<rect x="{LABEL}" y="{y}" {size} fill="{COLORS.get(name, PEER)}"/>',
             f'<path d="M{low:.1f} {y + 7.5}H{high:.1f}" stroke="{INK}"/>',
@@ -53,7 +52,7 @@ def svg(results: Results) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
         f'height="{height}" font-family="Helvetica, Arial, sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
-        _text(MARGIN, 28, "CPU milliseconds an image", 'font-size="17" font-weight="bold"'),
+        _text(MARGIN, 28, "CPU ms per image", 'font-size="17" font-weight="bold"'),
         _text(MARGIN, 46, legend, fill=FAINT),
     ]
     for number, (workload, rows) in enumerate(results.items()):

@@ -41,7 +41,7 @@ def reference(photos: list[Photo], size: int) -> list[np.ndarray]:
     return images
 
 
-def faults(
+def problems(
     batch: Batch, workload: Workload, photos: list[Photo], expected: list[np.ndarray]
 ) -> list[str]:
     """What is wrong with a first batch. `expected` is `reference`, or empty for random work."""

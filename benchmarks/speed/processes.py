@@ -7,7 +7,7 @@ from pathlib import Path
 
 POLL = 0.004
 QUIET = 0.06  # So many seconds without work mean that every buffer is full.
-BUSY = 0.1  # The share of a core that counts as work, and not as a library's timers.
+BUSY = 0.1  # The fraction of a core that counts as work, and not as a library's timers.
 
 
 def tree(pid: int) -> list[int]:

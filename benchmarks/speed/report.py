@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from .contenders import CONTENDERS, PEERS
-from .targets import Results, verdicts
 from .workloads import BATCH, WORKLOADS
 
+Results = dict[str, dict[str, dict[str, Any]]]  # workload, contender, figure
 SIDE_BY_SIDE = ("ours", "garden_stock", *PEERS, "floor")
 APART = tuple(name for name in CONTENDERS if name not in SIDE_BY_SIDE)
 
@@ -49,9 +49,9 @@ def figures(results: Results, names: Iterable[str] = CONTENDERS) -> str:
                 continue
             digits = {"cpu_ms": 2, "images_per_s": 0, "peak_mb": 0, "first_batch_s": 1}
             line += [spread(row[figure], places) for figure, places in digits.items()]
-            sound = "" if name == "floor" else "comparable"
-            lines.append([*line, "; ".join(row["faults"]) or sound])
-    header = ["CPU ms an image", "Images a second", "Peak MB", "First batch, s", "Output"]
+            alike = "" if name == "floor" else "comparable"
+            lines.append([*line, "; ".join(row["problems"]) or alike])
+    header = ["CPU ms per image", "Images per second", "Peak MB", "First batch, s", "Output"]
     return _table(["Workload", "Library", *header], lines)
 
 
@@ -61,7 +61,7 @@ def side_by_side(results: Results, figure: str, digits: int) -> str:
     def cell(row: dict[str, Any]) -> str:
         if figure not in row:
             return ""
-        return spread(row[figure], digits) + " (differs)" * bool(row["faults"])
+        return spread(row[figure], digits) + " (differs)" * bool(row["problems"])
 
     lines = (
         [f"`{workload}`", *(cell(rows.get(name, {})) for name in SIDE_BY_SIDE)]
@@ -72,7 +72,6 @@ def side_by_side(results: Results, figure: str, digits: int) -> str:
 
 def markdown(run: dict[str, Any]) -> str:
     results, machine = run["results"], run["hardware"]
-    targets = ([f"`{x.workload}`", x.target, x.measured, x.status] for x in verdicts(results))
     libraries = (
         [CONTENDERS[name].title, ", ".join(map(" ".join, found.items())), CONTENDERS[name].note]
         for name, found in run["versions"].items()
@@ -87,11 +86,9 @@ def markdown(run: dict[str, Any]) -> str:
         "least and the most in brackets. CPU time is that of all threads and processes, from full "
         "prefetch buffers to full buffers. Peak memory is their heap and shared memory, without "
         "mapped files, sampled in rounds of its own.",
-        "## Targets",
-        _table(["Workload", "Target", "Measured", "Status"], targets),
-        "## CPU milliseconds an image",
+        "## CPU ms per image",
         side_by_side(results, "cpu_ms", 1),
-        "## Images a second",
+        "## Images per second",
         side_by_side(results, "images_per_s", 0),
         "## Peak memory, MB",
         side_by_side(results, "peak_mb", 0),

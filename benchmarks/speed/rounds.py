@@ -152,7 +152,7 @@ def compete(
             warm = batches_for(2 if workload == "large" else WARM_BATCHES, 1, cores)
             lengths[name] = batches_for(seconds, worker.draw(warm)[1] / warm, cores)
             rows[name] = {
-                "faults": answers[0]["faults"],
+                "problems": answers[0]["problems"],
                 "first_batch_s": [answer["first_batch"] for answer in answers],
                 "images_a_round": lengths[name] * BATCH,
                 "cpu_ms": [],
@@ -165,7 +165,7 @@ def compete(
                 cpu, wall = workers[name].draw(lengths[name])
                 rows[name]["cpu_ms"].append(1000 * cpu / rows[name]["images_a_round"])
                 rows[name]["images_per_s"].append(rows[name]["images_a_round"] / wall)
-    # Memory comes last, when allocators have grown. Only where it is a target is it repeated.
+    # Memory comes last, when allocators have grown. With masks it varies, and is repeated.
     for name in turns(list(lengths), min(rounds, 3) if workload == "masks" else 1):
         if "absent" not in rows[name]:
             with reporting(name):

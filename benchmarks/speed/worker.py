@@ -38,13 +38,13 @@ def run(module: ModuleType, channel: int, request: Any) -> None:
     start = time.perf_counter()
     batches = module.batches(workload, photos, len(os.sched_getaffinity(0)), **request["options"])
     first = next(batches)
-    seconds, faults = time.perf_counter() - start, []
+    seconds, problems = time.perf_counter() - start, []
     if hasattr(module, "arrays"):
         expected = list(np.load(request["reference"]).values()) if request["reference"] else []
-        faults = checks.faults(module.arrays(first), workload, photos.items, expected)
+        problems = checks.problems(module.arrays(first), workload, photos.items, expected)
         del expected
     del first
-    reply(channel, first_batch=seconds + getattr(module, "IMPORT_SECONDS", 0), faults=faults)
+    reply(channel, first_batch=seconds + getattr(module, "IMPORT_SECONDS", 0), problems=problems)
     for count in requests():
         for _ in range(count):
             next(batches)

@@ -163,7 +163,7 @@ def raising(texts: Dataset, spec: Any) -> Dataset:
 
 
 def tuned(dataset: Dataset, is_shared: bool = False) -> Dataset:
-    """Sets the options of all our datasets. One that `is_shared` holds one reader's share."""
+    """Sets the options of all our datasets. One that `is_shared` holds one reader's part."""
     options = tf.data.Options()
     # Every buffer is sized already. Tuning and rewriting would only add memory and start-up time.
     options.autotune.enabled = False

@@ -1,66 +1,17 @@
-"""The speed benchmark's judging: nothing here is timed, and no peer is needed."""
+"""The speed benchmark's checks and tables: nothing here is timed, and no peer is needed."""
 
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
-from benchmarks.speed import chart, checks, contenders, report, rounds, targets
+from benchmarks.speed import chart, checks, report, rounds
 from benchmarks.speed.workloads import BATCH, WORKLOADS, Photo, Workload
 
 
-def row(*cpu_ms, faults=(), **figures):
+def row(*cpu_ms, problems=(), **figures):
     plain = {"images_per_s": [100], "peak_mb": [500], "first_batch_s": [1.0]}
-    return plain | {"cpu_ms": list(cpu_ms), "faults": list(faults)} | figures
-
-
-def verdict(workload, text, **rows):
-    (found,) = (x for x in targets.verdicts({workload: rows}) if text in x.target)
-    return found.value, found.status
-
-
-PEERS = {name: row(10) for name in contenders.PEERS}
-
-
-def test_the_best_peer_is_the_one_with_the_least_median():
-    rows = PEERS | {"dali": row(1, 6, 6), "keras": row(3, 3, 90), "floor": row(1)}
-    assert verdict("ssd", "best peer", ours=row(2), **rows) == (1.5, "met")
-    assert verdict("ssd", "best peer", ours=row(3), **rows) == (1, "missed")
-
-
-def test_model_garden_is_not_among_the_other_peers():
-    rows = PEERS | {"garden": row(4), "garden_stock": row(8), "ours": row(2)}
-    assert verdict("jitter", "best other", **rows) == (5, "met")
-    assert verdict("jitter", "3x", **rows) == (4, "met")
-    assert verdict("jitter", "tuned", **rows) == (2, "missed")
-
-
-@pytest.mark.parametrize(("ours", "status"), [(2.29, "met"), (2.31, "missed")])
-def test_uint8_may_cost_a_little_more_than_the_floor(ours, status):
-    assert verdict("letterbox_uint8", "floor", ours=row(ours), floor=row(2))[1] == status
-
-
-@pytest.mark.parametrize(
-    ("dali", "status"),
-    [
-        ({"absent": "cannot: no such crop"}, "met"),
-        ({"absent": "not installed: no wheel"}, "met without DALI on CPU"),
-        (row(5, faults=["no boxes"]), "outputs differ"),
-    ],
-)
-def test_a_peer_that_did_not_run_properly_is_not_hidden(dali, status):
-    assert verdict("ssd", "best peer", ours=row(2), **PEERS | {"dali": dali})[1] == status
-
-
-def test_memory_cores_cache_and_start_up_each_use_their_own_figure():
-    ours = row(4, images_per_s=[190], peak_mb=[200], first_batch_s=[1, 3.5, 4])
-    assert verdict("masks", "memory", ours=ours, garden_stock=row(4)) == (2.5, "met")
-    assert verdict("jitter", "cores", ours=ours, one_core=row(4)) == (pytest.approx(1.9), "met")
-    more = {"one_core": row(4), "two_cores": row(4, images_per_s=[150])}
-    assert verdict("jitter", "cores", ours=ours, **more) == (pytest.approx(1.5), "missed")
-    assert verdict("large", "cache", ours=ours, cached=row(1)) == (4, "missed")
-    assert verdict("large", "cache", ours=ours) == (None, "not measured")
-    assert verdict("jitter", "first batch", ours=ours) == (3.5, "missed")
+    return plain | {"cpu_ms": list(cpu_ms), "problems": list(problems)} | figures
 
 
 def test_rounds_are_interleaved_and_take_turns_at_going_first():
@@ -92,7 +43,7 @@ def letterboxed():
 
 
 @pytest.mark.parametrize(
-    ("field", "spoil", "fault"),
+    ("field", "spoil", "problem"),
     [
         ("images", lambda x: x, ""),
         ("images", lambda x: x[..., ::-1], "pixels are"),
@@ -106,12 +57,12 @@ def letterboxed():
         ("masks", lambda x: x.astype(np.float32), "masks are float32"),
     ],
 )
-def test_the_check_names_what_is_wrong_with_a_batch(field, spoil, fault):
+def test_the_check_names_what_is_wrong_with_a_batch(field, spoil, problem):
     batch, expected = letterboxed()
     setattr(batch, field, spoil(getattr(batch, field)))
     photos = [Photo("", 32, 64, [[0, 0.25, 0.5, 0.75]], [1], [0], [])] * BATCH
-    found = checks.faults(batch, Workload("", "letterbox", 64, masks=True), photos, expected)
-    assert fault in "; ".join(found) if fault else not found
+    found = checks.problems(batch, Workload("", "letterbox", 64, masks=True), photos, expected)
+    assert problem in "; ".join(found) if problem else not found
 
 
 def test_the_table_and_the_chart_show_figures_and_absences():

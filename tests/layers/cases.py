@@ -10,7 +10,7 @@ from detection_ops import layers
 from tests.layers import painting
 from tests.layers import references as ref
 from tests.layers.painting import KEYPOINT_TWINS
-from tests.layers.references import BOXES, CLASSES
+from tests.layers.references import BOXES, CLASSES, MASKS
 from tests.ops import references as op_references
 
 SIZE = (24, 38)
@@ -52,6 +52,16 @@ class Case:
 
 def targets_of(sample):
     return sample["image"], {"boxes": sample[BOXES], "labels": sample[CLASSES] - 1}
+
+
+def in_other_keys(sample):
+    top, left, bottom, right = ref.pixel_boxes(sample).T
+    return {
+        "photo": sample["image"],
+        "bbox": np.stack([left, top, right - left, bottom - top], 1, dtype=np.float32),
+        "label": sample[CLASSES] - 1,
+        "mask": sample[MASKS],
+    }
 
 
 def predictions_of(sample):
@@ -254,6 +264,11 @@ CASES = {
     ),
     "ToKerasTargets": Case(
         lambda: layers.ToKerasTargets("center_xywh"), lambda x, _: ref.center_xywh_targets(x)
+    ),
+    "ToSample": Case(
+        lambda: layers.ToSample("xywh", image="photo", boxes="bbox", classes="label", masks="mask"),
+        lambda x, _: {key: SAMPLE[key] for key in ("image", BOXES, CLASSES, MASKS)},
+        in_other_keys,
     ),
     "ToTrainInput": Case(lambda: layers.ToTrainInput(4, 5), lambda x, _: ref.train_input(x, 4, 5)),
 }

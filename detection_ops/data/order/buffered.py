@@ -54,7 +54,7 @@ class Buffered:
     expand: Callable[[tf.Tensor, tf.Tensor], Dataset] | None = None
 
     def shared(self, reader: int, readers: int) -> "Buffered":
-        """One reader's share: whole files if that comes out even, else every n-th record."""
+        """One reader's part: whole files if that comes out even, else every n-th record."""
         sizes = [self.feed.size(number) for number in self.files]
         loads = [sum(sizes[each::readers]) for each in range(readers)]
         if self.every_nth == 1 and 0 < max(loads) <= _UNEVEN * min(loads):
