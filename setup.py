@@ -41,7 +41,15 @@ setup(
         "io": ["tensorflow-io==0.37.1", "tensorflow>=2.16,<2.18"],
         "lint": ["mypy~=2.5.0", "ruff~=0.17.8", "types-protobuf", "types-PyYAML", "types-tqdm"],
         "litert": ["ai-edge-litert"],
-        "test": ["pytest>=8", "pytest-xdist", "ai-edge-litert", "jax", "scipy"],
+        "test": [
+            "pytest>=8",
+            "pytest-xdist",
+            "ai-edge-litert",
+            "jax",
+            "scipy",
+            "datasets",
+            "tensorflow-datasets",
+        ],
     },
     entry_points={"console_scripts": ["detection-ops = detection_ops.cli.main:main"]},
 )

@@ -124,7 +124,7 @@ def score(truth: COCO, answers: dict[int, Any]) -> dict[str, float]:
     scorer.evaluate()
     scorer.accumulate()
     scorer.summarize()
-    return {"AP": float(scorer.stats[0]), "AP50": float(judge.stats[1])}
+    return {"AP": float(scorer.stats[0]), "AP50": float(scorer.stats[1])}
 
 
 def draw(truth: COCO, answers: dict[int, Any], folder: Path, label_map: str) -> Image.Image:
