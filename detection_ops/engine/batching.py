@@ -78,7 +78,12 @@ class Packing:
             return batch
         batch = dict(batch)
         fractions = floats(batch.pop(_OWN_SIZE)) / floats(tf.shape(batch[fields.IMAGE])[1:3])
-        return kinds.move(batch, self.table, moves.Scale(fractions))
+        moved = kinds.move(batch, self.table, moves.Scale(fractions))
+        for key in rows.keys(batch, self.table):
+            if moved[key] is not batch[key] and (kind := kinds.of(key, self.table)).field.padding:
+                filler = kind.padding(moved[key].dtype)
+                moved[key] = rows.repadded(moved[key], batch[fields.NUM_BOXES], filler)
+        return moved
 
 
 def map_padded(fn: Callable[[Any], Any], batch: Any, table: fields.Table) -> Any:

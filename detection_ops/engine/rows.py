@@ -66,6 +66,12 @@ def pad(sample: Sample, table: fields.Table, count: int | tf.Tensor) -> Sample:
     return padded
 
 
+def repadded(value: tf.Tensor, count: tf.Tensor, filler: Any) -> tf.Tensor:
+    """`[..., N, ...]` with `filler` in the rows from `count`, `[...]`, on. A move changes those."""
+    real = tf.sequence_mask(tf.cast(count, tf.int32), tf.shape(value)[count.shape.rank])
+    return tf.where(real[(..., *[None] * (value.shape.rank - real.shape.rank))], value, filler)
+
+
 def unpadded(sample: Sample, table: fields.Table) -> tuple[Sample, Any]:
     """The sample without its padding rows, and the row count that it was padded to or None."""
     present = keys(sample, table)

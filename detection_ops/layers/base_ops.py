@@ -75,6 +75,7 @@ class BoxClip(SampleLayer):
 
     Given `(boxes, im_info)` it is `ops.box_clip`. Given a sample, or a batch of them, it clips
     `groundtruth_boxes` to `true_image_shape`, or to the image if there is none, and drops nothing.
+    `fields` is as in `SampleLayer`.
 
     Example:
         >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[-0.5, 0.25, 0.5, 1.5]]}

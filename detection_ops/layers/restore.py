@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.engine import kinds
+from detection_ops.engine import kinds, rows
 from detection_ops.engine.moves import Move
 from detection_ops.engine.view import floats
 from detection_ops.fields import table
@@ -106,12 +106,8 @@ class RestoreBoxes(TensorLayer):
             count = given.get(fields.NUM_BOXES if is_truth else "num_detections")
             if ragged:
                 dense = tf.RaggedTensor.from_tensor(dense, value.row_lengths())
-            elif count is not None and key in _PREDICTED:
-                real = (
-                    tf.range(tf.shape(dense)[count.shape.rank])
-                    < tf.cast(count, tf.int32)[..., None]
-                )
-                dense = tf.where(_leading(real, dense), dense, 0.0)
+            elif count is not None and known[key].per_object:
+                dense = rows.repadded(dense, count, kinds.of(key, known).padding(dense.dtype))
             restored[key] = dense
         return restored
 

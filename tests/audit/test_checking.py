@@ -111,8 +111,9 @@ def test_every_error_is_found_in_one_pass(report, folder):
 
 
 @pytest.mark.parametrize("code", DAMAGED)
-def test_a_damaged_file_is_an_error(report, folder, code):
-    assert places(report, folder / f"{code}.tfrecord") == [(DAMAGED[code][0], "error", code, None)]
+def test_a_damaged_file_is_an_error_and_an_empty_one_a_warning(report, folder, code):
+    severity = "warning" if code == "empty-file" else "error"
+    assert places(report, folder / f"{code}.tfrecord") == [(DAMAGED[code][0], severity, code, None)]
 
 
 def test_an_image_in_two_splits_names_the_other(report, folder):

@@ -81,5 +81,6 @@ def test_an_empty_shard_among_others_is_only_a_warning(capsys):
     assert findings(capsys, 0, "a-*") == (1, [("empty-file", "a-0.tfrecord")])
     assert main(["preview", "a-*", "--output", "a.png"]) == 0
     assert "a-0.tfrecord holds no record" in capsys.readouterr().err
+    Path("c.pbtxt").unlink()  # It would be taken for the label map.
     written = datasets.to_coco("a-*", "coco")
     assert "a-0.tfrecord" in str(written)

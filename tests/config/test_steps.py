@@ -47,12 +47,15 @@ def examples():
         layers.SpaceToBatchND([2], [[0, 1]]),
         layers.ToKerasTargets("xywh"),
         layers.FromKerasTargets("xyxy"),
+        layers.ToSample("xywh", boxes="objects/bbox", first_class=1, keep=["depth"]),
         layers.ToTrainInput(5, empty_image_classes_to_ones=False),
     ]
 
 
 def test_every_layer_has_a_step():
-    assert set(STEPS) == set(layers.__all__) - {"SampleLayer"}, "Update protos/config.proto."
+    assert set(STEPS) == set(layers.__all__) - {"SampleLayer", "Plan", "Context"}, (
+        "Update protos/config.proto."
+    )
 
 
 @pytest.mark.parametrize("name", STEPS)

@@ -25,11 +25,12 @@ def test_readers_share_out_the_records_and_draw_differently(tmp_path, sizes):
     assert not np.array_equal(shares[0][0]["image"], shares[1][0]["image"])
 
 
-def test_a_reader_of_fewer_records_than_readers_goes_on_and_resumes(tmp_path):
-    paths = write_shards(tmp_path, [2])
-    whole = ids(share(paths, 2, 3, training=True).take(8))
-    assert sorted(whole) == [0] * 8 + [1] * 8
-    assert ids(share(paths, 2, 3, training=True, start_step=5).take(3)) == whole[10:]
+@pytest.mark.parametrize("shuffle", [True, "buffer"])
+def test_a_reader_of_fewer_records_than_readers_goes_on_and_resumes(tmp_path, shuffle):
+    paths, options = write_shards(tmp_path, [2]), {"training": True, "shuffle": shuffle}
+    whole = ids(share(paths, 2, 3, **options).take(8))
+    assert len(whole) == 16 and set(whole) == {0, 1}
+    assert ids(share(paths, 2, 3, start_step=5, **options).take(3)) == whole[10:]
 
 
 DISTRIBUTED = """

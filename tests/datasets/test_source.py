@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import data, datasets, layers
+from detection_ops.datasets import output
 from detection_ops.errors import DataError, UsageError
 from tests.data.support import DECODE, assert_same
 from tests.datasets import support
@@ -30,7 +31,7 @@ def test_a_split_has_its_images_and_the_classes_of_all(tmp_path):
     folder = make(tmp_path, SPLIT)
     before = sorted(folder.rglob("*"))
     train, val = datasets.read(folder), datasets.read(folder, "validation")
-    assert sorted(Record(each).name for each in train) == [f"train/{n}.jpg" for n in "abc"]
+    assert sorted(Record(each).name for each in train) == ["a.jpg", "b.jpg", "c.jpg"]
     assert train.label_map.names == val.label_map.names == {1: "cat", 2: "dog"}
     np.testing.assert_allclose(Record(val[-1]).boxes, [support.BOX])
     assert Record(val[0])["class/label"] == [2] and len(datasets.read(folder, None)) == 4
@@ -63,9 +64,11 @@ def test_real_photos_with_masks_and_keypoints(shared_data, coco_keypoints):
     assert list(source) == stored(coco_keypoints, split)
 
 
-def test_training_batches_equal_those_of_the_converted_records(shapes, tmp_path):
+def test_training_batches_equal_those_of_the_converted_records(shapes, tmp_path, monkeypatch):
+    monkeypatch.setattr(output, "_SHARD_BYTES", 100_000)
     datasets.to_coco(shapes.files["train"], tmp_path / "coco", label_map=shapes.label_map)
-    written = datasets.convert(tmp_path / "coco", tmp_path / "records", shards=3)
+    written = datasets.convert(tmp_path / "coco", tmp_path / "records")
+    assert len(written.files["train"]) > 1
     steps = [DECODE, layers.RandomFlip(), layers.ScaleJitter(32)]
     one, other = (
         list(data.load(given, steps, batch_size=8, training=True, epochs=2, seed=3))

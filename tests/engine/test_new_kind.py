@@ -28,7 +28,7 @@ def scene(rectangles=painting.RECTANGLES, size=(96, 150)):
     """Each object has an arrow from a black dot to a white one, both on its paint."""
     sample = painting.scene(rectangles, size)
     low, high = np.split(sample["groundtruth_boxes"], 2, 1)
-    ends = [np.round((low + share * (high - low)) * size).astype(int) for share in (START, TIP)]
+    ends = [np.round((low + part * (high - low)) * size).astype(int) for part in (START, TIP)]
     for points, grey in zip(ends, (0, 255), strict=True):
         for y, x in points:
             sample["image"][y - 3 : y + 3, x - 3 : x + 3] = grey
@@ -80,6 +80,10 @@ def test_mosaic_and_batches():
                 assert ends_on_their_dots(image, arrows[:count]) == 2 * count > 0
                 assert (arrows[count:] == -9).all()
                 padded += len(arrows) - count
+            if not training:
+                restored = layers.RestoreBoxes(fields=ARROWS)(batch)["arrows"].numpy()
+                np.testing.assert_allclose(restored[1, 0], scenes[1]["arrows"][0], atol=1e-5)
+                assert (restored[1, 1:] == -9).all()
         assert padded
 
 
@@ -92,7 +96,7 @@ def test_a_label_image_is_padded_with_its_own_value():
     for step, real in (
         (layers.Letterbox(12), 8 * 12),
         (Window((8, 8), (1, 1)), 4 * 6),
-        (layers.RandomAffine(0, scale=(0.5, 0.5), translate=0), 2 * 3),
+        (layers.RandomAffine(0, scale=(0.5, 0.5), shift=0), 2 * 3),
     ):
         labels = layers.Pipeline([step], fields=[field])(small, True, 0)["labels"].numpy()
         assert set(labels.flat) == {7, 255} and (labels == 7).sum() == pytest.approx(real, abs=2)

@@ -99,8 +99,9 @@ MESSAGES = FRAMING | {
 """The message of each rule. A code with several messages names them "code/variant"."""
 
 UNKNOWN_KEYS = (
-    "the record has no image/encoded, and is not in TFDS's layout either. Its keys are: {keys}. "
-    "Store the image under that key, or start the pipeline with a parser of your own and ToSample."
+    "the image is missing: the record has no image/encoded, and is not in TFDS's layout either. "
+    "Its keys are: {keys}. Store the image under that key, or start the pipeline with a parser of "
+    "your own and ToSample."
 )
 """What "image-missing" says of a record that has other keys."""
 
