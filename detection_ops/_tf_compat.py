@@ -22,9 +22,15 @@ def never_inlined(function: Callable[..., Any]) -> Any:
     return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
 
 
-def dataset_function(function: Callable[..., Any]) -> Any:
-    """A `tf.function` marked as tf.data's own, which Grappler then optimises only once."""
+def dataset_function(function: Callable[..., Any], optimised: bool = True) -> Any:
+    """A `tf.function` marked as tf.data's own, which Grappler then optimises only once.
+
+    tf.data runs one that is not `optimised` as it is. Grappler would copy all the functions that it
+    refers to in each of its passes, which takes a second for one that only makes datasets.
+    """
     attributes = {"_tf_data_function": True}
+    if not optimised:  # On a CPU, this attribute has no other effect.
+        attributes["experimental_ints_on_device"] = True
     return tf.function(function, autograph=False, experimental_attributes=attributes)
 
 

@@ -43,21 +43,18 @@ def explainer(stages: Stages) -> Any:
         blanks = [graphs.blank(leaf) for leaf in spec[2:]]
         return Dataset.from_tensors((text, place[EPOCH], *blanks))
 
-    @traced
     def failures(*item: tf.Tensor) -> Dataset:
         passed = stages.each(Dataset.from_tensors(item)).map(traced(lambda *_: 0))
         return graphs.first_of(passed, 1).flat_map(
             traced(lambda failed: Dataset.from_tensors(item).take(tf.cast(failed, tf.int64)))
         )
 
-    @traced
     def named(*item: tf.Tensor) -> Dataset:
         places, stored = tf.reshape(item[0], [-1, 5]), tf.reshape(item[1], [-1])
         each = Dataset.from_tensor_slices((places, stored))
-        texts = each.flat_map(traced(lambda *one: _cause(stages, *one))).batch(stages.inputs)
+        texts = graphs.flat_map(each, lambda *one: _cause(stages, *one)).batch(stages.inputs)
         return Dataset.zip(Dataset.from_tensors((places, stored)), texts)
 
-    @traced
     def outcome(item: Any, texts: Any) -> Dataset:
         (places, stored), (names, causes) = item, texts
         bad = tf.not_equal(causes, "")
@@ -77,10 +74,10 @@ def explainer(stages: Stages) -> Any:
         return graphs.when(~bad[blamed], again).concatenate(error(places[0], text)).take(1)
 
     def explain(places: tf.Tensor, stored: tf.Tensor) -> Dataset:
-        failed = Dataset.from_tensor_slices((places, stored)).flat_map(failures)
+        failed = graphs.flat_map(Dataset.from_tensor_slices((places, stored)), failures)
         first = tf.reshape(places, [-1, 5])[0]
         rest = error(first, asserts.join(stages.origin(first), ": ", _PASSING))
-        explained = failed.flat_map(named).flat_map(outcome)
+        explained = graphs.flat_map(graphs.flat_map(failed, named), outcome)
         return explained.concatenate(rest.repeat(tf.shape(places, tf.int64)[0]))
 
     return graphs.trace_nested(explain, stages.chunk_spec)
@@ -126,7 +123,7 @@ def _record_errors(stages: Stages, place: tf.Tensor, record: tf.Tensor) -> Datas
 
     if not is_random:
         return one_frame(place, record)
-    texts = frames(reader, place, record).flat_map(traced(one_frame))
+    texts = graphs.flat_map(frames(reader, place, record), one_frame)
     return texts.filter(traced(lambda text: tf.not_equal(text, "")))
 
 

@@ -25,25 +25,32 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def trace(function: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> Any:
+def trace(
+    function: Callable[..., Any], specs: Sequence[tf.TensorSpec], optimised: bool = True
+) -> Any:
     """Traces a function of tensors once, for any number of the operations below."""
-    return _tf_compat.dataset_function(function).get_concrete_function(*specs)
+    return _tf_compat.dataset_function(function, optimised).get_concrete_function(*specs)
 
 
 def output_spec(function: Any) -> tuple[tf.TensorSpec, ...]:
     return tuple(tf.TensorSpec(each.shape, each.dtype) for each in function.outputs)
 
 
+def types(spec: Any) -> dict[str, list[Any]]:
+    """What a raw op must be told of elements. A ragged tensor travels as one variant."""
+    dense = [
+        leaf if isinstance(leaf, tf.TensorSpec) else tf.TensorSpec(None, tf.variant)
+        for leaf in tf.nest.flatten(spec)
+    ]
+    return {"output_types": [x.dtype for x in dense], "output_shapes": [x.shape for x in dense]}
+
+
 def apply(op: Callable[..., Any], dataset: Dataset, spec: Any, **arguments: Any) -> Dataset:
-    """Applies a raw dataset op whose elements are the dense tensors of `spec`."""
-    leaves = tf.nest.flatten(spec)
-    variant = op(
-        input_dataset=tf.data.experimental.to_variant(dataset),
-        output_types=[leaf.dtype for leaf in leaves],
-        output_shapes=[leaf.shape for leaf in leaves],
-        **arguments,
-    )
-    return tf.data.experimental.from_variant(variant, spec)
+    """Applies a raw dataset op whose elements are of `spec`."""
+    variant = op(input_dataset=tf.data.experimental.to_variant(dataset), **types(spec), **arguments)
+    made = tf.data.experimental.from_variant(variant, spec)
+    made.made_of = dataset, arguments  # A graph's calls into Python live only as long as it does.
+    return made
 
 
 def mapped(dataset: Dataset, function: Any, threads: int | None = None) -> Dataset:
@@ -66,10 +73,12 @@ def unbatched(dataset: Dataset) -> Dataset:
     return apply(tf.raw_ops.UnbatchDataset, dataset, spec)
 
 
-def scanned(dataset: Dataset, state: Sequence[tf.Tensor], step: Callable[..., Any]) -> Dataset:
+def scanned(
+    dataset: Dataset, state: Sequence[tf.Tensor], step: Callable[..., Any], optimised: bool = True
+) -> Dataset:
     """`Dataset.scan` at half its cost. `step` takes and returns the state, then the element."""
     specs = [*map(tf.TensorSpec.from_tensor, state), *tf.nest.flatten(dataset.element_spec)]
-    function = trace(step, [tf.TensorSpec(spec.shape, spec.dtype) for spec in specs])
+    function = trace(step, [tf.TensorSpec(spec.shape, spec.dtype) for spec in specs], optimised)
     return apply(
         tf.raw_ops.ScanDataset, dataset, output_spec(function)[len(state) :],
         initial_state=state, f=function, other_arguments=function.captured_inputs,
@@ -105,13 +114,25 @@ def until_error(dataset: Dataset) -> Dataset:
 
 def trace_nested(function: Callable[..., Dataset], specs: Sequence[tf.TensorSpec]) -> Any:
     """`trace` for a function that returns a dataset."""
-    return trace(lambda *element: tf.data.experimental.to_variant(function(*element)), specs)
+    return trace(lambda *element: tf.data.experimental.to_variant(function(*element)), specs, False)
 
 
 def flat_mapped(dataset: Dataset, function: Any, spec: Any) -> Dataset:
     """`Dataset.flat_map` for the result of `trace_nested`."""
     arguments = {"f": function, "other_arguments": function.captured_inputs}
     return apply(tf.raw_ops.FlatMapDataset, dataset, spec, **arguments)
+
+
+def flat_map(dataset: Dataset, function: Callable[..., Dataset]) -> Dataset:
+    """`Dataset.flat_map` on dense tensors, without the time that Grappler takes over `function`."""
+    given, made = dataset.element_spec, []
+
+    def nested(*flat: tf.Tensor) -> Dataset:
+        element = tf.nest.pack_sequence_as(given, flat)
+        made.append(function(*element) if isinstance(given, tuple) else function(element))
+        return made[0]
+
+    return flat_mapped(dataset, trace_nested(nested, tf.nest.flatten(given)), made[0].element_spec)
 
 
 def flat_map_ahead(

@@ -31,28 +31,24 @@ def by_position(
     def opened(position: tf.Tensor) -> Dataset:
         pairs = batches_from(position)
         specs.append(pairs.element_spec)
-        return graphs.tuned(graphs.opaque(pairs))
+        return pairs
 
     open_at = graphs.trace_nested(opened, [tf.TensorSpec([len(start)], tf.int64)])
     # A dataset's ragged tensors travel as one variant each, so only TensorFlow can unpack them.
-    layout = tf.OptionalSpec(specs[0])
-    leaves = tf.nest.flatten(specs[0])
-    types = {
-        "output_types": [s.dtype if isinstance(s, tf.TensorSpec) else tf.variant for s in leaves],
-        "output_shapes": [s.shape if isinstance(s, tf.TensorSpec) else None for s in leaves],
-    }
+    layout, types = tf.OptionalSpec(specs[0]), graphs.types(specs[0])
 
     def as_optional(variant: tf.Tensor) -> Any:
         return tf.nest.pack_sequence_as(layout, [variant], expand_composites=True)
 
-    @traced
     def iterate(_: tf.Tensor) -> Dataset:
         iterator, now = tf.raw_ops.AnonymousIteratorV3(**types), tf.timestamp()
 
         def step(position: tf.Tensor, saved_run: tf.Tensor, since: tf.Tensor, turn: Any) -> Any:
             def reopen() -> tf.Tensor:
                 at = asserts.require(tf.equal(saved_run, run), lambda: _OTHER_RUN, position)
-                made = tf.raw_ops.MakeIterator(dataset=open_at(at), iterator=iterator)
+                pairs = graphs.flat_mapped(Dataset.from_tensors(at), open_at, specs[0])
+                variant = tf.data.experimental.to_variant(graphs.tuned(graphs.opaque(pairs)))
+                made = tf.raw_ops.MakeIterator(dataset=variant, iterator=iterator)
                 with tf.control_dependencies([made]):
                     return tf.identity(now)
 
@@ -64,10 +60,12 @@ def by_position(
             return after, saved_run, since, found.has_value(), variant
 
         state = [tf.constant(start, tf.int64), tf.constant(run, tf.int64), tf.zeros([], tf.float64)]
-        found = graphs.while_flagged(graphs.scanned(Dataset.range(graphs.ENDLESS), state, step))
+        found = graphs.while_flagged(
+            graphs.scanned(Dataset.range(graphs.ENDLESS), state, step, False)
+        )
         return found.map(traced(lambda variant: as_optional(variant).get_value()[1]))
 
-    return Dataset.range(1).flat_map(iterate)
+    return graphs.flat_map(Dataset.range(1), iterate)
 
 
 def or_streamed(batches: Dataset, streamed: Dataset) -> Dataset:

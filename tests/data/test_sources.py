@@ -1,6 +1,7 @@
 """One contract for every kind of input."""
 
 import collections
+import gc
 import json
 
 import numpy as np
@@ -219,6 +220,19 @@ def test_start_step_reads_nothing_that_came_before():
     dataset = data.load(source, [], start_step=7, **options)
     source.asked.clear()
     assert support.ids(dataset) == source.asked == list(range(70, 100))
+
+
+@pytest.mark.parametrize("shuffle", [True, "buffer"])
+def test_calls_into_python_outlive_a_garbage_collection(tmp_path, shuffle):
+    def renamed(sample):
+        name = tf.numpy_function(lambda text: b"1" + text, [sample["source_id"]], tf.string)
+        return sample | {"source_id": tf.reshape(name, [])}
+
+    source = write(tmp_path / "a", range(3)) if shuffle == "buffer" else [support.numbered(0)]
+    steps = [support.DECODE, renamed]
+    batches = iter(data.load(source, steps, batch_size=3, shuffle=shuffle))
+    gc.collect()
+    assert sorted(support.ids(batches)) == ([10, 11, 12] if shuffle == "buffer" else [10])
 
 
 def test_what_cannot_work_is_refused_at_once(tmp_path, monkeypatch):
