@@ -18,8 +18,12 @@ def converted_like_caller(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def never_inlined(function: Callable[..., Any]) -> Any:
-    """A `tf.function` that stays one op in its caller's graph."""
-    return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+    """A `tf.function` that stays one op in its caller's graph.
+
+    Marked as tf.data's own, it spares Grappler a separate run over each branch and loop in it.
+    """
+    attributes = {"_noinline": True, "_tf_data_function": True}
+    return tf.function(function, autograph=False, experimental_attributes=attributes)
 
 
 def dataset_function(function: Callable[..., Any], optimised: bool = True) -> Any:

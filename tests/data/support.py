@@ -14,7 +14,7 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import layers
-from tests.decoding.records import encode, record
+from tests.decoding.records import PIXELS, encode, record
 
 ROOT = Path(__file__).resolve().parents[2]
 LIFETIME = 200
@@ -22,11 +22,12 @@ DECODE = layers.DecodeExample()  # Shared, so that its work is traced once.
 DECODE_MASKS = layers.DecodeExample(masks=True)
 PACKERS = {"": bytes, "GZIP": gzip.compress, "ZLIB": zlib.compress}
 NOISE = np.random.default_rng(1).integers(0, 256, (32, 48, 3), np.uint8)
+_PHOTO = encode(PIXELS, "JPEG", optimize=True)  # Other formats take a second more to start.
 
 
 def numbered(number, **changes):
     """A record whose source id is `number`."""
-    stored = {"source_id": str(number), "filename": f"{number}.png"}
+    stored = {"source_id": str(number), "filename": f"{number}.png", "encoded": _PHOTO}
     return record(stored | {key.replace("__", "/"): value for key, value in changes.items()})
 
 
