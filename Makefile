@@ -3,17 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-slow lint protos check-protos docs bench clean
+.PHONY: demo test test-slow test-all lint protos check-protos docs bench clean
 
 demo: $(VENV)/.package
 	$(BIN)/detection-ops run --config jitter_640 --batch_size 6 --preview demo/batch.png
 	$(BIN)/python examples/export_and_reload.py demo/served
 
 test: $(VENV)/.test
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not exhaustive"
 
 test-slow: $(VENV)/.test
 	$(PYTEST) -m slow
+
+test-all: $(VENV)/.test
+	$(PYTEST)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

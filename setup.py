@@ -49,6 +49,7 @@ setup(
             "scipy",
             "datasets",
             "tensorflow-datasets",
+            "importlib-resources",  # tensorflow-datasets imports it without asking for it.
         ],
     },
     entry_points={"console_scripts": ["detection-ops = detection_ops.cli.main:main"]},

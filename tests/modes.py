@@ -15,6 +15,11 @@ every_mode = pytest.mark.parametrize("mode", ALL)
 every_mode_but_xla = pytest.mark.parametrize("mode", WITHOUT_XLA)
 
 
+def exhaustive(*values):
+    """A further case of a test, which only `make test-all` runs."""
+    return pytest.param(*values, marks=pytest.mark.exhaustive)
+
+
 def build(mode, fn, *examples, signature=None):
     """Returns `fn` as `mode` runs it, for arguments like `examples`, or of `signature`."""
     if mode == "eager":

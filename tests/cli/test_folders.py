@@ -59,7 +59,7 @@ def test_run_takes_the_split_of_its_mode(capsys):
 @pytest.mark.slow
 def test_export_takes_class_names_and_sample_images_from_it(capsys):
     assert main(["export", "--config", "c.pbtxt", "--input", "pets", "--output", "served"]) == 0
-    assert "d.jpg" in capsys.readouterr().out
+    assert "on 4 images" in capsys.readouterr().out  # Three drawn ones, and that of val.
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from PIL import Image
 
 from detection_ops.cli.main import main
 from tests.audit.support import CAT, extent, record, write
+from tests.modes import exhaustive
 
 SMALL = """
 version: 1
@@ -57,6 +58,7 @@ def test_evaluation_reads_all_files_once_and_names_classes_by_their_text(tmp_pat
     assert right - left > 100
 
 
+@pytest.mark.slow
 def test_a_bad_record_ends_the_real_command_with_one_line(tmp_path):
     path = write(tmp_path / "a.tfrecord", [record({"encoded": None})])
     command = [sys.executable, "-m", "detection_ops", "run", "--config", small(tmp_path)]
@@ -87,8 +89,13 @@ def test_refusals(capsys, words, status, said):
     assert said in capsys.readouterr().err
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["jitter_640", "centernet_keypoints_512", "mask_rcnn_1024"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("mask_rcnn_1024", marks=pytest.mark.slow),
+        *map(exhaustive, ["jitter_640", "centernet_keypoints_512"]),
+    ],
+)
 def test_ready_configs_for_boxes_keypoints_and_masks_run_on_drawn_shapes(name, tmp_path, capsys):
     words = ["run", "--config", name, "--batches=1", "--batch_size=2"]
     assert main([*words, "--preview", str(tmp_path / "batch.png")]) == 0

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from detection_ops import config, fields
+from tests.modes import exhaustive
 
 SIDES = {
     "letterbox_640": 640,
@@ -20,8 +21,10 @@ def test_every_ready_config_is_tested():
 
 
 def case(name, training):
-    mixes = training and name in ("yolo_640", "mask_rcnn_1024")  # Slow to trace.
-    return pytest.param(name, training, marks=[pytest.mark.slow] * mixes)
+    if training and name == "mask_rcnn_1024":
+        return pytest.param(name, training, marks=pytest.mark.slow)
+    is_quick = not training or name in ("ssd_320", "centernet_keypoints_512")
+    return (name, training) if is_quick else exhaustive(name, training)
 
 
 @pytest.mark.parametrize(

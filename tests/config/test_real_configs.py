@@ -8,6 +8,7 @@ import pytest
 from detection_ops import config, fields
 from detection_ops.decoding import LabelMap
 from tests.config.writing import described, load_quietly, saved
+from tests.modes import exhaustive
 
 # Some name label maps in buckets, so each is always loaded with one of its own.
 LABELS = LabelMap.from_names({1: "thing"})
@@ -61,12 +62,18 @@ def test_the_zoo_uses_what_it_is_known_to(loaded):
 
 def shape_of(found):
     """What decides the graph: the layers and their switches, but not their numbers."""
-    return repr(
-        [
-            (kind, [key for key, value in settings.items() if value not in (None, False, [])])
-            for kind, settings in contents(found)[0][:-1]
-        ]
+    return tuple(
+        repr((kind, [key for key, value in settings.items() if value not in (None, False, [])]))
+        for kind, settings in contents(found)[0][:-1]
     )
+
+
+def covering(shapes):
+    """A few of the pipelines, which between them have every step."""
+    missing = set().union(*shapes)
+    while missing:
+        yield (best := max(shapes, key=lambda shape: len(missing.intersection(shape))))
+        missing -= set(best)
 
 
 def check_a_batch(path, training, records, label_map):
@@ -95,10 +102,12 @@ def records_for(found, shared_data, instances, keypoints):
     return [path for split in records.files.values() for path in split], records.label_map
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("training", MODES)
-def test_one_of_each_distinct_pipeline_gives_a_batch(
-    loaded, training, shared_data, coco_instances, coco_keypoints
+@pytest.mark.parametrize(
+    ("training", "choose"),
+    [pytest.param(True, covering, marks=pytest.mark.slow), *(exhaustive(x, list) for x in MODES)],
+)
+def test_distinct_pipelines_give_a_batch(
+    loaded, training, choose, shared_data, coco_instances, coco_keypoints
 ):
     def side(found):
         sizes = [getattr(layer, "max_size", 0) for layer in found.pipeline.layers]
@@ -107,7 +116,8 @@ def test_one_of_each_distinct_pipeline_gives_a_batch(
     of_mode = [(path, found) for (path, mode), found in loaded.items() if mode == training]
     # The smallest of each kind, since a batch of masks is large.
     of_mode.sort(key=lambda pair: -side(pair[1]))
-    for path, found in {shape_of(found): (path, found) for path, found in of_mode}.values():
+    distinct = {shape_of(found): (path, found) for path, found in of_mode}
+    for path, found in map(distinct.get, choose(distinct)):
         records = records_for(found, shared_data, coco_instances, coco_keypoints)
         check_a_batch(path, training, *records)
 

@@ -15,6 +15,7 @@ from detection_ops.records import framing
 from tests.data import support
 from tests.data.support import DECODE, NOISE, error_of, garbled, ids, numbered, undecodable, write
 from tests.decoding.records import BOXES, MASKS, encode, mutated, record
+from tests.modes import exhaustive
 
 SWAPPED = {"object__bbox__xmin": [0.9, 0.0]}
 SKIP_ALL = {"on_error": "skip", "max_bad_share": 1}
@@ -95,9 +96,12 @@ def test_damaged_framing_stops_training_by_default(tmp_path):
     assert f"{path}, record 2: the file is truncated" in error_of(dataset.take(3))
 
 
-@pytest.mark.parametrize(
-    "gone", [os.remove, lambda path: os.remove(path) or os.symlink(path, path)]
-)
+def make_a_loop(path):
+    os.remove(path)
+    os.symlink(path, path)
+
+
+@pytest.mark.parametrize("gone", [os.remove, exhaustive(make_a_loop)])
 def test_a_file_that_cannot_be_opened_any_more_is_an_error(tmp_path, gone):
     paths = support.write_shards(tmp_path, [2, 2, 2])
     strict, lenient = (data.load(paths, DECODE, batch_size=9, **o) for o in ({}, SKIP_ALL))
@@ -157,13 +161,14 @@ def test_skipping_counts_by_cause_and_stops_above_the_fraction(tmp_path):
     assert "21 of the 45 records" in error_of(dataset)
 
 
-@pytest.mark.parametrize("epochs", [None, 1])
+@pytest.mark.parametrize("epochs", [None, exhaustive(1)])
 def test_an_input_with_no_usable_record_is_an_error(tmp_path, epochs):
     path = write(tmp_path / "a", [garbled(0), b"text"] * 4)
     dataset = data.load(path, DECODE, batch_size=2, training=True, epochs=epochs, **SKIP_ALL)
     assert "no usable record" in error_of(dataset)
 
 
+@pytest.mark.slow
 def test_partners_are_shuffled_and_a_bad_one_costs_nothing(tmp_path):
     good = [numbered(n, object__class__label=[n + 1] * 2) for n in range(12)]
     path = write(tmp_path / "a", [*good, undecodable(12), garbled(13)])
@@ -227,12 +232,12 @@ def test_under_a_memory_cap_large_records_pass_and_false_claims_are_refused(tmp_
     assert output.strip() == "[2, 10000] {'image-too-large': 2}"
 
 
-@pytest.mark.slow
-def test_every_mutated_record_is_delivered_or_counted(tmp_path):
+@pytest.mark.parametrize("count", [pytest.param(1000, marks=pytest.mark.slow), exhaustive(5000)])
+def test_every_mutated_record_is_delivered_or_counted(tmp_path, count):
     random = np.random.default_rng(7)
     masks = [encode(np.pad(mask, [(0, 26), (0, 40)])) for mask in MASKS]
     originals = [numbered(0, encoded=encode(NOISE, k), object__mask=masks) for k in ("JPEG", "PNG")]
-    path = write(tmp_path / "a", [mutated(random, originals[n % 2]) for n in range(5000)])
+    path = write(tmp_path / "a", [mutated(random, originals[n % 2]) for n in range(count)])
     steps = [
         layers.DecodeExample(masks=True),
         layers.RandomFlip(),
@@ -240,7 +245,7 @@ def test_every_mutated_record_is_delivered_or_counted(tmp_path):
     ]
     dataset = data.load(path, steps, batch_size=50, training=True, epochs=1, **SKIP_ALL)
     delivered = sum(len(batch["image"]) for batch in dataset)
-    assert delivered + dataset.skipped.total == 5000
+    assert delivered + dataset.skipped.total == count
     assert len(dataset.skipped.messages) == dataset.skipped.total
-    assert delivered > 500
+    assert delivered > count / 10
     assert 8 <= len(dataset.skipped.counts.keys() & rules.CODES) == len(dataset.skipped.counts)

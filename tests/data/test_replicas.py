@@ -59,17 +59,20 @@ print(json.dumps([by_context, taken(strategy.experimental_distribute_dataset(bat
 """
 
 
-def assert_each_record_once(outputs, count):
-    for way in zip(*map(json.loads, outputs), strict=True):
+def assert_each_record_once(outputs, counts):
+    for way, count in zip(zip(*map(json.loads, outputs), strict=True), counts, strict=True):
         parts = [part for worker in way for step in worker for part in step]
-        assert sorted(number for part in parts for number in part) == list(range(count))
+        numbers = [number for part in parts for number in part]
+        assert len(numbers) == len(set(numbers)) == count
         assert max(map(len, parts)) == 2
+        assert len({len(worker) for worker in way}) == 1
 
 
 @pytest.mark.slow
 def test_mirrored_strategy(tmp_path):
     [path] = write_shards(tmp_path, [13])
-    assert_each_record_once([support.output_of(support.python(DISTRIBUTED, path, "mirrored"))], 13)
+    output = support.output_of(support.python(DISTRIBUTED, path, "mirrored"))
+    assert_each_record_once([output], [13, 13])
 
 
 DROPPED = """
@@ -102,7 +105,8 @@ def test_two_workers_with_one_file(tmp_path):
         for config in configs
     ]
     try:
-        assert_each_record_once([support.output_of(worker) for worker in workers], 13)
+        # With a share each, the thirteenth would be a step that only one worker makes.
+        assert_each_record_once([support.output_of(worker) for worker in workers], [12, 13])
     finally:
         for worker in workers:
             worker.kill()

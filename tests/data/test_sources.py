@@ -15,6 +15,7 @@ from detection_ops.errors import DataError
 from tests.data import support
 from tests.data.support import assert_same, error_of, write
 from tests.decoding.records import encode, record
+from tests.modes import exhaustive
 
 COUNT, BAD = 12, 7
 NAMES = {n + 1: f"class{n}" for n in range(COUNT)}
@@ -106,11 +107,11 @@ def decode():
     return support.DECODE_MASKS
 
 
-QUICK = [from_dicts, from_records_dataset]
-OTHERS = [from_files, from_compressed, from_records_list, from_tuples_and_a_parser, from_folder]
+OTHERS = [from_files, from_compressed, from_records_dataset, from_records_list, from_folder]
+OTHERS.append(from_tuples_and_a_parser)
 
 
-@pytest.fixture(params=QUICK + [pytest.param(each, marks=pytest.mark.slow) for each in OTHERS])
+@pytest.fixture(params=[from_dicts, *(pytest.param(x, marks=pytest.mark.slow) for x in OTHERS)])
 def make(request, tmp_path):
     return lambda broken=False: request.param(tmp_path, broken)
 
@@ -154,20 +155,24 @@ def test_training_with_seeds_repeats_replicas_and_a_cache(make, tmp_path):
     assert any(each.is_file() for each in (tmp_path / "cache").rglob("*"))
 
 
-def test_a_bad_image_is_named_or_skipped(make):
+def test_a_bad_image_is_named_and_skipped(make):
     source, first = make(broken=True)
-    assert f" {BAD} (07.png): the compressed pixels" in error_of(
-        data.load(source, first, batch_size=4)
-    )
     options = {"batch_size": 4, "training": True, "epochs": 1, "on_error": "skip"}
     dataset = data.load([source, source], first, weights=[1, 3], **options)
     found = numbers(dataset)
     assert sorted(found) == sorted([n for n in range(COUNT) if n != BAD] * 2)
     assert dataset.skipped.counts == {"undecodable": 2}
+    assert f" {BAD} (07.png): the compressed pixels" in dataset.skipped.messages[0]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", [from_dicts, from_records_dataset])
+def test_by_default_a_bad_image_stops_the_run():
+    batches = data.load(*from_dicts(None, broken=True), batch_size=4)
+    assert f"the list, index {BAD} (07.png): the compressed pixels" in error_of(batches)
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(from_records_dataset, marks=pytest.mark.slow), exhaustive(from_dicts)]
+)
 def test_mosaic_and_copy_paste_take_partners_from_the_source(kind, tmp_path):
     source, first = kind(tmp_path, False)
     seen = set()

@@ -58,7 +58,6 @@ print(data.count(files), [len(batch["image"]) for batch in batches])
 MISSING_ON_S3 = "from detection_ops import data; data.count('s3://bucket/none-*')"
 
 
-@pytest.mark.slow
 def test_records_label_maps_and_output_on_s3(with_tensorflow_io, tmp_path):
     if importlib.util.find_spec("moto") is None:
         pytest.skip('needs an S3 server: pip install "moto[s3]" flask flask-cors')

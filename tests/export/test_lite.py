@@ -32,6 +32,7 @@ def runner(path):
     return Interpreter(str(path)).get_signature_runner()
 
 
+@pytest.mark.slow
 def test_with_litert_alone_on_images_of_any_size(exports, tmp_path):
     sizes = [(320, 640), (1600, 1280), (80, 40), (160, 160)]
     np.savez(tmp_path / "images.npz", *(painted(*size) for size in sizes), painted(1, 1, []))

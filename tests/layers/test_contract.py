@@ -202,16 +202,15 @@ def test_a_keras_file_loads_in_a_fresh_process(tmp_path):
     assert_same_in_a_fresh_process(tmp_path / "layers.keras")
 
 
-# Every SampleLayer goes through a batch in the same loop, which takes seconds to trace.
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=pytest.mark.slow)
-        if issubclass(getattr(layers, name), layers.SampleLayer) and name != "RandomCrop"
-        else name
-        for name in CASES
-    ],
-)
+def batch_case(name):
+    """Every SampleLayer goes through a batch in the same loop, which takes seconds to trace."""
+    if name == "RandomCrop" or not issubclass(getattr(layers, name), layers.SampleLayer):
+        return name
+    is_special = name in ("DecodeExample", "MixUp", "Pipeline", "ToSample")
+    return pytest.param(name, marks=pytest.mark.slow) if is_special else modes.exhaustive(name)
+
+
+@pytest.mark.parametrize("name", list(map(batch_case, CASES)))
 def test_a_batch_of_unknown_size_in_a_saved_keras_model_and_a_saved_model(name, tmp_path):
     layer, x = CASES[name].make(), batched_input(name, SAMPLE)
     expected = layer(x, training=True, seed=SEED)

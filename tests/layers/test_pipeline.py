@@ -232,6 +232,7 @@ for batches in (mapped, loaded):
 """
 
 
+@pytest.mark.slow
 def test_layers_feed_fit_when_keras_runs_on_jax(shapes):
     pytest.importorskip("jax")
     command = [sys.executable, "-c", ON_JAX, shapes.files["train"][0]]

@@ -32,11 +32,8 @@ def shell(code):
     assert done.returncode == 0, f"{code}\n{done.stderr}"
 
 
-@pytest.mark.parametrize(
-    "page",
-    [PAGES[0], *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:] if blocks(page))],
-    ids=lambda page: page.stem,
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
 def test_code_blocks_run(page, tmp_path, monkeypatch):
     datasets.draw_shapes(tmp_path, count=16)
     monkeypatch.chdir(tmp_path)
