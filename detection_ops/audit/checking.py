@@ -16,7 +16,7 @@ from detection_ops.audit.record_errors import ErrorFinder
 from detection_ops.audit.record_warnings import WarningFinder
 from detection_ops.audit.report import ERROR, WARNING, Finding, Report
 from detection_ops.audit.stored import StoredRecord
-from detection_ops.datasets.annotations import LEFT_OUT, MENDED
+from detection_ops.datasets.annotations import FIXED, LEFT_OUT
 from detection_ops.datasets.source import FolderSource
 from detection_ops.drawing import scenes
 from detection_ops.errors import DataError
@@ -27,7 +27,7 @@ _PICTURES = 6
 _SELF_REFERENCE = 'Run "detection-ops check" to list all such boxes'
 _OF_WHOLE_FILES = ("empty-file", "lfs-pointer", "not-a-tfrecord")
 _NOTES = {
-    MENDED: "annotations-fixed",
+    FIXED: "annotations-fixed",
     LEFT_OUT: "annotations-left-out",
     "Warning": "annotations-suspect",
 }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-MENDED = "Mended"  # Programs compare `Note.action` with these three values.
+FIXED = "Mended"  # Programs compare `Note.action` with these three values.
 LEFT_OUT = "Left out"
 WARNING = "Warning"
 
@@ -88,7 +88,7 @@ class Note:
     """Things that were treated alike.
 
     Attributes:
-        action: "Mended", "Left out" or "Warning".
+        action: "Mended" (printed as "Fixed"), "Left out" or "Warning".
         reason: What they are and what became of them.
         count: How many there are.
         examples: Where the first ten are.
@@ -101,7 +101,8 @@ class Note:
 
     def __str__(self) -> str:
         shown = self.examples if self.action == LEFT_OUT else self.examples[:3]
-        lines = [f"{self.action}: {self.reason} ({self.count:,})", *shown]
+        action = "Fixed" if self.action == FIXED else self.action
+        lines = [f"{action}: {self.reason} ({self.count:,})", *shown]
         if self.count > len(shown):
             lines.append(f"and {self.count - len(shown):,} more")
         return "\n  ".join(printable(line) for line in lines)
@@ -117,7 +118,7 @@ class Notes:
         self.extend([Note(action, reason, 1, [where])])
 
     warn = functools.partialmethod(add, WARNING)
-    fixed = functools.partialmethod(add, MENDED)
+    fixed = functools.partialmethod(add, FIXED)
     left_out = functools.partialmethod(add, LEFT_OUT)
 
     def extend(self, notes: Iterable[Note]) -> None:
@@ -129,7 +130,7 @@ class Notes:
             kept.examples += note.examples[: _EXAMPLES_KEPT - len(kept.examples)]
 
     def sorted(self) -> list[Note]:
-        order = (MENDED, LEFT_OUT, WARNING)
+        order = (FIXED, LEFT_OUT, WARNING)
         return sorted(self._notes.values(), key=lambda note: order.index(note.action))
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from detection_ops.datasets import images, masks
 from detection_ops.datasets.annotations import (
+    FIXED,
     FLAGS,
     LEFT_OUT,
-    MENDED,
     OWN_TOOL,
     STORED,
     WARNING,
@@ -139,7 +139,7 @@ class _Frame:
         left, top, right, bottom = item.box
         if item.rotation:
             left, top, right, bottom = _around_rotated(item.box, item.rotation)
-            self._note(MENDED, "rotated boxes, replaced by the box around them", index, item)
+            self._note(FIXED, "rotated boxes, replaced by the box around them", index, item)
         left, top, right, bottom = left / width, top / height, right / width, bottom / height
         if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
             fixed = self._fix(index, item, (left, top, right, bottom))
@@ -167,10 +167,10 @@ class _Frame:
             self._note(LEFT_OUT, problem, index, item)
             return None
         if ordered != box:
-            self._note(MENDED, "boxes with swapped corners, put in order", index, item)
+            self._note(FIXED, "boxes with swapped corners, put in order", index, item)
         overshoot = max(abs(a - b) for a, b in zip(ordered, clipped, strict=True))
         if overshoot * max(self._source) > _ROUNDING:
-            self._note(MENDED, "boxes that cross the image's edge, clipped", index, item)
+            self._note(FIXED, "boxes that cross the image's edge, clipped", index, item)
         return left, top, right, bottom
 
     def mask(self, index: int, item: Instance, box: Box) -> np.ndarray | None:
@@ -206,7 +206,7 @@ class _Frame:
         if 0 < stated <= 1.1 * self.box_area(box, margin=1):
             return stated
         reason = "areas that cannot fit in their box, measured again"
-        self._note(MENDED, reason, index, item, f"area {item.area:g}")
+        self._note(FIXED, reason, index, item, f"area {item.area:g}")
         return None
 
     def keypoints(

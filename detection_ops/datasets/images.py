@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from detection_ops.datasets.annotations import MENDED, WARNING
+from detection_ops.datasets.annotations import FIXED, WARNING
 from detection_ops.errors import DataError, UsageError
 from detection_ops.images.orientation import TAG, TURNS, UPRIGHT, Turn
 
@@ -101,7 +101,7 @@ def _prepare(content: bytes, max_side: int | None, exif: bool) -> Prepared:
         width, height = (max(1, round(side * max_side / max(shown))) for side in shown)
         size = (width, height)
         changes.append(f"images scaled down to a longer side of {max_side}")
-    notes = [(MENDED, change) for change in changes]
+    notes = [(FIXED, change) for change in changes]
     if _is_dim(image, content):
         reason = "16-bit images of low range, nearly blank in 8 bits; scale their values to 65535"
         notes.append((WARNING, reason))

@@ -7,7 +7,7 @@ import re
 from typing import IO
 
 from detection_ops import files, staging
-from detection_ops.datasets.annotations import LEFT_OUT, MENDED, Note, Notes
+from detection_ops.datasets.annotations import FIXED, LEFT_OUT, Note, Notes
 from detection_ops.errors import UsageError, counted
 
 LABEL_MAP = "label_map.pbtxt"
@@ -27,7 +27,7 @@ class Written:
         label_map: The path of the label map.
         images: The number of images in each split.
         objects: The number of objects in each split.
-        notes: What was mended, left out or looks suspect. Each has an `action` ("Mended",
+        notes: What was fixed, left out or looks suspect. Each has an `action` ("Mended",
             "Left out" or "Warning"), a `reason`, a `count` and up to ten `examples`.
 
     Example:
@@ -46,13 +46,13 @@ class Written:
         for split, paths in self.files.items():
             where = paths[0] + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
             lines.append(f"{split}: {_counts(self.images[split], self.objects[split])} in {where}")
-        mended, left_out = (
+        fixed, left_out = (
             sum(note.count for note in self.notes if note.action == action)
-            for action in (MENDED, LEFT_OUT)
+            for action in (FIXED, LEFT_OUT)
         )
         total = _counts(sum(self.images.values()), sum(self.objects.values()))
         lines.append(f"Label map: {self.label_map}")
-        lines.append(f"Wrote {total}; mended {mended:,}, left out {left_out:,}.")
+        lines.append(f"Wrote {total}; fixed {fixed:,}, left out {left_out:,}.")
         return "\n".join(lines).encode(errors="backslashreplace").decode()
 
 

@@ -35,7 +35,8 @@ def test_boxes_are_fixed_or_left_out_and_counted(convert):
     tree = {"a.json": coco(*({"bbox": box} for box in bad + fixable)), "a.jpg": None}
     written = convert(tree)
     np.testing.assert_allclose(records(written)[0].boxes, [BOX, [0, 0.1, 1, 0.6]])
-    assert str(written).endswith("Wrote 1 image, 2 objects; mended 2, left out 3.")
+    assert str(written).endswith("Wrote 1 image, 2 objects; fixed 2, left out 3.")
+    assert str(written).startswith("Fixed: ") and written.notes[0].action == "Mended"
     with pytest.raises(DataError, match=r"(?s)Nothing was written.*boxes without area"):
         convert(tree, strict=True)
 

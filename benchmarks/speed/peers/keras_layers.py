@@ -28,11 +28,11 @@ def batches(workload: Workload, photos: Photos, cores: int) -> Iterator[Any]:
         raise Unsupported("it has no crop of a random size")
     if workload.geometry == "mosaic":
         raise Unsupported("its `Mosaic` reuses a batch's images, and so decodes one for four")
-    size, boxed = workload.size, {"bounding_box_format": "xyxy"}
-    steps = [layers.Resizing(size, size, pad_to_aspect_ratio=True, **boxed)]
+    size, with_boxes = workload.size, {"bounding_box_format": "xyxy"}
+    steps = [layers.Resizing(size, size, pad_to_aspect_ratio=True, **with_boxes)]
     if workload.random:
-        steps.append(layers.RandomFlip("horizontal", **boxed))
-        steps.append(layers.RandomZoom((1 / SCALE[1] - 1, 1.0), fill_mode="constant", **boxed))
+        steps.append(layers.RandomFlip("horizontal", **with_boxes))
+        steps.append(layers.RandomZoom((1 / SCALE[1] - 1, 1.0), fill_mode="constant", **with_boxes))
     pixels = _pixel_steps(workload)
     ratios = sorted({workload.reduction(max(x.height, x.width)) for x in photos.items})
 
