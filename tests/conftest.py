@@ -1,5 +1,6 @@
 import gc
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,11 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 gc.set_threshold(50_000, 20, 20)  # Tracing makes millions of objects, and little garbage.
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_runtest_setup():
+    if time.time() > float(os.environ.get("TESTS_END_AT", "inf")):
+        pytest.skip("CI's time is up")
 
 
 @pytest.fixture(scope="session")

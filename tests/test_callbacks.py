@@ -54,12 +54,14 @@ def test_scores_are_those_of_the_source_images(metrics):
     assert metrics.evaluate(blind)["AP"] == 0
 
 
+@pytest.mark.slow
 def test_the_choice_and_numbering_of_classes_applies(records):
     steps = [layers.RemapClasses({1: 3, 3: 1}), layers.FilterObjects(classes=[3])]
     scores = callbacks.CocoMetrics(records, support.pipeline(*steps)).evaluate(support.finder())
     assert {name: value for name, value in scores.items() if "/" in name} == {"AP/red": 0}
 
 
+@pytest.mark.slow
 def test_in_fit(records, metrics):
     class Model(keras.Model):
         def __init__(self):

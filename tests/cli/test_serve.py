@@ -28,6 +28,7 @@ def test_help_warns(capsys):
     assert "no authentication" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_warns_at_the_start_and_reports_a_port_in_use():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

@@ -21,10 +21,11 @@ def test_every_ready_config_is_tested():
 
 
 def case(name, training):
-    if training and name == "mask_rcnn_1024":
+    if name == "centernet_keypoints_512" or (name, training) == ("ssd_320", True):
+        return name, training
+    if not training or name == "mask_rcnn_1024":
         return pytest.param(name, training, marks=pytest.mark.slow)
-    is_quick = not training or name in ("ssd_320", "centernet_keypoints_512")
-    return (name, training) if is_quick else exhaustive(name, training)
+    return exhaustive(name, training)
 
 
 @pytest.mark.parametrize(

@@ -22,12 +22,12 @@ DECODE = layers.DecodeExample()  # Shared, so that its work is traced once.
 DECODE_MASKS = layers.DecodeExample(masks=True)
 PACKERS = {"": bytes, "GZIP": gzip.compress, "ZLIB": zlib.compress}
 NOISE = np.random.default_rng(1).integers(0, 256, (32, 48, 3), np.uint8)
-_PHOTO = encode(PIXELS, "JPEG", optimize=True)  # Other formats take a second more to start.
+PHOTO = encode(PIXELS, "JPEG", optimize=True)  # Other formats take a second more to start.
 
 
 def numbered(number, **changes):
     """A record whose source id is `number`."""
-    stored = {"source_id": str(number), "filename": f"{number}.png", "encoded": _PHOTO}
+    stored = {"source_id": str(number), "filename": f"{number}.png", "encoded": PHOTO}
     return record(stored | {key.replace("__", "/"): value for key, value in changes.items()})
 
 

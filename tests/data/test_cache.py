@@ -33,6 +33,7 @@ def encoded(value):
     return codecs.inspect(tf.constant(painting.encode(pixels)), lambda: tf.constant(""))
 
 
+@pytest.mark.slow
 def test_a_folder_is_read_back_and_never_when_half_written(tmp_path):
     records = write(tmp_path / "a", scene(zoom=5), scene({2: (0, 0, 50, 50)}))
     expected = images(data.load(records, LETTERBOX, batch_size=2))

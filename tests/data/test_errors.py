@@ -37,6 +37,7 @@ def test_an_error_names_the_file_the_record_and_the_image(tmp_path):
         assert f"{path}, {expected}" in error_of(dataset)
 
 
+@pytest.mark.slow
 def test_the_error_of_a_users_step_is_kept_and_its_record_logged_or_counted(tmp_path):
     def fussy(sample):
         tf.debugging.assert_none_equal(sample["source_id"], "2", message="I do not like two")
@@ -111,7 +112,7 @@ def test_a_file_that_cannot_be_opened_any_more_is_an_error(tmp_path, gone):
     assert lenient.skipped.counts == {"damaged-file": 1}
 
 
-@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize("shuffle", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_endless_skipping_stops_when_all_files_are_gone(tmp_path, shuffle, monkeypatch):
     monkeypatch.setattr(errors, "_MOST_LOST_IN_A_ROW", 20)
     path = write(tmp_path / "a", range(3))
@@ -161,7 +162,8 @@ def test_skipping_counts_by_cause_and_stops_above_the_fraction(tmp_path):
     assert "21 of the 45 records" in error_of(dataset)
 
 
-@pytest.mark.parametrize("epochs", [None, exhaustive(1)])
+@pytest.mark.slow
+@pytest.mark.parametrize("epochs", [None, 1])
 def test_an_input_with_no_usable_record_is_an_error(tmp_path, epochs):
     path = write(tmp_path / "a", [garbled(0), b"text"] * 4)
     dataset = data.load(path, DECODE, batch_size=2, training=True, epochs=epochs, **SKIP_ALL)
@@ -186,6 +188,7 @@ def png_claiming(height, width):
     return image[:12] + header + struct.pack(">I", zlib.crc32(header)) + image[33:]
 
 
+@pytest.mark.slow
 def test_limits_can_be_lowered(tmp_path):
     masks = [encode(mask) for mask in MASKS]
     one = record({"object/mask": masks[:1]}, BOXES[:1])

@@ -10,8 +10,8 @@ from detection_ops.data import graphs
 from detection_ops.data.order import buffered
 from detection_ops.data.sources import shards
 from detection_ops.errors import MissingFileError
-from tests.data.support import DECODE, assert_same, ids, numbered, write, write_shards
-from tests.decoding.records import BOXES, MASKS, PIXELS, encode, record, sequence
+from tests.data.support import DECODE, PHOTO, assert_same, ids, numbered, write, write_shards
+from tests.decoding.records import BOXES, MASKS, encode, record, sequence
 
 AUGMENT = [DECODE, layers.RandomFlip(), layers.ColorJitter(brightness=0.5)]
 
@@ -33,7 +33,7 @@ def test_evaluation_is_one_pass_in_order_whatever_the_compression(tmp_path):
     batches = list(dataset)
     assert ids(batches) == list(range(21))
     assert [len(batch["image"]) for batch in batches] == [8, 8, 5]
-    np.testing.assert_array_equal(batches[2]["image"][4], PIXELS)
+    np.testing.assert_array_equal(batches[2]["image"][4], tf.io.decode_jpeg(PHOTO))
     assert data.count(tmp_path / "*.record") == 21
     assert b"PyFunc" not in dataset._as_serialized_graph().numpy()
 

@@ -25,6 +25,7 @@ def test_readers_share_out_the_records_and_draw_differently(tmp_path, sizes):
     assert not np.array_equal(shares[0][0]["image"], shares[1][0]["image"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [True, "buffer"])
 def test_a_reader_of_fewer_records_than_readers_goes_on_and_resumes(tmp_path, shuffle):
     paths, options = write_shards(tmp_path, [2]), {"training": True, "shuffle": shuffle}

@@ -63,11 +63,13 @@ def test_tfds_records_are_drawn_and_written_as_coco(tmp_path):
     assert found == [(1, [20, 0, 40, 30]), (80, [0, 30, 40, 30])]
 
 
+@pytest.mark.slow
 def test_a_bad_tfds_box_is_named(tmp_path):
     path = write(tmp_path / "a", [tfds(boxes=BOXES[:, [0, 3, 2, 1]])])
     assert "object 0 has xmin 0.75 > xmax 0.25" in error_of(data.load(path, DECODE, batch_size=1))
 
 
+@pytest.mark.slow
 def test_unknown_keys_are_listed(tmp_path):
     path = write(tmp_path / "a", [example({"jpeg": encode(noise()), "rects": BOXES})])
     with pytest.raises(DataError) as caught:

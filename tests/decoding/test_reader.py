@@ -372,6 +372,7 @@ def test_one_reader_serves_every_kind_of_graph(tmp_path):
     same(fresh.read(record()).fields[fields.CLASSES], [1, 2])
 
 
+@pytest.mark.slow
 def test_iterators_checkpoint_and_datasets_serialise(tmp_path):
     def read(serialized):
         parsed = FULL.read(serialized)

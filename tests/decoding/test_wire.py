@@ -33,6 +33,7 @@ def test_the_readers_of_a_sequence_refuse_it(tmp_path):
         decoding.TfSequenceExampleDecoder(str(tmp_path / "map")).decode(bad)
 
 
+@pytest.mark.slow
 def test_a_run_names_and_skips_it(tmp_path):
     unnamed = with_false_length(record(), b"pets.png")
     path = write(tmp_path / "a", [record(), *BAD.values(), unnamed, record()])

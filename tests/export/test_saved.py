@@ -39,6 +39,7 @@ def test_the_signatures(alone, finder):
             assert set(signature.structured_outputs) == outputs
 
 
+@pytest.mark.slow
 def test_photos_arrive_as_in_evaluation(alone, exports, shared_data, tmp_path):
     paths = sorted([*(shared_data / "coco").rglob("*.jpg"), *(shared_data / "large").iterdir()])
     assert len(paths) == 36
@@ -206,6 +207,7 @@ def test_with_tensorflow_alone_and_lying_headers_under_a_memory_cap(exports):
     assert all("13000 x 13000 pixels, over the limit of 20,000,000" in text for text in refusals)
 
 
+@pytest.mark.slow
 def test_a_pipeline_that_moves_nothing_with_exif_off_over_an_earlier_export(tmp_path, capsys):
     turned = Image.Exif()
     turned[0x0112] = 6

@@ -100,6 +100,7 @@ def test_the_check_notices_a_shift_of_two_pixels(key):
         assert_on_paint(sample | {f"groundtruth_{key}": shifted})
 
 
+@pytest.mark.slow
 def test_a_chain_agrees_with_its_layers_one_by_one():
     options = {name: layer for name, layer in ALL.items() if not hasattr(layer, "layers")}
     for seed in range(50):
