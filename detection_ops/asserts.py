@@ -1,7 +1,9 @@
 """Run-time checks whose messages cost nothing until they fail."""
 
+import contextlib
+import contextvars
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -10,6 +12,8 @@ from detection_ops import _tf_compat
 
 Text = Callable[[], tf.Tensor]
 """Builds a scalar string when it is called, which is only in the branch that fails."""
+
+_collector: contextvars.ContextVar[Any] = contextvars.ContextVar("collector", default=(None, []))
 
 
 def join(*parts: Any) -> tf.Tensor:
@@ -47,6 +51,17 @@ def rarely(branch: Callable[[], Any]) -> Callable[[], Any]:
     return _tf_compat.never_inlined(branch)
 
 
+@contextlib.contextmanager
+def collected() -> Iterator[list[tf.Tensor]]:
+    """Has `require` in this graph raise nothing, and list its message, which is "" if it holds."""
+    texts: list[tf.Tensor] = []
+    token = _collector.set((tf.compat.v1.get_default_graph(), texts))
+    try:
+        yield texts
+    finally:
+        _collector.reset(token)
+
+
 def require(condition: tf.Tensor, message: Text, value: Any) -> Any:
     """Returns `value`, a nest of tensors, after raising `InvalidArgumentError` unless `condition`.
 
@@ -57,6 +72,10 @@ def require(condition: tf.Tensor, message: Text, value: Any) -> Any:
         if not condition:
             text = message().numpy().decode(errors="replace")
             raise tf.errors.InvalidArgumentError(None, None, text)
+        return value
+    graph, texts = _collector.get()
+    if graph is tf.compat.v1.get_default_graph():
+        texts.append(tf.where(condition, "", message()))
         return value
 
     def fail() -> tf.Tensor:

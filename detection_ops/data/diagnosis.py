@@ -15,6 +15,7 @@ from detection_ops.decoding.validation import rules
 from detection_ops.layers import SampleLayer
 from detection_ops.records import schema
 
+_PIXELS = (fields.IMAGE, fields.MASKS)
 _STEP_FAILED = (
     'a step of the pipeline failed on this record. With on_error="raise" its own error is shown. '
     "[step-failed]"
@@ -22,6 +23,14 @@ _STEP_FAILED = (
 _PARSER_FAILED = (
     "the steps that make a sample of this element failed. TensorFlow's log has their error. "
     "[step-failed]"
+)
+_UNDECODABLE = (
+    "the compressed pixels of the image or a mask are damaged, or a mask is not of the image's "
+    f"size. Replace that file. [{rules.UNDECODABLE.code}]"
+)
+_INVALID = (
+    'its fields do not fit together. With on_error="raise" its own error is shown. '
+    "[invalid-element]"
 )
 _PASSING = (
     "a step of the pipeline failed on this record or one read shortly after it, but not when "
@@ -61,7 +70,9 @@ def explainer(stages: Stages) -> Any:
         blamed = 0 if stages.skip else tf.argmax(bad)
         cause = tf.where(bad[blamed], causes[blamed], _STEP_FAILED)
         text = asserts.join(names[blamed], ": ", cause)
-        rows = tf.where(bad, 0, tf.range(stages.inputs)) if stages.inputs > 1 else 0
+        # Where no cause was found, a step may have failed on any of the partners.
+        suspect = bad | ~tf.reduce_any(bad) if stages.skip else bad
+        rows = tf.where(suspect, 0, tf.range(stages.inputs)) if stages.inputs > 1 else 0
         repaired = Dataset.from_tensors((tf.gather(places, rows), tf.gather(stored, rows)))
         again = stages.each(repaired)
         if stages.skip:
@@ -128,25 +139,34 @@ def _record_errors(stages: Stages, place: tf.Tensor, record: tf.Tensor) -> Datas
 
 
 def _element_error(stages: Stages, item: Dataset) -> Dataset:
-    """Why the first steps of a pipeline without `DecodeExample` fail, or "" if they say so."""
-
-    def passes(keys: list[str]) -> Dataset:
-        def run(*one: tf.Tensor) -> tf.Tensor:
-            sample = stages.first_steps(*one)
-            with tf.control_dependencies([sample[key] for key in keys if key in sample]):
-                return tf.identity(True)
-
-        # TensorFlow logs what a parser of the user's own raised, which a graph cannot read.
-        tried = item.map(traced(run)).ignore_errors(log_warning=has_parser)
-        return graphs.first_of(tried, False)
+    """Why the first steps of a pipeline without `DecodeExample` fail, or "" if they do not."""
 
     @traced
-    def cause(reads: tf.Tensor, decodes: tf.Tensor) -> tf.Tensor:
-        text = tf.where(decodes, "", rules.UNDECODABLE.text)
-        return tf.where(reads, text, _PARSER_FAILED if has_parser else "")
+    def first_error(*one: tf.Tensor) -> tf.Tensor:
+        with asserts.collected() as texts:
+            plan = stages.first_steps(*one)
+        failed = tf.boolean_mask(tf.stack(["", *texts]), tf.not_equal(["", *texts], ""))
+        text, name = tf.concat([failed, [""]], 0)[0], plan.name() + ": "
+        length = tf.strings.length(name)
+        start = tf.where(tf.equal(tf.strings.substr(text, 0, length), name), length, 0)
+        cause = tf.strings.substr(text, start, 2**31 - 1) + " [invalid-element]"
+        has_code = tf.strings.regex_full_match(text, r"(?s)|.*\[[a-z-]+\]")
+        return tf.where(has_code, text, cause)
 
+    @traced
+    def decodes(*one: tf.Tensor) -> tf.Tensor:
+        sample = stages.first_steps(*one).render()
+        with tf.control_dependencies([sample[key] for key in _PIXELS if key in sample]):
+            return tf.identity("")
+
+    # TensorFlow logs what a parser of the user's own raised, which a graph cannot read.
     has_parser = not isinstance(stages.head.layers[0], SampleLayer)
-    return Dataset.zip(passes([fields.BOXES]), passes([fields.IMAGE, fields.MASKS])).map(cause)
+    found = item.map(first_error).ignore_errors(log_warning=has_parser)
+    unknown = _PARSER_FAILED if has_parser else _INVALID if stages.skip else ""
+    causes = found.concatenate(Dataset.from_tensors(unknown)).take(1)
+    named = causes.filter(traced(lambda text: tf.not_equal(text, "")))
+    pixels = graphs.first_of(item.map(decodes), _UNDECODABLE)
+    return named.concatenate(Dataset.zip(found, pixels).map(traced(lambda _, text: text)))
 
 
 def _name(stages: Stages, place: tf.Tensor, element: tf.Tensor) -> tf.Tensor:
@@ -154,6 +174,7 @@ def _name(stages: Stages, place: tf.Tensor, element: tf.Tensor) -> tf.Tensor:
     if stages.feeds[0].spec is None:
         names = tf.unstack(wire.texts(element, [schema.FILENAME, schema.SOURCE_ID]), 2)
     else:
-        sample = stages.first_steps(place, element)
+        with asserts.collected():
+            sample = stages.first_steps(place, element).fields
         names = [asserts.join(sample.get(key, "")) for key in (fields.FILENAME, fields.SOURCE_ID)]
     return record_name(lambda: stages.origin(place), *names)

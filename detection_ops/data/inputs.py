@@ -128,6 +128,8 @@ class Inputs:
             return None
         if part not in self._factors:
             feed, numbers = self._parts[part]
+            if isinstance(feed, FromDataset) and feed.is_endless:
+                raise ValueError("`repeat_threshold` needs a dataset that ends. Take out `repeat`.")
             with tf.init_scope():
                 if isinstance(feed, IndexedFeed):
                     items = Permuted(feed=feed, seed=0, epochs=1, shuffle=False).items()
@@ -170,12 +172,12 @@ def _layout(head: Pipeline) -> tuple[str, elements.Specs, bool]:
 
 
 def _warn_if_weak(feed: StreamedFeed, numbers: Sequence[int], buffer: int) -> None:
+    if not isinstance(feed, StreamedFiles) or len(numbers) >= _WELL_MIXED_FILES:
+        return
     records = sum(map(feed.size, numbers)) // typical_bytes(feed.lengths_of(numbers))
-    if (
-        isinstance(feed, StreamedFiles)
-        and len(numbers) < _WELL_MIXED_FILES
-        and records > 2 * buffer
-    ):
+    if records <= 2 * buffer and any(feed.shards[number].compression for number in numbers):
+        records = sum(feed.length(number) or 0 for number in numbers)  # They unpack to more.
+    if records > 2 * buffer:
         warnings.warn(
             f"{feed.shards[numbers[0]].path}: compressed and remote files are read from their "
             f"start, so about {records:,} records are shuffled only {buffer:,} at a time. If they "

@@ -14,7 +14,7 @@ from detection_ops.data.graphs import Dataset
 from detection_ops.data.sources import elements
 from detection_ops.data.sources.feed import EPOCH, PART, Feed, ask, is_damage, seed_of
 from detection_ops.decoding import bulk
-from detection_ops.layers import DecodeExample, Pipeline, composer
+from detection_ops.layers import Context, DecodeExample, Pipeline, Plan, composer
 from detection_ops.layers.context import Input
 
 
@@ -78,12 +78,11 @@ class Stages:
             value = elements.unpack(value, self._element_spec)
         return Input(value, lambda: self.origin(place), frame, self.cached, terse=True, raw=True)
 
-    def first_steps(self, place: tf.Tensor, element: tf.Tensor) -> Any:
-        """The sample after only those steps that make one of an element."""
-        count = len(composer.reading_steps(self.head.layers, raw=True))
-        first = Pipeline(self.head.layers[:count], fields=self.head.fields)
+    def first_steps(self, place: tf.Tensor, element: tf.Tensor) -> Plan:
+        """The plan after only those steps that make a sample of an element."""
         given = self.input_of(place, element)._replace(cached=None)
-        return composer.process(first, lambda _: given, False, None)[0]
+        context = Context(False, None, self.head.field_table(), lambda _: given)
+        return composer.begin(composer.reading_steps(self.head.layers, raw=True), context)
 
     def _parts(self, value: tf.Tensor) -> list[tf.Tensor]:
         """One for each record of an item."""

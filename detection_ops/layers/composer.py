@@ -152,6 +152,10 @@ def run(steps: Sequence[Step], plan: Plan, context: Context) -> Plan:
         history = (*context.history, *steps[:index])
         with tf.name_scope(scope_name(step)):
             plan = step.apply(plan, context.replace(layer=type(step).__name__, history=history))
+        if not isinstance(plan, Plan):
+            raise TypeError(
+                f"{type(step).__name__}.apply must return the plan. Received: {type(plan).__name__}"
+            )
         if step.geometric:  # Also where it did nothing, so that both modes give the same keys.
             plan = plan.with_state(geometric=True)
     return plan
@@ -213,6 +217,11 @@ def plan_of(given: Input, table: Table) -> Plan:
         if isinstance(item, tf.RaggedTensor) and (key == IMAGE or key in table):
             sample[key] = item.to_tensor()
     image = _image_of(sample)
+    if given.raw and image.shape.rank in (1, 4):
+        raise ValueError(
+            "The input must give one image at a time: take out its `batch`. "
+            f"Received: {image.dtype.name} of shape {image.shape}"
+        )
     name = namer(sample, given.origin)
     if image.dtype == tf.string:
         encoded = codecs.inspect(image, name)

@@ -117,8 +117,9 @@ def test_one_flipped_byte_costs_one_record_and_changed_files_are_noticed(tmp_pat
 
     os.remove(paths[1])
     assert sorted(ids(dataset)) == [1, 2, 3, 5, 6, 7, 8]
-    write(Path(paths[1]), [9, 10])
-    assert f"{paths[1]}: the file has changed since" in error_of(dataset)
+    for grown_or_replaced in ([9, 10], [8]):
+        write(Path(paths[1]), grown_or_replaced)
+        assert f"{paths[1]}: the file has changed since" in error_of(dataset)
 
 
 @pytest.mark.parametrize("drop_remainder", [False, True])
@@ -136,8 +137,8 @@ def test_readers_make_equal_steps_from_one_file(tmp_path, drop_remainder):
 
 def test_a_weak_shuffle_is_named_with_its_fix(tmp_path, monkeypatch):
     monkeypatch.setattr(buffered, "SHUFFLE_RECORDS", 2)
-    path = write(tmp_path / "a", range(400), "GZIP")
-    with pytest.warns(UserWarning, match="shuffled only 2 at a time.*unpack them"):
+    path = write(tmp_path / "a", [0] * 9, "GZIP")  # Packed, they take the room of one.
+    with pytest.warns(UserWarning, match="9 records are shuffled only 2 at a time.*unpack them"):
         data.load(path, DECODE, batch_size=2, training=True)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*shuffled only")

@@ -170,6 +170,25 @@ def test_by_default_a_bad_image_stops_the_run():
     assert f"the list, index {BAD} (07.png): the compressed pixels" in error_of(batches)
 
 
+@pytest.mark.slow
+def test_a_bad_dict_has_its_cause_and_costs_no_sample_that_mixes_it_in():
+    dicts, first = from_dicts(None, False)
+    dicts[2]["objects"][0]["bbox"] = [18, 4, -12, 8]
+    dicts[5]["file"] = b"junk"
+
+    def fussy(sample):
+        tf.debugging.assert_none_equal(sample["filename"], "09.png")
+        return sample
+
+    options = {"training": True, "epochs": 1, "on_error": "skip", "max_bad_share": 1}
+    dataset = data.load(dicts, [first, fussy, layers.MixUp()], batch_size=4, **options)
+    assert sorted(numbers(dataset)) == [0, 1, 3, 4, 6, 7, 8, 10, 11]
+    assert dataset.skipped.counts == {"invalid-element": 2, "step-failed": 1}
+    box, image, _ = dataset.skipped.messages
+    assert box.startswith("the list, index 2 (02.png): object 0 has a box that is reversed")
+    assert image.startswith("the list, index 5 (05.png): the image is not a JPEG")
+
+
 @pytest.mark.parametrize(
     "kind", [pytest.param(from_records_dataset, marks=pytest.mark.slow), exhaustive(from_dicts)]
 )
@@ -251,6 +270,17 @@ def test_what_cannot_work_is_refused_at_once(tmp_path, monkeypatch):
         data.load([records, dicts], to_sample, batch_size=1)
     with pytest.raises(DataError, match=r"No element has the key \"image\".*'file'"):
         data.load(dicts, layers.ToSample("xywh"), batch_size=1)
+    with pytest.raises(DataError, match=r"No element has the key \"objects/box\".*'objects/bbox'"):
+        data.load(dicts, layers.ToSample("xywh", image="file", boxes="objects/box"), batch_size=1)
+    with pytest.raises(DataError, match=r"\"name\" holds texts, such as '00\.png'"):
+        keys = {"image": "file", "boxes": "objects/bbox", "classes": "name"}
+        data.load(dicts, layers.ToSample("xywh", **keys), batch_size=1)
+    batched = tf.data.Dataset.from_tensors({"image": tf.zeros([2, 4, 4, 3])})
+    with pytest.raises(ValueError, match="take out its `batch`"):
+        data.load(batched, layers.Resize(2, 2), batch_size=1)
+    endless = tf.data.Dataset.from_tensors(records[0]).repeat()
+    with pytest.raises(ValueError, match="needs a dataset that ends"):
+        data.load(endless, first, batch_size=1, training=True, repeat_threshold=0.5)
     with pytest.raises(DataError, match=r"no usable record\. The dataset is empty"):
         data.load(generated.take(0), first, batch_size=1, training=True)
     with pytest.raises(ValueError, match="Pass one of its splits"):

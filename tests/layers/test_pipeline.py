@@ -239,3 +239,12 @@ def test_layers_feed_fit_when_keras_runs_on_jax(shapes):
     environment = os.environ | {"KERAS_BACKEND": "jax"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert done.stdout.split() == ["jax", "True"] * 2, done.stderr
+
+
+def test_a_layer_that_returns_no_plan_is_named():
+    class Forgetful(layers.SampleLayer):
+        def apply(self, plan, context):
+            plan.flip(x=True)
+
+    with pytest.raises(TypeError, match=r"Forgetful\.apply must return the plan"):
+        Forgetful()(tf.zeros([2, 2, 3]))

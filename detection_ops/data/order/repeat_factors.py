@@ -25,7 +25,7 @@ def measure(items: Dataset, stages: Stages, threshold: float) -> tuple[np.ndarra
     @traced
     def labels(place: tf.Tensor, element: tf.Tensor) -> Any:
         if (decoder := stages.decoder) is None:
-            sample = stages.first_steps(place, element)
+            sample = stages.first_steps(place, element).render()
         else:
             sample = decoder.reader.read(
                 element, frame=decoder.frame and max(decoder.frame, 0)

@@ -136,6 +136,7 @@ def _listed(files: Any) -> list[Any]:
     if not _is_entry(first):
         raise ValueError(
             "`files` must be paths, a tf.data.Dataset, or an object with __len__ and __getitem__. "
+            "For a stream, use tf.data.Dataset.from_generator. "
             f"Received: {type(files).__name__}"
         )
     return [*listed, *iterator]

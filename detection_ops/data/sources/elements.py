@@ -60,8 +60,16 @@ class Converter:
                     raise DataError(f"The first elements cannot be read: {error}") from None
                 warnings.warn(f"{key} is left out of every element: {error}", stacklevel=2)
                 continue
-            if not arrays and not known.get(key):
-                raise DataError(f'No element has the key "{key}". They have: {sorted(flat[0])}')
+            # An empty list of objects has no keys of its own.
+            if not (arrays or (known.get(key) and all(key.rpartition("/")[0] in x for x in flat))):
+                found = sorted(set().union(*flat))
+                raise DataError(f'No element has the key "{key}". They have: {found}')
+            filled = [array for array in arrays if array.size]
+            if known.get(key) and filled and all(array.dtype == object for array in filled):
+                raise DataError(
+                    f'"{key}" holds texts, such as {filled[0].flat[0]!r}. Turn them into numbers '
+                    "first: for classes, their place in your list of names."
+                )
             self._specs[key] = known.get(key) or _spec_of(arrays)
             *outer, last = key.split("/") if key not in examples[0] else [key]
             level = self.spec
@@ -78,7 +86,6 @@ class Converter:
 
     def _conform(self, key: str, flat: Mapping[str, Any]) -> np.ndarray:
         spec = self._specs[key]
-        # An empty list of objects has no keys of its own.
         if key not in flat and key.rpartition("/")[0] not in flat:
             raise ValueError(f'it lacks the key "{key}", which the first elements have.')
         array = self._array(key, flat.get(key, []))
@@ -107,7 +114,10 @@ class Converter:
         except ValueError:
             raise ValueError(f'"{key}" holds lists of different lengths.') from None
         if array.dtype.kind in "SUO" and not _are_texts(array.flat) and array.size:
-            raise ValueError(f'"{key}" holds other things than numbers or texts, such as None.')
+            raise ValueError(
+                f'"{key}" holds other things than numbers or texts, such as None. Fill them in, '
+                "or use another key."
+            )
         if key == self._image and array.ndim == 2:
             array = np.repeat(array[..., None], 3, 2)
         return array.astype(object) if array.dtype.kind in "SU" else array

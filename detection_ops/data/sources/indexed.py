@@ -12,12 +12,13 @@ from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.data.sources.feed import DAMAGED_FILE, INDEX, IndexedFeed, as_damage
 from detection_ops.data.sources.shards import Shard
-from detection_ops.records import index
+from detection_ops.records import framing, index
 
 _RECORD = tf.TensorSpec([], tf.string)
 _UNREADABLE = (
-    "the record cannot be read: a checksum does not match, or the file has changed or gone since "
-    f'`load`. Copy or write it again; "detection-ops check" tells more. [{DAMAGED_FILE}]'
+    "the record cannot be read. If the file has gone or changed since `load`, call `load` again. "
+    'Else a checksum does not match: copy or write the file again; "detection-ops check" tells '
+    f"more. [{DAMAGED_FILE}]"
 )
 
 
@@ -47,6 +48,7 @@ class IndexedFiles(IndexedFeed):
         with tf.init_scope(), tf.device("CPU"):  # Captured, so that no graph holds a copy.
             self._rows = tf.constant(np.concatenate(rows))
             self._paths = tf.constant([shard.location for shard in shards])
+            self._firsts = tf.stack([_fingerprint(_first_record(shard)) for shard in shards])
 
     def origin(self, place: tf.Tensor) -> tf.Tensor:
         file, _, _, number = tf.unstack(tf.gather(self._rows, place[INDEX]))
@@ -63,19 +65,36 @@ class IndexedFiles(IndexedFeed):
         return graphs.flat_mapped(places, function, (places.element_spec, _RECORD))
 
     def problems(self) -> Dataset:
-        """Damage, unless it is skipped, and files that have records which the index lacks."""
+        """Damage, unless it is skipped, and files that have grown or start with another record."""
 
         @traced
-        def grown(path: tf.Tensor, size: tf.Tensor, name: tf.Tensor) -> Dataset:
-            text = name + ": the file has changed since `load` indexed it. Call `load` again."
-            more = Dataset.zip(Dataset.from_tensors(text), _records_from(path, size, 0))
-            return more.ignore_errors().map(traced(lambda text, _: text))
+        def changed(path: tf.Tensor, size: tf.Tensor, first: tf.Tensor, name: tf.Tensor) -> Dataset:
+            text = Dataset.from_tensors(
+                name + ": the file has changed since `load` indexed it. Call `load` again."
+            )
+            start, more = (
+                Dataset.zip(text, _records_from(path, offset, 0)).ignore_errors()
+                for offset in (size * 0, size)
+            )
+            other = start.filter(traced(lambda _, record: _fingerprint(record) != first))
+            return other.concatenate(more).map(traced(lambda text, _: text))
 
         sizes = tf.constant([shard.size for shard in self._shards], tf.int64)
-        files = Dataset.from_tensor_slices((self._paths, sizes, [s.name for s in self._shards]))
+        names = [shard.name for shard in self._shards]
+        files = Dataset.from_tensor_slices((self._paths, sizes, self._firsts, names))
         texts = [str(damage).encode(errors="replace") for damage in self.damages[:1]]
         known = Dataset.from_tensor_slices(tf.constant([] if self._skip else texts, tf.string))
-        return known.concatenate(files.flat_map(grown))
+        return known.concatenate(files.flat_map(changed))
+
+
+def _first_record(shard: Shard) -> bytes:
+    with open(shard.location, "rb") as stream:
+        stream.seek(framing.HEADER)
+        return stream.read(sum(shard.lengths[:1]))
+
+
+def _fingerprint(record: tf.Tensor | bytes) -> tf.Tensor:
+    return tf.strings.to_hash_bucket_fast(record, 2**62)
 
 
 def _records_from(path: tf.Tensor, offset: tf.Tensor, buffer: tf.Tensor | int) -> Dataset:

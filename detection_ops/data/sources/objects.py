@@ -85,6 +85,7 @@ class FromDataset(StreamedFeed):
         elif spec.shape.rank:
             raise ValueError(f"The dataset must give one record at a time. Received: {spec}")
         self._dataset = dataset
+        self.is_endless = tf.get_static_value(dataset.cardinality()) == -1
         if tf.executing_eagerly():
             self.lengths = [len(each) for each in dataset.take(4).as_numpy_iterator()]
             if not self.lengths:

@@ -143,14 +143,16 @@ def _entries(
     for index, item in enumerate(document.pop("images")):
         try:
             name = str(item.get("file_name") or item.get("coco_url") or item["file_name"])
-            entry = Entry(origin, name, [], split=split, source_id=str(item["id"]), tool=tool)
+            number = item["id"]
+            own = str(int(number) if isinstance(number, float) and number.is_integer() else number)
+            entry = Entry(origin, name, [], split=split, source_id=own, tool=tool)
             entry.size = values.stated_size(item.get("width"), item.get("height"))
             if exported:
                 entry.name, entry.filename = (
                     f"{stem(path)}/{name}",
                     str(item.get("source_name", name)),
                 )
-                entry.source_id = str(item.get("source_id", item["id"]))
+                entry.source_id = str(item.get("source_id", own))
             if entries.setdefault(_key(item["id"]), entry).name != entry.name:
                 raise DataError("another image has this id. Give each its own.")
         except _MALFORMED as error:

@@ -231,3 +231,10 @@ def test_records_that_are_cut_short_write_nothing(tmp_path):
     with pytest.raises(DataError, match=r"a\.tfrecord, record 1: the file is truncated"):
         datasets.to_coco(source, tmp_path / "out")
     assert list(tmp_path.iterdir()) == [source]
+
+
+def test_an_id_with_a_decimal_point_is_stored_whole(convert):
+    document = coco()
+    document["images"][0]["id"] = 7.0
+    (record,) = records(convert({"a.json": document, "a.jpg": None}))
+    assert record["source_id"] == [b"7"]
