@@ -91,6 +91,7 @@ def test_in_fit(records, metrics):
     assert [round(logs.get("val_AP50", -1), 2) for logs in seen] == [-1, 0.75, 0.75]
 
 
+@pytest.mark.slow
 def test_records_without_objects_are_refused(tmp_path):
     with pytest.raises(DataError, match="no object to score"):
         callbacks.CocoMetrics(write(tmp_path / "r", ((8, 8), [], [], {})), support.pipeline())

@@ -178,6 +178,7 @@ def test_statistics_and_labels_without_a_label_map(tmp_path):
     assert [totals.max_objects(part) for part in (0.25, 0.5, 0.51, 1)] == [0, 1, 2, 2]
 
 
+@pytest.mark.slow
 def test_masks_and_keypoints_are_validated_however_late_they_come(tmp_path, monkeypatch):
     monkeypatch.setattr(checking, "_CHUNK_RECORDS", 2)
     masks = [encode(mask) for mask in MASKS]

@@ -57,6 +57,7 @@ def chromium():
     ]
 
 
+@pytest.mark.slow
 def test_the_offending_box_is_marked(report):
     [source] = [attrs["src"] for tag, attrs in Page(report.to_html()).tags if tag == "img"]
     picture = Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))

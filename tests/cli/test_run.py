@@ -24,6 +24,7 @@ def small(tmp_path, reader="", more=""):
     return str(path)
 
 
+@pytest.mark.slow
 def test_without_records_it_draws_its_own_with_keypoints_and_profiles_them(tmp_path, capsys):
     path = tmp_path / "gamma.pbtxt"
     steps = (

@@ -61,6 +61,7 @@ def test_a_folder_is_read_back_and_never_when_half_written(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_augmentation_stays_fresh_and_on_its_paint_and_resumes(tmp_path):
     records = write(tmp_path / "a", scene(zoom=9))
     steps = [

@@ -148,6 +148,7 @@ def test_a_file_without_records_is_refused_at_once(tmp_path, on_error):
             data.load(tmp_path / "a", DECODE, batch_size=1, on_error=on_error)
 
 
+@pytest.mark.slow
 def test_skipping_counts_by_cause_and_stops_above_the_fraction(tmp_path):
     bad = [numbered(0, **SWAPPED), undecodable(0), garbled(0), numbered(0, **SWAPPED)]
     path = write(tmp_path / "a", [bad[0], *range(16), *bad[1:]])

@@ -14,7 +14,11 @@ def share(files, reader, readers, steps=DECODE, **options):
     return data.load(files, steps, batch_size=2 * readers, input_context=context, **options)
 
 
-@pytest.mark.parametrize("sizes", [[11], [4, 3, 4, 5]], ids=["by record", "by file"])
+@pytest.mark.parametrize(
+    "sizes",
+    [pytest.param([11], marks=pytest.mark.slow), [4, 3, 4, 5]],
+    ids=["by record", "by file"],
+)
 def test_readers_share_out_the_records_and_draw_differently(tmp_path, sizes):
     paths = write_shards(tmp_path, sizes)
     steps = [DECODE, layers.ColorJitter(brightness=0.5)]

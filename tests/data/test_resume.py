@@ -8,6 +8,7 @@ from tests.data import support
 from tests.data.support import DECODE, assert_same, garbled, write, write_shards
 
 
+@pytest.mark.slow
 def test_a_restored_iterator_continues_exactly(tmp_path):
     paths = write_shards(tmp_path, [9, 4, 7])
     write(tmp_path / "packed", range(20, 50), "GZIP")

@@ -165,6 +165,7 @@ def test_a_bad_image_is_named_and_skipped(make):
     assert f" {BAD} (07.png): the compressed pixels" in dataset.skipped.messages[0]
 
 
+@pytest.mark.slow
 def test_by_default_a_bad_image_stops_the_run():
     batches = data.load(*from_dicts(None, broken=True), batch_size=4)
     assert f"the list, index {BAD} (07.png): the compressed pixels" in error_of(batches)

@@ -45,6 +45,7 @@ def test_they_decode(stored):
     assert sample["source_id"] == "42"
 
 
+@pytest.mark.slow
 def test_they_load_and_pass_check_with_and_without_objects(tmp_path):
     path = write(tmp_path / "a", [tfds(), tfds(boxes=BOXES[:0]), garden(), garden(False)])
     [batch] = data.load(path, DECODE, batch_size=4)

@@ -236,6 +236,7 @@ def test_a_pipeline_that_moves_nothing_with_exif_off_over_an_earlier_export(tmp_
     assert call(loaded, "tf_example", [sequence()])["image"].shape == (1, 6, 8, 3)
 
 
+@pytest.mark.slow
 def test_an_export_that_disagrees_leaves_the_target_alone(tmp_path):
     def noisy(sample):
         return sample | {"image": sample["image"] + tf.random.normal(tf.shape(sample["image"]))}

@@ -194,6 +194,7 @@ def test_a_saved_model_runs_without_the_package(tmp_path):
     assert_same_in_a_fresh_process(tmp_path / "served")
 
 
+@pytest.mark.slow
 def test_a_keras_file_loads_in_a_fresh_process(tmp_path):
     held = [case.make() for case in CASES.values()]
     for layer in held:

@@ -16,6 +16,7 @@ from detection_ops import datasets
 from tools import write_api
 
 PUBLIC = write_api.public_names()
+SLOW = ("export.", "callbacks.", "datasets.read", "layers.CopyPaste", "layers.Mosaic")
 
 
 def undocumented_arguments(value):
@@ -61,7 +62,10 @@ def test_arguments_are_documented(name):
     assert undocumented_arguments(PUBLIC[name]) == []
 
 
-@pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(x, marks=pytest.mark.slow) if x.startswith(SLOW) else x for x in PUBLIC],
+)
 def test_example_runs(name, drawn, tmp_path, monkeypatch):
     assert has_example(PUBLIC[name]), 'the docstring needs "Example:", then a doctest'
     monkeypatch.chdir(shutil.copytree(drawn, tmp_path / "example"))

@@ -11,7 +11,7 @@ FIRST, *OTHERS = checkpoints.RUNS
 
 @pytest.mark.parametrize(
     ("name", "shuffle"),
-    [(FIRST, None), (FIRST, "buffer")]
+    [(FIRST, None), pytest.param(FIRST, "buffer", marks=pytest.mark.slow)]
     + [pytest.param(name, None, marks=pytest.mark.slow) for name in OTHERS],
 )
 def test_an_iterator_goes_on_exactly_and_can_be_saved_again(name, shuffle, tmp_path):

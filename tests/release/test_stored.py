@@ -15,7 +15,7 @@ from tests.release.scenarios import STORED
 
 FACTS = json.loads((STORED / "results.json").read_text(encoding="utf-8"))
 RESULTS = np.load(STORED / "results.npz")
-SLOW_TO_TRACE = ("mosaic", "keypoints_ragged", "order_repeated")
+QUICK = ("evaluation", "jitter", "order")
 
 
 def assert_as_released(name, result):
@@ -92,7 +92,7 @@ def test_a_label_map(name):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=pytest.mark.slow) if name in SLOW_TO_TRACE else name
+        name if name in QUICK else pytest.param(name, marks=pytest.mark.slow)
         for name in scenarios.LOADS
     ],
 )
