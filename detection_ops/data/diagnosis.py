@@ -145,7 +145,8 @@ def _element_error(stages: Stages, item: Dataset) -> Dataset:
     def first_error(*one: tf.Tensor) -> tf.Tensor:
         with asserts.collected() as texts:
             plan = stages.first_steps(*one)
-        failed = tf.boolean_mask(tf.stack(["", *texts]), tf.not_equal(["", *texts], ""))
+        listed = tf.stack(["", *texts])
+        failed = tf.boolean_mask(listed, tf.not_equal(listed, ""))
         text, name = tf.concat([failed, [""]], 0)[0], plan.name() + ": "
         length = tf.strings.length(name)
         start = tf.where(tf.equal(tf.strings.substr(text, 0, length), name), length, 0)
@@ -162,11 +163,10 @@ def _element_error(stages: Stages, item: Dataset) -> Dataset:
     # TensorFlow logs what a parser of the user's own raised, which a graph cannot read.
     has_parser = not isinstance(stages.head.layers[0], SampleLayer)
     found = item.map(first_error).ignore_errors(log_warning=has_parser)
-    unknown = _PARSER_FAILED if has_parser else _INVALID if stages.skip else ""
-    causes = found.concatenate(Dataset.from_tensors(unknown)).take(1)
-    named = causes.filter(traced(lambda text: tf.not_equal(text, "")))
     pixels = graphs.first_of(item.map(decodes), _UNDECODABLE)
-    return named.concatenate(Dataset.zip(found, pixels).map(traced(lambda _, text: text)))
+    either = traced(lambda text, of_pixels: tf.where(tf.equal(text, ""), of_pixels, text))
+    unknown = _PARSER_FAILED if has_parser else _INVALID if stages.skip else ""
+    return graphs.first_of(Dataset.zip(found, pixels).map(either), unknown)
 
 
 def _name(stages: Stages, place: tf.Tensor, element: tf.Tensor) -> tf.Tensor:

@@ -93,7 +93,7 @@ def test_a_checkpoint_is_small_and_exact_with_skipping_and_further_steps(tmp_pat
         saved.append(tf.train.Checkpoint(batches=first).write(str(tmp_path / f"state{step}")))
         batches.append(next(first))
     assert sum(each.stat().st_size for each in tmp_path.glob("state11.*")) < 10_000
-    for step in (7, 0):  # Into an iterator that is under way.
+    for step in (7, 0, 3):  # Into an iterator that is under way.
         tf.train.Checkpoint(batches=first).read(saved[step]).assert_consumed()
         assert_same([next(first) for _ in range(5)], batches[step : step + 5])
 

@@ -68,7 +68,7 @@ def assert_each_record_once(outputs, counts):
     for way, count in zip(zip(*map(json.loads, outputs), strict=True), counts, strict=True):
         parts = [part for worker in way for step in worker for part in step]
         numbers = [number for part in parts for number in part]
-        assert len(numbers) == len(set(numbers)) == count
+        assert len(numbers) == len(set(numbers) & set(range(13))) == count
         assert max(map(len, parts)) == 2
         assert len({len(worker) for worker in way}) == 1
 

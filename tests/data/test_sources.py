@@ -107,8 +107,14 @@ def decode():
     return support.DECODE_MASKS
 
 
-OTHERS = [from_files, from_compressed, from_records_dataset, from_records_list, from_folder]
-OTHERS.append(from_tuples_and_a_parser)
+OTHERS = [
+    from_files,
+    from_compressed,
+    from_records_dataset,
+    from_records_list,
+    from_folder,
+    from_tuples_and_a_parser,
+]
 
 
 @pytest.fixture(params=[from_dicts, *(pytest.param(x, marks=pytest.mark.slow) for x in OTHERS)])
@@ -155,8 +161,11 @@ def test_training_with_seeds_repeats_replicas_and_a_cache(make, tmp_path):
     assert any(each.is_file() for each in (tmp_path / "cache").rglob("*"))
 
 
-def test_a_bad_image_is_named_and_skipped(make):
+def test_a_bad_image_is_named_or_skipped(make):
     source, first = make(broken=True)
+    assert f" {BAD} (07.png): the compressed pixels" in error_of(
+        data.load(source, first, batch_size=4)
+    )
     options = {"batch_size": 4, "training": True, "epochs": 1, "on_error": "skip"}
     dataset = data.load([source, source], first, weights=[1, 3], **options)
     found = numbers(dataset)
