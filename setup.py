@@ -27,6 +27,7 @@ setup(
         "keras>=3.10",
         "loky>=3.4",
         "numpy>=1.23",
+        "opencv-python-headless>=4.11",
         "pillow>=10.1",
         "protobuf>=3.20.3",
         "pycocotools>=2.0.7",

@@ -69,7 +69,7 @@ def prepare(options: argparse.Namespace, name: str, scratch: Path) -> tuple[Phot
         found = photos.from_coco(options.coco, folder, options.images, workload.masks)
     if workload.random:
         return found, None
-    np.savez(path := str(scratch / f"{name}.npz"), *checks.reference(found.items, workload.size))
+    np.save(path := str(scratch / f"{name}.npy"), checks.reference(found.items, workload.size))
     return found, path
 
 

@@ -10,9 +10,9 @@ from .report import SIDE_BY_SIDE, Results
 from .workloads import WORKLOADS
 
 COLUMNS, WIDTH, MARGIN, TOP = 3, 380, 20, 64
-LABEL, BAR, ROW = 126, 180, 21
+LABEL, BAR, ROW = 156, 160, 21
 HEIGHT = 44 + ROW * len(SIDE_BY_SIDE)
-COLORS = {"ours": "#d9570f", "floor": "#d0d7de"}
+COLORS = {"ours": "#d9570f", "ours_tensorflow": "#f0b088", "floor": "#d0d7de"}
 PEER, INK, FAINT = "#7d8da1", "#1f2328", "#656d76"
 
 

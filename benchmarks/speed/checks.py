@@ -21,6 +21,7 @@ class Batch:
     labels: Any  # [B, N], padded with -1
     masks: Any = None  # [B, N, H, W]
     centred: bool = False  # Whether a letterbox is padded on both sides.
+    source_ids: Any = None  # Which photos it holds, if not the first ones in order.
 
 
 def fitted(photo: Photo, size: int) -> tuple[int, int]:
@@ -29,21 +30,20 @@ def fitted(photo: Photo, size: int) -> tuple[int, int]:
     return max(round(photo.height * scale), 1), max(round(photo.width * scale), 1)
 
 
-def reference(photos: list[Photo], size: int) -> list[np.ndarray]:
-    """The first batch's photos at their letterboxed size, by Pillow, which no contender uses."""
+def reference(photos: list[Photo], size: int) -> np.ndarray:
+    """The photos' letterboxes, by Pillow, which no contender uses."""
     from PIL import Image
 
-    images = []
-    for photo in photos[:BATCH]:
+    images = np.zeros((len(photos), size, size, 3), np.uint8)
+    for canvas, photo in zip(images, photos, strict=True):
         with Image.open(photo.path) as image:
-            shape = fitted(photo, size)[::-1]
-            images.append(np.asarray(image.convert("RGB").resize(shape, Image.Resampling.BILINEAR)))
+            height, width = fitted(photo, size)
+            resized = image.convert("RGB").resize((width, height), Image.Resampling.BILINEAR)
+            canvas[:height, :width] = resized
     return images
 
 
-def problems(
-    batch: Batch, workload: Workload, photos: list[Photo], expected: list[np.ndarray]
-) -> list[str]:
+def problems(batch: Batch, workload: Workload, photos: list[Photo], expected: Any) -> list[str]:
     """What is wrong with a first batch. `expected` is `reference`, or empty for random work."""
     size, images = workload.size, batch.images
     if images.shape != (BATCH, size, size, 3) or images.dtype != workload.dtype:
@@ -59,8 +59,11 @@ def problems(
         found.append("boxes pass the image's edge")
     if workload.masks:
         found += _mask_faults(batch, size)
-    if expected:
-        found += _letterbox_faults(batch, workload, photos, expected)
+    if len(expected):
+        ids = [photo.source_id for photo in photos]
+        order = range(BATCH) if batch.source_ids is None else [*map(ids.index, batch.source_ids)]
+        shown = [photos[index] for index in order], [expected[index] for index in order]
+        found += _letterbox_faults(batch, workload, *shown)
     return found
 
 
@@ -82,8 +85,9 @@ def _letterbox_faults(
     batch: Batch, workload: Workload, photos: list[Photo], expected: list[np.ndarray]
 ) -> list[str]:
     levels, pixels = 0.0, 0.0
-    for index, (photo, wanted) in enumerate(zip(photos, expected, strict=False)):
-        height, width = wanted.shape[:2]
+    for index, (photo, canvas) in enumerate(zip(photos, expected, strict=False)):
+        height, width = fitted(photo, workload.size)
+        wanted = canvas[:height, :width]
         top, left = ((workload.size - side) // 2 * batch.centred for side in (height, width))
         image = batch.images[index, top : top + height, left : left + width]
         error = image * np.float32(workload.std) + np.float32(workload.mean) - wanted

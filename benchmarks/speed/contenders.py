@@ -62,7 +62,17 @@ PEERS = {
     ),
 }
 CONTENDERS = {
-    "ours": Contender("detection_ops", "ours", note="`data.load`, with validation on."),
+    "ours": Contender(
+        "detection_ops",
+        "ours",
+        note="`data.load` for training, which draws with OpenCV, with validation on.",
+    ),
+    "ours_tensorflow": Contender(
+        "detection_ops, TensorFlow",
+        "ours",
+        note='The same with `renderer="tensorflow"`, as in evaluation and on a service\'s workers.',
+        options={"renderer": "tensorflow"},
+    ),
     "garden_stock": Contender(
         "Model Garden",
         "garden",

@@ -104,6 +104,7 @@ def _unpack(features: Any, stem: Path) -> Photo:
         labels=labels,
         crowds=list(features["image/object/is_crowd"].int64_list.value) or [0] * len(labels),
         masks=masks,
+        source_id=features["image/source_id"].bytes_list.value[0].decode(),
     )
 
 

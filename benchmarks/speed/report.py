@@ -12,7 +12,7 @@ from .contenders import CONTENDERS, PEERS
 from .workloads import BATCH, WORKLOADS
 
 Results = dict[str, dict[str, dict[str, Any]]]  # workload, contender, figure
-SIDE_BY_SIDE = ("ours", "garden_stock", *PEERS, "floor")
+SIDE_BY_SIDE = ("ours", "ours_tensorflow", "garden_stock", *PEERS, "floor")
 APART = tuple(name for name in CONTENDERS if name not in SIDE_BY_SIDE)
 
 

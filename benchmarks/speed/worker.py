@@ -40,7 +40,7 @@ def run(module: ModuleType, channel: int, request: Any) -> None:
     first = next(batches)
     seconds, problems = time.perf_counter() - start, []
     if hasattr(module, "arrays"):
-        expected = list(np.load(request["reference"]).values()) if request["reference"] else []
+        expected = np.load(request["reference"], mmap_mode="r") if request["reference"] else []
         problems = checks.problems(module.arrays(first), workload, photos.items, expected)
         del expected
     del first

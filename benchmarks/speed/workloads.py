@@ -6,6 +6,7 @@ from pathlib import Path
 
 BATCH = 16
 SCALE = (0.1, 2.0)
+DEGREES = 10
 IMAGENET = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 # The color steps' strengths. Hue is in turns.
 BRIGHTNESS, CONTRAST, SATURATION, HUE = 0.2, (0.8, 1.25), (0.8, 1.25), 0.02
@@ -24,7 +25,7 @@ class Workload:
     """
 
     title: str
-    geometry: str  # "letterbox", "jitter", "ssd" or "mosaic"
+    geometry: str  # "letterbox", "jitter", "ssd", "rotation" or "mosaic"
     size: int = 640
     photos: str = "coco"
     dtype: str = "float32"
@@ -59,6 +60,7 @@ WORKLOADS = {
         std=IMAGENET[1],
         color=True,
     ),
+    "rotation": Workload("Flip, letterbox to 640, rotate by up to 10 degrees", "rotation"),
     "masks": Workload("Jitter with instance masks", "jitter", photos="masks", masks=True),
     "mosaic": Workload("The mosaic recipe, yolo_640", "mosaic", mean=(0.0,), std=(255.0,)),
 }
@@ -73,6 +75,7 @@ class Photo:
     labels: list[int]
     crowds: list[int]
     masks: list[str]  # paths of PNG files
+    source_id: str = ""
 
 
 class Photos:

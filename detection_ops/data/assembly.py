@@ -85,11 +85,11 @@ class Run:
             return functools.reduce(Dataset.concatenate, parts)
         return buffered.mixed(parts, self.weights, self.stages.seed, self._reader)
 
-    def _indexed(self, orders: Sequence[Permuted], start: Any) -> Dataset:
+    def _indexed(self, orders: Sequence[Permuted], start: Any, late: bool = False) -> Dataset:
         items = _checked(orders, permuted.mixed(orders, self.weights or [], start))
         if (length := self._even_length(orders)) is not None:
             items = items.take(tf.maximum(tf.constant(length, tf.int64) - start, 0))
-        return self.executor(items)
+        return self.executor(items, late)
 
     def _even_length(self, orders: Sequence[Permuted]) -> int | None:
         """How many items this reader may take in training, if more would be a step of its own."""
@@ -116,12 +116,14 @@ class Run:
     def _by_position(self, orders: Sequence[Permuted]) -> Dataset:
         """A position is the first item's number, the items taken since, and the batches in all."""
 
+        late = self.stages.late is not None
+
         def batches_from(position: tf.Tensor) -> Dataset:
             first, taken, number = tf.unstack(position)
             # Skipping reorders a chunk, so that is run again from its start.
             again = taken % self.executor.chunk_size if self.stages.skip else 0
             start = first + taken - again
-            results = self._indexed(orders, start)
+            results = self._indexed(orders, start, late)
             if self.stages.skip:
                 results = results.skip(again)
 
@@ -129,7 +131,7 @@ class Run:
                 more = counts[0][-1] if counts else (index + 1 - number) * self.batch_size
                 return tf.stack([first, taken + more, index + 1])
 
-            return self._batches(results, self._last_try(orders, start), number, after)
+            return self._batches(results, self._last_try(orders, start), number, after, late)
 
         facts = [(order.epoch_length, order.readers, order.reader) for order in orders]
         run = zlib.crc32(repr([facts, self.weights, self.stages.seed, self.batch_size]).encode())
@@ -137,7 +139,12 @@ class Run:
         return resuming.by_position(batches_from, start, run)
 
     def _batches(
-        self, results: Dataset, last_try: Any, number: Any = None, after: Any = None
+        self,
+        results: Dataset,
+        last_try: Any,
+        number: Any = None,
+        after: Any = None,
+        late: bool = False,
     ) -> Dataset:
         """From the executor's results. With `after`, each batch has its position before it."""
         stages, batcher, edges = self.stages, self.stages.batcher, self.aspect_ratios
@@ -145,7 +152,9 @@ class Run:
             results = errors.without_errors(
                 results, self.skipped, self.max_bad_fraction, last_try, counted=bool(after)
             )
-        if edges is None:
+        if late:
+            batches = self._drawn(results.batch(self.batch_size, self.drop_remainder))
+        elif edges is None:
             batches = batcher.batch(results, self.batch_size, self.drop_remainder)
         else:
             batches = batcher.batch_by_aspect(results, self.batch_size, self.drop_remainder, edges)
@@ -161,12 +170,22 @@ class Run:
             batches = batches.enumerate(self._first_batch)
         else:
             batches = Dataset.zip(Dataset.range(number, graphs.ENDLESS), batches)
+        if late:
+            return batches.map(finish).prefetch(1)
         is_ready = batcher.stacks and edges is None
         if batcher.pads_masks and not self.ragged:  # They are too large to keep a batch waiting.
             return (batches if is_ready else batches.prefetch(1)).map(finish)
         if is_ready and not (self.tail.layers or batcher.has_masks):  # Finishing takes no time.
             return batches.map(finish)
         return batches.map(finish).prefetch(1)
+
+    def _drawn(self, planned: Dataset) -> Dataset:
+        def draw(*columns: tf.Tensor) -> list[tf.Tensor]:
+            assert self.stages.late is not None
+            raise_for = lambda index: self.executor.raise_for(columns[-1][index])  # noqa: E731
+            return self.stages.late.batch(columns, self.ragged, raise_for)
+
+        return graphs.mapped(planned, graphs.trace(draw, planned.element_spec))
 
 
 def _checked(orders: Sequence[Order], items: Dataset) -> Dataset:

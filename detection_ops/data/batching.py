@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import fields
+from detection_ops import fields, machine
 from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.engine import batching, rows
@@ -27,7 +27,8 @@ class Batcher:
     everything is stacked as `Packing` packs it, and is padded afterwards.
 
     Attributes:
-        flat: The tensors, in the graph that `result` is from.
+        results: The result's tensors, in the graph that it is from.
+        flat: The same as they travel.
         sample_bytes: An estimate of their size.
         stacks: Whether only row counts vary. `batch` then keeps one batch ready by itself.
         has_masks: Whether `unpack` has masks to copy.
@@ -48,7 +49,16 @@ class Batcher:
         self._packing = packing = batching.Packing(result, table)
         self.spec, self._leaves, self.stacks = packing.spec, packing.leaves, packing.only_rows_vary
         self.sample_bytes = sum(map(_bytes, packing.leaves))
-        self.flat = packing.pack(result) if self.stacks else tf.nest.flatten(result)
+        self.results = tf.nest.flatten(result)
+        self.flat = [self.packed(index, each) for index, each in enumerate(self.results)]
+
+    def packed(self, index: int, value: tf.Tensor) -> tf.Tensor:
+        """One of `results` as it travels."""
+        return self._packing.packed(index, value) if self.stacks else value
+
+    def rows_of(self, index: int) -> int | None:
+        """The row count that one of `results` is still to be padded to, if it is fixed."""
+        return self._rows.get(self._packing.kinds[index].key)
 
     def plan_memory(self, size: int, ragged: bool) -> None:
         """Makes room for batches of `size` samples, and warns if padded masks make them huge."""
@@ -80,7 +90,7 @@ class Batcher:
             tf.raw_ops.MapAndBatchDataset, samples, spec,
             f=graphs.trace(lambda *flat: flat, samples.element_spec), other_arguments=[],
             batch_size=size, drop_remainder=drop_remainder, preserve_cardinality=True,
-            num_parallel_calls=min(-(-graphs.cores() // _CORES_PER_COPIER), size),
+            num_parallel_calls=min(-(-machine.cores() // _CORES_PER_COPIER), size),
         )  # fmt: skip
 
     def batch_by_aspect(

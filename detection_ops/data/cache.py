@@ -1,8 +1,8 @@
 """Decoded images, kept under a fingerprint of their encoded bytes.
 
 Records are still read and checked each epoch, so a changed file needs no bookkeeping: its images
-have other fingerprints. The key also holds how far the image is shrunk, which is all that depends
-on the pipeline.
+have other fingerprints. The key also holds which renderer decoded the image, and how far it is
+shrunk, which is all that depends on the pipeline.
 """
 
 import os
@@ -17,8 +17,9 @@ import tensorflow as tf
 from detection_ops import files
 from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
-from detection_ops.engine.lazy import Shrunk, level_for
-from detection_ops.engine.render.tensorflow.resample import shrunk
+from detection_ops.engine.lazy import RATIOS, Shrunk, level_for
+from detection_ops.engine.render import Renderer
+from detection_ops.engine.render import tensorflow as reference
 from detection_ops.engine.view import floats
 from detection_ops.errors import UsageError
 from detection_ops.images.codecs import EncodedImage
@@ -115,30 +116,33 @@ def _attempt(function: Callable[[], tf.Tensor], otherwise: Any) -> tf.Tensor:
     return graphs.attempt(Dataset.range(1).map(traced(lambda _: function())), otherwise)
 
 
-def image_cache(cache: Any, pipeline: Pipeline, training: bool) -> Callable[[EncodedImage], Any]:
+def image_cache(
+    cache: Any, pipeline: Pipeline, training: bool, renderer: Renderer = reference
+) -> Callable[[EncodedImage], Any]:
     """Returns the function that gives an image's pixels, decoding it only the first time.
 
     Args:
         cache: "memory" or True, a number of bytes of memory, or a folder.
         pipeline: What the images are for, which decides how far they can be shrunk.
         training: Its mode.
+        renderer: What decodes them.
     """
     store = _store(cache)
     bound = largest_scale(pipeline, training)
+    decoder = 0 if renderer is reference else len(RATIOS)
 
     def cached(image: EncodedImage) -> Any:
         level = tf.constant(0) if bound is None else level_for(bound(image.size))
-        key = tf.bitwise.bitwise_xor(_fingerprint(image.data), tf.cast(level, tf.int64))
+        key = tf.bitwise.bitwise_xor(_fingerprint(image.data), tf.cast(level + decoder, tf.int64))
         kept = store.get(key)
 
         def decode() -> tf.Tensor:
-            pixels = shrunk(image, level)
-            with tf.control_dependencies([store.put(key, tf.io.serialize_tensor(pixels))]):
-                return tf.identity(pixels)
+            fresh = tf.io.serialize_tensor(renderer.shrunk(image, level))
+            with tf.control_dependencies([store.put(key, fresh)]):
+                return tf.identity(fresh)
 
-        pixels = tf.cond(
-            tf.strings.length(kept) > 0, lambda: tf.io.parse_tensor(kept, tf.uint8), decode
-        )
+        stored = tf.cond(tf.strings.length(kept) > 0, lambda: kept, decode)
+        pixels = tf.io.parse_tensor(stored, tf.uint8)
         pixels.set_shape([None, None, 3])
         return pixels if bound is None else Shrunk(pixels, image.size, level)
 

@@ -32,7 +32,7 @@ _INVALID = (
     'its fields do not fit together. With on_error="raise" its own error is shown. '
     "[invalid-element]"
 )
-_PASSING = (
+PASSING = (
     "a step of the pipeline failed on this record or one read shortly after it, but not when "
     "tried again. Was memory short, or does a step of your own draw random numbers? [step-failed]"
 )
@@ -87,7 +87,7 @@ def explainer(stages: Stages) -> Any:
     def explain(places: tf.Tensor, stored: tf.Tensor) -> Dataset:
         failed = graphs.flat_map(Dataset.from_tensor_slices((places, stored)), failures)
         first = tf.reshape(places, [-1, 5])[0]
-        rest = error(first, asserts.join(stages.origin(first), ": ", _PASSING))
+        rest = error(first, asserts.join(stages.origin(first), ": ", PASSING))
         explained = graphs.flat_map(graphs.flat_map(failed, named), outcome)
         return explained.concatenate(rest.repeat(tf.shape(places, tf.int64)[0]))
 

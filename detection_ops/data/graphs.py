@@ -1,6 +1,5 @@
 """Dataset operations that `tf.data.Dataset`'s methods do not offer in the form that is needed."""
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -18,11 +17,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def traced(function: _Function) -> _Function:
     """Keeps AutoGraph from a function, on which a `Dataset` method would first spend seconds."""
     return tf.autograph.experimental.do_not_convert(function)
-
-
-def cores() -> int:
-    """How many this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def trace(

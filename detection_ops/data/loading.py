@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops.data import graphs, sources
+from detection_ops.data import graphs, renderers, sources
 from detection_ops.data import service as remote
 from detection_ops.data.assembly import Run
 from detection_ops.data.cache import in_memory
@@ -41,6 +41,7 @@ def load(
     aspect_ratios: Sequence[float] | None = None,
     input_context: tf.distribute.InputContext | None = None,
     service: str | None = None,
+    renderer: str = "auto",
 ) -> tf.data.Dataset:
     """Reads records or dicts through a pipeline, as a `tf.data.Dataset` of batches.
 
@@ -74,6 +75,9 @@ def load(
             values. `[1]` parts portrait from landscape.
         input_context: From `strategy.distribute_datasets_from_function`: reads this worker's part.
         service: The address of a tf.data service dispatcher, whose workers then decode and augment.
+        renderer: What draws the pixels. "opencv" is faster, and agrees with "tensorflow" to about
+            one grey level; all else in a batch is the same. "auto" is "opencv" for training in this
+            process, and otherwise "tensorflow", which exports use too.
 
     Raises:
         errors.DataError: If no file matches, or one does not start with a record. What is wrong
@@ -126,6 +130,7 @@ def load(
         raise ValueError(
             f"With `service`, `cache` must be a folder on the workers. Received: {cache=}"
         )
+    draws = renderers.chosen(renderer, training, service)
     if service is not None:
         service, head = remote.checked_address(service), remote.for_workers(head)
     inputs = Inputs(entries, head, skip, shuffle)
@@ -134,7 +139,9 @@ def load(
             "`service` cannot read an input that runs Python, since its workers run only "
             'TensorFlow. Write records first, with "detection-ops convert" or a RecordWriter.'
         )
-    stages = Stages(head, inputs.feeds, training=training, seed=seed, skip=skip, cache=cache)
+    stages = Stages(
+        head, inputs.feeds, training=training, seed=seed, skip=skip, cache=cache, renderer=draws
+    )
     run = Run(
         stages, Executor(stages), Pipeline(tail, fields=head.fields), choices, weights,
         batch_size, start_step, drop_remainder or epochs is None, ragged, edges, max_bad_share,

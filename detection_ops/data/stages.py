@@ -11,9 +11,12 @@ from detection_ops.data import graphs
 from detection_ops.data.batching import Batcher
 from detection_ops.data.cache import image_cache
 from detection_ops.data.graphs import Dataset
+from detection_ops.data.late import Late
 from detection_ops.data.sources import elements
-from detection_ops.data.sources.feed import EPOCH, PART, Feed, ask, is_damage, seed_of
+from detection_ops.data.sources.feed import EPOCH, PART, Feed, IndexedFeed, ask, is_damage, seed_of
 from detection_ops.decoding import bulk
+from detection_ops.engine.render import Renderer
+from detection_ops.engine.render import tensorflow as reference
 from detection_ops.layers import Context, DecodeExample, Pipeline, Plan, composer
 from detection_ops.layers.context import Input
 
@@ -27,9 +30,12 @@ class Stages:
         batcher: How samples are laid out as flat tensors.
         spec: That of a result: those tensors. With `skip`, an error's text ("" if there is none)
             and the item's epoch come before them.
+        late: How a sample travels before it is drawn, if a batch can be drawn at once.
+        planner: With `late`, the last of `functions` without the drawing. It adds the item's place.
     """
 
     batcher: Batcher
+    late: Late | None = None
 
     def __init__(
         self,
@@ -40,12 +46,13 @@ class Stages:
         seed: int,
         skip: bool,
         cache: Any,
+        renderer: Renderer = reference,
     ) -> None:
-        self.head, self.feeds = head, feeds
+        self.head, self.feeds, self.renderer = head, feeds, renderer
         self.training, self.seed, self.skip = training, seed, skip
         self._element_spec = _common_spec(feeds)
         self.decoder = decoder_of(head) if self._element_spec is None else None
-        self.cached = None if cache is None else image_cache(cache, head, training)
+        self.cached = None if cache is None else image_cache(cache, head, training, renderer)
         self.inputs = composer.inputs_needed([head]) if training else 1
         self.takes_all_frames = not training and getattr(self.decoder, "frame", None) is not None
         leading = [self.inputs] if self.inputs > 1 else []
@@ -57,6 +64,11 @@ class Stages:
             self.functions = [read, graphs.trace(self._from_rows, graphs.output_spec(read))]
         else:
             self.functions = [graphs.trace(self._from_item, self.item_spec)]
+        if (late := self.late) is not None:
+            self.planner = planner = self.functions.pop()
+            drawn = lambda *row: late.sample(planner(*row))  # noqa: E731
+            self.functions.append(graphs.trace(drawn, planner.structured_input_signature[0]))
+            self.late = late if self.batcher.stacks else None
         self.spec = graphs.output_spec(self.functions[-1])
 
     def each(self, items: Dataset) -> Dataset:
@@ -104,21 +116,28 @@ class Stages:
         for each, *row in zip(places, *map(self._parts, columns), strict=True):
             one = self.input_of(each, tf.constant(""))
             given.append(one._replace(parsed=self.bulk.finish(row, one.origin)))
-        return self._sample(places[0], given)
+        return self._sample(place, given)
 
     def _from_item(self, place: tf.Tensor, record: tf.Tensor) -> list[tf.Tensor]:
-        places = self._parts(place)
-        return self._sample(places[0], list(map(self.input_of, places, self._parts(record))))
+        return self._sample(place, [*map(self.input_of, self._parts(place), self._parts(record))])
 
-    def _sample(self, place: tf.Tensor, given: list[Input]) -> list[tf.Tensor]:
+    def _sample(self, places: tf.Tensor, given: list[Input]) -> list[tf.Tensor]:
         result: Any = given[0].value
-        plan = None
+        plan, place = None, self._parts(places)[0]
+        # Damage that shows only in a batch could not be skipped, and a stream's samples are saved.
+        waits = not self.skip and any(isinstance(feed, IndexedFeed) for feed in self.feeds)
+        later = self.renderer.later() if waits and hasattr(self.renderer, "later") else None
         if self.head.layers or self._element_spec is not None:
             seed = seed_of(place, self.seed, "sample") if self.training else None
             result, plan = composer.process(
-                self.head, given.__getitem__, self.training, seed, False
+                self.head, given.__getitem__, self.training, seed, False, self.renderer, later
             )
         self.batcher = Batcher(result, plan, self.head.field_table())
+        if later is not None and later.jobs:
+            refs = [each.ref() for each in self.batcher.results]
+            jobs = {index: later.jobs[ref] for index, ref in enumerate(refs) if ref in later.jobs}
+            self.late = Late(self.batcher, jobs)
+            return [*self.late.flat, places]
         return [*([tf.constant(""), place[EPOCH]] if self.skip else []), *self.batcher.flat]
 
 

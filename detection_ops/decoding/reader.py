@@ -12,11 +12,12 @@ from detection_ops.decoding import assembly, parsing
 from detection_ops.decoding.handlers import NAMES, Sample
 from detection_ops.decoding.label_map import as_label_map, keypoint_slots
 from detection_ops.decoding.lookup import Classes
-from detection_ops.decoding.masks import StoredMasks, numeric
+from detection_ops.decoding.masks import numeric
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.validation import checks, optional_checks, report, rules
 from detection_ops.decoding.validation.report import Finding, Outcome
 from detection_ops.images import codecs
+from detection_ops.images.masks import StoredMasks
 from detection_ops.records import schema
 
 _FORMAT = "image format"

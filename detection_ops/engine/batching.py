@@ -62,10 +62,11 @@ class Packing:
 
     def pack(self, result: Any) -> list[tf.Tensor]:
         """The flat tensors of one result, each with a known shape."""
-        return [
-            x if leaf.shape.is_fully_defined() else rows.to_variant(_in_words(x, leaf))
-            for x, leaf in zip(tf.nest.flatten(result), self.leaves, strict=True)
-        ]
+        return [self.packed(index, x) for index, x in enumerate(tf.nest.flatten(result))]
+
+    def packed(self, index: int, value: tf.Tensor) -> tf.Tensor:
+        leaf = self.leaves[index]
+        return value if leaf.shape.is_fully_defined() else rows.to_variant(_in_words(value, leaf))
 
     def unpack(self, columns: Sequence[tf.Tensor], counts: Mapping[str, int] | None = None) -> Any:
         """The batch, from stacks of flat tensors. `counts` has the rows that some fields need."""
@@ -109,7 +110,7 @@ def _padded(column: tf.Tensor, leaf: tf.TensorSpec, kind: Kind, count: int | Non
         return _pad_rows(column, leaf, kind.padding(leaf.dtype), count)
     if column.dtype == tf.variant:
         return _pad_all_axes(column, leaf, kind)
-    if count is None or leaf.shape[0] == count:
+    if count is None or count in (leaf.shape[0], column.shape[1]):
         return column
     own = tf.shape(column)
     rest = tf.fill(tf.concat([[own[0], count - own[1]], own[2:]], 0), kind.padding(leaf.dtype))

@@ -10,6 +10,7 @@ import tensorflow as tf
 from detection_ops.engine.color import Color
 from detection_ops.engine.view import View, floats, image_size, pick
 from detection_ops.images.codecs import EncodedImage
+from detection_ops.images.masks import StoredMasks
 
 RATIOS = (1, 2, 4, 8)
 """By how much a JPEG decoder can shrink an image. A level is an index into these."""
@@ -180,7 +181,14 @@ class Pasted(NamedTuple):
     cover: tf.Tensor
 
 
-ImageSource = Stored | Nested | Warped | Quartered | Blended | Pasted
+class Blurred(NamedTuple):
+    """`image` under a Gaussian blur of `sigma` pixels, or as it is where that is 0."""
+
+    image: LazyImage
+    sigma: tf.Tensor
+
+
+ImageSource = Stored | Nested | Warped | Quartered | Blended | Pasted | Blurred
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -219,9 +227,9 @@ class DenseMasks(NamedTuple):
 
 
 class EncodedMasks(NamedTuple):
-    """Masks of an image of `size`. `decode(row)` gives one as uint8, with 0 for not covered."""
+    """Masks of an image of `size`. A function gives that of a row as uint8, 0 for not covered."""
 
-    decode: Callable[[tf.Tensor], tf.Tensor]
+    files: StoredMasks | Callable[[tf.Tensor], tf.Tensor]
     size: tf.Tensor
 
 

@@ -59,7 +59,8 @@ def _mix(plans: Sequence[Plan], source: Callable[[Sequence[LazyImage]], lazy.Ima
 
 
 def _with_masks_drawn(plan: Plan) -> Plan:
-    drawn = {key: draw_masks(masks.resized(plan.size)) for key, masks in plan.masks.items()}
+    draw = plan.state.renderer.draw_masks
+    drawn = {key: draw(masks.resized(plan.size)) for key, masks in plan.masks.items()}
     return plan.with_fields({key: LazyMasks.of(v, View.of(plan.size)) for key, v in drawn.items()})
 
 

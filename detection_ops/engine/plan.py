@@ -12,8 +12,8 @@ from detection_ops.engine import kinds, moves, rows
 from detection_ops.engine.color import Color
 from detection_ops.engine.kinds import Sample
 from detection_ops.engine.lazy import MEAN, DenseMasks, Lazy, LazyImage, LazyMasks
-from detection_ops.engine.render import Renderer
-from detection_ops.engine.render import tensorflow as reference
+from detection_ops.engine.render import Canvas
+from detection_ops.engine.render.tensorflow import enclosing_boxes
 from detection_ops.engine.state import State, namer, stride_of
 from detection_ops.engine.view import Sampling, View, floats, image_size
 from detection_ops.fields import STANDARD, Table
@@ -227,10 +227,11 @@ class Plan:
         was_cut, boxes = tf.boolean_mask(left < 1, kept), plan.values[fields.BOXES]
 
         def from_masks() -> tuple[tf.Tensor, tf.Tensor]:
-            tight, found = reference.enclosing_boxes(reference.draw_masks(plan.masks[fields.MASKS]))
+            draw = self.state.renderer.draw_masks
+            tight, found = enclosing_boxes(draw(plan.masks[fields.MASKS]))
             # An object that never had a mask keeps its box; one whose mask was cut away goes.
             empty = rows.where(~found & was_cut)
-            _, had = reference.enclosing_boxes(reference.draw_masks(earlier.take(empty)))
+            _, had = enclosing_boxes(draw(earlier.take(empty)))
             stays = tf.tensor_scatter_nd_update(tf.ones_like(found), empty[:, None], ~had)
             return tf.where(found[:, None], tight, boxes), stays
 
@@ -252,7 +253,7 @@ class Plan:
 
     def map_image(self, change: Callable[[tf.Tensor], tf.Tensor]) -> "Plan":
         """Renders the image and replaces it by `change(image)`, which must keep its size."""
-        image = tf.convert_to_tensor(change(reference.draw_image(self.image)))
+        image = tf.convert_to_tensor(self.state.renderer.map_image(self.image, change))
         message = lambda: asserts.join(  # noqa: E731
             self.name(), ": a step on the pixels alone changed the image's size, which would "
             "leave the annotations behind. Use a geometric layer for that.",
@@ -263,6 +264,10 @@ class Plan:
         image = tf.reshape(image, tf.concat([size, [image.shape[-1]]], 0))
         return self.with_fields({fields.IMAGE: LazyImage.of(image, View.of(self.size))})
 
+    def blur(self, sigma: tf.Tensor) -> "Plan":
+        """Blurs the image with a Gaussian of `sigma` pixels, which may be 0."""
+        return self.with_fields({fields.IMAGE: self.state.renderer.blurred(self.image, sigma)})
+
     def matrix(self) -> tf.Tensor:
         """All moves so far, float32 `[3, 3]` on `(x, y, 1)`."""
         own = self.view.matrix()
@@ -270,12 +275,17 @@ class Plan:
             return own
         return tf.reduce_sum(own[:, :, None] * floats(self.transform), 1)
 
-    def render(self, renderer: Renderer = reference, *, pad_masks: bool = True) -> Sample:
-        """The sample. `pad_masks=False` leaves padding rows of masks to whoever batches it."""
+    def render(self, canvas: Canvas | None = None, *, pad_masks: bool = True) -> Sample:
+        """The sample. `pad_masks=False` leaves padding rows of masks to whoever batches it.
+
+        `canvas` draws, in place of the plan's renderer, whatever no other field depends on.
+        """
         state, sample = self.state, self.fields
+        canvas = canvas or state.renderer
+        of_masks = canvas if state.boxes_from_masks is False else state.renderer
         images = {key: v for key, v in self.values.items() if isinstance(v, LazyImage)}
-        sample |= {key: renderer.draw_image(image) for key, image in images.items()}
-        masks = {key: renderer.draw_masks(self._strided(own)) for key, own in self.masks.items()}
+        sample |= {key: canvas.draw_image(image) for key, image in images.items()}
+        masks = {key: of_masks.draw_masks(self._strided(own)) for key, own in self.masks.items()}
         if not state.gives_fractions:
             sample.pop(fields.VISIBLE_SHARE, None)
         if state.geometric:
@@ -290,7 +300,8 @@ class Plan:
         sample[fields.NUM_BOXES] = self.count
         total = state.min_rows if state.max_objects is None else state.max_objects
         if state.max_objects is not None:
-            sample, masks = self._if_objects_fit(sample, masks)
+            sample, fitting = self._if_objects_fit(sample, masks if pad_masks else {})
+            masks |= fitting
         elif isinstance(total, tf.Tensor):
             total = tf.maximum(total, self.count)
         if pad_masks:
@@ -329,7 +340,7 @@ class Plan:
         boxes = self.values[fields.BOXES]
 
         def from_masks() -> tf.Tensor:
-            tight, found = reference.enclosing_boxes(masks)
+            tight, found = enclosing_boxes(masks)
             return tf.where(found[:, None] & tf.equal(self.state.mask_stride, 1), tight, boxes)
 
         return self._if_boxes_from_masks(from_masks, boxes)

@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from detection_ops import asserts, fields
 from detection_ops.engine.lazy import DenseMasks
+from detection_ops.engine.render import Renderer
+from detection_ops.engine.render import tensorflow as reference
 from detection_ops.engine.view import floats
 
 
@@ -24,6 +26,7 @@ class State(NamedTuple):
         min_rows: The row count that the sample came padded to.
         mask_stride: How many pixels one mask pixel spans.
         normalised: Whether the image has left the range 0 to 255.
+        renderer: What draws its pixels.
     """
 
     boxes_from_masks: bool | tf.Tensor = False
@@ -34,6 +37,7 @@ class State(NamedTuple):
     min_rows: int | tf.Tensor | None = None
     mask_stride: int | tf.Tensor = 1
     normalised: bool = False
+    renderer: Renderer = reference
 
 
 def namer(sample: Mapping[str, Any], origin: asserts.Text | None = None) -> asserts.Text:

@@ -13,6 +13,8 @@ import tensorflow as tf
 
 from detection_ops.engine import batching, rows
 from detection_ops.engine.plan import Plan
+from detection_ops.engine.render import Canvas, Renderer
+from detection_ops.engine.render import tensorflow as reference
 from detection_ops.engine.state import namer
 from detection_ops.fields import IMAGE, STANDARD, Field, Table
 from detection_ops.images import codecs
@@ -98,11 +100,20 @@ class _Foreign(Step):
 
 
 def process(
-    layer: Step, inputs: Callable[[int], Input], training: bool, seed: Any, pad_masks: bool = True
+    layer: Step,
+    inputs: Callable[[int], Input],
+    training: bool,
+    seed: Any,
+    pad_masks: bool = True,
+    renderer: Renderer = reference,
+    canvas: Canvas | None = None,
 ) -> tuple[Any, Plan]:
-    """Makes one result from `inputs(0)`, and from further inputs if a step mixes."""
+    """Makes one result from `inputs(0)`, and from further inputs if a step mixes.
+
+    `canvas` is for `Plan.render`, if no step comes after that.
+    """
     steps = as_steps(flatten([layer]))
-    context = Context(training, seed, field_table(layer), inputs, history=tuple(steps))
+    context = Context(training, seed, field_table(layer), inputs, 0, renderer, tuple(steps))
     parsers = len(reading_steps(steps, inputs(0).raw))
     last: list[Any] = []
     while len(steps) > parsers and isinstance(steps[-1], _Foreign):  # These may return anything.
@@ -110,7 +121,7 @@ def process(
     plan = begin(steps, context.replace(history=()))
     if last:
         plan = plan.with_state(rows_vary=True)
-    result = plan.render(pad_masks=pad_masks or bool(last))
+    result = plan.render(None if last else canvas, pad_masks=pad_masks or bool(last))
     for step in last:
         result = step.call(result, context)
     return result, plan
@@ -129,7 +140,7 @@ def begin(steps: Sequence[Step], context: Context) -> Plan:
                 seed = own.seed() if own.training else None
                 value = call_with_options(step.layer, given.value, training=own.training, seed=seed)
                 given = given._replace(value=value, parsed=None)
-    plan = plan or plan_of(given, context.table)
+    plan = (plan or plan_of(given, context.table)).with_state(renderer=context.renderer)
     return run(
         as_steps(flatten(steps))[len(reading) :], plan, context.replace(history=tuple(reading))
     )

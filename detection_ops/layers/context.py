@@ -10,6 +10,8 @@ import tensorflow as tf
 
 from detection_ops import asserts, fields
 from detection_ops.decoding.reader import Parsed
+from detection_ops.engine.render import Renderer
+from detection_ops.engine.render import tensorflow as reference
 from detection_ops.images.codecs import EncodedImage
 
 
@@ -80,6 +82,7 @@ class Context:
     table: fields.Table
     inputs: Callable[[int], Input]
     first_input: int = 0
+    renderer: Renderer = reference
     history: tuple[Any, ...] = ()  # The steps so far.
     path: str = ""
     layer: str = ""

@@ -86,5 +86,5 @@ class DecodeExample(SampleLayer, composer.Reader):
         plan = Plan.of(sample, context.table, parsed.name, aligned=True).with_state(rows_vary=True)
         if parsed.masks is None:
             return plan
-        source = EncodedMasks(parsed.masks.levels, plan.size)
+        source = EncodedMasks(parsed.masks, plan.size)
         return plan.with_fields({fields.MASKS: LazyMasks(source, plan.view, tf.range(plan.count))})

@@ -81,16 +81,17 @@ class RandomBlur(_RandomPixels):
         TensorShape([20, 40, 3])
     """
 
-    _needs_raw = False
-
     def __init__(
         self, sigma: Range = (0.1, 2.0), *, probability: float = 1.0, **kwargs: Any
     ) -> None:
         super().__init__(probability, **kwargs)
         self.sigma = arguments.factors(sigma, "sigma")
 
-    def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
-        return filters.blur(image, context.uniform((), *self.sigma))
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        acts = context.chance(self.probability)
+        return plan.blur(tf.where(acts, context.branch().uniform((), *self.sigma), 0.0))
 
 
 class RandomNoise(_RandomPixels):

@@ -67,6 +67,8 @@ def _maker(workload: Workload, photos: list[Photo]) -> Callable[[Photo], Any]:
         return _mosaic_maker(workload, photos, finish)
     if workload.geometry == "letterbox":
         steps = _letterbox(size)
+    elif workload.geometry == "rotation":
+        steps = [A.HorizontalFlip(), *_letterbox(size), A.Rotate(workloads.DEGREES, p=1)]
     elif workload.geometry == "ssd":
         crop = A.RandomResizedCrop((size, size), scale=(0.1, 1), ratio=(0.5, 2), p=0.85)
         steps = [A.OneOf([crop, A.Resize(size, size, p=0.15)], p=1), A.HorizontalFlip()]

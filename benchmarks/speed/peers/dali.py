@@ -40,7 +40,7 @@ def _pipeline(workload: Workload, photos: Photos) -> Any:
     size = workload.size
     shape = fn.cast(fn.peek_image_shape(encoded, **AS_STORED)[:2], dtype=types.FLOAT)
     scale = size / fn.reductions.max(shape)
-    if workload.geometry == "letterbox":
+    if workload.geometry in ("letterbox", "rotation"):
         images = fn.decoders.image(encoded, **AS_STORED)
         extent = math.floor(shape * scale + 0.5)
     elif workload.geometry == "ssd":
@@ -74,6 +74,12 @@ def _pipeline(workload: Workload, photos: Photos) -> Any:
     images = fn.resize_crop_mirror(images, size=extent, mirror=flip, antialias=False)
     if workload.random:
         boxes = fn.bb_flip(boxes, ltrb=True, horizontal=flip)
+    if workload.geometry == "rotation":  # Before the padding, where there are fewer pixels.
+        turn = {"angle": fn.random.uniform(range=(-workloads.DEGREES, workloads.DEGREES))}
+        turn["keep_size"] = True
+        images = fn.rotate(images, fill_value=0, **turn)
+        shown = fn.cast(extent, dtype=types.INT64)
+        boxes, labels = fn.bbox_rotate(boxes, labels, input_shape=shown, **turn)
     boxes = boxes * fn.cat(extent[::-1], extent[::-1])
     if workload.color:
         images = fn.color_twist(

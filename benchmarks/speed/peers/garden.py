@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 from official.vision.dataloaders.tf_example_decoder import TfExampleDecoder
-from official.vision.ops import box_ops, preprocess_ops
+from official.vision.ops import augment, box_ops, preprocess_ops
 
 from .. import workloads
 from ..checks import Batch
@@ -42,6 +42,9 @@ def batches(workload: Workload, photos: Photos, cores: int, stock: bool = False)
             image, boxes, labels = preprocess_ops.random_crop(image, boxes, labels)
         if workload.random:
             image, boxes, masks = preprocess_ops.random_horizontal_flip(image, boxes, masks)
+        if workload.geometry == "rotation":  # Before the padding, where there are fewer pixels.
+            degrees = tf.random.uniform([], -workloads.DEGREES, workloads.DEGREES)
+            image, boxes = augment.rotate_with_bboxes(image, boxes, degrees, [0, 0, 0])
         if workload.color:
             image = _color(image)
         boxes = box_ops.denormalize_boxes(boxes, tf.shape(image)[:2])

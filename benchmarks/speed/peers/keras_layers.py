@@ -32,6 +32,10 @@ def batches(workload: Workload, photos: Photos, cores: int) -> Iterator[Any]:
     steps = [layers.Resizing(size, size, pad_to_aspect_ratio=True, **with_boxes)]
     if workload.random:
         steps.append(layers.RandomFlip("horizontal", **with_boxes))
+    if workload.geometry == "rotation":
+        turns = workloads.DEGREES / 360
+        steps.append(layers.RandomRotation(turns, fill_mode="constant", **with_boxes))
+    elif workload.random:
         steps.append(layers.RandomZoom((1 / SCALE[1] - 1, 1.0), fill_mode="constant", **with_boxes))
     pixels = _pixel_steps(workload)
     ratios = sorted({workload.reduction(max(x.height, x.width)) for x in photos.items})

@@ -23,16 +23,15 @@ PACKAGES = (
     "tensorflow-cpu",
     "tensorflow_cpu",
     "keras",
+    "opencv-python-headless",
 )
 
 
 def batches(workload: Workload, photos: Photos, cores: int, **options: Any) -> Iterator[Any]:
     if missing := options.keys() - inspect.signature(data.load).parameters.keys():
         raise Unsupported(f"`data.load` takes no `{missing.pop()}`")
-    # Evaluation is in order, which the check needs, and has no endless form.
-    order = {"training": True} if workload.random else {"epochs": 1_000_000}
     steps = _pipeline(workload, photos)
-    return iter(data.load(photos.records, steps, batch_size=BATCH, **order, **options))
+    return iter(data.load(photos.records, steps, batch_size=BATCH, training=True, **options))
 
 
 def _pipeline(workload: Workload, photos: Photos) -> Any:
@@ -44,6 +43,8 @@ def _pipeline(workload: Workload, photos: Photos) -> Any:
         steps.append(layers.RandomFlip())
     if workload.geometry == "letterbox":
         steps.append(layers.Letterbox(size))
+    elif workload.geometry == "rotation":
+        steps += [layers.Letterbox(size), layers.RandomAffine(workloads.DEGREES)]
     elif workload.geometry == "ssd":
         steps += [layers.SSDRandomCrop(), layers.Resize(size, size)]
     else:
@@ -62,4 +63,5 @@ def arrays(batch: Any) -> Batch:
     images, masks = batch["image"].numpy(), batch.get("groundtruth_instance_masks")
     boxes = batch["groundtruth_boxes"].numpy()[..., [1, 0, 3, 2]] * images.shape[1]
     labels = batch["groundtruth_classes"].numpy()
-    return Batch(images, boxes, labels, None if masks is None else masks.numpy())
+    ids = [each.decode() for each in batch["source_id"].numpy()]
+    return Batch(images, boxes, labels, None if masks is None else masks.numpy(), source_ids=ids)

@@ -41,6 +41,9 @@ class Samples(data.Dataset):
         size, flip = workload.size, v2.RandomHorizontalFlip()
         if workload.geometry == "letterbox":
             steps = [v2.Resize(None, max_size=size, antialias=False), CropOrPad(size)]
+        elif workload.geometry == "rotation":
+            turn = v2.RandomRotation(workloads.DEGREES, v2.InterpolationMode.BILINEAR)
+            steps = [flip, v2.Resize(None, max_size=size, antialias=False), CropOrPad(size), turn]
         elif workload.geometry == "ssd":
             steps = [v2.RandomIoUCrop(), v2.Resize((size, size), antialias=False), flip]
         else:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops import fields
-from detection_ops.data import graphs
+from detection_ops import fields, machine
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.data.sources.feed import FILE, INDEX, parts, seed_of
 from detection_ops.data.stages import Stages
@@ -36,7 +35,7 @@ def measure(items: Dataset, stages: Stages, threshold: float) -> tuple[np.ndarra
         return key_of(place[FILE], place[INDEX]), classes
 
     # Bad records are reported when their turn comes in training.
-    read = items.map(labels, num_parallel_calls=graphs.cores()).ignore_errors()
+    read = items.map(labels, num_parallel_calls=machine.cores()).ignore_errors()
     blocks = [
         (key.numpy(), classes.values.numpy(), classes.row_lengths().numpy())
         for key, classes in read.ragged_batch(1024)

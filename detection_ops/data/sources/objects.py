@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops import asserts
-from detection_ops.data import graphs, python_calls
+from detection_ops import asserts, machine, python_calls
+from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.data.sources import Source, elements
 from detection_ops.data.sources.feed import INDEX, IndexedFeed, StreamedFeed, as_damage
@@ -55,7 +55,7 @@ class Objects(IndexedFeed):
             failed, element = python_calls.call(self._get, [place[INDEX]], specs)
             return as_damage(place, failed), element
 
-        return places.map(item, num_parallel_calls=graphs.cores() if self._is_source else None)
+        return places.map(item, num_parallel_calls=machine.cores() if self._is_source else None)
 
     def _get(self, index: np.ndarray) -> tuple[bool, np.ndarray]:
         try:

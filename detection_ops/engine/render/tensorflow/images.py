@@ -1,6 +1,7 @@
 """Draws a `LazyImage`: one function for each of its sources."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import tensorflow as tf
 from detection_ops.engine import affine, lazy
 from detection_ops.engine.color import Color
 from detection_ops.engine.lazy import MEAN, LazyImage
+from detection_ops.engine.render.tensorflow import filters
 from detection_ops.engine.render.tensorflow.colors import convert, mean_pixel
 from detection_ops.engine.render.tensorflow.resample import reorient, when, window
 from detection_ops.engine.view import View, floats
@@ -23,6 +25,15 @@ def draw_image(image: LazyImage, dtype: tf.DType | None = None) -> tf.Tensor:
         pixels = _pad(pixels, image.view, mean_pixel(pixels) if image.fill is MEAN else image.fill)
     pixels.set_shape([*image.view.static_size, image.channels])
     return pixels
+
+
+def map_image(image: LazyImage, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    return change(draw_image(image))
+
+
+def blurred(image: LazyImage, sigma: tf.Tensor) -> LazyImage:
+    pixels = when(sigma > 0, lambda x: filters.blur(x, sigma), draw_image(image))
+    return LazyImage.of(pixels, View.of(image.view.size))
 
 
 @functools.singledispatch
@@ -107,6 +118,11 @@ def _pasted(source: lazy.Pasted, view: View, color: Color | None, dtype: tf.DTyp
     pixels = tf.where(source.cover[..., None], over, under)
     pixels.set_shape(under.shape)
     return _draw(lazy.Stored(pixels, source.under.nearest), view, color, dtype)
+
+
+@_draw.register
+def _blurred(source: lazy.Blurred, view: View, color: Color | None, dtype: tf.DType) -> tf.Tensor:
+    return _draw(blurred(*source).source, view, color, dtype)
 
 
 def _pad(pixels: tf.Tensor, view: View, fill: Any) -> tf.Tensor:

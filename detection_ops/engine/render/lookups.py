@@ -1,0 +1,94 @@
+"""Which stored pixel each pixel of a mask shows. All renderers draw from this, and so agree."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from detection_ops.engine import affine, lazy
+from detection_ops.engine.view import View, floats
+
+
+class Grid(NamedTuple):
+    """The rows `ys` and columns `xs` of a mask, transposed if `swapped`, go to `corner`."""
+
+    ys: tf.Tensor
+    xs: tf.Tensor
+    corner: tf.Tensor
+    swapped: tf.Tensor | None
+
+
+class Picked(NamedTuple):
+    """The `rows` of `source` on a canvas of `size`. Without a `grid` they stay as they are."""
+
+    source: lazy.DenseMasks | lazy.EncodedMasks
+    rows: tf.Tensor
+    size: tf.Tensor
+    grid: Grid | None
+
+
+class Slanted(NamedTuple):
+    """Within `bounds`, a pixel shows the one of `inner` to which the affine `back` sends it."""
+
+    inner: "Lookup"
+    back: tf.Tensor
+    bounds: tf.Tensor
+    size: tf.Tensor
+
+
+class Joined(NamedTuple):
+    """The rows of all `parts`, on one canvas of `size`."""
+
+    parts: Sequence["Lookup"]
+    size: tf.Tensor
+
+
+Lookup = Picked | Slanted | Joined
+
+
+def of(masks: lazy.LazyMasks) -> Lookup:
+    source, view, rows = masks.source, masks.view, masks.rows
+    if isinstance(source, lazy.WarpedMasks):
+        step, back = affine.before_warp(source.masks.view, source.matrix, view, detail=4.0)
+        return Slanted(of(source.masks.take(rows).move(step)), back, view.bounds, view.size)
+    if isinstance(source, lazy.JoinedMasks):
+        parts, first = [], 0
+        for part in source.parts:
+            count = tf.size(part.rows)
+            own = tf.boolean_mask(rows - first, (rows >= first) & (rows < first + count))
+            # The resize brings masks that are stored at another resolution to the canvas's.
+            parts.append(of(part.take(own).move(view).move(view.resized(view.size, view.sampling))))
+            first += count
+        return Joined(parts, view.size)
+    if not view.moves:
+        return Picked(source, rows, view.size, None)
+    stored = tf.shape(source.masks)[1:] if isinstance(source, lazy.DenseMasks) else source.size
+    ys, xs = _nearest(view, source.size, view.orient(stored))
+    return Picked(source, rows, view.size, Grid(ys, xs, view.bounds[0], view.swapped))
+
+
+def _nearest(view: View, size: tf.Tensor, stored: tf.Tensor) -> list[tf.Tensor]:
+    """For y and x, the stored index of each visible canvas pixel."""
+    extent = view.orient(floats(size))
+    scale, offset = view.full_scale, view.full_offset
+    convention = view.sampling.convention if view.sampling else "half_pixel"
+    start, end = tf.unstack(view.bounds)
+    # Indices stay inside the visible window, so that nothing cropped away comes back.
+    window = (view.visible - offset) / scale * floats(stored) / extent
+    last = floats(stored) - 1
+    low = tf.clip_by_value(tf.floor(tf.reduce_min(window, 0) + 0.01), 0.0, last)
+    high = tf.clip_by_value(tf.math.ceil(tf.reduce_max(window, 0) - 0.01) - 1, low, last)
+    indices = []
+    for axis in (0, 1):
+        canvas = floats(tf.range(start[axis], end[axis]))
+        if convention == "tf1_corners":
+            along = (canvas - floats(start[axis])) / tf.maximum(floats(tf.size(canvas)) - 1, 1.0)
+            along = tf.where(scale[axis] < 0, 1 - along, along)
+            position = low[axis] + along * (high[axis] - low[axis]) + 0.5
+        else:
+            centre = 0.5 if convention == "half_pixel" else 0.0
+            position = (canvas + centre - offset[axis]) / scale[axis]
+            # A position on the border of two pixels belongs to the one that comes later on canvas.
+            position = position * (floats(stored) / extent)[axis] + 2e-4 * tf.sign(scale[axis])
+        indices.append(tf.cast(tf.clip_by_value(position, low[axis], high[axis]), tf.int32))
+    return indices

@@ -1,0 +1,101 @@
+"""A `View` as plain numbers. Pairs are `(y, x)`, in pixels."""
+
+from typing import Any, NamedTuple
+
+from detection_ops.engine.render.opencv.slots import Values
+from detection_ops.engine.view import Sampling
+
+Pair = tuple[Any, Any]
+Affine = tuple[float, float, float, float, float, float]
+"""The first two rows of a `[3, 3]` on `(x, y, 1)`."""
+
+_ONE, _ZERO = (1.0, 1.0), (0.0, 0.0)
+
+
+class Frame(NamedTuple):
+    """The attributes of `View`, with `visible` as `(top, left, bottom, right)`."""
+
+    size: Pair
+    visible: tuple[float, float, float, float]
+    scale: Pair = _ONE
+    offset: Pair = _ZERO
+    swapped: bool = False
+    sampling: Sampling | None = None
+
+    @classmethod
+    def read(cls, view: Any, values: Values) -> "Frame":
+        """From a `View` of slots."""
+        (top, left), (bottom, right) = values[view.visible]
+        return cls(
+            values[view.size],
+            (top, left, bottom, right),
+            _ONE if view.scale is None else values[view.scale],
+            _ZERO if view.offset is None else values[view.offset],
+            view.swapped is not None and values[view.swapped],
+            view.sampling,
+        )
+
+    @classmethod
+    def of(cls, size: Pair, scale: Pair = _ONE, offset: Pair = _ZERO) -> "Frame":
+        """One that fills its canvas."""
+        return cls(size, (0, 0, *size), scale, offset, False, None if scale is _ONE else Sampling())
+
+    def bounds(self) -> tuple[int, int, int, int]:
+        (height, width), (top, left, bottom, right) = self[:2]
+        return (
+            min(int(top + 0.5), height), min(int(left + 0.5), width),
+            min(int(bottom + 0.5), height), min(int(right + 0.5), width),
+        )  # fmt: skip
+
+    def point(self, y: float, x: float) -> Pair:
+        """Where a source position lands."""
+        _, _, scale, offset, swapped, _ = self
+        if swapped:
+            y, x = x, y
+        return y * scale[0] + offset[0], x * scale[1] + offset[1]
+
+    def then(self, step: "Frame") -> "Frame":
+        """This view followed by `step`, a view of this one's canvas."""
+        (y0, x0), (y1, x1) = step.point(*self.visible[:2]), step.point(*self.visible[2:])
+        top, left, bottom, right = step.visible
+        y0, y1 = sorted((min(max(y0, top), bottom), min(max(y1, top), bottom)))
+        x0, x1 = sorted((min(max(x0, left), right), min(max(x1, left), right)))
+        along_y, along_x = self.scale[::-1] if step.swapped else self.scale
+        return Frame(
+            step.size,
+            (y0, x0, y1, x1),
+            (along_y * step.scale[0], along_x * step.scale[1]),
+            step.point(*self.offset),
+            self.swapped != step.swapped,
+            step.sampling or self.sampling,
+        )
+
+    def within(self, top: int, left: int, bottom: int, right: int) -> "Frame":
+        """The same view on a canvas that starts and ends there."""
+        _, (y0, x0, y1, x1), scale, (y, x), swapped, sampling = self
+        visible = y0 - top, x0 - left, y1 - top, x1 - left
+        size, offset = (bottom - top, right - left), (y - top, x - left)
+        return Frame(size, visible, scale, offset, swapped, sampling)
+
+    def affine(self) -> Affine:
+        (along_y, along_x), (y, x) = self.scale, self.offset
+        return (0, along_x, x, along_y, 0, y) if self.swapped else (along_x, 0, x, 0, along_y, y)
+
+
+def product(second: Affine, first: Affine) -> Affine:
+    a, b, x, c, d, y = second
+    e, f, u, g, h, v = first
+    return (
+        a * e + b * g, a * f + b * h, a * u + b * v + x,
+        c * e + d * g, c * f + d * h, c * u + d * v + y,
+    )  # fmt: skip
+
+
+def determinant(matrix: Affine) -> float:
+    return matrix[0] * matrix[4] - matrix[1] * matrix[3]
+
+
+def inverse(matrix: Affine) -> Affine:
+    a, b, x, c, d, y = matrix
+    k = 1 / determinant(matrix)
+    return d * k, -b * k, (b * y - d * x) * k, -c * k, a * k, (c * x - a * y) * k
