@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops import machine
 from detection_ops.data import errors, graphs, resuming
 from detection_ops.data import service as remote
 from detection_ops.data.executor import Executor
@@ -18,6 +19,7 @@ from detection_ops.data.order import buffered, permuted
 from detection_ops.data.order.permuted import Permuted
 from detection_ops.data.sources.feed import IndexedFeed
 from detection_ops.data.stages import Stages
+from detection_ops.engine.render import tensorflow as reference
 from detection_ops.layers import Pipeline
 
 
@@ -136,7 +138,9 @@ class Run:
         facts = [(order.epoch_length, order.readers, order.reader) for order in orders]
         run = zlib.crc32(repr([facts, self.weights, self.stages.seed, self.batch_size]).encode())
         start = [self._first_batch * self.batch_size, 0, self._first_batch]
-        return resuming.by_position(batches_from, start, run)
+        # A call into Python holds a thread while it waits, which must not be one of the model's.
+        threads = 0 if self.stages.renderer is reference else machine.cores() + 1
+        return resuming.by_position(batches_from, start, run, threads)
 
     def _batches(
         self,
@@ -185,7 +189,7 @@ class Run:
             raise_for = lambda index: self.executor.raise_for(columns[-1][index])  # noqa: E731
             return self.stages.late.batch(columns, self.ragged, raise_for)
 
-        return graphs.mapped(planned, graphs.trace(draw, planned.element_spec))
+        return graphs.mapped(planned, graphs.trace(draw, planned.element_spec, False))
 
 
 def _checked(orders: Sequence[Order], items: Dataset) -> Dataset:

@@ -1,6 +1,8 @@
 """Dataset operations that `tf.data.Dataset`'s methods do not offer in the form that is needed."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import tensorflow as tf
@@ -12,6 +14,7 @@ Dataset: TypeAlias = tf.data.Dataset
 ENDLESS = 2**62
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_named: contextvars.ContextVar[list[Any] | None] = contextvars.ContextVar("named", default=None)
 
 
 def traced(function: _Function) -> _Function:
@@ -39,8 +42,26 @@ def types(spec: Any) -> dict[str, list[Any]]:
     return {"output_types": [x.dtype for x in dense], "output_shapes": [x.shape for x in dense]}
 
 
+@contextlib.contextmanager
+def by_name() -> Iterator[list[Any]]:
+    """Has the operations below only name their functions. Yields those, which must be kept.
+
+    A graph takes a copy of each function that it uses, and of all that those use. Through a dozen
+    nested datasets that costs 150 MB and a second. An eager dataset finds them without.
+    """
+    functions: list[Any] = []
+    token = _named.set(functions if tf.executing_eagerly() else None)
+    try:
+        yield functions
+    finally:
+        _named.reset(token)
+
+
 def apply(op: Callable[..., Any], dataset: Dataset, spec: Any, **arguments: Any) -> Dataset:
     """Applies a raw dataset op whose elements are of `spec`."""
+    if "f" in arguments and (functions := _named.get()) is not None:
+        functions.append(arguments["f"])
+        arguments["f"] = tf.compat.v1.NameAttrList(name=arguments["f"].name)
     variant = op(input_dataset=tf.data.experimental.to_variant(dataset), **types(spec), **arguments)
     made = tf.data.experimental.from_variant(variant, spec)
     made.made_of = dataset, arguments  # A graph's calls into Python live only as long as it does.
@@ -177,7 +198,7 @@ def raising(texts: Dataset, spec: Any) -> Dataset:
     return flat_mapped(texts.map(fail), nothing, spec)
 
 
-def tuned(dataset: Dataset, is_shared: bool = False) -> Dataset:
+def tuned(dataset: Dataset, is_shared: bool = False, threads: int = 0) -> Dataset:
     """Sets the options of all our datasets. One that `is_shared` holds one reader's part."""
     options = tf.data.Options()
     # Every buffer is sized already. Tuning and rewriting would only add memory and start-up time.
@@ -191,6 +212,8 @@ def tuned(dataset: Dataset, is_shared: bool = False) -> Dataset:
     options.experimental_distribute.auto_shard_policy = policy.OFF if is_shared else policy.DATA
     # Counts, caches and `attempt` lie outside the iterator, and must not keep it unsaved.
     options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
+    if threads:
+        options.threading.private_threadpool_size = threads
     return dataset.with_options(options)
 
 

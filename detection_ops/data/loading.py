@@ -139,15 +139,17 @@ def load(
             "`service` cannot read an input that runs Python, since its workers run only "
             'TensorFlow. Write records first, with "detection-ops convert" or a RecordWriter.'
         )
-    stages = Stages(
-        head, inputs.feeds, training=training, seed=seed, skip=skip, cache=cache, renderer=draws
-    )
-    run = Run(
-        stages, Executor(stages), Pipeline(tail, fields=head.fields), choices, weights,
-        batch_size, start_step, drop_remainder or epochs is None, ragged, edges, max_bad_share,
-        service,
-    )  # fmt: skip
-    batches = run.batches(inputs)
+    with graphs.by_name() as functions:
+        stages = Stages(
+            head, inputs.feeds, training=training, seed=seed, skip=skip, cache=cache, renderer=draws
+        )
+        run = Run(
+            stages, Executor(stages), Pipeline(tail, fields=head.fields), choices, weights,
+            batch_size, start_step, drop_remainder or epochs is None, ragged, edges, max_bad_share,
+            service,
+        )  # fmt: skip
+        batches = run.batches(inputs)
+    batches.functions = functions
     if epochs is None:
         endless = tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
         batches = batches.apply(endless)

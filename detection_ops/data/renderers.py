@@ -24,8 +24,8 @@ def chosen(name: str, training: bool, service: str | None = None) -> Renderer:
         AttributeError,
     ) as error:  # Several packages install `cv2`, over each other.
         problem = (
-            f"OpenCV 4.11 or later cannot be imported ({error}). Uninstall all opencv packages, and "
-            'run "pip install opencv-python-headless".'
+            f"OpenCV 4.11 or later cannot be imported ({error}). Uninstall all opencv packages, "
+            'and run "pip install opencv-python-headless".'
         )
         if name == "opencv":
             raise ImportError(problem) from error

@@ -16,12 +16,12 @@ _OTHER_RUN = (
 
 
 def by_position(
-    batches_from: Callable[[tf.Tensor], Dataset], start: list[int], run: int
+    batches_from: Callable[[tf.Tensor], Dataset], start: list[int], run: int, threads: int = 0
 ) -> Dataset:
     """The batches that `batches_from(start)` gives, in a dataset that saves only its position.
 
     `batches_from` gives pairs: the int64 position after a batch, and that batch. `run` stands for
-    all else that decides the batches.
+    all else that decides the batches. With `threads`, they are made on a pool of that size of their own.
 
     A checkpoint holds every buffer of the datasets that it reaches. So the real work has an
     iterator of its own, which a `scan` reads from and opens anew whenever its state was restored.
@@ -47,7 +47,9 @@ def by_position(
             def reopen() -> tf.Tensor:
                 at = asserts.require(tf.equal(saved_run, run), lambda: _OTHER_RUN, position)
                 pairs = graphs.flat_mapped(Dataset.from_tensors(at), open_at, specs[0])
-                variant = tf.data.experimental.to_variant(graphs.tuned(graphs.opaque(pairs)))
+                variant = tf.data.experimental.to_variant(
+                    graphs.tuned(graphs.opaque(pairs), threads=threads)
+                )
                 made = tf.raw_ops.MakeIterator(dataset=variant, iterator=iterator)
                 with tf.control_dependencies([made]):
                     return tf.identity(now)

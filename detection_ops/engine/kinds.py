@@ -60,7 +60,9 @@ class Kind:
 
     def padding(self, dtype: tf.DType) -> tf.Tensor:
         """The scalar that fills up rows and batches."""
-        return tf.constant("") if dtype == tf.string else tf.cast(self.field.padding, dtype)
+        if dtype == tf.string:
+            return tf.constant("")
+        return tf.constant(np.array(self.field.padding).astype(dtype.as_numpy_dtype))
 
     def pad(self, value: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
         """Pads every axis at its end to `shape`."""

@@ -191,6 +191,15 @@ class Blurred(NamedTuple):
 ImageSource = Stored | Nested | Warped | Quartered | Blended | Pasted | Blurred
 
 
+def spares_padding(source: ImageSource, color: Color) -> bool:
+    """Whether `color` takes the mean of a padded image, and can without a pass over its padding."""
+    if not isinstance(source, Nested) or color.of_mean is None:
+        return False
+    inner = source.image
+    folds = inner.color is None or color.folds_into(inner.color)
+    return folds and inner.view.pads and inner.fill is not MEAN and isinstance(inner.source, Stored)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class LazyMasks:
     """The ascending `rows` of a source of instance masks, seen through `view`.

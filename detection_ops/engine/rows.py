@@ -30,6 +30,9 @@ def where(keep: tf.Tensor) -> tf.Tensor:
 
 def to_variant(value: tf.Tensor, splits: tf.Tensor | None = None) -> tf.Tensor:
     """`value` in a scalar, without a copy; or its rows, parted at `splits`, in a vector."""
+    is_unpacked = tf.is_symbolic_tensor(value) and value.op.type == "RaggedTensorFromVariant"
+    if splits is None and is_unpacked and len(value.op.outputs) == 1:
+        return value.op.inputs[0]
     variant = tf.raw_ops.RaggedTensorToVariant(
         rt_nested_splits=[] if splits is None else [tf.cast(splits, tf.int64)],
         rt_dense_values=value,

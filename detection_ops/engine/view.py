@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 METHODS = ("bilinear", "nearest", "bicubic", "area")
@@ -27,7 +28,17 @@ class Sampling:
 
 
 def floats(value: Any) -> tf.Tensor:
-    return tf.cast(value, tf.float32) if tf.is_tensor(value) else tf.constant(value, tf.float32)
+    """As float32. A constant stays one, which tf.data would work out anew for each sample."""
+    if not tf.is_tensor(value):
+        return tf.constant(value, tf.float32)
+    if value.dtype == tf.float32 or (known := _constant(value)) is None:
+        return tf.cast(value, tf.float32)
+    return tf.constant(known.astype(np.float32))
+
+
+def _constant(value: tf.Tensor) -> np.ndarray | None:
+    is_pair = tf.is_symbolic_tensor(value) and value.shape.is_compatible_with([2])
+    return tf.get_static_value(value) if is_pair else None
 
 
 def rounded(value: tf.Tensor) -> tf.Tensor:
@@ -85,7 +96,8 @@ class View:
     def of(cls, size: Any, **parts: Any) -> "View":
         """A view that fills a canvas of `size`: with no other parts, the one that does nothing."""
         size = tf.cast(size, tf.int32) if tf.is_tensor(size) else tf.stack(size)
-        return cls(size, floats(size) * [[0.0], [1.0]], **parts)
+        known, ends = _constant(size), np.array([[0], [1]], np.float32)
+        return cls(size, floats(size) * ends if known is None else floats(known * ends), **parts)
 
     @property
     def moves(self) -> bool:

@@ -26,7 +26,7 @@ def validate(
     if options.masks:
         yield from _masks(record, image, options)
     if options.num_keypoints:
-        yield from _keypoints(record, options, classes)
+        yield from keypoints(record, options, classes)
     if options.multiclass_scores:
         yield _scores(record, options.multiclass_scores)
     if options.dense_pose:
@@ -73,7 +73,7 @@ def _masks(record: Record, image: headers.Header, options: Options) -> Iterator[
     yield check("masks-too-large", has_image & (total > limit), size=total, limit=limit)
 
 
-def _keypoints(record: Record, options: Options, classes: Classes | None) -> Iterator[Check]:
+def keypoints(record: Record, options: Options, classes: Classes | None) -> Iterator[Check]:
     required = [schema.KEYPOINT_Y, schema.KEYPOINT_X]
     required += [schema.KEYPOINT_TEXT] if options.keypoint_names else []
     optional = [schema.KEYPOINT_VISIBILITY, *(schema.DEPTHS if options.keypoint_depths else ())]

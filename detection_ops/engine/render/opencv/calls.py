@@ -12,7 +12,7 @@ import numpy as np
 from detection_ops import machine
 from detection_ops.engine.render.opencv import buffers
 from detection_ops.engine.render.opencv.decoding import Undecodable
-from detection_ops.engine.render.opencv.slots import Values
+from detection_ops.engine.render.slots import Values
 
 DRAWN, NOT_DRAWN = -1, -2
 """How a call ended, unless it gives the index of a sample that is damaged."""

@@ -1,11 +1,13 @@
 """The pass that changes the color and the type of `[H, W, C]` pixels, and writes them out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cv2
 import numpy as np
 
-from detection_ops.engine.render.opencv.slots import Slot, Values
+from detection_ops.engine.color import Color
+from detection_ops.engine.render.slots import Slot, Values
 
 
 def array(part: Any, values: Values) -> np.ndarray:
@@ -13,15 +15,24 @@ def array(part: Any, values: Values) -> np.ndarray:
     return np.array(values[part], np.float32) if type(part) is Slot else part
 
 
-def convert(pixels: np.ndarray, color: Any, values: Values, out: np.ndarray) -> None:
-    """Writes `pixels` under a `Color` of slots, or None, to `out`."""
+def mean_pixel(pixels: np.ndarray) -> np.ndarray:
+    return np.array(cv2.mean(pixels)[: pixels.shape[2]], np.float32)
+
+
+def read(color: Any, values: Values, mean: Callable[[], np.ndarray]) -> Color:
+    """From a `Color` of slots, for an image whose mean pixel `mean` gives."""
+    offset = array(color.offset, values)
+    if color.of_mean is not None:
+        offset = offset + array(color.of_mean, values) @ mean()
+    return Color(array(color.matrix, values), offset, None, color.limits)
+
+
+def convert(pixels: np.ndarray, color: Color | None, out: np.ndarray) -> None:
+    """Writes `pixels` under `color` to `out`."""
     if color is None:
         _scale(pixels, [1.0], [0.0], out)
         return
-    matrix, offset = array(color.matrix, values), array(color.offset, values)
-    before, after = pixels.shape[2], out.shape[2]
-    if color.of_mean is not None:
-        offset = offset + array(color.of_mean, values) @ np.float32(cv2.mean(pixels)[:before])
+    matrix, offset, before, after = color.matrix, color.offset, pixels.shape[2], out.shape[2]
     if matrix.ndim == 1 and color.limits is None:
         _scale(pixels, matrix.tolist(), offset.tolist(), out)
         return

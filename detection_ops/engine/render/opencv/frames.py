@@ -1,11 +1,14 @@
 """A `View` as plain numbers. Pairs are `(y, x)`, in pixels."""
 
+import math
 from typing import Any, NamedTuple
 
-from detection_ops.engine.render.opencv.slots import Values
+from detection_ops.engine.render.slots import Values
 from detection_ops.engine.view import Sampling
 
 Pair = tuple[Any, Any]
+Bounds = tuple[int, int, int, int]
+"""The top, left, bottom and right."""
 Affine = tuple[float, float, float, float, float, float]
 """The first two rows of a `[3, 3]` on `(x, y, 1)`."""
 
@@ -40,7 +43,7 @@ class Frame(NamedTuple):
         """One that fills its canvas."""
         return cls(size, (0, 0, *size), scale, offset, False, None if scale is _ONE else Sampling())
 
-    def bounds(self) -> tuple[int, int, int, int]:
+    def bounds(self) -> Bounds:
         (height, width), (top, left, bottom, right) = self[:2]
         return (
             min(int(top + 0.5), height), min(int(left + 0.5), width),
@@ -99,3 +102,13 @@ def inverse(matrix: Affine) -> Affine:
     a, b, x, c, d, y = matrix
     k = 1 / determinant(matrix)
     return d * k, -b * k, (b * y - d * x) * k, -c * k, a * k, (c * x - a * y) * k
+
+
+def reached(back: Affine, source: Bounds, within: Bounds) -> Bounds:
+    """The whole pixels around all that `back` sends into `source`. They may be none."""
+    a, b, u, c, d, v = inverse(back)
+    corners = [(x, y) for y in source[::2] for x in source[1::2]]
+    ys, xs = [c * x + d * y + v for x, y in corners], [a * x + b * y + u for x, y in corners]
+    top, bottom = (min(max(y, within[0]), within[2]) for y in (min(ys), max(ys)))
+    left, right = (min(max(x, within[1]), within[3]) for x in (min(xs), max(xs)))
+    return math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right)

@@ -8,9 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops.engine import lazy
+from detection_ops.engine.color import Color
 from detection_ops.engine.render.opencv import colors, frames, resample
 from detection_ops.engine.render.opencv.frames import Frame
-from detection_ops.engine.render.opencv.slots import Values
+from detection_ops.engine.render.slots import Values
 
 TYPES = {tf.uint8: np.uint8, tf.float32: np.float32}
 
@@ -29,16 +30,45 @@ def draw(image: Any, values: Values, out: Into = None, step: Frame | None = None
     top, left, bottom, right = bounds = frame.bounds() if image.view.pads else (0, 0, height, width)
     content = out[top:bottom, left:right]
     if content.size:
-        source, into = image.source, content if image.color is None else None
-        pixels = _SOURCES[type(source)](source, frame.within(*bounds), values, into)
-        if pixels is not content:
-            colors.convert(pixels, image.color, values, content)
+        _paint(image.source, frame.within(*bounds), image.color, values, content)
     if content.size == out.size:
         return out
     if image.fill is lazy.MEAN:
-        fill = cv2.mean(content) if content.size else (0,) * 4
+        return _padded(out, bounds, cv2.mean(content) if content.size else (0,) * 4)
+    return _padded(out, bounds, _scalar(colors.array(image.fill, values)))
+
+
+def _paint(source: Any, frame: Frame, color: Any, values: Values, out: np.ndarray) -> None:
+    """Draws `frame`, which holds no padding, under a `Color` of slots or None."""
+    if color is None:
+        if (pixels := _SOURCES[type(source)](source, frame, values, out)) is not out:
+            colors.convert(pixels, None, out)
+    elif lazy.spares_padding(source, color) and (bounds := _content(source.image, frame, values)):
+        inner, (top, left, bottom, right) = source.image, bounds
+        shown = Frame.read(inner.view, values).then(frame).within(*bounds)
+        pixels, fill = _stored(inner.source, shown, values, None), colors.array(inner.fill, values)
+        mean, fraction = colors.mean_pixel(pixels), math.prod(shown.size) / math.prod(frame.size)
+        earlier = colors.read(inner.color or Color(), values, lambda: mean)
+        padded_mean = fraction * earlier.of_pixel(mean) + (1 - fraction) * fill
+        color = colors.read(color, values, lambda: padded_mean)
+        colors.convert(pixels, earlier.then(color), out[top:bottom, left:right])
+        if fraction < 1:
+            _padded(out, bounds, _scalar(color.of_pixel(fill)))
     else:
-        fill = _scalar(colors.array(image.fill, values))
+        pixels = _SOURCES[type(source)](source, frame, values, None)
+        colors.convert(pixels, colors.read(color, values, lambda: colors.mean_pixel(pixels)), out)
+
+
+def _content(image: Any, step: Frame, values: Values) -> frames.Bounds | None:
+    """Where an image lies after `step`, if it shows there and has padding of a given color."""
+    if not image.view.pads or image.fill is lazy.MEAN:
+        return None
+    top, left, bottom, right = bounds = Frame.read(image.view, values).then(step).bounds()
+    return bounds if top < bottom and left < right else None
+
+
+def _padded(out: np.ndarray, bounds: frames.Bounds, fill: Any) -> np.ndarray:
+    (height, width, _), (top, left, bottom, right) = out.shape, bounds
     above, below = (0, 0, width, top), (0, bottom, width, height - bottom)
     beside = (0, top, left, bottom - top), (right, top, width - right, bottom - top)
     for margin in (above, below, *beside):
@@ -73,10 +103,20 @@ def _warped(source: Any, frame: Frame, values: Values, into: Into) -> np.ndarray
     zoom = min(math.sqrt(abs(frames.determinant(total))), native)
     height, width = (max(round(side * zoom), 1) for side in inner.size)
     step = Frame.of((height, width), (height / inner.size[0], width / inner.size[1]))
-    a, b, x, c, d, y = frames.product(step.affine(), frames.inverse(total))
-    back = a, b, x + (a + b - 1) / 2, c, d, y + (c + d - 1) / 2  # From centre to centre.
+    fill = _scalar(source.fill)
+    shown = _content(image, step, values)
+    if shown and _scalar(colors.array(image.fill, values)) == fill:
+        step = step.within(*shown)  # The warp makes the same padding for less.
+    back = frames.product(step.affine(), frames.inverse(total))
     pixels = draw(image, values, None, step)
-    return resample.warp(pixels, back, frame.size, into, _scalar(source.fill))
+    out = resample.room(into, frame.size, pixels)
+    reach = -1, -1, step.size[0] + 1, step.size[1] + 1
+    top, left, bottom, right = bounds = frames.reached(back, reach, (0, 0, *frame.size))
+    if top < bottom and left < right:
+        a, b, x, c, d, y = frames.product(back, (1, 0, left + 0.5, 0, 1, top + 0.5))
+        content = out[top:bottom, left:right]
+        resample.warp(pixels, (a, b, x - 0.5, c, d, y - 0.5), content.shape[:2], content, fill)
+    return _padded(out, bounds, fill)
 
 
 def _quartered(source: Any, frame: Frame, values: Values, into: Into) -> np.ndarray:

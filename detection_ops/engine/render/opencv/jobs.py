@@ -7,7 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import _tf_compat, python_calls
-from detection_ops.engine.render.opencv import calls, slots
+from detection_ops.engine.render import slots
+from detection_ops.engine.render.opencv import calls
 
 _ENDING = tf.TensorSpec([], tf.int32)
 
@@ -45,7 +46,7 @@ class Job:
         for each in parted.tensors:
             read: calls.Reader | None = None
             if not slots.is_small(each):
-                is_packed = stackable or each.op.type == "ParseTensor"
+                is_packed = stackable or slots.is_parsed(each)
                 read = slots.parser(each.dtype) if is_packed else _as_it_is
                 each = slots.serialized(each) if is_packed else each
             self.tensors.append(each)

@@ -1,6 +1,5 @@
 """Draws a lookup of slots, bit for bit as TensorFlow does. Only each object's extent is touched."""
 
-import math
 from typing import Any
 
 import cv2
@@ -8,10 +7,8 @@ import numpy as np
 
 from detection_ops.engine.render import lookups
 from detection_ops.engine.render.opencv import decoding, frames
-from detection_ops.engine.render.opencv.slots import Values
-
-Patch = tuple[int, int, np.ndarray] | None
-"""The top, the left and the pixels of what is not 0 in a mask; None if all is."""
+from detection_ops.engine.render.opencv.decoding import Patch
+from detection_ops.engine.render.slots import Values
 
 
 def draw(lookup: Any, values: Values, out: np.ndarray) -> None:
@@ -30,20 +27,18 @@ def _patches(lookup: Any, values: Values) -> list[Patch]:
         back, bounds = values[lookup.back], values[lookup.bounds]
         return [x and _slanted(x, back, bounds) for x in _patches(lookup.inner, values)]
     files, rows = lookup.source.files, np.asarray(values[lookup.rows]).tolist()
-    return [_picked(decoding.mask(files, values, row), lookup.grid, values) for row in rows]
+    stored = [decoding.mask(files, values, row) for row in rows]
+    return (
+        stored if lookup.grid is None else [x and _picked(x, lookup.grid, values) for x in stored]
+    )
 
 
-def _picked(mask: np.ndarray, grid: Any, values: Values) -> Patch:
-    x, y, width, height = cv2.boundingRect(mask)
-    if not width:
-        return None
-    pixels = np.minimum(mask[y : y + height, x : x + width], 1)
-    if grid is None:
-        return y, x, pixels
+def _picked(patch: tuple[int, int, np.ndarray], grid: Any, values: Values) -> Patch:
+    y, x, pixels = patch
     if grid.swapped is not None and values[grid.swapped]:
-        y, x, height, width, pixels = x, y, width, height, pixels.T
-    top, ys = _among(np.asarray(values[grid.ys]), y, height)
-    left, xs = _among(np.asarray(values[grid.xs]), x, width)
+        y, x, pixels = x, y, pixels.T
+    top, ys = _among(np.asarray(values[grid.ys]), y, pixels.shape[0])
+    left, xs = _among(np.asarray(values[grid.xs]), x, pixels.shape[1])
     if not (len(ys) and len(xs)):
         return None
     corner = values[grid.corner]
@@ -61,15 +56,8 @@ def _among(indices: np.ndarray, start: int, count: int) -> tuple[int, np.ndarray
 
 def _slanted(patch: tuple[int, int, np.ndarray], back: Any, bounds: Any) -> Patch:
     y, x, pixels = patch
-    a, b, u, c, d, v = frames.inverse((*back[0], *back[1]))
-    corners = [
-        (x + across, y + down) for across in (0, pixels.shape[1]) for down in (0, len(pixels))
-    ]
-    landed = [c * x + d * y + v for x, y in corners], [a * x + b * y + u for x, y in corners]
-    (top, bottom), (left, right) = (
-        (max(math.floor(min(along)) - 1, low), min(math.ceil(max(along)) + 1, high))
-        for along, low, high in zip(landed, *bounds, strict=True)
-    )
+    reach = y - 1, x - 1, y + pixels.shape[0] + 1, x + pixels.shape[1] + 1
+    top, left, bottom, right = frames.reached((*back[0], *back[1]), reach, (*bounds[0], *bounds[1]))
     if top >= bottom or left >= right:
         return None
     # TensorFlow's own float32 arithmetic, so that a position on a border falls to the same side.

@@ -1,5 +1,6 @@
 """Decides what OpenCV draws, and leaves the rest to TensorFlow."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from detection_ops.engine.render import lookups
 from detection_ops.engine.render import tensorflow as reference
 from detection_ops.engine.render.opencv import images, masks, resample
 from detection_ops.engine.render.opencv.jobs import Job
+from detection_ops.engine.render.tensorflow.images import draw_sharing
 from detection_ops.engine.render.tensorflow.masks import draw_lookup
 from detection_ops.engine.view import Sampling, View, floats
 from detection_ops.images.codecs import EncodedImage
@@ -28,6 +30,7 @@ class OpenCV:
 
     def __init__(self) -> None:
         self.left: dict[tuple[str, str], None] = {}
+        self._by_tensorflow = functools.partial(draw_sharing, {})
 
     def draw_image(self, image: LazyImage) -> tf.Tensor:
         job = self.image_job(image, stackable=False)
@@ -65,7 +68,7 @@ class OpenCV:
             return self._leave(problem)
         shape = tf.concat([image.view.size, [image.channels]], 0)
         spec = tf.TensorSpec([*image.view.static_size, image.channels], image.dtype)
-        return Job(image, shape, spec, images.draw, reference.draw_image, stackable)
+        return Job(image, shape, spec, images.draw, self._by_tensorflow, stackable)
 
     def masks_job(self, lazily: LazyMasks, stackable: bool) -> Job | None:
         """None if TensorFlow is to draw them."""

@@ -61,11 +61,14 @@ class Parted:
         return replaced(self.form, [*tensors, *map(tf.constant, self._known)].__getitem__, Slot)
 
 
+def is_parsed(tensor: tf.Tensor) -> bool:
+    """Whether it comes from a string, so that `serialized` costs nothing."""
+    return tf.is_symbolic_tensor(tensor) and tensor.op.type == "ParseTensor"
+
+
 def serialized(tensor: tf.Tensor) -> tf.Tensor:
     """A tensor of any shape as one string, which can be stacked with others."""
-    if tensor.op.type == "ParseTensor":
-        return tensor.op.inputs[0]
-    return tf.io.serialize_tensor(tensor)
+    return tensor.op.inputs[0] if is_parsed(tensor) else tf.io.serialize_tensor(tensor)
 
 
 def parser(dtype: tf.DType) -> Callable[[bytes], Any]:
