@@ -18,6 +18,24 @@ def pytest_runtest_setup():
         pytest.skip("CI's time is up")
 
 
+@pytest.fixture(params=["tensorflow", "opencv"])
+def layer_renderer(request, monkeypatch):
+    """Has calls of layers draw with each renderer in turn."""
+    from tests import renderers
+
+    renderers.use_in_layers(request.param, monkeypatch)
+    return request.param
+
+
+@pytest.fixture(params=["tensorflow", pytest.param("opencv", marks=pytest.mark.slow)])
+def load_renderer(request, monkeypatch):
+    """Has `data.load` draw with each renderer in turn, in training and in evaluation."""
+    from tests import renderers
+
+    renderers.use_in_load(request.param, monkeypatch)
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of real files that lies beside the checkout."""

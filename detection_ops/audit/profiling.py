@@ -7,12 +7,15 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops.data import renderers
 from detection_ops.layers import Pipeline, composer
 from detection_ops.layers.context import Input
 
 _RUNS = 3
 _SCOPE = re.compile(r"step\.\w+\.ops")
+_OPENCV = "decoding and drawing with OpenCV"
 _WORK = {
+    _OPENCV: (),
     "decoding pixels": ("DecodeAndCropJpeg", "DecodeImage", "DecodeJpeg"),
     "decoding masks": ("DecodePng",),
     "resizing": ("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea"),
@@ -26,13 +29,15 @@ def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> str
     """Runs the per-sample steps on `records`, and returns a table of the time of each."""
     head, _ = pipeline.split()
     inputs = composer.inputs_needed([head]) if training else 1
+    renderer = renderers.chosen("auto", training)
     # Only a session gives each op's time without writing a trace to disk.
     v1 = tf.compat.v1
     with tf.Graph().as_default():
         given, seed = v1.placeholder(tf.string, [inputs]), v1.placeholder(tf.int64, [2])
         result, _ = composer.process(
-            head, lambda i: Input(given[i], terse=True), training, seed if training else None, False
-        )
+            head, lambda i: Input(given[i], terse=True), training, seed if training else None,
+            False, renderer,
+        )  # fmt: skip
         config = v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
         with v1.Session(config=config) as session:
             times: collections.Counter[tuple[str, str]] = collections.Counter()
@@ -55,7 +60,18 @@ def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> str
     rows.append(("total, without reading and batching", total, ""))
     width = max(len(name) for name, _, _ in rows)
     lines = [f"{name:<{width}}  {ms:7.2f}  {ms / total:4.0%}{note}" for name, ms, note in rows]
+    names = {scope: type(layer).__name__ for layer in head.layers for scope in _scopes(layer)}
+    left = dict.fromkeys(
+        f"  {names.get(_step_of(scope), 'render')}: {what}"
+        for scope, what in getattr(renderer, "left", ())
+    )
+    if left:
+        lines += ["", "OpenCV leaves to TensorFlow:", *left]
     return "\n".join(["ms per sample, on one core:", *lines])
+
+
+def _step_of(name: str) -> str:
+    return ["", *_SCOPE.findall(name)][-1]
 
 
 def _scopes(layer: Any) -> set[str]:
@@ -74,7 +90,9 @@ def _timed(session: Any, result: Any, feed: dict[Any, Any]) -> collections.Count
         for device in metadata.step_stats.dev_stats:
             for node in device.node_stats:
                 op = node.timeline_label.partition(" = ")[2].partition("(")[0]
-                scope = ["", *_SCOPE.findall(node.node_name)][-1]
-                run[scope, _KIND_OF.get(op, _REST)] += node.all_end_rel_nanos
+                is_call = op.endswith("PartitionedCall") and "opencv/" in node.node_name
+                kind = _OPENCV if is_call else _KIND_OF.get(op, _REST)
+                if op != "PyFuncStateless":  # Its time is in that call's, which has the scope.
+                    run[_step_of(node.node_name), kind] += node.all_end_rel_nanos
         best = {key: min(time, best.get(key, time)) for key, time in run.items()}
     return collections.Counter(best)

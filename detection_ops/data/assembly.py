@@ -46,6 +46,7 @@ class Run:
         # Each step takes a batch for every replica that this reader feeds.
         self._replicas = max(context.num_replicas_in_sync // context.num_input_pipelines, 1)
         self._first_batch = self.start_step * self._replicas
+        self._late = self.stages.late is not None and self.aspect_ratios is None
 
     def batches(self, inputs: Inputs) -> Dataset:
         self.stages.batcher.plan_memory(self.batch_size, self.ragged)
@@ -56,7 +57,9 @@ class Run:
         indexed = [each for each in orders if isinstance(each, Permuted) and each.expand is None]
         in_turn = self.weights is None and len(orders) > 1
         if len(indexed) < len(orders) or in_turn or self.service is not None:
-            return graphs.opaque(self._streamed(orders))
+            if not self._late:
+                return graphs.opaque(self._streamed(orders))
+            return resuming.or_streamed(self._streamed(orders, late=True), self._streamed(orders))
         if self.aspect_ratios is None:
             batches = self._by_position(indexed)
         else:  # Samples wait in groups, so a position does not say what comes next.
@@ -68,19 +71,20 @@ class Run:
             batches, self._streamed(inputs.orders(self.stages, self.choices, streamed=True))
         )
 
-    def _streamed(self, orders: Sequence[Order]) -> Dataset:
+    def _streamed(self, orders: Sequence[Order], late: bool = False) -> Dataset:
         """Iterator checkpoints hold the structure of these datasets, so it must stay as it is."""
         epoch, position = 0, self._first_batch * self.batch_size
         if len(orders) == 1 and isinstance(orders[0], buffered.Buffered):
             epoch, position = orders[0].seek(position)
         items = [order.items(epoch, in_pieces=self.service is not None) for order in orders]
         if self.service is None:
-            results = self.executor(_checked(orders, self._joined(items).skip(position)))
+            results = self.executor(_checked(orders, self._joined(items).skip(position)), late)
         else:
             made = (graphs.tuned(self.executor(each)) for each in items)
             served = [remote.from_workers(each, self.service) for each in made]
             results = _checked(orders, self._joined(served))
-        return self._batches(results, epoch + self.choices.context.num_input_pipelines + 1)
+        last_try = epoch + self.choices.context.num_input_pipelines + 1
+        return self._batches(results, last_try, late=late)
 
     def _joined(self, parts: Sequence[Dataset]) -> Dataset:
         if self.weights is None:
@@ -118,14 +122,12 @@ class Run:
     def _by_position(self, orders: Sequence[Permuted]) -> Dataset:
         """A position is the first item's number, the items taken since, and the batches in all."""
 
-        late = self.stages.late is not None
-
         def batches_from(position: tf.Tensor) -> Dataset:
             first, taken, number = tf.unstack(position)
             # Skipping reorders a chunk, so that is run again from its start.
             again = taken % self.executor.chunk_size if self.stages.skip else 0
             start = first + taken - again
-            results = self._indexed(orders, start, late)
+            results = self._indexed(orders, start, self._late)
             if self.stages.skip:
                 results = results.skip(again)
 
@@ -133,7 +135,7 @@ class Run:
                 more = counts[0][-1] if counts else (index + 1 - number) * self.batch_size
                 return tf.stack([first, taken + more, index + 1])
 
-            return self._batches(results, self._last_try(orders, start), number, after, late)
+            return self._batches(results, self._last_try(orders, start), number, after, self._late)
 
         facts = [(order.epoch_length, order.readers, order.reader) for order in orders]
         run = zlib.crc32(repr([facts, self.weights, self.stages.seed, self.batch_size]).encode())
@@ -186,7 +188,8 @@ class Run:
     def _drawn(self, planned: Dataset) -> Dataset:
         def draw(*columns: tf.Tensor) -> list[tf.Tensor]:
             assert self.stages.late is not None
-            raise_for = lambda index: self.executor.raise_for(columns[-1][index])  # noqa: E731
+            *_, places, stored = columns
+            raise_for = lambda at: self.executor.raise_for(places[at], stored[at])  # noqa: E731
             return self.stages.late.batch(columns, self.ragged, raise_for)
 
         return graphs.mapped(planned, graphs.trace(draw, planned.element_spec, False))

@@ -9,12 +9,13 @@ import os
 import re
 import sys
 import uuid
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import files
+from detection_ops import _tf_compat, files
 from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
 from detection_ops.engine.lazy import RATIOS, Shrunk, level_for
@@ -44,10 +45,10 @@ class _Memory:
 
     def __init__(self, budget: int) -> None:
         with tf.init_scope(), tf.device("CPU"):
-            self._table = tf.lookup.experimental.MutableHashTable(
-                tf.int64, tf.string, "", checkpoint=False, experimental_is_anonymous=True
-            )  # A table with a name would outlive its dataset.
+            self._table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.string, "")
             self._left = tf.Variable(budget, dtype=tf.int64, trainable=False)
+        # TensorFlow never frees such a table, and cannot send any other kind to a worker.
+        weakref.finalize(self, _empty, self._table, self._left).atexit = False
 
     def get(self, key: tf.Tensor) -> tf.Tensor:
         return tf.reshape(self._table.lookup(key), [])
@@ -59,6 +60,15 @@ class _Memory:
 
         left = self._left.assign_sub(tf.cast(tf.strings.length(value), tf.int64), use_locking=True)
         return tf.cond(left >= 0, insert, lambda: tf.constant(False))
+
+
+def _empty(table: Any, left: tf.Variable) -> None:
+    if tf.is_symbolic_tensor(table.resource_handle):  # It goes with its session.
+        return
+    with _tf_compat.eager_mode(), tf.device("CPU"):
+        left.assign(0)
+        nothing = {"keys": tf.zeros([0], tf.int64), "values": tf.zeros([0], tf.string)}
+        tf.raw_ops.LookupTableImportV2(table_handle=table.resource_handle, **nothing)
 
 
 class _Folder:

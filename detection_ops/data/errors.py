@@ -27,7 +27,7 @@ class Skipped:
     def __init__(self) -> None:
         with tf.init_scope(), tf.device("CPU"):
             self._times = tf.lookup.experimental.MutableHashTable(
-                tf.string, tf.int64, 0, checkpoint=False, experimental_is_anonymous=True
+                tf.string, tf.int64, 0, checkpoint=False
             )
 
     @property

@@ -11,7 +11,7 @@ import tensorflow as tf
 from detection_ops import machine
 from detection_ops.data import diagnosis, graphs
 from detection_ops.data.graphs import Dataset
-from detection_ops.data.sources.feed import EPOCH, IndexedFeed, ask, typical_bytes
+from detection_ops.data.sources.feed import EPOCH, typical_bytes
 from detection_ops.data.stages import Stages
 
 CHUNK_BYTES = 10 * 2**20
@@ -40,10 +40,10 @@ class Executor:
         self._runs: dict[bool, Any] = {}
 
     def __call__(self, items: Dataset, late: bool = False) -> Dataset:
-        """The results. With `late` they are those of `stages.planner`."""
+        """The results. With `late` they are those of `stages.planner`, each with its item last."""
         stages, size = self._stages, self.chunk_size
         if late not in self._runs:
-            run = lambda *chunk: self._chunk(*chunk, late=late)  # noqa: E731
+            run = lambda places, stored: self._chunk(places, stored, late)  # noqa: E731
             self._runs[late] = graphs.trace_nested(run, stages.chunk_spec)
         # One thread reads. If they took turns, malloc would keep a shuffle buffer's room for each.
         chunks = items.prefetch(max(size // 32, 1)).batch(size)
@@ -51,23 +51,16 @@ class Executor:
             stages.skip and stages.inputs > 1
         ):  # A sample with a bad partner comes last in its chunk.
             chunks = chunks.flat_map(_cut_at_epochs)
-        each = self._item_bytes if late else stages.batcher.sample_bytes
+        each = 2 * self._item_bytes if late else stages.batcher.sample_bytes
         ready = min(max(READY_BYTES // each, 1), _READY_ITEMS)
         ahead = -(-machine.cores() // size)
-        spec = graphs.output_spec(stages.planner) if late else stages.spec
+        spec = (*graphs.output_spec(stages.planner), *stages.item_spec) if late else stages.spec
         return graphs.flat_map_ahead(chunks, self._runs[late], spec, ahead=ahead, buffer=ready)
 
-    def raise_for(self, places: tf.Tensor) -> tf.Tensor:
-        """Reads an item of an indexed feed again, and raises its error. The result is an int32."""
-        stages = self._stages
-        each = tf.reshape(places, [-1, 5])
-
-        def error(feed: Any) -> tf.Tensor:
-            items = feed.read(Dataset.from_tensor_slices(each))
-            chunks = (items.batch(stages.inputs, True) if stages.inputs > 1 else items).batch(1)
-            return self._errors(chunks, tf.TensorSpec([], tf.int32)).get_single_element()
-
-        return ask([x for x in stages.feeds if isinstance(x, IndexedFeed)], each[0], error)
+    def raise_for(self, places: tf.Tensor, stored: tf.Tensor) -> tf.Tensor:
+        """Raises the error of a bad item. The result is an int32 that is never there."""
+        chunk = Dataset.from_tensors((places[None], stored[None]))
+        return self._errors(chunk, tf.TensorSpec([], tf.int32)).get_single_element()
 
     def _errors(self, chunks: Dataset, spec: Any) -> Dataset:
         """A dataset that could have elements of `spec`, but raises the error of a bad chunk."""
@@ -77,16 +70,15 @@ class Executor:
     def _chunk(self, places: tf.Tensor, stored: tf.Tensor, late: bool) -> Dataset:
         stages, threads = self._stages, min(machine.cores() + 1, self.chunk_size)
         whole, count = Dataset.from_tensors((places, stored)), tf.shape(places, tf.int64)[0]
-        each = Dataset.from_tensor_slices((places, stored))
+        each = items = Dataset.from_tensor_slices((places, stored))
         if self._read:
             singly = graphs.mapped(each, stages.functions[0], threads)
             each = graphs.unbatched(graphs.mapped(whole, self._read).ignore_errors())
             each = each.concatenate(singly).take(count)
         if late:
-            good = graphs.until_error(graphs.mapped(each, stages.planner, threads))
-            return good.concatenate(self._errors(whole, graphs.output_spec(stages.planner))).take(
-                count
-            )
+            planned = graphs.until_error(graphs.mapped(each, stages.planner, threads))
+            good = graphs.side_by_side(planned, items)
+            return good.concatenate(self._errors(whole, good.element_spec)).take(count)
         good = graphs.mapped(each, stages.functions[-1], threads)
         good = good.ignore_errors() if stages.skip else graphs.until_error(good)
         return good.concatenate(graphs.flat_mapped(whole, self._explain, stages.spec)).take(count)

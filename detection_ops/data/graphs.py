@@ -88,6 +88,15 @@ def unbatched(dataset: Dataset) -> Dataset:
     return apply(tf.raw_ops.UnbatchDataset, dataset, spec)
 
 
+def side_by_side(*datasets: Dataset) -> Dataset:
+    """`Dataset.zip` into one flat tuple of tensors."""
+    zipped = Dataset.zip(*datasets)
+    spec = tuple(tf.nest.flatten(zipped.element_spec))
+    made = tf.data.experimental.from_variant(tf.data.experimental.to_variant(zipped), spec)
+    made.made_of = zipped
+    return made
+
+
 def scanned(
     dataset: Dataset, state: Sequence[tf.Tensor], step: Callable[..., Any], optimised: bool = True
 ) -> Dataset:

@@ -149,7 +149,7 @@ def load(
             service,
         )  # fmt: skip
         batches = run.batches(inputs)
-    batches.functions = functions
+    batches.made_of = functions, stages  # A cache in memory is emptied when these go.
     if epochs is None:
         endless = tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
         batches = batches.apply(endless)

@@ -21,7 +21,7 @@ def by_position(
     """The batches that `batches_from(start)` gives, in a dataset that saves only its position.
 
     `batches_from` gives pairs: the int64 position after a batch, and that batch. `run` stands for
-    all else that decides the batches. With `threads`, they are made on a pool of that size of their own.
+    all else that decides the batches. With `threads`, they are made on a pool of their own.
 
     A checkpoint holds every buffer of the datasets that it reaches. So the real work has an
     iterator of its own, which a `scan` reads from and opens anew whenever its state was restored.

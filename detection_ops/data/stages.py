@@ -13,7 +13,7 @@ from detection_ops.data.cache import image_cache
 from detection_ops.data.graphs import Dataset
 from detection_ops.data.late import Late
 from detection_ops.data.sources import elements
-from detection_ops.data.sources.feed import EPOCH, PART, Feed, IndexedFeed, ask, is_damage, seed_of
+from detection_ops.data.sources.feed import EPOCH, PART, Feed, ask, is_damage, seed_of
 from detection_ops.decoding import bulk
 from detection_ops.engine.render import Renderer
 from detection_ops.engine.render import tensorflow as reference
@@ -31,7 +31,7 @@ class Stages:
         spec: That of a result: those tensors. With `skip`, an error's text ("" if there is none)
             and the item's epoch come before them.
         late: How a sample travels before it is drawn, if a batch can be drawn at once.
-        planner: With `late`, the last of `functions` without the drawing. It adds the item's place.
+        planner: With `late`, the last of `functions` without the drawing.
     """
 
     batcher: Batcher
@@ -116,17 +116,16 @@ class Stages:
         for each, *row in zip(places, *map(self._parts, columns), strict=True):
             one = self.input_of(each, tf.constant(""))
             given.append(one._replace(parsed=self.bulk.finish(row, one.origin)))
-        return self._sample(place, given)
+        return self._sample(places[0], given)
 
     def _from_item(self, place: tf.Tensor, record: tf.Tensor) -> list[tf.Tensor]:
-        return self._sample(place, [*map(self.input_of, self._parts(place), self._parts(record))])
+        places = self._parts(place)
+        return self._sample(places[0], list(map(self.input_of, places, self._parts(record))))
 
-    def _sample(self, places: tf.Tensor, given: list[Input]) -> list[tf.Tensor]:
+    def _sample(self, place: tf.Tensor, given: list[Input]) -> list[tf.Tensor]:
         result: Any = given[0].value
-        plan, place = None, self._parts(places)[0]
-        # Damage that shows only in a batch could not be skipped, and a stream's samples are saved.
-        waits = not self.skip and any(isinstance(feed, IndexedFeed) for feed in self.feeds)
-        later = self.renderer.later() if waits and hasattr(self.renderer, "later") else None
+        plan = None
+        later = None if self.skip else self.renderer.later()  # In a batch, it is too late to skip.
         if self.head.layers or self._element_spec is not None:
             seed = seed_of(place, self.seed, "sample") if self.training else None
             result, plan = composer.process(
@@ -137,7 +136,7 @@ class Stages:
             refs = [each.ref() for each in self.batcher.results]
             jobs = {index: later.jobs[ref] for index, ref in enumerate(refs) if ref in later.jobs}
             self.late = Late(self.batcher, jobs)
-            return [*self.late.flat, places]
+            return self.late.flat
         return [*([tf.constant(""), place[EPOCH]] if self.skip else []), *self.batcher.flat]
 
 

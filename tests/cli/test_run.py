@@ -38,7 +38,8 @@ def test_without_records_it_draws_its_own_with_keypoints_and_profiles_them(tmp_p
     out, err = capsys.readouterr()
     lines = out.partition("ms per sample")[2].splitlines()[1:]
     assert [line.split()[0] for line in lines if "early render" in line] == ["RandomGamma"]
-    assert any(line.startswith("render: resizing") for line in lines)
+    assert any(line.startswith("render: decoding and drawing with OpenCV") for line in lines)
+    assert "leaves to TensorFlow:\n  RandomGamma: its own change to the pixels\n" in out
     assert re.match(r"image +uint8 +\[2, 64, 64, 3\]\n", out)
     assert re.search(r"groundtruth_keypoints +float32 +\[2, \d, 17, 2\]", out)
     assert re.search(r"10 images in 5 batches: [\d,.]+ images per second", out)

@@ -2,7 +2,6 @@
 
 import gc
 import shutil
-import weakref
 
 import numpy as np
 import pytest
@@ -34,7 +33,7 @@ def encoded(value):
 
 
 @pytest.mark.slow
-def test_a_folder_is_read_back_and_never_when_half_written(tmp_path):
+def test_a_folder_is_read_back_and_never_when_half_written(tmp_path, load_renderer):
     records = write(tmp_path / "a", scene(zoom=5), scene({2: (0, 0, 50, 50)}))
     expected = images(data.load(records, LETTERBOX, batch_size=2))
     folder = tmp_path / "cache [1]*"
@@ -56,13 +55,13 @@ def test_a_folder_is_read_back_and_never_when_half_written(tmp_path):
     larger = layers.Pipeline([layers.DecodeExample(), layers.Letterbox(750)])
     write(records, scene(zoom=5))
     (image,) = images(data.load(records, larger, batch_size=2, cache=folder))
-    np.testing.assert_array_equal(
-        image[:480], tf.io.decode_jpeg(painting.encode(scene(zoom=5)["image"], "jpeg"))
-    )
+    method = "INTEGER_ACCURATE" if load_renderer == "opencv" else ""
+    file = painting.encode(scene(zoom=5)["image"], "jpeg")
+    np.testing.assert_array_equal(image[:480], tf.io.decode_jpeg(file, dct_method=method))
 
 
 @pytest.mark.slow
-def test_augmentation_stays_fresh_and_on_its_paint_and_resumes(tmp_path):
+def test_augmentation_stays_fresh_and_on_its_paint_and_resumes(tmp_path, load_renderer):
     records = write(tmp_path / "a", scene(zoom=9))
     steps = [
         painting.DECODE,
@@ -92,7 +91,7 @@ def test_memory_keeps_to_its_budget(monkeypatch):
     assert len(decoded) == 4
 
 
-def test_a_folder_that_cannot_be_written_costs_no_record(tmp_path, capfd):
+def test_a_folder_that_cannot_be_written_costs_no_record(tmp_path, capfd, load_renderer):
     records = write(tmp_path / "a", scene(), scene({2: (0, 0, 50, 50)}))
     cached = data.load(records, LETTERBOX, batch_size=2, cache=tmp_path / "cache", on_error="skip")
     shutil.rmtree(tmp_path / "cache")
@@ -102,20 +101,24 @@ def test_a_folder_that_cannot_be_written_costs_no_record(tmp_path, capfd):
     assert capfd.readouterr().err.count("cannot write to the cache folder") in (1, 2)
 
 
-def test_memory_goes_with_its_dataset(tmp_path, monkeypatch):
+def test_memory_goes_with_its_dataset(tmp_path, monkeypatch, load_renderer):
     tables = []
     make = tf.lookup.experimental.MutableHashTable
 
     def noted(*arguments, **options):
-        # A table with a name would stay in TensorFlow after its Python object has gone.
-        assert options["experimental_is_anonymous"]
-        tables.append(weakref.ref((table := make(*arguments, **options)).resource_handle))
-        return table
+        tables.append(make(*arguments, **options))
+        return tables[-1]
 
     monkeypatch.setattr(tf.lookup.experimental, "MutableHashTable", noted)
-    images(data.load(write(tmp_path / "a", scene()), LETTERBOX, batch_size=1, cache="memory"))
+    dataset = data.load(write(tmp_path / "a", scene()), LETTERBOX, batch_size=1, cache="memory")
+    batches = iter(dataset.repeat())
+    next(batches)
+    del dataset
     gc.collect()
-    assert [table() for table in tables] == [None, None]
+    assert sum(int(table.size()) for table in tables) == 1
+    del batches
+    gc.collect()
+    assert sum(int(table.size()) for table in tables) == 0
 
 
 class Magnify(layers.SampleLayer):

@@ -17,6 +17,7 @@ from tests.data.support import DECODE, NOISE, error_of, garbled, ids, numbered, 
 from tests.decoding.records import BOXES, MASKS, encode, mutated, record
 from tests.modes import exhaustive
 
+pytestmark = pytest.mark.usefixtures("load_renderer")
 SWAPPED = {"object__bbox__xmin": [0.9, 0.0]}
 SKIP_ALL = {"on_error": "skip", "max_bad_share": 1}
 
@@ -212,7 +213,8 @@ UNDER_A_CAP = """
 import resource
 from detection_ops import data, layers
 steps = [layers.DecodeExample(), layers.Letterbox(64)]
-batches = data.load(sys.argv[1], steps, batch_size=1, on_error="skip", max_bad_share=1)
+options = {"on_error": "skip", "max_bad_share": 1, "renderer": sys.argv[2]}
+batches = data.load(sys.argv[1], steps, batch_size=1, **options)
 used = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_DATA, (used + 2**30, used + 2**30))
 print([int(batch["num_groundtruth_boxes"][0]) for batch in batches], batches.skipped.counts)
@@ -221,7 +223,9 @@ print([int(batch["num_groundtruth_boxes"][0]) for batch in batches], batches.ski
 
 @pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="needs Linux's memory cap")
-def test_under_a_memory_cap_large_records_pass_and_false_claims_are_refused(tmp_path):
+def test_under_a_memory_cap_large_records_pass_and_false_claims_are_refused(
+    tmp_path, load_renderer
+):
     photo = encode(np.zeros((10_000, 10_000), np.uint8), "JPEG")
     small = encode(NOISE, "JPEG")
     at = small.index(b"\xff\xc0") + 5
@@ -232,7 +236,8 @@ def test_under_a_memory_cap_large_records_pass_and_false_claims_are_refused(tmp_
         numbered(2, encoded=photo),
         record(crowd, [BOXES[0]] * 10_000),
     ]
-    output = support.output_of(support.python(UNDER_A_CAP, write(tmp_path / "a", stored)))
+    path = write(tmp_path / "a", stored)
+    output = support.output_of(support.python(UNDER_A_CAP, path, load_renderer))
     assert output.strip() == "[2, 10000] {'image-too-large': 2}"
 
 

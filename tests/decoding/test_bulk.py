@@ -94,6 +94,63 @@ def test_what_would_cancel_out_when_joined_is_declined(records):
         readers()[1](records)
 
 
+def with_extras(boxes, size=(HEIGHT, WIDTH), **changes):
+    """Each object's mask and two keypoints tell its ymin."""
+    masks = [encode(np.full(size, round(box[0] * 100), np.uint8)) for box in boxes]
+    points = [box[0] for box in boxes for _ in range(2)]
+    stored = {"object/mask": masks, "object/keypoint/y": points, "object/keypoint/x": points}
+    stored = {key: value or None for key, value in stored.items()}
+    return record(stored | {key.replace("__", "/"): x for key, x in changes.items()}, boxes)
+
+
+@functools.cache
+def extras_reader():
+    single = SampleReader(PETS, masks=True, num_keypoints=2, on_unknown_label="drop")
+    bulk = BulkReader(single)
+
+    def finish(*row):
+        parsed = bulk.finish(row, None)
+        levels = [int(parsed.masks.levels(i)[0, 0]) for i in range(len(parsed.masks.rows))]
+        return levels, parsed.fields[fields.KEYPOINTS].numpy()[..., 0].tolist()
+
+    read_all = tf.function(bulk.read_all, [tf.TensorSpec([None], tf.string)], autograph=False)
+    return lambda records: [
+        finish(*row) for row in zip(*map(tf.unstack, read_all(records)), strict=True)
+    ]
+
+
+def test_masks_and_keypoints_stay_with_their_objects():
+    boxes = [[0.25, 0, 1, 1], [0.5, 0, 1, 1], [0.75, 0, 1, 1]]
+    dropped = with_extras(boxes[1:], object__class__text=["fox", "dog"])
+    assert extras_reader()([with_extras(boxes[:2]), EMPTY, dropped]) == [
+        ([25, 50], [[0.25] * 2, [0.5] * 2]),
+        ([], []),
+        ([75], [[0.75] * 2]),
+    ]
+
+
+MASK, OTHER = encode(np.ones((HEIGHT, WIDTH), np.uint8)), encode(np.ones((WIDTH, HEIGHT), np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"object__mask": [MASK]}, {"object__mask": [MASK] * 3}),
+        ({"object__mask": [OTHER, MASK]}, {}),
+        ({"object__mask": [OTHER, OTHER]}, {}),
+        ({"object__mask": [MASK, MASK[:-20]]}, {}),
+        ({"object__mask": [1.0] * (2 * HEIGHT * WIDTH)}, {}),
+        ({"object__keypoint__x": [0.5] * 2}, {"object__keypoint__x": [0.5] * 6}),
+        ({"object__keypoint__x": [50.0] * 4}, {}),
+        ({"object__keypoint__visibility": [2] * 4}, {}),
+    ],
+    ids=["count", "one size", "both sizes", "cut", "numbers", "points", "pixels", "visibility"],
+)
+def test_masks_and_keypoints_that_do_not_fit_are_declined(first, second):
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        extras_reader()([with_extras(BOXES, **first), with_extras(BOXES, **second)])
+
+
 def test_limits_hold_for_each_record():
     three = record({"object/class/text": ["cat"] * 3, "object/class/label": None}, [BOXES[0]] * 3)
     with pytest.raises(tf.errors.InvalidArgumentError):

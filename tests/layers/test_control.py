@@ -8,6 +8,7 @@ from detection_ops import layers
 from tests.layers import painting
 from tests.layers.painting import run, scene
 
+pytestmark = pytest.mark.usefixtures("layer_renderer")
 PIXEL = np.full([2, 3, 3], 100, np.uint8)
 
 

@@ -10,6 +10,7 @@ from detection_ops import layers
 from tests.layers import painting
 from tests.layers.painting import FORMS, KEYPOINT_TWINS, as_input, assert_on_paint, run, scene
 
+pytestmark = pytest.mark.usefixtures("layer_renderer")
 UPRIGHT = {
     "resize": layers.Resize(70, 180),
     "resize_small": layers.Resize(40, 33),
@@ -240,9 +241,10 @@ def test_decoded_pixels_are_pooled_as_a_jpeg_is_scaled(shared_data):
 
 
 @pytest.mark.parametrize("name", ["pil_sample_cmyk.jpg", "hopper_gray.jpg", "progressive.jpg"])
-def test_windows_of_unusual_jpegs(shared_data, name):
+def test_windows_of_unusual_jpegs(shared_data, name, layer_renderer):
     encoded = (shared_data / "images" / "formats" / name).read_bytes()
-    whole = tf.io.decode_jpeg(encoded, 3).numpy()
+    method = "INTEGER_ACCURATE" if layer_renderer == "opencv" else ""
+    whole = tf.io.decode_jpeg(encoded, 3, dct_method=method).numpy()
     window = Window((40, 50), (-19, -35))(encoded).numpy()
     assert np.abs(np.float32(window) - whole[19:59, 35:85]).mean() < 0.5
 

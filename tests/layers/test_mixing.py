@@ -11,6 +11,7 @@ from tests.layers import painting
 from tests.layers.painting import FORMS, as_input, assert_on_paint, scene
 from tests.layers.test_geometry import ALL, UPRIGHT, chain
 
+pytestmark = pytest.mark.usefixtures("layer_renderer")
 FOUR = [
     scene({1: (10, 10, 50, 70), 5: (56, 90, 90, 146)}),
     scene({2: (20, 6, 120, 60)}, (140, 90)),

@@ -1,7 +1,7 @@
 """Renderers: the only code that turns a plan's lazy images and masks into pixels."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import tensorflow as tf
 
@@ -28,3 +28,6 @@ class Renderer(Canvas, Protocol):
 
     def shrunk(self, image: EncodedImage, level: tf.Tensor) -> tf.Tensor:
         """The pixels of a whole image after `level` halvings."""
+
+    def later(self) -> Any:
+        """A `Canvas` whose `jobs` draw a whole batch at once, or None if it has no such thing."""

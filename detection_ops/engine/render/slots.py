@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 Values = Sequence[Any]
-"""A tree's tensors in Python: those of a known shape as numbers, bytes or lists, others arrays."""
+"""A tree's tensors in Python: small ones as numbers, bytes or lists, others arrays."""
 
 _Proto = type(tf.make_tensor_proto(0))
 _LIST_SIZE = 16
@@ -23,7 +23,7 @@ def replaced(tree: Any, change: Callable[[Any], Any], leaf: type = tf.Tensor) ->
     """`tree`, of dataclasses, tuples and lists, with each `leaf` changed."""
     if isinstance(tree, leaf):
         return change(tree)
-    if dataclasses.is_dataclass(tree):
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
         parts: Any = {name: replaced(part, change, leaf) for name, part in vars(tree).items()}
         return type(tree)(**parts)
     if isinstance(tree, tuple | list):
@@ -34,7 +34,8 @@ def replaced(tree: Any, change: Callable[[Any], Any], leaf: type = tf.Tensor) ->
 
 def is_small(spec: Any) -> bool:
     """Whether it travels as it is, and is read as a list. Plain floats are quicker than NumPy's."""
-    return spec.shape.is_fully_defined() and spec.shape.num_elements() <= _LIST_SIZE
+    shape = spec.shape
+    return shape.is_fully_defined() and shape.rank < 3 and shape.num_elements() <= _LIST_SIZE
 
 
 class Parted:

@@ -109,7 +109,7 @@ def _packed_bits(data: bytes, size: Pair) -> np.ndarray | None:
 def _by_tensorflow(decode: Callable[[], tf.Tensor], size: tuple[int, ...]) -> np.ndarray:
     try:
         with _tf_compat.eager_mode(), tf.device("CPU"):
-            pixels = np.asarray(memoryview(decode()))  # type: ignore[arg-type]
+            pixels = np.asarray(memoryview(decode()))
     except (tf.errors.OpError, UnicodeDecodeError):  # Its error may quote the bad bytes.
         raise Undecodable from None
     if pixels.shape[:2] != size:

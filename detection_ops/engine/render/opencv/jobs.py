@@ -110,11 +110,12 @@ class Job:
             return python_calls.call(function, [first, *rest], specs, forever=True)
 
         # A call is one op, so a worker without Python never looks for the kernel inside it.
-        return tf.cond(
-            python_calls.is_possible(),
-            _tf_compat.never_inlined(call),
-            lambda: [tf.constant(calls.NOT_DRAWN), tf.zeros([0], dtype)],
-        )
+        with tf.name_scope("opencv"):
+            return tf.cond(
+                python_calls.is_possible(),
+                _tf_compat.never_inlined(call),
+                lambda: [tf.constant(calls.NOT_DRAWN), tf.zeros([0], dtype)],
+            )
 
     @functools.cached_property
     def _by_tensorflow(self) -> Any:

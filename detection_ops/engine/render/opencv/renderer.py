@@ -59,7 +59,7 @@ class OpenCV:
     def image_job(self, image: LazyImage, stackable: bool) -> Job | None:
         """None if TensorFlow is to draw it."""
         source = image.source
-        if isinstance(source, lazy.Stored) and tf.is_tensor(source.image):
+        if isinstance(source, lazy.Stored) and isinstance(source.image, tf.Tensor):
             if not image.view.moves and image.color is None:
                 return None
             if source.image.dtype.is_floating:  # Handing them to Python would cost more.

@@ -5,5 +5,10 @@ from detection_ops.engine.render.tensorflow.masks import binary, draw_masks, enc
 from detection_ops.engine.render.tensorflow.resample import shrunk
 
 __all__ = [
-    "binary", "blurred", "draw_image", "draw_masks", "enclosing_boxes", "map_image", "shrunk",
+    "binary", "blurred", "draw_image", "draw_masks", "enclosing_boxes", "later", "map_image",
+    "shrunk",
 ]  # fmt: skip
+
+
+def later() -> None:
+    """No op writes into a part of another's result, so each sample is drawn by itself."""

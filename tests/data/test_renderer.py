@@ -1,0 +1,207 @@
+"""`load(renderer=...)`: the same batches from both, wherever the dataset runs."""
+
+import gc
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from detection_ops import data, layers
+from detection_ops.data import renderers
+from detection_ops.engine.render.opencv import calls
+from tests.data import support
+from tests.data.support import assert_same, error_of, write
+from tests.decoding.records import encode, record
+from tests.engine.test_opencv import DECODE, JITTER, NORMALIZE, assert_agree, blobs, photo, stored
+from tests.layers.painting import to_numpy
+from tests.modes import exhaustive
+
+STEPS = [DECODE, layers.RandomFlip(), layers.ScaleJitter(64, (0.5, 2)), JITTER, NORMALIZE]
+TRAINING = {"batch_size": 4, "training": True}
+slow = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    records = [*map(stored, range(9))]
+    empty = record({"encoded": encode(photo(9))}, [])
+    return write(tmp_path_factory.mktemp("renderer") / "a", [*records, empty])
+
+
+@pytest.fixture
+def endings(monkeypatch):
+    """How each call into Python ended, by whether it drew one sample or a batch."""
+    found = {"one": [], "batch": []}
+
+    def noting(draw, listed):
+        def noted(*arguments):
+            ending, pixels = draw(*arguments)
+            listed.append(int(ending))
+            return ending, pixels
+
+        return noted
+
+    for name, listed in found.items():
+        monkeypatch.setattr(calls.Drawing, name, noting(getattr(calls.Drawing, name), listed))
+    return found
+
+
+def dense(batch):
+    return to_numpy({k: v.to_tensor() if hasattr(v, "to_tensor") else v for k, v in batch.items()})
+
+
+@pytest.mark.parametrize(
+    ("steps", "options", "way"),
+    [
+        ([layers.PadObjects(3)], {}, "batch"),
+        pytest.param(
+            [], {"ragged": True, "shuffle": "buffer", "cache": "memory"}, "batch", marks=slow
+        ),
+        pytest.param([], {"on_error": "skip"}, "one", marks=slow),
+        exhaustive([layers.RandomAffine(20), layers.MixUp(probability=0.5)], {}, "one"),
+        exhaustive([layers.RandomScale()], {}, "one"),
+        exhaustive([], {"aspect_ratios": [1]}, "one"),
+        exhaustive([lambda sample: sample], {}, "one"),
+    ],
+)
+def test_only_the_pixels_differ_and_by_a_level(path, endings, steps, options, way):
+    options = TRAINING | options | {"epochs": 1}
+    by_tensorflow = data.load(path, [*STEPS, *steps], renderer="tensorflow", **options)
+    expected = [*map(dense, by_tensorflow)]
+    assert endings == {"one": [], "batch": []}
+    dataset = data.load(path, [*STEPS, *steps], **options)
+    assert dataset.element_spec == by_tensorflow.element_spec
+    pairs = zip(expected, map(dense, dataset), strict=True)
+    assert np.mean([assert_agree(one, other, 2, 58) for one, other in pairs]) < 1.2
+    assert set(endings[way]) == {calls.DRAWN}
+    assert not endings["one"] or way == "one" or "cache" in options
+
+
+def test_auto_is_opencv_only_for_training_in_this_process():
+    assert type(renderers.chosen("auto", True)).__name__ == "OpenCV"
+    assert type(renderers.chosen("opencv", False)).__name__ == "OpenCV"
+    for arguments in (("auto", False), ("auto", True, "host:1"), ("tensorflow", True)):
+        assert renderers.chosen(*arguments) is renderers.reference
+    with pytest.raises(ValueError, match="run only TensorFlow"):
+        renderers.chosen("opencv", True, "host:1")
+    with pytest.raises(ValueError, match="renderer='cv2'"):
+        renderers.chosen("cv2", True)
+
+
+def test_a_broken_opencv_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "detection_ops.engine.render.opencv", None)
+    with pytest.warns(UserWarning, match="pip install opencv-python-headless"):
+        assert renderers.chosen("auto", True) is renderers.reference
+    with pytest.raises(ImportError, match="pip install opencv-python-headless"):
+        renderers.chosen("opencv", True)
+
+
+def damaged(file):
+    start = file.index(b"IDAT") + 8
+    return file[:start] + bytes(30) + file[start + 30 :]
+
+
+def test_damage_is_named_and_kept_batches_stay(tmp_path):
+    threads = cv2.getNumThreads(), tf.config.threading.get_inter_op_parallelism_threads()
+    good = [stored(n, "JPEG") for n in range(8)]
+    path = write(tmp_path / "a", good)
+    dataset = data.load(path, STEPS, shuffle=False, **TRAINING)
+    kept, copies = [], []
+    for step, batch in enumerate(dataset.take(24)):
+        if step % 3 == 0:
+            kept.append(batch)
+            copies.append({key: np.array(value) for key, value in batch.items()})
+    assert_same(kept, copies)
+    assert threads == (cv2.getNumThreads(), tf.config.threading.get_inter_op_parallelism_threads())
+
+    image, masks, jpeg = encode(photo(0)), [*map(encode, blobs(0))], encode(photo(0), "JPEG")
+    table = jpeg.index(b"\xff\xda") + 6  # The scan asks for a Huffman table that is not there.
+    for bad in (
+        {"encoded": damaged(image), "object/mask": masks},
+        {"encoded": image, "object/mask": [*map(damaged, masks)]},
+        {"encoded": jpeg[:table] + b"\x33" + jpeg[table + 1 :], "object/mask": masks},
+    ):
+        write(tmp_path / "a", [*good[:6], record(bad, [[0, 0, 1, 1]] * 2), good[7]])
+        batches = iter(dataset)
+        next(batches)
+        assert f"{path}, record 6 (pets.png): the compressed pixels" in error_of(batches)
+
+
+@slow
+def test_a_damaged_partner_is_named(tmp_path):
+    bad = record({"encoded": damaged(encode(photo(0))), "filename": "bad.png"})
+    path = write(tmp_path / "a", [*[record()] * 20, bad])
+    dataset = data.load(path, [support.DECODE, layers.Mosaic(32)], **TRAINING)
+    assert f"{path}, record 20 (bad.png): the compressed pixels" in error_of(dataset)
+
+
+@slow
+def test_an_image_too_long_for_opencv_is_drawn_by_tensorflow(tmp_path, endings):
+    line = np.tile(np.uint8([[[200, 100, 50]]]), (2, 40_000, 1))
+    path = write(tmp_path / "a", [record({"encoded": encode(line)})])
+    steps = [support.DECODE, layers.RandomRotation90(1), layers.Resize(8, 8, sampling="tf1")]
+    [batch] = data.load(path, steps, batch_size=1, training=True, epochs=1)
+    assert endings["batch"] in ([calls.NOT_DRAWN], [calls.DRAWN])  # OpenCV 5 has no such limit.
+    np.testing.assert_array_equal(batch["image"], np.tile(line[:1, :1], (1, 8, 8, 1)))
+
+
+WORKER = """
+sys.modules["detection_ops"] = sys.modules["cv2"] = None
+import tensorflow as tf
+service = tf.data.experimental.service
+worker = service.WorkerServer(service.WorkerConfig(sys.argv[1]))
+print("ready", flush=True)
+worker.join()
+"""
+
+
+@slow
+@pytest.mark.parametrize(
+    "options", [{"cache": "memory"}, exhaustive({"on_error": "skip", "shuffle": "buffer"})]
+)
+def test_a_dataset_that_is_distributed_by_hand_gets_tensorflows_pixels(path, options):
+    service, options = tf.data.experimental.service, TRAINING | options | {"epochs": 1}
+    dispatcher = service.DispatchServer()
+    worker = support.python(WORKER, dispatcher.target.partition("://")[2])
+    try:
+        assert worker.stdout.readline() == "ready\n"
+        dataset = data.load(path, STEPS, **options).map(lambda batch: batch | {"more": 1})
+        served = list(dataset.apply(service.distribute("parallel_epochs", dispatcher.target)))
+    finally:
+        worker.kill()
+        worker.communicate()
+    expected = data.load(path, STEPS, renderer="tensorflow", **options)
+    assert_same(served, [batch | {"more": 1} for batch in expected])
+
+
+@slow
+def test_a_worker_in_this_process_outlives_the_dataset(path):
+    service = tf.data.experimental.service
+    dispatcher = service.DispatchServer()
+    worker = service.WorkerServer(service.WorkerConfig(dispatcher.target.partition("://")[2]))
+    distribute = service.distribute("parallel_epochs", dispatcher.target)
+    served = distribute(data.load(path, STEPS, epochs=1, **TRAINING))
+    gc.collect()
+    assert [len(batch["image"]) for batch in served] == [4, 4, 2]
+    del served, worker
+
+
+EXITS = """
+from detection_ops import data, layers
+steps = [layers.DecodeExample(masks=True), layers.ScaleJitter(512), layers.Normalize(0, 255)]
+running = [
+    iter(data.load(sys.argv[1], steps, batch_size=32, training=True, on_error=each))
+    for each in ("raise", "skip")
+]
+print([len(next(each)["image"]) for each in running])
+"""
+
+
+@slow
+def test_exit_with_iterators_at_work_is_clean(path):
+    process = support.python(EXITS, path, stderr=support.subprocess.STDOUT)
+    output = support.output_of(process)
+    assert "[32, 32]" in output
+    assert not any(word in output for word in ("terminate", "Traceback", "skipped"))
