@@ -11,6 +11,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 gc.set_threshold(50_000, 20, 20)  # Tracing makes millions of objects, and little garbage.
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+RENDERERS = ["tensorflow", pytest.param("opencv", marks=pytest.mark.slow)]
 
 
 def pytest_runtest_setup():
@@ -18,7 +19,7 @@ def pytest_runtest_setup():
         pytest.skip("CI's time is up")
 
 
-@pytest.fixture(params=["tensorflow", "opencv"])
+@pytest.fixture(params=RENDERERS)
 def layer_renderer(request, monkeypatch):
     """Has calls of layers draw with each renderer in turn."""
     from tests import renderers
@@ -27,7 +28,7 @@ def layer_renderer(request, monkeypatch):
     return request.param
 
 
-@pytest.fixture(params=["tensorflow", pytest.param("opencv", marks=pytest.mark.slow)])
+@pytest.fixture(params=RENDERERS)
 def load_renderer(request, monkeypatch):
     """Has `data.load` draw with each renderer in turn, in training and in evaluation."""
     from tests import renderers

@@ -135,6 +135,7 @@ class Stages:
         if later is not None and later.jobs:
             refs = [each.ref() for each in self.batcher.results]
             jobs = {index: later.jobs[ref] for index, ref in enumerate(refs) if ref in later.jobs}
+            assert len(jobs) == len(later.jobs), "A stand-in for pixels is not among the results."
             self.late = Late(self.batcher, jobs)
             return self.late.flat
         return [*([tf.constant(""), place[EPOCH]] if self.skip else []), *self.batcher.flat]

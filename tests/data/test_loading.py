@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detection_ops import data, layers
-from detection_ops.data import graphs
+from detection_ops import data, layers, machine
 from detection_ops.data.order import buffered
 from detection_ops.data.sources import shards
 from detection_ops.errors import MissingFileError
@@ -50,7 +49,7 @@ def test_each_epoch_has_each_record_once_in_a_new_order_with_new_draws(training)
 
 def test_the_seed_alone_decides_the_batches(paths, training, monkeypatch):
     expected = list(training.take(8))
-    monkeypatch.setattr(graphs, "cores", lambda: 40)
+    monkeypatch.setattr(machine, "cores", lambda: 40)
     options = tf.data.Options()
     options.threading.private_threadpool_size = 7
     tf.random.set_seed(11)

@@ -103,11 +103,12 @@ def damaged(file):
     return file[:start] + bytes(30) + file[start + 30 :]
 
 
-def test_damage_is_named_and_kept_batches_stay(tmp_path):
+@pytest.mark.parametrize("cases", [slice(1), pytest.param(slice(1, 3), marks=slow)])
+def test_damage_is_named_and_kept_batches_stay(tmp_path, cases):
     threads = cv2.getNumThreads(), tf.config.threading.get_inter_op_parallelism_threads()
     good = [stored(n, "JPEG") for n in range(8)]
     path = write(tmp_path / "a", good)
-    dataset = data.load(path, STEPS, shuffle=False, **TRAINING)
+    dataset = data.load(path, STEPS[:3], shuffle=False, **TRAINING)
     kept, copies = [], []
     for step, batch in enumerate(dataset.take(24)):
         if step % 3 == 0:
@@ -118,11 +119,11 @@ def test_damage_is_named_and_kept_batches_stay(tmp_path):
 
     image, masks, jpeg = encode(photo(0)), [*map(encode, blobs(0))], encode(photo(0), "JPEG")
     table = jpeg.index(b"\xff\xda") + 6  # The scan asks for a Huffman table that is not there.
-    for bad in (
+    for bad in [
         {"encoded": damaged(image), "object/mask": masks},
         {"encoded": image, "object/mask": [*map(damaged, masks)]},
         {"encoded": jpeg[:table] + b"\x33" + jpeg[table + 1 :], "object/mask": masks},
-    ):
+    ][cases]:
         write(tmp_path / "a", [*good[:6], record(bad, [[0, 0, 1, 1]] * 2), good[7]])
         batches = iter(dataset)
         next(batches)

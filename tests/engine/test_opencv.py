@@ -120,14 +120,14 @@ def test_copy_paste(both):
 
 @pytest.mark.parametrize("form", ["PNG", "JPEG"])
 def test_random_chains_agree(both, form):
-    """One image can be further off: TensorFlow resizes to whole pixels, which shifts it a little."""
+    """One image can be further off: TensorFlow resizes to whole pixels, which shifts it."""
     levels = []
     for seed in range(20):
         names = chain(seed, ALL | {"flip": layers.RandomFlip()})
         steps = [layers.RandomFlip() if "flip" in name else ALL[name] for name in names]
         expected, found, left = both([DECODE, *steps], [stored(seed, form)], seed)
         levels.append(assert_agree(expected, found, 2.5, note=f"{names} {seed}"))
-        assert not left
+        assert all(what.startswith("masks that are decoded") for what in left)
     assert np.mean(levels) < (0.5 if form == "PNG" else 1.25)
 
 

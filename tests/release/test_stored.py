@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from detection_ops import export
+from tests import renderers
 from tests.release import scenarios
 from tests.release.scenarios import STORED
 
@@ -96,7 +97,8 @@ def test_a_label_map(name):
         for name in scenarios.LOADS
     ],
 )
-def test_load_gives_the_same_batches(name):
+def test_load_gives_the_same_batches(name, monkeypatch):
+    renderers.use_in_load("tensorflow", monkeypatch)
     assert_as_released(f"load {name}", scenarios.LOADS[name]())
 
 

@@ -30,11 +30,11 @@ PACKAGES = (
 def batches(workload: Workload, photos: Photos, cores: int, **options: Any) -> Iterator[Any]:
     if missing := options.keys() - inspect.signature(data.load).parameters.keys():
         raise Unsupported(f"`data.load` takes no `{missing.pop()}`")
-    steps = _pipeline(workload, photos)
+    steps = pipeline(workload, photos)
     return iter(data.load(photos.records, steps, batch_size=BATCH, training=True, **options))
 
 
-def _pipeline(workload: Workload, photos: Photos) -> Any:
+def pipeline(workload: Workload, photos: Photos) -> Any:
     size = workload.size
     if workload.geometry == "mosaic":
         return config.load("yolo_640", label_map=photos.label_map).pipeline
