@@ -8,6 +8,7 @@ step, as a callback might. The work is the speed benchmark's `jitter`.
 """
 
 import argparse
+import itertools
 import statistics
 import tempfile
 import time
@@ -49,7 +50,7 @@ def speeds(images: Any, python_ms: float) -> list[float]:
 
     marks = []
 
-    def after_step(step: int, _: Any) -> None:
+    def after_step(step: int, logs: Any) -> None:
         end = time.perf_counter() + python_ms / 1000
         while time.perf_counter() < end:
             pass
@@ -65,7 +66,7 @@ def speeds(images: Any, python_ms: float) -> list[float]:
         shuffle=False,
         verbose=0,
     )
-    return [STEPS * BATCH / (end - start) for start, end in zip(marks, marks[1:], strict=False)]
+    return [STEPS * BATCH / (end - start) for start, end in itertools.pairwise(marks)]
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from PIL import Image, ImageFilter
 
 from detection_ops import fields, layers
 from detection_ops.engine.render import opencv
-from detection_ops.engine.render.opencv import buffers
+from detection_ops.engine.render.opencv import buffers, decoding
 from detection_ops.layers import composer
 from detection_ops.layers.context import Input, as_seed
 from tests import renderers
@@ -226,6 +226,24 @@ def test_what_it_cannot_draw_is_tensorflows(both, step, image, what):
     expected, found, [left] = both([step], [{"image": photo(0).astype(image)}])
     np.testing.assert_array_equal(found["image"], expected["image"])
     assert what in left
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_the_same_damaged_jpegs_are_refused(options):
+    def is_refused(decode, *arguments):
+        try:
+            decode(*arguments)
+        except (tf.errors.InvalidArgumentError, decoding.Undecodable):
+            return True
+        return False
+
+    random, whole, refused = np.random.default_rng(0), encode(photo(0), "JPEG", **options), []
+    for at in random.integers(whole.index(b"\xff\xda") + 14, len(whole) - 9, 150):
+        file = whole[:at] + b"\xff"[: at % 2] + random.bytes(5) + whole[at + 6 :]
+        refused.append(is_refused(tf.io.decode_and_crop_jpeg, file, [0, 0, 150, 203], 3))
+        window = file, (150, 203), slice(0, 150), slice(0, 203), 0
+        assert is_refused(decoding.jpeg_window, *window) == refused[-1], at
+    assert 10 < sum(refused) < 140
 
 
 def test_memory_is_used_again_only_when_it_is_free():

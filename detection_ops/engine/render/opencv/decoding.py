@@ -23,6 +23,8 @@ Patch = tuple[int, int, np.ndarray] | None
 _REDUCED = (0, *(getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{ratio}") for ratio in (2, 4, 8)))
 _RGB = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 _GRAY = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION
+_SCAN, _PROGRESSIVE, _END = b"\xff\xda", b"\xff\xc2", b"\xd9"
+_WITHIN_A_SCAN = bytes([0x00, 0xFF, *range(0xD0, 0xD8)])  # A stuffed byte, fill, and restarts.
 
 # TensorFlow can decode a window alone, but needs up to a third longer for the same work. Of that
 # work, this much is done for every row down to the window's last, and the rest for its pixels.
@@ -37,7 +39,7 @@ def jpeg_window(data: bytes, size: Pair, ys: slice, xs: slice, level: int) -> np
     """Those RGB pixels of a JPEG file, which is of `size` after `level` halvings."""
     height, width = ys.stop - ys.start, xs.stop - xs.start
     work = _ENTROPY_WORK * ys.stop + (1 - _ENTROPY_WORK) * height * width / size[1]
-    if work > _WORTH_A_WINDOW * size[0]:
+    if work > _WORTH_A_WINDOW * size[0] and _is_usual(data):
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _RGB | _REDUCED[level])
         if pixels is not None and pixels.shape[:2] == size:
             return pixels[ys, xs]
@@ -53,6 +55,21 @@ def jpeg_window(data: bytes, size: Pair, ys: slice, xs: slice, level: int) -> np
     )
 
 
+def _is_usual(jpeg: bytes) -> bool:
+    """Whether OpenCV would report any damage.
+
+    It does not where a marker cuts the only scan short, and gives grey for the rest of the image.
+    """
+    at = 2
+    while (code := jpeg[at : at + 2]) != _SCAN:
+        if code == _PROGRESSIVE or not b"\xff\xc0" <= code < b"\xff\xff":
+            return code == _PROGRESSIVE
+        at += 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")
+    scan = np.frombuffer(jpeg, np.uint8, offset=at + 1)
+    codes = scan[1:].take((scan[:-1] == 0xFF).nonzero()[0])
+    return codes.tobytes().translate(None, _WITHIN_A_SCAN).startswith(_END)
+
+
 def image(encoded: Any, values: Values) -> np.ndarray:
     """`EncodedImage.decode`, for one of slots."""
     data, kind, size = values[encoded.data], values[encoded.format], values[encoded.size]
@@ -60,8 +77,9 @@ def image(encoded: Any, values: Values) -> np.ndarray:
     def decode() -> tf.Tensor:
         if kind == headers.PNG:  # Common enough to be spared the choice among all decoders.
             return tf.raw_ops.DecodeImage(contents=data, channels=3, expand_animations=False)
-        parts = tf.constant(data), tf.constant(size), tf.constant(kind)
-        return EncodedImage(*parts, encoded.use_tensorflow_io).decode()
+        with tf.device("CPU"):
+            parts = tf.constant(data), tf.constant(size), tf.constant(kind)
+            return EncodedImage(*parts, encoded.use_tensorflow_io).decode()
 
     return _by_tensorflow(decode, tuple(size))
 
@@ -82,9 +100,11 @@ def mask(stored: Any, values: Values, row: int) -> Patch:
         levels = cv2.imdecode(np.frombuffer(data, np.uint8), _GRAY)
 
     def decode() -> tf.Tensor:
-        files = tf.constant([data] if data else [], tf.string)
-        own = tf.zeros([1, 0, 0]) if data else tf.constant(numbers[index])[None]
-        return StoredMasks(files, own, tf.constant([0]), tf.constant(size), stored.resize).levels(0)
+        with tf.device("CPU"):
+            files = tf.constant([data] if data else [], tf.string)
+            own = tf.zeros([1, 0, 0]) if data else tf.constant(numbers[index])[None]
+            one = StoredMasks(files, own, tf.constant([0]), tf.constant(size), stored.resize)
+            return one.levels(0)
 
     if levels is None or levels.shape != size:
         levels = _by_tensorflow(decode, size)
@@ -108,7 +128,7 @@ def _packed_bits(data: bytes, size: Pair) -> np.ndarray | None:
 
 def _by_tensorflow(decode: Callable[[], tf.Tensor], size: tuple[int, ...]) -> np.ndarray:
     try:
-        with _tf_compat.eager_mode(), tf.device("CPU"):
+        with _tf_compat.eager_mode():
             pixels = np.asarray(memoryview(decode()))
     except (tf.errors.OpError, UnicodeDecodeError):  # Its error may quote the bad bytes.
         raise Undecodable from None
