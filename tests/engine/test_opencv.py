@@ -242,7 +242,7 @@ def test_the_same_damaged_jpegs_are_refused(options):
         file = whole[:at] + b"\xff"[: at % 2] + random.bytes(5) + whole[at + 6 :]
         refused.append(is_refused(tf.io.decode_and_crop_jpeg, file, [0, 0, 150, 203], 3))
         window = file, (150, 203), slice(0, 150), slice(0, 203), 0
-        assert is_refused(decoding.jpeg_window, *window) == refused[-1], at
+        assert is_refused(decoding.jpeg_window(*window)) == refused[-1], at
     assert 10 < sum(refused) < 140
 
 

@@ -3,7 +3,7 @@
 import concurrent.futures
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import cv2
@@ -24,7 +24,7 @@ class Drawing:
     """Draws one tree for any values. It holds no tensor, and no pixels between calls.
 
     Args:
-        draw: Takes the values and the array to write to.
+        prepare: Takes the values, and gives what draws on an array.
         constants: The values that are the same for all samples.
         readers: For each other value, what makes it of an argument; None for a small one.
         dtype: The result's.
@@ -32,13 +32,13 @@ class Drawing:
 
     def __init__(
         self,
-        draw: Callable[[Values, np.ndarray], Any],
+        prepare: Callable[[Values], Callable[[np.ndarray], Any]],
         constants: Values,
         readers: Sequence[Reader | None],
         dtype: Any,
     ) -> None:
-        self._draw, self._constants, self._readers, self._dtype = draw, constants, readers, dtype
-        self._pool = buffers.Pool()
+        self._prepare, self._constants, self._readers = prepare, constants, readers
+        self._dtype, self._pool = dtype, buffers.Pool()
 
     def one(self, shape: np.ndarray, *arguments: Any) -> tuple[np.int32, np.ndarray]:
         values = [
@@ -46,30 +46,31 @@ class Drawing:
             for read, given in zip(self._readers, arguments, strict=True)
         ]
         out = self._pool.empty(shape.tolist(), self._dtype)
-        return np.int32(self._attempt([*values, *self._constants], out, 0)), out
+        return self._draw([values], [out]), out
 
     def batch(self, shape: np.ndarray, *columns: np.ndarray) -> tuple[np.int32, np.ndarray]:
-        out = self._pool.empty(shape.tolist(), self._dtype)
         pairs = zip(self._readers, columns, strict=True)
         rows = zip(*(map(read, x) if read else x.tolist() for read, x in pairs), strict=True)
-        waiting, failures = enumerate([[*row, *self._constants] for row in rows]), []
+        out = self._pool.empty(shape.tolist(), self._dtype)
+        return self._draw(rows, out), out
+
+    def _draw(self, rows: Iterable[Values], outs: Any) -> np.int32:
+        damaged: list[int] = []
 
         def work() -> None:
-            for index, values in waiting:
-                if (ending := self._attempt(values, out[index], index)) != DRAWN:
-                    failures.append(ending)
+            for index, draw, out in waiting:
+                try:
+                    draw(out)
+                except Undecodable:
+                    damaged.append(index)
 
-        _side_by_side(work, min(machine.cores(), len(out)))
-        return np.int32(min(failures, key=lambda x: (x < 0, x), default=DRAWN)), out
-
-    def _attempt(self, values: Values, out: np.ndarray, index: int) -> int:
         try:
-            self._draw(values, out)
-        except Undecodable:
-            return index
+            draws = [self._prepare([*row, *self._constants]) for row in rows]
+            waiting = iter([*zip(range(len(draws)), draws, outs, strict=True)])
+            _side_by_side(work, len(draws))
         except (cv2.error, ArithmeticError):  # A side of over 32,766 pixels, or a flat warp.
-            return NOT_DRAWN
-        return DRAWN
+            return np.int32(NOT_DRAWN)
+        return np.int32(min(damaged, default=DRAWN))
 
 
 @functools.cache
@@ -77,15 +78,18 @@ def _helpers() -> concurrent.futures.Executor:
     return concurrent.futures.ThreadPoolExecutor(machine.cores(), "detection_ops_renderer")
 
 
-def _side_by_side(work: Callable[[], None], threads: int) -> None:
+def _side_by_side(work: Callable[[], None], tasks: int) -> None:
     """Runs `work` here, and in as many other threads as become free before it ends."""
+    if tasks == 1:
+        return work()
     started = []
     with contextlib.suppress(RuntimeError):  # They take nothing once the main thread has ended.
-        for _ in range(threads - 1):
+        for _ in range(min(machine.cores(), tasks) - 1):
             started.append(_helpers().submit(work))
     try:
         work()
     finally:
-        for each in started:
-            if not each.cancel():
-                each.result()
+        running = [each for each in started if not each.cancel()]
+        concurrent.futures.wait(running)  # None may write on after the call has ended.
+    for each in running:
+        each.result()

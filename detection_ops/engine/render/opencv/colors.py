@@ -1,5 +1,6 @@
 """The pass that changes the color and the type of `[H, W, C]` pixels, and writes them out."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,9 @@ import numpy as np
 
 from detection_ops.engine.color import Color
 from detection_ops.engine.render.slots import Slot, Values
+
+Write = Callable[[np.ndarray, np.ndarray], Any]
+"""Takes pixels, and the array to write them to. It serves one call."""
 
 
 def array(part: Any, values: Values) -> np.ndarray:
@@ -19,56 +23,69 @@ def mean_pixel(pixels: np.ndarray) -> np.ndarray:
     return np.array(cv2.mean(pixels)[: pixels.shape[2]], np.float32)
 
 
-def read(color: Any, values: Values, mean: Callable[[], np.ndarray]) -> Color:
-    """From a `Color` of slots, for an image whose mean pixel `mean` gives."""
-    offset = array(color.offset, values)
-    if color.of_mean is not None:
-        offset = offset + array(color.of_mean, values) @ mean()
-    return Color(array(color.matrix, values), offset, None, color.limits)
-
-
-def convert(pixels: np.ndarray, color: Color | None, out: np.ndarray) -> None:
-    """Writes `pixels` under `color` to `out`."""
+def read(color: Any, values: Values) -> Color:
+    """From a `Color` of slots, or None."""
     if color is None:
-        _scale(pixels, [1.0], [0.0], out)
-        return
-    matrix, offset, before, after = color.matrix, color.offset, pixels.shape[2], out.shape[2]
-    if matrix.ndim == 1 and color.limits is None:
-        _scale(pixels, matrix.tolist(), offset.tolist(), out)
-        return
-    both = np.empty((after, before + 1), np.float32)
-    both[:, :-1] = matrix if matrix.ndim == 2 else np.eye(after) * matrix
-    both[:, -1] = offset
-    if color.limits is not None and pixels.dtype == np.uint8:
-        low, high = color.limits
-        if (gain := (high - low) / 255).all():  # Bytes clip by themselves, and are quicker.
+        return Color()
+    matrix, offset = array(color.matrix, values), array(color.offset, values)
+    return Color(matrix, offset, array(color.of_mean, values), color.limits)
+
+
+def writer(color: Color, before: int) -> Write:
+    """Writes pixels of `before` channels under `color`, and returns their mean if it took that."""
+    matrix, of_mean, limits = color.matrix, color.of_mean, color.limits
+    if matrix.ndim == 1 and of_mean is None and limits is None:
+        return _scaler(matrix.tolist(), color.offset.tolist())
+    both = np.empty((color.channels(before), before + 1), np.float32)
+    both[:, :-1] = matrix if matrix.ndim == 2 else np.eye(before) * matrix
+    both[:, -1] = color.offset
+    in_bytes = None if limits is None else _in_bytes(*(tuple(end.tolist()) for end in limits))
+
+    def write(pixels: np.ndarray, out: np.ndarray) -> np.ndarray | None:
+        mean = None if of_mean is None else mean_pixel(pixels)
+        if mean is not None:
+            both[:, -1] = color.offset + of_mean @ mean
+        if in_bytes is None or pixels.dtype != np.uint8:
+            changed = np.empty(out.shape, np.float32)
+            cv2.transform(pixels.astype(np.float32, copy=False), both, changed)
+            COPY(changed if limits is None else np.clip(changed, *limits, out=changed), out)
+        elif out.dtype == np.uint8:
+            cv2.transform(pixels, both, out)
+        else:  # Bytes clip by themselves, and are quicker.
+            gain, low, scale = in_bytes
             both[:, -1] -= low
-            both /= gain[:, None]
-            is_last = out.dtype == np.uint8
-            levels = cv2.transform(pixels, both, out if is_last else _like(out, np.uint8))
-            if not is_last:
-                _scale(levels, gain.tolist(), low.tolist(), out)
-            return
-    changed = cv2.transform(pixels.astype(np.float32, copy=False), both, _like(out, np.float32))
-    if color.limits is not None:
-        np.clip(changed, *color.limits, out=changed)
-    _scale(changed, [1.0], [0.0], out)
+            scale(cv2.transform(pixels, both / gain, np.empty(out.shape, np.uint8)), out)
+        return mean
+
+    return write
 
 
-def _like(out: np.ndarray, dtype: Any) -> np.ndarray:
-    return np.empty(out.shape, dtype)
+@functools.lru_cache(64)
+def _in_bytes(lowest: Any, highest: Any) -> tuple[np.ndarray, np.ndarray, Write] | None:
+    """The gain and the offset that take 0 to 255 to these limits, and what applies them."""
+    low, high = np.array(lowest, np.float32), np.array(highest, np.float32)
+    gain = (high - low) / 255
+    return (gain[:, None], low, _scaler(gain.tolist(), low.tolist())) if gain.all() else None
 
 
-def _scale(pixels: np.ndarray, gain: list[float], offset: list[float], out: np.ndarray) -> None:
+def _scaler(gain: list[float], offset: list[float]) -> Write:
     """A gain and an offset: one for all channels or, for float32 output, one for each."""
-    if len({*gain}) > 1 or len({*offset}) > 1:
+
+    def each(pixels: np.ndarray, out: np.ndarray) -> None:
         # A last axis of 3 defeats vectorisation, so whole rows meet values repeated along a row.
         along_row = np.empty((2, *out.shape[1:]), np.float32)
         along_row[0], along_row[1] = gain, offset
-        np.multiply(pixels, along_row[0], out=out)
-        np.add(out, along_row[1], out=out)
-    elif pixels.dtype == out.dtype and (gain[0], offset[0]) == (1, 0):
-        np.copyto(out, pixels)
-    else:
-        depth = cv2.CV_8U if out.dtype == np.uint8 else cv2.CV_32F
-        cv2.addWeighted(pixels, gain[0], pixels, 0, offset[0], out, depth)
+        np.add(np.multiply(pixels, along_row[0], out=out), along_row[1], out=out)
+
+    def alike(pixels: np.ndarray, out: np.ndarray) -> None:
+        if is_plain and pixels.dtype == out.dtype:
+            np.copyto(out, pixels)
+        else:
+            depth = cv2.CV_8U if out.itemsize == 1 else cv2.CV_32F
+            cv2.addWeighted(pixels, gain[0], pixels, 0, offset[0], out, depth)
+
+    is_plain = (gain[0], offset[0]) == (1, 0)
+    return each if len({*gain}) > 1 or len({*offset}) > 1 else alike
+
+
+COPY = _scaler([1.0], [0.0])

@@ -1,5 +1,6 @@
 """Files to pixels. OpenCV reads the usual ones, and TensorFlow has the last word on the rest."""
 
+import functools
 import struct
 import zlib
 from collections.abc import Callable
@@ -35,24 +36,33 @@ class Undecodable(Exception):
     """A file's compressed pixels are damaged."""
 
 
-def jpeg_window(data: bytes, size: Pair, ys: slice, xs: slice, level: int) -> np.ndarray:
-    """Those RGB pixels of a JPEG file, which is of `size` after `level` halvings."""
+def jpeg_window(
+    data: bytes, size: Pair, ys: slice, xs: slice, level: int
+) -> Callable[[], np.ndarray]:
+    """What gives those RGB pixels of a JPEG file, which is of `size` after `level` halvings.
+
+    Both decoders use the accurate inverse DCT, and so agree.
+    """
     height, width = ys.stop - ys.start, xs.stop - xs.start
+
+    def by_tensorflow() -> Callable[[], np.ndarray]:
+        with _tf_compat.eager_mode(), tf.device("CPU"):
+            given = tf.constant(data), tf.constant((ys.start, xs.start, height, width))
+        options = {"channels": 3, "ratio": 1 << level, "dct_method": "INTEGER_ACCURATE"}
+        decode = functools.partial(tf.io.decode_and_crop_jpeg, *given, **options)
+        return functools.partial(_by_tensorflow, decode, (height, width))
+
     work = _ENTROPY_WORK * ys.stop + (1 - _ENTROPY_WORK) * height * width / size[1]
-    if work > _WORTH_A_WINDOW * size[0] and _is_usual(data):
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _RGB | _REDUCED[level])
-        if pixels is not None and pixels.shape[:2] == size:
-            return pixels[ys, xs]
-    return _by_tensorflow(
-        lambda: tf.raw_ops.DecodeAndCropJpeg(
-            contents=data,
-            crop_window=(ys.start, xs.start, height, width),
-            channels=3,
-            ratio=1 << level,
-            dct_method="INTEGER_ACCURATE",  # As OpenCV's.
-        ),
-        (height, width),
-    )
+    if work <= _WORTH_A_WINDOW * size[0] or not _is_usual(data):
+        return by_tensorflow()
+    file, flags = np.frombuffer(data, np.uint8), _RGB | _REDUCED[level]
+
+    def whole() -> np.ndarray:
+        if (pixels := cv2.imdecode(file, flags)) is None or pixels.shape[:2] != size:
+            return by_tensorflow()()
+        return pixels[ys, xs]
+
+    return whole
 
 
 def _is_usual(jpeg: bytes) -> bool:

@@ -22,7 +22,7 @@ class Job:
         tree: A lazy image or a lookup.
         shape: The result's, int32 `[3]`.
         spec: What is known of the result when tracing.
-        draw: Takes the tree in slots, their values, and the array to write to.
+        prepare: Takes the tree in slots and their values, and gives what draws on an array.
         reference: Draws the tree with TensorFlow.
         stackable: Whether all `tensors` must have a known shape.
 
@@ -35,7 +35,7 @@ class Job:
         tree: Any,
         shape: tf.Tensor,
         spec: tf.TensorSpec,
-        draw: Callable[..., Any],
+        prepare: Callable[..., Any],
         reference: Callable[[Any], tf.Tensor],
         stackable: bool,
     ) -> None:
@@ -52,8 +52,8 @@ class Job:
             self.tensors.append(each)
             readers.append(read)
         self._is_packed = [read not in (None, _as_it_is) for read in readers]
-        draw = functools.partial(draw, parted.form)
-        self._drawing = calls.Drawing(draw, parted.constants, readers, spec.dtype.as_numpy_dtype)
+        prepare = functools.partial(prepare, parted.form)
+        self._drawing = calls.Drawing(prepare, parted.constants, readers, spec.dtype.as_numpy_dtype)
 
     def one(self, tensors: Tensors) -> tf.Tensor:
         """The pixels. Damage raises an error that does not name it."""

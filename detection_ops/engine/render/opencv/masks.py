@@ -1,5 +1,6 @@
 """Draws a lookup of slots, bit for bit as TensorFlow does. Only each object's extent is touched."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -11,13 +12,18 @@ from detection_ops.engine.render.opencv.decoding import Patch
 from detection_ops.engine.render.slots import Values
 
 
-def draw(lookup: Any, values: Values, out: np.ndarray) -> None:
+def prepared(lookup: Any, values: Values) -> Callable[[np.ndarray], None]:
     """Writes the masks to `[N, H, W]`, and zeros to any further rows."""
-    out.fill(0)
-    for mask, patch in zip(out, _patches(lookup, values), strict=False):
-        if patch is not None:
-            top, left, pixels = patch
-            mask[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
+
+    def draw(out: np.ndarray) -> None:
+        patches = _patches(lookup, values)
+        out.fill(0)
+        for mask, patch in zip(out, patches, strict=False):
+            if patch is not None:
+                top, left, pixels = patch
+                mask[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
+
+    return draw
 
 
 def _patches(lookup: Any, values: Values) -> list[Patch]:

@@ -1,6 +1,7 @@
 """Reads the window of a stored image that a frame shows, and warps it once."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -13,6 +14,11 @@ from detection_ops.engine.render.slots import Slot, Values
 from detection_ops.engine.view import Sampling
 from detection_ops.images import headers
 
+Into = np.ndarray | None
+Pixels = Callable[[Into], np.ndarray]
+"""Gives `[H, W, C]` pixels: in the array that it is offered, if that is convenient and of their
+type, and otherwise in another."""
+
 SAMPLINGS = (None, Sampling(), Sampling(convention="tf1"))
 """The ways to resize that `resample` has."""
 
@@ -20,26 +26,26 @@ _ROUNDING = 0.01  # Of a source pixel: the error that float32 can leave in a win
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
-def room(into: np.ndarray | None, size: Pair, like: np.ndarray) -> np.ndarray:
+def room(into: Into, size: Pair, like: np.ndarray) -> np.ndarray:
     """Where to put pixels of the type of `like`: `into` if that will do."""
     if into is not None and into.dtype == like.dtype:
         return into
     return np.empty((*size, like.shape[2]), like.dtype)
 
 
-def stored(image: Any, frame: Frame, values: Values, into: np.ndarray | None) -> np.ndarray:
+def stored(image: Any, frame: Frame, values: Values) -> Pixels:
     """The pixels of `frame`, from what `Stored.image` may be, in slots."""
     if type(image) is Slot:
-        return resample(np.asarray(values[image]), frame, into)
+        return resampled(lambda _: values[image], values[image].shape[:2], frame)
     if type(image) is Shrunk:
-        frame = frame._replace(sampling=Sampling())
-        return resample(np.asarray(values[image.pixels]), frame, into, values[image.level])
-    if values[image.format] != headers.JPEG:
-        return resample(decoding.image(image, values), frame, into)
+        pixels, frame = values[image.pixels], frame._replace(sampling=Sampling())
+        return resampled(lambda _: pixels, pixels.shape[:2], frame, values[image.level])
     level, (height, width) = _level(frame), values[image.size]
-    size = -(-height >> level), -(-width >> level)
+    if values[image.format] != headers.JPEG:
+        return resampled(lambda _: decoding.image(image, values), (height, width), frame)
+    size, data = (-(-height >> level), -(-width >> level)), values[image.data]
     ys, xs, back = _window(frame, size, level)
-    return _fitted(decoding.jpeg_window(values[image.data], size, ys, xs, level), back, frame, into)
+    return _fitted(decoding.jpeg_window(data, size, ys, xs, level), ys, xs, back, frame)
 
 
 def _level(frame: Frame) -> int:
@@ -50,15 +56,15 @@ def _level(frame: Frame) -> int:
     return sum(scale * ratio <= 1.0001 for ratio in RATIOS[1:])
 
 
-def resample(
-    pixels: np.ndarray, frame: Frame, into: np.ndarray | None, halved: int = 0
-) -> np.ndarray:
-    """The pixels of `frame`, from those of its source after so many halvings."""
-    level, (height, width, _) = max(_level(frame), halved), pixels.shape
+def resampled(source: Pixels, size: Pair, frame: Frame, halved: int = 0) -> Pixels:
+    """The pixels of `frame`, from those of its source, of `size` after so many halvings."""
+    level = max(_level(frame), halved)
     more = level - halved
-    ys, xs, back = _window(frame, (-(-height >> more), -(-width >> more)), level)
-    window = pixels[ys.start << more : ys.stop << more, xs.start << more : xs.stop << more]
-    return _fitted(_pooled(window, RATIOS[more]) if more else window, back, frame, into)
+    ys, xs, back = _window(frame, (-(-size[0] >> more), -(-size[1] >> more)), level)
+    part = np.s_[ys.start << more : ys.stop << more, xs.start << more : xs.stop << more]
+    if more:
+        return _fitted(lambda: _pooled(source(None)[part], RATIOS[more]), ys, xs, back, frame)
+    return _fitted(lambda: source(None)[part], ys, xs, back, frame)
 
 
 def _window(frame: Frame, size: Pair, level: int) -> tuple[slice, slice, Affine]:
@@ -74,23 +80,26 @@ def _window(frame: Frame, size: Pair, level: int) -> tuple[slice, slice, Affine]
     return ys, xs, (1 / x_scale, 0, x, 0, 1 / y_scale, y)
 
 
-def _fitted(window: np.ndarray, back: Affine, frame: Frame, into: np.ndarray | None) -> np.ndarray:
-    (height, width), (rows, columns, _), (x_step, _, x, _, y_step, y) = (
-        frame.size,
-        window.shape,
-        back,
-    )
-    drift = _drift(y, y_step, rows, height) + _drift(x, x_step, columns, width)
+def _fitted(
+    window: Callable[[], np.ndarray], ys: slice, xs: slice, back: Affine, frame: Frame
+) -> Pixels:
+    size, stored = frame.size, (ys.stop - ys.start, xs.stop - xs.start)
+    x_step, _, x, _, y_step, y = back
+    drift = _drift(y, y_step, stored[0], size[0]) + _drift(x, x_step, stored[1], size[1])
     if frame.swapped or drift > _ROUNDING:
-        return warp(window, back, frame.size, into)
+        warp = warper(back, size)
+        return lambda into: warp(window(), into)
     # The window fills the frame exactly, for which there are quicker calls.
-    is_resized = (rows, columns) != (height, width)
-    if y_step < 0 or x_step < 0:
-        axes = 1 if y_step > 0 else 0 if x_step > 0 else -1
-        window = cv2.flip(window, axes, room(None if is_resized else into, (rows, columns), window))
-    if is_resized:
-        return cv2.resize(window, (width, height), room(into, frame.size, window))
-    return window
+    is_resized, is_mirrored = stored != tuple(size), y_step < 0 or x_step < 0
+    axes = 1 if y_step > 0 else 0 if x_step > 0 else -1
+
+    def fitted(into: Into) -> np.ndarray:
+        pixels = window()
+        if is_mirrored:
+            pixels = cv2.flip(pixels, axes, room(None if is_resized else into, stored, pixels))
+        return cv2.resize(pixels, size[::-1], room(into, size, pixels)) if is_resized else pixels
+
+    return fitted
 
 
 def _drift(first: float, step: float, stored: int, shown: int) -> float:
@@ -124,10 +133,10 @@ def _pooled(pixels: np.ndarray, ratio: int) -> np.ndarray:
     return cv2.resize(pixels, (width, height), out, interpolation=cv2.INTER_AREA)
 
 
-def warp(
-    pixels: np.ndarray, back: Affine, size: Pair, into: np.ndarray | None, fill: Any = None
-) -> np.ndarray:
+def warper(back: Affine, size: Pair, fill: Any = None) -> Callable[[np.ndarray, Into], np.ndarray]:
     """`back` sends an output pixel's index to the source's. Without `fill`, the edge repeats."""
-    matrix, out = np.array((back[:3], back[3:])), room(into, size, pixels)
+    matrix, extent = np.array((back[:3], back[3:])), size[::-1]
     border = (cv2.BORDER_REPLICATE, 0) if fill is None else (cv2.BORDER_CONSTANT, fill)
-    return cv2.warpAffine(pixels, matrix, (size[1], size[0]), out, _BACKWARDS, *border)
+    return lambda pixels, into: cv2.warpAffine(
+        pixels, matrix, extent, room(into, size, pixels), _BACKWARDS, *border
+    )
