@@ -10,11 +10,18 @@ import tqdm
 from detection_ops import asserts
 from detection_ops.data import graphs
 from detection_ops.data.graphs import Dataset, traced
-from detection_ops.data.sources.feed import DAMAGED_FILE, INDEX, IndexedFeed, as_damage
+from detection_ops.data.sources.feed import (
+    DAMAGED_FILE,
+    INDEX,
+    IndexedFeed,
+    as_damage,
+    typical_bytes,
+)
 from detection_ops.data.sources.shards import Shard
 from detection_ops.records import framing, index
 
 _RECORD = tf.TensorSpec([], tf.string)
+_WORTH_A_BUFFER = 2**16  # It saves two reads from the file, and costs a copy.
 _UNREADABLE = (
     "the record cannot be read. If the file has gone or changed since `load`, call `load` again. "
     'Else a checksum does not match: copy or write the file again; "detection-ops check" tells '
@@ -57,7 +64,8 @@ class IndexedFiles(IndexedFeed):
     def read(self, places: Dataset) -> Dataset:
         def item(place: tf.Tensor) -> Dataset:
             file, start, end, _ = tf.unstack(tf.gather(self._rows, place[INDEX]))
-            stored = _records_from(tf.gather(self._paths, file), start, end - start)
+            buffer = end - start if typical_bytes(self.lengths) < _WORTH_A_BUFFER else 0
+            stored = _records_from(tf.gather(self._paths, file), start, buffer)
             one = Dataset.zip(Dataset.from_tensors(place), stored)  # A failure uses up the place.
             return graphs.first_of(one, (as_damage(place), _UNREADABLE))
 

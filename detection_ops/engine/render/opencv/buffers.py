@@ -24,13 +24,18 @@ class Pool:
     def __init__(self) -> None:
         self._spares = weakref.ref(_Spares())
         self._lock = threading.Lock()
+        self._held: _Spares | None = None
+
+    def hold(self) -> None:
+        """Keeps the spares until the next `empty`, even if no array is in use meanwhile."""
+        self._held = self._spares()
 
     def empty(self, shape: Sequence[int], dtype: Any) -> np.ndarray:
         needed = math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT
         with self._lock:
             if (spares := self._spares()) is None:
                 self._spares = weakref.ref(spares := _Spares())
-            memory = spares.pop() if spares else None
+            memory, self._held = spares.pop() if spares else None, None
         if memory is None or memory.size < needed:
             # Sizes that vary get room to grow, which costs nothing until it is written to.
             memory = np.empty(needed if memory is None else needed * 3 // 2, np.uint8)

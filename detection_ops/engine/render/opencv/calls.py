@@ -48,6 +48,11 @@ class Drawing:
         out = self._pool.empty(shape.tolist(), self._dtype)
         return self._draw([values], [out]), out
 
+    def before_batch(self, shape: np.ndarray) -> np.ndarray:
+        """TensorFlow hands arrays back only as a call ends, which for `batch` is one too late."""
+        self._pool.hold()
+        return shape
+
     def batch(self, shape: np.ndarray, *columns: np.ndarray) -> tuple[np.int32, np.ndarray]:
         pairs = zip(self._readers, columns, strict=True)
         rows = zip(*(map(read, x) if read else x.tolist() for read, x in pairs), strict=True)

@@ -10,7 +10,7 @@ from detection_ops import _tf_compat, python_calls
 from detection_ops.engine.render import slots
 from detection_ops.engine.render.opencv import calls
 
-_ENDING = tf.TensorSpec([], tf.int32)
+_ENDING, _SHAPE = tf.TensorSpec([], tf.int32), tf.TensorSpec([4], tf.int32)
 
 Tensors = Sequence[tf.Tensor]
 
@@ -73,11 +73,11 @@ class Job:
 
         `raise_for` raises the error of the sample at an index.
         """
-        shapes, *rest = columns
+        (shapes, *rest), drawing = columns, self._drawing
         lead = tf.maximum(tf.reduce_max(shapes[:, 0]), rows or 0)
         shape = tf.concat([[tf.shape(shapes)[0], lead], shapes[0, 1:]], 0)
         known = [shapes.shape[0], rows or self.spec.shape[0], *self.spec.shape[1:]]
-        ending, pixels = self._by_python(self._drawing.batch, [shape, *rest], frees=True)
+        ending, pixels = self._by_python(drawing.batch, [shape, *rest], drawing.before_batch)
 
         def padded(tensors: Tensors) -> tf.Tensor:
             drawn = self._by_tensorflow(*tensors)
@@ -96,16 +96,14 @@ class Job:
         return _shaped(pixels, tf.TensorSpec(known, self.spec.dtype))
 
     def _by_python(
-        self, function: Callable[..., Any], arguments: Tensors, frees: bool = False
+        self, function: Callable[..., Any], arguments: Tensors, before: Any = None
     ) -> list[tf.Tensor]:
         dtype = self.spec.dtype
 
         def call() -> list[tf.Tensor]:
             first, *rest = arguments
-            if frees:  # TensorFlow hands arrays back only as a call ends, which is one too late.
-                [first] = python_calls.call(
-                    _as_it_is, [first], [tf.TensorSpec([None], tf.int32)], True
-                )
+            if before is not None:
+                [first] = python_calls.call(before, [first], [_SHAPE], forever=True)
             specs = [_ENDING, tf.TensorSpec(None, dtype)]
             return python_calls.call(function, [first, *rest], specs, forever=True)
 
