@@ -23,7 +23,7 @@ def define(values: flags.FlagValues) -> None:
     add("integer", {"batch_size": "In place of the config's."}, lower_bound=1)
     add("integer", {"seed": "Another order and other augmentation."})
     add("string", {"preview": "Draw the first batch into this picture."})
-    add("bool", {"profile": "Show the time of each step, and which force a render."}, default=False)
+    add("bool", {"profile": "Show the time of each step, and what draws it."}, default=False)
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:

@@ -41,7 +41,8 @@ class Executor:
 
     def __call__(self, items: Dataset, late: bool = False) -> Dataset:
         """The results. With `late` they are those of `stages.planner`, each with its item last."""
-        stages, size = self._stages, self.chunk_size
+        # Planned samples keep their records until they are drawn, so fewer are read ahead.
+        stages, size = self._stages, -(-self.chunk_size // (2 if late else 1))
         if late not in self._runs:
             run = lambda places, stored: self._chunk(places, stored, late)  # noqa: E731
             self._runs[late] = graphs.trace_nested(run, stages.chunk_spec)

@@ -163,7 +163,7 @@ class RandomAffine(SampleLayer):
     """Rotates, scales, shears and shifts about the centre. Outside training it does nothing.
 
     A rotated box is the box around its visible part, or around its mask if there are masks.
-    Without `degrees` and `shear` no warp is needed, which is several times quicker.
+    Without `degrees` and `shear` no warp is needed, which is quicker.
 
     Args:
         degrees: The range of the anticlockwise turn; one number `d` means `(-d, d)`.

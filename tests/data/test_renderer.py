@@ -1,7 +1,9 @@
 """`load(renderer=...)`: the same batches from both, wherever the dataset runs."""
 
+import collections
 import gc
 import sys
+import weakref
 
 import cv2
 import numpy as np
@@ -10,7 +12,7 @@ import tensorflow as tf
 
 from detection_ops import data, layers
 from detection_ops.data import renderers
-from detection_ops.engine.render.opencv import calls
+from detection_ops.engine.render.opencv import buffers, calls
 from tests.data import support
 from tests.data.support import assert_same, error_of, write
 from tests.decoding.records import encode, record
@@ -128,6 +130,24 @@ def test_damage_is_named_and_kept_batches_stay(tmp_path, cases):
         batches = iter(dataset)
         next(batches)
         assert f"{path}, record 6 (pets.png): the compressed pixels" in error_of(batches)
+
+
+@slow
+def test_memory_is_used_again_and_goes_with_the_dataset(path, monkeypatch):
+    empty, used, pools = buffers.Pool.empty, [], weakref.WeakSet()
+
+    def noted(pool, *arguments):
+        pools.add(pool)
+        used.append((array := empty(pool, *arguments)).base)
+        return array
+
+    monkeypatch.setattr(buffers.Pool, "empty", noted)
+    steps = [support.DECODE, layers.Letterbox(32)]
+    collections.deque(data.load(path, steps, **TRAINING).take(30), 0)
+    assert len(used) >= 30 and len({*map(id, used)}) <= 4
+    tf.numpy_function(lambda: 0, [], tf.int64)  # TensorFlow lets go of arrays when a call ends.
+    gc.collect()
+    assert not pools
 
 
 @slow

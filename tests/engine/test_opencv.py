@@ -1,7 +1,6 @@
 """The OpenCV renderer against TensorFlow's, and both against NumPy and Pillow."""
 
 import io
-import weakref
 
 import numpy as np
 import pytest
@@ -255,8 +254,3 @@ def test_memory_is_used_again_only_when_it_is_free():
     again, larger = pool.empty([3], np.uint8), pool.empty([500], np.float32)
     assert again.ctypes.data == address != kept.ctypes.data
     assert not np.shares_memory(larger, kept) and not larger.ctypes.data % 64
-    last = weakref.ref(kept.base)
-    pool.hold()
-    del again, larger, kept
-    assert pool.empty([1], np.uint8).base is last()
-    assert last() is None

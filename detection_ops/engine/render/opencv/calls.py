@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ class Drawing:
         constants: The values that are the same for all samples.
         readers: For each other value, what makes it of an argument; None for a small one.
         dtype: The result's.
+        pool: Its memory, for as long as someone else keeps that.
     """
 
     def __init__(
@@ -36,28 +38,27 @@ class Drawing:
         constants: Values,
         readers: Sequence[Reader | None],
         dtype: Any,
+        pool: buffers.Pool,
     ) -> None:
         self._prepare, self._constants, self._readers = prepare, constants, readers
-        self._dtype, self._pool = dtype, buffers.Pool()
+        self._dtype, self._pool = dtype, weakref.ref(pool)
 
     def one(self, shape: np.ndarray, *arguments: Any) -> tuple[np.int32, np.ndarray]:
         values = [
             read(given) if read else given if type(given) is bytes else given.tolist()
             for read, given in zip(self._readers, arguments, strict=True)
         ]
-        out = self._pool.empty(shape.tolist(), self._dtype)
+        out = self._empty(shape)
         return self._draw([values], [out]), out
-
-    def before_batch(self, shape: np.ndarray) -> np.ndarray:
-        """TensorFlow hands arrays back only as a call ends, which for `batch` is one too late."""
-        self._pool.hold()
-        return shape
 
     def batch(self, shape: np.ndarray, *columns: np.ndarray) -> tuple[np.int32, np.ndarray]:
         pairs = zip(self._readers, columns, strict=True)
         rows = zip(*(map(read, x) if read else x.tolist() for read, x in pairs), strict=True)
-        out = self._pool.empty(shape.tolist(), self._dtype)
+        out = self._empty(shape)
         return self._draw(rows, out), out
+
+    def _empty(self, shape: np.ndarray) -> np.ndarray:
+        return (self._pool() or buffers.Pool()).empty(shape.tolist(), self._dtype)
 
     def _draw(self, rows: Iterable[Values], outs: Any) -> np.int32:
         damaged: list[int] = []

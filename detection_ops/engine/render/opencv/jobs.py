@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from detection_ops import _tf_compat, python_calls
 from detection_ops.engine.render import slots
-from detection_ops.engine.render.opencv import calls
+from detection_ops.engine.render.opencv import buffers, calls
 
 _ENDING, _SHAPE = tf.TensorSpec([], tf.int32), tf.TensorSpec([4], tf.int32)
 
@@ -53,7 +53,8 @@ class Job:
             readers.append(read)
         self._is_packed = [read not in (None, _as_it_is) for read in readers]
         prepare = functools.partial(prepare, parted.form)
-        self._drawing = calls.Drawing(prepare, parted.constants, readers, spec.dtype.as_numpy_dtype)
+        self._pool, dtype = buffers.Pool(), spec.dtype.as_numpy_dtype
+        self._drawing = calls.Drawing(prepare, parted.constants, readers, dtype, self._pool)
 
     def one(self, tensors: Tensors) -> tf.Tensor:
         """The pixels. Damage raises an error that does not name it."""
@@ -73,11 +74,11 @@ class Job:
 
         `raise_for` raises the error of the sample at an index.
         """
-        (shapes, *rest), drawing = columns, self._drawing
+        shapes, *rest = columns
         lead = tf.maximum(tf.reduce_max(shapes[:, 0]), rows or 0)
         shape = tf.concat([[tf.shape(shapes)[0], lead], shapes[0, 1:]], 0)
         known = [shapes.shape[0], rows or self.spec.shape[0], *self.spec.shape[1:]]
-        ending, pixels = self._by_python(drawing.batch, [shape, *rest], drawing.before_batch)
+        ending, pixels = self._by_python(self._drawing.batch, [shape, *rest], frees=True)
 
         def padded(tensors: Tensors) -> tf.Tensor:
             drawn = self._by_tensorflow(*tensors)
@@ -96,14 +97,14 @@ class Job:
         return _shaped(pixels, tf.TensorSpec(known, self.spec.dtype))
 
     def _by_python(
-        self, function: Callable[..., Any], arguments: Tensors, before: Any = None
+        self, function: Callable[..., Any], arguments: Tensors, frees: bool = False
     ) -> list[tf.Tensor]:
         dtype = self.spec.dtype
 
         def call() -> list[tf.Tensor]:
             first, *rest = arguments
-            if before is not None:
-                [first] = python_calls.call(before, [first], [_SHAPE], forever=True)
+            if frees:  # TensorFlow may hand arrays back only as a call ends, which is one too late.
+                [first] = python_calls.call(_as_it_is, [first], [_SHAPE], forever=True)
             specs = [_ENDING, tf.TensorSpec(None, dtype)]
             return python_calls.call(function, [first, *rest], specs, forever=True)
 

@@ -30,6 +30,7 @@ class OpenCV:
 
     def __init__(self) -> None:
         self.left: dict[tuple[str, str], None] = {}
+        self._jobs: list[Job] = []  # Their spare memory goes when this does.
         self._by_tensorflow = functools.partial(draw_sharing, {})
 
     def draw_image(self, image: LazyImage) -> tf.Tensor:
@@ -68,7 +69,8 @@ class OpenCV:
             return self._leave(problem)
         shape = tf.concat([image.view.size, [image.channels]], 0)
         spec = tf.TensorSpec([*image.view.static_size, image.channels], image.dtype)
-        return Job(image, shape, spec, images.prepared, self._by_tensorflow, stackable)
+        self._jobs.append(Job(image, shape, spec, images.prepared, self._by_tensorflow, stackable))
+        return self._jobs[-1]
 
     def masks_job(self, lazily: LazyMasks, stackable: bool) -> Job | None:
         """None if TensorFlow is to draw them."""
@@ -77,7 +79,10 @@ class OpenCV:
         shape = tf.concat([[tf.size(lazily.rows)], lazily.view.size], 0)
         known = [lazily.rows.shape[0], *lazily.view.static_size]
         spec = tf.TensorSpec(known if lazily.view.moves else [None] * 3, tf.uint8)
-        return Job(lookups.of(lazily), shape, spec, masks.prepared, draw_lookup, stackable)
+        self._jobs.append(
+            Job(lookups.of(lazily), shape, spec, masks.prepared, draw_lookup, stackable)
+        )
+        return self._jobs[-1]
 
     def _leave(self, what: str) -> Any:
         self.left[tf.get_current_name_scope(), what] = None
