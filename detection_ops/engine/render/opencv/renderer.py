@@ -25,7 +25,7 @@ class OpenCV:
     """A `Renderer` for the graphs of a dataset.
 
     Attributes:
-        left: What it has left to TensorFlow, each with the name scope in which that happened.
+        left: What it has left to TensorFlow, each with the name scope of its step, or "".
     """
 
     def __init__(self) -> None:
@@ -42,7 +42,7 @@ class OpenCV:
         return reference.draw_masks(masks) if job is None else job.one(job.tensors)
 
     def map_image(self, image: LazyImage, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
-        self._leave("its own change to the pixels")
+        self._leave("its own change to the pixels", tf.get_current_name_scope())
         return change(self.draw_image(image))
 
     def blurred(self, image: LazyImage, sigma: tf.Tensor) -> LazyImage:
@@ -84,8 +84,8 @@ class OpenCV:
         )
         return self._jobs[-1]
 
-    def _leave(self, what: str) -> Any:
-        self.left[tf.get_current_name_scope(), what] = None
+    def _leave(self, what: str, scope: str = "") -> Any:
+        self.left[scope, what] = None
 
 
 class Later:
@@ -134,7 +134,9 @@ def _problem(image: LazyImage) -> str | None:
         return "label images"
     if (sampling := image.view.sampling) not in resample.SAMPLINGS:
         assert sampling is not None
-        return f'resizing with method="{sampling.method}" and sampling="{sampling.convention}"'
+        if sampling.method == "bilinear":
+            return f'resizing with sampling="{sampling.convention}"'
+        return f'resizing with method="{sampling.method}"'
     for dtype in (image.dtype, image.dtype if given is None else given.dtype):
         if dtype not in images.TYPES:
             return f"{dtype.name} pixels"
