@@ -80,7 +80,7 @@ class Run:
         if self.service is None:
             results = self.executor(_checked(orders, self._joined(items).skip(position)), late)
         else:
-            made = (graphs.tuned(self.executor(each)) for each in items)
+            made = (graphs.tuned(self.executor(each, is_saved=False)) for each in items)
             served = [remote.from_workers(each, self.service) for each in made]
             results = _checked(orders, self._joined(served))
         last_try = epoch + self.choices.context.num_input_pipelines + 1
@@ -95,7 +95,7 @@ class Run:
         items = _checked(orders, permuted.mixed(orders, self.weights or [], start))
         if (length := self._even_length(orders)) is not None:
             items = items.take(tf.maximum(tf.constant(length, tf.int64) - start, 0))
-        return self.executor(items, late)
+        return self.executor(items, late, is_saved=False)
 
     def _even_length(self, orders: Sequence[Permuted]) -> int | None:
         """How many items this reader may take in training, if more would be a step of its own."""

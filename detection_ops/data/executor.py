@@ -37,15 +37,20 @@ class Executor:
         self._explain = diagnosis.explainer(stages)
         self._read = stages.bulk and graphs.trace(stages.read_chunk, stages.chunk_spec)
         self._item_bytes = item_bytes
-        self._runs: dict[bool, Any] = {}
+        self._runs: dict[tuple[bool, bool], Any] = {}
 
-    def __call__(self, items: Dataset, late: bool = False) -> Dataset:
-        """The results. With `late` they are those of `stages.planner`, each with its item last."""
+    def __call__(self, items: Dataset, late: bool = False, is_saved: bool = True) -> Dataset:
+        """The results. With `late` they are those of `stages.planner`, each with its item last.
+
+        `is_saved` tells that iterator checkpoints exist which hold this dataset's structure.
+        """
         # Planned samples keep their records until they are drawn, so fewer are read ahead.
         stages, size = self._stages, -(-self.chunk_size // (2 if late else 1))
-        if late not in self._runs:
-            run = lambda places, stored: self._chunk(places, stored, late)  # noqa: E731
-            self._runs[late] = graphs.trace_nested(run, stages.chunk_spec)
+        # In those checkpoints, records with masks or keypoints are read singly.
+        singly = is_saved and not late and stages.bulk is not None and stages.bulk.has_extras
+        if (way := (late, singly)) not in self._runs:
+            run = lambda places, stored: self._chunk(places, stored, *way)  # noqa: E731
+            self._runs[way] = graphs.trace_nested(run, stages.chunk_spec)
         # One thread reads. If they took turns, malloc would keep a shuffle buffer's room for each.
         chunks = items.prefetch(max(size // 32, 1)).batch(size)
         if (
@@ -56,7 +61,7 @@ class Executor:
         ready = min(max(READY_BYTES // each, 1), _READY_ITEMS)
         ahead = -(-machine.cores() // size)
         spec = (*graphs.output_spec(stages.planner), *stages.item_spec) if late else stages.spec
-        return graphs.flat_map_ahead(chunks, self._runs[late], spec, ahead=ahead, buffer=ready)
+        return graphs.flat_map_ahead(chunks, self._runs[way], spec, ahead=ahead, buffer=ready)
 
     def raise_for(self, places: tf.Tensor, stored: tf.Tensor) -> tf.Tensor:
         """Raises the error of a bad item. The result is an int32 that is never there."""
@@ -68,19 +73,24 @@ class Executor:
         explained = graphs.flat_mapped(chunks, self._explain, self._stages.spec)
         return graphs.raising(explained.map(graphs.traced(lambda *_: diagnosis.PASSING)), spec)
 
-    def _chunk(self, places: tf.Tensor, stored: tf.Tensor, late: bool) -> Dataset:
+    def _chunk(self, places: tf.Tensor, stored: tf.Tensor, late: bool, singly: bool) -> Dataset:
         stages, threads = self._stages, min(machine.cores() + 1, self.chunk_size)
         whole, count = Dataset.from_tensors((places, stored)), tf.shape(places, tf.int64)[0]
         each = items = Dataset.from_tensor_slices((places, stored))
-        if self._read:
-            singly = graphs.mapped(each, stages.functions[0], threads)
+        read, sample = stages.functions[0], stages.functions[-1]
+        if singly:
+            sample = graphs.trace(
+                lambda *item: stages.functions[-1](*read(*item)), stages.item_spec
+            )
+        elif self._read:
+            one_by_one = graphs.mapped(each, read, threads)
             each = graphs.unbatched(graphs.mapped(whole, self._read).ignore_errors())
-            each = each.concatenate(singly).take(count)
+            each = each.concatenate(one_by_one).take(count)
         if late:
             planned = graphs.until_error(graphs.mapped(each, stages.planner, threads))
             good = graphs.side_by_side(planned, items)
             return good.concatenate(self._errors(whole, good.element_spec)).take(count)
-        good = graphs.mapped(each, stages.functions[-1], threads)
+        good = graphs.mapped(each, sample, threads)
         good = good.ignore_errors() if stages.skip else graphs.until_error(good)
         return good.concatenate(graphs.flat_mapped(whole, self._explain, stages.spec)).take(count)
 

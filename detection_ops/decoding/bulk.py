@@ -58,6 +58,7 @@ class BulkReader:
         if count := single.options.num_keypoints:
             self._lists[fields.KEYPOINTS] = tf.TensorSpec([None, count, 2])
             self._lists[fields.KEYPOINT_VISIBILITIES] = tf.TensorSpec([None, count], tf.bool)
+        self.has_extras = len(self._lists) > len(_LISTS)
 
     def read_all(self, records: tf.Tensor) -> Row:
         """The rows of `[R]` records, each tensor with a leading axis."""

@@ -12,7 +12,8 @@ FIRST, *OTHERS = checkpoints.RUNS
 @pytest.mark.parametrize(
     ("name", "shuffle"),
     [(FIRST, None), pytest.param(FIRST, "buffer", marks=pytest.mark.slow)]
-    + [pytest.param(name, None, marks=pytest.mark.slow) for name in OTHERS],
+    + [pytest.param(name, None, marks=pytest.mark.slow) for name in OTHERS]
+    + [pytest.param("mixing", "buffer", marks=pytest.mark.slow)],
 )
 def test_an_iterator_goes_on_exactly_and_can_be_saved_again(name, shuffle, tmp_path):
     batches = checkpoints.batches(name, shuffle=shuffle)
