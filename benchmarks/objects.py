@@ -37,7 +37,8 @@ def milliseconds(name: str, written: Any) -> float:
 
     recipe = config.load(name, label_map=written.label_map).pipeline
     steps = [step for step in recipe.layers if not isinstance(step, layers.PadObjects)]
-    batches = iter(data.load(written.files["train"], steps, batch_size=BATCH, training=True))
+    options = {"batch_size": BATCH, "training": True, "renderer": "tensorflow"}
+    batches = iter(data.load(written.files["train"], steps, **options))
     found = []
     for _ in range(ROUNDS + 1):
         started = time.process_time()

@@ -61,7 +61,8 @@ def compare(path: str, rounds: int, batches: int) -> None:
     iterators = {}
     for name, shuffle in ORDERS.items():
         start = time.perf_counter()
-        loaded = data.load(path, steps, batch_size=BATCH, training=True, shuffle=shuffle)
+        options = {"training": True, "shuffle": shuffle, "renderer": "tensorflow"}
+        loaded = data.load(path, steps, batch_size=BATCH, **options)
         next(iterator := iter(loaded))
         print(f"{name}: first batch after {time.perf_counter() - start:.1f} s")
         saved = tf.train.Checkpoint(batches=iterator).write(f"{path}.{name}")
