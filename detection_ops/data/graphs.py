@@ -47,7 +47,7 @@ def by_name() -> Iterator[list[Any]]:
     """Has the operations below only name their functions. Yields those, which must be kept.
 
     A graph takes a copy of each function that it uses, and of all that those use. Through a dozen
-    nested datasets that costs 150 MB and a second. An eager dataset finds them without.
+    nested datasets that costs about 70 MB. An eager dataset finds them without.
     """
     functions: list[Any] = []
     token = _named.set(functions if tf.executing_eagerly() else None)

@@ -15,6 +15,9 @@ from detection_ops.images.masks import StoredMasks
 RATIOS = (1, 2, 4, 8)
 """By how much a JPEG decoder can shrink an image. A level is an index into these."""
 
+EDGE_ERROR = 0.01
+"""Of a source pixel: the error that float32 can leave in a window's edge."""
+
 BLACK = np.array([0], np.float32)
 MEAN = "mean"
 """The fill that stands for the image's mean color."""

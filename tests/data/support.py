@@ -23,6 +23,14 @@ DECODE_MASKS = layers.DecodeExample(masks=True)
 PACKERS = {"": bytes, "GZIP": gzip.compress, "ZLIB": zlib.compress}
 NOISE = np.random.default_rng(1).integers(0, 256, (32, 48, 3), np.uint8)
 PHOTO = encode(PIXELS, "JPEG", optimize=True)  # Other formats take a second more to start.
+TENSORFLOW_ALONE = """
+sys.modules["detection_ops"] = sys.modules["tensorflow_io"] = sys.modules["cv2"] = None
+import tensorflow as tf
+service = tf.data.experimental.service
+worker = service.WorkerServer(service.WorkerConfig(sys.argv[1]))
+print("ready", flush=True)
+worker.join()
+"""
 
 
 def numbered(number, **changes):

@@ -168,16 +168,6 @@ def test_an_image_too_long_for_opencv_is_drawn_by_tensorflow(tmp_path, endings):
     np.testing.assert_array_equal(batch["image"], np.tile(line[:1, :1], (1, 8, 8, 1)))
 
 
-WORKER = """
-sys.modules["detection_ops"] = sys.modules["cv2"] = None
-import tensorflow as tf
-service = tf.data.experimental.service
-worker = service.WorkerServer(service.WorkerConfig(sys.argv[1]))
-print("ready", flush=True)
-worker.join()
-"""
-
-
 @slow
 @pytest.mark.parametrize(
     "options", [{"cache": "memory"}, exhaustive({"on_error": "skip", "shuffle": "buffer"})]
@@ -185,7 +175,7 @@ worker.join()
 def test_a_dataset_that_is_distributed_by_hand_gets_tensorflows_pixels(path, options):
     service, options = tf.data.experimental.service, TRAINING | options | {"epochs": 1}
     dispatcher = service.DispatchServer()
-    worker = support.python(WORKER, dispatcher.target.partition("://")[2])
+    worker = support.python(support.TENSORFLOW_ALONE, dispatcher.target.partition("://")[2])
     try:
         assert worker.stdout.readline() == "ready\n"
         dataset = data.load(path, STEPS, **options).map(lambda batch: batch | {"more": 1})

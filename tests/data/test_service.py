@@ -9,14 +9,6 @@ from tests.data import support
 from tests.data.support import DECODE, garbled, ids, write, write_shards
 
 SERVE = "from detection_ops.cli.main import main; sys.exit(main(['serve', *sys.argv[1:]]))"
-TENSORFLOW_ALONE = """
-sys.modules["detection_ops"] = sys.modules["tensorflow_io"] = None
-import tensorflow as tf
-service = tf.data.experimental.service
-worker = service.WorkerServer(service.WorkerConfig(sys.argv[1]))
-print("ready", flush=True)
-worker.join()
-"""
 
 
 def test_a_silent_dispatcher_is_an_error(tmp_path, monkeypatch):
@@ -47,7 +39,7 @@ def test_real_processes_deliver_each_record_and_survive_kills(tmp_path, start):
     dispatch = SERVE, "dispatcher", f"--port={port}", f"--work_dir={tmp_path / 'journal'}"
     dispatcher = start(*dispatch, "--host=localhost")
     ours = start(SERVE, "worker", f"--dispatcher={address}")
-    plain = start(TENSORFLOW_ALONE, address)
+    plain = start(support.TENSORFLOW_ALONE, address)
     assert dispatcher.stdout.readline() == f"grpc://{address}\n"
     assert ours.stdout.readline().startswith("grpc://localhost:")
     assert plain.stdout.readline() == "ready\n"

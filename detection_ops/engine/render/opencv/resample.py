@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from detection_ops.engine.lazy import RATIOS, Shrunk
+from detection_ops.engine.lazy import EDGE_ERROR, RATIOS, Shrunk
 from detection_ops.engine.render.opencv import decoding
 from detection_ops.engine.render.opencv.frames import Affine, Frame, Pair
 from detection_ops.engine.render.slots import Slot, Values
@@ -22,7 +22,6 @@ type, and otherwise in another."""
 SAMPLINGS = (None, Sampling(), Sampling(convention="tf1"))
 """The ways to resize that `resample` has."""
 
-_ROUNDING = 0.01  # Of a source pixel: the error that float32 can leave in a window's edge.
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
@@ -86,7 +85,7 @@ def _fitted(
     size, stored = frame.size, (ys.stop - ys.start, xs.stop - xs.start)
     x_step, _, x, _, y_step, y = back
     drift = _drift(y, y_step, stored[0], size[0]) + _drift(x, x_step, stored[1], size[1])
-    if frame.swapped or drift > _ROUNDING:
+    if frame.swapped or drift > EDGE_ERROR:
         warp = warper(back, size)
         return lambda into: warp(window(), into)
     # The window fills the frame exactly, for which there are quicker calls.
@@ -116,8 +115,8 @@ def _span(
     low, high = (first - offset) / scale, (last - offset) / scale
     if scale < 0:
         low, high = high, low
-    start = max(min(math.floor(low + _ROUNDING), extent - 1), 0)
-    end = max(min(math.ceil(high - _ROUNDING), extent), start + 1)
+    start = max(min(math.floor(low + EDGE_ERROR), extent - 1), 0)
+    end = max(min(math.ceil(high - EDGE_ERROR), extent), start + 1)
     centre = 0.5 * (abs(scale) if is_tf1 else 1)
     return slice(start, end), (centre - offset) / scale - start - 0.5
 
