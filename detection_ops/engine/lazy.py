@@ -220,6 +220,13 @@ class LazyMasks:
         count = masks.shape[0] if masks.shape[0] is not None else tf.shape(masks)[0]
         return cls(DenseMasks(masks, view.size), view, tf.range(count))
 
+    @property
+    def static_shape(self) -> list[int | None]:
+        """What is known of the drawn masks. Stored ones that never moved keep their resolution."""
+        if not self.view.moves and isinstance(self.source, DenseMasks | EncodedMasks):
+            return [None] * 3
+        return [self.rows.shape[0], *self.view.static_size]
+
     def move(self, step: View, folded: View | None = None) -> "LazyMasks":
         return dataclasses.replace(self, view=folded or self.view.then(step))
 

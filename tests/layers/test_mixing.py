@@ -141,3 +141,12 @@ def test_mixing_twice_takes_each_input_once():
 def test_a_single_degenerate_sample_mixes_with_itself(layer, sample):
     result = painting.run([layer], sample)
     assert set(result["groundtruth_classes"]) == set(sample["groundtruth_classes"])
+
+
+@pytest.mark.parametrize("layer", [layers.CopyPaste(), layers.MixUp(), layers.RandomAffine(10)])
+def test_the_size_of_masks_is_known_when_tracing(layer):
+    pipeline = layers.Pipeline([painting.DECODE, layers.Letterbox(32), layer])
+    function = tf.function(lambda x: composer.process(pipeline, lambda _: Input(x), True, seed)[0])
+    seed = as_seed(0)
+    traced = function.get_concrete_function(tf.TensorSpec([], tf.string))
+    assert traced.structured_outputs["groundtruth_instance_masks"].shape[1:] == [32, 32]

@@ -77,8 +77,7 @@ class OpenCV:
         if not _are_from_records(lazily):
             return self._leave("masks that are decoded already, or not from records")
         shape = tf.concat([[tf.size(lazily.rows)], lazily.view.size], 0)
-        known = [lazily.rows.shape[0], *lazily.view.static_size]
-        spec = tf.TensorSpec(known if lazily.view.moves else [None] * 3, tf.uint8)
+        spec = tf.TensorSpec(lazily.static_shape, tf.uint8)
         self._jobs.append(
             Job(lookups.of(lazily), shape, spec, masks.prepared, draw_lookup, stackable)
         )
@@ -106,7 +105,7 @@ class Later:
         return reference.draw_image(image) if job is None else self._stand_in(job)
 
     def draw_masks(self, masks: LazyMasks) -> tf.Tensor:
-        if None in masks.view.static_size or not masks.view.moves:
+        if None in masks.static_shape[1:]:
             return self._renderer.draw_masks(masks)
         job = self._renderer.masks_job(masks, stackable=True)
         return reference.draw_masks(masks) if job is None else self._stand_in(job)

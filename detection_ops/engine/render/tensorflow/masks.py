@@ -14,8 +14,7 @@ from detection_ops.images.masks import StoredMasks
 def draw_masks(masks: lazy.LazyMasks) -> tf.Tensor:
     """The `[N, H, W]` masks."""
     drawn = draw_lookup(lookups.of(masks))
-    if masks.view.moves:
-        drawn.set_shape([masks.rows.shape[0], *masks.view.static_size])
+    drawn.set_shape(masks.static_shape)
     return drawn
 
 
