@@ -1,9 +1,11 @@
 """The only home of private TensorFlow and Keras APIs, each with the reason that it is needed."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import context, record
 
 
 def flat_paths(nest: Any) -> list[tuple[Any, ...]]:
@@ -41,6 +43,40 @@ def dataset_function(function: Callable[..., Any], optimised: bool = True) -> An
 def eager_mode() -> Any:
     """A context that runs ops at once. Unlike `tf.init_scope`, it also leaves a v1 graph."""
     return tf.__internal__.eager_context.eager_mode()
+
+
+def is_compiling() -> bool:
+    """Whether the graph that is being traced is for XLA, which needs fixed shapes and no text."""
+    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def is_watched(tensors: Sequence[tf.Tensor]) -> bool:
+    """Whether a `GradientTape` records what is done with any of them."""
+    return record.should_record_backprop(tensors)
+
+
+def call_without_grappler(concrete: Any, tensors: Sequence[tf.Tensor]) -> Any:
+    """Runs a concrete function on flat tensors, as it was traced. The public switch is global."""
+    current = context.context()
+    earlier = current.function_call_options
+    config = _without_grappler(earlier.config_proto_serialized)
+    current.function_call_options = context.FunctionCallOptions(earlier.executor_type, config)
+    try:
+        return concrete._call_flat(tensors, concrete.captured_inputs)
+    finally:
+        current.function_call_options = earlier
+
+
+@functools.cache
+def _without_grappler(serialized: bytes) -> bytes:
+    config = tf.compat.v1.ConfigProto.FromString(serialized)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return config.SerializeToString()
+
+
+def keep_message(error: Exception) -> None:
+    """Has Keras raise `error` as it is, not between a heading and a list of all arguments."""
+    error._keras_call_info_injected = True  # type: ignore[attr-defined]
 
 
 def is_trackable(value: Any) -> bool:

@@ -46,7 +46,7 @@ def rarely(branch: Callable[[], Any]) -> Callable[[], Any]:
     The branch must not raise. Its error would cancel loops that run beside it, and might then be
     reported as a cancellation, which tf.data never skips.
     """
-    if tf.executing_eagerly():
+    if tf.executing_eagerly() or _tf_compat.is_compiling():
         return branch
     return _tf_compat.never_inlined(branch)
 
@@ -66,8 +66,10 @@ def require(condition: tf.Tensor, message: Text, value: Any) -> Any:
     """Returns `value`, a nest of tensors, after raising `InvalidArgumentError` unless `condition`.
 
     Whatever uses the result runs after the check, so no other op can fail first with a worse
-    message.
+    message. XLA can raise nothing, so there the check is left out.
     """
+    if _tf_compat.is_compiling():
+        return value
     if tf.executing_eagerly():
         if not condition:
             text = message().numpy().decode(errors="replace")

@@ -6,6 +6,7 @@ import keras
 
 from detection_ops.data import sources
 from detection_ops.evaluation import metrics, predictions
+from detection_ops.export import models
 from detection_ops.export.detector import Detector
 from detection_ops.export.preparation import as_pipeline
 from detection_ops.layers import arguments
@@ -57,6 +58,7 @@ class CocoMetrics(keras.callbacks.Callback):
         self._predictor: predictions.Predictor | None = None
 
     def on_train_begin(self, logs: Any = None) -> None:
+        models.check_targets(self.model, self._pipeline)
         self._predictor_of(self.model)  # An unusable model fails now, not after an epoch.
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

@@ -1,7 +1,12 @@
 """Errors that the user can fix, and wording for them. Commands show them without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+_ASSERTION = re.compile(r"assertion failed: \[(.*?)\]\s*(?:\n\s*\[\[|\[Op:|$)", re.DOTALL)
+_ESCAPED = re.compile(r"""\\(["'\\])""")  # An assertion prints its text as a C string.
+_NODE = re.compile(r"\{\{[^}]*\}\}|\n\s*\[\[.*|\[Op:.*", re.DOTALL)
 
 
 class DataError(ValueError):
@@ -38,3 +43,9 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as "1 image" and "1,200 images"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def own_words(message: str) -> str:
+    """The message of a TensorFlow error, without the names of ops and iterators around it."""
+    assertion = _ASSERTION.search(message)
+    return _ESCAPED.sub(r"\1", assertion[1]) if assertion else _NODE.sub("", message).strip()

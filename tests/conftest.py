@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -17,6 +18,13 @@ RENDERERS = ["tensorflow", pytest.param("opencv", marks=pytest.mark.slow)]
 def pytest_runtest_setup():
     if time.time() > float(os.environ.get("TESTS_END_AT", "inf")):
         pytest.skip("CI's time is up")
+
+
+@pytest.fixture(autouse=True)
+def _op_by_op(request, monkeypatch):
+    """Tests call a layer too seldom to repay tracing it, unless they are about that."""
+    if "tensorflow" in sys.modules and not request.node.get_closest_marker("traces_eager_calls"):
+        monkeypatch.setattr("detection_ops.layers.eager.PLAIN_CALLS", float("inf"))
 
 
 @pytest.fixture(params=RENDERERS)

@@ -45,6 +45,7 @@ Every public name, under `detection_ops`. What is not listed may change between 
 
 Every layer is called as `layer(x, training=False, seed=None)` and takes Keras's `name`.
 [Samples and pipelines](pipelines.md) explains `fields`, `fill`, `method` and `sampling`.
+A layer [compiles with XLA](layers.md#xla) unless its entry says otherwise.
 
 The examples assume `np`, `tf`, `keras` and the subpackages are imported, and run in a folder
 filled by `datasets.draw_shapes(".", count=16)`.
@@ -124,6 +125,8 @@ def _public_methods(name: str, value) -> list[str]:
 def _entry(name: str, value) -> str:
     call = f"`{name.rpartition('.')[2]}{_signature(value)}`\n\n" * _is_called_by_users(value)
     parts = [f"### {name}\n\n{call}{_prose(value)}\n"]
+    if reason := name != "layers.SampleLayer" and getattr(value, "not_compiled", None):
+        parts.append(f"XLA cannot compile it. {reason}\n")
     for key in _public_methods(name, value):
         method = getattr(value, key)
         parts.append(f"`.{key}{_signature(method)}`: {_prose(method)}".removesuffix(": ") + "\n")

@@ -81,7 +81,24 @@ def _dispatch(words: list[str]) -> int:
     if "-h" in rest or "--help" in rest:
         print(_help(command, values))
         return 0
-    return command.run(values, values([name, *rest])[1:])
+    return command.run(values, values([name, *_with_underscores(rest, values)])[1:])
+
+
+def _with_underscores(words: list[str], values: flags.FlagValues) -> list[str]:
+    """`--label-map` as `--label_map`, and `--no-masks` as `--nomasks`. Values stay as they are."""
+    spelled: list[str] = []
+    is_value = False
+    for index, word in enumerate(words):
+        if word == "--" and not is_value:
+            return spelled + words[index:]
+        is_flag = word.startswith("--") and not is_value
+        name, equals, value = word[2:].partition("=")
+        name = name.replace("-", "_")
+        if name.startswith("no_") and name not in values:
+            name = "no" + name[3:]
+        spelled.append(f"--{name}{equals}{value}" if is_flag else word)
+        is_value = is_flag and not equals and name in values and not values[name].boolean
+    return spelled
 
 
 def _overview() -> str:

@@ -3,13 +3,10 @@
 import io
 import logging
 import os
-import re
 import sys
 import warnings
 
-_ASSERTION = re.compile(r"assertion failed: \[(.*?)\]\s*(?:\n\s*\[\[|\[Op:|$)", re.DOTALL)
-_ESCAPED = re.compile(r"""\\(["'\\])""")  # An assertion prints its text as a C string.
-_NODE = re.compile(r"\{\{[^}]*\}\}|\n\s*\[\[.*|\[Op:.*", re.DOTALL)
+from detection_ops.errors import own_words
 
 
 def import_tensorflow() -> None:
@@ -38,7 +35,4 @@ def tensorflow_message(error: BaseException) -> str | None:
     tf = sys.modules.get("tensorflow")
     if tf is None or not isinstance(error, tf.errors.OpError):
         return None
-    assertion = _ASSERTION.search(error.message)
-    if not assertion:
-        return _NODE.sub("", error.message).strip()
-    return _ESCAPED.sub(r"\1", assertion[1])
+    return own_words(error.message)

@@ -104,6 +104,15 @@ class Run:
         lengths = [sum(o.length(reader) for o in orders) for reader in range(orders[0].readers)]
         step = self.batch_size * self._replicas
         steps = [n // step if self.drop_remainder else -(-n // step) for n in lengths]
+        if self.drop_remainder and self._replicas > 1:  # A step is whole if no replica is short.
+            return min(steps) * step
+        last = lengths[self._reader] % step
+        if min(steps) == max(steps) and 0 < last <= step - self.batch_size:
+            warnings.warn(
+                "The last step leaves a replica without records, which makes a mean loss and batch "
+                "normalisation NaN. Pass drop_remainder=True, or leave out `epochs`.",
+                stacklevel=2,
+            )
         if min(steps) == max(steps) or not min(steps):
             return None
         most = min(steps) * step

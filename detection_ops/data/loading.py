@@ -15,6 +15,7 @@ from detection_ops.data.cache import in_memory
 from detection_ops.data.executor import Executor
 from detection_ops.data.graphs import traced
 from detection_ops.data.inputs import Choices, Inputs
+from detection_ops.data.messages import with_plain_errors
 from detection_ops.data.stages import Stages
 from detection_ops.layers import Pipeline, arguments
 
@@ -155,7 +156,7 @@ def load(
         batches = batches.apply(endless)
     batches = graphs.tuned(batches, is_shared=input_context is not None)
     batches.skipped = run.skipped
-    return batches
+    return with_plain_errors(batches)
 
 
 def _positive(values: Any, name: str, or_zero: bool = False) -> list[float]:

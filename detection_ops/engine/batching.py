@@ -8,6 +8,7 @@ import tensorflow as tf
 from detection_ops import _tf_compat, fields
 from detection_ops.engine import kinds, moves, rows
 from detection_ops.engine.kinds import Kind, Sample
+from detection_ops.engine.render import xla
 from detection_ops.engine.view import floats
 from detection_ops.ops.map_fn import static_or_dynamic_map_fn
 
@@ -90,6 +91,11 @@ class Packing:
 def map_padded(fn: Callable[[Any], Any], batch: Any, table: fields.Table) -> Any:
     """`static_or_dynamic_map_fn`, with results of different shapes padded to the largest."""
     eager, packings = tf.executing_eagerly(), []
+    if _tf_compat.is_compiling():  # All results have one shape.
+        stacked = xla.map_batch(fn, batch)
+        return (
+            {k: v for k, v in stacked.items() if k != _OWN_SIZE} if is_sample(stacked) else stacked
+        )
     is_traced = not eager or tf.nest.flatten(batch)[0].shape[0] == 0
 
     def packed(element: Any) -> list[tf.Tensor]:

@@ -6,7 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import fields
+from detection_ops import _tf_compat, fields
+from detection_ops.engine import rows
 from detection_ops.engine.kinds import Sample
 from detection_ops.engine.lazy import LazyImage, LazyMasks
 from detection_ops.engine.plan import Plan
@@ -39,6 +40,9 @@ def alike(plans: Sequence[Plan], what: str) -> list[Plan]:
 def _completed(plan: Plan) -> Plan:
     if plan.source_size is not None and fields.ORIGINAL_SHAPE not in plan.fields:
         plan = plan.with_fields({fields.ORIGINAL_SHAPE: plan.source_size})
+    if _tf_compat.is_compiling() and rows.keys(plan.values, plan.table):
+        count = plan.fields.get(fields.NUM_BOXES, plan.count)
+        plan = plan.with_fields({fields.NUM_BOXES: tf.cast(count, tf.int32)})
     if fields.BOXES not in plan.fields or fields.VISIBLE_SHARE in plan.fields:
         return plan
     return plan.with_fields({fields.VISIBLE_SHARE: tf.ones_like(plan.fields[fields.BOXES][:, 0])})

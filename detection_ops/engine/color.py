@@ -14,7 +14,10 @@ LUMA = np.array([0.2989, 0.587, 0.114], np.float32)
 _GREY = np.tile(LUMA / LUMA.sum(), [3, 1])
 _EYE = np.eye(3, dtype=np.float32)
 _ONE, _ZERO = np.array([1], np.float32), np.array([0], np.float32)
-_BYTE_RANGE = (_ZERO, np.array([255], np.float32))
+_RANGES = {
+    dtype: (np.array([dtype.min], np.float32), np.array([dtype.max], np.float32))
+    for dtype in (tf.uint8, tf.uint16, tf.int16)
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,8 +45,9 @@ class Color:
     def channels(self, before: int) -> int:
         return self.matrix.shape[0] if self.mixes else before
 
-    def in_bytes(self) -> "Color":
-        return dataclasses.replace(self, limits=_BYTE_RANGE)
+    def within(self, dtype: tf.DType) -> "Color":
+        """This change, clipped to what an 8-bit or 16-bit `dtype` holds."""
+        return dataclasses.replace(self, limits=_RANGES[dtype]) if dtype in _RANGES else self
 
     def folds_into(self, earlier: "Color") -> bool:
         """Whether `earlier.then(self)` can keep the limits of `earlier`."""
@@ -111,9 +115,9 @@ def _times(matrix: Any, pixel: Any) -> Any:
     return terms.sum(1) if isinstance(terms, np.ndarray) else tf.reduce_sum(terms, 1)
 
 
-def brightness(delta: tf.Tensor) -> Color:
-    """Adds `delta` times the full range."""
-    return Color(offset=tf.reshape(255 * delta, [1]))
+def brightness(delta: tf.Tensor, white: float | tf.Tensor) -> Color:
+    """Adds `delta` times the full range, which ends at `white`."""
+    return Color(offset=tf.reshape(white * delta, [1]))
 
 
 def contrast(factor: tf.Tensor) -> Color:

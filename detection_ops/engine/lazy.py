@@ -67,6 +67,21 @@ class LazyImage:
         """The same image as the source of a new one, for a step that does not fold in."""
         return self.drawn_by(Nested(self), View.of(self.view.size))
 
+    def white(self) -> float | tf.Tensor:
+        """The value of white: the most that 16 bits hold, 1 for floats that end there, or 255."""
+        if self.dtype in (tf.uint16, tf.int16):
+            return float(self.dtype.max)
+        if not self.dtype.is_floating:
+            return 255.0
+        source = self.source
+        if not isinstance(source, Stored):
+            return (source.images[0] if isinstance(source, Quartered) else source[0]).white()
+        if not isinstance(source.image, tf.Tensor):
+            return 255.0
+        # Floats are never clipped, so an earlier step may have taken them past 1.
+        top = floats(tf.stop_gradient(tf.reduce_max(tf.abs(source.image))))
+        return tf.where((top > 0) & (top <= 2), 1.0, 255.0)
+
     def takes_fill(self, fill: Any) -> bool:
         if not self.view.pads or fill is self.fill:
             return True

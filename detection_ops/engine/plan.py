@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops import asserts, fields
+from detection_ops import _tf_compat, asserts, fields
 from detection_ops.engine import kinds, moves, rows
 from detection_ops.engine.color import Color
 from detection_ops.engine.kinds import Sample
@@ -54,18 +54,24 @@ class Plan:
         table: Table = STANDARD,
         name: asserts.Text | None = None,
         aligned: bool = False,
+        padded: bool = False,
     ) -> "Plan":
         """The plan that changes nothing.
 
         The sample's `image` is `[H, W, C]` or an `EncodedImage`. `aligned` promises that all
-        per-object fields have the same rows, and saves checking it.
+        per-object fields have the same rows, and saves checking it. If it is `padded`, rows of
+        zeros at the end are no objects.
         """
         rest = dict(sample)
         image = LazyImage.of(rest.pop(fields.IMAGE))
         view, name = image.view, name or namer(rest)
         if fields.TRUE_SHAPE in rest:
             view = View(view.size, floats(rest[fields.TRUE_SHAPE][:2]) * [[0.0], [1.0]])
-        rest, min_rows = rows.unpadded(rest if aligned else rows.aligned(rest, table, name), table)
+        rest = rest if aligned else rows.aligned(rest, table, name)
+        if padded and fields.BOXES in rest and fields.NUM_BOXES not in rest:
+            count = rows.count_before_zeros(rest[fields.BOXES], rest.get(fields.CLASSES))
+            rest[fields.NUM_BOXES] = count
+        rest, min_rows = rows.unpadded(rest, table)
         values = {key: kinds.of(key, table).begin(v, image.view) for key, v in rest.items()}
         state = State(min_rows=min_rows, gives_fractions=fields.VISIBLE_SHARE in rest)
         for value in values.values():
@@ -115,8 +121,16 @@ class Plan:
 
     def keep(self, kept: tf.Tensor) -> "Plan":
         """Drops the objects where `kept`, a bool `[N]`, is false, from every field."""
-        indices, table = rows.where(kept), self.table
-        taken = {key: kinds.of(key, table).take(v, indices) for key, v in self.values.items()}
+        return self._taken(*self._rows_of(kept))
+
+    def _rows_of(self, kept: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
+        if _tf_compat.is_compiling():
+            return rows.to_front(kept, self.values)
+        return rows.where(kept), None
+
+    def _taken(self, indices: tf.Tensor, count: tf.Tensor | None) -> "Plan":
+        taken = {key: kinds.of(key, self.table).take(v, indices) for key, v in self.values.items()}
+        taken |= {} if count is None else {fields.NUM_BOXES: count}
         return self.with_fields(taken).with_state(rows_vary=True)
 
     def place(
@@ -219,21 +233,21 @@ class Plan:
         plan, left = self.follow(step)
         if left is None:
             return plan
-        kept = (left > 0) & (left >= min_visible - 1e-5)
-        plan = plan.keep(kept)
+        indices, count = self._rows_of((left > 0) & (left >= min_visible - 1e-5))
+        plan = plan._taken(indices, count)
         if self.state.boxes_from_masks is False or fields.MASKS not in self.masks:
             return plan
-        earlier = self.masks[fields.MASKS].take(rows.where(kept))
-        was_cut, boxes = tf.boolean_mask(left < 1, kept), plan.values[fields.BOXES]
+        earlier = self.masks[fields.MASKS].take(indices)
+        was_cut, boxes = tf.gather(left < 1, indices), plan.values[fields.BOXES]
 
         def from_masks() -> tuple[tf.Tensor, tf.Tensor]:
             draw = self.state.renderer.draw_masks
             tight, found = enclosing_boxes(draw(plan.masks[fields.MASKS]))
             # An object that never had a mask keeps its box; one whose mask was cut away goes.
-            empty = rows.where(~found & was_cut)
+            empty = rows.where(~found & was_cut) if count is None else tf.range(tf.size(found))
             _, had = enclosing_boxes(draw(earlier.take(empty)))
             stays = tf.tensor_scatter_nd_update(tf.ones_like(found), empty[:, None], ~had)
-            return tf.where(found[:, None], tight, boxes), stays
+            return tf.where(found[:, None], tight, boxes), stays | found | ~was_cut
 
         fitted, stays = self._if_boxes_from_masks(from_masks, (boxes, tf.ones_like(was_cut)))
         return plan.with_fields({fields.BOXES: fitted}).keep(stays)
@@ -245,10 +259,10 @@ class Plan:
         return tf.cond(flag, then, lambda: otherwise)
 
     def recolor(self, step: Color, dtype: tf.DType | None = None) -> "Plan":
-        """Changes the image's colors. A uint8 image is clipped to 0..255 unless `dtype` is set."""
+        """Changes the image's colors. 8 and 16 bits are clipped to their range, without `dtype`."""
         if dtype is None:
             dtype = self.image.dtype
-            step = step.in_bytes() if dtype == tf.uint8 else step
+            step = step.within(dtype)
         return self.with_fields({fields.IMAGE: self.image.recolor(step, dtype)})
 
     def map_image(self, change: Callable[[tf.Tensor], tf.Tensor]) -> "Plan":
@@ -295,6 +309,13 @@ class Plan:
             sample[fields.TRUE_SHAPE] = tf.concat([self.view.bounds[1], [self.image.channels]], 0)
             if fields.MASKS in masks and fields.BOXES in sample:
                 sample[fields.BOXES] = self._final_boxes(masks[fields.MASKS])
+        return self._with_padding_rows(sample, masks, pad_masks)
+
+    def _with_padding_rows(self, sample: Sample, masks: Sample, pad_masks: bool) -> Sample:
+        state = self.state
+        if _tf_compat.is_compiling() and (fields.NUM_BOXES in sample or state.max_objects):
+            counted = {fields.NUM_BOXES: self.count} | sample | masks
+            return rows.blanked(counted, self.table, state.max_objects)
         if state.max_objects is None and state.min_rows is None:
             return sample | masks
         sample[fields.NUM_BOXES] = self.count
@@ -311,7 +332,10 @@ class Plan:
     def unpadded(self, **state: Any) -> Sample:
         """The sample as a step in the middle of a pipeline needs it: with only its real rows."""
         plan = self.with_state(gives_fractions=True, max_objects=None, min_rows=None, **state)
-        return {key: value for key, value in plan.render().items() if key != fields.NUM_BOXES}
+        sample = plan.render()
+        if not _tf_compat.is_compiling():
+            sample.pop(fields.NUM_BOXES, None)
+        return sample
 
     def _if_objects_fit(self, sample: Sample, masks: Sample) -> tuple[Sample, Sample]:
         def message() -> tf.Tensor:

@@ -5,9 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import asserts, fields
+from detection_ops import _tf_compat, asserts, fields
 from detection_ops.engine import kinds
 from detection_ops.engine.kinds import Sample
+from detection_ops.engine.view import floats
 
 _OPTIONAL = {
     fields.WEIGHTS: 1,
@@ -75,10 +76,44 @@ def repadded(value: tf.Tensor, count: tf.Tensor, filler: Any) -> tf.Tensor:
     return tf.where(real[(..., *[None] * (value.shape.rank - real.shape.rank))], value, filler)
 
 
+def count_before_zeros(boxes: tf.Tensor, classes: tf.Tensor | None) -> tf.Tensor:
+    """int32 `[...]`: the rows of `[..., N, 4]` before those that `padded_batch` added.
+
+    Those are the last ones, with a box of zeros and no class above 0.
+    """
+    real = tf.reduce_any(tf.not_equal(boxes, 0), -1)
+    if classes is not None and classes.dtype != tf.string and classes.shape.rank == real.shape.rank:
+        real |= floats(classes) > 0
+    numbers = tf.range(1, tf.shape(real)[-1] + 1)
+    return tf.maximum(tf.reduce_max(tf.where(real, numbers, 0), -1), 0)
+
+
+def to_front(kept: tf.Tensor, sample: Sample) -> tuple[tf.Tensor, tf.Tensor]:
+    """For XLA, where no row can go: all rows with the `kept` objects first, and their count."""
+    if fields.NUM_BOXES in sample:
+        kept &= tf.range(tf.size(kept)) < tf.cast(sample[fields.NUM_BOXES], tf.int32)
+    return tf.argsort(tf.cast(~kept, tf.int32), stable=True), tf.reduce_sum(tf.cast(kept, tf.int32))
+
+
+def blanked(sample: Sample, table: fields.Table, total: int | None) -> Sample:
+    """For XLA: the sample with padding in all rows past its count, and with `total` rows."""
+    present, count = keys(sample, table), tf.cast(sample[fields.NUM_BOXES], tf.int32)
+    if total is not None:
+        sample = pad(sample | {key: sample[key][:total] for key in present}, table, total)
+    fillers = {key: kinds.of(key, table).padding(sample[key].dtype) for key in present}
+    changed = {key: repadded(sample[key], count, filler) for key, filler in fillers.items()}
+    for key, value in changed.items():
+        value.set_shape(sample[key].shape)
+    return sample | changed | {fields.NUM_BOXES: count}
+
+
 def unpadded(sample: Sample, table: fields.Table) -> tuple[Sample, Any]:
-    """The sample without its padding rows, and the row count that it was padded to or None."""
+    """The sample without its padding rows, and the row count that it was padded to or None.
+
+    Under XLA they stay, and the sample's `NUM_BOXES` is kept up to date instead.
+    """
     present = keys(sample, table)
-    if fields.NUM_BOXES not in sample or not present:
+    if fields.NUM_BOXES not in sample or not present or _tf_compat.is_compiling():
         return sample, None
     first = sample[present[0]]
     total = first.shape[0] if first.shape[0] is not None else tf.shape(first)[0]

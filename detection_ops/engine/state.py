@@ -26,6 +26,7 @@ class State(NamedTuple):
         min_rows: The row count that the sample came padded to.
         mask_stride: How many pixels one mask pixel spans.
         normalised: Whether the image has left the range 0 to 255.
+        unchecked: Whether the fields are the user's, and no step has relied on them yet.
         renderer: What draws its pixels.
     """
 
@@ -37,6 +38,7 @@ class State(NamedTuple):
     min_rows: int | tf.Tensor | None = None
     mask_stride: int | tf.Tensor = 1
     normalised: bool = False
+    unchecked: bool = False
     renderer: Renderer = reference
 
 

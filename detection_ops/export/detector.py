@@ -171,7 +171,7 @@ def _standardized(raw: Any) -> Sample:
 
 def _box_format(stated: str | None, model: Any, pipeline: layers.Pipeline) -> str:
     trained = [x.box_format for x in pipeline.flat_layers() if isinstance(x, layers.ToKerasTargets)]
-    known = (stated, getattr(model, "bounding_box_format", None), *trained)
+    known = (stated, models.box_format(model), *trained)
     if (found := next((x for x in known if x is not None), None)) not in tuple(FORMATS):
         raise UsageError(
             f"The format of the model's boxes must be one of {', '.join(FORMATS)}. Pass "

@@ -1,5 +1,6 @@
 """What there is to know about Keras and KerasHub models. KerasHub itself is never imported."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -59,6 +60,36 @@ class _WithoutNms:
     def __call__(self, boxes: tf.Tensor, scores: tf.Tensor, images: Any = None) -> Any:
         from_logits = self._model.prediction_decoder.from_logits
         return {"boxes": boxes, "scores": keras.ops.sigmoid(scores) if from_logits else scores}
+
+
+def _d_fine(model: Any) -> Any:
+    """KerasHub's D-FINE class, if the model is one."""
+    return next((cls for cls in type(model).__mro__ if cls.__name__ == "DFineObjectDetector"), None)
+
+
+def box_format(model: Any) -> str | None:
+    """The format of a model's detections, if it has one of its own."""
+    return "yxyx" if _d_fine(model) else getattr(model, "bounding_box_format", None)
+
+
+def check_targets(model: Any, pipeline: layers.Pipeline) -> None:
+    """Raises `UsageError` or warns if a KerasHub detector would misread the pipeline's batches."""
+    if not any(cls.__module__.startswith("keras_hub.") for cls in type(model).__mro__):
+        return
+    d_fine = _d_fine(model)
+    wanted = "rel_center_xywh" if d_fine else box_format(model)
+    for layer in pipeline.flat_layers():
+        if isinstance(layer, layers.ToKerasTargets) and wanted not in (None, layer.box_format):
+            raise UsageError(
+                f'The loss of {type(model).__name__} reads boxes as "{wanted}". End the pipeline '
+                f'with ToKerasTargets("{wanted}"). Received: box_format={layer.box_format!r}'
+            )
+    if d_fine and getattr(model.compute_loss, "__func__", None) is d_fine.compute_loss:
+        warnings.warn(
+            "KerasHub's D-FINE loss counts padding rows as objects, and compares every image with "
+            "the first one's boxes. Take it per image, as examples/train_dfine.py does.",
+            stacklevel=2,
+        )
 
 
 def refuse_own_preprocessing(model: Any, pipeline: layers.Pipeline) -> None:

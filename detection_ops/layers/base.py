@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from detection_ops import _tf_compat
+from detection_ops.layers import eager
 
 
 class TensorLayer(keras.layers.Layer):
@@ -18,16 +19,22 @@ class TensorLayer(keras.layers.Layer):
     takes_batches = False
     """Whether a `Pipeline` calls it on whole batches, rather than on one sample at a time."""
 
+    not_compiled: str | None = None
+    """Why XLA cannot compile it, whatever its arguments and its input."""
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("detection_ops."):
             keras.saving.register_keras_serializable("detection_ops")(cls)
+            if "call" in vars(cls):
+                cls.call = eager.quick(cls.call)
 
     def __init__(self, **kwargs: Any) -> None:
         kwargs.setdefault("autocast", False)  # Boxes stay float32 under mixed precision.
         super().__init__(**kwargs)
         _tf_compat.keep_inputs_as_given(self)
         self.built = True
+        self.supports_jit = self.not_compiled is None
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, x: Any, training: Any = None, seed: Any = None, **kwargs: Any) -> Any:
@@ -65,6 +72,9 @@ class TensorLayer(keras.layers.Layer):
         training = bool(kwargs.pop("training", False))
         leaves = tf.nest.flatten((x, kwargs))
         symbolic = [i for i, leaf in enumerate(leaves) if isinstance(leaf, keras.KerasTensor)]
+
+        if any(leaves[i].ragged or leaves[i].dtype == "string" for i in symbolic):
+            self.supports_jit = False
 
         def traced(mode: bool) -> Any:
             def call(*tensors: Any) -> Any:

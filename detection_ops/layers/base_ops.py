@@ -36,7 +36,7 @@ class MapFn(TensorLayer):
         if isinstance(layer, type) or not callable(layer):
             raise arguments.refuse("layer", "a layer or a function", layer)
         self.layer = layer
-        self.supports_jit = getattr(layer, "supports_jit", True)
+        self.supports_jit &= getattr(layer, "supports_jit", True)
 
     def _as_tensors(self, x: Any) -> Any:
         if isinstance(x, list | tuple) and all(
@@ -85,6 +85,7 @@ class BoxClip(SampleLayer):
     """
 
     geometric = False
+    reads_boxes = True
 
     def _as_tensors(self, x: Any) -> Any:
         if not isinstance(x, list | tuple):

@@ -63,7 +63,7 @@ class ColorJitter(SampleLayer):
     (0.8, 1.25) and 0.2. Each takes `(least, most)`, or one number for that much either way.
 
     Args:
-        brightness: What is added, as a fraction of 255.
+        brightness: What is added, as a fraction of white.
         contrast: The factor on each channel's distance from its mean.
         saturation: The factor on each pixel's distance from its grey.
         hue: The rotation about the grey axis, in turns.
@@ -118,7 +118,7 @@ class ColorJitter(SampleLayer):
             (color.hue, self.hue),
             (color.contrast, self.contrast),
             (color.saturation, self.saturation),
-            (color.brightness, self.brightness),
+            (lambda delta: color.brightness(delta, plan.image.white()), self.brightness),
         ]
         for (change, ends), unit in zip(changes, units, strict=False):
             if ends is not None:

@@ -11,13 +11,15 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops import _tf_compat
 from detection_ops.engine import batching, rows
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.render import Canvas, Renderer
+from detection_ops.engine.render import Canvas, Renderer, xla
 from detection_ops.engine.render import tensorflow as reference
 from detection_ops.engine.state import namer
-from detection_ops.fields import IMAGE, STANDARD, Field, Table
+from detection_ops.fields import IMAGE, NUM_BOXES, STANDARD, Field, Table
 from detection_ops.images import codecs
+from detection_ops.layers import mistakes
 from detection_ops.layers.base import call_with_options
 from detection_ops.layers.context import Context, Input, as_seed, salted
 from detection_ops.ops.map_fn import batch_size
@@ -28,6 +30,12 @@ class Step:
 
     geometric = True
     """Whether it may move the image. Its results then have `true_image_shape` and `transform`."""
+
+    resizes = True
+    """If it is geometric: whether it may change the image's size."""
+
+    reads_boxes = False
+    """Whether it takes boxes for fractions even if it is not geometric."""
 
     needs_pixels = False
     """Whether it reads pixels or other samples, which `RandomChoice` then does only if chosen."""
@@ -96,7 +104,9 @@ class _Foreign(Step):
             )
         fresh = plan_of(Input(result), plan.table).replace(name=plan.name)
         normalised = plan.state.normalised and fresh.image.dtype.is_floating
-        return fresh.replace(state=plan.state._replace(rows_vary=True, normalised=normalised))
+        return fresh.replace(
+            state=plan.state._replace(rows_vary=True, normalised=normalised, unchecked=True)
+        )
 
 
 def process(
@@ -161,6 +171,8 @@ def run(steps: Sequence[Step], plan: Plan, context: Context) -> Plan:
     """Applies `steps` in order."""
     for index, step in enumerate(steps):
         history = (*context.history, *steps[:index])
+        if plan.state.unchecked and (moves([step]) or _has([step], "reads_boxes")):
+            plan = _checked(plan, step)
         with tf.name_scope(scope_name(step)):
             plan = step.apply(plan, context.replace(layer=type(step).__name__, history=history))
         if not isinstance(plan, Plan):
@@ -170,6 +182,22 @@ def run(steps: Sequence[Step], plan: Plan, context: Context) -> Plan:
         if step.geometric:  # Also where it did nothing, so that both modes give the same keys.
             plan = plan.with_state(geometric=True)
     return plan
+
+
+def moves(layers: Iterable[Any]) -> bool:
+    """Whether any of `layers`, or of those inside them, may move the image."""
+    return _has(layers, "geometric")
+
+
+def _has(layers: Iterable[Any], flag: str) -> bool:
+    return any(getattr(step, flag) for step in as_steps(flatten(layers, Group)))
+
+
+def _checked(plan: Plan, step: Step) -> Plan:
+    if moves([step]):
+        mistakes.warn_of_unmoved(plan.values, plan.table)
+    checked = mistakes.with_checked_boxes(plan.fields, plan.name)
+    return plan.with_fields(checked).with_state(unchecked=False)
 
 
 def partners(count: int, context: Context) -> list[Plan]:
@@ -237,15 +265,15 @@ def plan_of(given: Input, table: Table) -> Plan:
     if image.dtype == tf.string:
         encoded = codecs.inspect(image, name)
         sample[IMAGE] = encoded if given.cached is None else given.cached(encoded)
-    return Plan.of(sample, table, name)
+    return Plan.of(sample, table, name, padded=given.padded).with_state(unchecked=True)
 
 
 def _image_of(x: Any) -> Any:
     if isinstance(x, Mapping | tuple) and not batching.is_sample(x):
         received = f"keys {sorted(x)}" if isinstance(x, Mapping) else "a tuple"
         raise ValueError(
-            f'A sample needs the key "{IMAGE}". For other keys, start the pipeline with ToSample '
-            f"or a function of your own. Received: {received}"
+            f'A sample needs the key "{IMAGE}". For other keys, start the pipeline with ToSample, '
+            f"FromKerasTargets or a function of your own. Received: {received}"
         )
     image = x[IMAGE] if isinstance(x, Mapping) else x
     rank = image.shape.rank
@@ -285,13 +313,21 @@ def call(layer: Step, x: Any, training: Any, seed: Any, batched: bool = False) -
         raise ValueError(f"`training` must be known when tracing. Received: training={training}")
     reading = reading_steps([layer])
     image = _lead(x, reading)
-    if image is not None and (batched or image.shape.rank in (1, 4)):
+    batched = image is not None and (batched or image.shape.rank in (1, 4))
+    if known and inputs_needed([layer]) > 1 and (not batched or image.shape[0] == 1):
+        mistakes.warn_of_no_partners()
+    if batched:
         result = _call_on_batch(layer, x, image, bool(known), seed)
     else:
-        result, _ = process(
-            layer, lambda _: Input(x), bool(known), as_seed(seed) if known else None
-        )
+        seed = as_seed(seed) if known else None
+        result, _ = _process_here(layer, lambda _: Input(x), bool(known), seed)
     return result[IMAGE] if _is_image(x, reading) and batching.is_sample(result) else result
+
+
+def _process_here(layer: Step, inputs: Any, training: bool, seed: Any) -> tuple[Any, Plan]:
+    """`process` with the renderer for the graph that is being traced."""
+    options: dict[str, Any] = {"renderer": xla} if _tf_compat.is_compiling() else {}
+    return process(layer, inputs, training, seed, **options)
 
 
 def element_seeds(seed: Any, count: tf.Tensor) -> tf.Tensor:
@@ -316,6 +352,10 @@ def _call_on_batch(layer: Step, x: Any, image: Any, training: bool, seed: Any) -
         key for key in table if isinstance(x, Mapping) and isinstance(x.get(key), tf.RaggedTensor)
     ]
     count = batch_size(image)
+    padded = isinstance(x, Mapping) and not any(
+        isinstance(value, tf.RaggedTensor) for value in x.values() if value is not image
+    )
+    is_counted = not padded or NUM_BOXES in x
     elements = {"x": x}
     if training:
         elements |= {"index": tf.range(count), "seed": element_seeds(seed, count)}
@@ -324,14 +364,18 @@ def _call_on_batch(layer: Step, x: Any, image: Any, training: bool, seed: Any) -
     def one(element: dict[str, Any]) -> Any:
         def inputs(offset: int) -> Input:
             if offset == 0:
-                return Input(element["x"])
+                return Input(element["x"], padded=padded)
             other = (element["index"] + offset) % count
-            return Input(tf.nest.map_structure(lambda batch: batch[other], x))
+            return Input(tf.nest.map_structure(lambda batch: batch[other], x), padded=padded)
 
-        result, plan = process(layer, inputs, training, element.get("seed"))
+        result, plan = _process_here(layer, inputs, training, element.get("seed"))
         states.append(state := plan.state)
         if not batching.is_sample(result):
             return result
+        if not (is_counted or state.max_objects or state.rows_vary or state.geometric):
+            result.pop(NUM_BOXES, None)
+        elif not (is_counted or state.max_objects) and state.rows_vary:
+            result, _ = rows.unpadded(result, table)
         sizes_vary = (
             state.geometric or image.dtype == tf.string or isinstance(image, tf.RaggedTensor)
         )

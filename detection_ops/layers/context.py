@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from detection_ops import asserts, fields
+from detection_ops import _tf_compat, asserts, fields
 from detection_ops.decoding.reader import Parsed
 from detection_ops.engine.render import Renderer
 from detection_ops.engine.render import tensorflow as reference
@@ -26,6 +26,7 @@ class Input(NamedTuple):
         terse: Whether the caller explains a record's errors itself, which lets it be read faster.
         parsed: What `value` holds, if the caller has read that record already.
         raw: Whether `value` is for the first step to make sense of, whichever step that is.
+        padded: Whether it is from a dense batch, and so may end in rows of zeros.
     """
 
     value: Any
@@ -35,6 +36,7 @@ class Input(NamedTuple):
     terse: bool = False
     parsed: Parsed | None = None
     raw: bool = False
+    padded: bool = False
 
 
 def as_seed(seed: Any) -> tf.Tensor:
@@ -100,9 +102,10 @@ class Context:
 
     def uniform(self, shape: Sequence[int] = (), low: Any = 0.0, high: Any = 1.0) -> tf.Tensor:
         """float32 values of `shape`, from `low` up to but not including `high`."""
-        unit = tf.raw_ops.StatelessRandomUniform(
-            shape=tf.constant(shape, tf.int32), seed=self.seed()
-        )
+        # The raw op is one where the function is two, but XLA has it only for int32 seeds.
+        draw = tf.raw_ops.StatelessRandomUniform
+        draw = tf.random.stateless_uniform if _tf_compat.is_compiling() else draw
+        unit = draw(shape=tf.constant(shape, tf.int32), seed=self.seed())
         plain = isinstance(low, float) and isinstance(high, float) and (low, high) == (0, 1)
         return unit if plain else low + unit * (high - low)
 

@@ -56,6 +56,8 @@ class RandomApply(LayerGroup):
     def __init__(self, layers: Any, probability: float = 0.5, **kwargs: Any) -> None:
         super().__init__([layers] if callable(layers) else layers, **kwargs)
         self.probability = arguments.fraction(probability, "probability")
+        if self.probability < 1:
+            self._compile_only_at_one_size()
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         steps = composer.as_steps(self.layers)
@@ -93,6 +95,7 @@ class RandomChoice(LayerGroup):
         super().__init__(layers, **kwargs)
         if not self.layers:
             raise arguments.refuse("layers", "at least one layer", layers)
+        self._compile_only_at_one_size()
         self.probabilities = None
         if probabilities is not None:
             self.probabilities = arguments.numbers(probabilities, "probabilities", 0)
@@ -126,6 +129,7 @@ class RandAugment(SampleLayer):
     """
 
     needs_pixels = True
+    not_compiled = "XLA has no kernel for the warp."
 
     def __init__(
         self,
@@ -148,10 +152,12 @@ class RandAugment(SampleLayer):
         require_raw(self, plan, rgb=True)
         drawn = context.integer(tf.fill([self.num_ops], 14))
         amounts = tf.where(context.uniform([self.num_ops]) < 0.5, -self.magnitude, self.magnitude)
+        white = plan.image.white()
         for op, amount in zip(tf.unstack(drawn), tf.unstack(amounts), strict=True):
-            plan = plan.map_image(functools.partial(self._filter, op=op, amount=amount))
+            change = functools.partial(self._filter, op=op, amount=amount)
+            plan = plan.map_image(functools.partial(filters.in_levels, change, white))
         totals = tf.clip_by_value(tf.math.unsorted_segment_sum(amounts, drawn, 14), -1.0, 1.0)
-        plan = plan.recolor(color.brightness(0.4 * totals[6]))
+        plan = plan.recolor(color.brightness(0.4 * totals[6], white))
         plan = plan.recolor(color.contrast(1 + 0.9 * totals[7]))
         plan = plan.recolor(color.saturation(1 + 0.9 * totals[8]))
 

@@ -15,7 +15,7 @@ from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Values
 from detection_ops.layers.context import Context
-from detection_ops.layers.sample_layer import SampleLayer, Zoom
+from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer, Zoom
 from detection_ops.ops import boxes as box_ops
 
 
@@ -25,6 +25,8 @@ def _boxes(plan: Plan) -> tf.Tensor:
 
 class _CoveringCrop(SampleLayer):
     """A window that holds enough of at least one object; the whole image if 100 tries find none."""
+
+    not_compiled = RANDOM_SIZE
 
     def __init__(
         self, aspect_ratio: Range, area: Range, probability: float, clip_boxes: bool, **kwargs: Any
@@ -153,6 +155,8 @@ class RandomIoUCrop(SampleLayer):
         TensorShape([1, 4])
     """
 
+    not_compiled = RANDOM_SIZE
+
     def __init__(
         self,
         *,
@@ -250,6 +254,8 @@ class RandomSquareCrop(SampleLayer):
         >>> layers.RandomSquareCrop(scale=(0.5, 0.5))(tf.zeros([20, 40, 3]), training=True).shape
         TensorShape([20, 20, 3])
     """
+
+    not_compiled = RANDOM_SIZE
 
     def __init__(
         self,

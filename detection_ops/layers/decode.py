@@ -41,6 +41,8 @@ class DecodeExample(SampleLayer, composer.Reader):
         (TensorShape([320, 480, 3]), 4)
     """
 
+    not_compiled = "XLA has no text and no codecs."
+
     def __init__(
         self,
         label_map: Any = None,

@@ -18,7 +18,7 @@ from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Size, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.resizing import letterbox
-from detection_ops.layers.sample_layer import SampleLayer, Zoom
+from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer, Zoom
 
 
 class RandomFlip(SampleLayer):
@@ -37,6 +37,8 @@ class RandomFlip(SampleLayer):
         >>> result["groundtruth_boxes"].numpy().tolist()
         [[0.0, 0.75, 1.0, 1.0]]
     """
+
+    resizes = False
 
     def __init__(
         self,
@@ -110,6 +112,8 @@ class RandomRotation90(SampleLayer):
         TensorShape([40, 20, 3])
     """
 
+    not_compiled = RANDOM_SIZE
+
     def __init__(
         self,
         probability: float = 0.5,
@@ -180,6 +184,8 @@ class RandomAffine(SampleLayer):
         >>> layer(tf.zeros([20, 40, 3]), training=True).shape
         TensorShape([32, 32, 3])
     """
+
+    not_compiled = "XLA has no kernel for the warp."
 
     def __init__(
         self,

@@ -6,8 +6,10 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import asserts, fields
+from detection_ops.engine import rows
 from detection_ops.layers import arguments
 from detection_ops.layers.base import TensorLayer, as_tensor
+from detection_ops.layers.mistakes import with_checked_boxes
 from detection_ops.ops import boxes as box_ops
 
 
@@ -34,7 +36,13 @@ def _to_front(
 
 
 def _convert(boxes: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf.Tensor:
-    height, width = tf.unstack(tf.shape(image)[-3:-1])
+    if isinstance(image, tf.RaggedTensor) and image.shape.rank == 4:
+        height, width = image.row_lengths(1), tf.reduce_max(image.row_lengths(2), 1)
+    else:
+        is_ragged = isinstance(image, tf.RaggedTensor)
+        height, width = tf.unstack(
+            (image.bounding_shape() if is_ragged else tf.shape(image))[-3:-1]
+        )
     return box_ops.convert_format(
         tf.cast(boxes, tf.float32), source, target, height=height, width=width
     )
@@ -75,6 +83,10 @@ class ToKerasTargets(TensorLayer):
             real.set_shape(classes.shape)
         elif isinstance(x[fields.CLASSES], tf.RaggedTensor):
             real = tf.ones_like(x[fields.CLASSES], tf.bool).to_tensor()
+        elif classes.shape.rank == 2:
+            count = rows.count_before_zeros(_dense(x[fields.BOXES], 0), classes)
+            real = tf.sequence_mask(count, tf.shape(classes)[-1])
+            real.set_shape(classes.shape)
         else:
             real = tf.ones_like(classes, tf.bool)
         wrong = real & (classes < 1)
@@ -93,7 +105,8 @@ class ToKerasTargets(TensorLayer):
         if not self.keep_crowds and fields.IS_CROWD in x:
             real &= ~tf.cast(_dense(x[fields.IS_CROWD], 0), tf.bool)
         image = x[fields.IMAGE]
-        boxes = _convert(_dense(x[fields.BOXES], 0), "rel_yxyx", self.box_format, image)
+        boxes = with_checked_boxes({**x, fields.BOXES: _dense(x[fields.BOXES], 0)})[fields.BOXES]
+        boxes = _convert(boxes, "rel_yxyx", self.box_format, image)
         targets = {"boxes": boxes, "labels": classes - 1}
         return image, _to_front(real, {"boxes": -1, "labels": -1}, targets)
 
@@ -102,6 +115,7 @@ class FromKerasTargets(TensorLayer):
     """The reverse of `ToKerasTargets`: rows with a negative label are padding.
 
     Takes `(images, {"boxes", "labels"})` or `{"images", "bounding_boxes"}`, batched or not.
+    KerasCV's key "classes" serves for "labels". A batch's last rows of zeros are padding too.
 
     Args:
         box_format: One of Keras's nine, such as "yxyx", "xywh" or "rel_center_xywh".
@@ -118,24 +132,30 @@ class FromKerasTargets(TensorLayer):
         super().__init__(**kwargs)
         self.box_format = arguments.one_of(box_format, "box_format", box_ops.FORMATS)
 
-    def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+    def _selected(self, x: Any) -> Any:
         if isinstance(x, Mapping) and "images" in x and "bounding_boxes" in x:
             x = (x["images"], x["bounding_boxes"])
-        return super().__call__(x, *args, **kwargs)
+        if isinstance(x, list | tuple) and len(x) == 2 and isinstance(x[1], Mapping):
+            labels = x[1].get("labels", x[1].get("classes"))
+            if labels is not None and "boxes" in x[1]:
+                return x[0], {"boxes": x[1]["boxes"], "labels": labels}
+        keys = x[-1] if isinstance(x, list | tuple) and x else x
+        received = f"the keys {sorted(keys)}" if isinstance(keys, Mapping) else type(x).__name__
+        raise ValueError(
+            'FromKerasTargets takes (images, {"boxes", "labels"}) or {"images", '
+            f'"bounding_boxes"}}. Received: {received}'
+        )
 
     def _as_tensors(self, x: Any) -> Any:
-        image, targets = x
-        return as_tensor(image), {key: as_tensor(targets[key]) for key in ("boxes", "labels")}
+        return as_tensor(x[0]), {key: as_tensor(value) for key, value in x[1].items()}
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> dict[str, Any]:
-        if isinstance(x, Mapping):
-            raise ValueError(
-                'FromKerasTargets takes (images, {"boxes", "labels"}) or {"images", '
-                f'"bounding_boxes"}}. Received: the keys {sorted(x)}'
-            )
-        image, targets = x
+        image, targets = self._selected(x)
         labels = tf.cast(_dense(targets["labels"], -1), tf.int64)
-        boxes = _convert(_dense(targets["boxes"], 0), self.box_format, "rel_yxyx", image)
+        boxes = _dense(targets["boxes"], 0)
+        if labels.shape.rank == 2 and not isinstance(targets["labels"], tf.RaggedTensor):
+            labels = rows.repadded(labels, rows.count_before_zeros(boxes, labels), labels * 0 - 1)
+        boxes = _convert(boxes, self.box_format, "rel_yxyx", image)
         objects = {fields.BOXES: boxes, fields.CLASSES: labels + 1}
         count = tf.reduce_sum(tf.cast(labels >= 0, tf.int32), -1)
         objects = _to_front(labels >= 0, {fields.BOXES: 0, fields.CLASSES: -1}, objects)

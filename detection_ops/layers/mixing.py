@@ -1,8 +1,8 @@
 """Layers that make one sample of several.
 
 The further samples go through the same earlier steps. `data.load` reads them from the dataset; in
-a batch they are the next elements; a single sample is mixed with itself. Per-image fields are the
-first sample's, and `transform` is NaN.
+a batch they are the next elements; a single sample is mixed with itself, with a warning. Per-image
+fields are the first sample's, and `transform` is NaN.
 """
 
 from typing import Any
@@ -22,6 +22,7 @@ from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
 class _Mixing(SampleLayer):
     needs_pixels = True
+    not_compiled = "The number of objects that it joins varies."
     _others = 1
 
     def __init__(self, probability: float, **kwargs: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import asserts, fields
+from detection_ops import _tf_compat, asserts, fields
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.view import floats
 from detection_ops.layers import arguments
@@ -46,10 +46,18 @@ class PadObjects(SampleLayer):
         super().__init__(**kwargs)
         self.max_objects = arguments.integer(max_objects, "max_objects")
         self.truncate = bool(truncate)
+        self.supports_jit &= self.truncate
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if self.truncate:
             plan = plan.keep(tf.range(plan.count) < self.max_objects)
+        elif _tf_compat.is_compiling():
+            count = tf.get_static_value(plan.count)
+            if count is None or count > self.max_objects:
+                raise ValueError(
+                    "Under XLA, PadObjects cannot report objects that do not fit. Pass "
+                    "truncate=True to keep the first, or jit_compile=False."
+                )
         return plan.with_state(max_objects=self.max_objects, min_rows=None)
 
 
@@ -75,6 +83,7 @@ class FilterObjects(SampleLayer):
     """
 
     geometric = False
+    reads_boxes = True
 
     def __init__(
         self,
@@ -160,6 +169,7 @@ class RemapClasses(SampleLayer):
         if not self.mapping:
             raise arguments.refuse("mapping", "at least one pair of ids", mapping)
         self.others = arguments.one_of(others, "others", ("keep", "drop", "error"))
+        self.supports_jit &= others != "error"
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if fields.CLASSES not in plan.fields:

@@ -10,7 +10,7 @@ from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Size, Values
 from detection_ops.layers.context import Context
-from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer
 
 
 class PadToMultiple(SampleLayer):
@@ -58,6 +58,8 @@ class RandomPad(SampleLayer):
         >>> layers.RandomPad(min_size=50, max_size=50)(tf.zeros([20, 40, 3]), training=True).shape
         TensorShape([50, 50, 3])
     """
+
+    not_compiled = RANDOM_SIZE
 
     def __init__(
         self,

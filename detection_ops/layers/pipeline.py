@@ -20,7 +20,15 @@ class LayerGroup(SampleLayer, composer.Group):
     def __init__(self, layers: Iterable[Callable[..., Any]], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.layers = _checked(layers)
-        self.needs_pixels = any(step.needs_pixels for step in composer.as_steps(self.layers))
+        steps = composer.as_steps(self.layers)
+        self.needs_pixels = any(step.needs_pixels for step in steps)
+        self.supports_jit &= all(
+            isinstance(layer, TensorLayer) and layer.supports_jit for layer in self.layers
+        )
+
+    def _compile_only_at_one_size(self) -> None:
+        inner = composer.as_steps(composer.flatten(self.layers, composer.Group))
+        self.supports_jit &= not any(step.geometric and step.resizes for step in inner)
 
     def max_zoom(self, training: bool) -> float | Zoom | None:
         inner = composer.flatten(self.layers)
@@ -54,6 +62,18 @@ class Pipeline(LayerGroup, composer.Chain):
     def flat_layers(self) -> list[Any]:
         """The layers, with those of nested pipelines in their place."""
         return composer.flatten(self.layers)
+
+    def _first_for_batches(self) -> TensorLayer | None:
+        first = next(iter(self.flat_layers()), None)
+        return first if isinstance(first, TensorLayer) and first.takes_batches else None
+
+    def _selected(self, x: Any) -> Any:
+        first = self._first_for_batches()
+        return first._selected(x) if first else super()._selected(x)
+
+    def _as_tensors(self, x: Any) -> Any:
+        first = self._first_for_batches()
+        return first._as_tensors(x) if first else super()._as_tensors(x)
 
     def field_table(self) -> Table:
         return composer.field_table(self)

@@ -3,6 +3,7 @@
 The random ones act with `probability`, and do nothing outside training.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +24,6 @@ from detection_ops.layers.sample_layer import SampleLayer
 class _RandomPixels(SampleLayer):
     geometric = False
     needs_pixels = True
-    _needs_raw = True
 
     def __init__(self, probability: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -32,17 +32,22 @@ class _RandomPixels(SampleLayer):
     def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
         raise NotImplementedError
 
+    def _white(self, plan: Plan) -> float | tf.Tensor:
+        """The value of the image that `_change` is to see as 255."""
+        require_raw(self, plan)
+        return plan.image.white()
+
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
-        if self._needs_raw:
-            require_raw(self, plan)
         acts, own = context.chance(self.probability), context.branch()
-        return plan.map_image(lambda image: when(acts, lambda x: self._change(x, own), image))
+        change = functools.partial(self._change, context=own)
+        change = functools.partial(filters.in_levels, change, self._white(plan))
+        return plan.map_image(lambda image: when(acts, change, image))
 
 
 class RandomGamma(_RandomPixels):
-    """Makes each value `255 * gain * (value / 255) ** g`, with `g` from the range `gamma`.
+    """Makes each value `white * gain * (value / white) ** g`, with `g` from the range `gamma`.
 
     Args:
         gain: A factor on the result.
@@ -81,6 +86,8 @@ class RandomBlur(_RandomPixels):
         TensorShape([20, 40, 3])
     """
 
+    not_compiled = "The size of its kernel is drawn at random."
+
     def __init__(
         self, sigma: Range = (0.1, 2.0), *, probability: float = 1.0, **kwargs: Any
     ) -> None:
@@ -97,6 +104,8 @@ class RandomBlur(_RandomPixels):
 class RandomNoise(_RandomPixels):
     """Adds Gaussian noise whose deviation, in the image's units, is from the range `stddev`.
 
+    For floats from 0 to 1, a range that passes 1 counts in 255ths.
+
     Args:
         probability: The chance that it acts.
 
@@ -106,13 +115,17 @@ class RandomNoise(_RandomPixels):
         5
     """
 
-    _needs_raw = False
-
     def __init__(
         self, stddev: Range = (0.0, 12.0), *, probability: float = 1.0, **kwargs: Any
     ) -> None:
         super().__init__(probability, **kwargs)
         self.stddev = arguments.span(stddev, "stddev", 0)
+
+    def _white(self, plan: Plan) -> float | tf.Tensor:
+        in_levels = (
+            plan.image.dtype.is_floating and not plan.state.normalised and self.stddev[1] > 1
+        )
+        return plan.image.white() if in_levels else 255.0
 
     def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
         noise = tf.random.stateless_normal(tf.shape(image), context.seed())
@@ -129,6 +142,8 @@ class RandomJpegQuality(_RandomPixels):
         >>> layers.RandomJpegQuality((10, 30))(tf.zeros([20, 40, 3]), training=True).shape
         TensorShape([20, 40, 3])
     """
+
+    not_compiled = "XLA has no JPEG codec."
 
     def __init__(
         self, quality: Range = (30, 95), *, probability: float = 1.0, **kwargs: Any
@@ -156,8 +171,6 @@ class RandomErasing(_RandomPixels):
         >>> np.sum(erase(tf.zeros([20, 40, 1]), training=True)).item()
         100.0
     """
-
-    _needs_raw = False
 
     def __init__(
         self,
@@ -219,6 +232,7 @@ class PixelsOnly(SampleLayer):
     def __init__(self, layer: Callable[..., Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.layer = layer
+        self.supports_jit &= getattr(layer, "supports_jit", False)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         seed = context.seed() if context.training else None

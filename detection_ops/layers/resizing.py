@@ -5,11 +5,12 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops.engine.plan import Plan
+from detection_ops.engine.render import xla
 from detection_ops.engine.view import Sampling, View, floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Size, Values
 from detection_ops.layers.context import Context
-from detection_ops.layers.sample_layer import SampleLayer, Zoom
+from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer, Zoom
 
 _WIDE = 200
 
@@ -33,6 +34,7 @@ class Resizer(SampleLayer):
         super().__init__(**kwargs)
         self.method, self.sampling = method, sampling
         self._sampling = Sampling(method, sampling)
+        self.supports_jit &= method in xla.METHODS
 
     def max_zoom(self, training: bool) -> Zoom | None:
         # Only the default resize reads a shrunk image as it reads the whole one.
@@ -203,6 +205,7 @@ class ResizeShortestSide(Resizer):
         if max_size is not None or pad:
             self.max_size = arguments.integer(max_size, "max_size", max(self.min_size))
         self.pad = bool(pad)
+        self.supports_jit &= self.pad or len(self.min_size) == 1
         self.fill = arguments.fill(fill)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
@@ -272,6 +275,8 @@ class RandomScale(Resizer):
         >>> layers.RandomScale((2, 2))(tf.zeros([20, 40, 3]), training=True).shape
         TensorShape([40, 80, 3])
     """
+
+    not_compiled = RANDOM_SIZE
 
     def __init__(
         self,

@@ -196,6 +196,7 @@ class NonMaxSuppression(TensorLayer):
     """
 
     takes_batches = True
+    not_compiled = "The number of candidates varies."
 
     def __init__(
         self,
@@ -208,7 +209,6 @@ class NonMaxSuppression(TensorLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.supports_jit = False
         self.iou_threshold = arguments.fraction(iou_threshold, "iou_threshold")
         self.score_threshold = arguments.number(score_threshold, "score_threshold", tf.float32.min)
         self.max_detections = arguments.integer(max_detections, "max_detections")

@@ -1,11 +1,13 @@
 """`SampleLayer`, the base of all layers that work on one sample at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from detection_ops.fields import table
-from detection_ops.layers import composer
+from detection_ops.fields import IMAGE, table
+from detection_ops.layers import composer, mistakes
 from detection_ops.layers.base import TensorLayer, plain
+
+RANDOM_SIZE = "The size of its result is drawn at random."
 
 
 class Zoom(NamedTuple):
@@ -31,7 +33,8 @@ class SampleLayer(TensorLayer, composer.Step):
 
     Called as `layer(x, training=False, seed=None)`, where `x` is a sample, an image (`[H, W, C]`
     or encoded), or a batch of either. An image gives an image. Set `geometric = False` on a layer
-    that moves nothing, and `needs_pixels = True` on one that calls `plan.map_image`.
+    that moves nothing, and `needs_pixels = True` on one that calls `plan.map_image`. Keras
+    compiles it with XLA only if its constructor sets `self.supports_jit = True`.
 
     Args:
         fields: Your own fields, which are to follow the image: each a `fields.Field`, or the key
@@ -53,15 +56,21 @@ class SampleLayer(TensorLayer, composer.Step):
         is_ours = cls.__module__.startswith("detection_ops.")
         if not is_ours and "apply" in vars(cls) and "max_zoom" not in vars(cls):
             cls.max_zoom = SampleLayer.max_zoom  # type: ignore[method-assign]  # Its parent's is stale.
+        if not is_ours and "apply" in vars(cls):
+            cls.not_compiled = "Its `apply` is not known to compile."
 
     def __init__(self, *, fields: Iterable[Any] | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.supports_jit = False
         self.fields = tuple(table(fields or ()).values())
 
     def _selected(self, x: Any) -> Any:
         first = next(iter(composer.reading_steps([self])), None)
-        return first.select(x) if isinstance(first, composer.Reader) else x
+        if isinstance(first, composer.Reader):
+            return first.select(x)
+        if isinstance(x, Mapping) and IMAGE in x and composer.moves([self]):
+            nested = [key for key, value in x.items() if isinstance(value, Mapping)]
+            mistakes.warn_of_unmoved(nested, composer.field_table(self))
+        return x
 
     def max_zoom(self, training: bool) -> float | Zoom | None:
         """The most that this layer enlarges the image, or by which its crop shortens a side.

@@ -46,6 +46,8 @@ class ToSample(SampleLayer, composer.Reader):
         ([[0.25, 0.0, 0.75, 0.25]], 1)
     """
 
+    not_compiled = "It raises errors about its input, which XLA cannot."
+
     def __init__(
         self,
         box_format: str,
@@ -125,13 +127,17 @@ class ToSample(SampleLayer, composer.Reader):
         if masks is not None:
             sample[fields.MASKS] = masks if masks.dtype == tf.string else binary(masks)
         sample = rows.aligned(sample, context.table, plan.name)
-        return self._with_objects(plan, sample, context)
+        return self._with_objects(plan, sample, context, given.padded)
 
-    def _with_objects(self, plan: Plan, sample: dict[str, Any], context: Context) -> Plan:
+    def _with_objects(
+        self, plan: Plan, sample: dict[str, Any], context: Context, padded: bool
+    ) -> Plan:
         boxes, classes = sample[fields.BOXES], sample[fields.CLASSES]
         start, end = tf.split(boxes, 2, 1)
         is_box = tf.reduce_all((start <= end) & (start <= 1) & (end >= 0) & (end < float("inf")), 1)
         real = tf.not_equal(classes, -1)
+        if padded:
+            real &= tf.range(tf.size(real)) < rows.count_before_zeros(boxes, classes)
         wrong = real & ~(is_box & (classes >= self.first_class))
 
         def message() -> tf.Tensor:

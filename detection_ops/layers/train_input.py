@@ -9,9 +9,11 @@ import tensorflow as tf
 from detection_ops import asserts, fields
 from detection_ops.engine.color import LUMA
 from detection_ops.engine.kinds import Sample
+from detection_ops.engine.rows import count_before_zeros
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Values
 from detection_ops.layers.base import TensorLayer
+from detection_ops.layers.mistakes import with_checked_boxes
 
 _DENSE_POSE_POINTS = 336
 _ALWAYS = {
@@ -65,6 +67,7 @@ class ToTrainInput(TensorLayer):
     """
 
     takes_batches = True
+    not_compiled = "It hashes text, and raises errors about its input."
 
     def __init__(
         self,
@@ -86,7 +89,6 @@ class ToTrainInput(TensorLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.supports_jit = False
         self.num_classes = arguments.integer(num_classes, "num_classes")
         self.max_objects = arguments.integer(max_objects, "max_objects")
         self.keypoint_weights = None
@@ -116,6 +118,10 @@ class ToTrainInput(TensorLayer):
             batch[fields.NUM_BOXES] = batch[fields.CLASSES].row_lengths()
         for key, value in batch.items():
             batch[key] = value.to_tensor() if isinstance(value, tf.RaggedTensor) else value
+        batch = with_checked_boxes(batch)
+        if not single and fields.NUM_BOXES not in batch:
+            count = count_before_zeros(batch[fields.BOXES], batch[fields.CLASSES])
+            batch[fields.NUM_BOXES] = count
         pair = self._features(batch), self._labels(batch)
         return tf.nest.map_structure(lambda value: value[0], pair) if single else pair
 

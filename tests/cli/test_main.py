@@ -95,3 +95,13 @@ def test_quotes_and_backslashes_in_an_assertion_come_out_as_they_went_in():
     with pytest.raises(tf.errors.InvalidArgumentError) as caught:
         tf.raw_ops.Assert(condition=False, data=[text])
     assert quiet.tensorflow_message(caught.value) == text
+
+
+def test_flags_take_dashes_and_values_keep_theirs(monkeypatch):
+    seen = []
+    monkeypatch.setattr(run, "run", lambda values, rest: seen.extend([values, rest]) or 0)
+    words = ["--label-map", "--a-b", "--batch-size=3", "--no-eval", "--config=c-d", "--", "--e-f"]
+    assert main(["run", *words]) == 0
+    values, rest = seen
+    assert (values.label_map, values.batch_size, values.config) == ("--a-b", 3, "c-d")
+    assert (values["eval"].present, values.eval, rest) == (1, False, ["--e-f"])

@@ -35,7 +35,7 @@ def test_an_error_names_the_file_the_record_and_the_image(tmp_path):
         (garbled(18), "record 18: these bytes are not a tf.train.Example"),
     ]:
         write(path, [*range(18), bad, 19, 20, 21])
-        assert f"{path}, {expected}" in error_of(dataset)
+        assert error_of(dataset.take(99).prefetch(1)).startswith(f"{path}, {expected}")
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,3 +116,34 @@ def test_two_workers_with_one_file(tmp_path):
     finally:
         for worker in workers:
             worker.kill()
+
+
+def test_no_replica_is_left_empty_in_silence(tmp_path):
+    context = tf.distribute.InputContext(1, 0, 2)
+    options = {"batch_size": 6, "training": True, "epochs": 1, "input_context": context}
+    paths = write_shards(tmp_path, [9])
+    whole = data.load(paths, DECODE, drop_remainder=True, **options)
+    assert [len(batch["image"]) for batch in whole] == [3, 3]
+    with pytest.warns(UserWarning, match="without records.*drop_remainder=True"):
+        data.load(paths, DECODE, **options)
+
+
+TWO_DEVICES = """
+import os, re, pathlib
+import numpy as np, tensorflow as tf
+[cpu] = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+from detection_ops import datasets
+os.chdir(sys.argv[1])
+datasets.draw_shapes(".", count=9)
+recipe = re.search("```python(.*?)```", pathlib.Path(sys.argv[2]).read_text("utf-8"), re.DOTALL)[1]
+exec(recipe.replace("MirroredStrategy()", 'MirroredStrategy(["CPU:0", "CPU:1"])'))
+numbers = [*history.history.values(), *model.get_weights()]
+print(strategy.num_replicas_in_sync, all(np.isfinite(each).all() for each in numbers))
+"""
+
+
+@pytest.mark.slow
+def test_the_documented_recipe_with_a_record_left_over(tmp_path):
+    page = Path(__file__).parents[2] / "docs" / "distributed.md"
+    assert support.output_of(support.python(TWO_DEVICES, tmp_path, page)).endswith("2 True\n")

@@ -63,12 +63,12 @@ def of(masks: lazy.LazyMasks) -> Lookup:
     if not view.moves:
         return Picked(source, rows, view.size, None)
     stored = tf.shape(source.masks)[1:] if isinstance(source, lazy.DenseMasks) else source.size
-    ys, xs = _nearest(view, source.size, view.orient(stored))
+    ys, xs = nearest(view, source.size, view.orient(stored))
     return Picked(source, rows, view.size, Grid(ys, xs, view.bounds[0], view.swapped))
 
 
-def _nearest(view: View, size: tf.Tensor, stored: tf.Tensor) -> list[tf.Tensor]:
-    """For y and x, the stored index of each visible canvas pixel."""
+def nearest(view: View, size: tf.Tensor, stored: tf.Tensor, whole: bool = False) -> list[tf.Tensor]:
+    """For y and x, the stored index of each visible pixel, or of each of the `whole` canvas."""
     extent = view.orient(floats(size))
     scale, offset = view.full_scale, view.full_offset
     convention = view.sampling.convention if view.sampling else "half_pixel"
@@ -80,9 +80,10 @@ def _nearest(view: View, size: tf.Tensor, stored: tf.Tensor) -> list[tf.Tensor]:
     high = tf.clip_by_value(tf.math.ceil(tf.reduce_max(window, 0) - 0.01) - 1, low, last)
     indices = []
     for axis in (0, 1):
-        canvas = floats(tf.range(start[axis], end[axis]))
+        canvas = floats(tf.range(view.size[axis]) if whole else tf.range(start[axis], end[axis]))
         if convention == "tf1_corners":
-            along = (canvas - floats(start[axis])) / tf.maximum(floats(tf.size(canvas)) - 1, 1.0)
+            span = tf.maximum(floats(end[axis] - start[axis]) - 1, 1.0)
+            along = (canvas - floats(start[axis])) / span
             along = tf.where(scale[axis] < 0, 1 - along, along)
             position = low[axis] + along * (high[axis] - low[axis]) + 0.5
         else:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from detection_ops import _tf_compat
 from detection_ops.engine.color import Color, clip
 
 
@@ -22,7 +23,9 @@ def _recolored(pixels: tf.Tensor, color: Color) -> tf.Tensor:
     height, width, _ = tf.unstack(tf.shape(pixels))
     after = color.channels(pixels.shape[-1])
     offset = (color if color.of_mean is None else color.given_mean(mean_pixel(pixels))).offset
-    if color.mixes:
+    if color.mixes and _tf_compat.is_compiling():  # A product of matrices would be in TF32.
+        pixels = tf.reduce_sum(pixels[..., None, :] * color.matrix, -1)
+    elif color.mixes:
         pixels = _mixed(pixels, color.matrix, height * width)
 
     # A last axis of 3 defeats vectorisation, so whole rows meet values repeated along a row.

@@ -15,6 +15,15 @@ def like(values: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
     return convert(values, None, image.dtype)
 
 
+def in_levels(
+    change: Callable[[tf.Tensor], tf.Tensor], white: float | tf.Tensor, image: tf.Tensor
+) -> tf.Tensor:
+    """`change`, which is made for values from 0 to 255, on an image that runs up to `white`."""
+    if isinstance(white, float) and white == 255:
+        return change(image)
+    return like(change(floats(image) * (255 / white)) * (white / 255), image)
+
+
 def _bytes(image: tf.Tensor) -> tf.Tensor:
     if image.dtype == tf.uint8:
         return image
@@ -84,7 +93,7 @@ def erase(
         floats((along[i] >= corners[:, i, None]) & (along[i] < (corners + sizes)[:, i, None]))
         for i in (0, 1)
     )
-    paint = tf.tile(tf.broadcast_to(like(floats(fill), image), [channels]), [width])
+    paint = like(tf.tile(tf.broadcast_to(floats(fill), [channels]), [width]), image)
     rows = tf.where(tf.matmul(ys, xs, transpose_a=True) > 0, paint, tf.reshape(image, [height, -1]))
     erased = tf.reshape(rows, tf.shape(image))
     erased.set_shape(image.shape)

@@ -15,7 +15,7 @@ from detection_ops.engine.lazy import MEAN, LazyImage
 from detection_ops.engine.render.slots import Parted
 from detection_ops.engine.render.tensorflow import filters
 from detection_ops.engine.render.tensorflow.colors import convert, mean_pixel
-from detection_ops.engine.render.tensorflow.resample import reorient, when, window
+from detection_ops.engine.render.tensorflow.resample import reorient, tiled, when, window
 from detection_ops.engine.view import View, floats
 
 _shared: contextvars.ContextVar[dict[str, Any] | None] = contextvars.ContextVar(
@@ -167,7 +167,7 @@ def _pad(pixels: tf.Tensor, view: View, fill: Any) -> tf.Tensor:
         top, bottom, left, right = tf.unstack(tf.reshape(margins, [4]))
 
         def block(height: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
-            return tf.gather(tf.tile(value, [1, width]), tf.zeros([height], tf.int32))
+            return tf.gather(tiled(value, [1, width]), tf.zeros([height], tf.int32))
 
         def widen(rows: tf.Tensor) -> tf.Tensor:
             height = tf.shape(rows)[0]

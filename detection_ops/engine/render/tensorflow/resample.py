@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from detection_ops import _tf_compat
 from detection_ops.asserts import rarely
 from detection_ops.engine.color import Color
 from detection_ops.engine.lazy import EDGE_ERROR, RATIOS, Shrunk, Stored, level_for
@@ -40,7 +41,16 @@ def when(condition: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor], x: tf.T
     known = tf.get_static_value(condition)
     if known is not None:
         return change(x) if known else x
+    if _tf_compat.is_compiling():  # It cannot take the gradient of a branch inside a loop.
+        return tf.where(condition, change(x), x)
     return tf.cond(condition, lambda: change(x), lambda: x)
+
+
+def tiled(values: tf.Tensor, times: Any) -> tf.Tensor:
+    """`tf.tile`, which has no kernel for uint16."""
+    if values.dtype != tf.uint16:
+        return tf.tile(values, times)
+    return tf.bitcast(tf.tile(tf.bitcast(values, tf.int16), times), tf.uint16)
 
 
 def shrunk(image: EncodedImage, level: tf.Tensor) -> tf.Tensor:
@@ -147,7 +157,7 @@ def _extend(pixels: tf.Tensor, margins: tf.Tensor) -> tf.Tensor:
 
     def widen(rows: tf.Tensor) -> tf.Tensor:
         first, last = rows[:, :channels], rows[:, -channels:]
-        return tf.concat([tf.tile(first, [1, left]), rows, tf.tile(last, [1, right])], 1)
+        return tf.concat([tiled(first, [1, left]), rows, tiled(last, [1, right])], 1)
 
     def heighten(rows: tf.Tensor) -> tf.Tensor:
         return tf.gather(rows, tf.clip_by_value(tf.range(-top, height + bottom), 0, height - 1))

@@ -1,0 +1,89 @@
+"""Layers in a user's own `Dataset.map`: other people's forms of input, and their mistakes."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from detection_ops import layers
+from detection_ops.fields import Field
+from tests.layers.painting import to_numpy
+from tests.layers.references import BOXES
+
+IMAGE = np.zeros([20, 40, 3], np.uint8)
+FLIP = layers.RandomFlip(1)
+KERAS = layers.Pipeline(
+    [layers.FromKerasTargets("xyxy"), FLIP, layers.Letterbox(20), layers.ToKerasTargets("xyxy")]
+)
+TARGETS = {"boxes": np.float32([[0, 2, 10, 8]]), "labels": np.int32([0])}
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        (IMAGE, TARGETS),
+        {"images": IMAGE, "bounding_boxes": TARGETS},
+        (IMAGE, {"boxes": [[0, 2, 10, 8]], "classes": [0]}),
+    ],
+    ids=["pair", "dict", "KerasCV"],
+)
+def test_keras_targets_go_in_and_come_out(x):
+    image, targets = to_numpy(KERAS(x, training=True))
+    assert image.shape == (20, 20, 3)
+    assert (targets["boxes"].tolist(), targets["labels"].tolist()) == ([[15, 1, 20, 4]], [0])
+
+
+def test_a_ragged_batch_of_keras_targets_keeps_each_image_s_pixels():
+    elements = [
+        (IMAGE, TARGETS),
+        (IMAGE[:10, :20], {k: v.repeat(2, 0) for k, v in TARGETS.items()}),
+    ]
+    specs = {"boxes": tf.TensorSpec([None, 4]), "labels": tf.TensorSpec([None], tf.int32)}
+    signature = (tf.TensorSpec([None, None, 3], tf.uint8), specs)
+    pairs = tf.data.Dataset.from_generator(lambda: elements, output_signature=signature)
+    _, targets = to_numpy(next(iter(pairs.ragged_batch(2).map(KERAS))))
+    assert targets["boxes"].tolist() == [[[0, 1, 5, 4], [-1] * 4], [[0, 2, 10, 8]] * 2]
+
+
+@pytest.mark.parametrize(
+    "boxes",
+    [[[-0.2, 0.1, 1.3, 1.5]], [[-3, -2, 5, 6]], [[0.1, 0.1, 0.5, 0.5], [2, 2, 9, 9]], [[0] * 4]],
+)
+def test_boxes_that_stick_out_are_legal(boxes):
+    result = FLIP({"image": IMAGE, BOXES: np.float32(boxes)}, training=True)
+    np.testing.assert_allclose(result[BOXES][:, 1], 1 - np.float32(boxes)[:, 3], atol=1e-6)
+
+
+def test_pixels_are_checked_where_they_are_relied_on_and_in_a_graph():
+    sample = {"image": IMAGE, BOXES: np.float32([[0, 0, 10, 20]])}
+    converted = layers.Pipeline([lambda x: x | {BOXES: x[BOXES] / [20, 40, 20, 40]}, FLIP])
+    assert converted(sample, training=True)[BOXES].numpy().tolist() == [[0, 0.5, 0.5, 1]]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"such as \(0, 0, 10, 20\)"):
+        next(iter(tf.data.Dataset.from_tensors(sample).map(layers.Letterbox(8))))
+
+
+@pytest.mark.parametrize(
+    "more", [{"bboxes": [[0, 0, 1, 1]]}, {"boxes": [[0, 0, 1, 1]]}, {"bounding_boxes": TARGETS}]
+)
+def test_boxes_under_an_unknown_key_get_a_warning(more):
+    with pytest.warns(UserWarning, match=rf"{next(iter(more))}.*will stay.*ToSample"):
+        FLIP({"image": IMAGE, **more}, training=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_warning_where_nothing_is_left_behind():
+    sample = {"image": IMAGE, "boxes": [[0.0, 0.0, 1.0, 0.5]]}
+    assert layers.Normalize()(sample)["boxes"].numpy().tolist() == sample["boxes"]
+    flip = layers.RandomFlip(1, fields=[Field("boxes", "box")])
+    assert flip(sample, training=True)["boxes"].numpy().tolist() == [[0, 0.5, 1, 1]]
+    assert layers.Mosaic(8)(IMAGE).shape == (8, 8, 3)
+
+
+@pytest.mark.parametrize("x", [IMAGE, IMAGE[None]], ids=["sample", "batch of one"])
+def test_mixing_without_partners_gets_a_warning(x):
+    with pytest.warns(UserWarning, match=r"mixed with itself.*batch, or use data\.load"):
+        layers.MixUp()(x, training=True)
+
+
+def test_our_sentence_comes_first():
+    with pytest.raises(ValueError, match=r"^Grayscale needs an RGB image"):
+        layers.Pipeline([layers.Grayscale()])(IMAGE[..., :2])

@@ -1,0 +1,79 @@
+"""The recipes for KerasHub's detectors, and the guards against their traps."""
+
+import runpy
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from detection_ops import layers
+from detection_ops.errors import UsageError
+from detection_ops.export import models
+from detection_ops.export.detector import Detector
+
+hub = pytest.importorskip("keras_hub", reason="needs the extra `example`")
+pytestmark = pytest.mark.slow
+
+IMAGES = np.random.default_rng(0).random([3, 32, 32, 3], np.float32)
+BOXES = np.float32([[0.2, 0.3, 0.6, 0.9], [0.5, 0.1, 0.9, 0.4], [0.1, 0.1, 0.9, 0.8]])
+OBJECTS = [[0], [1, 2], []]
+
+
+def targets(box_format, images, rows):
+    steps = layers.Pipeline([layers.PadObjects(rows), layers.ToKerasTargets(box_format)])
+    each = [
+        steps({"image": IMAGES[i], "groundtruth_boxes": BOXES[OBJECTS[i]],
+               "groundtruth_classes": np.int64(OBJECTS[i]) + 1})
+        for i in images
+    ]  # fmt: skip
+    return tf.nest.map_structure(lambda *values: tf.stack(values), *each)
+
+
+def loss(model, batch):
+    return float(model.compute_loss(*batch, model(batch[0]), None))
+
+
+@pytest.fixture(scope="module")
+def example():
+    return runpy.run_path(str(Path(__file__).parents[1] / "examples" / "train_dfine.py"))
+
+
+def test_the_d_fine_recipe_sums_kerashubs_loss_of_single_unpadded_images(example):
+    keras.utils.set_random_seed(0)
+    backbone = example["small_backbone"](3, 32)
+    ours, theirs = (
+        example["DFine"](backbone, 3),
+        hub.models.DFineObjectDetector(backbone, 3, "xywh"),
+    )
+    alone = [loss(theirs, targets("rel_center_xywh", [i], i + 1)) for i in (0, 1)]
+    batch = targets("rel_center_xywh", [0, 1, 2], 5)
+    assert loss(ours, batch) == pytest.approx((alone[0] + 2 * alone[1]) / 3, rel=1e-3)
+
+    right, wrong = (
+        layers.Pipeline([layers.ToKerasTargets(x)]) for x in ("rel_center_xywh", "xywh")
+    )
+    assert Detector(theirs, right).box_format == "yxyx"
+    with pytest.raises(UsageError, match=r'ToKerasTargets\("rel_center_xywh"\)'):
+        models.check_targets(theirs, wrong)
+    with pytest.warns(UserWarning, match="counts padding rows"):
+        models.check_targets(theirs, right)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.filterwarnings("error:KerasHub's D-FINE")
+def test_d_fine_trains_from_our_batches(example, shapes):
+    history = example["train"](shapes.files["train"], shapes.label_map, None, 32, 2).history
+    assert np.isfinite([history["loss"], history["val_AP"]]).all()
+
+
+def test_retinanet_ignores_padding_and_is_given_its_own_format():
+    encoder = hub.models.ResNetBackbone([64], [3], [64, 8, 8], [1] * 3, [1, 2, 2], "basic_block")
+    backbone = hub.models.RetinaNetBackbone(encoder, 3, 4, use_p5=False)
+    model = hub.models.RetinaNetObjectDetector(backbone, 3, "yxyx", pre_logits_num_conv_layers=0)
+    model.compile()
+    tight, padded = (loss(model, targets("yxyx", [0, 1, 2], rows)) for rows in (2, 9))
+    assert tight == pytest.approx(padded) and tight > 0
+    with pytest.raises(UsageError, match=r'ToKerasTargets\("yxyx"\)'):
+        models.check_targets(model, layers.Pipeline([layers.ToKerasTargets("xyxy")]))
