@@ -68,10 +68,10 @@ def call_without_grappler(concrete: Any, tensors: Sequence[tf.Tensor]) -> Any:
 
 
 @functools.cache
-def _without_grappler(serialized: bytes) -> bytes:
+def _without_grappler(serialized: bytes) -> Any:
     config = tf.compat.v1.ConfigProto.FromString(serialized)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
-    return config.SerializeToString()
+    return config
 
 
 def keep_message(error: Exception) -> None:
