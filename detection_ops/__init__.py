@@ -15,6 +15,7 @@ __all__ = [
     "data",
     "datasets",
     "decoding",
+    "evaluation",
     "export",
     "fields",
     "layers",

@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 
-from detection_ops.data import sources
-from detection_ops.evaluation import metrics, predictions
+from detection_ops.evaluation import predictions, scoring
+from detection_ops.evaluation.truth import Truth
 from detection_ops.export import models
 from detection_ops.export.detector import Detector
 from detection_ops.export.preparation import as_pipeline
@@ -13,10 +13,13 @@ from detection_ops.layers import arguments
 
 __all__ = ["CocoMetrics"]
 
+_LOGGED = ("AP", "AP50", "AP75", "mask_AP", "keypoint_AP")
+
 
 class CocoMetrics(keras.callbacks.Callback):
     """Adds COCO's box mAP to the logs after each epoch: `val_AP`, `val_AP50` and `val_AP75`.
 
+    Masks and keypoints add `val_mask_AP` and `val_keypoint_AP`.
     Put it before the callbacks that monitor those, and give them `mode="max"`.
 
     Args:
@@ -27,6 +30,7 @@ class CocoMetrics(keras.callbacks.Callback):
         prefix: What the names in the logs start with.
         box_format: The format of the model's boxes, as in `export.saved_model`.
         suppression: The NMS to apply, as in `export.saved_model`.
+        first_class: The model's label for class id 1, likewise.
 
     Example:
         >>> pipeline = layers.Pipeline([layers.DecodeExample(), layers.Letterbox(32)])
@@ -48,35 +52,40 @@ class CocoMetrics(keras.callbacks.Callback):
         prefix: str = "val_",
         box_format: str | None = None,
         suppression: Any = None,
+        first_class: int | None = None,
     ) -> None:
         super().__init__()
-        entries, self._pipeline = sources.entries(files), as_pipeline(pipeline)
+        self._pipeline = as_pipeline(pipeline)
         self._every, self._prefix = arguments.integer(every, "every"), prefix
-        self._options = (box_format, suppression)
-        self._batches = predictions.evaluation_batches(entries, self._pipeline, batch_size)
-        self._truth = predictions.ground_truth(entries, self._pipeline)
-        self._predictor: predictions.Predictor | None = None
+        self._batch_size = arguments.integer(batch_size, "batch_size")
+        self._options = {
+            "box_format": box_format,
+            "suppression": suppression,
+            "first_class": first_class,
+        }
+        self._truth = Truth(files, self._pipeline)
+        self._runner: predictions.InProcess | None = None
 
     def on_train_begin(self, logs: Any = None) -> None:
         models.check_targets(self.model, self._pipeline)
-        self._predictor_of(self.model)  # An unusable model fails now, not after an epoch.
+        self._runner_of(self.model)  # An unusable model fails now, not after an epoch.
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         is_last = epoch + 1 == (self.params or {}).get("epochs")
         if logs is not None and (is_last or (epoch + 1) % self._every == 0):
             scores = self.evaluate(self.model)
-            logs.update({self._prefix + name: scores[name] for name in metrics.NAMES[:3]})
+            logs.update({self._prefix + name: scores[name] for name in _LOGGED if name in scores})
 
     def evaluate(self, model: Any) -> dict[str, float]:
-        """Returns COCO's twelve scores, "AP" to "AR_large", and "AP/<class name>" for each class.
+        """Returns the `scores` of `evaluation.evaluate`. `model` is as in `export.saved_model`."""
+        runner = self._runner_of(model)
+        found = scoring.detected(runner.on(self._truth), self._truth, progress=False)
+        return scoring.score(self._truth, found, runner.names).scores
 
-        `model` is as in `export.saved_model`. A score for which there is no object is NaN.
-        """
-        predictor = self._predictor_of(model)
-        return metrics.coco_scores(self._truth, predictor.predict(), predictor.detector.names)
-
-    def _predictor_of(self, model: Any) -> predictions.Predictor:
-        if self._predictor is None or self._predictor.detector.model is not model:
-            detector = Detector(model, self._pipeline, *self._options)
-            self._predictor = predictions.Predictor(detector, self._batches)
-        return self._predictor
+    def _runner_of(self, model: Any) -> predictions.InProcess:
+        if self._runner is None or self._runner.detector.model is not model:
+            detector = Detector(model, self._pipeline, **self._options)
+            runner = predictions.InProcess(detector, self._pipeline, self._batch_size)
+            runner.get_ready(self._truth)
+            self._runner = runner
+        return self._runner

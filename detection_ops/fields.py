@@ -44,6 +44,16 @@ CONTEXT_IMAGE_IDS = "context_features_image_id_list"
 VALID_CONTEXT_SIZE = "valid_context_size"
 IS_ANNOTATED = "is_annotated"
 
+NUM_DETECTIONS = "num_detections"
+DETECTION_BOXES = "detection_boxes"
+DETECTION_SCORES = "detection_scores"
+DETECTION_CLASSES = "detection_classes"
+DETECTION_NAMES = "detection_class_names"
+DETECTION_MASKS = "detection_masks"
+DETECTION_MASKS_REFRAMED = "detection_masks_reframed"
+DETECTION_KEYPOINTS = "detection_keypoints"
+DETECTION_KEYPOINT_SCORES = "detection_keypoint_scores"
+
 KINDS = dict.fromkeys(("plain", "box", "point", "area", "mask", "pixels", "dense_pose"))
 """The names of the kinds. A subclass of `engine.kinds.Kind` adds its own."""
 

@@ -21,6 +21,7 @@ PACKAGES = (
     "data",
     "config",
     "export",
+    "evaluation",
     "callbacks",
     "datasets",
     "audit",

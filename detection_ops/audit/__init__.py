@@ -1,11 +1,12 @@
 """Looking at data: checks, statistics and pictures.
 
-`draw` and `grid` do not import TensorFlow; the other names load on first use.
+`draw`, `draw_detections` and `grid` do not import TensorFlow; the other names load on first use.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from detection_ops.drawing.detections import draw_detections
 from detection_ops.drawing.grids import grid
 from detection_ops.drawing.samples import draw
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from detection_ops.audit.previews import preview
     from detection_ops.audit.report import Finding, Report
 
-__all__ = ["Finding", "Report", "check", "draw", "grid", "preview"]
+__all__ = ["Finding", "Report", "check", "draw", "draw_detections", "grid", "preview"]
 
 _HOMES = {"Finding": "report", "Report": "report", "check": "checking", "preview": "previews"}
 

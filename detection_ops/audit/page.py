@@ -1,16 +1,13 @@
 """A report as one HTML page."""
 
 import base64
-import importlib.resources
 import itertools
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-import jinja2
-
 from detection_ops.audit.statistics import SIDES, Statistics
-from detection_ops.datasets.annotations import printable
+from detection_ops.drawing import pages
 
 _LISTED = 100
 _BARS = 20
@@ -23,11 +20,8 @@ def render(
     **heading: Any,
 ) -> str:
     """Fills in page.html. A group is one code's findings, and their count in words."""
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, finalize=_shown
-    )
-    template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    return environment.from_string(template).render(
+    return pages.render(
+        "audit/page.html",
         **heading,
         statistics=totals,
         groups=[_group(*group, pictures) for group in groups],
@@ -35,11 +29,6 @@ def render(
         sizes=_bars(_sizes(totals.box_sizes)),
         crowding=_bars(_binned(totals.objects_per_image)),
     )
-
-
-def _shown(value: Any) -> Any:
-    """Spells out control characters, which could reorder or hide the text around them."""
-    return printable(value) if type(value) is str else f"{value:,}" if type(value) is int else value
 
 
 def _group(findings: list[Any], extent: str, pictures: Mapping[Any, bytes]) -> dict[str, Any]:

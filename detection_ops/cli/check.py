@@ -11,7 +11,6 @@ from absl import flags
 
 from detection_ops import staging
 from detection_ops.cli import options, quiet
-from detection_ops.errors import UsageError
 
 
 def define(values: flags.FlagValues) -> None:
@@ -26,9 +25,7 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
     given = options.for_audit(values, arguments, "detection-ops check FILES")
-    # In "--html train-*" the first file of records would be taken for the page, and replaced.
-    if values.html is not None and not values.html.lower().endswith((".html", ".htm")):
-        raise UsageError(f"{values.html}: end the page's name in .html.")
+    options.check_page_name(values.html)
     quiet.import_tensorflow()
     from detection_ops import audit
 

@@ -6,23 +6,27 @@ model. The export is reloaded and compared with the pipeline first; PATH changes
 
 import contextlib
 import functools
-import importlib
 import os
 import re
 import sys
-import warnings
-import zipfile
-from typing import Any
 
 from absl import flags
 
-from detection_ops import files, staging
+from detection_ops import staging
 from detection_ops.cli import options, quiet
-from detection_ops.errors import DataError, UsageError
+from detection_ops.errors import UsageError
 
 _FROM_INPUT = 8
 _NMS = ("iou_threshold", "score_threshold", "max_detections")
-_ONLY_WITH_A_MODEL = ("box_format", "suppress", "quantize", "import_module", *_NMS)
+_ONLY_WITH_A_MODEL = (
+    "box_format",
+    "first_class",
+    "reframe_masks",
+    "suppress",
+    "quantize",
+    "import_module",
+    *_NMS,
+)
 
 
 def define(values: flags.FlagValues) -> None:
@@ -32,15 +36,15 @@ def define(values: flags.FlagValues) -> None:
     by_default = "By default litert if PATH ends in .tflite, and otherwise saved_model."
     add("enum", {"format": f"What to write. {by_default}"}, enum_values=["saved_model", "litert"])
     add("string", {"model": "A .keras file, whose detections the export then gives."})
-    add("multi_string", {"import_module": "A module that registers the model's own layers."})
+    options.add_model_options(values)
     add("string", {"label_map": "A label map to use in place of the config's.", **options.ENCODING})
-    add("string", {"box_format": "That of the model's boxes, such as xyxy, if nothing states it."})
     add("bool", {"suppress": "Apply NMS. By default only if the model gives scores per class."})
     add("float", {"iou_threshold": "NMS drops boxes that overlap a better one by more (0.5)."})
     add("float", {"score_threshold": "NMS drops boxes whose score is not above this (0.05)."})
     add("integer", {"max_detections": "NMS keeps this many boxes at most (100)."})
     add("bool", {"quantize": "For LiteRT, store the model's weights in 8 bits."}, default=False)
     add("bool", {"exif_orientation": "Turn image files upright by their EXIF data."}, default=True)
+    add("bool", {"reframe_masks": "Also give masks at the image's full size."}, default=True)
     add("multi_string", {"samples": "Image files, or a glob, to check the export on."})
     use = f"Gives the label map, and {_FROM_INPUT} images to check the export on"
     options.add_input(values, use, "val")
@@ -51,11 +55,11 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         extra = f' "{arguments[0]}" belongs to no flag.' if arguments else ""
         raise UsageError(f"Use: detection-ops export --config CONFIG --output PATH.{extra}")
     kind = values.format or ("litert" if values.output.endswith(".tflite") else "saved_model")
-    own, other = "quantize", "exif_orientation"
+    own, other = ["quantize"], ["exif_orientation", "reframe_masks"]
     if kind == "saved_model":
         own, other = other, own
-    if values[other].present:
-        raise UsageError(f"--{other} does not apply to --format {kind}.")
+    for name in options.given(values, *other):
+        raise UsageError(f"--{name} does not apply to --format {kind}.")
     if not values.model and (stray := options.given(values, *_ONLY_WITH_A_MODEL)):
         raise UsageError(f"--{next(iter(stray))} needs --model.")
     limits = options.given(values, *_NMS)
@@ -65,6 +69,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     quiet.import_tensorflow()
     from detection_ops import export, layers
     from detection_ops.audit import inputs
+    from detection_ops.evaluation.predictions import keras_model
 
     reading = options.given(values, "label_map", "encoding") | {"training": False}
     loaded, records = inputs.for_config(values.config, values.input, values.split, **reading)
@@ -72,7 +77,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         suppression = layers.NonMaxSuppression(**limits) if limits else values.suppress
     except ValueError as error:
         raise UsageError(str(error)) from None
-    model = _load(values.model, values.import_module or ()) if values.model else None
+    options.import_modules(values)
+    model = keras_model(values.model) if values.model else None
     with contextlib.redirect_stdout(sys.stderr), staging.scratch_folder() as scratch:
         samples = list(values.samples or ())
         frame = getattr(inputs.decoder_of(loaded.pipeline), "frame", None)
@@ -85,36 +91,12 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
             values.output,
             model=model,
             box_format=values.box_format,
+            first_class=values.first_class,
             suppression=suppression,
             label_map=loaded.label_map if values.model and (values.label_map or records) else None,
             samples=samples or None,
             verbose=False,
-            **{own: values[own].value},
+            **{name: values[name].value for name in own},
         )
     print(report)
     return 0
-
-
-def _load(path: str, modules: Any) -> Any:
-    import keras
-
-    sys.path.append(os.getcwd())  # As `python -m` would, but behind what is installed.
-    for name in modules:
-        try:
-            importlib.import_module(name)
-        except ImportError as error:
-            raise UsageError(f"--import_module {name}: {error}.") from None
-    with files.open_binary(path) as stream:
-        if not path.endswith(".h5") and not zipfile.is_zipfile(stream):
-            raise DataError(f'{path} is no Keras model. Write one with model.save("model.keras").')
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Skipping variable loading for optimizer")
-            # Safe mode, the default, refuses Python code stored in the file.
-            return keras.saving.load_model(os.path.expanduser(path), compile=False)
-    except (ImportError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
-        cause = str(error).rpartition("Exception encountered: ")[2].split(" Full object config")[0]
-        raise DataError(
-            f"{path} does not load: {cause[:500]}\nInstall what the model was made with, such as "
-            "keras-hub, and name the module of any layers of your own with --import_module."
-        ) from None

@@ -27,6 +27,8 @@ _COMMANDS = {
     "convert": "turn COCO, Pascal VOC, YOLO or CSV annotations into records",
     "check": "list all errors and warnings in records",
     "preview": "draw records before and after augmentation",
+    "evaluate": "score a model or a COCO results file, and show its mistakes",
+    "predict": "run a model on image files, and draw what it detects",
     "serve": "start a dispatcher or a worker of the tf.data service",
 }
 
@@ -102,7 +104,7 @@ def _with_underscores(words: list[str], values: flags.FlagValues) -> list[str]:
 
 
 def _overview() -> str:
-    rows = "\n".join(f"  {name:<9}{summary}" for name, summary in _COMMANDS.items())
+    rows = "\n".join(f"  {name:<10}{summary}" for name, summary in _COMMANDS.items())
     return f"Usage: detection-ops COMMAND [--help]\n\n{rows}"
 
 

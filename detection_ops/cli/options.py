@@ -1,6 +1,9 @@
 """Defining flags, and the flags that several commands share."""
 
 import contextlib
+import importlib
+import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,6 +44,32 @@ def add_input(values: flags.FlagValues, use: str, splits: str) -> None:
 def add_extras(values: flags.FlagValues) -> None:
     add(values, "bool", {"masks": "Read masks, or with --nomasks not. By default, if stored."})
     add(values, "integer", {"num_keypoints": "Keypoints per object. By default, as stored."})
+
+
+def add_model_options(values: flags.FlagValues) -> None:
+    add(
+        values, "multi_string", {"import_module": "A module that registers a Keras model's layers."}
+    )
+    add(values, "string", {"box_format": "That of its boxes, such as xyxy, if nothing states it."})
+    first = (
+        "What the model calls class id 1: 0 for a Keras model by default, and 1 if it gives ids."
+    )
+    add(values, "integer", {"first_class": first}, lower_bound=0)
+
+
+def import_modules(values: flags.FlagValues) -> None:
+    sys.path.append(os.getcwd())  # As `python -m` would, but behind what is installed.
+    for name in values.import_module or ():
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            raise UsageError(f"--import_module {name}: {error}.") from None
+
+
+def check_page_name(path: str | None) -> None:
+    """In "--html train-*" the first file of records would be taken for the page, and replaced."""
+    if path is not None and not path.lower().endswith((".html", ".htm")):
+        raise UsageError(f"{path}: end the page's name in .html.")
 
 
 def for_audit(values: flags.FlagValues, arguments: list[str], usage: str) -> dict[str, Any]:

@@ -40,8 +40,14 @@ def quietly() -> Iterator[None]:
 
 def prepare(content: bytes, max_side: int | None = None, *, exif: bool = True) -> Prepared:
     """Raises DataError if `content` is no image or is cut short. `exif` applies its rotation."""
-    try:
+    with _explained(content):
         return _prepare(content, max_side, exif)
+
+
+@contextlib.contextmanager
+def _explained(content: bytes) -> Iterator[None]:
+    try:
+        yield
     except Image.UnidentifiedImageError:
         if content.startswith(b"version https://git-lfs"):
             raise DataError('it is a Git LFS pointer; run "git lfs pull"') from None
@@ -69,6 +75,14 @@ def check_max_side(max_side: int | None) -> int | None:
 def upright(image: Image.Image) -> np.ndarray:
     """The uint8 pixels as a viewer shows them."""
     return exif_turn(image).pixels(np.asarray(as_eight_bit(image)))
+
+
+def rgb(content: bytes, exif: bool = True) -> np.ndarray:
+    """A file's uint8 `[H, W, 3]` pixels, upright if `exif`. Raises DataError as `prepare` does."""
+    with _explained(content), quietly():
+        image = open_image(content)
+        pixels = np.asarray(as_eight_bit(image).convert("RGB"))
+        return exif_turn(image).pixels(pixels) if exif else pixels
 
 
 def open_image(content: bytes | IO[bytes]) -> Image.Image:

@@ -15,7 +15,7 @@ from detection_ops.drawing.scenes import Scene
 Rectangle = tuple[int, int, int, int]
 Edges = Sequence[tuple[int, int]]
 
-_PALETTE: tuple[Color, ...] = (
+PALETTE: tuple[Color, ...] = (
     *((0, 200, 255), (255, 196, 0), (255, 84, 132), (64, 224, 128), (168, 120, 255)),
     *((255, 128, 48), (48, 120, 255), (196, 240, 48), (240, 96, 240), (0, 216, 200)),
     *((240, 56, 56), (160, 208, 255), (255, 176, 200), (16, 152, 96), (216, 168, 112)),
@@ -86,7 +86,7 @@ def paint(
     picture = scaled(Image.fromarray(scene.pixels), size)
     count = len(scene.boxes)
     ids = range(count) if scene.classes is None else scene.classes.astype(int) - 1
-    colors = [_PALETTE[index % len(_PALETTE)] for index in ids]
+    colors = [PALETTE[index % len(PALETTE)] for index in ids]
     corners = {i: at for i, box in enumerate(scene.boxes) if (at := rectangle(box, picture.size))}
     areas = np.nan_to_num(np.prod(scene.boxes[:, 2:] - scene.boxes[:, :2], axis=1))
     order = np.argsort(-areas, kind="stable").tolist()  # Small objects end up on top.

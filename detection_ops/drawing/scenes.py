@@ -89,7 +89,9 @@ def _undone(x: Any, pipeline: Any) -> tuple[Any, list[tuple[Any, Any]]]:
         if isinstance(layer, layers.Normalize):
             scalings.append((np.array(layer.mean), np.array(layer.std)))
         elif isinstance(layer, layers.ToKerasTargets) and isinstance(x, tuple):
-            x = layers.FromKerasTargets(layer.box_format)(x)
+            x = layers.FromKerasTargets(
+                layer.box_format, masks=layer.masks, keypoints=layer.keypoints
+            )(x)
     return x, scalings
 
 

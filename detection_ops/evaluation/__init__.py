@@ -1,1 +1,7 @@
-"""How good a detector is: its predictions on records, and the metrics that score them."""
+"""How good a detector is: its scores, its mistakes and their likely cause."""
+
+from detection_ops.evaluation.curves import ClassScores
+from detection_ops.evaluation.result import Result
+from detection_ops.evaluation.scoring import evaluate
+
+__all__ = ["ClassScores", "Result", "evaluate"]

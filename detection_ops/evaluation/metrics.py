@@ -1,76 +1,187 @@
-"""COCO's box metrics, computed by pycocotools."""
+"""COCO's metrics, computed by pycocotools, and Pascal VOC's AP50."""
 
 import contextlib
 import io
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
-from detection_ops import fields
-from detection_ops.export import detector
-
-Arrays = dict[str, np.ndarray]
+from detection_ops.evaluation.objects import IOU, Annotated, Objects, groups, joined
 
 NAMES = (
     "AP", "AP50", "AP75", "AP_small", "AP_medium", "AP_large",
     "AR1", "AR10", "AR100", "AR_small", "AR_medium", "AR_large",
 )  # fmt: skip
+_OF_KEYPOINTS = (
+    "AP", "AP50", "AP75", "AP_medium", "AP_large", "AR", "AR50", "AR75", "AR_medium", "AR_large",
+)  # fmt: skip
+PREFIXES = {"bbox": "", "segm": "mask_", "keypoints": "keypoint_"}
 
 
-def coco_scores(
-    truth: Sequence[Arrays], found: Sequence[Arrays], names: Mapping[int, str]
-) -> dict[str, float]:
-    """Scores each image's detections against its ground truth. `names` maps ids to classes."""
-    from pycocotools.coco import COCO
-    from pycocotools.cocoeval import COCOeval
+class Ranking(NamedTuple):
+    """A class's detections at an IoU of 0.5, best first: which are `hits`, of so many `objects`."""
 
-    real, predicted = [], []
-    for index, (image, detections) in enumerate(zip(truth, found, strict=True)):
-        size = image[fields.ORIGINAL_SHAPE]
-        objects = _annotations(index, size, image[fields.BOXES], image[fields.CLASSES])
-        for item, area, crowd in zip(
-            objects, image[fields.AREA], image[fields.IS_CROWD], strict=True
-        ):
-            real.append(item | {"iscrowd": int(crowd), "area": float(area) or item["area"]})
-        objects = _annotations(
-            index, size, detections[detector.BOXES], detections[detector.CLASSES]
+    scores: np.ndarray
+    hits: np.ndarray
+    objects: int
+
+
+class Coco(NamedTuple):
+    """The summary `scores`, and for each class with objects its mAP and its ranking."""
+
+    scores: dict[str, float]
+    per_class: dict[int, float]
+    rankings: dict[int, Ranking]
+
+
+def coco(
+    truth: Sequence[Annotated],
+    found: Sequence[Objects],
+    kind: str = "bbox",
+    sigmas: Any = None,
+    progress: Callable[[Any], Any] = iter,
+) -> Coco:
+    """Scores each image's detections. `kind` is a key of `PREFIXES`.
+
+    pycocotools gets one class at a time, so that its memory does not grow with their number.
+    """
+    order = _in_order_of_ids(truth)
+    unused = {
+        key: None for key, own in (("masks", "segm"), ("keypoints", "keypoints")) if own != kind
+    }
+    real, real_images = joined([truth[i].objects.replace(**unused) for i in order])
+    detected, detected_images = joined([found[i].replace(**unused) for i in order])
+    by_class, nothing = groups(detected.classes), np.zeros(0, int)
+    tables, per_class, rankings = [], {}, {}
+    for number, rows in progress(groups(real.classes).items()):
+        own = by_class.get(number, nothing)
+        evaluator = _evaluated(
+            kind, sigmas, number, real[rows], real_images[rows], detected[own], detected_images[own]
         )
-        for item, score in zip(objects, detections[detector.SCORES].tolist(), strict=True):
-            predicted.append(item | {"score": score})
-    ids = sorted({item["category_id"] for item in real})
-
-    def indexed(annotations: list[Any]) -> Any:
-        coco = COCO()  # Unlike `loadRes`, this takes an empty list too.
-        coco.dataset = {
-            "images": [{"id": index} for index in range(len(truth))],
-            "categories": [{"id": each} for each in ids],
-            "annotations": [item | {"id": number} for number, item in enumerate(annotations, 1)],
-        }
-        coco.createIndex()
-        return coco
-
+        tables.append({key: evaluator.eval[key] for key in ("precision", "recall")})
+        per_class[number] = _or_nan(evaluator.eval["precision"][:, :, 0, 0, -1].mean())
+        rankings[number] = _ranking(evaluator.evalImgs[: len(evaluator.params.imgIds)])
+    evaluator.eval = {
+        key: np.concatenate([table[key] for table in tables], -3) for key in tables[0]
+    }
     with contextlib.redirect_stdout(io.StringIO()):
-        evaluator = COCOeval(indexed(real), indexed(predicted), "bbox")
+        evaluator.summarize()
+    names = _OF_KEYPOINTS if kind == "keypoints" else NAMES
+    return Coco(dict(zip(names, map(_or_nan, evaluator.stats), strict=True)), per_class, rankings)
+
+
+def _or_nan(value: float) -> float:
+    return float(value) if value >= 0 else float("nan")
+
+
+def _in_order_of_ids(truth: Sequence[Annotated]) -> list[int]:
+    """Among equal scores, pycocotools takes the detection of the lowest image id first."""
+    if all(image.source_id.isdecimal() and len(image.source_id) < 100 for image in truth):
+        return sorted(range(len(truth)), key=lambda index: int(truth[index].source_id))
+    return list(range(len(truth)))
+
+
+def _evaluated(
+    kind: str,
+    sigmas: Any,
+    number: int,
+    real: Objects,
+    real_images: np.ndarray,
+    detected: Objects,
+    detected_images: np.ndarray,
+) -> Any:
+    evaluator = COCOeval(iouType=kind)
+    if sigmas is not None:
+        evaluator.params.kpt_oks_sigmas = np.array(sigmas)
+    rows, images = _packed(detected, detected_images, real_images, evaluator.params.maxDets[-1])
+    detected = detected[rows]
+    if detected.areas is None:
+        detected = detected.replace(areas=detected.boxes[:, 2] * detected.boxes[:, 3])
+    ids = np.union1d(real_images, images).tolist()
+    evaluator.params.imgIds, evaluator.params.catIds = ids, [number]
+    with contextlib.redirect_stdout(io.StringIO()):
+        evaluator.cocoGt = _indexed(real, real_images, ids, number)
+        evaluator.cocoDt = _indexed(detected, images, ids, number)
         evaluator.evaluate()
         evaluator.accumulate()
-        evaluator.summarize()
-    scores = dict(zip(NAMES, evaluator.stats, strict=True))
-    for column, each in enumerate(ids):
-        scores[f"AP/{names.get(each, each)}"] = evaluator.eval["precision"][
-            :, :, column, 0, -1
-        ].mean()
-    return {name: float(value) if value >= 0 else float("nan") for name, value in scores.items()}
+    return evaluator
 
 
-def _annotations(image: int, size: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> list[Any]:
-    corners = (boxes.astype(np.float64) * np.tile(size, 2)).tolist()
-    return [
-        {
-            "image_id": image,
-            "category_id": label,
-            "bbox": [left, top, right - left, bottom - top],
-            "area": (right - left) * (bottom - top),
-        }
-        for (top, left, bottom, right), label in zip(corners, classes.tolist(), strict=True)
-    ]
+def _packed(
+    detected: Objects, images: np.ndarray, with_objects: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that count, which are each image's `most` best, and an image for each.
+
+    In an image without objects of its class a detection can only be false. So those of neighbouring
+    such images are handed over as one image's, which changes no score and saves most of the time.
+    """
+    rows, given, filled = [np.zeros(0, int)], [np.zeros(0, int)], most
+    annotated = np.unique(with_objects)
+    target = gap = -1
+    for image, own in groups(images).items():
+        if len(own) > most:
+            own = np.sort(own[np.argsort(-detected.scores[own], kind="stable")[:most]])
+        place = int(annotated.searchsorted(image))
+        is_annotated = place < len(annotated) and annotated[place] == image
+        if is_annotated or place != gap or filled + len(own) > most:
+            target, filled = image, 0
+        gap, filled = -1 if is_annotated else place, filled + len(own)
+        rows.append(own)
+        given.append(np.full(len(own), target))
+    return np.concatenate(rows), np.concatenate(given)
+
+
+def _indexed(objects: Objects, images: np.ndarray, ids: list[int], number: int) -> Any:
+    annotations = list(objects.rows())
+    for index, (row, image) in enumerate(zip(annotations, images.tolist(), strict=True), 1):
+        row.update(id=index, image_id=image)
+        if "keypoints" in row:
+            row["num_keypoints"] = np.count_nonzero(row["keypoints"][2::3])
+    document = COCO()  # Unlike `loadRes`, this takes an empty list too.
+    document.dataset = {
+        "images": [{"id": each, "height": 0, "width": 0} for each in ids],
+        "categories": [{"id": number}],
+        "annotations": annotations,
+    }
+    document.createIndex()
+    return document
+
+
+def _ranking(per_image: Sequence[Mapping[str, Any]]) -> Ranking:
+    counts = ~np.concatenate([each["dtIgnore"][0] for each in per_image]).astype(bool)
+    scores = np.concatenate([each["dtScores"] for each in per_image])[counts]
+    hits = np.concatenate([each["dtMatches"][0] for each in per_image])[counts] > 0
+    order = np.argsort(-scores, kind="stable")
+    objects = sum(int(np.sum(each["gtIgnore"] == 0)) for each in per_image)
+    return Ranking(scores[order], hits[order], objects)
+
+
+def voc_ap50(truth: Sequence[Annotated], found: Sequence[Objects]) -> float:
+    """The mean over classes of the area under the whole curve, as in Pascal VOC since 2010.
+
+    Difficult objects and crowds need not be found, and a detection of one counts for nothing.
+    """
+    outcomes = []
+    for image, detected in zip(truth, found, strict=True):
+        real, outcome = image.objects, np.zeros(len(detected), int)
+        if len(real) and len(detected):
+            overlaps = detected.overlaps(real) * (detected.classes[:, None] == real.classes)
+            nearest, is_close = overlaps.argmax(1), overlaps.max(1) >= IOU
+            ranked = np.argsort(-detected.scores, kind="stable")
+            ranked = ranked[is_close[ranked]]
+            outcome[ranked[np.unique(nearest[ranked], return_index=True)[1]]] = 1
+            outcome[is_close & (real.difficult | real.crowds)[nearest]] = -1
+        outcomes.append(outcome)
+    real, _ = joined([image.objects for image in truth])
+    detected, outcome = joined(list(found))[0], np.concatenate(outcomes)
+    by_class, areas = groups(detected.classes), []
+    for number, rows in groups(real.classes[~(real.difficult | real.crowds)]).items():
+        own = by_class.get(number, np.zeros(0, int))
+        own = outcome[own[np.argsort(-detected.scores[own], kind="stable")]]
+        hits = own[own >= 0] == 1
+        precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
+        areas.append(np.maximum.accumulate(precision[::-1])[::-1][hits].sum() / len(rows))
+    return float(np.mean(areas)) if areas else float("nan")

@@ -1,84 +1,156 @@
-"""What a metric compares: the ground truth of records, and a model's detections on them."""
+"""Runs a model on images: an export of any kind, or a Keras model with its pipeline."""
 
+import json
+import os
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import keras
+import numpy as np
 import tensorflow as tf
 
-from detection_ops import data, fields, layers
-from detection_ops.data import sources
-from detection_ops.errors import DataError
-from detection_ops.evaluation.metrics import Arrays
-from detection_ops.export import detector, models
+from detection_ops import data, fields, files, layers
+from detection_ops.drawing import detections
+from detection_ops.drawing.detections import Arrays
+from detection_ops.errors import DataError, MissingFileError, UsageError
+from detection_ops.evaluation.truth import Stored, Truth
+from detection_ops.export import detector, lite, models, saved
 from detection_ops.export.preparation import Preparation
-from detection_ops.layers import composer
-from detection_ops.ops import boxes as box_ops
 
-_TRUTH = (fields.BOXES, fields.CLASSES, fields.IS_CROWD, fields.AREA, fields.ORIGINAL_SHAPE)
+_FILES = "encoded_image_string_tensor"
 
 
-def evaluation_batches(files: Any, pipeline: layers.Pipeline, batch_size: int) -> Any:
-    """The records in order, prepared as an export prepares images."""
-    preparation = Preparation(pipeline)
-    reading = _reading(pipeline)
-    own = [step for step in preparation.steps if not any(step is each for each in reading)]
-    steps = [*reading, *own, *preparation.batch_steps]
-    return data.load(files, layers.Pipeline(steps), batch_size=batch_size)
+class Export:
+    """A SavedModel or a LiteRT model: its path, or what its runtime loaded.
+
+    Attributes:
+        names: Its class names by id, as far as they are known yet.
+        takes_files: Whether it decodes JPEG files itself.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self._name = os.fspath(model) if is_path(model) else "The export"
+        self._held = model = _loaded(self._name) if is_path(model) else model
+        self.names: dict[int, str] = {}
+        self._runs: dict[str, Callable[..., Any]] = dict(getattr(model, "signatures", {}))
+        if hasattr(model, saved.CLASS_NAMES):
+            known = json.loads(getattr(model, saved.CLASS_NAMES)().numpy())
+            self.names = {int(number): name for number, name in known.items()}
+        if not hasattr(model, "signatures"):
+            is_interpreter = hasattr(model, "get_signature_runner")
+            self._runs["image_tensor"] = model.get_signature_runner() if is_interpreter else model
+        self.takes_files = _FILES in self._runs
+
+    def __call__(self, image: Stored) -> Arrays:
+        """One image's detections."""
+        given = np.array([image.file], object) if image.pixels is None else image.pixels[None]
+        usual = self._runs.get("image_tensor") or self._runs.get("serving_default")
+        run = self._runs[_FILES] if image.pixels is None else usual
+        try:
+            if run is None:
+                raise ValueError(f"its signatures are {sorted(self._runs)}")
+            is_saved = hasattr(self._held, "signatures")
+            outputs = run(
+                input_tensor=tf.constant(given) if is_saved else np.array(given, order="C")
+            )
+            found = detections.of_image(outputs)
+        except (TypeError, ValueError) as error:
+            raise UsageError(
+                f"{self._name} is no detector that takes uint8 images as `input_tensor`. "
+                f"Export the pipeline with a model. It fails with: {error}"
+            ) from error
+        self.names = detections.names_in(found) | self.names
+        return found
+
+    def on(self, truth: Truth) -> Iterator[Arrays]:
+        return map(self, truth.stored(decode=not self.takes_files))
 
 
-def ground_truth(files: Any, pipeline: layers.Pipeline) -> list[Arrays]:
-    """Each record's objects. Of the pipeline, only the choice and numbering of classes applies."""
-    steps = _reading(pipeline)
-    for layer in pipeline.flat_layers():
-        if isinstance(layer, layers.RemapClasses):
-            steps.append(layer)
-        elif isinstance(layer, layers.FilterObjects) and layer.probability == 1:
-            chosen = {name: getattr(layer, name) for name in ("classes", "exclude_classes")}
-            steps.append(layers.FilterObjects(**chosen))
-    # Nothing then uses the pixels, so TensorFlow does not decode them.
-    steps.append(_truth)
-    batches = data.load(files, layers.Pipeline(steps), batch_size=1)
-    truth = [{key: batch[key][0].numpy() for key in _TRUTH} for batch in batches]
-    if not any(len(image[fields.BOXES]) for image in truth):
-        raise DataError(f"{_name(files)}: the records hold no object to score against.")
-    return truth
+class InProcess:
+    """A model and its pipeline, run as an export of them would be."""
 
+    takes_files = False
 
-def _reading(pipeline: layers.Pipeline) -> list[Any]:
-    """The first steps, which make a sample of an element."""
-    every = pipeline.flat_layers()
-    return every[: len(composer.reading_steps(every, raw=True))]
-
-
-def _truth(sample: dict[str, Any]) -> dict[str, Any]:
-    """What is scored against. A sample of the user's own may have only boxes and classes."""
-    size = sample.get(fields.ORIGINAL_SHAPE, tf.shape(sample[fields.IMAGE])[:2])
-    area = box_ops.area(sample[fields.BOXES]) * tf.cast(tf.reduce_prod(size), tf.float32)
-    usual = {fields.ORIGINAL_SHAPE: size, fields.AREA: area, fields.IS_CROWD: area < 0}
-    return {key: (usual | sample)[key] for key in _TRUTH}
-
-
-def _name(files: Any) -> str:
-    first = sources.entries(files)[0]
-    return first[0] if sources.is_paths(first) else getattr(first, "name", "The input")
-
-
-class Predictor:
-    """Runs a detector on batches. It is traced at once, so an unusable model fails early."""
-
-    def __init__(self, finder: detector.Detector, batches: tf.data.Dataset) -> None:
-        self.detector, self._batches = finder, batches
+    def __init__(self, finder: detector.Detector, pipeline: layers.Pipeline, batch_size: int = 1):
+        self.detector, self.names = finder, finder.names
+        self._preparation, self._batch_size = Preparation(pipeline), batch_size
+        self._batches: Any = None
         self._detect: Any = finder
         if models.can_trace(finder.model):
-            specs = detector.needed(batches.element_spec)
-            traced = tf.function(finder.__call__, autograph=False)
-            self._detect = traced.get_concrete_function(specs)
+            self._detect = tf.function(finder.__call__, autograph=False, reduce_retracing=True)
+        self._prepare = saved.trace(self._preparation.pixels, [1, None, None, 3], tf.uint8)
 
-    def predict(self) -> list[Arrays]:
-        """Each image's detections with the model's current weights, without padding rows."""
-        found = []
+    def __call__(self, image: Stored) -> Arrays:
+        assert image.pixels is not None
+        return detections.of_image(self._detect(self._prepare(image.pixels[None])))
+
+    def get_ready(self, truth: Truth) -> None:
+        """Traces the model for the batches of `truth`, so that an unusable one fails early."""
+        if self._batches is not None:
+            return
+        steps, later = self._preparation.steps, self._preparation.batch_steps
+        own = [step for step in steps if not any(step is each for each in truth.reading)]
+        pipeline = layers.Pipeline([*truth.reading, *own, *later])
+        batches = data.load(truth.entries, pipeline, batch_size=self._batch_size)
+        if models.can_trace(self.detector.model):
+            self._detect = self._detect.get_concrete_function(detector.needed(batches.element_spec))
+        self._batches = batches
+
+    def on(self, truth: Truth) -> Iterator[Arrays]:
+        """Each image's detections with the model's current weights."""
+        self.get_ready(truth)
         for batch in self._batches:
-            outputs = self._detect(detector.needed(batch))
-            arrays = {key: value.numpy() for key, value in outputs.items()}
-            for row, count in enumerate(arrays.pop(detector.COUNT)):
-                found.append({key: value[row, :count] for key, value in arrays.items()})
-        return found
+            outputs = {k: v.numpy() for k, v in self._detect(detector.needed(batch)).items()}
+            for index in range(len(outputs[fields.NUM_DETECTIONS])):
+                yield detections.of_image(outputs, index)
+
+
+def is_path(model: Any) -> bool:
+    return isinstance(model, str | os.PathLike)
+
+
+def is_keras_file(model: Any) -> bool:
+    return is_path(model) and os.fspath(model).endswith((".keras", ".h5"))
+
+
+def is_export(model: Any) -> bool:
+    marks = ("signatures", "get_signature_runner", "get_input_details")
+    return (is_path(model) and not is_keras_file(model)) or any(hasattr(model, x) for x in marks)
+
+
+def _loaded(path: str) -> Any:
+    path = os.path.expanduser(path)
+    if not files.exists(path):
+        raise MissingFileError(
+            f"{path} does not exist. Name a SavedModel's folder or a .tflite file."
+        )
+    if files.is_folder(path):
+        if not files.exists(files.join(path, "saved_model.pb")):
+            raise DataError(f"{path} holds no saved_model.pb. Name the folder that does.")
+        return tf.saved_model.load(path)
+    try:
+        return lite.runner(files.read_bytes(path))
+    except ValueError as error:
+        raise DataError(
+            f"{path} is no LiteRT model with one signature ({error}). Name a SavedModel's folder, "
+            "or a .tflite, .keras or .json file."
+        ) from None
+
+
+def keras_model(path: str) -> Any:
+    with files.open_binary(path) as stream:
+        if not path.endswith(".h5") and not zipfile.is_zipfile(stream):
+            raise DataError(f'{path} is no Keras model. Write one with model.save("model.keras").')
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Skipping variable loading for optimizer")
+            # Safe mode, the default, refuses Python code stored in the file.
+            return keras.saving.load_model(os.path.expanduser(path), compile=False)
+    except (ImportError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        cause = str(error).rpartition("Exception encountered: ")[2].split(" Full object config")[0]
+        raise DataError(
+            f"{path} does not load: {cause[:500]}\nInstall what the model was made with, such as "
+            "keras-hub, and name the module of any layers of your own with --import_module."
+        ) from None

@@ -1,5 +1,6 @@
 """A model's predictions, whatever their form, as detections on the source image."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +10,13 @@ from detection_ops import fields, layers, ops
 from detection_ops.decoding.label_map import as_label_map
 from detection_ops.engine.kinds import Sample
 from detection_ops.errors import UsageError
-from detection_ops.export import models
+from detection_ops.export import masks, models
+from detection_ops.layers import arguments
 from detection_ops.layers.restore import SOURCE_KEYS
 from detection_ops.ops.boxes import FORMATS
 
-BOXES, SCORES, CLASSES = "detection_boxes", "detection_scores", "detection_classes"
-NAMES, KEYPOINTS, COUNT = "detection_class_names", "detection_keypoints", "num_detections"
+BOXES, SCORES, CLASSES = fields.DETECTION_BOXES, fields.DETECTION_SCORES, fields.DETECTION_CLASSES
+NAMES, KEYPOINTS, COUNT = fields.DETECTION_NAMES, fields.DETECTION_KEYPOINTS, fields.NUM_DETECTIONS
 
 _OUTPUT_NAMES = {
     "boxes": ("boxes", BOXES),
@@ -22,6 +24,9 @@ _OUTPUT_NAMES = {
     "labels": ("labels", "classes"),
     "ids": (CLASSES,),
     "keypoints": ("keypoints", KEYPOINTS),
+    "keypoint_scores": ("keypoint_scores", fields.DETECTION_KEYPOINT_SCORES),
+    "masks": ("masks",),
+    "box_masks": ("box_masks", fields.DETECTION_MASKS),
     COUNT: (COUNT,),
 }
 _FORMS = (
@@ -45,6 +50,9 @@ class Detector:
         box_format: str | None = None,
         suppression: Any = None,
         label_map: Any = None,
+        first_class: int | None = None,
+        *,
+        reframes: bool = True,
     ) -> None:
         if not callable(model):
             raise UsageError(
@@ -57,12 +65,15 @@ class Detector:
                 f"Received: suppression={suppression!r}"
             )
         models.refuse_own_preprocessing(model, pipeline)
-        self.model, self.suppression = model, suppression
+        self.model, self.suppression, self.reframes = model, suppression, reframes
+        self.first_class = arguments.integer(first_class or 0, "first_class", 0)
         self.box_format = _box_format(box_format, model, pipeline)
-        self.names = _names(pipeline) if label_map is None else as_label_map(label_map).names
+        self.names = names_of(pipeline, label_map)
 
     @classmethod
-    def of(cls, model: Any, pipeline: layers.Pipeline, *options: Any) -> "Detector | None":
+    def of(
+        cls, model: Any, pipeline: layers.Pipeline, *options: Any, reframes: bool
+    ) -> "Detector | None":
         """The detector to export, or None if there is no model."""
         if not models.can_trace(model):
             raise UsageError(
@@ -70,9 +81,11 @@ class Detector:
                 'model.keras, and run "detection-ops export --model model.keras".'
             )
         if model is not None:
-            return cls(model, pipeline, *options)
+            return cls(model, pipeline, *options, reframes=reframes)
         if any(option is not None for option in options):
-            raise UsageError("`box_format`, `suppression` and `label_map` need a `model`.")
+            raise UsageError(
+                "`box_format`, `suppression`, `first_class` and `label_map` need a `model`."
+            )
         return None
 
     def __call__(self, batch: Sample) -> Sample:
@@ -80,6 +93,7 @@ class Detector:
         found = self._predict(batch[fields.IMAGE])
         restore = layers.RestoreBoxes(self.box_format)
         places = {key: found[key] for key in ("boxes", "keypoints") if key in found}
+        own_boxes = found["boxes"]
         found |= restore((places, batch))
         # What lies in the padding, or is not a number, has no area on the source.
         real = (ops.box_area(found["boxes"]) > 0) & (found["scores"] > tf.float32.min)
@@ -96,11 +110,25 @@ class Detector:
         result = {
             BOXES: arranged(found["boxes"], 0.0),
             SCORES: arranged(found["scores"], 0.0),
-            CLASSES: arranged(found["labels"] + 1, -1),
+            CLASSES: arranged(found["labels"] + 1 - found["first_class"], -1),
             COUNT: tf.reduce_sum(tf.cast(real, tf.int32), 1),
         }
         if "keypoints" in found:
             result[KEYPOINTS] = arranged(found["keypoints"], 0.0)
+        if "keypoint_scores" in found:
+            result[fields.DETECTION_KEYPOINT_SCORES] = arranged(found["keypoint_scores"], 0.0)
+        if "masks" not in found and "box_masks" not in found:
+            return result
+        way, covered = masks.Way(batch), None
+        own = arranged(found.get("masks", found.get("box_masks")), 0.0)
+        if "masks" not in found:
+            size = dict(zip(("height", "width"), tf.unstack(way.canvas), strict=True))
+            covered = ops.convert_box_format(own_boxes, self.box_format, "rel_yxyx", **size)
+            covered = arranged(covered, 0.0)
+        result[fields.DETECTION_MASKS] = per_box = masks.in_boxes(own, covered, result[BOXES], way)
+        if self.reframes:
+            given, of = (own, None) if covered is None else (per_box, result[BOXES])
+            result[fields.DETECTION_MASKS_REFRAMED] = masks.whole(given, of, result[COUNT], way)
         return result
 
     def named(self, batch: Sample) -> Sample:
@@ -112,7 +140,9 @@ class Detector:
         return result | {NAMES: tf.gather(["", *self.names.values()], at)}
 
     def _predict(self, images: tf.Tensor) -> Sample:
-        """`boxes` in `box_format`, `scores` and `labels`, negative for padding; `keypoints`."""
+        """`boxes` in `box_format`, `scores` and `labels`, negative for padding, and what else
+        the model gives. `first_class` is the label of id 1.
+        """
         try:
             raw, own = models.predict(self.model, images)
         except (TypeError, ValueError) as error:
@@ -124,6 +154,12 @@ class Detector:
             ) from error
         found = _standardized(raw)
         per_class = found["scores"].shape.rank == 3
+        # The Object Detection API's output is ids already, which `_standardized` counts from 0.
+        first = {
+            "first_class": 0 if isinstance(raw, Mapping) and CLASSES in raw else self.first_class
+        }
+        if per_class and self.first_class:  # The columns before the first class are background.
+            found["scores"], first = found["scores"][..., self.first_class :], {"first_class": 0}
         layer = self.suppression
         if layer is True or (layer is None and per_class):
             layer = own or layers.NonMaxSuppression()
@@ -131,11 +167,15 @@ class Detector:
             found["labels"] = tf.argmax(found["scores"], 2, tf.int32)
             found["scores"] = tf.reduce_max(found["scores"], 2)
         if not layer:
-            return found
+            return found | first
         corners = "rel_yxyx" if self.box_format.startswith("rel_") else "yxyx"
         found["boxes"] = ops.convert_box_format(found["boxes"], self.box_format, corners)
         kept = layer(found)
-        return kept | {"boxes": ops.convert_box_format(kept["boxes"], corners, self.box_format)}
+        return (
+            kept
+            | first
+            | {"boxes": ops.convert_box_format(kept["boxes"], corners, self.box_format)}
+        )
 
 
 def _standardized(raw: Any) -> Sample:
@@ -147,6 +187,15 @@ def _standardized(raw: Any) -> Sample:
         for name in reversed(names)
         if isinstance(raw, Mapping) and name in raw
     }
+    for key in {"masks", "box_masks"} & found.keys():
+        if found[key].shape.rank != 4:
+            shape = found.pop(key).shape
+            warnings.warn(
+                f"Masks must be [B, N, h, w], and those of {shape} are left out.", stacklevel=2
+            )
+    if "keypoints" in found and found["keypoints"].shape[-1] == 3:
+        found.setdefault("keypoint_scores", found["keypoints"][..., 2])
+        found["keypoints"] = found["keypoints"][..., :2]
     if "ids" in found:
         found["labels"] = found.pop("ids") - 1
     ranks = {key: value.shape.rank for key, value in found.items()}
@@ -180,8 +229,10 @@ def _box_format(stated: str | None, model: Any, pipeline: layers.Pipeline) -> st
     return str(found)
 
 
-def _names(pipeline: layers.Pipeline) -> dict[int, str]:
-    """The label map's names, under the ids that the model was trained on."""
+def names_of(pipeline: layers.Pipeline, label_map: Any = None) -> dict[int, str]:
+    """The names of `label_map`, or the pipeline's under the ids that the model was trained on."""
+    if label_map is not None:
+        return as_label_map(label_map).names
     names: dict[int, str] = {}
     for layer in pipeline.flat_layers():
         if isinstance(layer, layers.DecodeExample) and layer.label_map is not None:

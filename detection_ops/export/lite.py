@@ -27,6 +27,7 @@ def litert(
     box_format: str | None = None,
     suppression: Any = None,
     label_map: Any = None,
+    first_class: int | None = None,
     samples: files.Path | Iterable[files.Path] | None = None,
     verbose: bool = True,
 ) -> parity.ParityReport:
@@ -34,7 +35,8 @@ def litert(
 
     Its one signature, `image_tensor`, takes uint8 `[1, H, W, 3]` of any size as `input_tensor`.
     The outputs, the result, `pipeline`, `model`, `box_format`, `suppression`, `label_map`,
-    `samples` and `verbose` are as in `saved_model`. A step that cannot convert raises `UsageError`.
+    `first_class`, `samples` and `verbose` are as in `saved_model`; masks come per box only. A step
+    that cannot convert raises `UsageError`.
 
     Args:
         path: The `.tflite` file or its URL.
@@ -48,7 +50,8 @@ def litert(
     _refuse_other_content(os.path.expanduser(path))
     models.refuse_half_precision(model)
     preparation = Preparation(pipeline)
-    detector = Detector.of(model, pipeline, box_format, suppression, label_map)
+    options = (box_format, suppression, label_map, first_class)
+    detector = Detector.of(model, pipeline, *options, reframes=False)
     tried = examples(samples, True, preparation)
     resources = models.resources(model, *pipeline.flat_layers())
 
@@ -73,9 +76,9 @@ def litert(
     if kinds := builtin_ops.unsupported(builtin_ops.used_ops(whole)):
         raise builtin_ops.error_for(kinds, stages())
     content = converted(whole, quantize)
-    runners = [_runner(content)]
+    runners = [runner(content)]
     if detector:  # Detections do not show the image, so the pipeline is checked alone as well.
-        runners.append(_runner(converted(traced(saved.outputs_of(None)), False)))
+        runners.append(runner(converted(traced(saved.outputs_of(None)), False)))
     reference = parity.Reference(preparation, detector)
     pairs = []
     for each in tried:
@@ -107,7 +110,8 @@ def _convert(function: Any, quantize: bool, resources: list[Any]) -> bytes:
         return converter.convert()
 
 
-def _runner(content: bytes) -> Any:
+def runner(content: bytes) -> Any:
+    """The function that runs a model's one signature."""
     try:
         from ai_edge_litert.interpreter import Interpreter
     except ImportError:

@@ -1,6 +1,7 @@
 """The SavedModel and its signatures."""
 
 import functools
+import json
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -16,6 +17,9 @@ from detection_ops.export.detector import Detector
 from detection_ops.export.examples import Example, examples
 from detection_ops.export.preparation import OUTPUTS, Preparation, as_pipeline
 
+CLASS_NAMES = "class_names_json"
+"""The function of a loaded export that gives its names by id."""
+
 _PIXELS = [None, None, None, 3]
 _GRAPH = "saved_model.pb"  # TensorFlow Serving takes a folder that has it for complete.
 _WEIGHTS = re.compile(r"variables\.(index|data-\d+-of-\d+)")
@@ -29,6 +33,8 @@ def saved_model(
     box_format: str | None = None,
     suppression: Any = None,
     label_map: Any = None,
+    first_class: int | None = None,
+    reframe_masks: bool = True,
     exif_orientation: bool = True,
     samples: files.Path | Iterable[files.Path] | None = None,
     verbose: bool = True,
@@ -41,7 +47,8 @@ def saved_model(
 
     Without a model the outputs are `image`, `true_image_shape` and `transform`. With one they are
     `detection_boxes` `[B, M, 4]`, normalised `(ymin, xmin, ymax, xmax)` on the image that was sent,
-    `detection_scores`, `detection_classes`, `detection_class_names` and `num_detections`.
+    `detection_scores`, `detection_classes`, `detection_class_names` and `num_detections`, and
+    those of any masks and keypoints. The loaded export can also be called, like `image_tensor`.
 
     Args:
         pipeline: A `layers.Pipeline`. `ToKerasTargets` is left out.
@@ -49,12 +56,15 @@ def saved_model(
             other files beside it stay.
         model: A KerasHub detector, or any callable from a batch of images to `{"boxes", "scores",
             "labels"}`, where a label is the class id minus 1. `scores` may be `[B, N, classes]`
-            instead of labels; `num_detections` and `keypoints` are optional.
+            instead of labels. `num_detections`, `keypoints`, `keypoint_scores`, and `masks` of the
+            whole image or `box_masks` of each box are optional.
         box_format: That of the model's boxes. By default its `bounding_box_format`, or else that
             of the pipeline's `ToKerasTargets`.
         suppression: NMS for the model's boxes: a `layers.NonMaxSuppression`, True for the default
             one, or False. By default only a model that gives scores per class gets it.
         label_map: Names the model's classes, in place of the pipeline's label map.
+        first_class: The model's label for class id 1: by default 0, and 1 if it gives ids.
+        reframe_masks: Whether masks also come at the image's full size, a byte per pixel and row.
         exif_orientation: Whether image files are turned upright, as their EXIF data say.
         samples: Image files to check the export on, besides the drawn ones.
         verbose: Whether to print the report.
@@ -70,7 +80,8 @@ def saved_model(
     """
     pipeline = as_pipeline(pipeline)
     preparation = Preparation(pipeline)
-    detector = Detector.of(model, pipeline, box_format, suppression, label_map)
+    options = (box_format, suppression, label_map, first_class)
+    detector = Detector.of(model, pipeline, *options, reframes=reframe_masks)
     tried = examples(samples, exif_orientation, preparation)
     pixels = trace(preparation.pixels, _PIXELS, tf.uint8)
     prepare = {
@@ -87,7 +98,8 @@ def saved_model(
     finish = outputs_of(detector)
     replaced = functools.partial(_earlier_model, os.path.expanduser(path))
     with staging.staged_folder(path, _GRAPH, replaced) as draft:
-        _save(draft, prepare, finish, models.resources(model, *pipeline.flat_layers()))
+        resources = models.resources(model, *pipeline.flat_layers())
+        _save(draft, prepare, finish, resources, detector.names if detector else {})
         loaded = tf.saved_model.load(draft)
         reference = parity.Reference(preparation, detector)
         rows = []
@@ -130,15 +142,20 @@ def write(folder: str, signatures: dict[str, Any], **held: Any) -> None:
     tf.saved_model.save(module, folder, signatures, options)
 
 
-def _save(folder: str, prepare: dict[str, Any], finish: Any, resources: list[Any]) -> None:
+def _save(
+    folder: str, prepare: dict[str, Any], finish: Any, resources: list[Any], names: dict[int, str]
+) -> None:
     def signature(first: Any) -> Any:
         (spec,) = first.input_signature
-        return trace(lambda x: finish(first(x)), spec.shape, spec.dtype).get_concrete_function()
+        return trace(lambda x: finish(first(x)), spec.shape, spec.dtype)
 
-    signatures = {name: signature(first) for name, first in prepare.items()}
+    functions = {name: signature(first) for name, first in prepare.items()}
+    signatures = {name: function.get_concrete_function() for name, function in functions.items()}
     signatures["serving_default"] = signatures["image_tensor"]
     # The check reads the images from `prepare`, since a model's outputs do not show them.
-    write(folder, signatures, prepare=prepare, resources=resources)
+    held = {"prepare": prepare, "resources": resources, "__call__": functions["image_tensor"]}
+    held[CLASS_NAMES] = tf.function(lambda: tf.constant(json.dumps(names)), [], autograph=False)
+    write(folder, signatures, **held)
 
 
 def _run(loaded: Any, name: str, example: Example) -> Sample:

@@ -28,8 +28,8 @@ def _to_front(
     order = tf.argsort(tf.cast(~real, tf.int32), stable=True)
     moved = {}
     for key, value in values.items():
-        shown = real if value.shape.rank == real.shape.rank else real[..., None]
-        masked = tf.where(shown, value, tf.cast(padding[key], value.dtype))
+        shown = real[(..., *[None] * (value.shape.rank - real.shape.rank))]
+        masked = tf.where(shown, value, tf.cast(padding.get(key, 0), value.dtype))
         moved[key] = tf.gather(masked, order, batch_dims=real.shape.rank - 1)
         moved[key].set_shape(value.shape)
     return moved
@@ -48,6 +48,21 @@ def _convert(boxes: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf
     )
 
 
+def _convert_points(points: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf.Tensor:
+    """`[..., N, K, 2]` from the units and axis order of one box format to those of another."""
+    source, target = (
+        "rel_" * name.startswith("rel_") + ("yxyx" if "yx" in name[-4:-2] else "xyxy")
+        for name in (source, target)
+    )
+    flat = tf.reshape(
+        points, tf.concat([tf.shape(points)[:-3], [tf.reduce_prod(tf.shape(points)[-3:-1]), 2]], 0)
+    )
+    moved = _convert(tf.concat([flat, flat], -1), source, target, image)[..., :2]
+    moved = tf.reshape(moved, tf.shape(points))
+    moved.set_shape(points.shape)
+    return moved
+
+
 class ToKerasTargets(TensorLayer):
     """Turns a sample or a batch into `(images, {"boxes", "labels"})` for `fit`.
 
@@ -57,6 +72,9 @@ class ToKerasTargets(TensorLayer):
     Args:
         box_format: One of Keras's nine, such as "yxyx", "xywh" or "rel_center_xywh".
         keep_crowds: Whether crowd regions become targets too.
+        masks: Adds "masks", uint8 `[N, H, W]`, or smaller after `DownsampleMasks`.
+        keypoints: Adds "keypoints", `[N, K, 2]` in the units and axis order of the boxes and 0
+            where they are not visible, and "keypoint_visibilities", bool `[N, K]`.
 
     Example:
         >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.0, 0.5, 0.5, 1.0]]}
@@ -67,13 +85,22 @@ class ToKerasTargets(TensorLayer):
 
     takes_batches = True
 
-    def __init__(self, box_format: str, *, keep_crowds: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        box_format: str,
+        *,
+        keep_crowds: bool = False,
+        masks: bool = False,
+        keypoints: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.box_format = arguments.one_of(box_format, "box_format", box_ops.FORMATS)
-        self.keep_crowds = bool(keep_crowds)
+        self.keep_crowds, self.masks, self.keypoints = map(bool, (keep_crowds, masks, keypoints))
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> tuple[Any, Any]:
-        needed = (fields.IMAGE, fields.BOXES, fields.CLASSES)
+        more = (*[fields.MASKS] * self.masks, *[fields.KEYPOINTS] * self.keypoints)
+        needed = (fields.IMAGE, fields.BOXES, fields.CLASSES, *more)
         if not isinstance(x, Mapping) or any(key not in x for key in needed):
             received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
             raise ValueError(f"ToKerasTargets takes a sample with {needed}. Received: {received}")
@@ -108,6 +135,16 @@ class ToKerasTargets(TensorLayer):
         boxes = with_checked_boxes({**x, fields.BOXES: _dense(x[fields.BOXES], 0)})[fields.BOXES]
         boxes = _convert(boxes, "rel_yxyx", self.box_format, image)
         targets = {"boxes": boxes, "labels": classes - 1}
+        if self.masks:
+            targets["masks"] = _dense(x[fields.MASKS], 0)
+        if self.keypoints:
+            points = _dense(x[fields.KEYPOINTS], 0)
+            visible = ~tf.math.is_nan(points[..., 0])
+            if fields.KEYPOINT_VISIBILITIES in x:
+                visible &= tf.cast(_dense(x[fields.KEYPOINT_VISIBILITIES], 0), tf.bool)
+            points = _convert_points(points, "rel_yxyx", self.box_format, image)
+            targets["keypoints"] = tf.where(visible[..., None], points, 0.0)
+            targets["keypoint_visibilities"] = visible
         return image, _to_front(real, {"boxes": -1, "labels": -1}, targets)
 
 
@@ -119,6 +156,8 @@ class FromKerasTargets(TensorLayer):
 
     Args:
         box_format: One of Keras's nine, such as "yxyx", "xywh" or "rel_center_xywh".
+        masks: Whether to read "masks" too.
+        keypoints: Whether to read "keypoints" too, and any "keypoint_visibilities".
 
     Example:
         >>> pair = tf.zeros([20, 40, 3]), {"boxes": [[20.0, 0.0, 40.0, 10.0]], "labels": [0]}
@@ -128,22 +167,27 @@ class FromKerasTargets(TensorLayer):
 
     takes_batches = True
 
-    def __init__(self, box_format: str, **kwargs: Any) -> None:
+    def __init__(
+        self, box_format: str, *, masks: bool = False, keypoints: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
+        self.masks, self.keypoints = bool(masks), bool(keypoints)
         self.box_format = arguments.one_of(box_format, "box_format", box_ops.FORMATS)
 
     def _selected(self, x: Any) -> Any:
+        needed = ["boxes", *["masks"] * self.masks, *["keypoints"] * self.keypoints]
         if isinstance(x, Mapping) and "images" in x and "bounding_boxes" in x:
             x = (x["images"], x["bounding_boxes"])
         if isinstance(x, list | tuple) and len(x) == 2 and isinstance(x[1], Mapping):
             labels = x[1].get("labels", x[1].get("classes"))
-            if labels is not None and "boxes" in x[1]:
-                return x[0], {"boxes": x[1]["boxes"], "labels": labels}
+            if labels is not None and all(key in x[1] for key in needed):
+                read = [*needed, *["keypoint_visibilities"] * self.keypoints]
+                return x[0], {key: x[1][key] for key in read if key in x[1]} | {"labels": labels}
         keys = x[-1] if isinstance(x, list | tuple) and x else x
         received = f"the keys {sorted(keys)}" if isinstance(keys, Mapping) else type(x).__name__
         raise ValueError(
-            'FromKerasTargets takes (images, {"boxes", "labels"}) or {"images", '
-            f'"bounding_boxes"}}. Received: {received}'
+            f'FromKerasTargets takes (images, targets) or {{"images", "bounding_boxes"}}, with '
+            f"the targets {[*needed, 'labels']}. Received: {received}"
         )
 
     def _as_tensors(self, x: Any) -> Any:
@@ -157,6 +201,16 @@ class FromKerasTargets(TensorLayer):
             labels = rows.repadded(labels, rows.count_before_zeros(boxes, labels), labels * 0 - 1)
         boxes = _convert(boxes, self.box_format, "rel_yxyx", image)
         objects = {fields.BOXES: boxes, fields.CLASSES: labels + 1}
+        if self.masks:
+            objects[fields.MASKS] = _dense(targets["masks"], 0)
+        if self.keypoints:
+            points = _dense(targets["keypoints"], 0)
+            points = _convert_points(points, self.box_format, "rel_yxyx", image)
+            visible = ~tf.math.is_nan(points[..., 0])
+            if "keypoint_visibilities" in targets:
+                visible &= tf.cast(_dense(targets["keypoint_visibilities"], 0), tf.bool)
+            objects[fields.KEYPOINTS] = tf.where(visible[..., None], points, float("nan"))
+            objects[fields.KEYPOINT_VISIBILITIES] = visible
         count = tf.reduce_sum(tf.cast(labels >= 0, tf.int32), -1)
         objects = _to_front(labels >= 0, {fields.BOXES: 0, fields.CLASSES: -1}, objects)
         return {fields.IMAGE: image, fields.NUM_BOXES: count, **objects}

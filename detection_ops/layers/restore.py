@@ -179,7 +179,8 @@ def _leading(value: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
 class NonMaxSuppression(TensorLayer):
     """`ops.non_max_suppression` on a batch of `{"boxes", "scores"}`, whose boxes are corners.
 
-    It takes `"labels"` too, and `"keypoints"` `[B, N, K, 2]`, which follow their boxes.
+    It takes `"labels"` too. `"keypoints"`, `"keypoint_scores"`, `"masks"` and `"box_masks"`, each
+    `[B, N, ...]`, follow their boxes.
 
     Args:
         iou_threshold: A box goes if it overlaps a better one by more.
@@ -221,7 +222,7 @@ class NonMaxSuppression(TensorLayer):
             raise ValueError(f'NonMaxSuppression takes {{"boxes", "scores"}}. Received: {received}')
         options = {name: getattr(self, name) for name in self.argument_names()}
         kept = nms.non_max_suppression(x["boxes"], x["scores"], x.get("labels"), **options)
-        if "keypoints" in x:
-            padded = tf.pad(x["keypoints"], [[0, 0], [1, 0], [0, 0], [0, 0]])
-            kept["keypoints"] = tf.gather(padded, kept["indices"] + 1, batch_dims=1)
+        for key in filter(x.__contains__, ("keypoints", "keypoint_scores", "masks", "box_masks")):
+            padded = tf.pad(x[key], [[0, 0], [1, 0], *[[0, 0]] * (x[key].shape.rank - 2)])
+            kept[key] = tf.gather(padded, kept["indices"] + 1, batch_dims=1)
         return kept

@@ -250,8 +250,7 @@ def _loop(traced: Any, batches: list[Any], size: Any, specs: list[Any], parallel
     # AutoGraph has nothing to do in `step`, and tf.map_fn would convert it.
     step = tf.autograph.experimental.do_not_convert(step)
     dense = [spec for spec in specs if isinstance(spec, tf.TensorSpec)]
-    is_known = isinstance(size, int) or _tf_compat.is_compiling()
-    if is_known or all(spec.shape.is_fully_defined() for spec in dense):
+    if isinstance(size, int) or all(spec.shape.is_fully_defined() for spec in dense):
         return run()
     # The loop cannot stack no results of an unknown shape.
     return tf.nest.flatten(tf.cond(size > 0, run, lambda: [_empty(spec) for spec in specs]))

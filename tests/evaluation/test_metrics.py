@@ -1,43 +1,79 @@
-"""Scores worked out on paper, on one image of 100 x 400 pixels."""
+"""Scores worked out on paper, and beside pycocotools."""
 
 import numpy as np
 import pytest
 
-from detection_ops import fields
-from detection_ops.evaluation.metrics import coco_scores
+from detection_ops.evaluation import causes, curves, metrics, mistakes
+from tests.evaluation import support
+from tests.evaluation.support import detections, image
 
-BOX = [0, 0, 0.5, 0.25]  # 50 x 100 pixels: medium for COCO.
-
-
-def score(found, area=0):
-    truth = {
-        fields.ORIGINAL_SHAPE: np.array([100, 400]),
-        fields.BOXES: np.array([BOX]),
-        fields.CLASSES: np.array([7]),
-        fields.AREA: np.array([area]),
-        fields.IS_CROWD: np.array([False]),
-    }
-    detections = {
-        "detection_boxes": np.array([box for box, _ in found]),
-        "detection_scores": np.array([value for _, value in found]),
-        "detection_classes": np.full(len(found), 7),
-    }
-    return coco_scores([truth], [detections], {})
+BOX, FAR, OTHER = [0, 0, 100, 50], [300, 60, 100, 40], [150, 0, 60, 60]
 
 
 def test_each_name_has_its_iou_threshold():
-    scores = score([([0, 0, 0.5, 0.25 * 0.62], 1.0)])  # It passes 3 of the 10 thresholds.
-    assert [scores[name] for name in ("AP", "AP50", "AP75", "AP/7")] == pytest.approx(
-        [0.3, 1, 0, 0.3]
+    found = metrics.coco([image([BOX], [7])], [detections(([0, 0, 62, 50], 7, 1))])
+    scores = [*(found.scores[name] for name in ("AP", "AP50", "AP75")), found.per_class[7]]
+    assert scores == pytest.approx([0.3, 1, 0, 0.3])  # It passes 3 of the 10 thresholds.
+
+
+@pytest.mark.parametrize(("seed", "classes", "false"), [(0, 4, 12), (1, 9, 3), (2, 1, 110)])
+def test_class_by_class_gives_what_pycocotools_gives_at_once(seed, classes, false):
+    truth, found = support.random_set(seed, 30, classes, false)
+    pairs = zip(truth, found, strict=True)
+    results = [row | {"image_id": int(x.source_id)} for x, own in pairs for row in own.rows()]
+    expected = support.by_pycocotools(support.as_document(truth), results)
+    np.testing.assert_allclose([*metrics.coco(truth, found).scores.values()], expected, atol=1e-12)
+
+
+def test_voc_takes_the_whole_curve_and_passes_over_difficult_objects():
+    truth = [image([BOX, FAR, OTHER], [1, 1, 1], difficult=[2]), image([BOX], [1])]
+    first = detections((OTHER, 1, 0.95), (BOX, 1, 0.9), (BOX, 1, 0.8), (FAR, 1, 0.7))
+    # Right, a duplicate, right; the third object is never found.
+    assert metrics.voc_ap50(truth, [first, detections()]) == pytest.approx((1 + 2 / 3) / 3)
+
+
+def test_the_threshold_has_the_best_f1_and_takes_equal_scores_together():
+    found = detections((BOX, 1, 0.9), (FAR, 1, 0.5), *[([0, 70, 9, 9], 1, 0.5)] * 4)
+    ranking = metrics.coco([image([BOX, FAR], [1, 1])], [found]).rankings[1]
+    own = curves.of_class(1, "a", 0.0, ranking)
+    assert (own.threshold, own.precision, own.recall, own.f1) == pytest.approx((0.9, 1, 0.5, 2 / 3))
+    truth, found = support.random_set(3, classes=1)
+    scored = metrics.coco(truth, found)
+    assert curves.of_class(1, "", 0, scored.rankings[1]).ap50 == pytest.approx(
+        scored.scores["AP50"]
     )
 
 
-@pytest.mark.parametrize(("wrong", "wanted"), [(0.9, 0.5), (0.1, 1)])
-def test_a_false_positive_counts_by_its_score(wrong, wanted):
-    assert score([([0.6, 0.6, 1, 1], wrong), (BOX, 0.5)])["AP"] == pytest.approx(wanted)
+def test_confusion_has_a_background_and_prefers_the_own_class():
+    crowd = [220, 0, 70, 100]
+    truth = [image([BOX, FAR, OTHER, crowd], [1, 1, 2, 2], crowds=[3])]
+    found = detections(
+        (BOX, 2, 0.99), (BOX, 1, 0.6), (OTHER, 1, 0.7), ([230, 9, 9, 9], 2, 0.9), (FAR, 1, 0.1)
+    )
+    matrix, worst = mistakes.confusion(truth, [found], [1, 2], 0.5)
+    assert matrix.tolist() == [[1, 0, 1], [1, 0, 0], [0, 1, 0]]
+    rows = {kind: [(x.real, x.detected) for x in own] for kind, own in worst.items()}
+    assert rows == {"misses": [(1, -1)], "false_alarms": [(-1, 0)], "confusions": [(2, 2)]}
 
 
-@pytest.mark.parametrize(("area", "size"), [(0, "medium"), (900, "small")])
-def test_the_stored_area_gives_the_size_and_else_the_box(area, size):
-    scores = score([(BOX, 1.0)], area)
-    assert [x for x in ("small", "medium", "large") if not np.isnan(scores[f"AP_{x}"])] == [size]
+SIZE = np.array([400, 240, 400, 240])
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda x: {"classes": x.classes - 1}, "off by one: too low"),
+        (lambda x: {"classes": x.classes + 1}, "off by one: too high"),
+        (lambda x: {"classes": x.classes + 50}, "their classes do not"),
+        (lambda x: {"boxes": x.boxes[:, [1, 0, 3, 2]]}, "x and y are swapped"),
+        (lambda x: {"boxes": x.boxes / SIZE}, "fractions, but are taken for pixels"),
+        (lambda x: {"boxes": x.boxes / 640}, "fractions are taken for pixels"),
+        (lambda x: {"boxes": x.boxes * SIZE}, "pixels, but are taken for fractions"),
+        (lambda x: {"boxes": x.boxes * 640}, "pixels are taken for fractions"),
+        (lambda x: {"boxes": x.boxes[::-1] * [1, 1, 0.1, 0.1]}, None),
+    ],
+)
+def test_the_likely_cause(change, words):
+    truth, found = support.random_set(4, 60, 9, 1)
+    cause = causes.likely_cause(truth, [x.replace(**change(x)) for x in found], is_file=True)
+    assert cause is None if words is None else words in cause

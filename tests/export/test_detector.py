@@ -140,3 +140,18 @@ def test_kerashub_detections_are_those_of_its_own_predict():
     np.testing.assert_allclose(found["detection_scores"][best], wanted["confidence"][best], 1e-4)
     np.testing.assert_array_equal(found["detection_classes"][best], wanted["labels"][best] + 1)
     assert model.prediction_decoder is decoder
+
+
+@pytest.mark.parametrize(
+    ("outputs", "ids"),
+    [
+        ({"scores": [[0.9]], "labels": [[3]]}, [4, 3]),
+        ({"scores": [[[0.9, 0.0, 0.5]]]}, [1, 2]),  # A column before the first class is background.
+        ({"scores": [[0.9]], "detection_classes": [[3]]}, [3, 3]),
+    ],
+)
+def test_first_class(outputs, ids):
+    found = {key: tf.constant(x) for key, x in ({"boxes": [[[0.0, 0, 1, 1]]]} | outputs).items()}
+    for first, wanted in enumerate(ids):
+        detector = Detector(lambda _: found, layers.Pipeline([]), "rel_yxyx", first_class=first)
+        assert detector({"image": tf.zeros([1, 4, 4, 3])})["detection_classes"][0, 0] == wanted

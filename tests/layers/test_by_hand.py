@@ -87,3 +87,27 @@ def test_mixing_without_partners_gets_a_warning(x):
 def test_our_sentence_comes_first():
     with pytest.raises(ValueError, match=r"^Grayscale needs an RGB image"):
         layers.Pipeline([layers.Grayscale()])(IMAGE[..., :2])
+
+
+def test_keras_targets_carry_masks_and_keypoints_past_a_crowd_and_back():
+    masks = np.uint8(np.arange(2)[:, None, None] * np.ones([20, 40]))
+    sample = {
+        "image": IMAGE,
+        BOXES: np.float32([[0, 0, 1, 1], [0, 0, 0.5, 0.5]]),
+        "groundtruth_classes": [1, 2],
+        "groundtruth_is_crowd": [True, False],
+        "groundtruth_instance_masks": masks,
+        "groundtruth_keypoints": np.float32([[[1, 1], [1, 1]], [[0.5, 0.1], [np.nan, np.nan]]]),
+    }
+    both = {"masks": True, "keypoints": True}
+    assert layers.ToKerasTargets("xywh")(sample)[1].keys() == {"boxes", "labels"}
+    pair = layers.ToKerasTargets("xywh", **both)({k: np.array([v]) for k, v in sample.items()})
+    targets = to_numpy(pair[1])
+    assert targets["keypoints"].tolist() == [[[[4, 10], [0, 0]], [[0, 0], [0, 0]]]]
+    assert targets["keypoint_visibilities"].tolist() == [[[True, False], [False, False]]]
+    np.testing.assert_array_equal(targets["masks"][0], masks[::-1])
+    back = to_numpy(layers.FromKerasTargets("xywh", **both)(pair))
+    np.testing.assert_allclose(
+        back["groundtruth_keypoints"][0, 0], sample["groundtruth_keypoints"][1]
+    )
+    assert back["groundtruth_instance_masks"][0, 0].all()

@@ -239,6 +239,7 @@ def test_config_and_mixed_precision(name):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
+            warnings.filterwarnings("ignore", "Mosaic, MixUp")
             assert_close(CASES[name].make()(x, training=True, seed=SEED), expected)
     finally:
         keras.mixed_precision.set_global_policy("float32")

@@ -17,7 +17,6 @@ from detection_ops.engine.render import lookups
 from detection_ops.engine.render import tensorflow as reference
 from detection_ops.engine.render.tensorflow.colors import convert
 from detection_ops.engine.view import Sampling, View, floats
-from detection_ops.ops.map_fn import static_or_dynamic_map_fn
 
 METHODS = ("bilinear", "nearest")
 
@@ -73,7 +72,7 @@ def map_batch(fn: Callable[[Any], Any], batch: Any) -> Any:
     specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), batch)
     traced = tf.function(fn, autograph=False).get_concrete_function(specs)
     if traced.variables or not _floating(batch):
-        return static_or_dynamic_map_fn(traced, batch)
+        return _mapped(traced, batch)
 
     def backward(pair: Any) -> list[tf.Tensor]:
         element, later = pair
@@ -86,13 +85,22 @@ def map_batch(fn: Callable[[Any], Any], batch: Any) -> Any:
     @tf.custom_gradient
     def joined(*_: tf.Tensor) -> Any:
         def gradient(*later: tf.Tensor) -> list[tf.Tensor]:
-            return static_or_dynamic_map_fn(backward, (batch, [*map(tf.convert_to_tensor, later)]))
+            return _mapped(backward, (batch, [*map(tf.convert_to_tensor, later)]))
 
         return [tf.stop_gradient(each) for each in _floating(stacked)], gradient
 
-    stacked = static_or_dynamic_map_fn(traced, batch, back_prop=False)
+    stacked = tf.nest.map_structure(tf.stop_gradient, _mapped(traced, batch))
     changed = iter(joined(*_floating(batch)) if _floating(stacked) else ())
     return tf.nest.map_structure(lambda x: next(changed) if x.dtype.is_floating else x, stacked)
+
+
+def _mapped(fn: Callable[[Any], Any], batch: Any) -> Any:
+    """A plain loop: XLA knows the results' shapes even where tracing does not."""
+    specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), batch)
+    traced = tf.function(fn, autograph=False).get_concrete_function(specs)
+    results = tf.nest.map_structure(tf.TensorSpec.from_tensor, traced.structured_outputs)
+    step = tf.autograph.experimental.do_not_convert(lambda element: traced(element))
+    return tf.map_fn(step, batch, fn_output_signature=results)
 
 
 def _floating(nest: Any) -> list[tf.Tensor]:

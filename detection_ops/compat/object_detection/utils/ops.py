@@ -1,5 +1,24 @@
-"""Boxes from normalised coordinates to pixels."""
+"""Boxes from normalised coordinates to pixels, and masks from boxes to their image."""
 
+from typing import Any
+
+import tensorflow
+
+from detection_ops.export import masks
 from detection_ops.ops import normalized_to_image_coordinates
 
-__all__ = ["normalized_to_image_coordinates"]
+__all__ = ["normalized_to_image_coordinates", "reframe_box_masks_to_image_masks"]
+
+
+def reframe_box_masks_to_image_masks(
+    box_masks: Any, boxes: Any, image_height: Any, image_width: Any, resize_method: str = "bilinear"
+) -> tensorflow.Tensor:
+    """`[N, image_height, image_width]` masks, in the type of the `[N, h, w]` `box_masks`.
+
+    `boxes` are normalised `[N, 4]`. uint8 masks are always read at the nearest sample.
+    """
+    # Tutorials assign to this module's `tf`, so that name is not used here.
+    given = tensorflow.convert_to_tensor(box_masks)
+    method = "nearest" if given.dtype == tensorflow.uint8 else resize_method
+    whole = masks.reframe(given, boxes, image_height, image_width, method)
+    return tensorflow.cast(whole, given.dtype)

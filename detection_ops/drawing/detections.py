@@ -1,0 +1,113 @@
+"""An export's outputs for one image as arrays, and as a picture."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from detection_ops import fields
+from detection_ops.decoding.label_map import as_label_map
+from detection_ops.drawing import samples, scenes
+
+Arrays = dict[str, np.ndarray]
+
+_KEYPOINT_THRESHOLD = 0.2
+_PER_DETECTION = (
+    fields.DETECTION_BOXES, fields.DETECTION_SCORES, fields.DETECTION_CLASSES,
+    fields.DETECTION_NAMES, fields.DETECTION_MASKS, fields.DETECTION_MASKS_REFRAMED,
+    fields.DETECTION_KEYPOINTS, fields.DETECTION_KEYPOINT_SCORES,
+)  # fmt: skip
+
+
+def draw_detections(
+    image: Any,
+    detections: Mapping[str, Any],
+    *,
+    label_map: Any = None,
+    score_threshold: float = 0.3,
+    skeleton: samples.Edges | None = None,
+) -> np.ndarray:
+    """Returns uint8 `[H, W, 3]`: a copy of `image` with boxes, names, scores, masks and keypoints.
+
+    Args:
+        image: The `[H, W, C]` pixels that the export was given.
+        detections: An export's outputs for that image, with or without the batch axis of 1.
+        label_map: A path, a `LabelMap` or `{id: name}`. By default `detection_class_names`.
+        score_threshold: Detections below it are left out, as are keypoints below 0.2.
+        skeleton: Pairs of keypoints to join. By default COCO's, if there are 17.
+
+    Example:
+        >>> found = {"detection_boxes": [[0.1, 0.1, 0.9, 0.5]], "detection_scores": [0.9]}
+        >>> audit.draw_detections(np.zeros((60, 80, 3)), found | {"detection_classes": [1]}).shape
+        (60, 80, 3)
+    """
+    [plain], _ = scenes.scenes(np.asarray(image))
+    size = plain.pixels.shape[:2]
+    found = of_image(detections)
+    kept = found[fields.DETECTION_SCORES] >= score_threshold
+    found = {key: value[kept] for key, value in found.items()}
+    scores = found.get(fields.DETECTION_KEYPOINT_SCORES)
+    scene = scenes.Scene(
+        plain.pixels, "", found[fields.DETECTION_BOXES], found[fields.DETECTION_CLASSES],
+        masks=np.array([*masks_of(found, *size)]) if has_masks(found) else None,
+        keypoints=found.get(fields.DETECTION_KEYPOINTS),
+        visible=None if scores is None else scores >= _KEYPOINT_THRESHOLD,
+        scores=found[fields.DETECTION_SCORES],
+    )  # fmt: skip
+    names = names_in(found) if label_map is None else as_label_map(label_map).names
+    picture: Image.Image = samples.paint(scene, names, max(size), skeleton=skeleton)
+    return np.array(picture)
+
+
+def of_image(outputs: Mapping[str, Any], index: int | None = None) -> Arrays:
+    """The real rows of image `index` of a batch; by default of the one image that there is."""
+    if missing := [key for key in _PER_DETECTION[:3] if key not in outputs]:
+        raise ValueError(
+            f'Detections need "{missing[0]}". Pass the outputs of an export with a model. '
+            f"Received: the keys {sorted(outputs)}"
+        )
+    found = {key: np.asarray(outputs[key]) for key in _PER_DETECTION if key in outputs}
+    counts = np.ravel(outputs.get(fields.NUM_DETECTIONS, []))
+    if (boxes := found[fields.DETECTION_BOXES]).ndim == 3:
+        if index is None and len(boxes) != 1:
+            raise ValueError(f"Pass the detections of one image. Received: a batch of {len(boxes)}")
+        found = {key: value[index or 0] for key, value in found.items()}
+    count = int(counts[index or 0]) if counts.size else None
+    found[fields.DETECTION_BOXES] = found[fields.DETECTION_BOXES].reshape(-1, 4)
+    return {key: value[:count] for key, value in found.items()}
+
+
+def names_in(found: Arrays) -> dict[int, str]:
+    pairs = zip(
+        found[fields.DETECTION_CLASSES], found.get(fields.DETECTION_NAMES, ()), strict=False
+    )
+    return {
+        int(number): name.decode(errors="replace") if isinstance(name, bytes) else str(name)
+        for number, name in pairs
+        if len(name)
+    }
+
+
+def has_masks(found: Arrays) -> bool:
+    return fields.DETECTION_MASKS_REFRAMED in found or fields.DETECTION_MASKS in found
+
+
+def masks_of(found: Arrays, height: int, width: int) -> Iterator[np.ndarray]:
+    """Each detection's bool `[height, width]` mask."""
+    if fields.DETECTION_MASKS_REFRAMED in found:
+        return (mask[:height, :width] > 0.5 for mask in found[fields.DETECTION_MASKS_REFRAMED])
+    pairs = zip(found[fields.DETECTION_MASKS], found[fields.DETECTION_BOXES], strict=True)
+    return (_pasted(mask, box, (height, width)) for mask, box in pairs)
+
+
+def _pasted(mask: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """What `export.masks.reframe` gives, without TensorFlow, and with work only inside the box."""
+    inside, weights = [], []
+    for start, end, pixels, cells in zip(box[:2], box[2:], size, mask.shape, strict=True):
+        at = (np.linspace(0, 1, pixels) - start) / max(end - start, 1e-4) * (cells - 1)
+        inside.append(np.flatnonzero((at >= 0) & (at <= cells - 1)))
+        weights.append(np.maximum(1 - np.abs(at[inside[-1], None] - np.arange(cells)), 0))
+    whole = np.zeros(size, bool)
+    whole[np.ix_(*inside)] = weights[0] @ mask @ weights[1].T > 0.5
+    return whole

@@ -1,0 +1,26 @@
+"""HTML pages that stand alone, and in which users' text stays text."""
+
+import base64
+from typing import Any
+
+import jinja2
+
+from detection_ops.datasets.annotations import printable
+
+
+def render(template: str, **values: Any) -> str:
+    """Fills in `template`, a path inside the package. The filter `base64` takes bytes."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("detection_ops", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        finalize=_shown,
+    )
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    return environment.get_template(template).render(**values)
+
+
+def _shown(value: Any) -> Any:
+    """Spells out control characters, which could reorder or hide the text around them."""
+    return printable(value) if type(value) is str else f"{value:,}" if type(value) is int else value

@@ -1,0 +1,123 @@
+"""A model's masks on the source image: per box, as the Object Detection API has them, and whole.
+
+A box's mask has its outer samples on the box's edges, where pixel `y` of `H` lies at `y / (H - 1)`.
+"""
+
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import fields
+from detection_ops.engine.view import floats
+from detection_ops.ops.map_fn import static_or_dynamic_map_fn
+
+BOX_SIDE = 64
+"""The samples along each side of a box, if the model's masks are of the whole image."""
+
+_SMALLEST_SIDE = 1e-4
+
+
+class Way:
+    """From a batch's source images to the model's: `matrix` `[B, 3, 3]`, and both sizes."""
+
+    def __init__(self, batch: Any) -> None:
+        shape = tf.shape(batch[fields.IMAGE])
+        self.canvas = floats(shape[1:3])
+        size = batch.get(fields.ORIGINAL_SHAPE, batch.get(fields.TRUE_SHAPE))
+        self.source = (
+            tf.tile(self.canvas[None], [shape[0], 1]) if size is None else floats(size[:, :2])
+        )
+        matrix = batch.get(fields.TRANSFORM)
+        self.matrix = tf.eye(3, batch_shape=shape[:1]) if matrix is None else floats(matrix)
+
+
+def reframe(masks: Any, boxes: Any, height: Any, width: Any, method: str = "bilinear") -> tf.Tensor:
+    """float32 `[N, height, width]` from the `[N, h, w]` masks of normalised `[N, 4]` boxes."""
+    start, end = tf.split(floats(boxes), 2, 1)
+    sides = tf.maximum(end - start, _SMALLEST_SIDE)
+    image_in_box = tf.concat([-start / sides, (1 - start) / sides], 1)
+    padded = tf.pad(floats(masks), [[0, 1], [0, 0], [0, 0]])  # The op refuses an empty batch.
+    rows, size = tf.range(tf.shape(start)[0]), tf.cast(tf.stack([height, width]), tf.int32)
+    return tf.image.crop_and_resize(padded[..., None], image_in_box, rows, size, method)[..., 0]
+
+
+def in_boxes(masks: tf.Tensor, covered: tf.Tensor | None, boxes: tf.Tensor, way: Way) -> tf.Tensor:
+    """The `[B, N, h, w]` masks of `boxes`, which are normalised on the source image.
+
+    `covered` are the boxes on the model's image that `masks` span; None for all of that image.
+    """
+    own = tf.shape(masks)[2:]
+    shape = [BOX_SIDE] * 2 if covered is None else masks.shape[2:].as_list()
+    along = []
+    for axis in (0, 1):
+        count = shape[axis] or own[axis]
+        steps = floats(tf.range(count)) / tf.maximum(floats(count) - 1, 1.0)
+        at = boxes[..., axis, None] + steps * (boxes[..., axis + 2] - boxes[..., axis])[..., None]
+        side = way.source[:, axis, None, None]
+        along.append(at * (side - 1) + 0.5 if covered is None else at * side)
+    y, x = along[0][..., None], along[1][:, :, None]
+    positions = []
+    for axis, row in ((0, 1), (1, 0)):
+        a, b, shift = (way.matrix[:, row, column, None, None, None] for column in range(3))
+        at, count = (a * x + b * y + shift) / way.canvas[axis], floats(own[axis])
+        if covered is None:
+            positions.append(at * count - 0.5)
+        else:
+            start, end = (covered[..., index, None, None] for index in (axis, axis + 2))
+            positions.append((at - start) / tf.maximum(end - start, 1e-9) * (count - 1))
+    sampled = _bilinear(masks, *positions)
+    sampled.set_shape([*masks.shape[:2], *shape])
+    return sampled
+
+
+def _bilinear(masks: tf.Tensor, y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """Each of `[B, N, h, w]` at its own positions, in ops that LiteRT has. Edges repeat."""
+    batch, count, height, width = tf.unstack(tf.shape(masks))
+    first = tf.reshape(tf.range(batch * count) * (height * width), [batch, count, 1, 1])
+    taps = []
+    for at, size in ((y, height), (x, width)):
+        at = tf.minimum(tf.where(at > 0, at, 0.0), floats(size - 1))
+        low, weight = tf.cast(at, tf.int32), at - tf.floor(at)
+        taps.append([(low, 1 - weight), (tf.minimum(low + 1, size - 1), weight)])
+    flat = tf.reshape(masks, [-1])
+    return sum(
+        tf.gather(flat, first + row * width + column) * down * across
+        for row, down in taps[0]
+        for column, across in taps[1]
+    )
+
+
+def whole(masks: tf.Tensor, boxes: tf.Tensor | None, counts: tf.Tensor, way: Way) -> tf.Tensor:
+    """uint8 `[B, N, H, W]` on the source images, padded to the largest.
+
+    `masks` are those of `boxes`, or without any of the model's whole image. Only the first `counts`
+    of each image are drawn, and one at a time, since as floats they would take gigabytes.
+    """
+    sizes = tf.cast(way.source, tf.int32)
+    largest, rows = tf.maximum(tf.reduce_max(sizes, 0), 0), tf.shape(masks)[1]
+    blank = tf.zeros(largest, tf.uint8)
+
+    def drawn(image: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
+        mask, size = masks[image, row][None], sizes[image]
+        if boxes is not None:
+            mask = reframe(mask, boxes[image, row][None], size[0], size[1])[0]
+        else:
+            scale = tf.reverse(floats(tf.shape(mask)[1:]) / way.canvas, [0])[:, None]
+            linear, shift = tf.split(way.matrix[image, :2] * scale, [2, 1], 1)
+            shift += tf.reduce_sum(linear, 1, keepdims=True) / 2 - 0.5  # It counts from centres.
+            entries = tf.pad(tf.reshape(tf.concat([linear, shift], 1), [1, 6]), [[0, 0], [0, 2]])
+            mask = tf.raw_ops.ImageProjectiveTransformV3(
+                images=mask[..., None], transforms=entries, output_shape=size, fill_value=0.0,
+                interpolation="BILINEAR",
+            )[0, :, :, 0]  # fmt: skip
+        return tf.pad(tf.cast(mask > 0.5, tf.uint8), tf.stack([[0, 0], largest - size], 1))
+
+    def one(index: tf.Tensor) -> tf.Tensor:
+        image, row = index // rows, index % rows
+        return tf.cond(row < counts[image], lambda: drawn(image, row), lambda: blank)
+
+    spec, batch = tf.TensorSpec([None, None], tf.uint8), tf.shape(masks)[0]
+    stacked = static_or_dynamic_map_fn(one, tf.range(batch * rows), spec, parallel_iterations=2)
+    stacked = tf.reshape(stacked, [batch, rows, largest[0], largest[1]])
+    stacked.set_shape([*masks.shape[:2], None, None])
+    return stacked
