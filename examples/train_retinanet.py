@@ -7,15 +7,13 @@ FOLDER needs the splits train, val and test. The sizes here suit the BCCD blood 
 """
 
 import argparse
-import contextlib
-import io
 import json
 import math
 import os
+import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -23,12 +21,8 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 import keras
 import keras_hub
 import numpy as np
-import tensorflow as tf
-from PIL import Image
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
-from detection_ops import audit, callbacks, data, datasets, export, layers
+from detection_ops import callbacks, data, datasets, evaluation, export, layers
 from detection_ops.errors import DataError, UsageError
 
 SIZE = (256, 320)
@@ -97,51 +91,6 @@ def build_model(num_classes: int, steps: int) -> keras.Model:
     return model
 
 
-def serve(saved: Path, truth: COCO, folder: Path) -> dict[int, dict[str, np.ndarray]]:
-    """Sends each image's bytes to the reloaded model. This needs TensorFlow alone."""
-    loaded = tf.saved_model.load(str(saved))
-    detect = loaded.signatures["encoded_image_string_tensor"]
-    answers = {}
-    for key, image in truth.imgs.items():
-        outputs = detect(input_tensor=tf.constant([(folder / image["file_name"]).read_bytes()]))
-        count = int(outputs.pop("num_detections")[0])
-        answers[key] = {name: value[0, :count].numpy() for name, value in outputs.items()}
-    return answers
-
-
-def score(truth: COCO, answers: dict[int, Any]) -> dict[str, float]:
-    results = []
-    for key, found in answers.items():
-        image = truth.imgs[key]
-        boxes = found["detection_boxes"] * np.tile([image["height"], image["width"]], 2)
-        for (top, left, bottom, right), label, value in zip(
-            boxes, found["detection_classes"], found["detection_scores"], strict=True
-        ):
-            results.append([key, left, top, right - left, bottom - top, value, label])
-    if not results:
-        return {"AP": 0.0, "AP50": 0.0}
-    scorer = COCOeval(truth, truth.loadRes(np.array(results)), "bbox")
-    scorer.evaluate()
-    scorer.accumulate()
-    scorer.summarize()
-    return {"AP": float(scorer.stats[0]), "AP50": float(scorer.stats[1])}
-
-
-def draw(truth: COCO, answers: dict[int, Any], folder: Path, label_map: str) -> Image.Image:
-    pictures, names = [], []
-    for key, found in list(answers.items())[:6]:
-        names.append(truth.imgs[key]["file_name"])
-        sure = found["detection_scores"] >= 0.5
-        sample = {
-            "image": np.asarray(Image.open(folder / names[-1]).convert("RGB")),
-            "groundtruth_boxes": found["detection_boxes"][sure],
-            "groundtruth_classes": found["detection_classes"][sure],
-        }
-        scores = found["detection_scores"][sure]
-        pictures.append(audit.draw(sample, label_map=label_map, scores=scores))
-    return audit.grid(pictures, captions=names, columns=3)
-
-
 def run(folder: Path, output: Path, epochs: int, steps: int | None) -> int:
     started = time.perf_counter()
     keras.utils.set_random_seed(0)
@@ -166,23 +115,24 @@ def run(folder: Path, output: Path, epochs: int, steps: int | None) -> int:
     in_process = callbacks.CocoMetrics(records.files["test"], pipeline).evaluate(model)
 
     datasets.to_coco(records.files["test"], output / "coco", overwrite=True)
-    photos = output / "coco" / "test"
-    export.saved_model(
-        pipeline, output / "saved_model", model=model, samples=sorted(photos.iterdir())[:2]
-    )
-    with contextlib.redirect_stdout(io.StringIO()):  # pycocotools reports every step.
-        truth = COCO(output / "coco" / "test.json")
-        answers = serve(output / "saved_model", truth, photos)
-        exported = score(truth, answers)
-    draw(truth, answers, photos, records.label_map).save(output / "detections.png")
+    photos, saved = sorted((output / "coco" / "test").iterdir()), output / "saved_model"
+    export.saved_model(pipeline, saved, model=model, samples=photos[:2])
+
+    # As "detection-ops evaluate --model saved_model --input test-* --html report.html" does.
+    result = evaluation.evaluate(saved, records.files["test"])
+    print(result)
+    (output / "report.html").write_text(result.to_html(), encoding="utf-8")
+    exported = result.scores
+    command = ["predict", *photos[:6], "--model", saved, "--output", output / "predictions"]
+    subprocess.run([sys.executable, "-m", "detection_ops", *command], check=True)
 
     scores = {"in_process": in_process, "exported": exported}
     (output / "scores.json").write_text(json.dumps(scores, indent=2).replace("NaN", "null"))
     for name, found in scores.items():
         print(f"test, {name.replace('_', ' ')}: AP50 {found['AP50']:.3f}, AP {found['AP']:.3f}")
-    print(f"Drew {output / 'detections.png'}")
+    print(f"The mistakes are in {output / 'report.html'}")
     print(f"Took {time.perf_counter() - started:.0f} s, and {time.process_time():.0f} s of CPU")
-    if any(abs(in_process[name] - value) > 0.01 for name, value in exported.items()):
+    if any(abs(in_process[name] - exported[name]) > 0.01 for name in ("AP", "AP50")):
         print("The export does not score as the model does.", file=sys.stderr)
         return 1
     return 0

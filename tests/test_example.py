@@ -27,7 +27,8 @@ def test_a_few_steps_of_retinanet(shared_data, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("image 0.00 grey levels") == 4
-    assert Image.open(tmp_path / "detections.png").width > 640
+    assert len([*(tmp_path / "predictions").glob("*.jpg")]) == 6
+    assert "Largest misses" in (tmp_path / "report.html").read_text("utf-8")
 
 
 class BrightestRegion(keras.Model):

@@ -59,9 +59,7 @@ def _corners(boxes: np.ndarray) -> np.ndarray:
 
 def _fixes(how: str) -> Iterator[tuple[str, Fix]]:
     def moved(change: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Fix:
-        return lambda found, size: found.replace(
-            boxes=np.array(change(found.boxes, size), order="C")
-        )
+        return lambda found, size: found.replace(boxes=change(found.boxes, size))
 
     low = "Class ids are off by one: too low. If they count from 0, pass first_class=0."
     yield low, lambda found, _: found.replace(classes=found.classes + 1)

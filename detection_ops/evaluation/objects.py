@@ -73,7 +73,8 @@ class Objects:
     def overlaps(self, truth: "Objects", crowds: Any = None) -> np.ndarray:
         """The `[N, M]` IoU of boxes. With one of the `crowds`: the fraction inside it."""
         crowds = np.zeros(len(truth), np.uint8) if crowds is None else crowds.astype(np.uint8)
-        found = coco_mask.iou(self.boxes, truth.boxes, crowds) if len(self) and len(truth) else []
+        ours, theirs = map(np.ascontiguousarray, (self.boxes, truth.boxes))  # It reads the buffers.
+        found = coco_mask.iou(ours, theirs, crowds) if len(self) and len(truth) else []
         return np.reshape(found, [len(self), len(truth)])
 
 

@@ -35,7 +35,14 @@ def test_the_overview_and_the_manual_list_every_command(capsys):
 
 
 @pytest.mark.parametrize(
-    ("name", "page"), [("run", "command-line"), ("check", "checking"), ("preview", "checking")]
+    ("name", "page"),
+    [
+        ("run", "command-line"),
+        ("check", "checking"),
+        ("preview", "checking"),
+        ("evaluate", "evaluation"),
+        ("predict", "evaluation"),
+    ],
 )
 def test_the_manual_has_every_flag(name, page):
     values = frame.flags.FlagValues()

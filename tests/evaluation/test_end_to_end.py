@@ -62,7 +62,7 @@ def finder(per_box):
             return found | {"masks": masks}
         flat, side = tf.reshape(tf.stack([top, left, bottom, right], -1), [-1, 4]), 288
         crops = tf.image.crop_and_resize(
-            tf.reshape(masks, [-1, side, side, 1]), (flat + [0, 0, -1, -1]) / (side - 1),
+            tf.reshape(masks, [-1, side, side, 1]), (flat - [0, 0, 1, 1]) / (side - 1),
             tf.range(tf.shape(flat)[0]), [56, 56],
         )  # fmt: skip
         return found | {"box_masks": tf.reshape(crops, [-1, 4, 56, 56])}
@@ -103,7 +103,10 @@ def served(folder):
 
 
 def assert_near_1(scores):
-    assert min(scores[name] for name in ("AP", "mask_AP", "keypoint_AP", "AP/green")) > 0.93, scores
+    assert (
+        min(scores[name] for name in ("AP", "VOC_AP50", "mask_AP", "keypoint_AP", "AP/green"))
+        > 0.93
+    ), scores
 
 
 @pytest.mark.parametrize("per_box", [False, True])

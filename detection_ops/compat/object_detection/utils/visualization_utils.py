@@ -163,7 +163,7 @@ def visualize_boxes_and_labels_on_image_array(
             if keypoints is not None:
                 sureness = None if keypoint_scores is None else keypoint_scores[row]
                 draw_keypoints_on_image(
-                    picture, keypoints[row], sureness, min_score_thresh, color, line_thickness / 2, use_normalized_coordinates,
-                    keypoint_edges, color, line_thickness // 2,
+                    picture, keypoints[row], sureness, min_score_thresh, color, line_thickness / 2,
+                    use_normalized_coordinates, keypoint_edges, color, line_thickness // 2,
                 )  # fmt: skip
     return image
