@@ -1,11 +1,13 @@
 """The only home of private TensorFlow and Keras APIs, each with the reason that it is needed."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context, record
+from tensorflow.python.eager import context, execute, record
+from tensorflow.python.framework import op_callbacks
 
 
 def flat_paths(nest: Any) -> list[tuple[Any, ...]]:
@@ -98,3 +100,58 @@ def keep_inputs_as_given(layer: Any) -> None:
     """Keras would convert a layer's inputs to its backend's arrays, which fails in tf.data."""
     layer._convert_input_args = False
     layer._allow_non_tensor_positional_args = True
+
+
+def litert_schema() -> Any:
+    """The classes of LiteRT's file format, which TensorFlow does not export."""
+    from tensorflow.lite.python import schema_py_generated
+
+    return schema_py_generated
+
+
+def quantized_in_part(content: bytes, inputs: Iterable[Any], kept: Sequence[str]) -> bytes:
+    """A LiteRT model in int8, but for the ops whose results are named in `kept`.
+
+    The converter can spare no op, and calibrates only on `inputs` of one shape.
+    """
+    from tensorflow.lite.python import convert
+    from tensorflow.lite.python.optimize import calibrator
+
+    measuring = calibrator.Calibrator(calibrator.add_intermediate_tensors(content))
+    for each in inputs:
+        measuring._feed_tensors([[each]].__iter__, resize_input=True)
+    return convert.mlir_quantize(measuring.calibrate([].__iter__), denylisted_nodes=list(kept))
+
+
+@contextlib.contextmanager
+def folding_constants() -> Iterator[None]:
+    """While tracing, small ops on constants give constants, so that sizes and branches are known.
+
+    LiteRT's converter folds too, but gives up on a long chain of shapes.
+    """
+
+    def folded(kind: str, inputs: Any, _: Any, outputs: Any, **more: Any) -> Any:
+        if more.get("graph") is None or not inputs or not outputs or outputs[0].op._is_stateful:
+            return None
+        is_small = all((each.shape.num_elements() or 0) <= 4096 for each in outputs)
+        if (
+            not is_small
+            or any(each.op.type != "Const" for each in inputs)
+            or kind.endswith(("If", "While", "Call"))
+        ):
+            return None
+        values = [tf.get_static_value(each) for each in inputs]
+        op = outputs[0].op
+        attributes = tuple(
+            x for each in op.op_def.attr for x in (each.name, op.get_attr(each.name))
+        )
+        with eager_mode():
+            given = [tf.constant(value, x.dtype) for value, x in zip(values, inputs, strict=True)]
+            found = execute.quick_execute(kind, len(outputs), given, attributes, context.context())
+        return [tf.constant(each.numpy(), each.dtype) for each in found]
+
+    op_callbacks.add_op_callback(folded)
+    try:
+        yield
+    finally:
+        op_callbacks.remove_op_callback(folded)

@@ -1,6 +1,6 @@
 """Usage: detection-ops evaluate --model M | --detections FILE.json --input FILES [--html OUT]
 
-Scores a SavedModel, a LiteRT model, a Keras model with its --config, or a COCO results file: COCO's
+Scores an export of any format, a Keras model with its --config, or a COCO results file: COCO's
 mAP, and for each class precision, recall, F1 and the best score threshold.
 """
 
@@ -19,7 +19,7 @@ _PASSED = ("batch_size", "box_format", "first_class", "score_threshold")
 
 def define(values: flags.FlagValues) -> None:
     add = functools.partial(options.add, values)
-    add("string", {"model": "A SavedModel's folder, a .tflite file, or a .keras file."})
+    add("string", {"model": "A SavedModel's folder, or a .tflite, .onnx or .keras file."})
     add("string", {"detections": "A .json file of COCO results, in place of a model."})
     options.add_input(values, "What to score on", "val")
     add(

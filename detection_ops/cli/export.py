@@ -1,14 +1,16 @@
 """Usage: detection-ops export --config CONFIG --output PATH [--model MODEL.keras]
 
-Writes the config's evaluation pipeline, alone or with a detector, as a SavedModel or a LiteRT
-model. The export is reloaded and compared with the pipeline first; PATH changes only if they agree.
+Writes the config's evaluation pipeline, alone or with a detector, as a SavedModel, a LiteRT or an
+ONNX model. It is reloaded and compared with the pipeline first; PATH changes only if they agree.
 """
 
 import contextlib
 import functools
+import itertools
 import os
 import re
 import sys
+from typing import Any
 
 from absl import flags
 
@@ -16,7 +18,13 @@ from detection_ops import staging
 from detection_ops.cli import options, quiet
 from detection_ops.errors import UsageError
 
-_FROM_INPUT = 8
+_FROM_INPUT, _TO_CALIBRATE = 8, 200
+_MODES = ("float16", "int8")
+_OWN_FLAGS = {
+    "saved_model": ("exif_orientation", "reframe_masks"),
+    "litert": ("quantize", "input_size", "outputs"),
+    "onnx": ("input_size", "outputs"),
+}
 _NMS = ("iou_threshold", "score_threshold", "max_detections")
 _ONLY_WITH_A_MODEL = (
     "box_format",
@@ -29,12 +37,28 @@ _ONLY_WITH_A_MODEL = (
 )
 
 
+class _Quantize(flags.Flag):
+    """A switch, as in --quantize and --noquantize, that may also take a mode."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments, boolean=True)
+
+    def _parse(self, argument: Any) -> Any:
+        is_mode = argument in _MODES
+        try:
+            return argument if is_mode else flags.BooleanParser().parse(argument)
+        except ValueError:
+            raise UsageError(
+                f"--quantize takes float16, int8 or nothing. Received: {argument}"
+            ) from None
+
+
 def define(values: flags.FlagValues) -> None:
     add = functools.partial(options.add, values)
     add("string", {"config": "A config of ours, a pipeline.config, or the name of a ready one."})
-    add("string", {"output": "The SavedModel's folder or the LiteRT (TFLite) file, or its URL."})
-    by_default = "By default litert if PATH ends in .tflite, and otherwise saved_model."
-    add("enum", {"format": f"What to write. {by_default}"}, enum_values=["saved_model", "litert"])
+    add("string", {"output": "The SavedModel's folder, or the .tflite or .onnx file, or its URL."})
+    by_default = "By default that of PATH's ending, and otherwise saved_model."
+    add("enum", {"format": f"What to write. {by_default}"}, enum_values=[*_OWN_FLAGS])
     add("string", {"model": "A .keras file, whose detections the export then gives."})
     options.add_model_options(values)
     add("string", {"label_map": "A label map to use in place of the config's.", **options.ENCODING})
@@ -42,24 +66,35 @@ def define(values: flags.FlagValues) -> None:
     add("float", {"iou_threshold": "NMS drops boxes that overlap a better one by more (0.5)."})
     add("float", {"score_threshold": "NMS drops boxes whose score is not above this (0.05)."})
     add("integer", {"max_detections": "NMS keeps this many boxes at most (100)."})
-    add("bool", {"quantize": "For LiteRT, store the model's weights in 8 bits."}, default=False)
+    modes = "For LiteRT: alone, weights in 8 bits; or float16; or int8, which needs samples."
+    flags.DEFINE_flag(_Quantize(flags.ArgumentParser(), None, "quantize", False, modes), values)
+    add("string", {"input_size": "HxW, such as 480x640, for a static LiteRT or ONNX model."})
+    kinds = "raw is all boxes without NMS; task is for MediaPipe and the TFLite Task Library."
+    add("enum", {"outputs": kinds}, enum_values=["detections", "raw", "task"], default="detections")
     add("bool", {"exif_orientation": "Turn image files upright by their EXIF data."}, default=True)
     add("bool", {"reframe_masks": "Also give masks at the image's full size."}, default=True)
-    add("multi_string", {"samples": "Image files, or a glob, to check the export on."})
-    use = f"Gives the label map, and {_FROM_INPUT} images to check the export on"
+    add("multi_string", {"samples": "Image files, a glob or a folder, to check and calibrate on."})
+    use = f"Gives the label map, and {_FROM_INPUT} images to check on, or {_TO_CALIBRATE} for int8"
     options.add_input(values, use, "val")
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
+    if values.quantize is True and len(arguments) == 1 and arguments[0] in _MODES:
+        values.quantize = arguments.pop()  # "--quantize int8"
     if arguments or not values.config or not values.output:
         extra = f' "{arguments[0]}" belongs to no flag.' if arguments else ""
         raise UsageError(f"Use: detection-ops export --config CONFIG --output PATH.{extra}")
-    kind = values.format or ("litert" if values.output.endswith(".tflite") else "saved_model")
-    own, other = ["quantize"], ["exif_orientation", "reframe_masks"]
-    if kind == "saved_model":
-        own, other = other, own
-    for name in options.given(values, *other):
+    endings = {".tflite": "litert", ".onnx": "onnx"}
+    kind = values.format or endings.get(os.path.splitext(values.output)[1], "saved_model")
+    own = {name: values[name].value for name in _OWN_FLAGS[kind]}
+    for name in options.given(values, *itertools.chain(*_OWN_FLAGS.values())).keys() - own.keys():
         raise UsageError(f"--{name} does not apply to --format {kind}.")
+    if values.input_size is not None:
+        if not (sides := re.fullmatch(r"(\d{1,5})(?:[x,](\d{1,5}))?", values.input_size)):
+            raise UsageError(
+                f"--input_size takes HxW, such as 480x640. Received: {values.input_size}"
+            )
+        own["input_size"] = int(sides[1]), int(sides[2] or sides[1])
     if not values.model and (stray := options.given(values, *_ONLY_WITH_A_MODEL)):
         raise UsageError(f"--{next(iter(stray))} needs --model.")
     limits = options.given(values, *_NMS)
@@ -82,7 +117,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     with contextlib.redirect_stdout(sys.stderr), staging.scratch_folder() as scratch:
         samples = list(values.samples or ())
         frame = getattr(inputs.decoder_of(loaded.pipeline), "frame", None)
-        for number, record in enumerate(inputs.spread(records, _FROM_INPUT, frame=frame)):
+        count = _TO_CALIBRATE if values.quantize == "int8" else _FROM_INPUT
+        for number, record in enumerate(inputs.spread(records, count, frame=frame)):
             name = re.sub(r"[^\w.,-]+", "_", os.path.basename(record.place))[-100:]
             samples.append(os.path.join(scratch, f"{number}-{name}"))
             staging.write_bytes(samples[-1], record.encoded)
@@ -96,7 +132,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
             label_map=loaded.label_map if values.model and (values.label_map or records) else None,
             samples=samples or None,
             verbose=False,
-            **{name: values[name].value for name in own},
+            **own,
         )
     print(report)
     return 0

@@ -23,7 +23,7 @@ from detection_ops.errors import DataError, UsageError, did_you_mean
 _COMMANDS = {
     "run": "run a pipeline on records, time it and draw a batch",
     "migrate": "print an Object Detection API pipeline.config as a config of ours",
-    "export": "write a pipeline, alone or with a model, as a SavedModel or a LiteRT model",
+    "export": "write a pipeline, alone or with a model, as a SavedModel, LiteRT or ONNX",
     "convert": "turn COCO, Pascal VOC, YOLO or CSV annotations into records",
     "check": "list all errors and warnings in records",
     "preview": "draw records before and after augmentation",

@@ -18,13 +18,13 @@ from detection_ops.errors import UsageError, counted
 
 def define(values: flags.FlagValues) -> None:
     add = functools.partial(options.add, values)
-    add("string", {"model": "A SavedModel's folder, a .tflite file, or a .keras file."})
+    add("string", {"model": "A SavedModel's folder, or a .tflite, .onnx or .keras file."})
     add("string", {"output": "The folder to write to."})
     add("string", {"config": "The pipeline of a Keras model."})
     add("string", {"label_map": "Names the classes, in place of the model's.", **options.ENCODING})
     options.add_model_options(values)
     drawn = "Detections are drawn from this score. The JSON file has all."
-    add("float", {"score_threshold": drawn}, default=0.3)
+    add("float", {"score_threshold": drawn}, default=0.3, upper_bound=1)
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:

@@ -1,9 +1,10 @@
 """Why an mAP is near 0: each usual mistake is undone in turn, to see whether the score rises."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
+from detection_ops.errors import counted
 from detection_ops.evaluation.metrics import voc_ap50
 from detection_ops.evaluation.objects import Annotated, Objects
 
@@ -18,8 +19,10 @@ Fix = Callable[[Objects, np.ndarray], Objects]
 """Takes an image's detections and its `(width, height, width, height)`."""
 
 
-def likely_cause(truth: Sequence[Annotated], found: Sequence[Objects], is_file: bool) -> str | None:
-    """A sentence or two, or None if no usual mistake explains it."""
+def likely_cause(
+    truth: Sequence[Annotated], found: Sequence[Objects], is_file: bool, ids: Sequence[int] = ()
+) -> str | None:
+    """A sentence or two, or None if no usual mistake explains it. `ids` are the label map's."""
     how = _IN_FILE if is_file else _FORMAT
     chosen = [index for index, detected in enumerate(found) if len(detected)]
     if not chosen:
@@ -31,7 +34,7 @@ def likely_cause(truth: Sequence[Annotated], found: Sequence[Objects], is_file: 
     truth, found = [truth[i] for i in chosen], [found[i] for i in chosen]
     sizes = [np.tile(image.size[::-1], 2) for image in truth]
     before = voc_ap50(truth, found)
-    tried = [(voc_ap50(truth, [*map(fix, found, sizes)]), text) for text, fix in _fixes(how)]
+    tried = [(voc_ap50(truth, [*map(fix, found, sizes)]), text) for text, fix in _fixes(how, ids)]
     after, text = max(tried, key=lambda pair: pair[0])
     if after > max(3 * before, before + 0.05):
         return f"{text} With that fixed, AP50 would be about {after:.2f}."
@@ -53,11 +56,22 @@ def likely_cause(truth: Sequence[Annotated], found: Sequence[Objects], is_file: 
     return None
 
 
+def foreign_ids(found: Sequence[Objects], ids: Collection[int]) -> str | None:
+    """A sentence if detections have class ids that are not among `ids`."""
+    classes = np.concatenate([each.classes for each in found])
+    if not len(foreign := classes[~np.isin(classes, [*ids])]):
+        return None
+    return (
+        f"The label map lacks the class id of {counted(len(foreign), 'detection')}, such as "
+        f"{foreign[0]}, and the mAP leaves those out. Compare the model's ids with the label map."
+    )
+
+
 def _corners(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], 1)
 
 
-def _fixes(how: str) -> Iterator[tuple[str, Fix]]:
+def _fixes(how: str, ids: Sequence[int]) -> Iterator[tuple[str, Fix]]:
     def moved(change: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Fix:
         return lambda found, size: found.replace(boxes=change(found.boxes, size))
 
@@ -65,6 +79,15 @@ def _fixes(how: str) -> Iterator[tuple[str, Fix]]:
     yield low, lambda found, _: found.replace(classes=found.classes + 1)
     high = "Class ids are off by one: too high. If the model gives ids, use first_class=1."
     yield high, lambda found, _: found.replace(classes=found.classes - 1)
+    table = np.array([0, *sorted(ids)])
+    for first in (0, 1) if len(ids) < max(ids, default=0) else ():
+        gaps = (
+            f"Classes count from {first} with no gaps, but the label map's ids have gaps. Map them."
+        )
+        yield (
+            gaps,
+            lambda x, _, n=1 - first: x.replace(classes=table.take(x.classes + n, mode="clip")),
+        )  # type: ignore[misc]
     swapped = f"x and y are swapped. {how}"
     yield swapped, moved(lambda boxes, _: boxes[:, [1, 0, 3, 2]])
     yield swapped, moved(lambda boxes, size: (boxes / size)[:, [1, 0, 3, 2]] * size)

@@ -1,5 +1,6 @@
 """Runs a model on images: an export of any kind, or a Keras model with its pipeline."""
 
+import functools
 import json
 import os
 import warnings
@@ -16,14 +17,15 @@ from detection_ops.drawing import detections
 from detection_ops.drawing.detections import Arrays
 from detection_ops.errors import DataError, MissingFileError, UsageError
 from detection_ops.evaluation.truth import Stored, Truth
-from detection_ops.export import detector, lite, models, saved
+from detection_ops.export import detector, flatbuffer, lite, models, onnx_model, saved
+from detection_ops.export.fitting import Fitter
 from detection_ops.export.preparation import Preparation
 
 _FILES = "encoded_image_string_tensor"
 
 
 class Export:
-    """A SavedModel or a LiteRT model: its path, or what its runtime loaded.
+    """A SavedModel, a LiteRT or an ONNX model: its path, or what its runtime loaded.
 
     Attributes:
         names: Its class names by id, as far as they are known yet.
@@ -32,30 +34,42 @@ class Export:
 
     def __init__(self, model: Any) -> None:
         self._name = os.fspath(model) if is_path(model) else "The export"
-        self._held = model = _loaded(self._name) if is_path(model) else model
-        self.names: dict[int, str] = {}
+        model, facts = _loaded(self._name) if is_path(model) else (model, {})
+        self._held, shape = model, [None] * 4
         self._runs: dict[str, Callable[..., Any]] = dict(getattr(model, "signatures", {}))
         if hasattr(model, saved.CLASS_NAMES):
-            known = json.loads(getattr(model, saved.CLASS_NAMES)().numpy())
-            self.names = {int(number): name for number, name in known.items()}
-        if not hasattr(model, "signatures"):
-            is_interpreter = hasattr(model, "get_signature_runner")
-            self._runs["image_tensor"] = model.get_signature_runner() if is_interpreter else model
+            facts = {"names": json.loads(getattr(model, saved.CLASS_NAMES)().numpy())}
+        if hasattr(model, "get_modelmeta") or isinstance(model, onnx_model.Runner):
+            run = model if isinstance(model, onnx_model.Runner) else onnx_model.Runner(model)
+            self._runs["image_tensor"], shape, facts = run, run.shape, run.facts
+        elif not hasattr(model, "signatures"):
+            run = model.get_signature_runner() if hasattr(model, "get_signature_runner") else model
+            self._runs["image_tensor"] = run
+            shape = next(iter(run.get_input_details().values()))["shape_signature"].tolist()
+        self.names = {int(number): name for number, name in facts.get("names", {}).items()}
         self.takes_files = _FILES in self._runs
+        is_static = len(shape) == 4 and all(isinstance(x, int) and x > 0 for x in shape[1:3])
+        self._fitter = Fitter(shape[1:3], facts.get("fit", "letterbox")) if is_static else None
 
     def __call__(self, image: Stored) -> Arrays:
-        """One image's detections."""
-        given = np.array([image.file], object) if image.pixels is None else image.pixels[None]
-        usual = self._runs.get("image_tensor") or self._runs.get("serving_default")
-        run = self._runs[_FILES] if image.pixels is None else usual
+        """One image's detections. A static model gets it at its size, and one without NMS ours."""
+        if image.pixels is None:
+            return self._found(_FILES, np.array([image.file], object))
+        name = "image_tensor" if "image_tensor" in self._runs else "serving_default"
+        if self._fitter is None:
+            return self._found(name, image.pixels[None])
+        pixels, fractions = self._fitter(image.pixels)
+        return self._fitter.restored(self._found(name, pixels[None]), fractions)
+
+    def _found(self, signature: str, given: np.ndarray) -> Arrays:
+        is_saved = hasattr(self._held, "signatures")
         try:
-            if run is None:
+            if signature not in self._runs:
                 raise ValueError(f"its signatures are {sorted(self._runs)}")
-            is_saved = hasattr(self._held, "signatures")
-            outputs = run(
-                input_tensor=tf.constant(given) if is_saved else np.array(given, order="C")
-            )
-            found = detections.of_image(outputs)
+            batch = tf.constant(given) if is_saved else np.ascontiguousarray(given)
+            outputs = self._runs[signature](input_tensor=batch)
+            is_raw = detector.RAW_BOXES in outputs and detector.BOXES not in outputs
+            found = detections.of_image(self._from_raw(outputs) if is_raw else outputs)
         except (TypeError, ValueError) as error:
             raise UsageError(
                 f"{self._name} is no detector that takes uint8 images as `input_tensor`. "
@@ -63,6 +77,10 @@ class Export:
             ) from error
         self.names = detections.names_in(found) | self.names
         return found
+
+    @functools.cached_property
+    def _from_raw(self) -> Any:
+        return tf.function(detector.from_raw, autograph=False, reduce_retracing=True)
 
     def on(self, truth: Truth) -> Iterator[Arrays]:
         return map(self, truth.stored(decode=not self.takes_files))
@@ -116,27 +134,29 @@ def is_keras_file(model: Any) -> bool:
 
 
 def is_export(model: Any) -> bool:
-    marks = ("signatures", "get_signature_runner", "get_input_details")
+    marks = ("signatures", "get_signature_runner", "get_input_details", "get_modelmeta")
     return (is_path(model) and not is_keras_file(model)) or any(hasattr(model, x) for x in marks)
 
 
-def _loaded(path: str) -> Any:
+def _loaded(path: str) -> tuple[Any, dict[str, Any]]:
+    """Also gives what a LiteRT file says of itself."""
     path = os.path.expanduser(path)
+    kinds = "Name a SavedModel's folder, or a .tflite, .onnx or .keras file."
     if not files.exists(path):
-        raise MissingFileError(
-            f"{path} does not exist. Name a SavedModel's folder or a .tflite file."
-        )
+        raise MissingFileError(f"{path} does not exist. {kinds}")
     if files.is_folder(path):
         if not files.exists(files.join(path, "saved_model.pb")):
             raise DataError(f"{path} holds no saved_model.pb. Name the folder that does.")
-        return tf.saved_model.load(path)
+        return tf.saved_model.load(path), {}
+    content = files.read_bytes(path)
     try:
-        return lite.runner(files.read_bytes(path))
+        if path.lower().endswith(".onnx") or content[4:].startswith(onnx_model.PRODUCER.encode()):
+            return onnx_model.Runner(content), {}
+        return lite.runner(content), flatbuffer.facts_in(content)
+    except UsageError:
+        raise
     except ValueError as error:
-        raise DataError(
-            f"{path} is no LiteRT model with one signature ({error}). Name a SavedModel's folder, "
-            "or a .tflite, .keras or .json file."
-        ) from None
+        raise DataError(f"{path} does not load as a model ({error}). {kinds}") from None
 
 
 def keras_model(path: str) -> Any:

@@ -55,8 +55,8 @@ def read(
     cause = None
     if strays:
         cause = (
-            f"{name} has {counted(len(strays), 'detection')} whose image id, such as "
-            f"{strays[0]!r}, matches no record. The records' ids are like {truth[0].source_id!r}."
+            f"{name}: the image id of {counted(len(strays), 'detection')}, such as {strays[0]!r}, "
+            f"matches no record. The records' ids are like {truth[0].source_id!r}."
         )
         if images:
             warnings.warn(f"{cause} They are left out.", stacklevel=2)
@@ -110,14 +110,14 @@ def _finder(truth: Sequence[Annotated]) -> Callable[[Any], int | None]:
 
 def _parsed(row: Any, first: Any, size: tuple[int, int]) -> tuple[Any, ...]:
     """The box, class, score, area, mask and keypoints. The `first` row says which all must have."""
-    mask = _mask(row["segmentation"], size) if first.get("segmentation") else None
+    mask = _mask(row["segmentation"], size) if _has(first, "segmentation") else None
     points, area = None, None
-    if first.get("keypoints"):
+    if _has(first, "keypoints"):
         points = np.array(row["keypoints"], np.float64)
         if points.ndim != 1 or len(points) % 3 or len(points) != len(first["keypoints"]):
             raise ValueError('"keypoints" needs three numbers for each, and as many in every row')
         points = points.reshape(-1, 3)
-    if row.get("bbox") or (mask is None and points is None):
+    if _has(row, "bbox") or (mask is None and points is None):
         box = [float(value) for value in row["bbox"]]
     elif mask is not None:
         box, area = coco_mask.toBbox(mask).tolist(), float(coco_mask.area(mask))
@@ -127,9 +127,15 @@ def _parsed(row: Any, first: Any, size: tuple[int, int]) -> tuple[Any, ...]:
     number, score = float(row["category_id"]), float(row["score"])
     if len(box) != 4 or not math.isfinite(sum(box) + score):
         raise ValueError('"bbox" must be 4 finite numbers, and "score" one')
+    if min(box[2:]) < 0:
+        raise ValueError('"bbox" has a negative width or height')
     if not (number.is_integer() and abs(number) < 2**31):
         raise ValueError('"category_id" must be a whole number below 2**31')
     return box, int(number), score, box[2] * box[3] if area is None else area, mask, points
+
+
+def _has(row: Any, key: str) -> bool:
+    return row.get(key) is not None and len(row[key]) > 0
 
 
 def _mask(given: Any, size: tuple[int, int]) -> dict[str, Any]:

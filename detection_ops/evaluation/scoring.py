@@ -41,8 +41,8 @@ def evaluate(
     """Scores a detector's boxes, and its masks and keypoints if the source has them too.
 
     Args:
-        model: A SavedModel or a LiteRT model, as a path or loaded; a Keras model, its file or any
-            callable, with `pipeline`; or COCO results, as a `.json` file or a list. Their
+        model: A SavedModel, a LiteRT or an ONNX model, as a path or loaded; a Keras model, its file
+            or any callable, with `pipeline`; or COCO results, as a `.json` file or a list. Their
             `image_id` is a record's `source_id`.
         files: What to score on: any input of `data.load`.
         pipeline: The training pipeline. Its first steps read `files`, and its choice and numbering
@@ -71,6 +71,8 @@ def evaluate(
     is_results = isinstance(model, list) or (
         predictions.is_path(model) and os.fspath(model).lower().endswith(".json")
     )
+    if predictions.is_path(files) and os.fspath(files).lower().endswith((".json", ".yaml", ".csv")):
+        raise UsageError(f"{os.fspath(files)} holds no records. Pass datasets.read(...) of it.")
     entries = sources.entries(files)
     reading = layers.DecodeExample(_label_map(entries, label_map)) if pipeline is None else pipeline
     reading = as_pipeline(layers.Pipeline(reading) if isinstance(reading, list) else reading)
@@ -93,9 +95,11 @@ def evaluate(
     if first_class is not None:
         shift = 1 - arguments.integer(first_class, "first_class", 0)
         found = [each.replace(classes=each.classes + shift) for each in found]
+    if names and (foreign := causes.foreign_ids(found, names)):
+        warnings.warn(foreign, stacklevel=2)
     result = score(truth, found, names, score_threshold, keypoint_sigmas, progress)
     if not result.scores["AP50"] >= causes.NEAR_ZERO:
-        result.cause = cause or causes.likely_cause(truth.images, found, is_results)
+        result.cause = cause or causes.likely_cause(truth.images, found, is_results, [*names])
     if result.cause:
         warnings.warn(f"The mAP is near 0. {result.cause}", stacklevel=2)
     return result

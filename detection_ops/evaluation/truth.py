@@ -65,7 +65,8 @@ class Truth:
             except tf.errors.InvalidArgumentError as error:
                 cause = error.message
             if not any(getattr(image.objects, what) is not None for image in found):
-                warnings.warn(f"The detected {what} are not scored: {cause}", stacklevel=2)
+                what_for = f"{what}, {num_keypoints} per object," if num_keypoints else what
+                warnings.warn(f"The detected {what_for} are not scored: {cause}", stacklevel=2)
                 found = []
             self._known[what, num_keypoints] = found or None
         return self._known[what, num_keypoints]

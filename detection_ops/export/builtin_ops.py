@@ -56,7 +56,9 @@ def named_by(error: Exception) -> set[str]:
     return set(re.findall(r"'tf\.(\w+)' op", str(error)))
 
 
-def error_for(kinds: set[str], stages: Iterable[tuple[str, Callable[[], Any]]]) -> UsageError:
+def error_for(
+    kinds: set[str], stages: Iterable[tuple[str, Callable[[], Any]]], target: str
+) -> UsageError:
     """Names the first stage that needs any of `kinds`. A stage is a name and what traces to it."""
     culprit = "The export"
     for name, trace in stages:
@@ -64,7 +66,8 @@ def error_for(kinds: set[str], stages: Iterable[tuple[str, Callable[[], Any]]]) 
             culprit, kinds = name, own
             break
     fixes = [fix for pattern, fix in _FIXES.items() if re.fullmatch(pattern, min(kinds))]
+    way = "" if target == "LiteRT" else f"{target} by way of "
     return UsageError(
-        f"{culprit} cannot convert to LiteRT, which has no builtin op for "
+        f"{culprit} cannot convert to {way}LiteRT, which has no builtin op for "
         f"{', '.join(sorted(kinds))}. {next(iter(fixes), 'Replace it')}, or export a SavedModel."
     )

@@ -18,6 +18,8 @@ from detection_ops.ops.boxes import FORMATS
 BOXES, SCORES, CLASSES = fields.DETECTION_BOXES, fields.DETECTION_SCORES, fields.DETECTION_CLASSES
 NAMES, KEYPOINTS, COUNT = fields.DETECTION_NAMES, fields.DETECTION_KEYPOINTS, fields.NUM_DETECTIONS
 
+RAW_BOXES, RAW_SCORES, RAW_CLASSES = (f"raw_{name}" for name in (BOXES, SCORES, CLASSES))
+
 _OUTPUT_NAMES = {
     "boxes": ("boxes", BOXES),
     "scores": ("scores", "confidence", SCORES),
@@ -38,6 +40,16 @@ _FORMS = (
 def needed(batch: Sample) -> Sample:
     """What a `Detector` reads of a batch."""
     return {key: batch[key] for key in SOURCE_KEYS if key in batch}
+
+
+def from_raw(outputs: Mapping[str, Any]) -> Sample:
+    """The usual outputs from those of `Detector.raw`, by the default NMS."""
+    given = {"boxes": outputs[RAW_BOXES], "scores": outputs[RAW_SCORES]}
+    if RAW_CLASSES in outputs:
+        given["labels"] = outputs[RAW_CLASSES]
+    kept = layers.NonMaxSuppression()(given)
+    ids = kept["labels"] + int(RAW_CLASSES not in outputs)
+    return {BOXES: kept["boxes"], SCORES: kept["scores"], CLASSES: ids, COUNT: kept[COUNT]}
 
 
 class Detector:
@@ -131,6 +143,32 @@ class Detector:
             result[fields.DETECTION_MASKS_REFRAMED] = masks.whole(given, of, result[COUNT], way)
         return result
 
+    def raw(self, batch: Sample) -> Sample:
+        """Every box that the model gives, on the source image, with no NMS and no sorting."""
+        found, _ = self._outputs(batch[fields.IMAGE])
+        result = {
+            RAW_BOXES: layers.RestoreBoxes(self.box_format)((found["boxes"], batch)),
+            RAW_SCORES: found["scores"],
+        }
+        if found["scores"].shape.rank == 2:
+            ids = found["labels"] + 1 - found["first_class"]
+            result[RAW_CLASSES] = tf.where(found["labels"] >= 0, ids, -1)
+        if left := sorted(found.keys() & {"keypoints", "masks", "box_masks"}):
+            warnings.warn(
+                f"These outputs have only boxes and scores, and no {left[0]}.", stacklevel=2
+            )
+        return result
+
+    def for_tasks(self, batch: Sample) -> Sample:
+        """The four float32 outputs of the Task Library and MediaPipe. Padding is 0."""
+        found = self(batch)
+        if left := sorted(found.keys() - {BOXES, CLASSES, SCORES, COUNT}):
+            warnings.warn(
+                f"These outputs have only boxes and scores, and no {left[0]}.", stacklevel=2
+            )
+        whole = {key: tf.cast(tf.maximum(found[key], 0), tf.float32) for key in (CLASSES, COUNT)}
+        return {BOXES: found[BOXES], SCORES: found[SCORES], **whole}
+
     def named(self, batch: Sample) -> Sample:
         """Returns every output. A class that the label map lacks has an empty name."""
         result = self(batch)
@@ -139,9 +177,9 @@ class Detector:
         at = tf.argmax(matches, -1, tf.int32)
         return result | {NAMES: tf.gather(["", *self.names.values()], at)}
 
-    def _predict(self, images: tf.Tensor) -> Sample:
+    def _outputs(self, images: tf.Tensor) -> tuple[Sample, Any]:
         """`boxes` in `box_format`, `scores` and `labels`, negative for padding, and what else
-        the model gives. `first_class` is the label of id 1.
+        the model gives. `first_class` is the label of id 1. Also the NMS that the model wants.
         """
         try:
             raw, own = models.predict(self.model, images)
@@ -160,6 +198,15 @@ class Detector:
         }
         if per_class and self.first_class:  # The columns before the first class are background.
             found["scores"], first = found["scores"][..., self.first_class :], {"first_class": 0}
+        return found | first, own
+
+    def _predict(self, images: tf.Tensor) -> Sample:
+        """`_outputs` after any NMS, with one score and one label in each row."""
+        found, own = self._outputs(images)
+        first, per_class = (
+            {"first_class": found.pop("first_class")},
+            found["scores"].shape.rank == 3,
+        )
         layer = self.suppression
         if layer is True or (layer is None and per_class):
             layer = own or layers.NonMaxSuppression()

@@ -11,6 +11,7 @@ import tensorflow as tf
 from PIL import Image, ImageDraw, ImageFilter
 
 from detection_ops import files
+from detection_ops.datasets.folder import IMAGE_ENDINGS, ending, walk
 from detection_ops.engine.plan import Plan
 from detection_ops.errors import DataError
 from detection_ops.export.preparation import Preparation
@@ -44,28 +45,47 @@ class Example:
         return [record.SerializeToString()]
 
 
-def examples(
-    samples: files.Path | Iterable[files.Path] | None, upright: bool, preparation: Preparation
-) -> list[Example]:
-    """The drawn images, and those of `samples`."""
+def examples(paths: Iterable[str], upright: bool, preparation: Preparation) -> list[Example]:
+    """The drawn images, and those of `paths`."""
     scale = min((preparation.max_pixels / (1501 * 1003)) ** 0.5, 1)
-    found = {f"drawn {seed}": _draw(seed, scale, *each) for seed, each in enumerate(_DRAWN)}
-    if samples is not None:
-        found |= {os.fspath(path): files.read_bytes(path) for path in files.match(samples)}
-    is_sequence = getattr(preparation.decoder, "frame", None) is not None
-    made = []
-    for name, data in found.items():
-        try:
-            image = codecs.inspect(
-                data, name.__str__, max_pixels=preparation.max_pixels, use_tensorflow_io=False
-            )
-            turn = int(exif.orientation(image)) if upright else 1
-            pixels = Plan.of({"image": image.decode()}).upright(turn).render()["image"]
-        except tf.errors.InvalidArgumentError as error:
-            named = error.message.startswith(name)
-            raise DataError(error.message if named else f"{name} is damaged. Replace it.") from None
-        made.append(Example(data, pixels.numpy(), turn, is_sequence))
-    return made
+    drawn = {f"drawn {seed}": _draw(seed, scale, *each) for seed, each in enumerate(_DRAWN)}
+    made = [_example(name, data, upright, preparation) for name, data in drawn.items()]
+    return made + [read(path, upright, preparation) for path in dict.fromkeys(paths)]
+
+
+def paths_of(samples: files.Path | Iterable[files.Path] | None) -> list[str]:
+    """The files that `samples` name. A local folder stands for the images in it."""
+    given = (
+        [samples] if isinstance(samples, str | os.PathLike) else () if samples is None else samples
+    )
+    found = []
+    for item in map(os.path.expanduser, given):
+        inside = (
+            [x for x in walk(item) if ending(x) in IMAGE_ENDINGS] if os.path.isdir(item) else []
+        )
+        found += inside or files.match(item)
+    return found
+
+
+def read(path: str, upright: bool, preparation: Preparation) -> Example:
+    return _example(path, files.read_bytes(path), upright, preparation)
+
+
+def _example(name: str, data: bytes, upright: bool, preparation: Preparation) -> Example:
+    try:
+        image = codecs.inspect(
+            data, name.__str__, max_pixels=preparation.max_pixels, use_tensorflow_io=False
+        )
+        turn = int(exif.orientation(image)) if upright else 1
+        pixels = image.decode()
+        if turn != 1:
+            pixels = Plan.of({"image": pixels}).upright(turn).render()["image"]
+    except tf.errors.InvalidArgumentError as error:
+        named = error.message.startswith(name)
+        raise DataError(error.message if named else f"{name} is damaged. Replace it.") from None
+    return Example(
+        data, pixels.numpy(), turn, getattr(preparation.decoder, "frame", None) is not None
+    )
 
 
 def _draw(seed: int, scale: float, width: int, height: int, kind: str) -> bytes:

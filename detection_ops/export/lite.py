@@ -1,21 +1,20 @@
 """The LiteRT (TFLite) model."""
 
-import functools
+import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
 
 from detection_ops import files, staging
 from detection_ops.errors import UsageError
-from detection_ops.export import builtin_ops, models, parity, saved
-from detection_ops.export.detector import Detector
-from detection_ops.export.examples import examples
-from detection_ops.export.preparation import Preparation, as_pipeline, name_of
+from detection_ops.export import examples, flatbuffer, parity, quantization
+from detection_ops.export.conversion import Conversion
+from detection_ops.export.preparation import as_pipeline
 
-_SIGNATURE = "image_tensor"
+_CHECKED_OF_CALIBRATION = 8
 
 
 def litert(
@@ -23,7 +22,9 @@ def litert(
     path: files.Path,
     *,
     model: Any = None,
-    quantize: bool = False,
+    quantize: bool | str = False,
+    input_size: Any = None,
+    outputs: str = "detections",
     box_format: str | None = None,
     suppression: Any = None,
     label_map: Any = None,
@@ -33,81 +34,60 @@ def litert(
 ) -> parity.ParityReport:
     """Writes a pipeline as it evaluates, alone or with a model, as a file of LiteRT builtin ops.
 
-    Its one signature, `image_tensor`, takes uint8 `[1, H, W, 3]` of any size as `input_tensor`.
-    The outputs, the result, `pipeline`, `model`, `box_format`, `suppression`, `label_map`,
-    `first_class`, `samples` and `verbose` are as in `saved_model`; masks come per box only. A step
-    that cannot convert raises `UsageError`.
+    Its one signature, `image_tensor`, takes uint8 `[1, H, W, 3]` as `input_tensor`. The outputs,
+    the result, `pipeline`, `model`, `box_format`, `suppression`, `label_map`, `first_class`,
+    `samples` and `verbose` are as in `saved_model`; masks come per box only. A step that cannot
+    convert raises `UsageError`.
 
     Args:
         path: The `.tflite` file or its URL.
-        quantize: Whether to store the model's weights in 8 bits (dynamic-range quantisation).
+        quantize: True stores the network's weights in 8 bits (dynamic-range quantisation), and
+            "float16" in 16. "int8" also runs it in 8 bits, and is calibrated on `samples`.
+        input_size: `(H, W)`, for a static model: fixed shapes, no control flow, and class names
+            only in its metadata. By default it takes any size.
+        outputs: "detections"; "raw", every decoded box and its scores without NMS; or "task", the
+            four that the TFLite Task Library and MediaPipe expect.
 
     Example:
         >>> export.litert(layers.Letterbox(32), "letterbox.tflite", verbose=False).path
         'letterbox.tflite'
     """
-    pipeline = as_pipeline(pipeline)
-    _refuse_other_content(os.path.expanduser(path))
-    models.refuse_half_precision(model)
-    preparation = Preparation(pipeline)
+    pipeline, mode = as_pipeline(pipeline), quantization.mode_of(quantize)
+    refuse_other_content(os.path.expanduser(path), ".tflite", "LiteRT", b"TFL3")
     options = (box_format, suppression, label_map, first_class)
-    detector = Detector.of(model, pipeline, *options, reframes=False)
-    tried = examples(samples, True, preparation)
-    resources = models.resources(model, *pipeline.flat_layers())
-
-    def traced(finish: Callable[[Any], Any]) -> Any:
-        return _trace(lambda image: finish(preparation.one(image)))
-
-    def stages() -> Iterator[tuple[str, Callable[[], Any]]]:
-        for count, step in enumerate([*preparation.steps, *preparation.batch_steps], 1):
-            so_far = functools.partial(preparation.one, steps=count)
-            yield name_of(step), functools.partial(_trace, so_far)
-        yield "The model", lambda: whole
-
-    def converted(function: Any, quantize: bool) -> bytes:
-        try:
-            return _convert(function, quantize, resources)
-        except Exception as error:  # The converter's own error class is private.
-            if kinds := builtin_ops.named_by(error):
-                raise builtin_ops.error_for(kinds, stages()) from error
-            raise
-
-    whole = traced(saved.outputs_of(detector))
-    if kinds := builtin_ops.unsupported(builtin_ops.used_ops(whole)):
-        raise builtin_ops.error_for(kinds, stages())
-    content = converted(whole, quantize)
-    runners = [runner(content)]
-    if detector:  # Detections do not show the image, so the pipeline is checked alone as well.
-        runners.append(runner(converted(traced(saved.outputs_of(None)), False)))
-    reference = parity.Reference(preparation, detector)
-    pairs = []
-    for each in tried:
-        answers = [run(input_tensor=each.input_for(_SIGNATURE)) for run in runners]
-        pairs.append((answers[0] | answers[-1], reference(each, _SIGNATURE)))
-    report = parity.ParityReport(
-        os.fspath(path), len(tried), [reference.compare(_SIGNATURE, pairs)]
-    )
-    report.enforce(quantize)
+    job = Conversion(pipeline, model, options, input_size, outputs, "LiteRT")
+    paths = examples.paths_of(samples)
+    if isinstance(mode, str) and model is None:
+        raise UsageError(f'quantize="{mode}" needs a `model`.')
+    if mode == "int8" and not paths:
+        raise UsageError(
+            'quantize="int8" measures its ranges on real images. Pass about 100 as `samples` '
+            "(--samples or --input)."
+        )
+    tried = job.to_try(paths[:: -(-len(paths) // _CHECKED_OF_CALIBRATION) if mode == "int8" else 1])
+    has_names = job.detector and outputs == "detections" and input_size is None
+    whole = job.traced(job.detector.named if job.detector and has_names else job.finish)
+    content = unquantized = job.converted(whole)
+    job.require_static(content, whole)
+    if mode == "int8":
+        images = (job.fitted(examples.read(x, True, job.preparation)).pixels for x in paths)
+        content = quantization.int8(content, images)
+    elif mode:
+        content = quantization.float16(content) if mode == "float16" else job.converted(whole, True)
+    changed = quantization.summary(unquantized, content, mode) if mode else ""
+    runners = []
+    if job.detector:  # Detections do not show the image, so the pipeline is checked alone as well.
+        content = flatbuffer.with_metadata(content, job.names, job.facts, outputs == "task")
+        runners.append(runner(job.converted(job.traced(job.alone))))
+    report = job.check(path, tried, [runner(content), *runners])
+    if (row := report.differences[0]).found and changed:
+        changed += f" The boxes that are found again have a mean IoU of {row.iou:.3f}."
+    report = dataclasses.replace(report, quantization=changed)
+    report.enforce(bool(mode))
     staging.write_bytes(path, content)
     if verbose:
         print(report)
     return report
-
-
-def _trace(function: Callable[[tf.Tensor], Any]) -> Any:
-    """Traces a function of one image, which arrives as a batch of one."""
-    traced = saved.trace(lambda images: function(images[0]), [1, None, None, 3], tf.uint8)
-    return traced.get_concrete_function()
-
-
-def _convert(function: Any, quantize: bool, resources: list[Any]) -> bytes:
-    # Only the way through a SavedModel converts Keras 3's weights on every TensorFlow.
-    with staging.scratch_folder() as folder:
-        saved.write(folder, {_SIGNATURE: function}, resources=resources)
-        converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=[_SIGNATURE])
-        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-        converter.optimizations = [tf.lite.Optimize.DEFAULT] if quantize else []
-        return converter.convert()
 
 
 def runner(content: bytes) -> Any:
@@ -121,10 +101,11 @@ def runner(content: bytes) -> Any:
         return Interpreter(model_content=content).get_signature_runner()
 
 
-def _refuse_other_content(path: str) -> None:
+def refuse_other_content(path: str, ending: str, kind: str, mark: bytes) -> None:
+    """A file with another `ending` is replaced only if it has the `mark` in its first bytes."""
     if files.is_folder(path) or path.endswith(("/", os.sep)):
-        raise UsageError(f"{path} is a folder. Name a file, such as model.tflite.")
-    if files.exists(path) and not path.endswith(".tflite"):
+        raise UsageError(f"{path} is a folder. Name a file, such as model{ending}.")
+    if files.exists(path) and not path.endswith(ending):
         with files.open_binary(path) as stream:
-            if (head := stream.read(8)) and head[4:] != b"TFL3":
-                raise UsageError(f"{path} exists and is no LiteRT model. Choose another path.")
+            if (head := stream.read(4 + len(mark))) and head[4:] != mark:
+                raise UsageError(f"{path} exists and is no {kind} model. Choose another path.")

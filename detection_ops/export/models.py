@@ -133,12 +133,12 @@ def _leading(model: Any) -> Iterator[Any]:
                 return
 
 
-def refuse_half_precision(model: Any) -> None:
+def refuse_half_precision(model: Any, target: str) -> None:
     """Raises `UsageError` for a model whose layers LiteRT has no builtin ops for."""
     for layer in _tf_compat.all_layers(model) if isinstance(model, keras.layers.Layer) else ():
         if layer.compute_dtype in ("float16", "bfloat16"):
             raise UsageError(
-                f'The model cannot convert to LiteRT: its layer "{layer.name}" computes in '
+                f'The model cannot convert to {target}: its layer "{layer.name}" computes in '
                 f"{layer.compute_dtype}. Build it again in float32, and load the weights into that."
             )
 

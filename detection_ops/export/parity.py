@@ -1,7 +1,7 @@
 """How far an export's answers are from those of the evaluation pipeline."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from detection_ops import fields, layers, ops
 from detection_ops.engine.kinds import Sample
 from detection_ops.engine.plan import Plan
 from detection_ops.errors import DataError
-from detection_ops.export.detector import BOXES, CLASSES, COUNT, SCORES, Detector, needed
+from detection_ops.export.detector import BOXES, CLASSES, COUNT, SCORES, needed
 from detection_ops.export.examples import Example
 from detection_ops.export.preparation import Preparation, objects
 
@@ -31,6 +31,7 @@ class Difference:
         detections: How many the model makes in this process; None without a model.
         found: How many of those the export makes too: of the same class, with an IoU above 0.5.
         score: Between the scores, rank by rank.
+        iou: The mean IoU of the found ones.
     """
 
     signature: str
@@ -40,6 +41,7 @@ class Difference:
     found: int = 0
     score: float = 0.0
     _agrees: bool = dataclasses.field(default=True, repr=False)
+    iou: float = 1.0
 
     def __str__(self) -> str:
         text = (
@@ -58,6 +60,7 @@ class ParityReport:
         path: Where the export is.
         images: How many images it was checked on.
         differences: One for each signature.
+        quantization: What that changed, in a sentence; empty without it.
 
     Example:
         >>> print(export.litert(layers.Normalize(), "normalize.tflite", verbose=False))
@@ -68,9 +71,10 @@ class ParityReport:
     path: str
     images: int
     differences: Sequence[Difference]
+    quantization: str = ""
 
     def __str__(self) -> str:
-        return f"Wrote {self.path}. {self._table()}"
+        return f"Wrote {self.path}. {self._table()}\n{self.quantization}".rstrip("\n")
 
     def _table(self) -> str:
         heading = f"Largest differences from the evaluation pipeline, on {self.images} images:"
@@ -96,8 +100,8 @@ class ParityReport:
 class Reference:
     """The evaluation pipeline and the model, run in this process without the serving code."""
 
-    def __init__(self, preparation: Preparation, detector: Detector | None) -> None:
-        self._detect = detector and tf.function(detector.__call__, autograph=False)
+    def __init__(self, preparation: Preparation, detect: Callable[[Sample], Sample] | None) -> None:
+        self._detect = detect and tf.function(lambda batch: detect(batch), autograph=False)
         self._pipeline = preparation.pipeline
         self._geometry = layers.Pipeline([*preparation.steps, *preparation.batch_steps])
         spreads = [x.std for x in self._pipeline.flat_layers() if isinstance(x, layers.Normalize)]
@@ -127,13 +131,16 @@ class Reference:
         box = float(np.max([_box(*pair) for pair in pairs]))
         if not self._detect:
             return Difference(signature, image, box)
-        found, distinct, scores = map(
+        overlaps, distinct, scores = map(
             np.concatenate, zip(*(_detections(*pair) for pair in pairs), strict=True)
         )
-        score = float(scores.max(initial=0))
+        score, found = float(scores.max(initial=0)), overlaps > 0.5
+        iou = float(overlaps[found].mean()) if found.any() else float("nan")
         # Which of several boxes with one score survives is up to the runtime.
         agrees = score <= _SCORE and (found & distinct).sum() >= _FOUND * distinct.sum()
-        return Difference(signature, image, box, len(found), int(found.sum()), score, bool(agrees))
+        return Difference(
+            signature, image, box, len(found), int(found.sum()), score, bool(agrees), iou
+        )
 
     def _image(self, served: Sample, wanted: Sample) -> float:
         a, b = (np.asarray(batch[fields.IMAGE], np.float32) for batch in (served, wanted))
@@ -167,13 +174,13 @@ def _box(served: Sample, wanted: Sample) -> float:
 
 
 def _detections(served: Sample, wanted: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each wanted detection: whether it was served, whether its score is its own; the gaps."""
+    """For each wanted detection: its best IoU as served, whether its score is its own; the gaps."""
     ours, theirs = (
         [np.asarray(batch[key])[0, : int(batch[COUNT][0])] for key in (BOXES, SCORES, CLASSES)]
         for batch in (wanted, served)
     )
-    overlaps = ops.box_iou(ours[0], theirs[0]).numpy() > 0.5
-    found = (overlaps & (ours[2][:, None] == theirs[2])).any(1)
+    overlaps = ops.box_iou(ours[0], theirs[0]).numpy()
+    found = (overlaps * (ours[2][:, None] == theirs[2])).max(1, initial=0)
     gaps = np.diff(ours[1], prepend=np.inf, append=-np.inf) < -_TIE
     shared = min(len(ours[1]), len(theirs[1]))
     return found, gaps[:-1] & gaps[1:], np.abs(ours[1][:shared] - theirs[1][:shared])

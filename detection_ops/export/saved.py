@@ -14,7 +14,7 @@ from detection_ops.engine.kinds import Sample
 from detection_ops.errors import UsageError
 from detection_ops.export import builtin_ops, models, parity
 from detection_ops.export.detector import Detector
-from detection_ops.export.examples import Example, examples
+from detection_ops.export.examples import Example, examples, paths_of
 from detection_ops.export.preparation import OUTPUTS, Preparation, as_pipeline
 
 CLASS_NAMES = "class_names_json"
@@ -66,7 +66,7 @@ def saved_model(
         first_class: The model's label for class id 1: by default 0, and 1 if it gives ids.
         reframe_masks: Whether masks also come at the image's full size, a byte per pixel and row.
         exif_orientation: Whether image files are turned upright, as their EXIF data say.
-        samples: Image files to check the export on, besides the drawn ones.
+        samples: Image files, globs or folders to check the export on, besides the drawn ones.
         verbose: Whether to print the report.
 
     Returns:
@@ -82,7 +82,7 @@ def saved_model(
     preparation = Preparation(pipeline)
     options = (box_format, suppression, label_map, first_class)
     detector = Detector.of(model, pipeline, *options, reframes=reframe_masks)
-    tried = examples(samples, exif_orientation, preparation)
+    tried = examples(paths_of(samples), exif_orientation, preparation)
     pixels = trace(preparation.pixels, _PIXELS, tf.uint8)
     prepare = {
         "image_tensor": pixels,

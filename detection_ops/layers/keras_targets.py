@@ -197,6 +197,8 @@ class FromKerasTargets(TensorLayer):
         image, targets = self._selected(x)
         labels = tf.cast(_dense(targets["labels"], -1), tf.int64)
         boxes = _dense(targets["boxes"], 0)
+        if boxes.shape.rank == labels.shape.rank and boxes.shape[-1] == 0:  # An empty list.
+            boxes = tf.repeat(boxes[..., None], 4, -1)
         if labels.shape.rank == 2 and not isinstance(targets["labels"], tf.RaggedTensor):
             labels = rows.repadded(labels, rows.count_before_zeros(boxes, labels), labels * 0 - 1)
         boxes = _convert(boxes, self.box_format, "rel_yxyx", image)

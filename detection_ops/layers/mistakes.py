@@ -51,8 +51,9 @@ def warn_of_unmoved(keys: Iterable[str], table: fields.Table) -> None:
     if found := [key for key in keys if key not in table and str(key).lower() in _ANNOTATIONS]:
         warnings.warn(
             f"The image may move, but {found} will stay as they are: the layers do not know such "
-            f'keys. Put boxes under "{fields.BOXES}", or start the pipeline with ToSample or '
-            'FromKerasTargets, or declare the key, as in fields=[Field("boxes", "box")].',
+            f'keys. Use "{fields.BOXES}", "{fields.MASKS}" and "{fields.KEYPOINTS}", or start the '
+            "pipeline with ToSample or FromKerasTargets, or declare the key with its kind, as in "
+            'fields=[Field("boxes", "box")].',
             stacklevel=2,
         )
 

@@ -102,9 +102,9 @@ class RandomBlur(_RandomPixels):
 
 
 class RandomNoise(_RandomPixels):
-    """Adds Gaussian noise whose deviation, in the image's units, is from the range `stddev`.
+    """Adds Gaussian noise whose deviation, in 255ths of white, is from the range `stddev`.
 
-    For floats from 0 to 1, a range that passes 1 counts in 255ths.
+    After `Normalize`, and for floats if the range ends at 1 or below, it is in the image's units.
 
     Args:
         probability: The chance that it acts.
@@ -122,10 +122,8 @@ class RandomNoise(_RandomPixels):
         self.stddev = arguments.span(stddev, "stddev", 0)
 
     def _white(self, plan: Plan) -> float | tf.Tensor:
-        in_levels = (
-            plan.image.dtype.is_floating and not plan.state.normalised and self.stddev[1] > 1
-        )
-        return plan.image.white() if in_levels else 255.0
+        as_given = plan.state.normalised or (plan.image.dtype.is_floating and self.stddev[1] <= 1)
+        return 255.0 if as_given else plan.image.white()
 
     def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
         noise = tf.random.stateless_normal(tf.shape(image), context.seed())

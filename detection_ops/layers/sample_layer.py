@@ -67,6 +67,14 @@ class SampleLayer(TensorLayer, composer.Step):
         first = next(iter(composer.reading_steps([self])), None)
         if isinstance(first, composer.Reader):
             return first.select(x)
+        is_pair = isinstance(x, tuple) and len(x) == 2 and isinstance(x[1], Mapping)
+        if is_pair and all(
+            isinstance(step, SampleLayer) for step in composer.flatten([self]) or [None]
+        ):
+            raise ValueError(
+                f"{type(self).__name__} takes a sample. For (images, targets), put it in a "
+                "Pipeline that starts with FromKerasTargets. Received: a tuple"
+            )
         if isinstance(x, Mapping) and IMAGE in x and composer.moves([self]):
             nested = [key for key, value in x.items() if isinstance(value, Mapping)]
             mistakes.warn_of_unmoved(nested, composer.field_table(self))

@@ -56,6 +56,9 @@ def test_a_model_with_layers_of_its_own_in_a_quiet_process(monkeypatch):
     [
         ("--config c.pbtxt stray", 2, '"stray" belongs to no flag'),
         ("--config c.pbtxt --quantize", 2, "does not apply to --format saved_model"),
+        ("--config c.pbtxt --format onnx --quantize int8", 2, "--quantize does not apply"),
+        ("--config c.pbtxt --format litert --quantize=int4", 2, "takes float16, int8"),
+        ("--config c.pbtxt --format litert --input-size 4by3", 2, "takes HxW"),
         ("--config c.pbtxt --format litert --noexif_orientation", 2, "does not apply"),
         ("--config c.pbtxt --box_format xyxy", 2, "--box_format needs --model"),
         ("--config c.pbtxt --model m --nosuppress --iou_threshold 1", 2, "does not go with"),

@@ -77,3 +77,12 @@ def test_the_likely_cause(change, words):
     truth, found = support.random_set(4, 60, 9, 1)
     cause = causes.likely_cause(truth, [x.replace(**change(x)) for x in found], is_file=True)
     assert cause is None if words is None else words in cause
+
+
+def test_classes_without_the_gaps_of_the_label_map():
+    truth, found = support.random_set(4, 60, 9, 1)
+    ids = [10 * number for number in range(1, 10)]
+    truth = [image(x.objects.boxes, x.objects.classes * 10, size=x.size) for x in truth]
+    assert "count from 1 with no gaps" in causes.likely_cause(truth, found, True, ids)
+    assert "lacks the class id" in causes.foreign_ids(found, ids)
+    assert causes.foreign_ids(found, range(1, 10)) is None

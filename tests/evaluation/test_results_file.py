@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 from detection_ops.errors import DataError
@@ -16,10 +17,14 @@ def counts(*rows):
 
 
 def test_an_image_is_found_by_its_id_or_its_file_name():
-    others = [{"image_id": "7"}, {"image_id": 7.0}, {"image_id": 3, "file_name": "x\\b.jpg"}]
+    others = [
+        {"image_id": "7"},
+        {"image_id": 7.0, "bbox": np.ones(4)},
+        {"image_id": 3, "file_name": "x\\b.jpg"},
+    ]
     assert counts(ROW, *(ROW | each for each in others)) == ([3, 1, 0, 0], None)
     assert "such as 8, matches no record" in counts(ROW | {"image_id": 8})[1]
-    with pytest.warns(UserWarning, match="1 detection whose image id.*left out"):
+    with pytest.warns(UserWarning, match="image id of 1 detection.*left out"):
         assert counts(ROW, ROW | {"image_id": 8}) == ([1, 0, 0, 0], None)
 
 
@@ -29,6 +34,7 @@ def test_an_image_is_found_by_its_id_or_its_file_name():
         ({"image_id": 7}, '"bbox" is missing'),
         (ROW | {"score": float("nan")}, "finite"),
         (ROW | {"bbox": [1, 2, 3]}, "4 finite"),
+        (ROW | {"bbox": [5, 5, -3, 3]}, "negative"),
         (ROW | {"category_id": 1.5}, "whole number"),
         (ROW | {"image_id": "twice"}, "several records"),
         (3, "Each row is like"),

@@ -111,3 +111,9 @@ def test_keras_targets_carry_masks_and_keypoints_past_a_crowd_and_back():
         back["groundtruth_keypoints"][0, 0], sample["groundtruth_keypoints"][1]
     )
     assert back["groundtruth_instance_masks"][0, 0].all()
+
+
+def test_a_pair_names_its_layer_and_may_hold_no_object():
+    with pytest.raises(ValueError, match="starts with FromKerasTargets"):
+        FLIP((IMAGE, TARGETS))
+    assert KERAS((IMAGE, {"boxes": [], "labels": []}))[1]["boxes"].shape == (0, 4)

@@ -250,8 +250,6 @@ def test_uint16_and_floats_up_to_1_give_the_picture_of_bytes(name):
         result = drawn(image if unit > 1 else np.float32(image))
         if name == "Normalize":  # Its arguments are in the image's units.
             np.testing.assert_allclose(result, (image - layer.mean) / layer.std, rtol=1e-4)
-        elif name == "RandomNoise" and unit > 1:  # Likewise.
-            assert np.std(np.float64(result) - image) == pytest.approx(9, rel=0.1)
         else:
             assert result.dtype == (np.uint16 if unit > 1 else np.float32)
             assert np.abs(np.clip(result / unit, 0, 255) - expected).mean() < 0.5

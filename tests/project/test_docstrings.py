@@ -16,7 +16,14 @@ from detection_ops import datasets
 from tools import write_api
 
 PUBLIC = write_api.public_names()
-SLOW = ("export.", "callbacks.", "datasets.read", "layers.CopyPaste", "layers.Mosaic")
+SLOW = (
+    "export.",
+    "evaluation.",
+    "callbacks.",
+    "datasets.read",
+    "layers.CopyPaste",
+    "layers.Mosaic",
+)
 
 
 def undocumented_arguments(value):

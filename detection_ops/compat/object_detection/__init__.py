@@ -34,8 +34,8 @@ class _Missing(importlib.abc.MetaPathFinder):
         if (name := fullname.removeprefix(f"{__name__}.")) == fullname:
             return
         found = (new for old, new in _REPLACEMENTS.items() if name.startswith(old))
-        instead = next(found, "what docs/migration.md lists for it")
-        raise ModuleNotFoundError(f"detection_ops has no object_detection.{name}. Use {instead}.")
+        instead = next(map("Use {}".format, found), "docs/migration.md lists all that it has")
+        raise ModuleNotFoundError(f"detection_ops has no object_detection.{name}. {instead}.")
 
 
 sys.meta_path.append(_Missing())

@@ -1,10 +1,12 @@
 """Reads the window of a stored image that a view shows, and resizes it once."""
 
+import contextvars
 import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from detection_ops import _tf_compat
@@ -17,6 +19,10 @@ from detection_ops.images.codecs import EncodedImage
 
 _TOLERANCE = 0.1  # Of a pixel: how far pixels may land from where the view puts them.
 _MAX_EXTENSION = 16
+_BAND_ROWS = 64
+
+in_bands: contextvars.ContextVar[bool] = contextvars.ContextVar("in_bands", default=False)
+"""Has bytes shrunk a band at a time, for runtimes with slow copies and resizes."""
 
 Finish = Callable[[Color | None, tf.DType], tf.Tensor]
 
@@ -44,6 +50,13 @@ def when(condition: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor], x: tf.T
     if _tf_compat.is_compiling():  # It cannot take the gradient of a branch inside a loop.
         return tf.where(condition, change(x), x)
     return tf.cond(condition, lambda: change(x), lambda: x)
+
+
+def _either(condition: tf.Tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """`tf.cond`, with no op for a constant condition."""
+    if tf.is_symbolic_tensor(condition) and condition.op.type == "Const":
+        return then() if tf.get_static_value(condition) else otherwise()
+    return tf.cond(condition, then, otherwise)
 
 
 def tiled(values: tf.Tensor, times: Any) -> tf.Tensor:
@@ -145,7 +158,48 @@ def _pooled_window(
             pixels = when(level >= further, halve, pixels)
         return convert(pixels, None, image.dtype)
 
+    if in_bands.get() and image.dtype == tf.uint8:
+        return _pooled_in_bands(image, corner, size, ratio)
     return when(level > 0, pool, _cut(image, corner * ratio, stored))
+
+
+def _pooled_in_bands(
+    image: tf.Tensor, corner: tf.Tensor, size: tf.Tensor, ratio: tf.Tensor
+) -> tf.Tensor:
+    """The same means of bytes, with only a band of rows as floats at a time.
+
+    The image enters no branch, since LiteRT would copy it for each.
+    """
+    channels, whole = image.shape[-1], image_size(image)
+    width = size[1] * channels
+    columns = tf.minimum(corner[1] * ratio + tf.range(size[1] * ratio), whole[1] - 1)
+    of_channel = tf.gather(
+        np.eye(channels, dtype=np.float32), tf.range(ratio * channels) % channels
+    )
+
+    def band(first: Any, count: Any) -> tf.Tensor:
+        ys = tf.minimum((corner[0] + first) * ratio + tf.range(count * ratio), whole[0] - 1)
+        rows = tf.reshape(floats(tf.gather(image, ys)), [count, ratio, whole[1] * channels])
+        sums = tf.reshape(tf.reduce_sum(rows, 1), [count, whole[1], channels])
+        sums = tf.reshape(tf.gather(sums, columns, axis=1), [count * size[1], ratio * channels])
+        means = tf.matmul(sums, of_channel) / floats(ratio * ratio)
+        return convert(tf.reshape(means, [count, width]), None, tf.uint8)
+
+    def more(done: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        count = tf.minimum(size[0] - done, _BAND_ROWS // ratio)
+        return done + count, tf.concat([rows, band(done, count)], 0)
+
+    if (known := tf.get_static_value(ratio)) is not None:
+        rows = _cut(image, corner, size) if known == 1 else band(0, size[0])
+    else:  # Without shrinking the loop has nothing to do. Else one spare row starts it off.
+        done = tf.where(ratio > 1, 0, size[0])
+        first = tf.gather(image, corner[0] + tf.range(tf.maximum(done, 1)))
+        first = tf.reshape(first, [-1, whole[1] * channels])
+        first = tf.slice(first, [0, corner[1] * channels], [-1, width])
+        shapes = (tf.TensorShape([]), tf.TensorShape([None, None]))
+        rows = tf.while_loop(lambda done, _: done < size[0], more, (done, first), shapes)[1]
+        rows = rows[-size[0] :]
+    return tf.reshape(rows, [size[0], size[1], channels])
 
 
 def _extend(pixels: tf.Tensor, margins: tf.Tensor) -> tf.Tensor:
@@ -193,7 +247,7 @@ def _fit(
         return _extend(pixels, best), tf.minimum(margins, size + 10 * _MAX_EXTENSION)
 
     aligned = tf.reduce_all(tf.abs(overhang) <= tolerance)
-    padded, margins = tf.cond(aligned, lambda: (pixels, tf.zeros([2, 2], tf.int32)), realigned)
+    padded, margins = _either(aligned, lambda: (pixels, tf.zeros([2, 2], tf.int32)), realigned)
     before, after = tf.unstack(margins)
     target = tf.maximum(size + before + after, 1)
     current = tf.shape(padded)[:2]
@@ -210,10 +264,10 @@ def _fit(
             return convert(values, color, dtype)
 
         same = tf.reduce_all(tf.equal(current, target))
-        result = tf.cond(same, lambda: convert(padded, color, dtype), resized)
+        result = _either(same, lambda: convert(padded, color, dtype), resized)
     else:
         # Color commutes with the resize, so it goes where the pixels are fewer.
-        result = tf.cond(
+        result = _either(
             tf.reduce_prod(current) <= tf.reduce_prod(target),
             lambda: when(
                 tf.reduce_any(tf.not_equal(current, target)),

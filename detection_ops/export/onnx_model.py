@@ -1,0 +1,165 @@
+"""The ONNX model, converted from the LiteRT one."""
+
+import contextlib
+import importlib
+import json
+import logging
+import os
+import pathlib
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from detection_ops import fields, files, staging
+from detection_ops.errors import UsageError
+from detection_ops.export import examples, flatbuffer, lite, parity
+from detection_ops.export.conversion import Conversion
+from detection_ops.export.preparation import as_pipeline
+
+_OPSET = 18
+PRODUCER = "detection_ops"
+
+
+def onnx(
+    pipeline: Any,
+    path: files.Path,
+    *,
+    model: Any = None,
+    input_size: Any = None,
+    outputs: str = "detections",
+    box_format: str | None = None,
+    suppression: Any = None,
+    label_map: Any = None,
+    first_class: int | None = None,
+    samples: files.Path | Iterable[files.Path] | None = None,
+    verbose: bool = True,
+) -> parity.ParityReport:
+    """Writes a pipeline as it evaluates, alone or with a model, for ONNX Runtime alone to run.
+
+    It takes uint8 `[1, H, W, 3]` as `input_tensor`, and needs the extra `onnx`. The outputs, the
+    result, `pipeline`, `model`, `input_size`, `outputs`, `box_format`, `suppression`, `label_map`,
+    `first_class`, `samples` and `verbose` are as in `litert`.
+
+    Args:
+        path: The `.onnx` file or its URL.
+
+    Example:
+        >>> export.onnx(layers.Normalize(), "normalize.onnx", verbose=False).path
+        'normalize.onnx'
+    """
+    _imported("tf2onnx"), _imported("onnxruntime")
+    lite.refuse_other_content(os.path.expanduser(path), ".onnx", "ONNX", PRODUCER.encode())
+    options = (box_format, suppression, label_map, first_class)
+    job = Conversion(as_pipeline(pipeline), model, options, input_size, outputs, "ONNX")
+    tried = job.to_try(examples.paths_of(samples))
+    proto = _checked(job, job.traced(job.finish))
+    if job.detector and outputs == "detections" and input_size is None:
+        _add_names(proto, job.names)
+    proto.producer_name, proto.producer_version = PRODUCER, ""
+    proto.metadata_props.add(key=flatbuffer.FACTS, value=job.facts)
+    content = proto.SerializeToString()
+    alone = [_checked(job, job.traced(job.alone)).SerializeToString()] if job.detector else []
+    report = job.check(path, tried, [Runner(each) for each in (content, *alone)])
+    report.enforce()
+    staging.write_bytes(path, content)
+    if verbose:
+        print(report)
+    return report
+
+
+class Runner:
+    """Calls an ONNX model, given as bytes or as a session, as a signature is called."""
+
+    def __init__(self, model: Any) -> None:
+        if isinstance(model, bytes):
+            runtime = _imported("onnxruntime")
+            options = runtime.SessionOptions()
+            options.log_severity_level = 4
+            try:
+                model = runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
+            except Exception as error:  # Its errors share no class.
+                raise ValueError(str(error)) from None
+        self._session = model
+        self.shape = model.get_inputs()[0].shape
+        self.facts = json.loads(
+            model.get_modelmeta().custom_metadata_map.get(flatbuffer.FACTS, "{}")
+        )
+
+    def __call__(self, **inputs: Any) -> dict[str, Any]:
+        names = [each.name for each in self._session.get_outputs()]
+        return dict(zip(names, self._session.run(names, inputs), strict=True))
+
+
+def _imported(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise UsageError(
+            f'ONNX needs the extra: pip install "detection-ops[onnx]". ({error})'
+        ) from None
+
+
+def _checked(job: Conversion, function: Any) -> Any:
+    """The ONNX model, or an error that names the first stage that ONNX Runtime cannot load."""
+    content = job.converted(function)
+    job.require_static(content, function)
+    try:
+        return _converted(content)
+    except ValueError:
+        for name, trace in job.stages(function):
+            try:
+                _converted(job.converted(trace()))
+            except ValueError as error:
+                raise UsageError(
+                    f"{name} cannot convert to ONNX. Replace it, or export another format. "
+                    f"The cause: {str(error)[:500]}"
+                ) from None
+        raise
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    logger = logging.getLogger("tf2onnx")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # It uses parts of TensorFlow that announce their end.
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _converted(content: bytes) -> Any:
+    """Raises `ValueError` unless the result loads."""
+    model = flatbuffer.unpacked(content)
+    # The ONNX model's tensors are named as these are, which the converter does not keep unique.
+    for number, graph in enumerate(model.subgraphs):
+        for at, tensor in enumerate(graph.tensors):
+            tensor.name = f"t{number}_{at}"
+    graph = model.subgraphs[0]
+    for at, name in {**flatbuffer.output_names(model), graph.inputs[0]: "input_tensor"}.items():
+        graph.tensors[at].name = name
+    with staging.scratch_folder() as folder, _quietly():
+        (path := pathlib.Path(folder, "model.tflite")).write_bytes(flatbuffer.packed(model))
+        try:
+            proto, _ = _imported("tf2onnx").convert.from_tflite(str(path), opset=_OPSET)
+        except Exception as error:  # It raises whatever its handler of an op does.
+            raise ValueError(f"{type(error).__name__}: {error}") from error
+    proto.graph.doc_string = ""  # It names the scratch file.
+    Runner(proto.SerializeToString())
+    return proto
+
+
+def _add_names(proto: Any, names: dict[int, str]) -> None:
+    tools = _imported("onnx")
+    make, known = tools.helper.make_node, {-1: "", **names}
+    table = {"keys_int64s": [*known], "values_strings": [*known.values()], "default_string": ""}
+    proto.graph.node.extend([
+        make("Cast", [fields.DETECTION_CLASSES], ["class_ids"], to=tools.TensorProto.INT64),
+        make("LabelEncoder", ["class_ids"], [fields.DETECTION_NAMES], domain="ai.onnx.ml", **table),
+    ])  # fmt: skip
+    names_of = tools.helper.make_tensor_value_info
+    proto.graph.output.append(names_of(fields.DETECTION_NAMES, tools.TensorProto.STRING, [1, None]))
+    if all(each.domain != "ai.onnx.ml" for each in proto.opset_import):
+        proto.opset_import.add(domain="ai.onnx.ml", version=2)
