@@ -40,8 +40,8 @@ _ONLY_WITH_A_MODEL = (
 class _Quantize(flags.Flag):
     """A switch, as in --quantize and --noquantize, that may also take a mode."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments, boolean=True)
+    def __init__(self, text: str) -> None:
+        super().__init__(flags.ArgumentParser(), None, "quantize", False, text, boolean=True)
 
     def _parse(self, argument: Any) -> Any:
         is_mode = argument in _MODES
@@ -67,7 +67,7 @@ def define(values: flags.FlagValues) -> None:
     add("float", {"score_threshold": "NMS drops boxes whose score is not above this (0.05)."})
     add("integer", {"max_detections": "NMS keeps this many boxes at most (100)."})
     modes = "For LiteRT: alone, weights in 8 bits; or float16; or int8, which needs samples."
-    flags.DEFINE_flag(_Quantize(flags.ArgumentParser(), None, "quantize", False, modes), values)
+    flags.DEFINE_flag(_Quantize(modes), values)
     add("string", {"input_size": "HxW, such as 480x640, for a static LiteRT or ONNX model."})
     kinds = "raw is all boxes without NMS; task is for MediaPipe and the TFLite Task Library."
     add("enum", {"outputs": kinds}, enum_values=["detections", "raw", "task"], default="detections")
@@ -80,7 +80,7 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
     if values.quantize is True and len(arguments) == 1 and arguments[0] in _MODES:
-        values.quantize = arguments.pop()  # "--quantize int8"
+        values["quantize"].parse(arguments.pop())  # "--quantize int8"
     if arguments or not values.config or not values.output:
         extra = f' "{arguments[0]}" belongs to no flag.' if arguments else ""
         raise UsageError(f"Use: detection-ops export --config CONFIG --output PATH.{extra}")

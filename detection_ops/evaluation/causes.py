@@ -75,19 +75,19 @@ def _fixes(how: str, ids: Sequence[int]) -> Iterator[tuple[str, Fix]]:
     def moved(change: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Fix:
         return lambda found, size: found.replace(boxes=change(found.boxes, size))
 
+    def renumbered(first: int) -> Fix:
+        table = np.array([0] * first + sorted(ids))
+        return lambda found, _: found.replace(classes=table.take(found.classes, mode="clip"))
+
     low = "Class ids are off by one: too low. If they count from 0, pass first_class=0."
     yield low, lambda found, _: found.replace(classes=found.classes + 1)
     high = "Class ids are off by one: too high. If the model gives ids, use first_class=1."
     yield high, lambda found, _: found.replace(classes=found.classes - 1)
-    table = np.array([0, *sorted(ids)])
     for first in (0, 1) if len(ids) < max(ids, default=0) else ():
         gaps = (
             f"Classes count from {first} with no gaps, but the label map's ids have gaps. Map them."
         )
-        yield (
-            gaps,
-            lambda x, _, n=1 - first: x.replace(classes=table.take(x.classes + n, mode="clip")),
-        )  # type: ignore[misc]
+        yield gaps, renumbered(first)
     swapped = f"x and y are swapped. {how}"
     yield swapped, moved(lambda boxes, _: boxes[:, [1, 0, 3, 2]])
     yield swapped, moved(lambda boxes, size: (boxes / size)[:, [1, 0, 3, 2]] * size)

@@ -25,7 +25,9 @@ class Fitter:
         if pixels.shape[:2] == self._size:
             return pixels, np.ones(2, np.float32)
         sample = self._layer({fields.IMAGE: pixels})
-        return sample[fields.IMAGE].numpy(), np.float32(sample[fields.TRUE_SHAPE][:2] / self._size)
+        return sample[fields.IMAGE].numpy(), (
+            sample[fields.TRUE_SHAPE].numpy()[:2] / self._size
+        ).astype("float32")
 
     @staticmethod
     def restored(found: dict[str, np.ndarray], fractions: np.ndarray) -> dict[str, np.ndarray]:

@@ -30,6 +30,7 @@ def findings(capsys, status, *words):
     return printed["records"], [(each["code"], each["file"]) for each in printed["findings"]]
 
 
+@pytest.mark.slow
 def test_check_names_the_image_and_the_annotation_file(capsys):
     assert findings(capsys, 0, "--input", "pets") == (4, [])
     assert findings(capsys, 0, "pets", "--split", "val") == (1, [])

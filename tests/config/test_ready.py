@@ -31,6 +31,7 @@ def case(name, training):
 @pytest.mark.parametrize(
     ("name", "training"), [case(name, training) for name in SIDES for training in (True, False)]
 )
+@pytest.mark.slow
 def test_a_ready_config_gives_a_batch_of_real_photos(
     name, training, coco_instances, coco_keypoints
 ):

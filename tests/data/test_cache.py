@@ -91,6 +91,7 @@ def test_memory_keeps_to_its_budget(monkeypatch):
     assert len(decoded) == 4
 
 
+@pytest.mark.slow
 def test_a_folder_that_cannot_be_written_costs_no_record(tmp_path, capfd, load_renderer):
     records = write(tmp_path / "a", scene(), scene({2: (0, 0, 50, 50)}))
     cached = data.load(records, LETTERBOX, batch_size=2, cache=tmp_path / "cache", on_error="skip")

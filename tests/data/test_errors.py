@@ -104,6 +104,7 @@ def make_a_loop(path):
 
 
 @pytest.mark.parametrize("gone", [os.remove, exhaustive(make_a_loop)])
+@pytest.mark.slow
 def test_a_file_that_cannot_be_opened_any_more_is_an_error(tmp_path, gone):
     paths = support.write_shards(tmp_path, [2, 2, 2])
     strict, lenient = (data.load(paths, DECODE, batch_size=9, **o) for o in ({}, SKIP_ALL))
@@ -114,6 +115,7 @@ def test_a_file_that_cannot_be_opened_any_more_is_an_error(tmp_path, gone):
 
 
 @pytest.mark.parametrize("shuffle", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_endless_skipping_stops_when_all_files_are_gone(tmp_path, shuffle, monkeypatch):
     monkeypatch.setattr(errors, "_MOST_LOST_IN_A_ROW", 20)
     path = write(tmp_path / "a", range(3))

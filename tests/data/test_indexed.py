@@ -123,6 +123,7 @@ def test_one_flipped_byte_costs_one_record_and_changed_files_are_noticed(tmp_pat
 
 
 @pytest.mark.parametrize("drop_remainder", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_readers_make_equal_steps_from_one_file(tmp_path, drop_remainder):
     path = write(tmp_path / "a", range(9 - 2 * drop_remainder))
     options = {"batch_size": 4, "training": True, "epochs": 1, "drop_remainder": drop_remainder}

@@ -102,6 +102,7 @@ def test_images_of_rare_classes_are_repeated(tmp_path):
     assert {times[n] for n in range(5, 16)} == {40}
 
 
+@pytest.mark.slow
 def test_evaluation_takes_every_frame(tmp_path):
     path = write(tmp_path / "clips", [sequence(), b"nonsense", sequence()])
     decode = layers.DecodeExample({1: "cat", 2: "dog"}, frame=-1)

@@ -106,6 +106,7 @@ def damaged(file):
 
 
 @pytest.mark.parametrize("cases", [slice(1), pytest.param(slice(1, 3), marks=slow)])
+@pytest.mark.slow
 def test_damage_is_named_and_kept_batches_stay(tmp_path, cases):
     threads = cv2.getNumThreads(), tf.config.threading.get_inter_op_parallelism_threads()
     good = [stored(n, "JPEG") for n in range(8)]

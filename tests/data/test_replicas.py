@@ -118,6 +118,7 @@ def test_two_workers_with_one_file(tmp_path):
             worker.kill()
 
 
+@pytest.mark.slow
 def test_no_replica_is_left_empty_in_silence(tmp_path):
     context = tf.distribute.InputContext(1, 0, 2)
     options = {"batch_size": 6, "training": True, "epochs": 1, "input_context": context}

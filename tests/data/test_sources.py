@@ -144,6 +144,7 @@ def test_evaluation_counts_and_scores(make):
     assert scores["AP50"] == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_training_with_seeds_repeats_replicas_and_a_cache(make, tmp_path):
     source, first = make()
     steps = [first, layers.RandomFlip(), layers.Letterbox(16)]
@@ -161,6 +162,7 @@ def test_training_with_seeds_repeats_replicas_and_a_cache(make, tmp_path):
     assert any(each.is_file() for each in (tmp_path / "cache").rglob("*"))
 
 
+@pytest.mark.slow
 def test_a_bad_image_is_named_or_skipped(make):
     source, first = make(broken=True)
     assert f" {BAD} (07.png): the compressed pixels" in error_of(

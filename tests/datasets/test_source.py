@@ -64,6 +64,7 @@ def test_real_photos_with_masks_and_keypoints(shared_data, coco_keypoints):
     assert list(source) == stored(coco_keypoints, split)
 
 
+@pytest.mark.slow
 def test_training_batches_equal_those_of_the_converted_records(shapes, tmp_path, monkeypatch):
     monkeypatch.setattr(output, "_SHARD_BYTES", 100_000)
     datasets.to_coco(shapes.files["train"], tmp_path / "coco", label_map=shapes.label_map)

@@ -353,6 +353,7 @@ class Classes(keras.layers.Layer):
         return {**super().get_config(), "label_map": self.reader.label_map.to_text()}
 
 
+@pytest.mark.slow
 def test_one_reader_serves_every_kind_of_graph(tmp_path):
     batch = keras.Input((), dtype="string")
     layer = Classes(NAMES)

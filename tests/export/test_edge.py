@@ -195,7 +195,7 @@ def test_what_onnx_lacks_is_named(tmp_path):
     pytest.importorskip("tf2onnx")
 
     def odd(sample):
-        return sample | {"image": tf.abs(tf.signal.rfft2d(sample["image"], [8, 4]))}
+        return sample | {"image": tf.cast(tf.bitcast(sample["image"], tf.int32), tf.float32)}
 
     with pytest.raises(UsageError, match=r"^odd cannot convert to ONNX"):
         export.onnx(layers.Pipeline([layers.Normalize(), odd]), tmp_path / "m.onnx", input_size=8)

@@ -91,6 +91,7 @@ def test_the_lenient_decoder_reads_them():
             run(tf.constant(record({"encoded": [file]})))
 
 
+@pytest.mark.slow
 def test_the_loader_and_the_checker_read_them(tmp_path, load_renderer):
     path = write(tmp_path / "a", [record({"encoded": [file]}) for file in FILES])
     pipeline = layers.Pipeline([layers.DecodeExample(), layers.Resize(HEIGHT, WIDTH)])

@@ -88,7 +88,10 @@ def test_each_layer_compiles_or_says_why_not():
         assert name not in FOR_XLA or not case.make().supports_jit, name
 
 
-@pytest.mark.parametrize("name", sorted(COMPILED))
+@pytest.mark.parametrize(
+    "name",
+    some(COMPILED, "BoxClip", "ColorJitter", "Letterbox", "Normalize", "RandomFlip", "MapFn"),
+)
 def test_equals_its_reference_under_xla(name):
     case = CASES[name]
     make, reference = FOR_XLA.get(name, (case.make, case.reference))

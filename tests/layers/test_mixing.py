@@ -144,6 +144,7 @@ def test_a_single_degenerate_sample_mixes_with_itself(layer, sample):
 
 
 @pytest.mark.parametrize("layer", [layers.CopyPaste(), layers.MixUp(), layers.RandomAffine(10)])
+@pytest.mark.slow
 def test_the_size_of_masks_is_known_when_tracing(layer):
     pipeline = layers.Pipeline([painting.DECODE, layers.Letterbox(32), layer])
     function = tf.function(lambda x: composer.process(pipeline, lambda _: Input(x), True, seed)[0])

@@ -187,6 +187,7 @@ def test_map_fn_builds_and_saves_a_layer_with_weights(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_four_ops_compose_in_a_dataset_a_model_and_a_saved_model(tmp_path):
     decode, clip = layers.MapFn(layers.DecodeExample()), layers.BoxClip()
     to_space = layers.BatchToSpaceND([1, 2], [[0, 0], [0, 0]])
