@@ -20,7 +20,7 @@ COLUMNS = {
     "threshold": "threshold",
 }  # fmt: skip
 _MATRIX_CLASSES, _PLOTTED, _PAIRS, _SIZE = 20, 8, 20, 480
-_TRUE, _WRONG, _OTHERS = (64, 224, 128), (240, 56, 56), (160, 208, 255)
+_TRUE, _WRONG, _OTHERS = (64, 224, 128), (240, 56, 56), (48, 120, 255)
 
 
 def figure(value: float) -> str:
