@@ -52,6 +52,7 @@ setup(
             "onnxruntime",
             "tf2onnx>=1.17",
             "scipy",
+            "shapely",
             "datasets",
             "tensorflow-datasets",
             "importlib-resources",  # tensorflow-datasets imports it without asking for it.

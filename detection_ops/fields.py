@@ -26,6 +26,8 @@ TRACK_IDS = "groundtruth_track_ids"
 MULTICLASS_SCORES = "multiclass_scores"
 MASKS = "groundtruth_instance_masks"
 MASK_WEIGHTS = "groundtruth_instance_mask_weights"
+ORIENTED_BOXES = "groundtruth_oriented_boxes"
+SEMANTIC_MASK = "groundtruth_semantic_mask"
 KEYPOINTS = "groundtruth_keypoints"
 KEYPOINT_VISIBILITIES = "groundtruth_keypoint_visibilities"
 KEYPOINT_WEIGHTS = "groundtruth_keypoint_weights"
@@ -49,12 +51,18 @@ DETECTION_BOXES = "detection_boxes"
 DETECTION_SCORES = "detection_scores"
 DETECTION_CLASSES = "detection_classes"
 DETECTION_NAMES = "detection_class_names"
+DETECTION_ORIENTED_BOXES = "detection_oriented_boxes"
 DETECTION_MASKS = "detection_masks"
 DETECTION_MASKS_REFRAMED = "detection_masks_reframed"
 DETECTION_KEYPOINTS = "detection_keypoints"
 DETECTION_KEYPOINT_SCORES = "detection_keypoint_scores"
 
-KINDS = dict.fromkeys(("plain", "box", "point", "area", "mask", "pixels", "dense_pose"))
+IGNORE = 255
+"""The label of a pixel that has none."""
+
+KINDS = dict.fromkeys(
+    ("plain", "box", "point", "area", "mask", "pixels", "dense_pose", "oriented_box")
+)
 """The names of the kinds. A subclass of `engine.kinds.Kind` adds its own."""
 
 
@@ -68,7 +76,7 @@ class Field:
             normalised `(ymin, xmin, ymax, xmax)`. A "point" is `[..., 2]` normalised `(y, x)`,
             and NaN once it is out of view. An "area" is in pixels. A "mask" is `[N, H, W]`, or
             `[H, W, C]` for a whole image, sampled at the nearest pixel. "pixels" are
-            `[H, W, C]`, sampled like the image.
+            `[H, W, C]`, sampled like the image. An "oriented_box" is `[N, 4, 2]` corners.
         per_object: Whether axis 0 has one row for each object.
         per_keypoint: Whether axis 1 has one entry for each keypoint, which a flip permutes.
         padding: The value of rows that only fill up a batch, and of pixels where there is no
@@ -126,6 +134,8 @@ STANDARD: Table = table(
         Field(MULTICLASS_SCORES),
         Field(MASKS, "mask"),
         Field(MASK_WEIGHTS),
+        Field(ORIENTED_BOXES, "oriented_box"),
+        Field(SEMANTIC_MASK, "mask", per_object=False, padding=IGNORE),
         Field(KEYPOINTS, "point", per_keypoint=True),
         Field(KEYPOINT_VISIBILITIES, per_keypoint=True),
         Field(KEYPOINT_WEIGHTS, per_keypoint=True),

@@ -29,6 +29,7 @@ CALLS = {
         "RandomIoUCrop()",
         "RandomAspectCrop(1.0)",
         "RandomSquareCrop()",
+        "RandomTile(160)",
         "RandomPad(fill=114)",
         "PadToMultiple(256)",
     ],

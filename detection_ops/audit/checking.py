@@ -216,6 +216,9 @@ class _Pass:
         given = self._given
         options = given.decoder_for(self._found).reader.options
         with_what = ["boxes", *["masks"] * options.masks]
+        with_what += ["oriented boxes"] * options.oriented_boxes + [
+            "semantic masks"
+        ] * options.semantic
         with_what += [f"{options.num_keypoints} keypoints"] if options.num_keypoints else []
         classes = "by their stored ids, as there is no label map"
         if given.label_map:

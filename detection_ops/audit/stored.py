@@ -88,6 +88,13 @@ class StoredRecord:
         return feature is not None and bool(feature.bytes_list.value or feature.float_list.value)
 
     @property
+    def switches(self) -> list[str]:
+        """The reader's options that are needed for the oriented boxes and labels that it has."""
+        has_corners = any(self._list(key, "float_list") for key in schema.ORIENTED)
+        has_labels = any(key in self._features for key in schema.SEMANTIC_KEYS)
+        return ["oriented_boxes"] * has_corners + ["semantic"] * has_labels
+
+    @property
     def num_keypoints(self) -> int:
         """Keypoints per object, rounded up so that a list of the wrong length is reported."""
         stored = max(
@@ -130,12 +137,13 @@ def _with_tfds(features: Any) -> Any:
 
 
 def extras(records: Iterable[StoredRecord]) -> dict[str, Any]:
-    """The reader's options for the masks and the keypoints that some of the records have."""
+    """The reader's options for what beside boxes some of the records have."""
     found: dict[str, Any] = {}
     counts: collections.Counter[int] = collections.Counter()
     for record in records:
         if record.has_masks:
             found["masks"] = True
+        found |= dict.fromkeys(record.switches, True)
         if count := record.num_keypoints:
             counts[count] += 1
     if counts:

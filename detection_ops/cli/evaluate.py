@@ -14,7 +14,7 @@ from detection_ops import staging
 from detection_ops.cli import options, quiet
 from detection_ops.errors import UsageError
 
-_PASSED = ("batch_size", "box_format", "first_class", "score_threshold")
+_PASSED = ("batch_size", "box_format", "first_class", "max_detections", "score_threshold")
 
 
 def define(values: flags.FlagValues) -> None:
@@ -34,6 +34,8 @@ def define(values: flags.FlagValues) -> None:
         "list",
         {"keypoint_sigmas": "Each keypoint's tolerance. By default COCO's for 17, else 0.05."},
     )
+    most = "Detections per image and class that count in COCO's scores (100)."
+    add("integer", {"max_detections": most}, lower_bound=11)
     add("bool", {"json": "Print every figure as JSON."}, default=False)
     add("string", {"html": "Also write a page with plots and the worst mistakes here."})
 

@@ -19,6 +19,7 @@ from detection_ops.cli import options, quiet
 from detection_ops.errors import UsageError
 
 _FROM_INPUT, _TO_CALIBRATE = 8, 200
+_TILING = ("tile_size", "tile_overlap", "tile_merge", "tile_whole_image")
 _MODES = ("float16", "int8")
 _OWN_FLAGS = {
     "saved_model": ("exif_orientation", "reframe_masks"),
@@ -73,6 +74,12 @@ def define(values: flags.FlagValues) -> None:
     add("enum", {"outputs": kinds}, enum_values=["detections", "raw", "task"], default="detections")
     add("bool", {"exif_orientation": "Turn image files upright by their EXIF data."}, default=True)
     add("bool", {"reframe_masks": "Also give masks at the image's full size."}, default=True)
+    add("string", {"tile_size": "HxW or a side: the SavedModel cuts images into such tiles."})
+    add("float", {"tile_overlap": "The fraction of a tile that the next one covers too (0.2)."})
+    add(
+        "enum", {"tile_merge": "How tiles are merged (seams)."}, enum_values=["seams", "ios", "nms"]
+    )
+    add("bool", {"tile_whole_image": "Add one pass over the whole image."})
     add("multi_string", {"samples": "Image files, a glob or a folder, to check and calibrate on."})
     use = f"Gives the label map, and {_FROM_INPUT} images to check on, or {_TO_CALIBRATE} for int8"
     options.add_input(values, use, "val")
@@ -90,11 +97,12 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     for name in options.given(values, *itertools.chain(*_OWN_FLAGS.values())).keys() - own.keys():
         raise UsageError(f"--{name} does not apply to --format {kind}.")
     if values.input_size is not None:
-        if not (sides := re.fullmatch(r"(\d{1,5})(?:[x,](\d{1,5}))?", values.input_size)):
-            raise UsageError(
-                f"--input_size takes HxW, such as 480x640. Received: {values.input_size}"
-            )
-        own["input_size"] = int(sides[1]), int(sides[2] or sides[1])
+        own["input_size"] = _size(values, "input_size")
+    tiling = {name[5:]: x for name, x in options.given(values, *_TILING).items()}
+    if tiling and (kind != "saved_model" or not (values.tile_size and values.model)):
+        raise UsageError("Tiles need --tile_size, --model and the format saved_model.")
+    if tiling:
+        tiling["size"] = _size(values, "tile_size")
     if not values.model and (stray := options.given(values, *_ONLY_WITH_A_MODEL)):
         raise UsageError(f"--{next(iter(stray))} needs --model.")
     limits = options.given(values, *_NMS)
@@ -110,6 +118,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     loaded, records = inputs.for_config(values.config, values.input, values.split, **reading)
     try:
         suppression = layers.NonMaxSuppression(**limits) if limits else values.suppress
+        own |= {"tiles": export.Tiles(**tiling)} if tiling else {}
     except ValueError as error:
         raise UsageError(str(error)) from None
     options.import_modules(values)
@@ -136,3 +145,9 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         )
     print(report)
     return 0
+
+
+def _size(values: flags.FlagValues, name: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"(\d{1,5})(?:[x,](\d{1,5}))?", str(values[name].value))):
+        raise UsageError(f"--{name} takes HxW, such as 480x640. Received: {values[name].value}")
+    return int(sides[1]), int(sides[2] or sides[1])

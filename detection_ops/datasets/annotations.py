@@ -31,7 +31,7 @@ class Instance(NamedTuple):
 
     name: str
     box: Box  # (xmin, ymin, xmax, ymax)
-    mask: Any = None  # a list of flat (x, y, ...) polygons, a COCO RLE dict or an [H, W] array
+    mask: Any = None  # a list of flat (x, y, ...) polygons, COCO RLE, [H, W] or a Segment
     keypoints: Keypoints | None = None
     area: float | None = None
     is_crowd: bool = False
@@ -39,6 +39,23 @@ class Instance(NamedTuple):
     truncated: bool = False
     group_of: bool = False
     rotation: float = 0.0  # of `box`, in degrees clockwise about its center
+    corners: Any = None  # an oriented box: (x, y) of four corners, flat
+
+
+class Semantic(NamedTuple):
+    """A class for each pixel. A PNG file's pixel is coded by its index, or as R + 256 G + 65536 B.
+
+    `by_index` and `by_color` give a class's name for a code: "" for the background, and None to
+    ignore it. Without them the values are class ids.
+    """
+
+    source: Any  # a PNG file's path, or [H, W] values
+    by_index: Any = None
+    by_color: Any = None
+
+    @property
+    def names(self) -> set[str]:
+        return set(filter(None, [*(self.by_index or {}).values(), *(self.by_color or {}).values()]))
 
 
 @dataclasses.dataclass(slots=True)
@@ -56,6 +73,7 @@ class Entry:
     filename: str | None = None  # for the record, if that is not `name`
     tool: str = ""  # the program that wrote `origin`, if it says so
     boxes_on: str | None = None  # STORED or UPRIGHT; None counts as UPRIGHT
+    semantic: Semantic | None = None
 
     def __reduce__(self) -> tuple:
         # Plain tuples travel to a worker several times faster than named ones.

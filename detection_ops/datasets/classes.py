@@ -22,6 +22,8 @@ def assign(
     for entry in annotations.entries:
         for item in entry.objects:
             used.setdefault(item.name, entry.origin)
+        for name in entry.semantic.names if entry.semantic else ():
+            used.setdefault(name, entry.origin)
     if given is not None:
         return given, look_up(used, given, annotations.numbered)
     ids = dict(annotations.ids)

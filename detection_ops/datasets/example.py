@@ -8,7 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from detection_ops.datasets import images, masks
+from detection_ops import fields
+from detection_ops.datasets import images, label_images, masks
 from detection_ops.datasets.annotations import (
     FIXED,
     FLAGS,
@@ -20,10 +21,12 @@ from detection_ops.datasets.annotations import (
     Entry,
     Instance,
     Notes,
+    bounds,
 )
 from detection_ops.errors import DataError
 from detection_ops.images.orientation import UPRIGHT
 from detection_ops.records import framing, tf_example
+from detection_ops.records import schema as record_schema
 from detection_ops.records.tf_example import BYTES, FLOATS, INTS
 
 _CORNERS = ("bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax")
@@ -38,6 +41,8 @@ class Schema:
     classes: Mapping[str, tuple[int, str]]  # name in the source -> (id, name in the label map)
     masks: bool = False
     keypoints: tuple[str, ...] = ()
+    oriented: bool = False
+    semantic: bool = False
     stores_masks: bool = True  # If not, a mask is drawn only where it gives its object's area.
 
 
@@ -70,6 +75,9 @@ def build(
         "image/source_id": (BYTES, [_encode(entry.source_id) if entry.source_id else filename]),
         "image/key/sha256": (BYTES, [hashlib.sha256(image.encoded).hexdigest().encode()]),
     }
+    if schema.semantic:
+        features[record_schema.SEMANTIC] = (BYTES, [frame.semantic(schema.classes)])
+        features["image/segmentation/class/format"] = (BYTES, [b"png"])
     if not kept:
         return features, 0
 
@@ -96,6 +104,10 @@ def build(
         columns["mask/weight"] = (FLOATS, [float(count is not None) for count in drawn])
     areas = zip(stated, drawn, (frame.box_area(box) for *_, box in kept), strict=True)
     columns["area"] = (FLOATS, [said or of_mask or of_box for said, of_mask, of_box in areas])
+    if schema.oriented:
+        corners = np.array([frame.corners(item, box) for _, item, box in kept])
+        for axis, key in enumerate("xy"):
+            columns[f"oriented_box/{key}"] = (FLOATS, corners[..., axis].ravel().tolist())
     if schema.keypoints:
         points = [frame.keypoints(i, item, schema.keypoints) for i, item, _ in kept]
         for axis, (key, kind) in enumerate((("x", FLOATS), ("y", FLOATS), ("visibility", INTS))):
@@ -138,8 +150,7 @@ class _Frame:
         width, height = self._unit
         left, top, right, bottom = item.box
         if item.rotation:
-            left, top, right, bottom = _around_rotated(item.box, item.rotation)
-            self._note(FIXED, "rotated boxes, replaced by the box around them", index, item)
+            left, top, right, bottom = bounds([_rotated(item.box, item.rotation)])
         left, top, right, bottom = left / width, top / height, right / width, bottom / height
         if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
             fixed = self._fix(index, item, (left, top, right, bottom))
@@ -152,6 +163,41 @@ class _Frame:
         if self._turn == UPRIGHT:
             return left, top, right, bottom
         return _ordered((*self._turn.point(left, top), *self._turn.point(right, bottom)))
+
+    def corners(self, item: Instance, box: Box) -> list[tuple[float, float]]:
+        """Normalised (x, y), never clipped. An object without any has those of its `box`."""
+        if item.corners is None and not item.rotation:
+            return [(box[x], box[y]) for x, y in ((0, 1), (2, 1), (2, 3), (0, 3))]
+        flat = _rotated(item.box, item.rotation) if item.rotation else item.corners
+        points = np.reshape(flat, [4, 2]) / self._unit
+        edges = np.roll(points, -1, 0) - points
+        later = np.roll(edges, -1, 0)
+        if np.sum(edges[:, 0] * later[:, 1] > edges[:, 1] * later[:, 0]) == 2:
+            self._notes.fixed("oriented boxes whose edges cross, put in order", self._entry.name)
+            points = points[np.argsort(np.arctan2(*(points - points.mean(0)).T[::-1]))]
+        return [self._turn.point(x, y) for x, y in points.tolist()]
+
+    def semantic(self, classes: Mapping[str, tuple[int, str]]) -> bytes:
+        """The PNG file of the image's class ids."""
+        ids, name = np.full(self._size[::-1], fields.IGNORE), self._entry.name
+        try:
+            if self._entry.semantic is None:
+                self._notes.warn("images without a semantic mask; theirs is all 255", name)
+            else:
+                labels, unknown = label_images.class_ids(self._entry.semantic, classes)
+                size = self._turn.size(self._size)
+                ids = self._turn.pixels(masks.rasterise(labels, self._source, self._unit, size))
+                if unknown:
+                    reason = "pixels of semantic masks whose value names no class, stored as 255"
+                    self._notes.left_out(reason, f"{name}: such as {unknown[0]}")
+        except DataError as error:
+            reason = "semantic masks that cannot be used; their images have one of all 255"
+            self._notes.left_out(reason, f"{name}: {error}")
+        if ids.max() >= 2**16:
+            raise DataError(
+                f"{name}: a semantic mask holds ids up to 65,535. Renumber the classes."
+            )
+        return images.encode(ids.astype(np.uint8 if ids.max() < 256 else np.uint16), "png")
 
     def _fix(self, index: int, item: Instance, box: Box) -> Box | None:
         ordered = _ordered(box)
@@ -241,9 +287,9 @@ def _ordered(box: Box) -> Box:
     return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
 
 
-def _around_rotated(box: Box, degrees: float) -> Box:
+def _rotated(box: Box, degrees: float) -> np.ndarray:
+    """The `[4, 2]` (x, y) of a box that is turned clockwise about its centre."""
     x0, y0, x1, y1 = _ordered(box)
-    cos, sin = (abs(function(math.radians(degrees % 360))) for function in (math.cos, math.sin))
-    width, height = cos * (x1 - x0) + sin * (y1 - y0), sin * (x1 - x0) + cos * (y1 - y0)
-    x, y = (x0 + x1) / 2, (y0 + y1) / 2
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    centre, turn = complex(x0 + x1, y0 + y1) / 2, np.exp(1j * math.radians(degrees % 360))
+    points = centre + (np.array([x0, x1, x1, x0]) + 1j * np.array([y0, y0, y1, y1]) - centre) * turn
+    return np.stack([points.real, points.imag], 1)

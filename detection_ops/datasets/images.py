@@ -17,7 +17,7 @@ _ENDINGS = {"jpeg": b"\xff\xd9", "png": b"IEND\xaeB`\x82"}
 _FORMATS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}
 # Naming the codecs keeps Pillow from handing a disguised PostScript file to Ghostscript.
 _CODECS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
-_UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
 _PNG_TAIL = 1 << 18  # An eXIf chunk after the pixels is sought in this many last bytes.
 
 
@@ -52,7 +52,7 @@ def _explained(content: bytes) -> Iterator[None]:
         if content.startswith(b"version https://git-lfs"):
             raise DataError('it is a Git LFS pointer; run "git lfs pull"') from None
         raise DataError("it is in no known image format" if content else "it is empty") from None
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         raise DataError(str(error)) from None
 
 
@@ -61,7 +61,7 @@ def turned_sizes(path: str) -> tuple[tuple[int, int], tuple[int, int]] | None:
     try:
         with open(path, "rb") as stream, quietly():
             turn, stored = _orientation(open_image(stream))
-    except _UNREADABLE:
+    except UNREADABLE:
         return None  # `prepare` reports it.
     return None if turn == UPRIGHT else (stored, turn.size(stored))
 

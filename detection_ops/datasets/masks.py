@@ -15,7 +15,7 @@ _LONGEST_OUTLINE = 100  # times the way round the image
 
 
 def rasterise(mask: Any, source: Size, unit: Size, size: Size) -> np.ndarray:
-    """Returns `[H, W]` bool at `size`.
+    """Returns `[H, W]` at `size`: bool, or labels from an array of those.
 
     Args:
         mask: See `Instance.mask`.
@@ -25,6 +25,7 @@ def rasterise(mask: Any, source: Size, unit: Size, size: Size) -> np.ndarray:
     """
     if isinstance(mask, list):
         return _from_polygons(mask, unit, size)
+    mask = mask.pixels() if hasattr(mask, "pixels") else mask
     height, width = mask["size"] if isinstance(mask, dict) else mask.shape
     if (width, height) != source:
         raise DataError(f"the mask is {width}x{height} and the image {source[0]}x{source[1]}")

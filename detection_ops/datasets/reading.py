@@ -51,6 +51,7 @@ def read(
         entry.boxes_on = boxes_on
         if not masks:
             entry.objects = [item._replace(mask=None) for item in entry.objects]
+            entry.semantic = None
     if boxes_on is None:
         frames.decide(context, entries, per_image=annotations.per_image)
     final_map, lookup = classes.assign(annotations, given, context.notes)
@@ -100,4 +101,10 @@ def _schema(entries: list[Entry], lookup: classes.Classes) -> example.Schema:
     objects = [item for entry in entries for item in entry.objects]
     skeletons = dict.fromkeys(item.keypoints.names for item in objects if item.keypoints)
     names = tuple(dict.fromkeys(name for skeleton in skeletons for name in skeleton))
-    return example.Schema(lookup, any(item.mask is not None for item in objects), names)
+    return example.Schema(
+        lookup,
+        any(item.mask is not None for item in objects),
+        names,
+        oriented=any(item.rotation or item.corners is not None for item in objects),
+        semantic=any(entry.semantic is not None for entry in entries),
+    )

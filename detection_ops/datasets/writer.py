@@ -12,7 +12,7 @@ from PIL import Image
 from detection_ops import files
 from detection_ops.datasets import classes as class_ids
 from detection_ops.datasets import example, images
-from detection_ops.datasets.annotations import Entry, Instance, Keypoints, Notes
+from detection_ops.datasets.annotations import Entry, Instance, Keypoints, Notes, Semantic, bounds
 from detection_ops.datasets.output import Shards, Written, check_split, drafted
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import DataError, UsageError
@@ -67,6 +67,7 @@ class RecordWriter:
         self._max_side = images.check_max_side(max_side)
         self._shards: Shards | None = None
         self._result: Written | None = None
+        self._has_semantic = False
 
     @property
     def result(self) -> Written:
@@ -101,6 +102,8 @@ class RecordWriter:
         *,
         masks: Any = None,
         keypoints: Any = None,
+        oriented_boxes: Any = None,
+        semantic: Any = None,
         is_crowd: Any = None,
         difficult: Any = None,
         split: str = "train",
@@ -116,6 +119,10 @@ class RecordWriter:
             classes: `N` names, or `N` ids of the label map.
             masks: `[N, H, W]`, nonzero on the object. Give them for all images or for none.
             keypoints: `[N, K, 2]` with NaN for no point, or `[N, K, 3]` with COCO's visibility.
+            oriented_boxes: `[N, 4, 2]` corners as pixels `(x, y)`, whatever `box_format` is.
+                Without `boxes`, those around them are stored.
+            semantic: `[H, W]` class ids up to 65,535, and 255 to ignore a pixel. Give them, and
+                `oriented_boxes`, for all images or for none.
             is_crowd: `N` flags.
             difficult: `N` flags.
             split: The start of the file name that the record goes to.
@@ -131,7 +138,9 @@ class RecordWriter:
         try:
             with images.quietly():
                 prepared = images.prepare(_encoded(image), self._max_side)
-            objects = self._objects(boxes, classes, masks, keypoints, is_crowd, difficult)
+            corners = self._in_own_units(oriented_boxes, prepared)
+            objects = self._objects(boxes, classes, masks, keypoints, is_crowd, difficult, corners)
+            labels = self._semantic(semantic, prepared)
             if (
                 objects
                 and masks is not None
@@ -146,16 +155,50 @@ class RecordWriter:
         except DataError as error:
             raise type(error)(f"{origin}{f' ({filename})' if filename else ''}: {error}") from None
         entry = Entry(origin, filename or f"{self._count:06d}.{prepared.format}", objects)
-        entry.normalised = self._normalised
+        entry.normalised, entry.semantic = self._normalised, labels
         entry.source_id = None if source_id is None else str(source_id)
-        schema = dataclasses.replace(self._schema, classes=lookup)
+        schema = dataclasses.replace(self._schema, classes=lookup, semantic=labels is not None)
         self._shards.add(split, *example.record(entry, prepared, schema, self._notes))
         self._count += 1
 
+    def _in_own_units(self, oriented_boxes: Any, image: images.Prepared) -> np.ndarray | None:
+        if oriented_boxes is None:
+            return None
+        corners = _array("oriented_boxes", oriented_boxes, float, (None, 4, 2))
+        if not np.isfinite(corners).all() or (corners.size and 0 < corners.max() < 1):
+            raise DataError("`oriented_boxes` must be finite pixels, not fractions.")
+        return corners / image.upright_size if self._normalised else corners
+
+    def _semantic(self, given: Any, image: images.Prepared) -> Semantic | None:
+        if self._count and self._has_semantic != (given is not None):
+            raise DataError("it differs from the examples before it in having `semantic`.")
+        self._has_semantic = given is not None
+        if given is None:
+            return None
+        ids, size = np.asarray(given), image.upright_size[::-1]
+        if ids.shape not in (size, (*size, 1)) or ids.dtype.kind not in "biu":
+            raise DataError(
+                f"`semantic` must be {size} integers. Received: {ids.shape} {ids.dtype}"
+            )
+        if ids.min() < 0 or ids.max() >= 2**16:
+            raise DataError(
+                "`semantic` must hold ids from 0 to 65,535, with 255 to ignore a pixel."
+            )
+        return Semantic(ids.reshape(size))
+
     def _objects(
-        self, boxes: Any, classes: Any, masks: Any, keypoints: Any, is_crowd: Any, difficult: Any
+        self,
+        boxes: Any,
+        classes: Any,
+        masks: Any,
+        keypoints: Any,
+        is_crowd: Any,
+        difficult: Any,
+        oriented: np.ndarray | None,
     ) -> list[Instance]:
         corners = _corners(_array("boxes", boxes, float, (None, 4)), self._box_format).tolist()
+        if oriented is not None and not corners:
+            corners = [bounds([each]) for each in oriented]
         count = len(corners)
         if self._normalised and any(max(box) > 2 for box in corners):
             raise DataError('`boxes` look like pixels. Take "rel_" out of `box_format`.')
@@ -164,6 +207,8 @@ class RecordWriter:
         names = [self._name(c) for c in _array("classes", classes, object, (count,)).tolist()]
         objects = [Instance(name, tuple(box)) for name, box in zip(names, corners, strict=True)]
         extras: dict[str, Any] = {}
+        if oriented is not None:
+            extras["corners"] = _array("oriented_boxes", oriented, float, (count, 4, 2))
         if masks is not None:
             extras["mask"] = _array("masks", masks, bool, (count, None, None))
         if keypoints is not None and count:
@@ -197,11 +242,11 @@ class RecordWriter:
             return
         first = objects[0]
         names = first.keypoints.names if first.keypoints else self._schema.keypoints
-        schema = example.Schema({}, first.mask is not None, names)
+        schema = example.Schema({}, first.mask is not None, names, first.corners is not None)
         if self._has_objects and schema != self._schema:
             raise DataError(
-                "it differs from the examples before it in having `masks` or `keypoints`. "
-                "Give them for every image with objects, or for none."
+                "it differs from the examples before it in having `masks` or `keypoints`, or "
+                "`oriented_boxes`. Give them for every image with objects, or for none."
             )
         self._schema, self._has_objects = schema, True
 

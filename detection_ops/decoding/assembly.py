@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.decoding import handlers
+from detection_ops.decoding import handlers, masks
 from detection_ops.decoding.handlers import Lists, Sample, filled
 from detection_ops.decoding.lookup import Classes
 from detection_ops.decoding.options import Options
@@ -62,6 +62,9 @@ def _object_fields(lists: Lists, options: Options, classes: Classes | None) -> S
         found[fields.TRACK_IDS] = tf.cast(filled(lists[schema.TRACK], zeros - 1), tf.int32)
     if options.num_keypoints:
         found.update(_keypoints(lists, count, options, classes))
+    if options.oriented_boxes:
+        axes = [tf.reshape(lists[key], [-1, 4]) for key in schema.ORIENTED]
+        found[fields.ORIENTED_BOXES] = tf.stack(axes, 2)
     if options.multiclass_scores:
         found[fields.MULTICLASS_SCORES] = _scores(lists[schema.SCORES], ids, options, classes)
     if options.dense_pose:
@@ -112,6 +115,11 @@ def _image_fields(lists: Lists, options: Options, classes: Classes | None) -> Sa
     found |= {key: lists[feature] for key, feature in handlers.IMAGE_LISTS.items()}
     if options.num_additional_channels:
         found.update(handlers.additional_channels(lists, options.num_additional_channels))
+    if options.semantic:
+        labels = masks.semantic(masks.semantic_file(lists))
+        if options.resize_masks:
+            labels = tf.image.resize(labels, lists[fields.ORIGINAL_SHAPE], "nearest")
+        found[fields.SEMANTIC_MASK] = labels
     if options.context_features:
         found.update(handlers.context(lists))
     if schema.IS_ANNOTATED in lists:

@@ -28,6 +28,8 @@ class Options:
         num_keypoints: Keypoints per object.
         keypoint_depths: Read their depths and the depths' weights.
         keypoint_names: Put each keypoint in the slot that the label map gives its stored name.
+        oriented_boxes: Read four corners for each object.
+        semantic: Read the semantic mask, a grey PNG file of class ids.
         num_additional_channels: One-channel images to read beside the image.
         multiclass_scores: Read a score for each class. A number fixes the scores per object.
         context_features: Read the context features.
@@ -57,6 +59,8 @@ class Options:
     num_keypoints: int = 0
     keypoint_depths: bool = False
     keypoint_names: bool = False
+    oriented_boxes: bool = False
+    semantic: bool = False
     num_additional_channels: int = 0
     multiclass_scores: bool | int = False
     context_features: bool = False
@@ -118,6 +122,8 @@ class Options:
         groups = (
             (self.masks, schema.MASKS),
             (self.num_keypoints, schema.KEYPOINTS),
+            (self.oriented_boxes, schema.ORIENTED),
+            (self.semantic, schema.SEMANTIC_KEYS),
             (self.keypoint_depths, schema.DEPTHS),
             (self.keypoint_names, {schema.KEYPOINT_TEXT: "string"}),
             (self.num_additional_channels, {schema.CHANNELS: "string"}),

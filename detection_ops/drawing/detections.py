@@ -16,7 +16,7 @@ _KEYPOINT_THRESHOLD = 0.2
 _PER_DETECTION = (
     fields.DETECTION_BOXES, fields.DETECTION_SCORES, fields.DETECTION_CLASSES,
     fields.DETECTION_NAMES, fields.DETECTION_MASKS, fields.DETECTION_MASKS_REFRAMED,
-    fields.DETECTION_KEYPOINTS, fields.DETECTION_KEYPOINT_SCORES,
+    fields.DETECTION_KEYPOINTS, fields.DETECTION_KEYPOINT_SCORES, fields.DETECTION_ORIENTED_BOXES,
 )  # fmt: skip
 
 
@@ -53,7 +53,7 @@ def draw_detections(
         masks=np.array([*masks_of(found, *size)]) if has_masks(found) else None,
         keypoints=found.get(fields.DETECTION_KEYPOINTS),
         visible=None if scores is None else scores >= _KEYPOINT_THRESHOLD,
-        scores=found[fields.DETECTION_SCORES],
+        scores=found[fields.DETECTION_SCORES], corners=found.get(fields.DETECTION_ORIENTED_BOXES),
     )  # fmt: skip
     names = names_in(found) if label_map is None else as_label_map(label_map).names
     picture: Image.Image = samples.paint(scene, names, max(size), skeleton=skeleton)

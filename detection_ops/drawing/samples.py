@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from detection_ops import fields
 from detection_ops.decoding.label_map import as_label_map
 from detection_ops.drawing import fonts, scenes
 from detection_ops.drawing.fonts import Color
@@ -42,7 +43,9 @@ def draw(
     skeleton: Edges | None = None,
     columns: int | None = None,
 ) -> Image.Image:
-    """Draws boxes, class names, masks and keypoints. A notebook shows the result inline.
+    """Draws boxes, upright or oriented, class names, masks of both kinds, and keypoints.
+
+    A notebook shows the result inline.
 
     Args:
         x: An image `[H, W, C]`, a sample, or a batch, which becomes a grid with file names
@@ -90,13 +93,21 @@ def paint(
     corners = {i: at for i, box in enumerate(scene.boxes) if (at := rectangle(box, picture.size))}
     areas = np.nan_to_num(np.prod(scene.boxes[:, 2:] - scene.boxes[:, :2], axis=1))
     order = np.argsort(-areas, kind="stable").tolist()  # Small objects end up on top.
+    if scene.labels is not None:
+        _wash(picture, scene.labels)
     if scene.masks is not None:
         for i in order:
             _tint(picture, scene.masks[i], colors[i])
     canvas = ImageDraw.Draw(picture)
     drawn = [i for i in order if i in corners]
     for i in drawn:
-        canvas.rectangle(corners[i], outline=colors[i], width=line_width(picture))
+        if scene.corners is None or not np.isfinite(scene.corners[i]).all():
+            canvas.rectangle(corners[i], outline=colors[i], width=line_width(picture))
+        else:
+            outline = (
+                scene.corners[i, [0, 1, 2, 3, 0, 1], ::-1].clip(-9, 9) * picture.size
+            ).ravel()
+            canvas.line(outline.tolist(), colors[i], line_width(picture), joint="curve")
     if scene.keypoints is not None:
         _mark_keypoints(picture, scene, colors, skeleton)
     if labels:
@@ -136,6 +147,15 @@ def _label(scene: Scene, i: int, names: Mapping[int, str]) -> str:
     if scene.scores is not None:
         words.append(f"{float(scene.scores[i]):.2f}")
     return " ".join(words)
+
+
+def _wash(picture: Image.Image, labels: np.ndarray) -> None:
+    """Tints each pixel in its class's color, but for the background and what is ignored."""
+    ids = Image.fromarray(labels.reshape(labels.shape[:2]).astype(np.int32))
+    shown = np.asarray(ids.resize(picture.size, Image.Resampling.NEAREST))
+    colors = np.array(PALETTE, np.uint8)[(shown - 1) % len(PALETTE)]
+    opacity = ((shown > 0) & (shown != fields.IGNORE)) * np.uint8(round(255 * _MASK_OPACITY))
+    picture.paste(Image.fromarray(colors), (0, 0), Image.fromarray(opacity))
 
 
 def _tint(picture: Image.Image, mask: np.ndarray, color: Color) -> None:

@@ -17,6 +17,7 @@ _PER_OBJECT = {
     "keypoints": fields.KEYPOINTS,
     "visible": fields.KEYPOINT_VISIBILITIES,
     "scores": "scores",
+    "corners": fields.ORIENTED_BOXES,
 }
 
 
@@ -33,6 +34,8 @@ class Scene:
     keypoints: np.ndarray | None = None
     visible: np.ndarray | None = None
     scores: np.ndarray | None = None
+    corners: np.ndarray | None = None
+    labels: np.ndarray | None = None  # The semantic mask.
 
 
 def steps(pipeline: Any) -> Iterator[Any]:
@@ -69,7 +72,13 @@ def scenes(x: Any, pipeline: Any = None, scores: Any = None) -> tuple[list[Scene
         )
     if scores is not None:
         sample["scores"] = scores
-    wanted = (fields.IMAGE, fields.NUM_BOXES, fields.FILENAME, *_PER_OBJECT.values())
+    wanted = (
+        fields.IMAGE,
+        fields.NUM_BOXES,
+        fields.FILENAME,
+        fields.SEMANTIC_MASK,
+        *_PER_OBJECT.values(),
+    )
     arrays = {key: _array(sample[key]) for key in wanted if key in sample}
     image = arrays[fields.IMAGE]
     if image.ndim == 4 or (image.ndim == 1 and image.dtype == object):
@@ -89,7 +98,13 @@ def _undone(x: Any, pipeline: Any) -> tuple[Any, list[tuple[Any, Any]]]:
         if isinstance(layer, layers.Normalize):
             scalings.append((np.array(layer.mean), np.array(layer.std)))
         elif isinstance(layer, layers.ToKerasTargets) and isinstance(x, tuple):
-            x = layers.FromKerasTargets(
+            labels = {fields.SEMANTIC_MASK: x[1]["semantic_mask"]} if layer.semantic else {}
+            if layer.oriented_boxes:  # Corners are in the units of keypoints.
+                points = x[0], {**x[1], "keypoints": x[1]["oriented_boxes"]}
+                points[1].pop("keypoint_visibilities", None)
+                back = layers.FromKerasTargets(layer.box_format, keypoints=True)(points)
+                labels[fields.ORIENTED_BOXES] = back[fields.KEYPOINTS]
+            x = labels | layers.FromKerasTargets(
                 layer.box_format, masks=layer.masks, keypoints=layer.keypoints
             )(x)
     return x, scalings
@@ -118,6 +133,7 @@ def _scene(sample: dict[str, Any], scalings: list[tuple[Any, Any]]) -> Scene:
     return Scene(
         _pixels(np.asarray(sample[fields.IMAGE]), scalings),
         title.decode(errors="replace") if isinstance(title, bytes) else str(title),
+        labels=sample.get(fields.SEMANTIC_MASK),
         **{name: rows[real] for name, rows in objects.items()},
     )
 

@@ -11,6 +11,7 @@ from detection_ops.engine import lazy
 from detection_ops.engine.lazy import LazyImage, LazyMasks
 from detection_ops.engine.moves import Move
 from detection_ops.engine.view import View, floats
+from detection_ops.ops import oriented
 
 Sample = dict[str, Any]
 
@@ -49,6 +50,12 @@ class Kind:
     def move(self, value: Any, step: Move) -> Any:
         """The value after `step`. It may have a batch axis, so leave its leading axes alone."""
         return value
+
+    def refit(
+        self, before: Sample, after: Sample, step: Move, left: tf.Tensor
+    ) -> tuple[Sample, tf.Tensor]:
+        """For a kind that outlines objects better than boxes: moved fields, and what is `left`."""
+        return {}, left
 
     def clip(self, sample: Sample, step: Move, left: tf.Tensor | None) -> Sample:
         """The moved fields that change as `step` hides things, leaving `left` of each object."""
@@ -113,6 +120,34 @@ class Point(Kind, name="point"):
             self.key: tf.where(shown[..., None], tf.clip_by_value(points, 0, 1), float("nan")),
             **{key: tf.where(shown, sample[key], tf.zeros([], sample[key].dtype)) for key in flags},
         }
+
+
+class OrientedBox(Kind, name="oriented_box"):
+    """`[N, 4, 2]` corners, which are never clipped. The upright box holds the visible part."""
+
+    def move(self, value: tf.Tensor, step: Move) -> tf.Tensor:
+        return step.points(value)
+
+    def refit(
+        self, before: Sample, after: Sample, step: Move, left: tf.Tensor
+    ) -> tuple[Sample, tf.Tensor]:
+        if self.key != fields.ORIENTED_BOXES or not step.cuts:
+            return {}, left
+        # The upright boxes tell what earlier steps have left in view.
+        corners, earlier = after[self.key], floats(before[self.key])
+        shown = tf.clip_by_value(after[fields.BOXES], 0.0, 1.0)
+        whole, had = oriented.area(earlier), _inside(earlier, floats(before[fields.BOXES]))
+        fraction = _inside(corners, shown) * whole / (oriented.area(corners) * had)
+        fraction = tf.where((left >= 1) | (fraction > 1 - 1e-4), 1.0, fraction)
+        fraction = tf.where((left > 0) & (fraction > 1e-4), fraction, 0.0)
+        tight = oriented.visible_bounds(corners, step.clipped(after[fields.BOXES]))
+        is_solid = had > 0
+        boxes = tf.where(is_solid[:, None], tight, after[fields.BOXES])
+        return {fields.BOXES: boxes}, tf.where(is_solid, fraction, left)
+
+
+def _inside(corners: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
+    return oriented.intersection(corners, oriented.of_boxes(boxes))
 
 
 class Area(Kind, name="area"):

@@ -21,10 +21,12 @@ class Move:
     Attributes:
         zoom: The factor on areas, or None for 1.
         fill: The image's padding.
+        cuts: Whether the canvas's edges may hide something.
     """
 
     zoom: tf.Tensor | None = None
     fill: Any = lazy.BLACK
+    cuts = False
 
     def points(self, points: tf.Tensor) -> tf.Tensor:
         return points
@@ -60,6 +62,7 @@ class Place(Move):
 
     def __init__(self, step: View, size: tf.Tensor, fill: Any, clip: bool) -> None:
         self.step, self.fill, self._clips = step, fill, clip and step.cuts
+        self.cuts = step.cuts
         # A plain resize leaves normalised values alone.
         self._relative = step.normalised(size) if step.pads or step.cuts or step.flips else None
         if step.sampling is not None:
@@ -104,7 +107,7 @@ class Warp(Move):
     """An affine `matrix` in pixels, from a canvas of size `before` to one of size `after`."""
 
     def __init__(self, matrix: tf.Tensor, before: tf.Tensor, after: Any, fill: Any) -> None:
-        self.matrix, self.fill = matrix, fill
+        self.matrix, self.fill, self.cuts = matrix, fill, True
         self.canvas = View.of(after, sampling=Sampling())
         self.zoom = tf.abs(affine.determinant(matrix))
         self._relative = affine.normalised(matrix, before, self.canvas.size)

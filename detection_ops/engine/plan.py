@@ -222,6 +222,9 @@ class Plan:
         values, left = kinds.move(self.values, self.table, step), None
         if fields.BOXES in values:
             left = step.fraction_left(self.values[fields.BOXES], values[fields.BOXES])
+        for key in self.values if left is not None else ():
+            fitted, left = kinds.of(key, self.table).refit(self.values, values, step, left)
+            values |= fitted
         for key in self.values:
             values |= kinds.of(key, self.table).clip(values, step, left)
         if left is not None:

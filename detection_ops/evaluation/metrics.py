@@ -1,4 +1,4 @@
-"""COCO's metrics, computed by pycocotools, and Pascal VOC's AP50."""
+"""COCO's metrics, computed by pycocotools, Pascal VOC's AP50, and DOTA's mAP."""
 
 import contextlib
 import io
@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import tensorflow as tf
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from detection_ops.evaluation.objects import IOU, Annotated, Objects, groups, joined
+from detection_ops.ops import oriented
 
 NAMES = (
     "AP", "AP50", "AP75", "AP_small", "AP_medium", "AP_large",
@@ -43,15 +45,18 @@ def coco(
     kind: str = "bbox",
     sigmas: Any = None,
     progress: Callable[[Any], Any] = iter,
+    most: int = 100,
 ) -> Coco:
     """Scores each image's detections. `kind` is a key of `PREFIXES`.
 
-    pycocotools gets one class at a time, so that its memory does not grow with their number.
+    pycocotools gets one class at a time, so that its memory does not grow with their number. Of an
+    image's boxes or masks of one class, the `most` best count.
     """
     order = _in_order_of_ids(truth)
     unused = {
         key: None for key, own in (("masks", "segm"), ("keypoints", "keypoints")) if own != kind
     }
+    unused["oriented_boxes"] = None
     real, real_images = joined([truth[i].objects.replace(**unused) for i in order])
     detected, detected_images = joined([found[i].replace(**unused) for i in order])
     by_class, nothing = groups(detected.classes), np.zeros(0, int)
@@ -59,7 +64,14 @@ def coco(
     for number, rows in progress(groups(real.classes).items()):
         own = by_class.get(number, nothing)
         evaluator = _evaluated(
-            kind, sigmas, number, real[rows], real_images[rows], detected[own], detected_images[own]
+            kind,
+            sigmas,
+            most,
+            number,
+            real[rows],
+            real_images[rows],
+            detected[own],
+            detected_images[own],
         )
         tables.append({key: evaluator.eval[key] for key in ("precision", "recall")})
         per_class[number] = _or_nan(evaluator.eval["precision"][:, :, 0, 0, -1].mean())
@@ -67,6 +79,7 @@ def coco(
     evaluator.eval = {
         key: np.concatenate([table[key] for table in tables], -3) for key in tables[0]
     }
+    evaluator.params.maxDets = COCOeval(iouType=kind).params.maxDets  # It looks its columns up.
     with contextlib.redirect_stdout(io.StringIO()):
         evaluator.summarize()
     names = _OF_KEYPOINTS if kind == "keypoints" else NAMES
@@ -87,6 +100,7 @@ def _in_order_of_ids(truth: Sequence[Annotated]) -> list[int]:
 def _evaluated(
     kind: str,
     sigmas: Any,
+    most: int,
     number: int,
     real: Objects,
     real_images: np.ndarray,
@@ -94,6 +108,8 @@ def _evaluated(
     detected_images: np.ndarray,
 ) -> Any:
     evaluator = COCOeval(iouType=kind)
+    if kind != "keypoints":
+        evaluator.params.maxDets[-1] = most
     if sigmas is not None:
         evaluator.params.kpt_oks_sigmas = np.array(sigmas)
     rows, images = _packed(detected, detected_images, real_images, evaluator.params.maxDets[-1])
@@ -160,7 +176,40 @@ def _ranking(per_image: Sequence[Mapping[str, Any]]) -> Ranking:
 
 
 def voc_ap50(truth: Sequence[Annotated], found: Sequence[Objects]) -> float:
-    """The mean over classes of the area under the whole curve, as in Pascal VOC since 2010.
+    """The mean over classes of the area under the whole curve, as in Pascal VOC since 2010."""
+    curves = _voc_curves(truth, found, Objects.overlaps, IOU)
+    return _mean([precision.sum() / objects for precision, objects in curves])
+
+
+def dota_map(truth: Sequence[Annotated], found: Sequence[Objects]) -> float:
+    """DOTA's: the same matching by oriented boxes, above 0.5, and VOC 2007's eleven recalls."""
+
+    def overlaps(detected: Objects, real: Objects) -> np.ndarray:
+        exact = detected.overlaps(real)
+        rows, columns = np.nonzero((exact > 0) & (detected.classes[:, None] == real.classes))
+        pairs = (detected.oriented_boxes[rows], real.oriented_boxes[columns])
+        exact[rows, columns] = _paired_iou(*(np.float32(x - pairs[1][:, :1]) for x in pairs))
+        return exact
+
+    def at_eleven(precision: np.ndarray, objects: int) -> float:
+        needed = np.maximum(-(-np.arange(11) * objects // 10), 1)
+        return np.append(precision, 0)[np.minimum(needed - 1, len(precision))].mean()
+
+    curves = _voc_curves(truth, found, overlaps, np.nextafter(IOU, 1))
+    return _mean([at_eleven(*curve) for curve in curves])
+
+
+_paired_iou = tf.function(oriented.paired_iou, [tf.TensorSpec([None, 4, 2])] * 2, autograph=False)
+
+
+def _mean(values: list[float]) -> float:
+    return float(np.mean(values)) if values else float("nan")
+
+
+def _voc_curves(
+    truth: Sequence[Annotated], found: Sequence[Objects], overlaps_of: Any, least: float
+) -> list[tuple[np.ndarray, int]]:
+    """For each class: the best precision from each found object on, and how many objects there are.
 
     Difficult objects and crowds need not be found, and a detection of one counts for nothing.
     """
@@ -168,8 +217,8 @@ def voc_ap50(truth: Sequence[Annotated], found: Sequence[Objects]) -> float:
     for image, detected in zip(truth, found, strict=True):
         real, outcome = image.objects, np.zeros(len(detected), int)
         if len(real) and len(detected):
-            overlaps = detected.overlaps(real) * (detected.classes[:, None] == real.classes)
-            nearest, is_close = overlaps.argmax(1), overlaps.max(1) >= IOU
+            overlaps = overlaps_of(detected, real) * (detected.classes[:, None] == real.classes)
+            nearest, is_close = overlaps.argmax(1), overlaps.max(1) >= least
             ranked = np.argsort(-detected.scores, kind="stable")
             ranked = ranked[is_close[ranked]]
             outcome[ranked[np.unique(nearest[ranked], return_index=True)[1]]] = 1
@@ -177,11 +226,11 @@ def voc_ap50(truth: Sequence[Annotated], found: Sequence[Objects]) -> float:
         outcomes.append(outcome)
     real, _ = joined([image.objects for image in truth])
     detected, outcome = joined(list(found))[0], np.concatenate(outcomes)
-    by_class, areas = groups(detected.classes), []
+    by_class, curves = groups(detected.classes), []
     for number, rows in groups(real.classes[~(real.difficult | real.crowds)]).items():
         own = by_class.get(number, np.zeros(0, int))
         own = outcome[own[np.argsort(-detected.scores[own], kind="stable")]]
         hits = own[own >= 0] == 1
         precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
-        areas.append(np.maximum.accumulate(precision[::-1])[::-1][hits].sum() / len(rows))
-    return float(np.mean(areas)) if areas else float("nan")
+        curves.append((np.maximum.accumulate(precision[::-1])[::-1][hits], len(rows)))
+    return curves

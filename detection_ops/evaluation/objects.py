@@ -23,6 +23,7 @@ class Objects:
         boxes: float64 `[N, 4]`, `(x, y, width, height)` in pixels.
         masks: Run-length encodings.
         keypoints: `[N, K, 3]`, `(x, y)` in pixels and then the score, or above 0 if labelled.
+        oriented_boxes: `[N, 4, 2]`, `(x, y)` in pixels.
     """
 
     boxes: np.ndarray
@@ -33,6 +34,7 @@ class Objects:
     difficult: Any = None
     masks: Any = None
     keypoints: Any = None
+    oriented_boxes: Any = None
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -59,6 +61,7 @@ class Objects:
             if detections.has_masks(found)
             else None,
             keypoints=points,
+            oriented_boxes=corners_of(found.get(fields.DETECTION_ORIENTED_BOXES), size),
         )
 
     def rows(self) -> Iterator[dict[str, Any]]:
@@ -67,6 +70,8 @@ class Objects:
         columns |= {"area": self.areas, "iscrowd": self.crowds, "segmentation": self.masks}
         if self.keypoints is not None:
             columns["keypoints"] = self.keypoints.reshape(len(self), 3 * self.keypoints.shape[1])
+        if self.oriented_boxes is not None:
+            columns["oriented_box"] = self.oriented_boxes.reshape(len(self), 8)
         lists = {key: values.tolist() for key, values in columns.items() if values is not None}
         return (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
 
@@ -98,6 +103,11 @@ def keypoints_of(points: np.ndarray, third: np.ndarray, size: tuple[int, int]) -
     """From normalised `(y, x)`. A point that is not a number becomes 0."""
     whole = np.concatenate([(points.astype(np.float64) * size)[..., ::-1], third[..., None]], -1)
     return np.where(np.isfinite(whole).all(-1, keepdims=True), whole, 0)
+
+
+def corners_of(corners: np.ndarray | None, size: tuple[int, int]) -> np.ndarray | None:
+    """From normalised `(y, x)`."""
+    return None if corners is None else (corners.astype(np.float64) * size)[..., ::-1]
 
 
 def encoded(masks: Any) -> np.ndarray:

@@ -25,8 +25,8 @@ class Result:
 
     Attributes:
         scores: COCO's twelve, "AP" to "AR_large", "AP/<class name>" for each class, and "VOC_AP50".
-            Those of masks and keypoints start with "mask_" and "keypoint_". A score for which there
-            is no object is NaN.
+            Those of masks and keypoints start with "mask_" and "keypoint_". Oriented boxes add
+            "DOTA_mAP". A score for which there is no object is NaN.
         classes: The `ClassScores` of each class that has objects, by id.
         names: The name of each id of the label map, the source and the detections, by id.
         threshold: The score from which detections count in `confusion`.
@@ -91,7 +91,9 @@ class Result:
 
     def _totals(self) -> dict[str, dict[str, float]]:
         totals = {_TITLES[kind]: dict(own.scores) for kind, own in self._kinds.items()}
-        totals["Boxes"]["VOC_AP50"] = self.scores["VOC_AP50"]
+        totals["Boxes"] |= {
+            key: self.scores[key] for key in ("VOC_AP50", "DOTA_mAP") if key in self.scores
+        }
         return totals
 
     def __repr__(self) -> str:

@@ -60,14 +60,15 @@ def read(
         )
         if images:
             warnings.warn(f"{cause} They are left out.", stacklevel=2)
-    boxes, classes, scores, areas, outlines, points = (
-        zip(*columns, strict=True) if images else [()] * 6
+    boxes, classes, scores, areas, outlines, points, corners = (
+        zip(*columns, strict=True) if images else [()] * 7
     )
     every = Objects(
         np.array(boxes, np.float64).reshape(-1, 4), np.array(classes, np.int64),
         np.array(scores, np.float64), np.array(areas, np.float64),
         masks=np.array(outlines, object) if images and outlines[0] else None,
         keypoints=np.array(points) if images and points[0] is not None else None,
+        oriented_boxes=np.array(corners) if images and corners[0] is not None else None,
     )  # fmt: skip
     by_image = groups(np.array(images, int))
     found = [every[by_image.get(index, np.zeros(0, int))] for index in range(len(truth))]
@@ -109,7 +110,7 @@ def _finder(truth: Sequence[Annotated]) -> Callable[[Any], int | None]:
 
 
 def _parsed(row: Any, first: Any, size: tuple[int, int]) -> tuple[Any, ...]:
-    """The box, class, score, area, mask and keypoints. The `first` row says which all must have."""
+    """The box, class, score, area, and what the `first` row has of mask, keypoints, corners."""
     mask = _mask(row["segmentation"], size) if _has(first, "segmentation") else None
     points, area = None, None
     if _has(first, "keypoints"):
@@ -117,13 +118,16 @@ def _parsed(row: Any, first: Any, size: tuple[int, int]) -> tuple[Any, ...]:
         if points.ndim != 1 or len(points) % 3 or len(points) != len(first["keypoints"]):
             raise ValueError('"keypoints" needs three numbers for each, and as many in every row')
         points = points.reshape(-1, 3)
-    if _has(row, "bbox") or (mask is None and points is None):
+    corners = None
+    if _has(first, "oriented_box"):
+        corners = np.reshape(np.array(row["oriented_box"], np.float64), [4, 2])
+    if _has(row, "bbox") or (mask is None and points is None and corners is None):
         box = [float(value) for value in row["bbox"]]
     elif mask is not None:
         box, area = coco_mask.toBbox(mask).tolist(), float(coco_mask.area(mask))
     else:
-        assert points is not None
-        box = [*points[:, :2].min(0), *np.ptp(points[:, :2], 0)]
+        spread: Any = corners if points is None else points[:, :2]
+        box = [*spread.min(0), *np.ptp(spread, 0)]
     number, score = float(row["category_id"]), float(row["score"])
     if len(box) != 4 or not math.isfinite(sum(box) + score):
         raise ValueError('"bbox" must be 4 finite numbers, and "score" one')
@@ -131,7 +135,7 @@ def _parsed(row: Any, first: Any, size: tuple[int, int]) -> tuple[Any, ...]:
         raise ValueError('"bbox" has a negative width or height')
     if not (number.is_integer() and abs(number) < 2**31):
         raise ValueError('"category_id" must be a whole number below 2**31')
-    return box, int(number), score, box[2] * box[3] if area is None else area, mask, points
+    return box, int(number), score, box[2] * box[3] if area is None else area, mask, points, corners
 
 
 def _has(row: Any, key: str) -> bool:

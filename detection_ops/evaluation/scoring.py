@@ -14,7 +14,7 @@ from detection_ops.decoding.label_map import as_label_map
 from detection_ops.drawing.detections import Arrays
 from detection_ops.errors import UsageError
 from detection_ops.evaluation import causes, metrics, predictions, results_file
-from detection_ops.evaluation.objects import Objects
+from detection_ops.evaluation.objects import Objects, groups
 from detection_ops.evaluation.result import Result
 from detection_ops.evaluation.truth import Truth
 from detection_ops.export import detector
@@ -35,6 +35,7 @@ def evaluate(
     suppression: Any = None,
     first_class: int | None = None,
     score_threshold: float | None = None,
+    max_detections: int = 100,
     keypoint_sigmas: Sequence[float] | None = None,
     progress: bool = True,
 ) -> Result:
@@ -54,6 +55,7 @@ def evaluate(
         suppression: Likewise.
         first_class: What the detections call class id 1. By default 0 for such a model, else 1.
         score_threshold: That of the confusion matrix. By default the one with the best F1.
+        max_detections: How many detections per image and class count in COCO's scores.
         keypoint_sigmas: Each keypoint's tolerance in OKS. By default COCO's for 17, else 0.05.
         progress: Whether to show a progress bar.
 
@@ -66,6 +68,7 @@ def evaluate(
         >>> evaluation.evaluate([guess], photos, progress=False).scores["AP50"]
         0.0
     """
+    max_detections = arguments.integer(max_detections, "max_detections", 11)
     if score_threshold is not None:
         score_threshold = arguments.number(score_threshold, "score_threshold", -float("inf"))
     is_results = isinstance(model, list) or (
@@ -95,9 +98,18 @@ def evaluate(
     if first_class is not None:
         shift = 1 - arguments.integer(first_class, "first_class", 0)
         found = [each.replace(classes=each.classes + shift) for each in found]
+    crowded = max(
+        max(map(len, groups(x.objects.classes).values()), default=0) for x in truth.images
+    )
+    if crowded > max_detections:
+        warnings.warn(
+            f"An image has {crowded:,} objects of one class, but only {max_detections:,} "
+            "detections count in COCO's scores. Raise max_detections (--max_detections).",
+            stacklevel=2,
+        )
     if names and (foreign := causes.foreign_ids(found, names)):
         warnings.warn(foreign, stacklevel=2)
-    result = score(truth, found, names, score_threshold, keypoint_sigmas, progress)
+    result = score(truth, found, names, score_threshold, keypoint_sigmas, progress, max_detections)
     if not result.scores["AP50"] >= causes.NEAR_ZERO:
         result.cause = cause or causes.likely_cause(truth.images, found, is_results, [*names])
     if result.cause:
@@ -134,11 +146,12 @@ def score(
     threshold: float | None = None,
     sigmas: Sequence[float] | None = None,
     progress: bool = False,
+    most: int = 100,
 ) -> Result:
     bar = _bar(progress, "Scoring", " classes")
-    kinds = {"bbox": metrics.coco(truth.images, found, progress=bar)}
+    kinds = {"bbox": metrics.coco(truth.images, found, progress=bar, most=most)}
     if found[0].masks is not None and (images := truth.with_extra("masks")):
-        kinds["segm"] = metrics.coco(images, found, "segm", progress=bar)
+        kinds["segm"] = metrics.coco(images, found, "segm", progress=bar, most=most)
     if found[0].keypoints is not None and (count := found[0].keypoints.shape[1]):
         if sigmas is not None and not (len(sigmas) == count and min(sigmas) > 0):
             raise UsageError(f"`keypoint_sigmas` needs {count} numbers above 0. Received: {sigmas}")
@@ -146,7 +159,10 @@ def score(
             sigmas = [_SIGMA] * count
         if images := truth.with_extra("keypoints", count):
             kinds["keypoints"] = metrics.coco(images, found, "keypoints", sigmas, bar)
-    return Result(truth, found, names, kinds, threshold)
+    result = Result(truth, found, names, kinds, threshold)
+    if found[0].oriented_boxes is not None and (images := truth.with_extra("oriented_boxes")):
+        result.scores["DOTA_mAP"] = metrics.dota_map(images, found)
+    return result
 
 
 def _bar(progress: bool, title: str, unit: str) -> Any:

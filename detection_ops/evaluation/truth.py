@@ -55,9 +55,10 @@ class Truth:
         return first[0] if sources.is_paths(first) else getattr(first, "name", "The input")
 
     def with_extra(self, what: str, num_keypoints: int = 0) -> list[Annotated] | None:
-        """`images` with "masks" or "keypoints". None, after a warning, if the source lacks them."""
+        """`images` with "masks", "keypoints" or "oriented_boxes". Else None, with a warning."""
         if (what, num_keypoints) not in self._known:
             options = {"masks": what == "masks", "num_keypoints": num_keypoints}
+            options["oriented_boxes"] = what == "oriented_boxes"
             reading = [_reconfigured(step, options) for step in self.reading]
             found, cause = [], "the source has none"
             try:
@@ -109,6 +110,7 @@ def _scored(sample: dict[str, Any], extras: tuple[str, ...]) -> dict[str, Any]:
     keys = [fields.BOXES, fields.CLASSES, *usual]
     keys += [fields.MASKS] * ("masks" in extras)
     keys += [fields.KEYPOINTS, fields.KEYPOINT_VISIBILITIES] * ("keypoints" in extras)
+    keys += [fields.ORIENTED_BOXES] * ("oriented_boxes" in extras)
     given = usual | sample
     return {key: given[key] for key in keys if key in given} | {"count": tf.size(zeros)}
 
@@ -127,6 +129,7 @@ def _annotated(sample: dict[str, Any]) -> Annotated:
         crowds=own[fields.IS_CROWD].astype(bool), difficult=own[fields.DIFFICULT].astype(bool),
         masks=None if masks is None else objects.encoded(_at_size(masks, height, width) > 0.5),
         keypoints=points,
+        oriented_boxes=objects.corners_of(own.get(fields.ORIENTED_BOXES), (height, width)),
     )  # fmt: skip
     source_id, name = (_text(sample[key]) for key in (fields.SOURCE_ID, fields.FILENAME))
     return Annotated(source_id or name, name, (height, width), found)

@@ -14,6 +14,7 @@ from detection_ops.export import masks, models
 from detection_ops.layers import arguments
 from detection_ops.layers.restore import SOURCE_KEYS
 from detection_ops.ops.boxes import FORMATS
+from detection_ops.ops.oriented import bounds
 
 BOXES, SCORES, CLASSES = fields.DETECTION_BOXES, fields.DETECTION_SCORES, fields.DETECTION_CLASSES
 NAMES, KEYPOINTS, COUNT = fields.DETECTION_NAMES, fields.DETECTION_KEYPOINTS, fields.NUM_DETECTIONS
@@ -27,6 +28,7 @@ _OUTPUT_NAMES = {
     "ids": (CLASSES,),
     "keypoints": ("keypoints", KEYPOINTS),
     "keypoint_scores": ("keypoint_scores", fields.DETECTION_KEYPOINT_SCORES),
+    "oriented_boxes": ("oriented_boxes", fields.DETECTION_ORIENTED_BOXES),
     "masks": ("masks",),
     "box_masks": ("box_masks", fields.DETECTION_MASKS),
     COUNT: (COUNT,),
@@ -104,7 +106,9 @@ class Detector:
         """Returns every output but the names. Real rows come first, by falling score."""
         found = self._predict(batch[fields.IMAGE])
         restore = layers.RestoreBoxes(self.box_format)
-        places = {key: found[key] for key in ("boxes", "keypoints") if key in found}
+        places = {
+            key: found[key] for key in ("boxes", "keypoints", "oriented_boxes") if key in found
+        }
         own_boxes = found["boxes"]
         found |= restore((places, batch))
         # What lies in the padding, or is not a number, has no area on the source.
@@ -127,6 +131,8 @@ class Detector:
         }
         if "keypoints" in found:
             result[KEYPOINTS] = arranged(found["keypoints"], 0.0)
+        if "oriented_boxes" in found:
+            result[fields.DETECTION_ORIENTED_BOXES] = arranged(found["oriented_boxes"], 0.0)
         if "keypoint_scores" in found:
             result[fields.DETECTION_KEYPOINT_SCORES] = arranged(found["keypoint_scores"], 0.0)
         if "masks" not in found and "box_masks" not in found:
@@ -153,7 +159,7 @@ class Detector:
         if found["scores"].shape.rank == 2:
             ids = found["labels"] + 1 - found["first_class"]
             result[RAW_CLASSES] = tf.where(found["labels"] >= 0, ids, -1)
-        if left := sorted(found.keys() & {"keypoints", "masks", "box_masks"}):
+        if left := sorted(found.keys() & {"keypoints", "masks", "box_masks", "oriented_boxes"}):
             warnings.warn(
                 f"These outputs have only boxes and scores, and no {left[0]}.", stacklevel=2
             )
@@ -171,7 +177,9 @@ class Detector:
 
     def named(self, batch: Sample) -> Sample:
         """Returns every output. A class that the label map lacks has an empty name."""
-        result = self(batch)
+        return self.with_names(self(batch))
+
+    def with_names(self, result: Sample) -> Sample:
         ids = tf.constant([-1, *self.names], tf.int32)
         matches = tf.cast(tf.equal(result[CLASSES][..., None], ids), tf.int32)
         at = tf.argmax(matches, -1, tf.int32)
@@ -190,7 +198,7 @@ class Detector:
                 f"The model fails on the pipeline's {images.dtype.name} images of shape "
                 f"{images.shape}. {fix} the model take those. It says: {error}"
             ) from error
-        found = _standardized(raw)
+        found = _standardized(raw, self.box_format)
         per_class = found["scores"].shape.rank == 3
         # The Object Detection API's output is ids already, which `_standardized` counts from 0.
         first = {
@@ -225,7 +233,7 @@ class Detector:
         )
 
 
-def _standardized(raw: Any) -> Sample:
+def _standardized(raw: Any, box_format: str) -> Sample:
     if isinstance(raw, list | tuple) and len(raw) in (2, 3, 4):
         raw = dict(zip(("boxes", "scores", "labels", COUNT), raw, strict=False))
     found = {
@@ -243,6 +251,14 @@ def _standardized(raw: Any) -> Sample:
     if "keypoints" in found and found["keypoints"].shape[-1] == 3:
         found.setdefault("keypoint_scores", found["keypoints"][..., 2])
         found["keypoints"] = found["keypoints"][..., :2]
+    if "oriented_boxes" in found and "boxes" not in found:
+        unit, order = (
+            "rel_" * box_format.startswith("rel_"),
+            "yxyx" if "yx" in box_format[-4:-2] else "xyxy",
+        )
+        found["boxes"] = ops.convert_box_format(
+            bounds(found["oriented_boxes"]), unit + order, box_format
+        )
     if "ids" in found:
         found["labels"] = found.pop("ids") - 1
     ranks = {key: value.shape.rank for key, value in found.items()}

@@ -36,6 +36,6 @@ class Fitter:
         changed = {
             fields.DETECTION_BOXES: boxes if fields.DETECTION_MASKS in found else boxes.clip(0, 1)
         }
-        if fields.DETECTION_KEYPOINTS in found:
-            changed[fields.DETECTION_KEYPOINTS] = found[fields.DETECTION_KEYPOINTS] / fractions
+        for key in found.keys() & {fields.DETECTION_KEYPOINTS, fields.DETECTION_ORIENTED_BOXES}:
+            changed[key] = found[key] / fractions
         return {key: value[(boxes[:, :2] < 1).all(1)] for key, value in (found | changed).items()}

@@ -100,7 +100,14 @@ class ParityReport:
 class Reference:
     """The evaluation pipeline and the model, run in this process without the serving code."""
 
-    def __init__(self, preparation: Preparation, detect: Callable[[Sample], Sample] | None) -> None:
+    def __init__(
+        self,
+        preparation: Preparation,
+        detect: Callable[[Sample], Sample] | None,
+        tiled: Callable[[tf.Tensor], Sample] | None = None,
+    ) -> None:
+        """`detect` takes a prepared batch; `tiled`, in its place, the images themselves."""
+        self._tiled = tiled
         self._detect = detect and tf.function(lambda batch: detect(batch), autograph=False)
         self._pipeline = preparation.pipeline
         self._geometry = layers.Pipeline([*preparation.steps, *preparation.batch_steps])
@@ -122,6 +129,9 @@ class Reference:
             batch[fields.BOXES] = probed[fields.BOXES]
             if self._detect:
                 batch |= self._detect(needed(batch))
+            if self._tiled:
+                source = layers.Pipeline([_Start(turn, ())])({fields.IMAGE: image})
+                batch |= self._tiled(source[fields.IMAGE])
             self._known[key] = batch
         return self._known[key]
 
@@ -129,7 +139,7 @@ class Reference:
         """Compares pairs of what the export gave and what it should have."""
         image = float(np.max([self._image(*pair) for pair in pairs]))
         box = float(np.max([_box(*pair) for pair in pairs]))
-        if not self._detect:
+        if not (self._detect or self._tiled):
             return Difference(signature, image, box)
         overlaps, distinct, scores = map(
             np.concatenate, zip(*(_detections(*pair) for pair in pairs), strict=True)

@@ -16,6 +16,7 @@ from detection_ops.export import builtin_ops, models, parity
 from detection_ops.export.detector import Detector
 from detection_ops.export.examples import Example, examples, paths_of
 from detection_ops.export.preparation import OUTPUTS, Preparation, as_pipeline
+from detection_ops.export.tiling import Tiled, Tiles
 
 CLASS_NAMES = "class_names_json"
 """The function of a loaded export that gives its names by id."""
@@ -35,6 +36,7 @@ def saved_model(
     label_map: Any = None,
     first_class: int | None = None,
     reframe_masks: bool = True,
+    tiles: Tiles | None = None,
     exif_orientation: bool = True,
     samples: files.Path | Iterable[files.Path] | None = None,
     verbose: bool = True,
@@ -65,6 +67,8 @@ def saved_model(
         label_map: Names the model's classes, in place of the pipeline's label map.
         first_class: The model's label for class id 1: by default 0, and 1 if it gives ids.
         reframe_masks: Whether masks also come at the image's full size, a byte per pixel and row.
+        tiles: A `Tiles`, to cut each image and merge the detections. There are then as many rows as
+            the fullest image of the batch needs, and masks come per box only.
         exif_orientation: Whether image files are turned upright, as their EXIF data say.
         samples: Image files, globs or folders to check the export on, besides the drawn ones.
         verbose: Whether to print the report.
@@ -81,10 +85,42 @@ def saved_model(
     pipeline = as_pipeline(pipeline)
     preparation = Preparation(pipeline)
     options = (box_format, suppression, label_map, first_class)
-    detector = Detector.of(model, pipeline, *options, reframes=reframe_masks)
+    detector = Detector.of(model, pipeline, *options, reframes=reframe_masks and tiles is None)
+    if tiles is not None and not (isinstance(tiles, Tiles) and detector):
+        raise UsageError(
+            f"`tiles` must be an export.Tiles, and needs a `model`. Received: {tiles!r}"
+        )
     tried = examples(paths_of(samples), exif_orientation, preparation)
+    prepare = _entries(preparation, exif_orientation)
+    finish = outputs_of(detector)
+    serve: dict[str, Any] = {
+        name: functools.partial(_then, first, finish) for name, first in prepare.items()
+    }
+    reference = parity.Reference(preparation, detector)
+    if tiles is not None and detector is not None:
+        tiled = Tiled(pipeline, detector, tiles)
+        serve = _entries(tiled, exif_orientation)
+        reference = parity.Reference(preparation, None, tiled.pixels)
+    replaced = functools.partial(_earlier_model, os.path.expanduser(path))
+    with staging.staged_folder(path, _GRAPH, replaced) as draft:
+        resources = models.resources(model, *pipeline.flat_layers())
+        _save(draft, prepare, serve, resources, detector.names if detector else {})
+        loaded = tf.saved_model.load(draft)
+        rows = []
+        for name in prepare:
+            pairs = [(_run(loaded, name, each), reference(each, name)) for each in tried]
+            rows.append(reference.compare(name, pairs))
+        report = parity.ParityReport(os.fspath(path), len(tried), rows)
+        report.enforce()
+    if verbose:
+        print(report)
+    return report
+
+
+def _entries(preparation: Preparation, exif_orientation: bool) -> dict[str, Any]:
+    """The function of `preparation` for each signature."""
     pixels = trace(preparation.pixels, _PIXELS, tf.uint8)
-    prepare = {
+    return {
         "image_tensor": pixels,
         # The pipeline was trained on bytes, so that is what it gets.
         "float_image_tensor": trace(
@@ -95,22 +131,10 @@ def saved_model(
         ),
         "tf_example": trace(preparation.records, [None], tf.string),
     }
-    finish = outputs_of(detector)
-    replaced = functools.partial(_earlier_model, os.path.expanduser(path))
-    with staging.staged_folder(path, _GRAPH, replaced) as draft:
-        resources = models.resources(model, *pipeline.flat_layers())
-        _save(draft, prepare, finish, resources, detector.names if detector else {})
-        loaded = tf.saved_model.load(draft)
-        reference = parity.Reference(preparation, detector)
-        rows = []
-        for name in prepare:
-            pairs = [(_run(loaded, name, each), reference(each, name)) for each in tried]
-            rows.append(reference.compare(name, pairs))
-        report = parity.ParityReport(os.fspath(path), len(tried), rows)
-        report.enforce()
-    if verbose:
-        print(report)
-    return report
+
+
+def _then(first: Any, finish: Any, batch: tf.Tensor) -> Sample:
+    return finish(first(batch))
 
 
 def trace(function: Callable[[tf.Tensor], Any], shape: Any, dtype: tf.DType) -> Any:
@@ -143,13 +167,14 @@ def write(folder: str, signatures: dict[str, Any], **held: Any) -> None:
 
 
 def _save(
-    folder: str, prepare: dict[str, Any], finish: Any, resources: list[Any], names: dict[int, str]
+    folder: str,
+    prepare: dict[str, Any],
+    serve: dict[str, Any],
+    resources: list[Any],
+    names: dict[int, str],
 ) -> None:
-    def signature(first: Any) -> Any:
-        (spec,) = first.input_signature
-        return trace(lambda x: finish(first(x)), spec.shape, spec.dtype)
-
-    functions = {name: signature(first) for name, first in prepare.items()}
+    specs = {name: first.input_signature[0] for name, first in prepare.items()}
+    functions = {name: trace(serve[name], spec.shape, spec.dtype) for name, spec in specs.items()}
     signatures = {name: function.get_concrete_function() for name, function in functions.items()}
     signatures["serving_default"] = signatures["image_tensor"]
     # The check reads the images from `prepare`, since a model's outputs do not show them.

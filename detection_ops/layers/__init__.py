@@ -41,6 +41,7 @@ from detection_ops.layers.resizing import (
 )
 from detection_ops.layers.restore import NonMaxSuppression, RestoreBoxes
 from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.tiles import RandomTile
 from detection_ops.layers.to_sample import ToSample
 from detection_ops.layers.train_input import ToTrainInput
 
@@ -84,6 +85,7 @@ __all__ = [
     "RandomRotation90",
     "RandomScale",
     "RandomSquareCrop",
+    "RandomTile",
     "RemapClasses",
     "ReorderChannels",
     "Resize",

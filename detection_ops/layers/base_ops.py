@@ -16,6 +16,7 @@ from detection_ops.layers.base import TensorLayer, as_tensor, call_with_options
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
 from detection_ops.ops.map_fn import batch_size
+from detection_ops.ops.oriented import shrunk_to
 
 
 class MapFn(TensorLayer):
@@ -77,6 +78,11 @@ class BoxClip(SampleLayer):
     `groundtruth_boxes` to `true_image_shape`, or to the image if there is none, and drops nothing.
     `fields` is as in `SampleLayer`.
 
+    Args:
+        oriented: What becomes of oriented boxes that stick out. "keep" leaves them whole. "soft"
+            gives the smallest of the same angle around the visible part, whose corners may still
+            lie outside. "clamp" moves each corner onto the image, which changes the shape.
+
     Example:
         >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[-0.5, 0.25, 0.5, 1.5]]}
         >>> result = layers.BoxClip()(sample)
@@ -86,6 +92,10 @@ class BoxClip(SampleLayer):
 
     geometric = False
     reads_boxes = True
+
+    def __init__(self, *, oriented: str = "keep", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.oriented = arguments.one_of(oriented, "oriented", ("keep", "soft", "clamp"))
 
     def _as_tensors(self, x: Any) -> Any:
         if not isinstance(x, list | tuple):
@@ -104,9 +114,15 @@ class BoxClip(SampleLayer):
         if fields.BOXES not in plan.fields:
             return plan
         window = tf.concat([[0.0, 0.0], floats(plan.view.bounds[1]) / floats(plan.size)], 0)
-        return plan.with_fields(
-            {fields.BOXES: ops.clip_to_window(plan.fields[fields.BOXES], window)}
-        )
+        changed = {fields.BOXES: ops.clip_to_window(plan.fields[fields.BOXES], window)}
+        if self.oriented != "keep" and fields.ORIENTED_BOXES in plan.fields:
+            corners = floats(plan.fields[fields.ORIENTED_BOXES])
+            if self.oriented == "soft":
+                corners = shrunk_to(corners, floats(changed[fields.BOXES]))
+            else:
+                corners = tf.minimum(tf.maximum(corners, 0.0), window[2:])
+            changed[fields.ORIENTED_BOXES] = corners
+        return plan.with_fields(changed)
 
 
 class _Blocks(TensorLayer):

@@ -75,6 +75,8 @@ class ToKerasTargets(TensorLayer):
         masks: Adds "masks", uint8 `[N, H, W]`, or smaller after `DownsampleMasks`.
         keypoints: Adds "keypoints", `[N, K, 2]` in the units and axis order of the boxes and 0
             where they are not visible, and "keypoint_visibilities", bool `[N, K]`.
+        oriented_boxes: Adds "oriented_boxes", `[N, 4, 2]` corners in the same units and order.
+        semantic: Adds "semantic_mask", int32 `[H, W, 1]` class ids.
 
     Example:
         >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.0, 0.5, 0.5, 1.0]]}
@@ -92,14 +94,21 @@ class ToKerasTargets(TensorLayer):
         keep_crowds: bool = False,
         masks: bool = False,
         keypoints: bool = False,
+        oriented_boxes: bool = False,
+        semantic: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.box_format = arguments.one_of(box_format, "box_format", box_ops.FORMATS)
         self.keep_crowds, self.masks, self.keypoints = map(bool, (keep_crowds, masks, keypoints))
+        self.oriented_boxes, self.semantic = bool(oriented_boxes), bool(semantic)
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> tuple[Any, Any]:
         more = (*[fields.MASKS] * self.masks, *[fields.KEYPOINTS] * self.keypoints)
+        more += (
+            *[fields.ORIENTED_BOXES] * self.oriented_boxes,
+            *[fields.SEMANTIC_MASK] * self.semantic,
+        )
         needed = (fields.IMAGE, fields.BOXES, fields.CLASSES, *more)
         if not isinstance(x, Mapping) or any(key not in x for key in needed):
             received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
@@ -145,7 +154,11 @@ class ToKerasTargets(TensorLayer):
             points = _convert_points(points, "rel_yxyx", self.box_format, image)
             targets["keypoints"] = tf.where(visible[..., None], points, 0.0)
             targets["keypoint_visibilities"] = visible
-        return image, _to_front(real, {"boxes": -1, "labels": -1}, targets)
+        if self.oriented_boxes:
+            corners = _dense(x[fields.ORIENTED_BOXES], 0)
+            targets["oriented_boxes"] = _convert_points(corners, "rel_yxyx", self.box_format, image)
+        whole = {"semantic_mask": x[fields.SEMANTIC_MASK]} if self.semantic else {}
+        return image, _to_front(real, {"boxes": -1, "labels": -1}, targets) | whole
 
 
 class FromKerasTargets(TensorLayer):

@@ -18,10 +18,15 @@ from detection_ops.ops import nms
 SOURCE_KEYS = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE, fields.TRUE_SHAPE)
 """What of a sample shows the way back."""
 
-_TRUTH = (fields.BOXES, fields.KEYPOINTS)
+_FOLLOWING = ("keypoints", "keypoint_scores", "masks", "box_masks", "oriented_boxes")
+_TRUTH = (fields.BOXES, fields.KEYPOINTS, fields.ORIENTED_BOXES)
 _PREDICTED = table(
     [fields.Field(key, "box") for key in ("boxes", "detection_boxes", fields.BOXES)]
     + [fields.Field(key, "point") for key in ("keypoints", "detection_keypoints", fields.KEYPOINTS)]
+    + [
+        fields.Field(f"{lead}oriented_boxes", "oriented_box")
+        for lead in ("", "detection_", "groundtruth_")
+    ]
 )
 
 
@@ -29,7 +34,8 @@ class RestoreBoxes(TensorLayer):
     """Takes boxes and keypoints from a pipeline's output back onto the source image.
 
     Called on `(predictions, sample)`, it returns the predictions: a tensor of boxes, or a dict
-    whose `boxes` or `detection_boxes` and `keypoints` or `detection_keypoints` are restored. Called
+    whose `boxes` or `detection_boxes` and `keypoints` or `detection_keypoints` are restored, as are
+    `oriented_boxes`, like keypoints. Called
     on a sample alone, it restores those keys and the ground truth in it. Either may be a batch.
 
     The sample gives `image`, `transform` and `original_image_spatial_shape`. A mirrored box has
@@ -180,7 +186,7 @@ class NonMaxSuppression(TensorLayer):
     """`ops.non_max_suppression` on a batch of `{"boxes", "scores"}`, whose boxes are corners.
 
     It takes `"labels"` too. `"keypoints"`, `"keypoint_scores"`, `"masks"` and `"box_masks"`, each
-    `[B, N, ...]`, follow their boxes.
+    `[B, N, ...]`, follow their boxes. So do `"oriented_boxes"`, whose IoU then counts.
 
     Args:
         iou_threshold: A box goes if it overlaps a better one by more.
@@ -221,8 +227,14 @@ class NonMaxSuppression(TensorLayer):
             received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
             raise ValueError(f'NonMaxSuppression takes {{"boxes", "scores"}}. Received: {received}')
         options = {name: getattr(self, name) for name in self.argument_names()}
-        kept = nms.non_max_suppression(x["boxes"], x["scores"], x.get("labels"), **options)
-        for key in filter(x.__contains__, ("keypoints", "keypoint_scores", "masks", "box_masks")):
+        kept = nms.non_max_suppression(
+            x["boxes"],
+            x["scores"],
+            x.get("labels"),
+            oriented_boxes=x.get("oriented_boxes"),
+            **options,
+        )
+        for key in filter(x.__contains__, _FOLLOWING):
             padded = tf.pad(x[key], [[0, 0], [1, 0], *[[0, 0]] * (x[key].shape.rank - 2)])
             kept[key] = tf.gather(padded, kept["indices"] + 1, batch_dims=1)
         return kept

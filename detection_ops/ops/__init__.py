@@ -8,6 +8,9 @@ from detection_ops.ops.boxes import convert_format as convert_box_format
 from detection_ops.ops.boxes import iou as box_iou
 from detection_ops.ops.map_fn import static_or_dynamic_map_fn
 from detection_ops.ops.nms import non_max_suppression
+from detection_ops.ops.oriented import from_corners as oriented_box_from_corners
+from detection_ops.ops.oriented import iou as oriented_box_iou
+from detection_ops.ops.oriented import to_corners as oriented_box_to_corners
 from detection_ops.ops.shapes import (
     normalized_to_image_coordinates,
     resize_images_and_return_shapes,
@@ -22,6 +25,9 @@ __all__ = [
     "convert_box_format",
     "non_max_suppression",
     "normalized_to_image_coordinates",
+    "oriented_box_from_corners",
+    "oriented_box_iou",
+    "oriented_box_to_corners",
     "resize_images_and_return_shapes",
     "space_to_batch_nd",
     "static_or_dynamic_map_fn",

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops.ops import arguments
+from detection_ops.ops import arguments, oriented
 from detection_ops.ops.boxes import as_boxes
 from detection_ops.ops.map_fn import static_or_dynamic_map_fn
 
@@ -22,6 +22,7 @@ def non_max_suppression(
     max_detections: int = 100,
     max_candidates: int = 5000,
     per_class: bool = True,
+    oriented_boxes: Any = None,
 ) -> dict[str, tf.Tensor]:
     """NMS: keeps each image's highest-scoring boxes, and drops those that overlap a better one.
 
@@ -34,6 +35,7 @@ def non_max_suppression(
         max_detections: `M`, the rows of the result.
         max_candidates: Only this many of an image's best scores are looked at.
         per_class: Whether only boxes of one label suppress each other.
+        oriented_boxes: `[B, N, 4, 2]` corners, whose exact IoU then decides (rotated NMS).
 
     Returns:
         `boxes` `[B, M, 4]` and `scores` `[B, M]` in float32, best first; `labels` and `indices`
@@ -79,14 +81,19 @@ def non_max_suppression(
         rows, columns = at // tf.shape(scores)[1], at % tf.shape(scores)[1]
         labels = tf.gather(labels, rows) + columns
         boxes = tf.where((best > floor)[:, None], tf.gather(boxes, rows), 0.0)
-        chosen, count = tf.raw_ops.NonMaxSuppressionV4(
-            boxes=_apart(boxes, labels) if per_class else boxes,
-            scores=best,
-            max_output_size=max_detections,
-            iou_threshold=float(iou_threshold),
-            score_threshold=floor,
-            pad_to_max_output_size=True,
-        )
+        if oriented_boxes is None:
+            chosen, count = tf.raw_ops.NonMaxSuppressionV4(
+                boxes=_apart(boxes, labels) if per_class else boxes,
+                scores=best,
+                max_output_size=max_detections,
+                iou_threshold=float(iou_threshold),
+                score_threshold=floor,
+                pad_to_max_output_size=True,
+            )
+        else:
+            corners = tf.gather(tf.pad(image[3], [[0, 1], [0, 0], [0, 0]]), rows)
+            limits = (max_detections, float(iou_threshold), floor)
+            chosen, count = _rotated(corners, best, labels * int(per_class), *limits)
         real = tf.range(max_detections) < count
         chosen = tf.where(real, chosen, 0)
         return {
@@ -97,7 +104,37 @@ def non_max_suppression(
             "num_detections": count,
         }
 
-    return static_or_dynamic_map_fn(one, (boxes, scores, tf.cast(labels, tf.int32)))
+    corners = [] if oriented_boxes is None else [tf.cast(oriented_boxes, tf.float32)]
+    return static_or_dynamic_map_fn(one, (boxes, scores, tf.cast(labels, tf.int32), *corners))
+
+
+def _rotated(
+    corners: tf.Tensor,
+    scores: tf.Tensor,
+    labels: tf.Tensor,
+    most: int,
+    overlap: float,
+    floor: float,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Greedy NMS by exact IoU, which is worked out only for boxes whose upright ones overlap."""
+    start, end = tf.split(oriented.bounds(corners), 2, 1)
+
+    def step(count: tf.Tensor, chosen: tf.Tensor, left: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        best = tf.argmax(left, output_type=tf.int32)
+        near = tf.reduce_all((start < end[best]) & (end > start[best]), 1) & (left > floor)
+        near = tf.cast(tf.where(near & tf.equal(labels, labels[best]))[:, 0], tf.int32)
+        gone = near[oriented.paired_iou(tf.gather(corners, near), corners[best][None]) > overlap]
+        gone = tf.concat([gone, [best]], 0)[:, None]
+        left = tf.tensor_scatter_nd_update(left, gone, tf.fill(tf.shape(gone)[:1], floor))
+        return count + 1, tf.where(tf.equal(tf.range(most), count), best, chosen), left
+
+    count, chosen, _ = tf.while_loop(
+        lambda count, _, left: (count < most) & (tf.reduce_max(left) > floor),
+        step,
+        (tf.constant(0), tf.zeros([most], tf.int32), scores),
+        (tf.TensorShape([]), tf.TensorShape([most]), tf.TensorShape([None])),
+    )
+    return chosen, count
 
 
 def _apart(boxes: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:

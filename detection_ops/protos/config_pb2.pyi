@@ -49,7 +49,7 @@ class Input(_message.Message):
     def __init__(self, files: _Optional[_Iterable[str]] = ..., batch_size: _Optional[int] = ..., train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., epochs: _Optional[int] = ..., shuffle: bool = ..., every_nth: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., drop_remainder: bool = ..., on_error: _Optional[str] = ..., repeat_threshold: _Optional[float] = ..., aspect_ratios: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("only", "custom", "decode_example", "to_sample", "resize", "letterbox", "scale_jitter", "resize_shortest_side", "limit_size", "random_scale", "downsample_masks", "pad_to_multiple", "random_pad", "random_crop", "ssd_random_crop", "random_iou_crop", "random_aspect_crop", "random_square_crop", "random_flip", "random_rotation90", "random_affine", "normalize", "color_jitter", "grayscale", "reorder_channels", "random_gamma", "random_blur", "random_noise", "random_jpeg_quality", "random_erasing", "pixels_only", "mosaic", "mix_up", "copy_paste", "pipeline", "random_apply", "random_choice", "rand_augment", "map_fn", "pad_objects", "filter_objects", "remap_classes", "box_clip", "batch_to_space_nd", "space_to_batch_nd", "to_keras_targets", "from_keras_targets", "to_train_input", "restore_boxes", "non_max_suppression")
+    __slots__ = ("only", "custom", "decode_example", "to_sample", "resize", "letterbox", "scale_jitter", "resize_shortest_side", "limit_size", "random_scale", "downsample_masks", "pad_to_multiple", "random_pad", "random_crop", "ssd_random_crop", "random_iou_crop", "random_aspect_crop", "random_square_crop", "random_flip", "random_rotation90", "random_affine", "random_tile", "normalize", "color_jitter", "grayscale", "reorder_channels", "random_gamma", "random_blur", "random_noise", "random_jpeg_quality", "random_erasing", "pixels_only", "mosaic", "mix_up", "copy_paste", "pipeline", "random_apply", "random_choice", "rand_augment", "map_fn", "pad_objects", "filter_objects", "remap_classes", "box_clip", "batch_to_space_nd", "space_to_batch_nd", "to_keras_targets", "from_keras_targets", "to_train_input", "restore_boxes", "non_max_suppression")
     class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         TRAINING: _ClassVar[Step.Mode]
@@ -77,6 +77,7 @@ class Step(_message.Message):
     RANDOM_FLIP_FIELD_NUMBER: _ClassVar[int]
     RANDOM_ROTATION90_FIELD_NUMBER: _ClassVar[int]
     RANDOM_AFFINE_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_TILE_FIELD_NUMBER: _ClassVar[int]
     NORMALIZE_FIELD_NUMBER: _ClassVar[int]
     COLOR_JITTER_FIELD_NUMBER: _ClassVar[int]
     GRAYSCALE_FIELD_NUMBER: _ClassVar[int]
@@ -127,6 +128,7 @@ class Step(_message.Message):
     random_flip: RandomFlip
     random_rotation90: RandomRotation90
     random_affine: RandomAffine
+    random_tile: RandomTile
     normalize: Normalize
     color_jitter: ColorJitter
     grayscale: Grayscale
@@ -156,7 +158,7 @@ class Step(_message.Message):
     to_train_input: ToTrainInput
     restore_boxes: RestoreBoxes
     non_max_suppression: NonMaxSuppression
-    def __init__(self, only: _Optional[_Union[Step.Mode, str]] = ..., custom: _Optional[_Union[Custom, _Mapping]] = ..., decode_example: _Optional[_Union[DecodeExample, _Mapping]] = ..., to_sample: _Optional[_Union[ToSample, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., letterbox: _Optional[_Union[Letterbox, _Mapping]] = ..., scale_jitter: _Optional[_Union[ScaleJitter, _Mapping]] = ..., resize_shortest_side: _Optional[_Union[ResizeShortestSide, _Mapping]] = ..., limit_size: _Optional[_Union[LimitSize, _Mapping]] = ..., random_scale: _Optional[_Union[RandomScale, _Mapping]] = ..., downsample_masks: _Optional[_Union[DownsampleMasks, _Mapping]] = ..., pad_to_multiple: _Optional[_Union[PadToMultiple, _Mapping]] = ..., random_pad: _Optional[_Union[RandomPad, _Mapping]] = ..., random_crop: _Optional[_Union[RandomCrop, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SSDRandomCrop, _Mapping]] = ..., random_iou_crop: _Optional[_Union[RandomIoUCrop, _Mapping]] = ..., random_aspect_crop: _Optional[_Union[RandomAspectCrop, _Mapping]] = ..., random_square_crop: _Optional[_Union[RandomSquareCrop, _Mapping]] = ..., random_flip: _Optional[_Union[RandomFlip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_affine: _Optional[_Union[RandomAffine, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., color_jitter: _Optional[_Union[ColorJitter, _Mapping]] = ..., grayscale: _Optional[_Union[Grayscale, _Mapping]] = ..., reorder_channels: _Optional[_Union[ReorderChannels, _Mapping]] = ..., random_gamma: _Optional[_Union[RandomGamma, _Mapping]] = ..., random_blur: _Optional[_Union[RandomBlur, _Mapping]] = ..., random_noise: _Optional[_Union[RandomNoise, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_erasing: _Optional[_Union[RandomErasing, _Mapping]] = ..., pixels_only: _Optional[_Union[PixelsOnly, _Mapping]] = ..., mosaic: _Optional[_Union[Mosaic, _Mapping]] = ..., mix_up: _Optional[_Union[MixUp, _Mapping]] = ..., copy_paste: _Optional[_Union[CopyPaste, _Mapping]] = ..., pipeline: _Optional[_Union[Pipeline, _Mapping]] = ..., random_apply: _Optional[_Union[RandomApply, _Mapping]] = ..., random_choice: _Optional[_Union[RandomChoice, _Mapping]] = ..., rand_augment: _Optional[_Union[RandAugment, _Mapping]] = ..., map_fn: _Optional[_Union[MapFn, _Mapping]] = ..., pad_objects: _Optional[_Union[PadObjects, _Mapping]] = ..., filter_objects: _Optional[_Union[FilterObjects, _Mapping]] = ..., remap_classes: _Optional[_Union[RemapClasses, _Mapping]] = ..., box_clip: _Optional[_Union[BoxClip, _Mapping]] = ..., batch_to_space_nd: _Optional[_Union[BatchToSpaceND, _Mapping]] = ..., space_to_batch_nd: _Optional[_Union[SpaceToBatchND, _Mapping]] = ..., to_keras_targets: _Optional[_Union[ToKerasTargets, _Mapping]] = ..., from_keras_targets: _Optional[_Union[FromKerasTargets, _Mapping]] = ..., to_train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., restore_boxes: _Optional[_Union[RestoreBoxes, _Mapping]] = ..., non_max_suppression: _Optional[_Union[NonMaxSuppression, _Mapping]] = ...) -> None: ...
+    def __init__(self, only: _Optional[_Union[Step.Mode, str]] = ..., custom: _Optional[_Union[Custom, _Mapping]] = ..., decode_example: _Optional[_Union[DecodeExample, _Mapping]] = ..., to_sample: _Optional[_Union[ToSample, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., letterbox: _Optional[_Union[Letterbox, _Mapping]] = ..., scale_jitter: _Optional[_Union[ScaleJitter, _Mapping]] = ..., resize_shortest_side: _Optional[_Union[ResizeShortestSide, _Mapping]] = ..., limit_size: _Optional[_Union[LimitSize, _Mapping]] = ..., random_scale: _Optional[_Union[RandomScale, _Mapping]] = ..., downsample_masks: _Optional[_Union[DownsampleMasks, _Mapping]] = ..., pad_to_multiple: _Optional[_Union[PadToMultiple, _Mapping]] = ..., random_pad: _Optional[_Union[RandomPad, _Mapping]] = ..., random_crop: _Optional[_Union[RandomCrop, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SSDRandomCrop, _Mapping]] = ..., random_iou_crop: _Optional[_Union[RandomIoUCrop, _Mapping]] = ..., random_aspect_crop: _Optional[_Union[RandomAspectCrop, _Mapping]] = ..., random_square_crop: _Optional[_Union[RandomSquareCrop, _Mapping]] = ..., random_flip: _Optional[_Union[RandomFlip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_affine: _Optional[_Union[RandomAffine, _Mapping]] = ..., random_tile: _Optional[_Union[RandomTile, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., color_jitter: _Optional[_Union[ColorJitter, _Mapping]] = ..., grayscale: _Optional[_Union[Grayscale, _Mapping]] = ..., reorder_channels: _Optional[_Union[ReorderChannels, _Mapping]] = ..., random_gamma: _Optional[_Union[RandomGamma, _Mapping]] = ..., random_blur: _Optional[_Union[RandomBlur, _Mapping]] = ..., random_noise: _Optional[_Union[RandomNoise, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_erasing: _Optional[_Union[RandomErasing, _Mapping]] = ..., pixels_only: _Optional[_Union[PixelsOnly, _Mapping]] = ..., mosaic: _Optional[_Union[Mosaic, _Mapping]] = ..., mix_up: _Optional[_Union[MixUp, _Mapping]] = ..., copy_paste: _Optional[_Union[CopyPaste, _Mapping]] = ..., pipeline: _Optional[_Union[Pipeline, _Mapping]] = ..., random_apply: _Optional[_Union[RandomApply, _Mapping]] = ..., random_choice: _Optional[_Union[RandomChoice, _Mapping]] = ..., rand_augment: _Optional[_Union[RandAugment, _Mapping]] = ..., map_fn: _Optional[_Union[MapFn, _Mapping]] = ..., pad_objects: _Optional[_Union[PadObjects, _Mapping]] = ..., filter_objects: _Optional[_Union[FilterObjects, _Mapping]] = ..., remap_classes: _Optional[_Union[RemapClasses, _Mapping]] = ..., box_clip: _Optional[_Union[BoxClip, _Mapping]] = ..., batch_to_space_nd: _Optional[_Union[BatchToSpaceND, _Mapping]] = ..., space_to_batch_nd: _Optional[_Union[SpaceToBatchND, _Mapping]] = ..., to_keras_targets: _Optional[_Union[ToKerasTargets, _Mapping]] = ..., from_keras_targets: _Optional[_Union[FromKerasTargets, _Mapping]] = ..., to_train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., restore_boxes: _Optional[_Union[RestoreBoxes, _Mapping]] = ..., non_max_suppression: _Optional[_Union[NonMaxSuppression, _Mapping]] = ...) -> None: ...
 
 class Custom(_message.Message):
     __slots__ = ("name", "arguments")
@@ -193,7 +195,7 @@ class IdPair(_message.Message):
     def __init__(self, old: _Optional[int] = ..., new: _Optional[int] = ...) -> None: ...
 
 class DecodeExample(_message.Message):
-    __slots__ = ("label_map", "masks", "num_keypoints", "frame", "keypoint_depths", "keypoint_names", "num_additional_channels", "multiclass_scores", "context_features", "dense_pose", "track_ids", "expand_hierarchy", "fields", "on_unknown_label", "on_bad_box", "on_uneven_lists", "default_class", "resize_masks", "max_record_bytes", "max_pixels", "max_objects", "max_mask_bytes", "use_tensorflow_io")
+    __slots__ = ("label_map", "masks", "num_keypoints", "frame", "keypoint_depths", "keypoint_names", "num_additional_channels", "multiclass_scores", "context_features", "dense_pose", "track_ids", "expand_hierarchy", "fields", "on_unknown_label", "on_bad_box", "on_uneven_lists", "default_class", "resize_masks", "max_record_bytes", "max_pixels", "max_objects", "max_mask_bytes", "use_tensorflow_io", "oriented_boxes", "semantic")
     LABEL_MAP_FIELD_NUMBER: _ClassVar[int]
     MASKS_FIELD_NUMBER: _ClassVar[int]
     NUM_KEYPOINTS_FIELD_NUMBER: _ClassVar[int]
@@ -217,6 +219,8 @@ class DecodeExample(_message.Message):
     MAX_OBJECTS_FIELD_NUMBER: _ClassVar[int]
     MAX_MASK_BYTES_FIELD_NUMBER: _ClassVar[int]
     USE_TENSORFLOW_IO_FIELD_NUMBER: _ClassVar[int]
+    ORIENTED_BOXES_FIELD_NUMBER: _ClassVar[int]
+    SEMANTIC_FIELD_NUMBER: _ClassVar[int]
     label_map: str
     masks: bool
     num_keypoints: int
@@ -240,7 +244,9 @@ class DecodeExample(_message.Message):
     max_objects: int
     max_mask_bytes: int
     use_tensorflow_io: bool
-    def __init__(self, label_map: _Optional[str] = ..., masks: bool = ..., num_keypoints: _Optional[int] = ..., frame: _Optional[int] = ..., keypoint_depths: bool = ..., keypoint_names: bool = ..., num_additional_channels: _Optional[int] = ..., multiclass_scores: _Optional[int] = ..., context_features: bool = ..., dense_pose: bool = ..., track_ids: bool = ..., expand_hierarchy: bool = ..., fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., on_unknown_label: _Optional[str] = ..., on_bad_box: _Optional[str] = ..., on_uneven_lists: _Optional[str] = ..., default_class: _Optional[int] = ..., resize_masks: bool = ..., max_record_bytes: _Optional[int] = ..., max_pixels: _Optional[int] = ..., max_objects: _Optional[int] = ..., max_mask_bytes: _Optional[int] = ..., use_tensorflow_io: bool = ...) -> None: ...
+    oriented_boxes: bool
+    semantic: bool
+    def __init__(self, label_map: _Optional[str] = ..., masks: bool = ..., num_keypoints: _Optional[int] = ..., frame: _Optional[int] = ..., keypoint_depths: bool = ..., keypoint_names: bool = ..., num_additional_channels: _Optional[int] = ..., multiclass_scores: _Optional[int] = ..., context_features: bool = ..., dense_pose: bool = ..., track_ids: bool = ..., expand_hierarchy: bool = ..., fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., on_unknown_label: _Optional[str] = ..., on_bad_box: _Optional[str] = ..., on_uneven_lists: _Optional[str] = ..., default_class: _Optional[int] = ..., resize_masks: bool = ..., max_record_bytes: _Optional[int] = ..., max_pixels: _Optional[int] = ..., max_objects: _Optional[int] = ..., max_mask_bytes: _Optional[int] = ..., use_tensorflow_io: bool = ..., oriented_boxes: bool = ..., semantic: bool = ...) -> None: ...
 
 class ToSample(_message.Message):
     __slots__ = ("box_format", "image", "boxes", "classes", "first_class", "masks", "keypoints", "crowds", "filename", "source_id", "keep")
@@ -441,6 +447,18 @@ class RandomSquareCrop(_message.Message):
     max_border: int
     fill: _containers.RepeatedScalarFieldContainer[float]
     def __init__(self, scale: _Optional[_Iterable[float]] = ..., num_scales: _Optional[int] = ..., max_border: _Optional[int] = ..., fill: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class RandomTile(_message.Message):
+    __slots__ = ("size", "with_objects", "min_visible", "fill")
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    WITH_OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    MIN_VISIBLE_FIELD_NUMBER: _ClassVar[int]
+    FILL_FIELD_NUMBER: _ClassVar[int]
+    size: _containers.RepeatedScalarFieldContainer[int]
+    with_objects: float
+    min_visible: float
+    fill: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, size: _Optional[_Iterable[int]] = ..., with_objects: _Optional[float] = ..., min_visible: _Optional[float] = ..., fill: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class RandomFlip(_message.Message):
     __slots__ = ("probability", "keypoint_permutation", "direction", "densepose_symmetry")
@@ -687,10 +705,12 @@ class RemapClasses(_message.Message):
     def __init__(self, mapping: _Optional[_Iterable[_Union[IdPair, _Mapping]]] = ..., others: _Optional[str] = ...) -> None: ...
 
 class BoxClip(_message.Message):
-    __slots__ = ("fields",)
+    __slots__ = ("fields", "oriented")
     FIELDS_FIELD_NUMBER: _ClassVar[int]
+    ORIENTED_FIELD_NUMBER: _ClassVar[int]
     fields: _containers.RepeatedCompositeFieldContainer[Field]
-    def __init__(self, fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ...) -> None: ...
+    oriented: str
+    def __init__(self, fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., oriented: _Optional[str] = ...) -> None: ...
 
 class BatchToSpaceND(_message.Message):
     __slots__ = ("block_shape", "crops")
@@ -709,16 +729,20 @@ class SpaceToBatchND(_message.Message):
     def __init__(self, block_shape: _Optional[_Iterable[int]] = ..., paddings: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ToKerasTargets(_message.Message):
-    __slots__ = ("box_format", "keep_crowds", "masks", "keypoints")
+    __slots__ = ("box_format", "keep_crowds", "masks", "keypoints", "oriented_boxes", "semantic")
     BOX_FORMAT_FIELD_NUMBER: _ClassVar[int]
     KEEP_CROWDS_FIELD_NUMBER: _ClassVar[int]
     MASKS_FIELD_NUMBER: _ClassVar[int]
     KEYPOINTS_FIELD_NUMBER: _ClassVar[int]
+    ORIENTED_BOXES_FIELD_NUMBER: _ClassVar[int]
+    SEMANTIC_FIELD_NUMBER: _ClassVar[int]
     box_format: str
     keep_crowds: bool
     masks: bool
     keypoints: bool
-    def __init__(self, box_format: _Optional[str] = ..., keep_crowds: bool = ..., masks: bool = ..., keypoints: bool = ...) -> None: ...
+    oriented_boxes: bool
+    semantic: bool
+    def __init__(self, box_format: _Optional[str] = ..., keep_crowds: bool = ..., masks: bool = ..., keypoints: bool = ..., oriented_boxes: bool = ..., semantic: bool = ...) -> None: ...
 
 class FromKerasTargets(_message.Message):
     __slots__ = ("box_format", "masks", "keypoints")

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detection_ops import datasets, staging
+from detection_ops import datasets, files, staging
 from detection_ops.datasets import output
 from detection_ops.decoding import LabelMap, SampleReader
 from detection_ops.errors import DataError, MissingFileError, UsageError
+from detection_ops.records import framing
 from tests.datasets.support import BOX, coco, make, names, noted, picture, records, voc
 
 ONE = {"a.xml": voc(), "a.jpg": None}
@@ -42,7 +43,7 @@ def test_boxes_are_fixed_or_left_out_and_counted(convert):
 
 
 @pytest.mark.parametrize("degrees", [0, 30, 90, 200.5])
-def test_a_rotated_box_becomes_the_box_around_it(convert, degrees):
+def test_a_rotated_box_keeps_its_corners_and_gets_the_box_around_it(convert, degrees):
     corners = (
         100 + 50j + np.array([-40 - 10j, 40 - 10j, 40 + 10j, -40 + 10j]) * 1j ** (degrees / 90)
     )
@@ -54,7 +55,14 @@ def test_a_rotated_box_becomes_the_box_around_it(convert, degrees):
     for tree in ({"a.xml": xml}, {"a.json": document}):
         written = convert(tree | {"a.jpg": None})
         np.testing.assert_allclose(records(written)[0].boxes, [around], atol=1e-6)
-        assert noted(written, "rotated boxes") == bool(degrees)
+        stored = tf.train.Example.FromString(
+            next(framing.read(files.match(written.files["train"])[0]))[1]
+        )
+        x, y = (
+            stored.features.feature[f"image/object/oriented_box/{a}"].float_list.value for a in "xy"
+        )
+        expected = [corners.real / 200, corners.imag / 100] if degrees else [[], []]
+        np.testing.assert_allclose([x, y], expected, atol=1e-6)
 
 
 def test_fractions_where_pixels_belong_are_reported(convert):

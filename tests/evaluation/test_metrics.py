@@ -1,5 +1,7 @@
 """Scores worked out on paper, and beside pycocotools."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -86,3 +88,25 @@ def test_classes_without_the_gaps_of_the_label_map():
     assert "count from 1 with no gaps" in causes.likely_cause(truth, found, True, ids)
     assert "lacks the class id" in causes.foreign_ids(found, ids)
     assert causes.foreign_ids(found, range(1, 10)) is None
+
+
+def test_dota_goes_by_corners_and_eleven_recalls():
+    rising, falling = [[0, 5], [5, 0], [50, 45], [45, 50]], [[45, 0], [50, 5], [5, 50], [0, 45]]
+    square, far = [0, 0, 50, 50], np.add(rising, [100, 0])
+    real = image([square, [100, 0, 50, 50]], [1, 1])
+    truth = [
+        dataclasses.replace(
+            real, objects=real.objects.replace(oriented_boxes=np.array([rising, far]))
+        )
+    ]
+    found = detections((square, 1, 0.9), (square, 1, 0.8)).replace(
+        oriented_boxes=np.array([falling, rising])
+    )
+    assert metrics.dota_map(truth, [found]) == pytest.approx(6 * 0.5 / 11)
+
+
+def test_more_detections_can_count():
+    boxes = [[3 * n, 0, 2, 2] for n in range(130)]
+    given = [image(boxes, [1] * 130)], [detections(*((box, 1, 0.5) for box in boxes))]
+    assert metrics.coco(*given).scores["AR100"] == pytest.approx(100 / 130)
+    assert metrics.coco(*given, most=200).scores["AP"] == pytest.approx(1)

@@ -234,6 +234,12 @@ CASES = {
         lambda: layers.RandomSquareCrop((0.5, 1.25), num_scales=4, max_border=8, fill=FILL),
         lambda x, y: ref.square_crop(x, y, (0.5, 0.75, 1, 1.25), 8, FILL),
     ),
+    "RandomTile": Case(
+        lambda: layers.RandomTile((16, 44), with_objects=1, min_visible=0.4, fill=FILL),
+        lambda x, y: ref.transformed(
+            x, ref.matrix_of(1, ref.offset_of(y)), (16, 44), FILL, min_visible=0.4
+        ),
+    ),
     "RemapClasses": Case(
         lambda: layers.RemapClasses({1: 7, 3: 1}, others="drop"),
         lambda x, _: ref.remap_classes(x, {1: 7, 3: 1}),

@@ -30,7 +30,7 @@ COMPILED = {
     "PadToMultiple", "Pipeline", "PixelsOnly", "RandomApply", "RandomAspectCrop", "RandomChoice",
     "RandomErasing", "RandomFlip", "RandomGamma", "RandomNoise", "RemapClasses", "ReorderChannels",
     "Resize", "ResizeShortestSide", "RestoreBoxes", "ScaleJitter", "SpaceToBatchND",
-    "ToKerasTargets",
+    "ToKerasTargets", "RandomTile",
 }  # fmt: skip
 FLIP = layers.RandomFlip(1, KEYPOINT_TWINS)
 FOR_XLA = {

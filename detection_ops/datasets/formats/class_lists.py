@@ -5,6 +5,7 @@ import os
 from detection_ops.datasets.context import Texts
 from detection_ops.datasets.formats import values
 
+BACKGROUND = ("background", "__background__", "_background_")
 _NAMES = ("classes.txt", "labels.txt", "labelmap.txt", "names.txt", "class_names.txt")
 
 

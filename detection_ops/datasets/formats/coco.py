@@ -1,8 +1,10 @@
-"""Reads COCO JSON: boxes, polygons, both run-length encodings, crowds and keypoints."""
+"""Reads COCO JSON: boxes, polygons, both run-length encodings, crowds, keypoints, panoptic."""
 
 import array
 import json
+import os
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,13 @@ from detection_ops.datasets.annotations import (
     Entry,
     Instance,
     Keypoints,
+    Semantic,
     bounds,
 )
 from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.folder import stem
 from detection_ops.datasets.formats import values
+from detection_ops.datasets.label_images import Segment
 from detection_ops.datasets.output import SPLIT_NAME
 from detection_ops.errors import DataError
 
@@ -48,13 +52,27 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
         context.notes.warn("JSON files that are not COCO, not read", context.folder.short(path))
     entries: list[Entry] = []
     declared: set[tuple[int, str]] = set()
-    for path in paths:
-        document = _load(path, context.texts.read(path))
-        first = (document.get("annotations") or [{}])[0]
-        if isinstance(first, dict) and first.keys() & {"caption", "segments_info"}:
-            reason = "JSON files of captions or panoptic segments"
-            context.notes.left_out(reason, context.folder.short(path))
-            continue
+    panoptic: list[str] = []
+
+    def documents() -> Iterator[tuple[str, dict[str, Any]]]:
+        for path in paths:
+            document = _load(path, context.texts.read(path))
+            first = (document.get("annotations") or [{}])[0]
+            if isinstance(first, dict) and "segments_info" in first:
+                panoptic.append(path)
+            elif isinstance(first, dict) and "caption" in first:
+                context.notes.left_out("JSON files of captions", context.folder.short(path))
+            else:
+                yield path, document
+        has_others = any(entry.objects for entry in entries)
+        for path in panoptic:
+            if has_others:
+                reason = "panoptic JSON files beside others; name one to convert it"
+                context.notes.left_out(reason, context.folder.short(path))
+            else:
+                yield path, _load(path, context.texts.read(path))
+
+    for path, document in documents():
         categories = _categories(path, document)
         entries += _entries(context, path, document, categories)
         declared |= {(number, name) for number, (name, _) in categories.items()}
@@ -158,10 +176,14 @@ def _entries(
         except _MALFORMED as error:
             raise _malformed(path, "images", index, item, error) from None
     listed = document.get("annotations") or []
+    stuff = {_key(x["id"]) for x in document.get("categories") or () if not x.get("isthing", 1)}
     for index, item in enumerate(listed):
         listed[index] = None  # Frees the parsed form as the compact one grows.
         try:
             owner = entries.get(_key(item["image_id"]))
+            if owner and "segments_info" in item:
+                _add_segments(owner, _segment_file(context, path, item), item, categories, stuff)
+                continue
             instance = _instance(item, categories)
         except _MALFORMED as error:
             raise _malformed(path, "annotations", index, item, error) from None
@@ -171,6 +193,28 @@ def _entries(
             reason = "with no box, mask or keypoint" if owner else 'of images not under "images"'
             context.notes.left_out(f"annotations {reason}", f"{origin}, annotations[{index}]")
     return list(entries.values())
+
+
+def _segment_file(context: ReadContext, path: str, item: dict[str, Any]) -> str:
+    """It lies in the folder that is named like the JSON file, or else anywhere under that name."""
+    name = os.path.basename(str(item["file_name"]))
+    usual = os.path.join(os.path.splitext(path)[0], name)
+    others = (x for x in context.folder.namesakes(name) if os.path.basename(x) == name)
+    return usual if os.path.isfile(usual) else next(others, usual)
+
+
+def _add_segments(
+    entry: Entry, file: str, item: dict[str, Any], categories: dict[Any, _Category], stuff: set[Any]
+) -> None:
+    """Things become objects, and all segments the semantic mask."""
+    names: dict[int, str | None] = {0: None}
+    for segment in item["segments_info"]:
+        if (instance := _instance(segment, categories)) is None:
+            raise KeyError("bbox")
+        names[code := int(segment["id"])] = instance.name
+        if _key(segment["category_id"]) not in stuff:
+            entry.objects.append(instance._replace(mask=Segment(file, code)))
+    entry.semantic = Semantic(file, names, names)
 
 
 def _instance(item: dict[str, Any], categories: dict[Any, _Category]) -> Instance | None:

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from detection_ops.datasets.annotations import Annotations, Entry, Instance
 from detection_ops.datasets.context import ReadContext, Texts
 from detection_ops.datasets.folder import split_named, stem
-from detection_ops.datasets.formats import class_lists, values
+from detection_ops.datasets.formats import class_lists, values, voc_segmentation
 from detection_ops.errors import DataError
 
 _ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
@@ -19,7 +19,6 @@ _ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"'](?!(?i:utf))([\w.-]+
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _CORNER_TAGS = tuple(f"<{tag}>" for tag in _CORNERS)
 _FLAGS = ("difficult", "truncated")
-_BACKGROUND = ("background", "__background__", "_background_")
 
 
 def find(context: ReadContext) -> list[str]:
@@ -49,7 +48,8 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     lists = [path for path in folder.around if class_lists.is_class_list(path)]
     names = class_lists.read(context.texts, min(lists, key=len)) if lists else []
     used = {item.name for entry in entries for item in entry.objects}
-    names = [name for name in names if name.lower() not in _BACKGROUND or name in used]
+    names = [name for name in names if name.lower() not in class_lists.BACKGROUND or name in used]
+    used |= voc_segmentation.attach(context, entries, min(lists, key=len) if lists else None, used)
     ids = context.class_ids(enumerate(names, 1), min(lists, key=len)) if used & set(names) else {}
     return Annotations(entries, ids, per_image=True)
 

@@ -1,4 +1,4 @@
-"""Reads YOLO in the Ultralytics and Darknet layouts: box, polygon and pose rows."""
+"""Reads YOLO in the Ultralytics and Darknet layouts: box, polygon, oriented and pose rows."""
 
 import array
 import functools
@@ -64,6 +64,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
             'images and in a folder "labels" beside "images". Put them there.'
         )
     _note_doubtful_polygons(context, entries)
+    _keep_rotation(entries)
     annotations = _with_ids(context, entries, configs)
     annotations.per_image = True
     # A folder given with --images may serve other datasets too.
@@ -184,6 +185,13 @@ def _note_doubtful_polygons(context: ReadContext, entries: list[Entry]) -> None:
         other = 'a box with keypoints, which "kpt_shape" in data.yaml would select'
         other = "ending in a confidence and a track id" if tracked else other
         context.notes.warn(f"rows read as polygons that also read as {other}", rows[0][0])
+
+
+def _keep_rotation(entries: list[Entry]) -> None:
+    """Only this tells YOLO-OBB from polygons: that each has four corners. They stay masks too."""
+    if {len(item.mask[0]) for entry in entries for item in entry.objects if item.mask} == {8}:
+        for entry in entries:
+            entry.objects = [x._replace(corners=x.mask[0]) if x.mask else x for x in entry.objects]
 
 
 def _holds_points(row: Sequence[float], width: int) -> bool:

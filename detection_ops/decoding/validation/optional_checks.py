@@ -27,6 +27,10 @@ def validate(
         yield from _masks(record, image, options)
     if options.num_keypoints:
         yield from keypoints(record, options, classes)
+    if options.oriented_boxes:
+        yield from _oriented_boxes(record)
+    if options.semantic:
+        yield from _semantic(record, image, options)
     if options.multiclass_scores:
         yield _scores(record, options.multiclass_scores)
     if options.dense_pose:
@@ -100,6 +104,37 @@ def keypoints(record: Record, options: Options, classes: Classes | None) -> Iter
         _, groups, repeats = tf.unique_with_counts(targets)
         repeated = (targets >= 0) & (tf.gather(repeats, groups) > 1)
         yield check("keypoint-repeated", repeated, object=objects, text=texts)
+
+
+def _oriented_boxes(record: Record) -> Iterator[Check]:
+    keys, boxes = [*schema.ORIENTED], record.boxes
+    counts = tf.stack([record.count[key] for key in keys])
+    wrong = tf.not_equal(counts, 4 * boxes)
+    yield check("oriented-box-count", wrong, key=keys, count=counts, boxes=boxes)
+    rows = tf.reduce_min(counts) // 4
+    points = tf.stack([tf.reshape(record.lists[key][: 4 * rows], [rows, 4]) for key in keys], 2)
+    # A box at the image's edge may stick out far, but not with all of its corners.
+    is_near = tf.reduce_any(tf.reduce_all(tf.abs(points - 0.5) <= rules.PIXEL_VALUED, 2), 1)
+    is_usable = is_near & tf.reduce_all(tf.abs(points) < 10, [1, 2])
+    yield check("oriented-box-values", ~is_usable, y=points[:, 0, 0], x=points[:, 0, 1])
+    edges = tf.roll(points, -1, 1) - points
+    later = tf.roll(edges, -1, 1)
+    turns = edges[..., 0] * later[..., 1] - edges[..., 1] * later[..., 0]
+    lefts, rights = (tf.reduce_sum(tf.cast(x > 1e-9, tf.int32), 1) for x in (turns, -turns))
+    yield check("oriented-box-order", is_usable & (lefts > 1) & (rights > 1))
+
+
+def _semantic(record: Record, image: headers.Header, options: Options) -> Iterator[Check]:
+    file = masks.semantic_file(record.lists)
+    present, (sizes, whole) = tf.not_equal(file, ""), headers.png_sizes(file[None])
+    yield check("semantic-missing", ~present)
+    depth, color = tf.unstack(masks.png_mode(file))
+    yield check("semantic-format", present & (~whole[0] | (depth < 8) | (color > 0)))
+    wrong = tf.reduce_any(tf.not_equal(sizes[0], image.size))
+    if options.resize_masks:
+        wrong = _pixels(sizes[0]) > options.max_pixels
+    wrong &= whole[0] & tf.equal(image.error, headers.VALID)
+    yield check("mask-size/semantic", wrong, found=_sides(sizes[0]), wanted=_sides(image.size))
 
 
 def _scores(record: Record, width: bool | int) -> Check:

@@ -83,6 +83,18 @@ MESSAGES = FRAMING | {
     "keypoint-in-pixels": "object {object} has a keypoint at y {y}, x {x}, which looks like "
     "pixels. Divide by the height and width, so that it lies in 0..1.",
     "keypoint-repeated": 'object {object} has the keypoint "{text}" twice. Store it once.',
+    "oriented-box-count": "{key} has {count} values for {boxes} boxes. Store four for each, or "
+    "turn oriented_boxes off in the decoding step.",
+    "oriented-box-values": "object {object} has an oriented box from y {y}, x {x}, whose corners "
+    "look like pixels or are not finite. Divide by the height and width.",
+    "oriented-box-order": "object {object} has an oriented box whose edges cross. Store its "
+    "corners in order around it.",
+    "semantic-missing": "the record has no image/segmentation/class/encoded. Store a semantic mask "
+    "there, or turn semantic off in the decoding step.",
+    "semantic-format": "the semantic mask is not a whole, grey PNG file of 8 or 16 bits. Store the "
+    "class ids themselves, without a palette.",
+    "mask-size/semantic": "the semantic mask has {found} pixels, but the image has {wanted}. Store "
+    "one of its size, or set resize_masks.",
     "score-count": "image/object/class/multiclass_scores has {count} values for {boxes} boxes. "
     "Store {each} for each box.",
     "dense-pose-count": "{key} has {count} values, but image/object/densepose/num calls for "

@@ -1,0 +1,106 @@
+"""Scores tiled exports on montages, for the model of examples/train_retinanet.py.
+
+Usage: python benchmarks/tiles.py FOLDER [PYTHON_WITH_SAHI]
+
+FOLDER is the example's output. Its validation images are pasted 4 x 4 into montages.
+"""
+
+import json
+import resource
+import runpy
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from detection_ops import evaluation, export, layers, ops
+from detection_ops.export import merging, tiling
+
+SIDE, TILE = 4, (480, 640)
+SAHI = """
+import json, sys
+from sahi.postprocess.combine import GreedyNMMPostprocess, NMSPostprocess
+from sahi.prediction import ObjectPrediction
+rows, found = json.load(sys.stdin), {}
+for name, kind, metric in (("ios", GreedyNMMPostprocess, "IOS"), ("nms", NMSPostprocess, "IOU")):
+    given = [ObjectPrediction(b, c, str(c), score=s) for b, s, c in zip(*rows)]
+    found[name] = [x.bbox.to_xyxy() for x in kind(0.5, metric, class_agnostic=False)(given)]
+print(json.dumps(found))
+"""
+
+
+def montage(samples: list[dict[str, Any]]) -> dict[str, Any]:
+    places = [np.tile(divmod(index, SIDE), 2) for index in range(SIDE**2)]
+    boxes = [(x["groundtruth_boxes"] + at) / SIDE for x, at in zip(samples, places, strict=True)]
+    images = np.reshape([each["image"] for each in samples], [SIDE, SIDE, *TILE, 3])
+    return {
+        "image": np.concatenate(np.concatenate(images, 1), 1),
+        "groundtruth_boxes": np.concatenate(boxes, dtype=np.float32),
+        "groundtruth_classes": np.concatenate([each["groundtruth_classes"] for each in samples]),
+    }
+
+
+def beside_sahi(python: str, untiled: Any, image: np.ndarray) -> None:
+    """Both merge the same detections of each tile."""
+    grid, parts = tiling.grid_of(export.Tiles(TILE), tf.constant(image.shape[:2])), []
+    for number, (top, left, bottom, right) in enumerate(np.int32(grid.windows[:-1])):
+        found = {k: v[0].numpy() for k, v in untiled(image[None, top:bottom, left:right]).items()}
+        sure = found["detection_scores"] > 0.1
+        boxes = found["detection_boxes"] * np.float32(TILE * 2) + np.float32([top, left] * 2)
+        rows = boxes, found["detection_scores"], found["detection_classes"], np.int32(sure) * number
+        parts.append([each[sure] for each in rows])
+    columns = [np.concatenate(each) for each in zip(*parts, strict=True)]
+    given = json.dumps([each.tolist() for each in columns[:3]])
+    theirs = json.loads(subprocess.check_output([python, "-c", SAHI], input=given, text=True))
+    for method, boxes in theirs.items():
+        every = merging.Found(*map(tf.constant, columns), None)  # type: ignore[call-arg]
+        ours = merging.merge(every, grid, method, 0.5, True)[1]
+        same = np.sum(np.max(ops.box_iou(ours, np.float32(boxes)), 1) > 0.99)
+        print(f"{method}: {len(columns[0])} to {len(ours)}, SAHI {len(boxes)}, {same} the same")
+
+
+def main(folder: Path, scratch: Path) -> None:
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "train_retinanet.py"))
+    pipeline = example["build_pipeline"](str(folder / "records" / "label_map.pbtxt"))
+    model = keras.saving.load_model(folder / "model.keras", compile=False)
+    records = tf.data.TFRecordDataset([*map(str, (folder / "records").glob("val-*"))])
+    keys = ("image", "groundtruth_boxes", "groundtruth_classes")
+    decoded = records.map(layers.DecodeExample()).as_numpy_iterator()
+    samples = [{key: each[key] for key in keys} for each in decoded]
+    samples = samples[: len(samples) // SIDE**2 * SIDE**2]
+    montages = [montage(samples[at : at + SIDE**2]) for at in range(0, len(samples), SIDE**2)]
+
+    def report(name: str, served: Any, source: Any) -> None:
+        scores = evaluation.evaluate(served, source, max_detections=2000, progress=False).scores
+        print(f"| {name} | {scores['AP50']:.3f} | {scores['AP']:.3f} |", flush=True)
+
+    untiled = tf.saved_model.load(folder / "saved_model")
+    report("Single images", untiled, samples)
+    report("Montages, untiled", untiled, montages)
+    if sys.argv[2:]:
+        beside_sahi(sys.argv[2], untiled, montages[0]["image"])
+    for merge in reversed(merging.METHODS):
+        tiles = export.Tiles(TILE, merge=merge)
+        export.saved_model(pipeline, scratch / merge, model=model, tiles=tiles, verbose=False)
+        report(f'Montages, `"{merge}"`', tiled := tf.saved_model.load(scratch / merge), montages)
+    for times in (1, 2, 4):
+        image, started = (
+            tf.tile(montages[0]["image"][None], [1, times, times, 1]),
+            time.perf_counter(),
+        )
+        count = int(tiled(image)["num_detections"][0])
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        print(
+            f"{image.shape[1:3]}: {time.perf_counter() - started:.1f} s, {count} boxes, {peak} MB"
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1]), Path(scratch))

@@ -1,0 +1,147 @@
+"""Tiled inference inside an export: cut, detect in batches, merge."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from detection_ops import asserts, fields, layers
+from detection_ops.engine import batching
+from detection_ops.engine.kinds import Sample
+from detection_ops.engine.plan import Plan
+from detection_ops.engine.render.tensorflow import resample
+from detection_ops.engine.view import floats
+from detection_ops.export import merging
+from detection_ops.export.detector import BOXES, CLASSES, COUNT, KEYPOINTS, SCORES, Detector
+from detection_ops.export.preparation import Preparation
+from detection_ops.layers import arguments
+from detection_ops.ops.map_fn import static_or_dynamic_map_fn
+
+_CORNERS = fields.DETECTION_ORIENTED_BOXES
+_TILE = "tile"
+
+
+@dataclasses.dataclass(frozen=True)
+class Tiles:
+    """How `saved_model` cuts an image. Each tile goes through the pipeline as an image would.
+
+    Args:
+        size: A tile's side or `(height, width)`, in pixels of the image. The last tiles move back
+            to end on its edges.
+        overlap: The fraction of a tile that the next one covers too.
+        batch_size: Tiles per call of the model.
+        whole_image: Whether to add one pass over the whole image, for objects larger than a tile.
+        merge: "seams" compares boxes of different tiles by their IoU where both tiles see. A whole
+            box replaces cut ones, and cut ones alone are joined. "ios" joins any boxes by their
+            intersection over the smaller one, as SAHI does by default. "nms" is plain NMS.
+        threshold: The overlap from which two boxes of one class are one object.
+
+    Example:
+        >>> export.Tiles(512, overlap=0.25).size
+        (512, 512)
+    """
+
+    size: Any
+    overlap: float = 0.2
+    _: dataclasses.KW_ONLY
+    batch_size: int = 8
+    whole_image: bool = False
+    merge: str = "seams"
+    threshold: float = 0.5
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", tuple(arguments.size(self.size)))
+        if arguments.fraction(self.overlap, "overlap") > 0.9:
+            raise arguments.refuse("overlap", "at most 0.9", self.overlap)
+        arguments.integer(self.batch_size, "batch_size")
+        arguments.one_of(self.merge, "merge", merging.METHODS)
+        arguments.fraction(self.threshold, "threshold")
+
+
+def grid_of(tiles: Tiles, size: tf.Tensor) -> merging.Grid:
+    """The tiles of an image of int32 `size`."""
+    steps = [side - int(tiles.overlap * side) for side in tiles.size]
+    sides = tf.minimum(tiles.size, size)
+    counts = -((sides - size) // steps) + 1
+    ys, xs = (tf.minimum(tf.range(counts[n]) * steps[n], size[n] - sides[n]) for n in (0, 1))
+    starts = tf.reshape(tf.stack(tf.meshgrid(ys, xs, indexing="ij"), 2), [-1, 2])
+    windows = tf.concat(
+        [tf.concat([starts, starts + sides], 1), tf.pad(size[None], [[0, 0], [2, 0]])], 0
+    )
+    reach = max(math.ceil(side / step) for side, step in zip(tiles.size, steps, strict=True))
+    return merging.Grid(floats(windows), counts, reach)
+
+
+class Tiled(Preparation):
+    """Its methods give the detections of whole images, padded to the most."""
+
+    def __init__(self, pipeline: layers.Pipeline, detector: Detector, tiles: Tiles) -> None:
+        super().__init__(pipeline)
+        self._detector, self._tiles = detector, tiles
+        self._plain = Preparation(pipeline)
+        self._detect = tf.function(
+            self._of_tiles, [tf.TensorSpec([None, None, None, 3], tf.uint8)], autograph=False
+        )
+        self.of_image = tf.function(
+            self._of_image, [tf.TensorSpec([None, None, 3], tf.uint8)], autograph=False
+        )
+
+    def _map(self, begin: Callable[[tf.Tensor, asserts.Text], Plan], batch: tf.Tensor) -> Sample:
+        def one(index: tf.Tensor) -> Sample:
+            plan = begin(batch[index], lambda: asserts.join("input_tensor[", index, "]"))
+            return self.of_image(plan.render()[fields.IMAGE])
+
+        table = fields.table([fields.Field(CLASSES, padding=-1)])
+        found = batching.map_padded(one, tf.range(tf.shape(batch)[0]), table)
+        return self._detector.with_names(found)
+
+    def _of_tiles(self, tiles: tf.Tensor) -> Sample:
+        token = resample.in_bands.set(True)  # The whole image must not become floats at once.
+        try:
+            return self._detector(self._plain.pixels(tiles))
+        finally:
+            resample.in_bands.reset(token)
+
+    def _real_rows(self, tiles: tf.Tensor, numbers: tf.Tensor) -> Sample:
+        found = dict(self._detect(tiles))
+        real = tf.where(tf.sequence_mask(found.pop(COUNT), tf.shape(found[SCORES])[1]))
+        rows = {key: tf.gather_nd(value, real) for key, value in found.items()}
+        return rows | {_TILE: tf.gather(numbers, real[:, 0])}
+
+    def _of_image(self, image: tf.Tensor) -> Sample:
+        tiles, size = self._tiles, tf.shape(image)[:2]
+        grid = grid_of(tiles, size)
+        total = tf.reduce_prod(grid.counts)
+        batches = -(-total // tiles.batch_size)
+
+        def cut(number: tf.Tensor) -> tf.Tensor:
+            start, end = tf.split(tf.cast(grid.windows[number], tf.int32), 2)
+            return resample.read(image, start, end - start, None)
+
+        def of_batch(index: tf.Tensor) -> Sample:
+            first, is_whole = index * tiles.batch_size, index >= batches
+            numbers = first + tf.range(tf.clip_by_value(total - first, 1, tiles.batch_size))
+            cuts = tf.cond(
+                is_whole, lambda: image[None], lambda: static_or_dynamic_map_fn(cut, numbers)
+            )
+            return self._real_rows(cuts, tf.where(is_whole, total, numbers))
+
+        passes = batches + tf.cast(tiles.whole_image & (total > 1), tf.int32)
+        return self._merged(merging.concatenated(of_batch, passes), grid, floats(size))
+
+    def _merged(self, found: Sample, grid: merging.Grid, size: tf.Tensor) -> Sample:
+        numbers = found.pop(_TILE)
+        start, end = tf.split(tf.gather(grid.windows, numbers), 2, 1)
+        boxes = found[BOXES] * tf.tile(end - start, [1, 2]) + tf.tile(start, [1, 2])
+        for key in found.keys() & {KEYPOINTS, _CORNERS}:
+            found[key] = (found[key] * (end - start)[:, None] + start[:, None]) / size
+        corners = found[_CORNERS] * size if _CORNERS in found else None
+        given = merging.Found(boxes, found[SCORES], found[CLASSES], numbers, corners)
+        grows = not found.keys() & {_CORNERS, fields.DETECTION_MASKS}
+        rows, boxes, scores = merging.merge(
+            given, grid, self._tiles.merge, self._tiles.threshold, grows
+        )
+        kept = {key: tf.gather(value, rows) for key, value in found.items()}
+        return kept | {BOXES: boxes / tf.tile(size, [2]), SCORES: scores, COUNT: tf.size(rows)}

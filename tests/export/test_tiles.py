@@ -1,0 +1,122 @@
+"""Tiled exports, with a detector that finds each painted rectangle as far as a tile shows it."""
+
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+from detection_ops import evaluation, export, layers
+from detection_ops.export import merging, tiling
+from detection_ops.export.detector import Detector
+
+SIZE = (170, 260)
+# On no seam, on one, on a corner of four tiles, longer than two tiles, and overlapping its class.
+OBJECTS = {
+    1: (4, 4, 20, 20),
+    2: (10, 44, 30, 70),
+    3: (40, 92, 75, 125),
+    4: (130, 20, 150, 240),
+    5: (100, 200, 110, 212),
+}
+PIPELINE = layers.Pipeline([layers.Letterbox(64, method="nearest")])
+
+
+def painted():
+    image = np.zeros([*SIZE, 3], np.uint8)
+    for number, (top, left, bottom, right) in OBJECTS.items():
+        image[top:bottom, left:right] = 40 * number
+    return image
+
+
+def finder(images):
+    """All are of one class. A smaller part gets a higher score, as it may from a real model."""
+    shown = tf.equal(
+        tf.cast(images[:, None, :, :, 0], tf.int32), 40 * tf.range(1, 6)[:, None, None]
+    )
+    ends = []
+    for axis in (3, 2):
+        filled, at = tf.reduce_any(shown, axis), tf.range(64.0)
+        ends += [
+            tf.reduce_min(tf.where(filled, at, 64), 2),
+            tf.reduce_max(tf.where(filled, at + 1, 0), 2),
+        ]
+    area = tf.reduce_sum(tf.cast(shown, tf.float32), [2, 3])
+    boxes = tf.stack([ends[0], ends[2], ends[1], ends[3]], -1)
+    return {"boxes": boxes, "scores": 1 - area / 5000, "labels": tf.where(area > 0, 0, -1)}
+
+
+def in_pixels(found, row=0):
+    boxes = np.asarray(found["detection_boxes"])[row, : found["num_detections"][row]]
+    return sorted(map(tuple, np.rint(boxes * np.tile(SIZE, 2)).tolist()))
+
+
+def test_the_grid_moves_its_last_tiles_back():
+    grid = tiling.grid_of(export.Tiles(512), tf.constant([1080, 1920]))
+    ys, xs = (np.unique(grid.windows[:-1, axis]).tolist() for axis in (0, 1))
+    assert (ys, xs, len(grid.windows)) == ([0, 410, 568], [0, 410, 820, 1230, 1408], 16)
+    small = tiling.grid_of(export.Tiles(512), tf.constant([30, 600])).windows[:-1]
+    assert small.numpy().tolist() == [[0, 0, 30, 512], [0, 88, 30, 600]]
+
+
+def test_an_object_on_a_seam_comes_out_once_and_whole():
+    tiles = export.Tiles(64, batch_size=3)
+    tiled = tiling.Tiled(PIPELINE, Detector(finder, PIPELINE, "yxyx"), tiles)
+    found = tiled.pixels(tf.constant(np.stack([painted(), painted() * 0])))
+    assert in_pixels(found) == sorted(OBJECTS.values())
+    assert found["detection_classes"].numpy().tolist() == [[1] * 5, [-1] * 5]
+
+
+@pytest.mark.parametrize("method", ["nms", "ios"])
+def test_merging_is_the_greedy_one_over_all_pairs(method):
+    rng, grid = np.random.default_rng(0), tiling.grid_of(export.Tiles(64, 0.6), tf.constant(SIZE))
+    tiles = np.sort(rng.integers(0, len(grid.windows), 400)).astype(np.int32)
+    windows = grid.windows.numpy()[tiles].reshape(-1, 2, 2)
+    spots = np.sort(rng.random([400, 2, 2], np.float32), 1)
+    boxes = (windows[:, :1] + spots * (windows[:, 1:] - windows[:, :1])).reshape(-1, 4)
+    scores, classes = rng.random(400, np.float32), rng.integers(1, 4, 400)
+    low, high = (
+        np.maximum(boxes[:, None, :2], boxes[:, :2]),
+        np.minimum(boxes[:, None, 2:], boxes[:, 2:]),
+    )
+    shared, areas = (high - low).clip(0).prod(2), (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    whole = (
+        np.minimum.outer(areas, areas) if method == "ios" else np.add.outer(areas, areas) - shared
+    )
+    matches, free, expected = (
+        (shared / whole >= 0.5) & (classes[:, None] == classes),
+        np.ones(400, bool),
+        [],
+    )
+    for row in np.argsort(-scores):
+        if free[row]:
+            joined = boxes[free & matches[row]] if method == "ios" else boxes[[row]]
+            expected.append([*joined[:, :2].min(0), *joined[:, 2:].max(0)])
+            free &= ~matches[row]
+    given = merging.Found(*map(tf.constant, (boxes, scores, classes, tiles)), None)
+    np.testing.assert_allclose(merging.merge(given, grid, method, 0.5, True)[1], expected)
+
+
+@pytest.mark.slow
+def test_a_tiled_export_of_oriented_boxes_is_scored_and_drawn(tmp_path):
+    from detection_ops.cli.main import main
+    from detection_ops.ops.oriented import of_boxes
+
+    def turned(images):
+        found = finder(images)
+        return {"oriented_boxes": of_boxes(found.pop("boxes")), **found}
+
+    tiles = export.Tiles(64, 0.7, whole_image=True)
+    options = {"model": turned, "box_format": "yxyx", "suppression": True, "tiles": tiles}
+    small = layers.Pipeline([layers.DecodeExample(max_pixels=50_000), PIPELINE])
+    export.saved_model(small, tmp_path / "m", **options)
+    boxes = np.float32([*OBJECTS.values()]) / np.float32(np.tile(SIZE, 2))
+    truth = {"groundtruth_boxes": boxes, "groundtruth_classes": np.ones(5, np.int64)}
+    sample = {"image": painted(), "groundtruth_oriented_boxes": of_boxes(boxes).numpy(), **truth}
+    assert evaluation.evaluate(tmp_path / "m", [sample]).scores["DOTA_mAP"] > 0.95
+    Image.fromarray(painted()).save(tmp_path / "a.png")
+    words = ["predict", tmp_path / "a.png", "--model", tmp_path / "m", "--output", tmp_path / "out"]
+    assert main([*map(str, words)]) == 0
+    rows = json.loads((tmp_path / "out" / "detections.json").read_text())
+    assert [4, 4, 20, 4, 20, 20, 4, 20] in [np.rint(row["oriented_box"]).tolist() for row in rows]
