@@ -1,6 +1,6 @@
 """The base ops as layers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -93,8 +93,10 @@ class BoxClip(SampleLayer):
     geometric = False
     reads_boxes = True
 
-    def __init__(self, *, oriented: str = "keep", **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(
+        self, *, fields: Iterable[Any] | None = None, oriented: str = "keep", **kwargs: Any
+    ) -> None:
+        super().__init__(fields=fields, **kwargs)
         self.oriented = arguments.one_of(oriented, "oriented", ("keep", "soft", "clamp"))
 
     def _as_tensors(self, x: Any) -> Any:

@@ -36,6 +36,7 @@ def examples():
         layers.ColorJitter(grayscale=0),
         layers.Normalize((1, 2, 3), 1 / 3),
         layers.Mosaic(16),
+        layers.RandomTile((4, 6), with_objects=0),
         layers.PadObjects(7, truncate=True),
         layers.FilterObjects(classes=[1, 2], min_size=0),
         layers.RemapClasses({1: 0, 5: 2}, others="drop"),
