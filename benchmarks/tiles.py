@@ -6,12 +6,10 @@ FOLDER is the example's output. Its validation images are pasted 4 x 4 into mont
 """
 
 import json
-import resource
 import runpy
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +21,15 @@ from detection_ops import evaluation, export, layers, ops
 from detection_ops.export import merging, tiling
 
 SIDE, TILE = 4, (480, 640)
+TIMED = """
+import re, sys, time, tensorflow as tf
+tiled, side = tf.saved_model.load(sys.argv[1]), int(sys.argv[2])
+tiled(tf.zeros([1, 1000, 1000, 3], tf.uint8))
+image, started = tf.tile(tf.zeros([1, 1, side, 3], tf.uint8), [1, side, 1, 1]), time.perf_counter()
+tiled(image)
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024
+print(f"{side} x {side}: {time.perf_counter() - started:.1f} s, {peak} MB", flush=True)
+"""
 SAHI = """
 import json, sys
 from sahi.postprocess.combine import GreedyNMMPostprocess, NMSPostprocess
@@ -88,17 +95,9 @@ def main(folder: Path, scratch: Path) -> None:
     for merge in reversed(merging.METHODS):
         tiles = export.Tiles(TILE, merge=merge)
         export.saved_model(pipeline, scratch / merge, model=model, tiles=tiles, verbose=False)
-        report(f'Montages, `"{merge}"`', tiled := tf.saved_model.load(scratch / merge), montages)
-    for times in (1, 2, 4):
-        image, started = (
-            tf.tile(montages[0]["image"][None], [1, times, times, 1]),
-            time.perf_counter(),
-        )
-        count = int(tiled(image)["num_detections"][0])
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        print(
-            f"{image.shape[1:3]}: {time.perf_counter() - started:.1f} s, {count} boxes, {peak} MB"
-        )
+        report(f'Montages, `"{merge}"`', tf.saved_model.load(scratch / merge), montages)
+    for side in (2500, 5000, 10000):
+        subprocess.run([sys.executable, "-c", TIMED, str(scratch / "seams"), str(side)], check=True)
 
 
 if __name__ == "__main__":

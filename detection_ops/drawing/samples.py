@@ -93,8 +93,7 @@ def paint(
     corners = {i: at for i, box in enumerate(scene.boxes) if (at := rectangle(box, picture.size))}
     areas = np.nan_to_num(np.prod(scene.boxes[:, 2:] - scene.boxes[:, :2], axis=1))
     order = np.argsort(-areas, kind="stable").tolist()  # Small objects end up on top.
-    if scene.labels is not None:
-        _wash(picture, scene.labels)
+    regions = {} if scene.labels is None else _wash(picture, scene.labels)
     if scene.masks is not None:
         for i in order:
             _tint(picture, scene.masks[i], colors[i])
@@ -111,7 +110,13 @@ def paint(
     if scene.keypoints is not None:
         _mark_keypoints(picture, scene, colors, skeleton)
     if labels:
-        tag(picture, [(corners[i], _label(scene, i, names), colors[i]) for i in drawn])
+        boxed = () if scene.classes is None else scene.classes.tolist()
+        tags = [
+            (place, names.get(number, str(number)), PALETTE[(number - 1) % len(PALETTE)])
+            for number, place in regions.items()
+            if number not in boxed
+        ]
+        tag(picture, tags + [(corners[i], _label(scene, i, names), colors[i]) for i in drawn])
     return picture
 
 
@@ -149,13 +154,23 @@ def _label(scene: Scene, i: int, names: Mapping[int, str]) -> str:
     return " ".join(words)
 
 
-def _wash(picture: Image.Image, labels: np.ndarray) -> None:
-    """Tints each pixel in its class's color, but for the background and what is ignored."""
+def _wash(picture: Image.Image, labels: np.ndarray) -> dict[int, Rectangle]:
+    """Tints each pixel in its class's color, but for the background and what is ignored.
+
+    Returns a pixel inside each of the largest classes, for its name.
+    """
     ids = Image.fromarray(labels.reshape(labels.shape[:2]).astype(np.int32))
     shown = np.asarray(ids.resize(picture.size, Image.Resampling.NEAREST))
     colors = np.array(PALETTE, np.uint8)[(shown - 1) % len(PALETTE)]
     opacity = ((shown > 0) & (shown != fields.IGNORE)) * np.uint8(round(255 * _MASK_OPACITY))
     picture.paste(Image.fromarray(colors), (0, 0), Image.fromarray(opacity))
+    numbers, counts = np.unique(shown[opacity > 0], return_counts=True)
+    places = {}
+    for number in numbers[np.argsort(-counts)[:30]].tolist():
+        inside = np.argwhere(shown == number)
+        y, x = inside[np.abs(inside - inside.mean(0)).sum(1).argmin()].tolist()
+        places[number] = (x, y, x, y)
+    return places
 
 
 def _tint(picture: Image.Image, mask: np.ndarray, color: Color) -> None:

@@ -112,9 +112,11 @@ class Conversion:
             name = next(
                 name for name, trace in stages if flatbuffer.not_static(self.converted(trace()))
             )
+            rotated = "If it gives oriented boxes, their NMS is a loop: pass suppression=False. "
             raise UsageError(
-                f"{name} cannot be part of a static model: it needs {problem}. Write it with fixed "
-                "shapes and tf.where, or leave out `input_size`."
+                f"{name} cannot be part of a static model: it needs {problem}. "
+                + rotated * (name == "The model")
+                + "Write it with fixed shapes and tf.where, or leave out `input_size`."
             )
 
     def fitted(self, example: examples.Example) -> examples.Example:

@@ -251,6 +251,11 @@ def _standardized(raw: Any, box_format: str) -> Sample:
     if "keypoints" in found and found["keypoints"].shape[-1] == 3:
         found.setdefault("keypoint_scores", found["keypoints"][..., 2])
         found["keypoints"] = found["keypoints"][..., :2]
+    if "oriented_boxes" in found and (shape := found["oriented_boxes"].shape).rank != 4:
+        raise UsageError(
+            'The model\'s "oriented_boxes" must be corners, [B, N, 4, 2]. '
+            f"ops.oriented_box_to_corners makes them of centre, size and angle. Received: {shape}"
+        )
     if "oriented_boxes" in found and "boxes" not in found:
         unit, order = (
             "rel_" * box_format.startswith("rel_"),

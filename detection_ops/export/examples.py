@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from detection_ops import files
 from detection_ops.datasets.folder import IMAGE_ENDINGS, ending, walk
 from detection_ops.engine.plan import Plan
-from detection_ops.errors import DataError
+from detection_ops.errors import DataError, UsageError
 from detection_ops.export.preparation import Preparation
 from detection_ops.images import codecs, exif
 from detection_ops.records import schema
@@ -59,7 +59,13 @@ def paths_of(samples: files.Path | Iterable[files.Path] | None) -> list[str]:
         [samples] if isinstance(samples, str | os.PathLike) else () if samples is None else samples
     )
     found = []
-    for item in map(os.path.expanduser, given):
+    for item in given:
+        if not isinstance(item, str | os.PathLike):
+            raise UsageError(
+                "`samples` must be paths of images or of their folders. "
+                f"Received: {type(samples).__name__} of {type(item).__name__}"
+            )
+        item = os.path.expanduser(item)
         inside = (
             [x for x in walk(item) if ending(x) in IMAGE_ENDINGS] if os.path.isdir(item) else []
         )

@@ -13,6 +13,7 @@ from detection_ops.ops import oriented
 
 METHODS = ("seams", "ios", "nms")
 _EDGE = 0.01  # Of a tile's side: a box that ends this near to a seam may be cut by it.
+_CUT_WEIGHT = 0.5  # On its score. A model is often sure of a part, and wrong.
 
 
 class Found(NamedTuple):
@@ -44,11 +45,8 @@ def merge(
     Unless it `grows`, a box stays as it is.
     """
     count, is_cut = tf.size(found.scores), _is_cut(found, grid)
-    order = tf.argsort(found.scores, direction="DESCENDING", stable=True)
-    if method == "seams":  # Whole boxes come before cut ones.
-        order = tf.gather(
-            order, tf.argsort(tf.cast(tf.gather(is_cut, order), tf.int32), stable=True)
-        )
+    scores = found.scores * (tf.where(is_cut, _CUT_WEIGHT, 1.0) if method == "seams" else 1.0)
+    order = tf.argsort(scores, direction="DESCENDING", stable=True)
     rank = tf.math.invert_permutation(order)
 
     def matches(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
@@ -56,7 +54,7 @@ def merge(
 
     better, worse = (tf.gather(rank, rows) for rows in _pairs(found, grid, rank, matches))
     owner = _greedy(better, worse, count)
-    boxes, scores, is_cut = (tf.gather(x, order) for x in (found.boxes, found.scores, is_cut))
+    boxes, scores, is_cut = (tf.gather(x, order) for x in (found.boxes, scores, is_cut))
     if method == "seams" and grows:
         owner = _chained(owner, better, worse, is_cut)
     if grows and method != "nms":
@@ -64,9 +62,7 @@ def merge(
         target = tf.where(joins, owner, tf.range(count))
         start = tf.math.unsorted_segment_min(boxes[:, :2], target, count)
         boxes = tf.concat([start, tf.math.unsorted_segment_max(boxes[:, 2:], target, count)], 1)
-    scores = tf.math.unsorted_segment_max(scores, owner, count)
     kept = tf.where(tf.equal(owner, tf.range(count)))[:, 0]
-    kept = tf.gather(kept, tf.argsort(tf.gather(scores, kept), direction="DESCENDING", stable=True))
     return tuple(tf.gather(each, kept) for each in (order, boxes, scores))
 
 

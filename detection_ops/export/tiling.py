@@ -33,9 +33,10 @@ class Tiles:
         overlap: The fraction of a tile that the next one covers too.
         batch_size: Tiles per call of the model.
         whole_image: Whether to add one pass over the whole image, for objects larger than a tile.
-        merge: "seams" compares boxes of different tiles by their IoU where both tiles see. A whole
-            box replaces cut ones, and cut ones alone are joined. "ios" joins any boxes by their
-            intersection over the smaller one, as SAHI does by default. "nms" is plain NMS.
+        merge: "seams" compares boxes of different tiles by their IoU where both tiles see. A box
+            that a seam cuts has half its score, and is joined with its matches if it is still the
+            best. "ios" joins any boxes by their intersection over the smaller one, as SAHI does by
+            default. "nms" is plain NMS.
         threshold: The overlap from which two boxes of one class are one object.
 
     Example:

@@ -120,3 +120,18 @@ def test_a_tiled_export_of_oriented_boxes_is_scored_and_drawn(tmp_path):
     assert main([*map(str, words)]) == 0
     rows = json.loads((tmp_path / "out" / "detections.json").read_text())
     assert [4, 4, 20, 4, 20, 20, 4, 20] in [np.rint(row["oriented_box"]).tolist() for row in rows]
+
+
+def test_a_box_that_a_seam_cuts_counts_half():
+    grid = tiling.grid_of(export.Tiles(64, 0.5), tf.constant([64, 96]))
+    boxes = tf.constant([[10.0, 50, 20, 64], [40, 60, 50, 64], [10, 50, 20, 70]])
+    found = merging.Found(boxes, tf.constant([0.9, 0.8, 0.6]), [1, 1, 1], [0, 0, 1], None)
+    rows, _, scores = merging.merge(found, grid, "seams", 0.5, True)
+    assert rows.numpy().tolist() == [2, 1]
+    np.testing.assert_allclose(scores, [0.6, 0.4])
+
+
+def test_oriented_boxes_as_five_numbers_are_named():
+    outputs = {"oriented_boxes": tf.zeros([1, 3, 5]), "scores": tf.ones([1, 3])}
+    with pytest.raises(ValueError, match="oriented_box_to_corners"):
+        Detector(lambda _: outputs, PIPELINE, "xyxy")({"image": tf.zeros([1, 64, 64, 3])})
