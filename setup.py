@@ -44,6 +44,7 @@ setup(
         "lint": ["mypy~=2.5.0", "ruff~=0.17.8", "types-protobuf", "types-PyYAML", "types-tqdm"],
         "litert": ["ai-edge-litert"],
         "onnx": ["onnxruntime>=1.17", "tf2onnx>=1.17"],
+        "parquet": ["pyarrow>=14"],
         "test": [
             "pytest>=8",
             "pytest-xdist",

@@ -13,7 +13,8 @@ from detection_ops import config as configs
 from detection_ops import files as file_access
 from detection_ops import layers
 from detection_ops.audit import stored
-from detection_ops.datasets import coco_export, source
+from detection_ops.datasets import source
+from detection_ops.datasets import stored as stored_records
 from detection_ops.datasets.folder import ending, walk
 from detection_ops.datasets.output import LABEL_MAP
 from detection_ops.datasets.source import FolderSource
@@ -130,7 +131,7 @@ def _is_dataset(path: str) -> bool:
     """Whether it is an annotation file, or a local folder that has files but no records."""
     if os.path.isdir(path):
         found = list(walk(path))
-        return bool(found) and not any(map(coco_export.is_record_name, found))
+        return bool(found) and not any(map(stored_records.is_record_name, found))
     if not os.path.isfile(path) or ending(path) not in _ANNOTATION_ENDINGS:
         return False
     with open(path, "rb") as stream:
@@ -144,7 +145,7 @@ def _unless_config_has_one(load: Callable[[], configs.Config], label_map: Any) -
 
 
 def _record_paths(listed: list[str]) -> list[str]:
-    return file_access.match(path for item in listed for path in coco_export.record_paths(item))
+    return file_access.match(path for item in listed for path in stored_records.record_paths(item))
 
 
 def of_image(dataset: FolderSource, index: int) -> stored.StoredRecord:

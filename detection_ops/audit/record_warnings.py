@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Iterator
 
 from detection_ops.audit.stored import StoredRecord
-from detection_ops.datasets import coco_export, images
+from detection_ops.datasets import images
+from detection_ops.datasets import stored as stored_records
 from detection_ops.decoding.label_map import LabelMap
 from detection_ops.decoding.validation.report import Finding
 
@@ -58,7 +59,7 @@ class WarningFinder:
         self._texts: set[str] = set()
         self._first_keys: list[str] | None = None
         self._used: set[int | None] = set()
-        self._split_of = functools.cache(coco_export.split_of)
+        self._split_of = functools.cache(stored_records.split_of)
         self._images: dict[str, dict[bytes, tuple[str, int | None]]] = collections.defaultdict(dict)
         names = label_map.ids if label_map else ()
         self._alike = [finding for name in names for finding in self._spelling(name)]

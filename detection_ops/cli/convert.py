@@ -1,10 +1,10 @@
 """Usage: detection-ops convert SOURCE --output DIR
 
-Turns COCO, Pascal VOC, YOLO or CSV annotations into DIR/<split>-NNNNN-of-NNNNN.tfrecord and
-DIR/label_map.pbtxt. SOURCE is the dataset's folder or one annotation file. The format, the images
-and the splits are found from it.
+Turns annotations into DIR/<split>-NNNNN-of-NNNNN.tfrecord and DIR/label_map.pbtxt. SOURCE is the
+dataset's folder or one annotation file. The format, the images and the splits are found from it.
 
 With records as SOURCE (a folder, files or globs), writes COCO JSON and the images.
+With --to yolo, writes a folder for Ultralytics from either.
 """
 
 import sys
@@ -24,6 +24,9 @@ _ONLY_TO_RECORDS = (
     "masks",
     "keep_unannotated",
     "boxes_on",
+    "box_format",
+    "val_fraction",
+    "seed",
     "encoding",
     "strict",
     "workers",
@@ -42,7 +45,7 @@ def define(values: flags.FlagValues) -> None:
 
     text("input", "The same as SOURCE.")
     text("output", "The folder to write to, or its URL.")
-    text("format", "The format of SOURCE: coco, voc, yolo or csv.")
+    text("format", "The format of SOURCE, if it is not to be found from the files: coco, voc, ...")
     text("images", "The folder that holds the images, if it is not in or beside SOURCE.")
     text("split", "Put every image in this split.")
     text("label_map", "A label map that fixes the class ids.")
@@ -50,6 +53,15 @@ def define(values: flags.FlagValues) -> None:
     switch("masks", True, "Store the masks that SOURCE has; --nomasks leaves them out.")
     switch("keep_unannotated", None, "Keep images without annotations as background (YOLO does).")
     text("boxes_on", "Where boxes lie if EXIF rotates a photo: stored or upright.")
+    text("box_format", "The box format of Hugging Face's files, such as xywh or xyxy.")
+    flags.DEFINE_float(
+        "val_fraction",
+        None,
+        "Move this fraction of the training images to val.",
+        flag_values=values,
+    )
+    flags.DEFINE_integer("seed", 0, "Another seed moves other images.", flag_values=values)
+    text("task", "With --to yolo: detect, segment, pose or obb. By default it follows the labels.")
     text("encoding", "The encoding of text files that are not Unicode, such as gbk or cp1251.")
     switch("strict", False, "Fail rather than leave anything out.")
     switch("overwrite", False, "Replace the files of an earlier run in DIR. Other files stay.")
@@ -57,7 +69,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_enum(
         "to",
         None,
-        ["records", "coco"],
+        ["records", "coco", "yolo"],
         "What to write. By default coco if SOURCE is records, and otherwise records.",
         flag_values=values,
     )
@@ -70,10 +82,18 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     if any(files.is_url(path) for path in (values.output, values.label_map or "", *arguments)):
         quiet.import_tensorflow()
     from detection_ops import datasets
-    from detection_ops.datasets.coco_export import holds_only_records
+    from detection_ops.datasets.stored import holds_only_records
 
     shared: dict[str, Any] = {"label_map": values.label_map, "overwrite": values.overwrite}
-    if values.to == "coco" or (values.to is None and holds_only_records(arguments[0])):
+    if values.task and values.to != "yolo":
+        raise UsageError("--task needs --to yolo.")
+    if values.to == "yolo" and (not arguments[1:] or all(map(holds_only_records, arguments))):
+        given: dict[str, Any] = {
+            name: values[name].value for name in _ONLY_TO_RECORDS if values[name].present
+        }
+        source = arguments if arguments[1:] else arguments[0]
+        written = datasets.to_yolo(source, values.output, task=values.task, **shared, **given)
+    elif values.to == "coco" or (values.to is None and holds_only_records(arguments[0])):
         for name in _ONLY_TO_RECORDS:
             if values[name].present:
                 raise UsageError(f"--{name} does not apply when records are turned into COCO.")

@@ -42,7 +42,7 @@ class _Quantize(flags.Flag):
     """A switch, as in --quantize and --noquantize, that may also take a mode."""
 
     def __init__(self, text: str) -> None:
-        super().__init__(flags.ArgumentParser(), None, "quantize", False, text, boolean=True)
+        super().__init__(flags.BooleanParser(), None, "quantize", False, text, boolean=True)
 
     def _parse(self, argument: Any) -> Any:
         is_mode = argument in _MODES

@@ -24,7 +24,7 @@ _COMMANDS = {
     "run": "run a pipeline on records, time it and draw a batch",
     "migrate": "print an Object Detection API pipeline.config as a config of ours",
     "export": "write a pipeline, alone or with a model, as a SavedModel, LiteRT or ONNX",
-    "convert": "turn COCO, Pascal VOC, YOLO or CSV annotations into records",
+    "convert": "turn a labelling tool's export into records, COCO or YOLO",
     "check": "list all errors and warnings in records",
     "preview": "draw records before and after augmentation",
     "evaluate": "score a model or a COCO results file, and show its mistakes",

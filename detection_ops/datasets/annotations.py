@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ class Instance(NamedTuple):
 
     name: str
     box: Box  # (xmin, ymin, xmax, ymax)
-    mask: Any = None  # a list of flat (x, y, ...) polygons, COCO RLE, [H, W] or a Segment
+    mask: Any = None  # a list of flat (x, y, ...) polygons, COCO RLE, [H, W], Parts, Segment
     keypoints: Keypoints | None = None
     area: float | None = None
     is_crowd: bool = False
@@ -40,6 +40,7 @@ class Instance(NamedTuple):
     group_of: bool = False
     rotation: float = 0.0  # of `box`, in degrees clockwise about its center
     corners: Any = None  # an oriented box: (x, y) of four corners, flat
+    track: int | None = None  # the same for an object in all frames of a video
 
 
 class Semantic(NamedTuple):
@@ -74,6 +75,14 @@ class Entry:
     tool: str = ""  # the program that wrote `origin`, if it says so
     boxes_on: str | None = None  # STORED or UPRIGHT; None counts as UPRIGHT
     semantic: Semantic | None = None
+    labels: dict[str, list[str]] | None = None  # classes that are "present", "absent", "incomplete"
+    content: Callable[[], bytes] | None = None  # gives an image that lies inside the file at `path`
+
+    def read_image(self) -> bytes:
+        if self.content:
+            return self.content()
+        with open(str(self.path), "rb", buffering=0) as stream:
+            return stream.read()
 
     def __reduce__(self) -> tuple:
         # Plain tuples travel to a worker several times faster than named ones.
@@ -92,6 +101,8 @@ class Annotations:
     `numbered` has the ids of classes that it knows only by number, which a label map may name.
     `bare_is_background` is set where the format leaves an image without objects undescribed.
     `per_image` is set where each image has a file of its own, which is named after it.
+    `aliases` has another name that a label map may have for a class.
+    `mirrored` has the keypoint that each one becomes when the image is flipped.
     """
 
     entries: list[Entry]
@@ -99,6 +110,8 @@ class Annotations:
     numbered: dict[str, int] = dataclasses.field(default_factory=dict)
     bare_is_background: bool = False
     per_image: bool = False
+    aliases: dict[str, str] = dataclasses.field(default_factory=dict)
+    mirrored: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass

@@ -3,9 +3,11 @@
 import collections
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from detection_ops import files
 from detection_ops.datasets.annotations import Annotations, Entry, Notes, natural_order, printable
+from detection_ops.datasets.output import LABEL_MAP
 from detection_ops.decoding import LabelMap
 from detection_ops.errors import DataError, did_you_mean
 
@@ -24,8 +26,16 @@ def assign(
             used.setdefault(item.name, entry.origin)
         for name in entry.semantic.names if entry.semantic else ():
             used.setdefault(name, entry.origin)
+        for names in (entry.labels or {}).values():
+            used |= {name: entry.origin for name in names if name not in used}
     if given is not None:
-        return given, look_up(used, given, annotations.numbered)
+        aliased = {
+            x: (given.ids[alias], alias)
+            for x, alias in annotations.aliases.items()
+            if given.ids.get(alias)
+        }
+        others = {name: where for name, where in used.items() if name not in aliased}
+        return given, aliased | look_up(others, given, annotations.numbered)
     ids = dict(annotations.ids)
     added = sorted(used.keys() - ids.keys(), key=natural_order)
     ids.update((name, i) for i, name in enumerate(added, max(ids.values(), default=0) + 1))
@@ -69,6 +79,25 @@ def add_keypoints(label_map: LabelMap, entries: list[Entry], names: tuple[str, .
         for name in instance.keypoints.names if instance.keypoints else ():
             if name in waiting:
                 items[instance.name].keypoints.add(id=waiting.pop(name), label=name)
+
+
+def permutation(slots: tuple[str, ...], mirrored: Mapping[str, str]) -> tuple[int, ...] | None:
+    twins = [mirrored.get(name, name) for name in slots]
+    return (*map(slots.index, twins),) if mirrored and slots and {*twins} == {*slots} else None
+
+
+def permutation_comment(order: Sequence[int] | None) -> str:
+    """A label map has no field for it."""
+    return f"# keypoint_permutation: {list(order)}\n" if order else ""
+
+
+def stated_permutation(folder: str, count: int) -> list[int] | None:
+    """That of the label map in a folder of records, if it is for `count` keypoints."""
+    path = files.join(folder or ".", LABEL_MAP)
+    text = files.read_bytes(path) if files.exists(path) else b""
+    found = re.search(rb"# keypoint_permutation: (.*)", text)
+    order = [*map(int, re.findall(rb"\d{1,9}", found[1]))] if found else []
+    return order if order and sorted(order) == [*range(count)] else None
 
 
 def look_up(used: Mapping[str, str], label_map: LabelMap, numbered: Mapping[str, int]) -> Classes:

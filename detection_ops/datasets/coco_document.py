@@ -31,7 +31,7 @@ class CocoDocument:
         name: str,
         size: tuple[int, int],
         objects: list[Instance],
-        **extras: str,
+        **extras: Any,
     ) -> None:
         """Adds an image, with `extras` as more keys. Objects are in pixels, masks are arrays."""
         image = {"id": image_id, "file_name": name, "width": size[0], "height": size[1]}

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from detection_ops import files
 from detection_ops.datasets import pairing, parallel
 from detection_ops.datasets.annotations import Annotations, Entry, Notes
-from detection_ops.datasets.folder import MASK_FOLDER, Folder, image_key, parts
+from detection_ops.datasets.folder import MASK_FOLDER, Folder, image_key, parts, stem
 from detection_ops.errors import DataError, UsageError
 
 _Result = TypeVar("_Result")
@@ -26,6 +26,9 @@ class Texts:
 
     def warn(self, reason: str, path: str) -> None:
         self.notes.warn(reason, path.removeprefix(self.root + os.sep))
+
+    def left_out(self, reason: str, path: str) -> None:
+        self.notes.left_out(reason, path.removeprefix(self.root + os.sep))
 
     def read(self, path: str, declared: str | None = None) -> str:
         """`declared` is the encoding that the file itself names."""
@@ -55,6 +58,8 @@ class ReadContext:
         # The splits that list each image, and the listed images that are nowhere.
         self.members: dict[str, list[str]] = {}
         self._absent: list[Entry] = []
+        self.box_format: str | None = None  # The user's, for files that state none.
+        self.not_yolo: set[str] = set()  # Text files whose rows are another format's.
 
     def map(self, function: Callable[[Any], list[_Result]], items: Sequence) -> Iterator[_Result]:
         """Maps `function`, which takes and returns a list, over all cores."""
@@ -107,7 +112,8 @@ class ReadContext:
     def pair(self, annotations: Annotations) -> list[Entry]:
         """The entries with their images and listed splits, then the missing listed images."""
         entries = annotations.entries
-        pairing.locate(self.folder, entries, self.notes, per_image=annotations.per_image)
+        outside = [entry for entry in entries if not entry.content]
+        pairing.locate(self.folder, outside, self.notes, per_image=annotations.per_image)
         if entries and entries[0].origin == self.folder.short(self.folder.source):
             # One annotation file stands for its own images alone, whatever the lists name.
             self.members = {e.path: self.members[e.path] for e in entries if e.path in self.members}
@@ -131,7 +137,7 @@ class ReadContext:
             else:
                 reason = "images without annotations; --keep_unannotated keeps them as background"
                 self.notes.left_out(reason, short)
-        if not (self.folder.is_file or self.folder.images_given):
+        if not (self.folder.is_file or self.folder.images_given or any(x.content for x in entries)):
             used = {os.path.dirname(path) for path in (*claimed, *paths) if path}
             for home in sorted({os.path.dirname(path) for path in self.folder.images} - used):
                 if not MASK_FOLDER.fullmatch(os.path.basename(home)):
@@ -151,6 +157,9 @@ class ReadContext:
         """The images beside those of `entries`, but for twins such as "1.png" of "1.jpg"."""
         claimed = {os.path.splitext(entry.path)[0] for entry in entries if entry.path}
         folders = {os.path.dirname(path) for path in claimed}
+        claimed |= {
+            os.path.join(os.path.dirname(str(x.path)), stem(x.name)) for x in entries if x.content
+        }
         return [
             path
             for path in self.folder.images

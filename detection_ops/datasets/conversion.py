@@ -5,12 +5,12 @@ import functools
 from collections.abc import Sequence
 
 from detection_ops import files
-from detection_ops.datasets import example, parallel, reading
-from detection_ops.datasets.annotations import LEFT_OUT, Entry, Note, Notes
+from detection_ops.datasets import classes, example, parallel, reading
+from detection_ops.datasets.annotations import Entry, Note, Notes
 from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.folder import Folder
 from detection_ops.datasets.images import check_max_side, quietly
-from detection_ops.datasets.output import Shards, Written, drafted
+from detection_ops.datasets.output import Shards, Written, drafted, refuse_left_out
 from detection_ops.decoding.label_map import LabelMap
 from detection_ops.errors import DataError
 
@@ -27,6 +27,9 @@ def convert(
     masks: bool = True,
     keep_unannotated: bool | None = None,
     boxes_on: str | None = None,
+    box_format: str | None = None,
+    val_fraction: float | None = None,
+    seed: int = 0,
     encoding: str | None = None,
     strict: bool = False,
     overwrite: bool = False,
@@ -38,7 +41,7 @@ def convert(
     Args:
         source: A dataset's folder, or one annotation file of it.
         output: A folder or its URL. The files appear in it all at once or not at all.
-        format: "coco", "voc", "yolo" or "csv". By default it is found from the files.
+        format: Such as "coco", "voc", "yolo" or "cvat". By default it is found from the files.
         images: The folder that holds the images, if it is not in or beside `source`.
         split: Puts every image in this split, whatever the source says.
         label_map: Fixes the class ids. By default they are the dataset's own where it has any,
@@ -49,6 +52,10 @@ def convert(
             or are left out. By default they are kept for YOLO, where that is the convention.
         boxes_on: For photos with an EXIF rotation, whether the annotations lie on the "stored"
             pixels or on the "upright" photo. By default it is decided for each annotation file.
+        box_format: For Hugging Face's files, which state none; as in `RecordWriter`. By default it
+            is the one that fits the boxes.
+        val_fraction: Moves about this fraction of the training images to "val".
+        seed: Another seed moves other images.
         encoding: The encoding of text files that are not Unicode, such as "gbk" or "cp1251".
             By default it is the one that an XML file declares, or else "cp1252".
         strict: Whether to fail rather than leave anything out.
@@ -75,6 +82,9 @@ def convert(
             masks=masks,
             keep_unannotated=keep_unannotated,
             boxes_on=boxes_on,
+            box_format=box_format,
+            val_fraction=val_fraction,
+            seed=seed,
         )
         encode = functools.partial(_encode, schema, max_side)
         title = "Writing" if progress else None
@@ -85,14 +95,11 @@ def convert(
                 context.notes.extend(notes)
                 for record in records:
                     shards.add(*record)
-        left_out = "\n".join(
-            str(note) for note in context.notes.sorted() if note.action == LEFT_OUT
+        refuse_left_out(
+            context.folder.source, context.notes, is_empty=not shards.images, strict=strict
         )
-        if not shards.images:
-            raise DataError(f"{context.folder.source}: no image could be read.\n{left_out}")
-        if strict and left_out:
-            raise DataError(f"Nothing was written. Fix these, or go without --strict.\n{left_out}")
-        return shards.finish(output, final_map.to_text(), context.notes)
+        text = final_map.to_text() + classes.permutation_comment(schema.permutation)
+        return shards.finish(output, text, context.notes)
 
 
 @quietly()

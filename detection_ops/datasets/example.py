@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -30,6 +30,11 @@ from detection_ops.records import schema as record_schema
 from detection_ops.records.tf_example import BYTES, FLOATS, INTS
 
 _CORNERS = ("bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax")
+_LABELS = {
+    "present": record_schema.IMAGE_LABEL,
+    "absent": record_schema.NEGATIVES,
+    "incomplete": record_schema.NOT_EXHAUSTIVE,
+}
 _flags_of = operator.attrgetter(*FLAGS)
 _ROUNDING = 0.01  # Pixels. Overshooting the edge by less is not worth a note.
 
@@ -43,16 +48,15 @@ class Schema:
     keypoints: tuple[str, ...] = ()
     oriented: bool = False
     semantic: bool = False
+    permutation: tuple[int, ...] | None = None  # of the keypoints under a flip, if the source says
     stores_masks: bool = True  # If not, a mask is drawn only where it gives its object's area.
 
 
 def load_image(entry: Entry, max_side: int | None = None) -> images.Prepared:
     """Reads the entry's image file. Raises DataError or OSError if it cannot be used."""
-    assert entry.path
     # Our own export comes back as it was, whatever EXIF data the records held.
     as_it_was = entry.tool == OWN_TOOL and entry.boxes_on == STORED and not max_side
-    with open(entry.path, "rb", buffering=0) as stream:
-        return images.prepare(stream.read(), max_side, exif=not as_it_was)
+    return images.prepare(entry.read_image(), max_side, exif=not as_it_was)
 
 
 def build(
@@ -78,6 +82,11 @@ def build(
     if schema.semantic:
         features[record_schema.SEMANTIC] = (BYTES, [frame.semantic(schema.classes)])
         features["image/segmentation/class/format"] = (BYTES, [b"png"])
+    for kind, names in (entry.labels or {}).items():
+        found = [schema.classes[name] for name in dict.fromkeys(names)]
+        features[_LABELS[kind]] = (INTS, [number for number, _ in found])
+        if kind == "present":
+            features[record_schema.IMAGE_TEXT] = (BYTES, [_encode(name) for _, name in found])
     if not kept:
         return features, 0
 
@@ -104,6 +113,8 @@ def build(
         columns["mask/weight"] = (FLOATS, [float(count is not None) for count in drawn])
     areas = zip(stated, drawn, (frame.box_area(box) for *_, box in kept), strict=True)
     columns["area"] = (FLOATS, [said or of_mask or of_box for said, of_mask, of_box in areas])
+    if any(item.track is not None for item in objects):
+        columns["track/label"] = (INTS, [-1 if x.track is None else x.track for x in objects])
     if schema.oriented:
         corners = np.array([frame.corners(item, box) for _, item, box in kept])
         for axis, key in enumerate("xy"):
@@ -116,6 +127,26 @@ def build(
         columns["keypoint/text"] = (BYTES, [_encode(name) for name in schema.keypoints] * len(kept))
     features.update((f"image/object/{key}", column) for key, column in columns.items())
     return features, len(kept)
+
+
+def placed(entry: Entry, image: images.Prepared, notes: Notes) -> Iterator[Instance]:
+    """The objects that a record would hold, in pixels of `image`. A single polygon stays one."""
+    for action, reason in image.notes:
+        notes.add(action, reason, entry.name)
+    frame = _Frame(entry, image, notes)
+    for index, item in enumerate(entry.objects):
+        if (box := frame.box(index, item)) is None:
+            continue
+        mask = corners = points = None
+        if item.mask is not None:
+            mask = frame.polygon(item) or frame.mask(index, item, box)
+        if item.rotation or item.corners is not None:
+            corners = np.multiply(frame.corners(item, box), image.size)
+        if item.keypoints:
+            rows = frame.keypoints(index, item, item.keypoints.names)
+            points = item.keypoints._replace(values=np.multiply(rows, (*image.size, 1)))
+        box = bounds([np.reshape(box, (2, 2)) * image.size])
+        yield item._replace(box=box, mask=mask, keypoints=points, corners=corners, rotation=0.0)
 
 
 def record(entry: Entry, image: images.Prepared, schema: Schema, notes: Notes) -> tuple[bytes, int]:
@@ -176,6 +207,15 @@ class _Frame:
             self._notes.fixed("oriented boxes whose edges cross, put in order", self._entry.name)
             points = points[np.argsort(np.arctan2(*(points - points.mean(0)).T[::-1]))]
         return [self._turn.point(x, y) for x, y in points.tolist()]
+
+    def polygon(self, item: Instance) -> list[np.ndarray] | None:
+        """In stored pixels, if the mask is one polygon inside the image."""
+        if not isinstance(item.mask, list) or len(item.mask) != 1:
+            return None
+        points = np.reshape(item.mask[0], (-1, 2)) / self._unit
+        if len(points) < 3 or not (np.abs(points - 0.5) <= 0.505).all():
+            return None
+        return [np.multiply([self._turn.point(x, y) for x, y in points.tolist()], self._size)]
 
     def semantic(self, classes: Mapping[str, tuple[int, str]]) -> bytes:
         """The PNG file of the image's class ids."""

@@ -9,7 +9,7 @@ from detection_ops.datasets.annotations import OWN_TOOL, STORED, UPRIGHT, Entry
 from detection_ops.datasets.context import ReadContext
 
 # Label Studio shows the upright photo, but states the size of the stored pixels.
-_TOOLS = {"Label Studio": UPRIGHT, OWN_TOOL: STORED}
+_TOOLS = {"Label Studio": UPRIGHT, "LabelMe": UPRIGHT, OWN_TOOL: STORED}
 _SHOWN = {STORED: "the stored pixels", UPRIGHT: "the upright photo"}
 _SLACK = 1.02  # Boxes overshoot the edge a little in either frame.
 
@@ -19,7 +19,7 @@ def decide(context: ReadContext, entries: list[Entry], *, per_image: bool) -> No
 
     The entries of one annotation file are decided together, or `per_image` those of one folder.
     """
-    annotated = [entry for entry in entries if entry.objects]
+    annotated = [entry for entry in entries if entry.objects and not entry.content]
     found = context.map(_turned_sizes, [entry.path for entry in annotated])
     groups = collections.defaultdict(list)
     for entry, size in zip(annotated, found, strict=True):

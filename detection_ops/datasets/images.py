@@ -66,6 +66,12 @@ def turned_sizes(path: str) -> tuple[tuple[int, int], tuple[int, int]] | None:
     return None if turn == UPRIGHT else (stored, turn.size(stored))
 
 
+def upright_size(content: bytes | IO[bytes]) -> tuple[int, int]:
+    with quietly():
+        turn, stored = _orientation(open_image(content))
+    return turn.size(stored)
+
+
 def check_max_side(max_side: int | None) -> int | None:
     if max_side is not None and (not isinstance(max_side, int | np.integer) or max_side < 1):
         raise UsageError(f"max_side must be a whole number of 1 or more. Received: {max_side!r}")

@@ -1,7 +1,7 @@
 """Instance masks between polygons, COCO's run-length encodings and pixels."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -12,6 +12,34 @@ from detection_ops.errors import DataError
 Size = tuple[int, int]  # (width, height)
 
 _LONGEST_OUTLINE = 100  # times the way round the image
+
+
+class Patch(NamedTuple):
+    """A part of a mask. Its runs go along rows, so `rle` is COCO's of the transposed patch."""
+
+    left: int
+    top: int
+    rle: dict[str, Any]
+
+    def box(self) -> tuple[float, float, float, float]:
+        top, left, bottom, right = box_of(self.rle)
+        return self.left + left, self.top + top, self.left + right, self.top + bottom
+
+
+class Parts(NamedTuple):
+    """The union of patches and flat polygons, in pixels."""
+
+    patches: list[Patch]
+    polygons: list[Any]
+
+    def drawn(self, size: Size) -> np.ndarray:
+        canvas = Image.new("1", size)
+        for left, top, rle in self.patches:
+            if max(abs(left), abs(top)) >= 2**30 or np.prod(rle["size"]) > 4 * np.prod(size):
+                raise DataError("a part of the mask is far larger than the image, or far outside")
+            canvas.paste(1, (left, top), Image.fromarray(from_rle(rle).T))
+        pixels = np.asarray(canvas.convert("L")) > 0
+        return pixels | _from_polygons(self.polygons, size, size) if self.polygons else pixels
 
 
 def rasterise(mask: Any, source: Size, unit: Size, size: Size) -> np.ndarray:
@@ -25,6 +53,7 @@ def rasterise(mask: Any, source: Size, unit: Size, size: Size) -> np.ndarray:
     """
     if isinstance(mask, list):
         return _from_polygons(mask, unit, size)
+    mask = mask.drawn(source) if isinstance(mask, Parts) else mask
     mask = mask.pixels() if hasattr(mask, "pixels") else mask
     height, width = mask["size"] if isinstance(mask, dict) else mask.shape
     if (width, height) != source:

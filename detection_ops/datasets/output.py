@@ -8,7 +8,7 @@ from typing import IO
 
 from detection_ops import files, staging
 from detection_ops.datasets.annotations import FIXED, LEFT_OUT, Note, Notes
-from detection_ops.errors import UsageError, counted
+from detection_ops.errors import DataError, UsageError, counted
 
 LABEL_MAP = "label_map.pbtxt"
 SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}\.tfrecord")
@@ -128,12 +128,24 @@ def drafted(
             splits = {*_OUR_SPLITS, *(shard[1] for shard in map(SHARD.fullmatch, names) if shard)}
             shards = map(SHARD.fullmatch, files.list_folder(target))
             old |= {shard[0] for shard in shards if shard and shard[1] in splits}
-        if old and not overwrite:
-            shown = ", ".join(sorted(old)[:4]) + (", ..." if len(old) > 4 else "")
-            raise UsageError(
-                f"{target} already holds {shown}. Choose another folder, or replace these files "
-                "with --overwrite (in Python, overwrite=True)."
-            )
+        refuse_to_replace(target, old, overwrite)
         return sorted(old)
 
     return staging.staged_folder(target, LABEL_MAP, replaced)
+
+
+def refuse_to_replace(target: str, old: set[str], overwrite: bool) -> None:
+    if old and not overwrite:
+        shown = ", ".join(sorted(old)[:4]) + (", ..." if len(old) > 4 else "")
+        raise UsageError(
+            f"{target} already holds {shown}. Choose another folder, or replace these files "
+            "with --overwrite (in Python, overwrite=True)."
+        )
+
+
+def refuse_left_out(source: object, notes: Notes, *, is_empty: bool, strict: bool) -> None:
+    left_out = "\n".join(str(note) for note in notes.sorted() if note.action == LEFT_OUT)
+    if is_empty:
+        raise DataError(f"{source}: no image could be read.\n{left_out}")
+    if strict and left_out:
+        raise DataError(f"Nothing was written. Fix these, or go without --strict.\n{left_out}")

@@ -1,13 +1,14 @@
 """Reads a dataset's annotations in any format, up to where each image can become a record."""
 
 import contextlib
+import dataclasses
 import gc
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from detection_ops import files
-from detection_ops.datasets import classes, example, formats, frames, splits
+from detection_ops.datasets import box_formats, classes, example, formats, frames, holdout, splits
 from detection_ops.datasets.annotations import STORED, UPRIGHT, Entry, printable
 from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.output import check_split
@@ -30,10 +31,15 @@ def read(
     masks: bool = True,
     keep_unannotated: bool | None = None,
     boxes_on: str | None = None,
+    box_format: str | None = None,
+    val_fraction: float | None = None,
+    seed: int = 0,
 ) -> Dataset:
-    """Takes the options of `convert`. Of the images it reads only the headers."""
+    """Takes the options of `convert`. Only `val_fraction` reads more of images than headers."""
     if boxes_on not in (None, STORED, UPRIGHT):
         raise UsageError(f'boxes_on must be "{STORED}" or "{UPRIGHT}". Received: {boxes_on!r}')
+    holdout.check(val_fraction, seed)
+    context.box_format = box_format and box_formats.check(box_format)
     if split is not None:
         check_split(split)
     if isinstance(label_map, str | os.PathLike) and os.path.isfile(label_map):
@@ -47,6 +53,8 @@ def read(
         entries = splits.settle(
             entries + context.unannotated(entries, keep=keep), context.notes, split
         )
+    if val_fraction:
+        entries = holdout.divide(context, entries, val_fraction, seed)
     for entry in entries:
         entry.boxes_on = boxes_on
         if not masks:
@@ -57,6 +65,8 @@ def read(
     final_map, lookup = classes.assign(annotations, given, context.notes)
     classes.note_crowds(entries, context.notes)
     schema = _schema(entries, lookup)
+    if order := classes.permutation(schema.keypoints, annotations.mirrored):
+        schema = dataclasses.replace(schema, permutation=order)
     if given is None:
         classes.add_keypoints(final_map, entries, schema.keypoints)
     return Dataset(entries, schema, final_map)

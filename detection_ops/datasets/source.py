@@ -25,7 +25,7 @@ class FolderSource(Source):
     def __init__(
         self, name: str, dataset: reading.Dataset, notes: Notes, max_side: int | None, strict: bool
     ) -> None:
-        self.entries, self._schema, self.label_map = dataset
+        self.entries, self.schema, self.label_map = dataset
         self._name, self._notes, self._max_side, self._strict = name, notes, max_side, strict
         self._noted: set[int] = set()
         self._told: set[str] | None = None
@@ -52,7 +52,7 @@ class FolderSource(Source):
             cause = getattr(error, "strerror", None) or error
             said = f"{entry.path} cannot be read: {cause}. Replace the file, or remove it."
             raise DataError(printable(said)) from None
-        features, _ = example.build(entry, image, self._schema, notes)
+        features, _ = example.build(entry, image, self.schema, notes)
         found = notes.sorted()
         self._refuse_if_strict(found)
         if found and id(entry) not in self._noted:
@@ -63,7 +63,7 @@ class FolderSource(Source):
 
     def _without_masks(self) -> "FolderSource":
         same = copy.copy(self)
-        same._schema = dataclasses.replace(self._schema, stores_masks=False)
+        same.schema = dataclasses.replace(self.schema, stores_masks=False)
         return same
 
     def _refuse_if_strict(self, notes: list[Note]) -> None:
@@ -128,7 +128,8 @@ def read(folder: files.Path, split: str | None = "train", **options: Any) -> Fol
         split: "train", "val", "test" or another that the dataset has; None for all images. An
             annotation file that holds one split needs none.
         **options: As for `convert`: `format`, `images`, `label_map`, `max_side`, `masks`,
-            `keep_unannotated`, `boxes_on`, `encoding`, `strict`, `workers` and `progress`.
+            `keep_unannotated`, `boxes_on`, `box_format`, `val_fraction`, `seed`, `encoding`,
+            `strict`, `workers` and `progress`.
 
     Returns:
         The source. It has a `len()`, the `label_map` of all splits, and `notes` as in `Written`.

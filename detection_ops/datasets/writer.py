@@ -10,14 +10,12 @@ import numpy as np
 from PIL import Image
 
 from detection_ops import files
+from detection_ops.datasets import box_formats, example, images
 from detection_ops.datasets import classes as class_ids
-from detection_ops.datasets import example, images
 from detection_ops.datasets.annotations import Entry, Instance, Keypoints, Notes, Semantic, bounds
 from detection_ops.datasets.output import Shards, Written, check_split, drafted
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import DataError, UsageError
-
-_BOX_FORMATS = ("xyxy", "yxyx", "xywh", "center_xywh")
 
 
 class RecordWriter:
@@ -51,12 +49,7 @@ class RecordWriter:
         overwrite: bool = False,
     ) -> None:
         self._normalised = box_format.startswith("rel_")
-        self._box_format = box_format.removeprefix("rel_")
-        if self._box_format not in _BOX_FORMATS:
-            raise UsageError(
-                f'`box_format` must be one of {_BOX_FORMATS}, or one of them after "rel_". '
-                f"Received: box_format={box_format!r}"
-            )
+        self._box_format = box_formats.check(box_format).removeprefix("rel_")
         if len(set(keypoint_names)) < len(keypoint_names):
             raise UsageError(f"`keypoint_names` must all differ. Received: {keypoint_names!r}")
         if isinstance(label_map, list | tuple):
@@ -196,7 +189,9 @@ class RecordWriter:
         difficult: Any,
         oriented: np.ndarray | None,
     ) -> list[Instance]:
-        corners = _corners(_array("boxes", boxes, float, (None, 4)), self._box_format).tolist()
+        corners = box_formats.corners(
+            _array("boxes", boxes, float, (None, 4)), self._box_format
+        ).tolist()
         if oriented is not None and not corners:
             corners = [bounds([each]) for each in oriented]
         count = len(corners)
@@ -280,12 +275,3 @@ def _array(name: str, value: Any, dtype: type, shape: tuple[int | None, ...]) ->
     ):
         raise DataError(f"{wanted} Received: {list(found.shape)}")
     return found
-
-
-def _corners(boxes: np.ndarray, box_format: str) -> np.ndarray:
-    if box_format == "xyxy":
-        return boxes
-    if box_format == "yxyx":
-        return boxes[:, [1, 0, 3, 2]]
-    start = boxes[:, :2] - (boxes[:, 2:] / 2 if box_format == "center_xywh" else 0)
-    return np.concatenate([start, start + boxes[:, 2:]], 1)

@@ -4,35 +4,66 @@ A format is a module with `find(context)`, which lists the files that it recogni
 `read(context, paths)`, which returns their `Annotations`. It need not look for the images.
 """
 
+import os
+
 from detection_ops.datasets.annotations import Annotations
 from detection_ops.datasets.context import ReadContext
-from detection_ops.datasets.formats import coco, csv_table, voc, yolo
+from detection_ops.datasets.formats import (
+    automl,
+    coco,
+    createml,
+    csv_table,
+    cvat,
+    dota,
+    hugging_face,
+    kitti,
+    label_studio,
+    labelme,
+    open_images,
+    rows,
+    unread,
+    visdrone,
+    voc,
+    yolo,
+)
 from detection_ops.errors import DataError, UsageError, did_you_mean
 
 # In order of preference, for folders that hold the same annotations in several formats.
-_READERS = {"coco": coco, "voc": voc, "yolo": yolo, "csv": csv_table}
+READERS = {
+    "coco": coco,
+    "voc": voc,
+    "yolo": yolo,
+    "open_images": open_images,
+    "automl": automl,
+    "csv": csv_table,
+    "cvat": cvat,
+    "label_studio": label_studio,
+    "labelme": labelme,
+    "createml": createml,
+    "dota": dota,
+    "kitti": kitti,
+    "visdrone": visdrone,
+    "hugging_face": hugging_face,
+}
+_ALSO = {"lvis": "coco", "rolabelimg": "voc", "yolo_obb": "yolo", "huggingface": "hugging_face"}
 _ENDINGS = {".json": "coco", ".xml": "voc", ".csv": "csv", ".tsv": "csv"}
+_OF_ROWS = ("dota", "kitti", "visdrone")
 
 
 def read(context: ReadContext, name: str | None) -> Annotations:
     folder = context.folder
-    if name is not None and name.lower() not in _READERS:
+    kind = name and _ALSO.get(plain := name.lower().replace("-", "_"), plain)
+    if kind is not None and kind not in READERS:
         raise UsageError(
-            f'Unknown format "{name}".{did_you_mean(name, _READERS)} Use {", ".join(_READERS)}.'
+            f'Unknown format "{name}".{did_you_mean(kind, READERS)} Use {", ".join(READERS)}.'
         )
-    tried = [name.lower()] if name else list(_READERS)
-    found = {kind: paths for kind in tried if (paths := _READERS[kind].find(context))}
+    found = _find(context, kind)
     if not found:
-        # The reader that a file's ending suggests can say what is wrong with the file.
-        for last, kind in _ENDINGS.items():
-            if kind in tried and len(paths := folder.with_ending(last)) == 1:
-                found.setdefault(kind, paths)
-    if not found and name and folder.is_file:
-        found = {tried[0]: folder.files}
-    if not found:
+        unread.refuse(folder.files)
         packed = folder.with_ending(".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
         raise DataError(
-            f"{folder.source}: found no {name or 'COCO, Pascal VOC, YOLO or CSV'} annotations. "
+            f"{folder.source}: found no {name or 'COCO, Pascal VOC, YOLO or CSV'} annotations"
+            + (". " if name else ", nor those of any other format that is read. ")
             + (
                 f"Unpack {folder.short(packed[0])} first."
                 if packed
@@ -40,7 +71,41 @@ def read(context: ReadContext, name: str | None) -> Annotations:
             )
         )
     chosen, *others = found
+    if context.box_format and chosen != "hugging_face":
+        raise UsageError(f"--box_format is for Hugging Face's files, and these are {chosen}.")
     for other in others:
-        reason = f"annotations in another format than {chosen}, not read; --format chooses"
-        context.notes.warn(reason, f"{other}: {folder.short(found[other][0])}")
-    return _READERS[chosen].read(context, found[chosen])
+        if rest := sorted(set(found[other]) - set(found[chosen])):
+            reason = f"annotations in another format than {chosen}, not read; --format chooses"
+            context.notes.warn(reason, f"{other}: {folder.short(rest[0])}")
+    try:
+        return READERS[chosen].read(context, found[chosen])
+    except DataError:
+        unread.refuse(found[chosen])
+        raise
+
+
+def _find(context: ReadContext, kind: str | None) -> dict[str, list[str]]:
+    folder, tried = context.folder, [kind] if kind else list(READERS)
+    by_rows = {name: READERS[name].find(context) for name in _OF_ROWS}
+    context.not_yolo = {path for paths in by_rows.values() for path in paths}
+    listed = {
+        name: by_rows[name] if name in by_rows else READERS[name].find(context) for name in tried
+    }
+    found = {name: paths for name, paths in listed.items() if paths}
+    if not kind and next(iter(found), "yolo") == "yolo" and not context.not_yolo:
+        doubtful = dota.doubtful(context)
+        if doubtful and os.path.basename(os.path.dirname(doubtful[0])).lower() == "labeltxt":
+            return {"dota": doubtful}
+        if doubtful:
+            raise DataError(
+                f"{doubtful[0]}: its rows of numbers may be DOTA, with the class last, or YOLO "
+                "in pixels, with the class first. Choose with --format dota or --format yolo."
+            )
+    if not found and kind in _OF_ROWS and (paths := rows.of_images(context)):
+        return {str(kind): paths}
+    if not found:
+        # The reader that a file's ending suggests can say what is wrong with the file.
+        for last, name in _ENDINGS.items():
+            if name in tried and len(paths := folder.with_ending(last)) == 1:
+                found.setdefault(name, paths)
+    return found or ({kind: folder.files} if kind and folder.is_file else {})

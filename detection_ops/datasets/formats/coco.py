@@ -1,7 +1,6 @@
-"""Reads COCO JSON: boxes, polygons, both run-length encodings, crowds, keypoints, panoptic."""
+"""Reads COCO and LVIS: boxes, polygons, both run-length encodings, crowds, keypoints, panoptic."""
 
 import array
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -22,14 +21,14 @@ from detection_ops.datasets.annotations import (
 )
 from detection_ops.datasets.context import ReadContext
 from detection_ops.datasets.folder import stem
-from detection_ops.datasets.formats import values
+from detection_ops.datasets.formats import documents, label_studio, values
 from detection_ops.datasets.label_images import Segment
 from detection_ops.datasets.output import SPLIT_NAME
 from detection_ops.errors import DataError
 
 _COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
+_LISTS = {"neg_category_ids": "absent", "not_exhaustive_category_ids": "incomplete"}
 _FLAGS = ("iscrowd", "difficult", "truncated", "group_of")
-_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
 
 _Category = tuple[str, tuple[str, ...]]  # its name, and the names of its keypoints
 
@@ -42,19 +41,19 @@ def find(context: ReadContext) -> list[str]:
             head = stream.read(1 << 20).replace(b"\0", b"")  # UTF-16 too
             if b'"annotations"' in head or b'"images"' in head or stream.read(1):
                 is_list = head.lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t").startswith(b"[")
+                is_list = is_list or label_studio.holds_tasks(head)
                 if not is_list and (_COCO_KEY.search(head) or b'"categories"' in head):
                     found.append(path)
     return found
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
-    for path in sorted(set(context.folder.with_ending(".json")) - set(paths)):
-        context.notes.warn("JSON files that are not COCO, not read", context.folder.short(path))
+    documents.note_others(context, paths, "COCO")
     entries: list[Entry] = []
     declared: set[tuple[int, str]] = set()
     panoptic: list[str] = []
 
-    def documents() -> Iterator[tuple[str, dict[str, Any]]]:
+    def loaded() -> Iterator[tuple[str, dict[str, Any]]]:
         for path in paths:
             document = _load(path, context.texts.read(path))
             first = (document.get("annotations") or [{}])[0]
@@ -72,7 +71,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
             else:
                 yield path, _load(path, context.texts.read(path))
 
-    for path, document in documents():
+    for path, document in loaded():
         categories = _categories(path, document)
         entries += _entries(context, path, document, categories)
         declared |= {(number, name) for number, (name, _) in categories.items()}
@@ -80,17 +79,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
 
 
 def _load(path: str, text: str) -> dict[str, Any]:
-    try:
-        document = json.loads(text, object_hook=_compact)
-    except json.JSONDecodeError as error:
-        raise DataError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
-            "Fix it there, or export it again."
-        ) from None
-    except ValueError:
-        raise DataError(f"{path} has a number over the limit of 4,300 digits. Fix it.") from None
-    except RecursionError:
-        document = None
+    document = documents.parse_json(path, text, object_hook=_compact)
     if (
         not isinstance(document, dict)
         or not isinstance(document.get("images"), list)
@@ -123,13 +112,7 @@ def _key(value: Any) -> Any:
 
 def _malformed(path: str, section: str, index: int, item: Any, error: Exception) -> DataError:
     label = f" (id {item['id']})" if isinstance(item, dict) and "id" in item else ""
-    if isinstance(error, DataError):
-        cause = str(error)
-    elif isinstance(error, KeyError):
-        cause = f'"{error.args[0]}" is missing. Add it.'
-    else:
-        cause = f"it is not laid out as COCO prescribes ({error}). Fix or remove it."
-    return DataError(f"{path}, {section}[{index}]{label}: {cause}")
+    return DataError(f"{path}, {section}[{index}]{label}: {documents.cause(error, 'COCO')}")
 
 
 def _categories(path: str, document: dict[str, Any]) -> dict[Any, _Category]:
@@ -144,7 +127,7 @@ def _categories(path: str, document: dict[str, Any]) -> dict[Any, _Category]:
                 points = tuple(f"{point}_{i}" for i, point in enumerate(points))
             if categories.setdefault(_key(item["id"]), (name, points))[0] != name:
                 raise DataError("another category has this id. Give each its own.")
-        except _MALFORMED as error:
+        except documents.MALFORMED as error:
             raise _malformed(path, "categories", index, item, error) from None
     return categories
 
@@ -161,10 +144,13 @@ def _entries(
     for index, item in enumerate(document.pop("images")):
         try:
             name = str(item.get("file_name") or item.get("coco_url") or item["file_name"])
+            if "coco_url" in item and _LISTS.keys() & item.keys():  # LVIS has stale file names.
+                name = name if context.folder.namesakes(name) else str(item["coco_url"])
             number = item["id"]
             own = str(int(number) if isinstance(number, float) and number.is_integer() else number)
             entry = Entry(origin, name, [], split=split, source_id=own, tool=tool)
             entry.size = values.stated_size(item.get("width"), item.get("height"))
+            entry.labels = _labels(context, origin, item, categories)
             if exported:
                 entry.name, entry.filename = (
                     f"{stem(path)}/{name}",
@@ -173,7 +159,7 @@ def _entries(
                 entry.source_id = str(item.get("source_id", own))
             if entries.setdefault(_key(item["id"]), entry).name != entry.name:
                 raise DataError("another image has this id. Give each its own.")
-        except _MALFORMED as error:
+        except documents.MALFORMED as error:
             raise _malformed(path, "images", index, item, error) from None
     listed = document.get("annotations") or []
     stuff = {_key(x["id"]) for x in document.get("categories") or () if not x.get("isthing", 1)}
@@ -185,7 +171,7 @@ def _entries(
                 _add_segments(owner, _segment_file(context, path, item), item, categories, stuff)
                 continue
             instance = _instance(item, categories)
-        except _MALFORMED as error:
+        except documents.MALFORMED as error:
             raise _malformed(path, "annotations", index, item, error) from None
         if owner and instance:
             owner.objects.append(instance)
@@ -193,6 +179,21 @@ def _entries(
             reason = "with no box, mask or keypoint" if owner else 'of images not under "images"'
             context.notes.left_out(f"annotations {reason}", f"{origin}, annotations[{index}]")
     return list(entries.values())
+
+
+def _labels(
+    context: ReadContext, origin: str, item: dict[str, Any], categories: dict[Any, _Category]
+) -> dict[str, list[str]] | None:
+    """LVIS's lists of an image."""
+    found: dict[str, list[str]] = {}
+    for key, kind in _LISTS.items():
+        for number in map(_key, item.get(key) or ()):
+            if number in categories:
+                found.setdefault(kind, []).append(categories[number][0])
+            else:
+                reason = f'{key} that are not under "categories", not stored'
+                context.notes.warn(reason, f"{origin}, image {item['id']}: {number}")
+    return found or None
 
 
 def _segment_file(context: ReadContext, path: str, item: dict[str, Any]) -> str:

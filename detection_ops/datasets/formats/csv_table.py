@@ -9,10 +9,8 @@ from collections.abc import Iterator
 
 from detection_ops.datasets.annotations import FLAGS, Annotations, Box, Entry, Instance
 from detection_ops.datasets.context import ReadContext, Texts
-from detection_ops.datasets.folder import split_named
 from detection_ops.datasets.formats import csv_columns, values
 from detection_ops.datasets.formats.csv_columns import CORNERS, Columns
-from detection_ops.datasets.output import SPLIT_NAME
 from detection_ops.errors import DataError
 
 _SEPARATORS = ",;\t| "
@@ -36,15 +34,15 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     for path in sorted(set(context.folder.with_ending(".csv", ".tsv")) - set(paths)):
         reason = "CSV files without the columns of a box, or in an unknown --encoding"
         context.notes.left_out(reason, context.folder.short(path))
-    entries = [entry for path in paths for entry in _entries(context, _Table(context.texts, path))]
-    names = {item.name for entry in entries for item in entry.objects}
+    found = [entry for path in paths for entry in entries(context, path)]
+    names = {item.name for entry in found for item in entry.objects}
     numbered = {name: int(name) for name in names if re.fullmatch(r"[0-9]{1,9}", name)}
     if len(numbered) < len(names):
-        return Annotations(entries)
+        return Annotations(found)
     if len(set(numbered.values())) < len(numbered):  # "1" and "01" cannot share an id.
-        return Annotations(entries, numbered=numbered)
+        return Annotations(found, numbered=numbered)
     shift = int(0 in numbered.values())
-    return Annotations(entries, {name: n + shift for name, n in numbered.items()}, numbered)
+    return Annotations(found, {name: n + shift for name, n in numbered.items()}, numbered)
 
 
 class _Table:
@@ -56,7 +54,9 @@ class _Table:
         head = self._text[:50_000]
         for layout in (csv_columns.from_header, csv_columns.from_values):
             for self._separator in _SEPARATORS:
-                for line, row in itertools.islice(self._rows(head, lenient=True), _ROWS_SEARCHED):
+                for line, row in itertools.islice(
+                    _rows(path, head, self._separator, lenient=True), _ROWS_SEARCHED
+                ):
                     if columns := layout(row):
                         self.columns: Columns = columns
                         # Without a header, a row above may be an image with no object.
@@ -67,7 +67,7 @@ class _Table:
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows below the header that are not empty, with their line numbers."""
         header, used = list(self.columns.headings), self.columns.index.values()
-        for line, row in self._rows(self._text, lenient=False):
+        for line, row in _rows(self.path, self._text, self._separator, lenient=False):
             # A remark may span lines, but not a name, and not with rows in it.
             for i, cell in enumerate(row):
                 if (
@@ -82,22 +82,35 @@ class _Table:
             if line > self._start and row != header:
                 yield line, row
 
-    def _rows(self, text: str, lenient: bool) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(io.StringIO(text), delimiter=self._separator, skipinitialspace=True)
-        line = 1
-        try:
-            for row in reader:
-                cells = [cell.strip().lstrip("\ufeff") for cell in row]
-                if any(cells):
-                    yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
-            if not lenient:
-                place = f"{self.path}, line {line}"
-                raise DataError(f"{place}: {error}. Look for an unclosed quote.") from None
+
+def _rows(path: str, text: str, separator: str, lenient: bool) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            cells = [cell.strip().lstrip("\ufeff") for cell in row]
+            if any(cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if not lenient:
+            place = f"{path}, line {line}"
+            raise DataError(f"{place}: {error}. Look for an unclosed quote.") from None
 
 
-def _entries(context: ReadContext, table: _Table) -> list[Entry]:
+def plain_rows(texts: Texts, path: str) -> Iterator[tuple[int, list[str]]]:
+    """The line numbers and cells of a file whose columns are known in advance."""
+    text = texts.read(path).rstrip("\x1a")
+    return _rows(
+        path,
+        text,
+        max(";\t,", key=lambda x: text[:2000].count(x) * (1 if x == "," else 2)),
+        lenient=False,
+    )
+
+
+def entries(context: ReadContext, path: str) -> list[Entry]:
+    table = _Table(context.texts, path)
     origin = context.folder.short(table.path)
     default_split = context.folder.split_of_table(table.path)
     columns = _settled(context, table)
@@ -123,7 +136,7 @@ def _entries(context: ReadContext, table: _Table) -> list[Entry]:
                 )
             if not cells["image"]:
                 raise DataError("the row names no image. Fill in the name, or remove the row.")
-            key = (cells["image"], _split(cells.get("split")) or default_split)
+            key = (cells["image"], values.split(cells.get("split")) or default_split)
             if key not in entries:
                 size = values.stated_size(cells.get("width"), cells.get("height"))
                 entries[key] = Entry(origin, key[0], [], split=key[1], size=size)
@@ -178,12 +191,6 @@ def _is_remark(context: ReadContext, table: _Table, cells: dict[str, str], row: 
     return csv_columns.kind(name) != "i" and not context.folder.find_image(name, table.path)
 
 
-def _split(cell: str | None) -> str | None:
-    if cell and not SPLIT_NAME.fullmatch(cell):
-        raise DataError(f'"{cell[:40]}" cannot name a split. Write train, val or test.')
-    return cell and (split_named(cell) or cell.lower())
-
-
 def _instance(cells: dict[str, str], columns: Columns, decimal_comma: bool) -> Instance:
     a, b, c, d = [
         values.number(cells[role], role, decimal_comma=decimal_comma) for role in columns.box
@@ -200,5 +207,6 @@ def _instance(cells: dict[str, str], columns: Columns, decimal_comma: bool) -> I
     name = sys.intern(values.name(cells.get("class", "object")))
     if not name:
         raise DataError("the box has no class. Fill it in, or remove the row.")
-    flags = [role in cells and values.flag(cells[role], role) for role in FLAGS]
+    # Open Images writes -1 for "not annotated".
+    flags = [cells.get(role) != "-1" and values.flag(cells.get(role), role) for role in FLAGS]
     return Instance(name, box, None, None, None, *flags)

@@ -1,10 +1,13 @@
 """Numbers, flags and names as people and their programs write them."""
 
 import re
+import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from detection_ops.datasets.folder import split_named
+from detection_ops.datasets.output import SPLIT_NAME
 from detection_ops.errors import DataError
 
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
@@ -12,6 +15,13 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(?:(?!\1
 _THOUSANDS = re.compile(r"\s*([1-9]|1\d)\.\d{3}\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 MAYBE_THOUSANDS = "files with numbers such as 1.234, read as decimals and not as thousands"
+UNUSED = "attributes of objects that records have no place for"
+_ATTRIBUTES = {
+    "crowd": "is_crowd",
+    "difficult": "difficult",
+    "truncated": "truncated",
+    "groupof": "group_of",
+}
 _TRUE = frozenset({"1", "1.0", "true", "yes", "y"})
 _FALSE = frozenset({"", "0", "0.0", "false", "no", "n", "none", "null", "unspecified"})
 
@@ -69,6 +79,31 @@ def name(value: Any) -> str:
     if _SURROGATE.search(text):
         raise DataError(f"the name {text[:40]!a} holds half a character. Write it again.")
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
+
+
+def class_name(value: Any) -> str:
+    if isinstance(value, list | dict) or not (text := name(value)):
+        raise DataError("it has no class. Give it a name.")
+    return sys.intern(text)
+
+
+def attributes(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Those that are flags of an `Instance`, and the names of the others that are set."""
+    known, others = {}, []
+    for key, value in given.items():
+        text = str(value).strip().lower() if value else ""
+        own = _ATTRIBUTES.get(re.sub(r"^is|[\W_]", "", key.lower()))
+        if own and text in _TRUE:
+            known[own] = True
+        elif text not in _FALSE:
+            others.append(key)
+    return known, others
+
+
+def split(text: str | None) -> str | None:
+    if text and not SPLIT_NAME.fullmatch(text := text.strip().replace(" ", "_")):
+        raise DataError(f'"{text[:40]}" cannot name a split. Write train, val or test.')
+    return text and (split_named(text) or text.lower())
 
 
 def stated_size(width: Any, height: Any) -> tuple[float, float] | None:

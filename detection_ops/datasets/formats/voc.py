@@ -1,6 +1,7 @@
-"""Reads Pascal VOC: one XML file per image, and lists of the splits."""
+"""Reads Pascal VOC and roLabelImg: one XML file per image, and lists of the splits."""
 
 import functools
+import math
 import os
 import re
 import sys
@@ -10,14 +11,13 @@ from xml.etree import ElementTree
 from detection_ops.datasets.annotations import Annotations, Entry, Instance
 from detection_ops.datasets.context import ReadContext, Texts
 from detection_ops.datasets.folder import split_named, stem
-from detection_ops.datasets.formats import class_lists, values, voc_segmentation
+from detection_ops.datasets.formats import class_lists, documents, values, voc_segmentation
 from detection_ops.errors import DataError
 
 _ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
-_DECLARATION = re.compile(r"\A\s*(<\?xml[^>]*>)?")
-_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"'](?!(?i:utf))([\w.-]+)")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _CORNER_TAGS = tuple(f"<{tag}>" for tag in _CORNERS)
+_TURNED = ("cx", "cy", "w", "h", "angle")
 _FLAGS = ("difficult", "truncated")
 
 
@@ -64,33 +64,13 @@ def _split_lists(paths: list[str]) -> list[tuple[str, str | None]]:
     return main or lists
 
 
-def _parse(texts: Texts, path: str) -> ElementTree.Element:
-    with open(path, "rb") as stream:
-        declared = _ENCODING.match(stream.read(256))
-    text = texts.read(path, declared[1].decode() if declared else None).rstrip("\x1a")
-    text = _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text)
-    try:
-        # Entities can only be declared in a DOCTYPE. Without one the fast parser is safe.
-        if "<!DOCTYPE" not in text:
-            return ElementTree.fromstring(text)
-        from defusedxml import ElementTree as Defused
-
-        return Defused.fromstring(text)
-    except ElementTree.ParseError as error:
-        raise DataError(f"{path}: not valid XML ({error}). Fix it, or save it again.") from None
-    except ValueError:
-        raise DataError(
-            f"{path} declares XML entities, which are never expanded. Remove its <!DOCTYPE>."
-        ) from None
-
-
 @functools.lru_cache(maxsize=1024)
 def _plain(tag: str) -> str:
     return tag.rpartition("}")[2].lower()
 
 
 def _entry(texts: Texts, path: str) -> Entry | None:
-    root = _parse(texts, path)
+    root = documents.parse_xml(texts, path)
     for element in root.iter():
         element.tag = _plain(element.tag)
     if root.tag != "annotation":
@@ -120,6 +100,14 @@ def _instances(element: ElementTree.Element) -> list[Instance]:
     for box in element.findall("bndbox"):
         x0, y0, x1, y1 = values.numbers([box.findtext(tag) for tag in _CORNERS], _CORNER_TAGS)
         instances.append(Instance(name, (x0, y0, x1, y1), **extras))
+    for box in element.findall("robndbox"):
+        x, y, width, height, angle = values.numbers([*map(box.findtext, _TURNED)], _TURNED)
+        upright = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        # Some forks write the box around it as well.
+        instances = [item for item in instances if item.rotation]
+        instances.append(
+            Instance(name, upright, **extras)._replace(rotation=math.degrees(angle) or 360)
+        )
     if not instances:
         raise DataError("it has no <bndbox>. Add one with xmin, ymin, xmax and ymax.")
     return instances

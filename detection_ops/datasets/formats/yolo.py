@@ -32,7 +32,10 @@ def find(context: ReadContext) -> list[str]:
     """Configs, or else the first file that has a YOLO row."""
     folder = context.folder
     configs = [path for path in folder.files if yolo_config.is_config(path)]
-    return configs or list(itertools.islice(filter(_has_row, folder.with_ending(".txt")), 1))
+    texts = (path for path in folder.with_ending(".txt") if path not in context.not_yolo)
+    first = list(itertools.islice(filter(_has_row, texts), 1))
+    # Roboflow puts a data.yaml beside DOTA's files too.
+    return first if context.not_yolo and not first else configs or first
 
 
 def _has_row(path: str) -> bool:
@@ -67,6 +70,11 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     _keep_rotation(entries)
     annotations = _with_ids(context, entries, configs)
     annotations.per_image = True
+    for config in configs:
+        for names in (config.keypoints, *config.keypoints_of.values()) if config.flips else ():
+            annotations.mirrored |= {
+                x: names[i] for x, i in zip(names, config.flips or (), strict=True)
+            }
     # A folder given with --images may serve other datasets too.
     annotations.bare_is_background = not one_label and not folder.images_given
     return annotations
@@ -150,6 +158,8 @@ def _label_files(context: ReadContext, only_listed: bool) -> dict[str, str | Non
     homes = {os.path.dirname(path) for path in labels}
     for path in context.folder.around:
         if ending(path) != ".txt" or path in labels or class_lists.is_class_list(path):
+            continue
+        if path in context.not_yolo:
             continue
         if only_listed and homes and os.path.dirname(path) not in homes:
             continue
@@ -243,7 +253,7 @@ def _instance(row: list[float], config: Config, reasons: set[str]) -> Instance:
         reasons.add(
             "label files whose last values were taken for a confidence or track id, not used"
         )
-    keypoints = _keypoints(rest, config)
+    keypoints = _keypoints(rest, config, int(row[0]))
     if keypoints and not config.keypoints:
         reasons.add('label files read as boxes with keypoints, though no "kpt_shape" says so')
     is_polygon = keypoints is None and len(rest) >= 6 and len(rest) % 2 == 0
@@ -284,10 +294,10 @@ def _class_name(value: float, config: Config) -> str:
     return config.names.get(int(value)) or str(int(value))
 
 
-def _keypoints(row: list[float], config: Config) -> Keypoints | None:
+def _keypoints(row: list[float], config: Config, number: int) -> Keypoints | None:
     if not (extra := row[4:]):
         return None
-    names, width = config.keypoints, config.keypoint_values
+    names, width = config.keypoints_of.get(number, config.keypoints), config.keypoint_values
     if not names:
         # Without kpt_shape only the visibility flags tell a pose from a polygon.
         flags = set(extra[2::3])

@@ -24,6 +24,8 @@ class Config:
     splits: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # (split, as written)
     base: str = ""  # what the paths of the splits are relative to
     keypoints: tuple[str, ...] = ()
+    keypoints_of: dict[int, tuple[str, ...]] = dataclasses.field(default_factory=dict)  # by class
+    flips: tuple[int, ...] | None = ()  # None if flip_idx is no order of the keypoints
     keypoint_values: int = 3
     count: int = 0  # of the classes, where they have no names
 
@@ -45,7 +47,10 @@ def load(texts: Texts, path: str) -> Config:
         return Config(path, dict(enumerate(class_lists.read(texts, path))))
     if ending(path) == ".data":
         return _darknet(texts, path)
-    return _ultralytics(path, _read_yaml(path, texts.read(path)))
+    config = _ultralytics(path, _read_yaml(path, texts.read(path)))
+    if config.flips is None:
+        texts.warn("configs whose flip_idx does not list each keypoint once, not used", path)
+    return config
 
 
 def priority(path: str) -> tuple[int, bool, str]:
@@ -107,19 +112,39 @@ def _ultralytics(path: str, document: dict[str, Any]) -> Config:
     if (base := document.get("path")) not in _NULLS and isinstance(base, str):
         config.base = base
     for key, value in document.items():
-        if key.lower() in _SPLIT_KEYS and value not in _NULLS:
+        # `to_yolo` lists under "stand_ins" the splits that only repeat another.
+        if (
+            key.lower() in _SPLIT_KEYS
+            and value not in _NULLS
+            and key not in document.get("stand_ins", ())
+        ):
             listed = _texts(path, key, value if isinstance(value, list) else [value])
             config.splits += [(split_named(key) or key, item) for item in listed]
     if (shape := document.get("kpt_shape", "")) not in _NULLS:
         if not re.fullmatch(r"\d{1,4} [23]", " ".join(_texts(path, "kpt_shape", shape))):
             raise DataError(f'{path}: write "kpt_shape" as [keypoints, 2 or 3], such as [17, 3].')
         count, config.keypoint_values = map(int, shape)
-        named = document.get("kpt_names")
-        named = next(iter(named.values()), []) if isinstance(named, dict) else named
-        config.keypoints = tuple(_texts(path, "kpt_names", named or []))
-        if not len(set(config.keypoints)) == len(config.keypoints) == count:
-            config.keypoints = tuple(str(i) for i in range(count))
+        _name_keypoints(config, document, count)
     return config
+
+
+def _name_keypoints(config: Config, document: dict[str, Any], count: int) -> None:
+    """A class that `kpt_names` lacks has the names of its first class."""
+    named, numbers = document.get("kpt_names") or [], {x: str(n) for n, x in config.names.items()}
+    for key, listed in (named if isinstance(named, dict) else {"0": named}).items():
+        names = tuple(_texts(config.path, "kpt_names", listed))
+        if len(set(names)) == len(names) == count:
+            config.keypoints = config.keypoints or names
+            if re.fullmatch(
+                r"[0-9]{1,9}", number := key if key.isdecimal() else numbers.get(key, "")
+            ):
+                config.keypoints_of[int(number)] = names
+    config.keypoints = config.keypoints or tuple(str(i) for i in range(count))
+    if (flips := document.get("flip_idx") or "") not in _NULLS:
+        if sorted(_texts(config.path, "flip_idx", flips)) == sorted(map(str, range(count))):
+            config.flips = tuple(map(int, flips))
+        else:
+            config.flips = None
 
 
 def _read_yaml(path: str, text: str) -> dict[str, Any]:

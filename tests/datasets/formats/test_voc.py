@@ -43,7 +43,7 @@ def test_entities_are_never_expanded(convert, tmp_path):
         (voc(corners=("1,234", 1, 2, 3)), r"object 0: <xmin> .* may be 1234 or 1\.234"),
         (voc(corners=(1, "", 2, 3)), "<ymin> is missing"),
         (voc(""), "has no <name>"),
-        ("<annotations><image/></annotations>", "is not Pascal VOC"),
+        ("<dataset><image/></dataset>", "is not Pascal VOC"),
     ],
     ids=range(5),
 )

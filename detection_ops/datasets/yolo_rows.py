@@ -1,0 +1,74 @@
+"""Objects as the rows of Ultralytics' label files."""
+
+from typing import Any
+
+import numpy as np
+
+from detection_ops.datasets import masks
+from detection_ops.datasets.annotations import Instance, Notes
+
+TASKS = ("detect", "segment", "pose", "obb")
+
+_SLACK = 0.01  # Ultralytics drops an image whose box has a centre or side further out than this.
+
+
+def task_of(*, has_keypoints: bool, has_corners: bool, has_masks: bool) -> str:
+    return "pose" if has_keypoints else "obb" if has_corners else TASKS[has_masks]
+
+
+def numbers(
+    item: Instance, task: str, slots: tuple[str, ...], size: masks.Size, notes: Notes, where: str
+) -> list[float]:
+    """What follows the class. `item` is in pixels of `size`."""
+    left, top, right, bottom = item.box
+    frame = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
+    unused = {"segment": item.mask, "obb": item.corners, "pose": item.keypoints}
+    for other, what in (("segment", "masks"), ("obb", "oriented boxes"), ("pose", "keypoints")):
+        if other != task and unused[other] is not None and (task, other) != ("obb", "segment"):
+            notes.warn(f"{what}, which the task {task} has no place for; see --task", where)
+    if item.difficult or item.truncated or item.group_of or item.track is not None:
+        notes.warn("flags and track ids of objects, which YOLO has no place for", where)
+    if task == "obb":
+        corners = (frame if item.corners is None else np.reshape(item.corners, (4, 2))) / size
+        if not _is_taken(corners):
+            notes.fixed("oriented boxes mostly outside their image, clipped for Ultralytics", where)
+            corners = corners.clip(0, 1)
+        return corners.ravel().tolist()
+    if task == "segment":
+        if (outline := _outline(item.mask, size)) is None:
+            notes.fixed("objects without a mask, written as the polygon of their box", where)
+        return ((frame if outline is None else outline) / size).ravel().tolist()
+    row = (np.stack([frame.mean(0), np.ptp(frame, axis=0)]) / size).ravel().tolist()
+    given = dict(zip(*item.keypoints, strict=True)) if item.keypoints else {}
+    for name in slots if task == "pose" else ():
+        x, y, seen = given.get(name, (0, 0, 0))
+        row += [x / size[0], y / size[1], seen]
+    return row
+
+
+def _is_taken(points: np.ndarray) -> bool:
+    centre, sides = (points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0)
+    return bool(centre.min() > -_SLACK and max(centre.max(), sides.max()) < 1 + _SLACK)
+
+
+def _outline(mask: Any, size: masks.Size) -> np.ndarray | None:
+    """One polygon. Further parts and holes hang on it by bridges without width."""
+    if not isinstance(mask, np.ndarray):
+        return None if mask is None else np.reshape(mask[0], (-1, 2))
+    import cv2
+
+    x, y, width, height = cv2.boundingRect(pixels := np.ascontiguousarray(mask, np.uint8))
+    if not width:
+        return None
+    # Contours pass through pixel centres. At twice the size those round to the pixels' corners.
+    doubled = pixels[y : y + height, x : x + width].repeat(2, 0).repeat(2, 1)
+    contours = cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    rings = sorted(((each[:, 0] + 1) // 2 + (x, y) for each in contours), key=len, reverse=True)
+    rings = [ring[(ring != np.roll(ring, 1, 0)).any(1)] for ring in rings]
+    hung: dict[int, list[np.ndarray]] = {}
+    for ring in rings[1:]:
+        at = int(np.abs(rings[0] - ring[0]).sum(1).argmin())
+        bend = [[ring[0, 0], rings[0][at, 1]]]  # Bridges follow the pixels' edges too.
+        hung.setdefault(at, []).append(np.concatenate([bend, ring, ring[:1], bend, rings[0][[at]]]))
+    pieces = [x for at, point in enumerate(rings[0]) for x in (point[None], *hung.get(at, ()))]
+    return np.concatenate(pieces)
