@@ -59,6 +59,7 @@ class ReadContext:
         self.members: dict[str, list[str]] = {}
         self._absent: list[Entry] = []
         self.box_format: str | None = None  # The user's, for files that state none.
+        self.reported: set[str] = set()  # Images that a reader has counted as left out.
         self.not_yolo: set[str] = set()  # Text files whose rows are another format's.
 
     def map(self, function: Callable[[Any], list[_Result]], items: Sequence) -> Iterator[_Result]:
@@ -134,7 +135,7 @@ class ReadContext:
             if keep:
                 kept.append(Entry(short, os.path.basename(path), [], path, split))
                 self.notes.warn("images without annotations, kept as background", short)
-            else:
+            elif path not in self.reported:
                 reason = "images without annotations; --keep_unannotated keeps them as background"
                 self.notes.left_out(reason, short)
         if not (self.folder.is_file or self.folder.images_given or any(x.content for x in entries)):

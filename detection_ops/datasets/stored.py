@@ -62,7 +62,10 @@ def record_paths(records: files.Path | Iterable[files.Path]) -> list[str]:
     listed = files.match(files.join(name, "*")) if files.is_url(name) else walk(name)
     if found := list(filter(is_record_name, listed)):
         return found
-    raise MissingFileError(f"{name} holds no .tfrecord or .record file. Name the files themselves.")
+    raise MissingFileError(
+        f"{name} holds no .tfrecord or .record file. Name the files themselves, "
+        "or convert the annotations to records first."
+    )
 
 
 def split_of(path: str) -> str:

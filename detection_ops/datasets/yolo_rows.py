@@ -22,14 +22,20 @@ def numbers(
     """What follows the class. `item` is in pixels of `size`."""
     left, top, right, bottom = item.box
     frame = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
-    unused = {"segment": item.mask, "obb": item.corners, "pose": item.keypoints}
-    for other, what in (("segment", "masks"), ("obb", "oriented boxes"), ("pose", "keypoints")):
-        if other != task and unused[other] is not None and (task, other) != ("obb", "segment"):
+    corners = frame if item.corners is None else np.reshape(item.corners, (4, 2))
+    # YOLO-OBB's rows are polygons as well, and records give every object corners.
+    only_corners = isinstance(item.mask, list) and np.array_equal(item.mask[0], corners)
+    for other, what, is_there in (
+        ("segment", "masks", item.mask is not None and not (only_corners and task == "obb")),
+        ("obb", "oriented boxes", not np.allclose(corners, frame, atol=0.01)),
+        ("pose", "keypoints", item.keypoints is not None and item.keypoints.values[:, 2].any()),
+    ):
+        if other != task and is_there:
             notes.warn(f"{what}, which the task {task} has no place for; see --task", where)
     if item.difficult or item.truncated or item.group_of or item.track is not None:
         notes.warn("flags and track ids of objects, which YOLO has no place for", where)
     if task == "obb":
-        corners = (frame if item.corners is None else np.reshape(item.corners, (4, 2))) / size
+        corners = corners / size
         if not _is_taken(corners):
             notes.fixed("oriented boxes mostly outside their image, clipped for Ultralytics", where)
             corners = corners.clip(0, 1)
@@ -37,7 +43,7 @@ def numbers(
     if task == "segment":
         if (outline := _outline(item.mask, size)) is None:
             notes.fixed("objects without a mask, written as the polygon of their box", where)
-        return ((frame if outline is None else outline) / size).ravel().tolist()
+        return ((corners if outline is None else outline) / size).ravel().tolist()
     row = (np.stack([frame.mean(0), np.ptp(frame, axis=0)]) / size).ravel().tolist()
     given = dict(zip(*item.keypoints, strict=True)) if item.keypoints else {}
     for name in slots if task == "pose" else ():

@@ -104,3 +104,14 @@ def test_a_validation_split_is_seeded_and_stable(convert):
 def test_a_class_of_one_image_is_trained_on():
     images = [(0.1, ["one", "a"]), (0.5, ["a"]), (0.9, ["a"])]
     assert holdout.choose(images, 0.2, Notes()) == {0.5}
+
+
+def test_what_a_task_cannot_hold_is_counted(tmp_path):
+    both = coco({"attributes": {"rotation": 90}}, {"segmentation": [[20, 10, 120, 10, 70, 60]]})
+    datasets.convert(make(tmp_path / "in", {"a.json": both, "a.jpg": None}), tmp_path / "records")
+    for source in ("in", "records"):
+        for task, lost in (("obb", "masks, which"), ("segment", "oriented boxes, which")):
+            written = datasets.to_yolo(
+                tmp_path / source, tmp_path / "out", task=task, overwrite=True
+            )
+            assert noted(written, lost) == 1

@@ -59,6 +59,7 @@ def read(context: ReadContext, name: str | None) -> Annotations:
         )
     found = _find(context, kind)
     if not found:
+        _suggest(context, kind)
         unread.refuse(folder.files)
         packed = folder.with_ending(".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
         raise DataError(
@@ -81,7 +82,19 @@ def read(context: ReadContext, name: str | None) -> Annotations:
         return READERS[chosen].read(context, found[chosen])
     except DataError:
         unread.refuse(found[chosen])
+        _suggest(context, kind)
         raise
+
+
+def _suggest(context: ReadContext, kind: str | None) -> None:
+    """Raises if the format that the user named has no files here, and another has."""
+    if kind and not READERS[kind].find(context) and not (kind == "dota" and dota.doubtful(context)):
+        for other, reader in READERS.items():
+            if reader.find(context):
+                raise DataError(
+                    f"{context.folder.source}: found no {kind} annotations, but some of {other}. "
+                    "Leave out --format."
+                ) from None
 
 
 def _find(context: ReadContext, kind: str | None) -> dict[str, list[str]]:

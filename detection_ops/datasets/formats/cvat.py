@@ -78,9 +78,8 @@ class _File:
             folder.image_root if folder.images_given else os.path.dirname(self._path), ""
         )
         inside = sorted((x for x in folder.images if x.startswith(home)), key=natural_order)
-        by_order = str(len(inside)) == root.findtext("meta/*/size", "").strip() and not any(
-            folder.namesakes(f"frame_{frame:06d}") for _, frame in found
-        )
+        by_order = str(len(inside)) == root.findtext("meta/*/size", "").strip()
+        by_order &= not folder.namesakes("frame_000000") and all(x < len(inside) for _, x in found)
         if by_order:
             self._context.notes.warn("videos whose frames were taken in name order", self._origin)
         for (subset, frame), shapes in sorted(found.items()):

@@ -48,6 +48,9 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
                 else:
                     _fill(context, entry, results)
                     entries.append(entry)
+    context.reported = {
+        image for name in skipped for image in context.folder.find_image(name, paths[0])
+    }
     if skipped and not entries:
         raise DataError(
             f"{paths[0]}: no task has a submitted annotation, and predictions are not labels. "

@@ -22,6 +22,9 @@ def find(context: ReadContext) -> list[str]:
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
+    for path in sorted(set(context.folder.with_ending(".json")) - set(paths)):
+        if context.folder.namesakes(stem(path)):  # It may be an image's file that was cut short.
+            documents.parse_json(path, context.texts.read(path))
     documents.note_others(context, paths, NAME)
     entries = list(context.parse(_entry, [(path,) for path in paths]))
     for entry in entries:

@@ -32,12 +32,18 @@ def find(context: ReadContext, row: re.Pattern[str]) -> list[str]:
     def fits(path: str) -> bool:
         return any(map(row.fullmatch, lines(path)))
 
-    found = []
-    for paths in by_folder.values():
-        sample = [*itertools.islice(filter(_has_numbers, paths), _SAMPLED)]
-        if 2 * sum(map(fits, sample)) >= max(len(sample), 1):
-            found += [x for x in paths if context.folder.namesakes(stem(x)) or fits(x)]
-    return found
+    samples = {
+        home: [*itertools.islice(filter(_has_numbers, paths), _SAMPLED)]
+        for home, paths in by_folder.items()
+    }
+    homes = {
+        x for x, sample in samples.items() if 2 * sum(map(fits, sample)) >= max(len(sample), 1)
+    }
+    # A split without any object lies beside the others, or in a folder of the same name.
+    kin = {part for home in homes for part in os.path.split(home)}
+    homes |= {x for x, sample in samples.items() if not sample and kin & {*os.path.split(x)}}
+    listed = (path for home in sorted(homes) for path in by_folder[home])
+    return [path for path in listed if context.folder.namesakes(stem(path)) or fits(path)]
 
 
 def _has_numbers(path: str) -> bool:

@@ -131,3 +131,9 @@ def test_parquet_as_hugging_face_writes_it(convert, tmp_path):
     assert [record["encoded"][0] for record in found] == pictures
     assert (found[2].classes, len({*names(written)["val"]})) == (["b", "b"], 3)
     np.testing.assert_allclose(found[2].boxes[0], BOX)
+
+
+def test_a_split_without_objects_is_kept(convert):
+    tree = {"train/labelTxt/a.txt": "1 1 9 1 9 9 1 9 a 0", "val/labelTxt/b.txt": "gsd:0.1"}
+    written = convert(tree | {"train/images/a.jpg": None, "val/images/b.jpg": None})
+    assert written.objects == {"train": 1, "val": 0}

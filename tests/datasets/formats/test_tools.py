@@ -115,7 +115,7 @@ def test_cvat_shapes(convert):
     assert noted(written, "attributes") == 1
 
 
-@pytest.mark.parametrize("frame", ["frame_00000{}.PNG", "clip-{}.jpg"])
+@pytest.mark.parametrize("frame", ["frame_00000{}.PNG", "clip-{}.jpg", "frame_00001{}.png"])
 def test_cvat_tracks(convert, frame):
     box = "<box frame='{}' outside='{}' xtl='20' ytl='10' xbr='120' ybr='60'/>"
     document = (
@@ -146,6 +146,7 @@ def test_label_studio_turns_about_a_corner_in_pixels(convert):
     np.testing.assert_allclose(corners(record), [[100, 20], [100, 80], [60, 80], [60, 20]], 1e-5)
     assert (record.name, record["keypoint/y"]) == ("a b.jpg", [0.5])
     assert noted(written, "cancelled") == noted(written, "predictions") == 1
+    assert not noted(written, "without annotations")
 
 
 def test_label_studio_brush_as_its_own_converter_encodes_it(convert):
@@ -197,3 +198,13 @@ def test_errors_name_the_place(convert, name, content, said):
 def test_real_files_need_no_flags(shared_data, tmp_path, folder, images, objects):
     written = datasets.convert(shared_data / "formats" / folder, tmp_path)
     assert (sum(written.images.values()), sum(written.objects.values())) == (images, objects)
+
+
+def test_a_labelme_file_that_is_cut_short_is_no_background(convert):
+    with pytest.raises(DataError, match=r"b\.json, line 1"):
+        convert({"a.json": labelme(), "a.jpg": None, "b.json": '{"version": "5', "b.jpg": None})
+
+
+def test_a_wrong_format_names_the_right_one(convert):
+    with pytest.raises(DataError, match="no voc annotations, but some of cvat"):
+        convert({"a.xml": cvat(), "a.jpg": None}, format="voc")
