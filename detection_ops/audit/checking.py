@@ -170,7 +170,9 @@ class _Pass:
         self._found |= new
         if self._errors is None:
             reader = given.decoder_for(self._found).reader
-            self._errors = ErrorFinder(reader, framed=given.frame is not None)
+            self._errors = ErrorFinder(
+                reader, framed=given.frame is not None, needs_semantic=given.decoder is not None
+            )
         elif new:
             raise _LateExtras(self._found)
         return self._errors

@@ -19,7 +19,8 @@ _MOST_AT_ONCE = 8  # Each holds a decoded image.
 class ErrorFinder:
     """Reads and decodes records on all cores, as training does, and explains those that fail."""
 
-    def __init__(self, reader: SampleReader, *, framed: bool) -> None:
+    def __init__(self, reader: SampleReader, *, framed: bool, needs_semantic: bool = True) -> None:
+        self._allowed = None if needs_semantic else "semantic-missing"
         self._reader, self._framed = reader, framed
         self._records = _BulkDecoder(self._decode_record)
         self._images = _BulkDecoder(self._decode_image)
@@ -42,7 +43,10 @@ class ErrorFinder:
         encoded = [records[index].encoded for index in unseen]
         for at in self._images.failing(encoded, [0] * len(unseen)):
             found[unseen[at]].append(undecodable)
-        return [found.get(index, []) for index in range(len(records))]
+        return [
+            [x for x in found.get(index, []) if x.code != self._allowed]
+            for index in range(len(records))
+        ]
 
     def _decode_record(self, record: tf.Tensor, frame: tf.Tensor) -> tf.Tensor:
         return self._reader.read(record, frame=frame if self._framed else None).decode_all()

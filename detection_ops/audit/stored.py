@@ -91,7 +91,8 @@ class StoredRecord:
     def switches(self) -> list[str]:
         """The reader's options that are needed for the oriented boxes and labels that it has."""
         has_corners = any(self._list(key, "float_list") for key in schema.ORIENTED)
-        has_labels = any(key in self._features for key in schema.SEMANTIC_KEYS)
+        labels = [file for key in schema.SEMANTIC_KEYS for file in self._list(key, "bytes_list")]
+        has_labels = bool(labels) and labels[0][25:26] == b"\0"  # The color type of a grey PNG.
         return ["oriented_boxes"] * has_corners + ["semantic"] * has_labels
 
     @property
@@ -140,12 +141,16 @@ def extras(records: Iterable[StoredRecord]) -> dict[str, Any]:
     """The reader's options for what beside boxes some of the records have."""
     found: dict[str, Any] = {}
     counts: collections.Counter[int] = collections.Counter()
+    all_labelled = True
     for record in records:
+        all_labelled &= "semantic" in record.switches
         if record.has_masks:
             found["masks"] = True
         found |= dict.fromkeys(record.switches, True)
         if count := record.num_keypoints:
             counts[count] += 1
+    if not all_labelled:  # Records for detection may have semantic masks for some images only.
+        found.pop("semantic", None)
     if counts:
         found["num_keypoints"] = counts.most_common(1)[0][0]
     return found
