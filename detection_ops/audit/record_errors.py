@@ -19,7 +19,7 @@ _MOST_AT_ONCE = 8  # Each holds a decoded image.
 class ErrorFinder:
     """Reads and decodes records on all cores, as training does, and explains those that fail."""
 
-    def __init__(self, reader: SampleReader, *, framed: bool, needs_semantic: bool = True) -> None:
+    def __init__(self, reader: SampleReader, *, framed: bool, needs_semantic: bool) -> None:
         self._allowed = None if needs_semantic else "semantic-missing"
         self._reader, self._framed = reader, framed
         self._records = _BulkDecoder(self._decode_record)

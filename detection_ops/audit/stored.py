@@ -143,10 +143,11 @@ def extras(records: Iterable[StoredRecord]) -> dict[str, Any]:
     counts: collections.Counter[int] = collections.Counter()
     all_labelled = True
     for record in records:
-        all_labelled &= "semantic" in record.switches
+        switches = record.switches
+        all_labelled &= "semantic" in switches
         if record.has_masks:
             found["masks"] = True
-        found |= dict.fromkeys(record.switches, True)
+        found |= dict.fromkeys(switches, True)
         if count := record.num_keypoints:
             counts[count] += 1
     if not all_labelled:  # Records for detection may have semantic masks for some images only.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from detection_ops.evaluation.metrics import Ranking
+from detection_ops.evaluation.metrics import Ranking, best_precision
 
 RECALLS = np.linspace(0, 1, 101)
 
@@ -46,8 +46,7 @@ class ClassScores:
 
 def of_class(number: int, name: str, ap: float, ranking: Ranking) -> ClassScores:
     found = np.cumsum(ranking.hits)
-    precision = found / np.arange(1, len(found) + 1)
-    best = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
+    best = np.append(best_precision(ranking.hits), 0)
     curve = best[np.searchsorted(found / ranking.objects, RECALLS)]
     return ClassScores(
         number, name, ranking.objects, ap, float(curve.mean()), *best_f1([ranking]), curve

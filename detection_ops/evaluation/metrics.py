@@ -202,6 +202,12 @@ def dota_map(truth: Sequence[Annotated], found: Sequence[Objects]) -> float:
 _paired_iou = tf.function(oriented.paired_iou, [tf.TensorSpec([None, 4, 2])] * 2, autograph=False)
 
 
+def best_precision(hits: np.ndarray) -> np.ndarray:
+    """For ranked detections: the best precision from each one on."""
+    precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
+    return np.maximum.accumulate(precision[::-1])[::-1]
+
+
 def _mean(values: list[float]) -> float:
     return float(np.mean(values)) if values else float("nan")
 
@@ -231,6 +237,5 @@ def _voc_curves(
         own = by_class.get(number, np.zeros(0, int))
         own = outcome[own[np.argsort(-detected.scores[own], kind="stable")]]
         hits = own[own >= 0] == 1
-        precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
-        curves.append((np.maximum.accumulate(precision[::-1])[::-1][hits], len(rows)))
+        curves.append((best_precision(hits)[hits], len(rows)))
     return curves

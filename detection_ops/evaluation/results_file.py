@@ -12,12 +12,12 @@ from pycocotools import mask as coco_mask
 
 from detection_ops import files
 from detection_ops.datasets import masks
+from detection_ops.datasets.formats.documents import MALFORMED
 from detection_ops.errors import DataError, counted
 from detection_ops.evaluation.objects import Annotated, Objects, groups
 
 _FORM = 'Each row is like {"image_id": 1, "category_id": 1, "bbox": [x, y, w, h], "score": 0.9}.'
 _AMBIGUOUS = -2
-_MALFORMED = (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError)
 
 
 def load(path: files.Path) -> list[Any]:
@@ -49,7 +49,7 @@ def read(
                 continue
             columns.append(_parsed(row, first, truth[image].size))
             images.append(image)
-        except _MALFORMED as error:
+        except MALFORMED as error:
             wrong = f'"{error.args[0]}" is missing' if isinstance(error, KeyError) else error
             raise DataError(f"{name}, row {index}: {wrong}. {_FORM}") from None
     cause = None

@@ -13,7 +13,7 @@ from detection_ops.errors import UsageError
 from detection_ops.export import masks, models
 from detection_ops.layers import arguments
 from detection_ops.layers.restore import SOURCE_KEYS
-from detection_ops.ops.boxes import FORMATS
+from detection_ops.ops.boxes import FORMATS, corner_format
 from detection_ops.ops.oriented import bounds
 
 BOXES, SCORES, CLASSES = fields.DETECTION_BOXES, fields.DETECTION_SCORES, fields.DETECTION_CLASSES
@@ -257,12 +257,8 @@ def _standardized(raw: Any, box_format: str) -> Sample:
             f"ops.oriented_box_to_corners makes them of centre, size and angle. Received: {shape}"
         )
     if "oriented_boxes" in found and "boxes" not in found:
-        unit, order = (
-            "rel_" * box_format.startswith("rel_"),
-            "yxyx" if "yx" in box_format[-4:-2] else "xyxy",
-        )
         found["boxes"] = ops.convert_box_format(
-            bounds(found["oriented_boxes"]), unit + order, box_format
+            bounds(found["oriented_boxes"]), corner_format(box_format), box_format
         )
     if "ids" in found:
         found["labels"] = found.pop("ids") - 1

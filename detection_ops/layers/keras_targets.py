@@ -50,10 +50,7 @@ def _convert(boxes: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf
 
 def _convert_points(points: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf.Tensor:
     """`[..., N, K, 2]` from the units and axis order of one box format to those of another."""
-    source, target = (
-        "rel_" * name.startswith("rel_") + ("yxyx" if "yx" in name[-4:-2] else "xyxy")
-        for name in (source, target)
-    )
+    source, target = map(box_ops.corner_format, (source, target))
     flat = tf.reshape(
         points, tf.concat([tf.shape(points)[:-3], [tf.reduce_prod(tf.shape(points)[-3:-1]), 2]], 0)
     )

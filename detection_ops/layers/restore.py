@@ -172,7 +172,7 @@ class _Back(Move):
 
 
 def _order(box_format: str) -> int:
-    return 1 if "yx" in box_format[-4:-2] else -1
+    return 1 if box_ops.corner_format(box_format).endswith("yxyx") else -1
 
 
 def _leading(value: tf.Tensor, like: tf.Tensor) -> tf.Tensor:

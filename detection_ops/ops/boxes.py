@@ -200,3 +200,9 @@ def image_indices(boxes: tf.RaggedTensor) -> tf.Tensor:
     # Unlike value_rowids, this has a size that XLA knows.
     rows = tf.range(tf.shape(boxes.flat_values)[0])
     return tf.searchsorted(tf.cast(splits[1:], tf.int32), rows, side="right")
+
+
+def corner_format(box_format: str) -> str:
+    """The format of corners that has the units and the axis order of `box_format`."""
+    order = "yxyx" if "yx" in box_format[-4:-2] else "xyxy"
+    return f"rel_{order}" if box_format.startswith("rel_") else order
