@@ -13,7 +13,7 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import staging
-from detection_ops.datasets import output
+from detection_ops.datasets.writing import output
 from detection_ops.errors import UsageError
 from detection_ops.export import saved
 
@@ -172,7 +172,8 @@ def test_a_programs_own_handler_and_other_threads_are_left_alone(tmp_path):
 
 JOB = """
 import sys, time
-from detection_ops.datasets import output, parallel
+from detection_ops.datasets.writing import output
+from detection_ops.datasets import parallel
 
 def work(chunk):
     time.sleep(0.05)

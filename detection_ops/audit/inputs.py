@@ -14,9 +14,8 @@ from detection_ops import files as file_access
 from detection_ops import layers
 from detection_ops.audit import stored
 from detection_ops.datasets import source
-from detection_ops.datasets import stored as stored_records
-from detection_ops.datasets.folder import ending, walk
-from detection_ops.datasets.output import LABEL_MAP
+from detection_ops.datasets.lookup.paths import LABEL_MAP, ending, walk
+from detection_ops.datasets.reading import records as stored_records
 from detection_ops.datasets.source import FolderSource
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.drawing import scenes

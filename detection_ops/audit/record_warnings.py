@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from detection_ops.audit.stored import StoredRecord
 from detection_ops.datasets import images
-from detection_ops.datasets import stored as stored_records
+from detection_ops.datasets.reading import records as stored_records
 from detection_ops.decoding.label_map import LabelMap
 from detection_ops.decoding.validation.report import Finding
 

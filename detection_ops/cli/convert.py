@@ -82,7 +82,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     if any(files.is_url(path) for path in (values.output, values.label_map or "", *arguments)):
         quiet.import_tensorflow()
     from detection_ops import datasets
-    from detection_ops.datasets.stored import holds_only_records
+    from detection_ops.datasets.reading.records import holds_only_records
 
     shared: dict[str, Any] = {"label_map": values.label_map, "overwrite": values.overwrite}
     if values.task and values.to != "yolo":

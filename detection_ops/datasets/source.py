@@ -9,11 +9,13 @@ from typing import Any
 
 from detection_ops import files
 from detection_ops.data.sources import Source
-from detection_ops.datasets import example, reading
 from detection_ops.datasets.annotations import LEFT_OUT, Note, Notes, printable
-from detection_ops.datasets.context import ReadContext
-from detection_ops.datasets.folder import Folder, split_named
 from detection_ops.datasets.images import check_max_side
+from detection_ops.datasets.lookup.folder import Folder
+from detection_ops.datasets.lookup.paths import split_named
+from detection_ops.datasets.reading import dataset as reading
+from detection_ops.datasets.reading.context import ReadContext
+from detection_ops.datasets.writing import example
 from detection_ops.decoding.label_map import LabelMap
 from detection_ops.errors import DataError, UsageError
 from detection_ops.records import tf_example

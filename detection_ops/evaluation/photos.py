@@ -15,7 +15,7 @@ from PIL import Image
 from detection_ops import fields, files, staging
 from detection_ops.datasets import images
 from detection_ops.datasets.annotations import printable
-from detection_ops.datasets.folder import IMAGE_ENDINGS, ending, walk
+from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, ending, walk
 from detection_ops.drawing.detections import draw_detections
 from detection_ops.errors import DataError, MissingFileError, UsageError, own_words
 from detection_ops.evaluation.objects import Objects

@@ -12,7 +12,7 @@ from pycocotools import mask as coco_mask
 
 from detection_ops import files
 from detection_ops.datasets import masks
-from detection_ops.datasets.formats.documents import MALFORMED
+from detection_ops.datasets.reading.formats.documents import MALFORMED
 from detection_ops.errors import DataError, counted
 from detection_ops.evaluation.objects import Annotated, Objects, groups
 

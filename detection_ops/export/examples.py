@@ -11,7 +11,7 @@ import tensorflow as tf
 from PIL import Image, ImageDraw, ImageFilter
 
 from detection_ops import files
-from detection_ops.datasets.folder import IMAGE_ENDINGS, ending, walk
+from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, ending, walk
 from detection_ops.engine.plan import Plan
 from detection_ops.errors import DataError, UsageError
 from detection_ops.export.preparation import Preparation

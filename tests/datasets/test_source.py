@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import data, datasets, layers
-from detection_ops.datasets import output
+from detection_ops.datasets.writing import output
 from detection_ops.errors import DataError, UsageError
 from tests.data.support import DECODE, assert_same
 from tests.datasets import support

@@ -1,0 +1,1 @@
+"""Finds the files of a dataset, and the image that each annotation describes."""

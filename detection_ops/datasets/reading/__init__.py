@@ -1,0 +1,1 @@
+"""Reads annotations in any format, and records, into images with their objects."""

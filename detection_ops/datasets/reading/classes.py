@@ -1,0 +1,128 @@
+"""Gives each class name its id, the same in every split and run."""
+
+import collections
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+from detection_ops import files
+from detection_ops.datasets.annotations import Annotations, Entry, Notes, natural_order, printable
+from detection_ops.datasets.lookup.paths import LABEL_MAP
+from detection_ops.decoding import LabelMap
+from detection_ops.errors import DataError, did_you_mean
+
+Classes = dict[str, tuple[int, str]]  # name in the source -> (id, name in the label map)
+
+_MOST_HINTED = 5000  # Searching a larger label map for near names takes too long.
+
+
+def assign(
+    annotations: Annotations, given: LabelMap | None, notes: Notes
+) -> tuple[LabelMap, Classes]:
+    """Ids are those of `given`, or else the dataset's own, or else in the order of the names."""
+    used: dict[str, str] = {}
+    for entry in annotations.entries:
+        for item in entry.objects:
+            used.setdefault(item.name, entry.origin)
+        for name in entry.semantic.names if entry.semantic else ():
+            used.setdefault(name, entry.origin)
+        for names in (entry.labels or {}).values():
+            used |= {name: entry.origin for name in names if name not in used}
+    if given is not None:
+        aliased = {
+            x: (given.ids[alias], alias)
+            for x, alias in annotations.aliases.items()
+            if given.ids.get(alias)
+        }
+        others = {name: where for name, where in used.items() if name not in aliased}
+        return given, aliased | look_up(others, given, annotations.numbered)
+    ids = dict(annotations.ids)
+    added = sorted(used.keys() - ids.keys(), key=natural_order)
+    ids.update((name, i) for i, name in enumerate(added, max(ids.values(), default=0) + 1))
+    if not ids:
+        raise DataError(
+            f"{annotations.entries[0].origin}: the annotations hold no object and name no class. "
+            "If the images are all background, name the classes with --label_map."
+        )
+    _note_look_alikes(ids, notes)
+    label_map = LabelMap.from_names({number: name for name, number in ids.items()})
+    return label_map, {name: (number, name) for name, number in ids.items()}
+
+
+def _note_look_alikes(names: Iterable[str], notes: Notes) -> None:
+    """They are not merged, since "a" and "A" are two classes in a dataset of letters."""
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold()
+        key = re.sub(r"^0+(?=\d)|(?<=\d)\.0+$|[\s_.-]", "", plain)
+        alike.setdefault(key, []).append(f'"{name}"')
+    for group in alike.values():
+        if len(group) > 1:
+            notes.warn("class names that look alike, kept apart", " and ".join(group))
+
+
+def note_crowds(entries: list[Entry], notes: Notes) -> None:
+    """CVAT marks every object that was drawn as a mask as a crowd."""
+    seen = {(item.name, item.is_crowd) for entry in entries for item in entry.objects}
+    for name in sorted(name for name, _ in seen if (name, False) not in seen):
+        reason = 'classes whose every object is a crowd, which is no training target; see "iscrowd"'
+        notes.warn(reason, name)
+
+
+def add_keypoints(label_map: LabelMap, entries: list[Entry], names: tuple[str, ...]) -> None:
+    """Names the keypoint slots, each under one class as the Object Detection API demands."""
+    waiting = {name: slot for slot, name in enumerate(names)}
+    items = {item.name: item for item in label_map.proto.item}
+    for instance in (instance for entry in entries for instance in entry.objects):
+        if not waiting:
+            return
+        for name in instance.keypoints.names if instance.keypoints else ():
+            if name in waiting:
+                items[instance.name].keypoints.add(id=waiting.pop(name), label=name)
+
+
+def permutation(slots: tuple[str, ...], mirrored: Mapping[str, str]) -> tuple[int, ...] | None:
+    twins = [mirrored.get(name, name) for name in slots]
+    return (*map(slots.index, twins),) if mirrored and slots and {*twins} == {*slots} else None
+
+
+def permutation_comment(order: Sequence[int] | None) -> str:
+    """A label map has no field for it."""
+    return f"# keypoint_permutation: {list(order)}\n" if order else ""
+
+
+def stated_permutation(folder: str, count: int) -> list[int] | None:
+    """That of the label map in a folder of records, if it is for `count` keypoints."""
+    path = files.join(folder or ".", LABEL_MAP)
+    text = files.read_bytes(path) if files.exists(path) else b""
+    found = re.search(rb"# keypoint_permutation: (.*)", text)
+    order = [*map(int, re.findall(rb"\d{1,9}", found[1]))] if found else []
+    return order if order and sorted(order) == [*range(count)] else None
+
+
+def look_up(used: Mapping[str, str], label_map: LabelMap, numbered: Mapping[str, int]) -> Classes:
+    """Finds the names `used` (name -> where), falling back on the ids of `numbered` ones."""
+    found: Classes = {}
+    unknown = []
+    shown_as = collections.defaultdict(list)
+    if not all(map(label_map.ids.get, used)):
+        for number, shown in label_map.names.items():
+            shown_as[shown].append(number)
+    for name, where in used.items():
+        numbers = shown_as.get(name, [])
+        if (number := label_map.ids.get(name) or (numbers[0] if len(numbers) == 1 else 0)) > 0:
+            found[name] = (number, name)
+        elif (number := numbered.get(name, 0)) > 0 and number in label_map.names:
+            found[name] = (number, label_map.names[number])
+        else:
+            unknown.append((name, where))
+    if unknown:
+        known = {*label_map.ids, *shown_as} if len(shown_as) <= _MOST_HINTED else set()
+        lines = [
+            f'{where}: the label map has no class "{name}".{did_you_mean(name, known - {name})}'
+            for name, where in unknown[:10]
+        ]
+        lines += [f"There are {len(unknown) - 10} more."] * (len(unknown) > 10)
+        fix = "Add each missing class to the label map with an id of 1 or more, or rename it."
+        raise DataError("\n".join([*map(printable, lines), fix]))
+    return found

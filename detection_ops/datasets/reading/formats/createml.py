@@ -1,0 +1,39 @@
+"""Reads CreateML's JSON: a list of images, whose boxes are given by their centre."""
+
+from detection_ops.datasets.annotations import Annotations, Entry, Instance
+from detection_ops.datasets.reading.context import ReadContext
+from detection_ops.datasets.reading.formats import class_lists, documents, values
+
+NAME = "CreateML"
+
+_BOX = ("x", "y", "width", "height")
+_SIGN = (
+    rb'"coordinates"\s*:\s*\{\s*"(x|y|width|height)"'
+    rb'|\A\s*\[\s*\{\s*"image(filename)?"\s*:\s*"[^"]*",[^\[{]*"annotations?"\s*:\s*\[\s*\]'
+)
+
+
+def find(context: ReadContext) -> list[str]:
+    return documents.showing(context, ".json", _SIGN)
+
+
+def read(context: ReadContext, paths: list[str]) -> Annotations:
+    documents.note_others(context, paths, NAME)
+    folder, entries = context.folder, []
+    for path in paths:
+        rows = documents.parse_json(path, context.texts.read(path))
+        rows = rows if isinstance(rows, list) else [rows]
+        split = folder.split_of_table(path) if rows[1:] or not paths[3:] else folder.split_of(path)
+        for index, row in enumerate(rows):
+            with documents.at(f"{path}, image {index}", NAME):
+                name = row.get("imagefilename") or row.get("imageFilename") or row["image"]
+                listed = row["annotation"] if "annotation" in row else row["annotations"]
+                objects = [*map(_instance, documents.listed(listed or []))]
+                entries.append(Entry(folder.short(path), str(name), objects, split=split))
+    return Annotations(entries, class_lists.ids(context, entries))
+
+
+def _instance(item: dict) -> Instance:
+    x, y, width, height = values.numbers([item["coordinates"][key] for key in _BOX], _BOX)
+    box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    return Instance(values.class_name(item["label"]), box)

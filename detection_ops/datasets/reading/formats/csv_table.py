@@ -1,0 +1,212 @@
+"""Reads CSV files with one row for each box."""
+
+import csv
+import io
+import itertools
+import re
+import sys
+from collections.abc import Iterator
+
+from detection_ops.datasets.annotations import FLAGS, Annotations, Box, Entry, Instance
+from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.datasets.reading.formats import csv_columns, values
+from detection_ops.datasets.reading.formats.csv_columns import CORNERS, Columns
+from detection_ops.errors import DataError
+
+_SEPARATORS = ",;\t| "
+_ROWS_SEARCHED = 30
+_SURE_DECIMAL_COMMA = re.compile(r"\s*[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][-+]?\d+)?\s*")
+_HOW = "Start it with a header such as: filename,class,xmin,ymin,xmax,ymax"
+
+
+def find(context: ReadContext) -> list[str]:
+    folder, found = context.folder, []
+    for path in folder.files if folder.is_file else folder.with_ending(".csv", ".tsv"):
+        try:
+            _Table(Texts(folder.root, context.texts.encoding), path)
+        except DataError:
+            continue
+        found.append(path)
+    return found
+
+
+def read(context: ReadContext, paths: list[str]) -> Annotations:
+    for path in sorted(set(context.folder.with_ending(".csv", ".tsv")) - set(paths)):
+        reason = "CSV files without the columns of a box, or in an unknown --encoding"
+        context.notes.left_out(reason, context.folder.short(path))
+    found = [entry for path in paths for entry in entries(context, path)]
+    names = {item.name for entry in found for item in entry.objects}
+    numbered = {name: int(name) for name in names if re.fullmatch(r"[0-9]{1,9}", name)}
+    if len(numbered) < len(names):
+        return Annotations(found)
+    if len(set(numbered.values())) < len(numbered):  # "1" and "01" cannot share an id.
+        return Annotations(found, numbered=numbered)
+    shift = int(0 in numbered.values())
+    return Annotations(found, {name: n + shift for name, n in numbered.items()}, numbered)
+
+
+class _Table:
+    """A file whose separator and columns are known."""
+
+    def __init__(self, texts: Texts, path: str) -> None:
+        self.path = path
+        self._text = texts.read(path).rstrip("\x1a")
+        head = self._text[:50_000]
+        for layout in (csv_columns.from_header, csv_columns.from_values):
+            for self._separator in _SEPARATORS:
+                for line, row in itertools.islice(
+                    _rows(path, head, self._separator, lenient=True), _ROWS_SEARCHED
+                ):
+                    if columns := layout(row):
+                        self.columns: Columns = columns
+                        # Without a header, a row above may be an image with no object.
+                        self._start = line if columns.headings else 0
+                        return
+        raise DataError(f"{path}: found no columns for the four numbers of a box. {_HOW}")
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """The rows below the header that are not empty, with their line numbers."""
+        header, used = list(self.columns.headings), self.columns.index.values()
+        for line, row in _rows(self.path, self._text, self._separator, lenient=False):
+            # A remark may span lines, but not a name, and not with rows in it.
+            for i, cell in enumerate(row):
+                if (
+                    "\n" in cell
+                    and line > self._start
+                    and (i in used or cell.count(self._separator) > 3)
+                ):
+                    raise DataError(
+                        f"{self.path}, line {line}: a quote opens here and takes in the next "
+                        "lines. Close it, or remove it."
+                    )
+            if line > self._start and row != header:
+                yield line, row
+
+
+def _rows(path: str, text: str, separator: str, lenient: bool) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            cells = [cell.strip().lstrip("\ufeff") for cell in row]
+            if any(cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if not lenient:
+            place = f"{path}, line {line}"
+            raise DataError(f"{place}: {error}. Look for an unclosed quote.") from None
+
+
+def plain_rows(texts: Texts, path: str) -> Iterator[tuple[int, list[str]]]:
+    """The line numbers and cells of a file whose columns are known in advance."""
+    text = texts.read(path).rstrip("\x1a")
+    return _rows(
+        path,
+        text,
+        max(";\t,", key=lambda x: text[:2000].count(x) * (1 if x == "," else 2)),
+        lenient=False,
+    )
+
+
+def entries(context: ReadContext, path: str) -> list[Entry]:
+    table = _Table(context.texts, path)
+    origin = context.folder.short(table.path)
+    default_split = context.folder.split_of_table(table.path)
+    columns = _settled(context, table)
+    index = columns.index
+    numeric = [index[role] for role in columns.box]
+    written = {row[i] for _, row in table.rows() for i in numeric if i < len(row)}
+    decimal_comma = any(map(_SURE_DECIMAL_COMMA.fullmatch, written))
+    if not decimal_comma and values.may_be_thousands(written):
+        context.notes.warn(values.MAYBE_THOUSANDS, origin)
+    width = max(len(columns.headings), max(index.values()) + 1)
+    entries: dict[tuple[str, str | None], Entry] = {}
+    for line, row in table.rows():
+        cells = {role: row[i] if i < len(row) else "" for role, i in index.items()}
+        has_box = any(cells[role] for role in columns.box)
+        if _is_remark(context, table, cells, row):
+            context.notes.left_out("rows of text", f"{origin}, line {line}: {row[0][:40]}")
+            continue
+        try:
+            if any(row[width:]):
+                raise DataError(
+                    f"the row has {len(row)} values for {width} columns. "
+                    "Put quotes around a value that holds the separator."
+                )
+            if not cells["image"]:
+                raise DataError("the row names no image. Fill in the name, or remove the row.")
+            key = (cells["image"], values.split(cells.get("split")) or default_split)
+            if key not in entries:
+                size = values.stated_size(cells.get("width"), cells.get("height"))
+                entries[key] = Entry(origin, key[0], [], split=key[1], size=size)
+            if has_box:
+                entries[key].objects.append(_instance(cells, columns, decimal_comma))
+            elif cells.get("class"):
+                context.notes.left_out("classes without a box", f"{origin}, line {line}")
+        except DataError as error:
+            raise DataError(f"{table.path}, line {line}: {error}") from None
+    largest = max((max(o.box) for entry in entries.values() for o in entry.objects), default=2)
+    for entry in entries.values():
+        entry.normalised = largest < 1.5
+    return list(entries.values())
+
+
+def _settled(context: ReadContext, table: _Table) -> Columns:
+    """Finds an image or class column with an unknown heading by its contents."""
+    columns, origin = table.columns, context.folder.short(table.path)
+    sample = [row for _, row in itertools.islice(table.rows(), 200)]
+    kinds = {i: {csv_columns.kind(row[i]) for row in sample if i < len(row)} for i in columns.spare}
+    for role, wanted in (("image", "i"), ("class", "t")):
+        fitting = [i for i in columns.spare if wanted in kinds[i]]
+        if role not in columns.index and len(fitting) == 1:
+            columns.index[role] = fitting[0]
+    spare = [columns.headings[i] for i in columns.spare if i not in columns.index.values()]
+    if "image" not in columns.index or ("class" not in columns.index and spare):
+        heading = "class" if "image" in columns.index else "filename"
+        raise DataError(
+            f"{table.path}: cannot tell which of the columns {', '.join(columns.headings)} is the "
+            f'{heading}. Give it the heading "{heading}".'
+        )
+    if any(re.search(r"rotation|(?<![a-z])angle|theta", heading.lower()) for heading in spare):
+        context.notes.warn("files with a column of angles, which was not used", origin)
+    if "class" not in columns.index:
+        context.notes.warn('files without a class column; all are "object"', origin)
+    if not columns.headings:
+        reason = f"files without a header, read as {', '.join(columns.index)}"
+        context.notes.warn(reason, origin)
+    elif columns.box[0] == "x":
+        reason = "files whose x and y were read as the top left corner; cx and cy mean the center"
+        context.notes.warn(reason, origin)
+    return columns
+
+
+def _is_remark(context: ReadContext, table: _Table, cells: dict[str, str], row: list[str]) -> bool:
+    """Whether a row is a title, a comment, units or totals, and not about an image."""
+    name = cells["image"]
+    if cells.get("class", name) and any(re.search(r"\d", cells[r]) for r in table.columns.box):
+        return False
+    if row[0].startswith("#") or not name:
+        return True
+    return csv_columns.kind(name) != "i" and not context.folder.find_image(name, table.path)
+
+
+def _instance(cells: dict[str, str], columns: Columns, decimal_comma: bool) -> Instance:
+    a, b, c, d = [
+        values.number(cells[role], role, decimal_comma=decimal_comma) for role in columns.box
+    ]
+    box: Box = (a, b, c, d)
+    if columns.box[0] == "center_x":
+        box = (a - c / 2, b - d / 2, a + c / 2, b + d / 2)
+    elif columns.box != CORNERS:
+        box = (a, b, a + c, b + d)
+    elif not columns.headings and (a > c or b > d):
+        raise DataError(
+            f"the file has no header, and its boxes are not {', '.join(CORNERS)}. {_HOW}"
+        )
+    name = sys.intern(values.name(cells.get("class", "object")))
+    if not name:
+        raise DataError("the box has no class. Fill it in, or remove the row.")
+    # Open Images writes -1 for "not annotated".
+    flags = [cells.get(role) != "-1" and values.flag(cells.get(role), role) for role in FLAGS]
+    return Instance(name, box, None, None, None, *flags)

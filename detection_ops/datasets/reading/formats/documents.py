@@ -1,0 +1,97 @@
+"""JSON and XML files: a look at their start, their parsed form, and errors that name the place."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+from xml.etree import ElementTree
+
+from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.errors import DataError
+
+MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
+
+_DECLARATION = re.compile(r"\A\s*(<\?xml[^>]*>)?")
+_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"'](?!(?i:utf))([\w.-]+)")
+
+
+def head(path: str, length: int = 1 << 16) -> bytes:
+    """A file's start, in which ASCII can be sought whatever the encoding."""
+    with open(path, "rb") as stream:
+        return stream.read(length).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+
+
+def showing(context: ReadContext, ending: str, sign: bytes, length: int = 1 << 16) -> list[str]:
+    """The files with that `ending` whose start matches the pattern `sign`."""
+    return [x for x in context.folder.with_ending(ending) if re.search(sign, head(x, length))]
+
+
+def note_others(context: ReadContext, paths: list[str], name: str) -> None:
+    for path in sorted(set(context.folder.with_ending(".json")) - set(paths)):
+        context.notes.warn(f"JSON files that are not {name}, not read", context.folder.short(path))
+
+
+def parse_json(path: str, text: str, first_line: int = 1, **options: Any) -> Any:
+    """None if it is nested too deeply to be any annotation."""
+    try:
+        return json.loads(text.rstrip("\x1a"), **options)
+    except json.JSONDecodeError as error:
+        raise DataError(
+            f"{path}, line {error.lineno + first_line - 1}, column {error.colno}: not valid JSON "
+            f"({error.msg}). Fix it there, or export it again."
+        ) from None
+    except ValueError:
+        raise DataError(f"{path} has a number over the limit of 4,300 digits. Fix it.") from None
+    except RecursionError:
+        return None
+
+
+def parse_xml(texts: Texts, path: str) -> ElementTree.Element:
+    with open(path, "rb") as stream:
+        declared = _ENCODING.match(stream.read(256))
+    text = texts.read(path, declared[1].decode() if declared else None).rstrip("\x1a")
+    text = _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text)
+    try:
+        # Entities can only be declared in a DOCTYPE. Without one the fast parser is safe.
+        if "<!DOCTYPE" not in text:
+            return ElementTree.fromstring(text)
+        from defusedxml import ElementTree as Defused
+
+        return Defused.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise DataError(f"{path}: not valid XML ({error}). Fix it, or save it again.") from None
+    except ValueError:
+        raise DataError(
+            f"{path} declares XML entities, which are never expanded. Remove its <!DOCTYPE>."
+        ) from None
+
+
+def cause(error: Exception, name: str) -> str:
+    """What one of `MALFORMED` means in a file of the format `name`."""
+    if isinstance(error, DataError):
+        return str(error)
+    if isinstance(error, KeyError):
+        return f'"{error.args[0]}" is missing. Add it.'
+    return f"it is not laid out as {name} prescribes ({str(error)[:200]}). Fix or remove it."
+
+
+class _PlacedError(DataError):
+    """Its message has the place already."""
+
+
+@contextlib.contextmanager
+def at(place: str, name: str) -> Iterator[None]:
+    """Turns what goes wrong in the block into an error that names the innermost `place`."""
+    try:
+        yield
+    except _PlacedError:
+        raise
+    except MALFORMED as error:
+        raise _PlacedError(f"{place}: {cause(error, name)}") from None
+
+
+def listed(value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        raise TypeError("a list is needed")
+    return value

@@ -1,0 +1,201 @@
+"""Reads Hugging Face's layouts: `metadata.jsonl` beside the images, and parquet files."""
+
+import functools
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from detection_ops.datasets import boxes as box_formats
+from detection_ops.datasets import images
+from detection_ops.datasets.annotations import Annotations, Entry, Instance
+from detection_ops.datasets.lookup.paths import ending, stem
+from detection_ops.datasets.reading.context import ReadContext
+from detection_ops.datasets.reading.formats import class_lists, documents, values
+from detection_ops.errors import DataError, UsageError
+
+NAME = "Hugging Face"
+
+_BOXES = ("bbox", "bboxes", "boxes", "box")
+_CLASSES = ("category", "categories", "label", "labels", "category_id", "class", "classes")
+_READ = {*_BOXES, *_CLASSES, "id", "area"}
+_MEASURED = 300  # Images whose size is looked up to tell the box format.
+
+
+def find(context: ReadContext) -> list[str]:
+    rows = documents.showing(context, ".jsonl", rb'"(\w+_)?file_name"\s*:')
+    return rows + documents.showing(context, ".parquet", rb"\APAR1", 4)
+
+
+def read(context: ReadContext, paths: list[str]) -> Annotations:
+    entries: list[Entry] = []
+    declared = class_lists.names(context)
+    for path in paths:
+        if ending(path) == ".parquet":
+            declared = _declared(_open(path)) or declared
+        rows = _parquet_rows(path) if ending(path) == ".parquet" else _json_rows(context, path)
+        origin, split = context.folder.short(path), context.folder.split_of_table(path)
+        for place, row, content in rows:
+            with documents.at(f"{path}, {place}", NAME):
+                own = row.get("image") if isinstance(row.get("image"), dict) else {}
+                name = next((row[key] for key in row if key.endswith("file_name")), own.get("path"))
+                if not (name or content):
+                    raise KeyError("file_name")
+                entry = Entry(origin, str(name or f"{stem(path)}-{place[4:]}"), [], split=split)
+                entry.size = values.stated_size(row.get("width"), row.get("height"))
+                entry.source_id = None if row.get("image_id") is None else str(row["image_id"])
+                entry.objects = _objects(context, row, declared, f"{origin}, {place}")
+            if content:
+                entry.content, entry.path = content, f"{path}, {place}"
+            entries.append(entry)
+    _place_boxes(context, entries)
+    if declared:
+        return Annotations(entries, context.class_ids(enumerate(declared, 1), paths[0]))
+    used = {item.name for entry in entries for item in entry.objects}
+    if not all(re.fullmatch(r"0|[1-9][0-9]{0,8}", name) for name in used):
+        return Annotations(entries)
+    reason = "no names in a classes.txt, so class n has the id n + 1; see --label_map"
+    context.notes.warn(reason, context.folder.source)
+    return Annotations(entries, ids := {name: int(name) + 1 for name in used}, numbered=ids)
+
+
+def _json_rows(context: ReadContext, path: str) -> Iterator[tuple[str, Any, None]]:
+    for number, line in enumerate(context.texts.read(path).split("\n"), 1):
+        if line := line.strip("\x1a\ufeff \t"):
+            yield f"line {number}", documents.parse_json(path, line, number), None
+
+
+def _open(path: str) -> Any:
+    try:
+        from pyarrow import parquet
+    except ImportError:
+        raise UsageError(f'{path} needs pyarrow: pip install "detection-ops[parquet]"') from None
+    try:
+        return parquet.ParquetFile(path)
+    except (OSError, ValueError) as error:
+        raise DataError(f"{path}: not a whole parquet file ({error}). Fetch it again.") from None
+
+
+def _parquet_rows(path: str) -> Iterator[tuple[str, Any, Any]]:
+    file, numbers = _open(path), itertools.count()
+    for group in range(file.num_row_groups):
+        try:
+            batches = file.iter_batches(64, [group])
+            for index, row in enumerate(x for batch in batches for x in batch.to_pylist()):
+                is_inside = isinstance(row.get("image"), dict) and row["image"].get("bytes")
+                content = functools.partial(_image, path, group, index) if is_inside else None
+                yield f"row {next(numbers)}", row, content
+        except (OSError, ValueError) as error:
+            raise DataError(f"{path}, row group {group}: {error}. Fetch it again.") from None
+
+
+def _image(path: str, group: int, index: int) -> bytes:
+    return _images(path, group, os.stat(path).st_mtime_ns)[index]["bytes"].as_py()
+
+
+@functools.lru_cache(maxsize=1)
+def _images(path: str, group: int, _: int) -> Any:
+    return _open(path).read_row_group(group, ["image"], use_threads=False)["image"]
+
+
+def _declared(file: Any) -> list[str]:
+    """The names of the objects' ClassLabel."""
+    stored = (file.schema_arrow.metadata or {}).get(b"huggingface", "{}")
+    with documents.at("The features of a parquet file", NAME):
+        node = json.loads(stored).get("info", {}).get("features", {})
+        for keys in (("objects", "annotations"), _CLASSES, ()):
+            while isinstance(node, list) or "feature" in node:
+                node = node[0] if isinstance(node, list) else node["feature"]
+            node = next((node[key] for key in keys if key in node), node)
+        return [*map(values.class_name, node.get("names", []))]
+
+
+def _objects(context: ReadContext, row: Any, declared: list[str], where: str) -> list[Instance]:
+    """Their boxes are still the four numbers as written."""
+    key = next(filter(row.__contains__, ("objects", "annotations")), None)
+    given = row[key] or [] if key else {x: row[x] for x in row if x in (*_BOXES, *_CLASSES)}
+    if not (key or given):
+        raise KeyError("objects")
+    if isinstance(given, dict):
+        columns = {x: documents.listed(column) for x, column in given.items() if column is not None}
+        if len({*map(len, columns.values())}) > 1:
+            counts = ", ".join(f"{len(column)} {x}" for x, column in columns.items())
+            raise DataError(f"it has {counts}. Give one of each for every object.")
+        given = [dict(zip(columns, x, strict=True)) for x in zip(*columns.values(), strict=True)]
+    objects = []
+    for item in documents.listed(given):
+        box, label = (item[next(filter(item.__contains__, x), x[0])] for x in (_BOXES, _CLASSES))
+        if declared and isinstance(label, int | float):
+            if label not in range(len(declared)):
+                raise DataError(
+                    f"there is no class {label} among the {len(declared)} names. Add it."
+                )
+            label = declared[int(label)]
+        label = int(label) if isinstance(label, float) and label.is_integer() else label
+        a, b, c, d = values.numbers(documents.listed(box), ['a value of "bbox"'] * 5)
+        known, others = values.attributes({x: item[x] for x in item if x not in _READ})
+        for other in others:
+            context.notes.warn(values.UNUSED, f"{where}: {other}")
+        area = values.number(item.get("area") or 0, '"area"') or None
+        objects.append(Instance(values.class_name(label), (a, b, c, d), area=area, **known))
+    return objects
+
+
+def _place_boxes(context: ReadContext, entries: list[Entry]) -> None:
+    filled = [entry for entry in entries if entry.objects]
+    if not filled:
+        return
+    box_format = context.box_format or _box_format(context, filled)
+    for entry in filled:
+        corners = box_formats.corners(np.array([x.box for x in entry.objects]), box_format).tolist()
+        entry.normalised = box_format.startswith("rel_")
+        entry.objects = [
+            item._replace(box=(*box,), area=None if entry.normalised else item.area)
+            for item, box in zip(entry.objects, corners, strict=True)
+        ]
+
+
+@np.errstate(invalid="ignore")
+def _box_format(context: ReadContext, entries: list[Entry]) -> str:
+    """The one format in which the boxes have an area, their stated one, and lie in their images."""
+    sample = entries[:: 1 + len(entries) // _MEASURED]
+    boxes = np.array([item.box for entry in sample for item in entry.objects])
+    unit = "rel_" if not (boxes >= 1.5).any() else ""
+    sizes = [(1, 1) if unit else entry.size or _size(context, entry) for entry in sample]
+    limits = np.repeat(sizes, [len(entry.objects) for entry in sample], 0)
+    areas = np.array([0 if unit else item.area or 0 for entry in sample for item in entry.objects])
+    misfits = {}
+    for name in ("xywh", "xyxy", "center_xywh")[: 3 if unit else 2]:
+        start, end = np.split(box_formats.corners(boxes, name), 2, 1)
+        fits = ((start < end) & (start >= -0.02 * limits) & (end <= 1.02 * limits)).all(1)
+        misfits[unit + name] = (
+            np.mean(~fits),
+            np.mean(np.isclose((end - start).prod(1), areas, 0.02)),
+        )
+    least = min(share for share, _ in misfits.values())
+    possible = [name for name, (share, _) in misfits.items() if share <= least + 0.02]
+    possible = [name for name in possible if misfits[name][1] > 0.5] or possible
+    if possible[1:] or least > 0.5:
+        fit = f"none of {', '.join(misfits)}" if least > 0.5 else f"{' and '.join(possible)} alike"
+        raise DataError(
+            f"{context.folder.source} does not state its box format, and its boxes fit {fit}. "
+            "Name it with --box_format."
+        )
+    reason = f"boxes read as {possible[0]}, the one format that fits; --box_format overrides this"
+    context.notes.warn(reason, context.folder.source)
+    return possible[0]
+
+
+def _size(context: ReadContext, entry: Entry) -> tuple[float, float]:
+    try:
+        if entry.content:
+            return images.upright_size(entry.content())
+        origin = os.path.join(context.folder.root, entry.origin)
+        with open(context.folder.find_image(entry.name, origin, entry.split)[0], "rb") as stream:
+            return images.upright_size(stream)
+    except (IndexError, *images.UNREADABLE):
+        return 1e9, 1e9  # It is reported later.

@@ -1,0 +1,50 @@
+"""Reads KITTI's object labels: a class and 14 numbers, of which four are the box."""
+
+import os
+import re
+
+from detection_ops.datasets.annotations import Annotations, Instance
+from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.datasets.reading.formats import class_lists, documents, rows, values
+from detection_ops.errors import DataError
+
+NAME = "KITTI"
+
+_VALUES = rf"((?:\s+{rows.NUMBER}){{14,15}})"
+_ROW = re.compile(rf"(?![-+.\d\s,;|eE]*$)[^#:]+?{_VALUES}")
+_PARTS = re.compile(rf"(\S.{{0,200}}?){_VALUES}")
+_WHATS = [f"value {number}" for number in range(2, 17)]
+
+
+def find(context: ReadContext) -> list[str]:
+    return rows.find(context, _ROW)
+
+
+def read(context: ReadContext, paths: list[str]) -> Annotations:
+    entries = rows.entries(context, paths, _objects)
+    for entry, path in zip(entries, paths, strict=True):
+        # label_2 describes the camera of image_2. The other cameras' files have the same names.
+        camera = re.sub(r"label(_\d)$", r"image\1", os.path.dirname(path))
+        found = [x for x in context.folder.namesakes(entry.name) if os.path.dirname(x) == camera]
+        entry.path = found[0] if len(found) == 1 else None
+    return Annotations(entries, class_lists.ids(context, entries), per_image=True)
+
+
+def _objects(texts: Texts, path: str) -> list[Instance]:
+    objects = []
+    for place, line in rows.numbered(texts, path):
+        with documents.at(place, NAME):
+            if not (found := _PARTS.fullmatch(" ".join(line.split()))):
+                raise DataError(
+                    "write the class and then 14 numbers: truncated, occluded, alpha, left, top, "
+                    "right, bottom, and seven of the 3D box."
+                )
+            name, numbers = values.class_name(found[1]), values.numbers(found[2].split(), _WHATS)
+        truncated, occluded, _, left, top, right, bottom, height = numbers[:8]
+        if name.lower() == "dontcare":
+            texts.left_out("DontCare regions, which are no class", place)
+            continue
+        if height > 0 or occluded > 0 or numbers[14:]:
+            texts.warn("objects whose 3D box, occlusion or score is not stored", place)
+        objects.append(Instance(name, (left, top, right, bottom), truncated=truncated > 0))
+    return objects

@@ -1,0 +1,113 @@
+"""Reads Pascal VOC and roLabelImg: one XML file per image, and lists of the splits."""
+
+import functools
+import math
+import os
+import re
+import sys
+from typing import Any
+from xml.etree import ElementTree
+
+from detection_ops.datasets.annotations import Annotations, Entry, Instance
+from detection_ops.datasets.lookup.paths import split_named, stem
+from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.datasets.reading.formats import class_lists, documents, values, voc_segmentation
+from detection_ops.errors import DataError
+
+_ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_CORNER_TAGS = tuple(f"<{tag}>" for tag in _CORNERS)
+_TURNED = ("cx", "cy", "w", "h", "angle")
+_FLAGS = ("difficult", "truncated")
+
+
+def find(context: ReadContext) -> list[str]:
+    paths = context.folder.with_ending(".xml")
+    for path in paths:
+        with open(path, "rb") as stream:
+            if _ROOT.search(stream.read(8192).replace(b"\0", b"")):
+                return paths
+    return []
+
+
+def read(context: ReadContext, paths: list[str]) -> Annotations:
+    folder = context.folder
+    entries = []
+    for path, entry in zip(paths, context.parse(_entry, [(p,) for p in paths]), strict=True):
+        if entry is None:
+            context.notes.left_out("XML files that are not Pascal VOC", folder.short(path))
+        else:
+            entry.origin, entry.split = folder.short(path), folder.split_of(path)
+            entries.append(entry)
+    if not entries:
+        raise DataError(
+            f"{paths[0]} is not Pascal VOC, whose root element is <annotation>. "
+            "Export the dataset as Pascal VOC, COCO or YOLO."
+        )
+    context.read_split_lists(_split_lists(folder.around))
+    lists = [path for path in folder.around if class_lists.is_class_list(path)]
+    names = class_lists.read(context.texts, min(lists, key=len)) if lists else []
+    used = {item.name for entry in entries for item in entry.objects}
+    names = [name for name in names if name.lower() not in class_lists.BACKGROUND or name in used]
+    used |= voc_segmentation.attach(context, entries, min(lists, key=len) if lists else None, used)
+    ids = context.class_ids(enumerate(names, 1), min(lists, key=len)) if used & set(names) else {}
+    return Annotations(entries, ids, per_image=True)
+
+
+def _split_lists(paths: list[str]) -> list[tuple[str, str | None]]:
+    named = [(path, split_named(stem(path))) for path in paths if path.lower().endswith(".txt")]
+    lists = [
+        (p, split) for p, split in named if split or stem(p).lower() in ("trainval", "train_val")
+    ]
+    # VOC's other lists, for segmentation and layout, split the same images differently.
+    main = [pair for pair in lists if os.path.basename(os.path.dirname(pair[0])).lower() == "main"]
+    return main or lists
+
+
+@functools.lru_cache(maxsize=1024)
+def _plain(tag: str) -> str:
+    return tag.rpartition("}")[2].lower()
+
+
+def _entry(texts: Texts, path: str) -> Entry | None:
+    root = documents.parse_xml(texts, path)
+    for element in root.iter():
+        element.tag = _plain(element.tag)
+    if root.tag != "annotation":
+        return None
+    objects = []
+    for index, element in enumerate(root.iter("object")):
+        try:
+            objects += _instances(element)
+        except DataError as error:
+            raise DataError(f"{path}, object {index}: {error}") from None
+    if values.may_be_thousands(corner.text or "" for box in root.iter("bndbox") for corner in box):
+        texts.warn(values.MAYBE_THOUSANDS, path)
+    size = root.find("size")
+    stated = None if size is None else values.stated_size(*map(size.findtext, ("width", "height")))
+    return Entry(path, root.findtext("filename", "").strip() or stem(path), objects, size=stated)
+
+
+def _instances(element: ElementTree.Element) -> list[Instance]:
+    """Usually one. Some programs put several boxes under one name."""
+    name = sys.intern(values.name(element.findtext("name")))
+    if not name:
+        raise DataError("it has no <name>. Add the name of its class.")
+    degrees = element.findtext("attributes/attribute[name='rotation']/value", "").strip()  # CVAT's
+    extras: dict[str, Any] = {t: values.flag(element.findtext(t), f"<{t}>") for t in _FLAGS}
+    extras["rotation"] = values.number(degrees or 0, "its rotation")
+    instances = []
+    for box in element.findall("bndbox"):
+        x0, y0, x1, y1 = values.numbers([box.findtext(tag) for tag in _CORNERS], _CORNER_TAGS)
+        instances.append(Instance(name, (x0, y0, x1, y1), **extras))
+    for box in element.findall("robndbox"):
+        x, y, width, height, angle = values.numbers([*map(box.findtext, _TURNED)], _TURNED)
+        upright = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        # Some forks write the box around it as well.
+        instances = [item for item in instances if item.rotation]
+        instances.append(
+            Instance(name, upright, **extras)._replace(rotation=math.degrees(angle) or 360)
+        )
+    if not instances:
+        raise DataError("it has no <bndbox>. Add one with xmin, ymin, xmax and ymax.")
+    return instances

@@ -1,0 +1,200 @@
+"""The files that describe a YOLO dataset: data.yaml, Darknet's obj.data, and lists of classes."""
+
+import dataclasses
+import os
+import re
+from typing import Any
+
+from detection_ops.datasets.lookup.paths import ending, parts, split_named, stem
+from detection_ops.datasets.reading.context import Texts
+from detection_ops.datasets.reading.formats import class_lists, values
+from detection_ops.errors import DataError
+
+_YAML_KEY = re.compile(rb"(?m)(?:^|[{,\xbf\xfe\xff\r])[ \t]*[\"']?(\w+)[\"']?[ \t]*:")
+_SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
+_DEEPEST = 20
+_NULLS = ("", "~", "null", "Null", "NULL", "None")
+_PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "seq", "map"))}
+
+
+@dataclasses.dataclass
+class Config:
+    path: str
+    names: dict[int, str] = dataclasses.field(default_factory=dict)
+    splits: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # (split, as written)
+    base: str = ""  # what the paths of the splits are relative to
+    keypoints: tuple[str, ...] = ()
+    keypoints_of: dict[int, tuple[str, ...]] = dataclasses.field(default_factory=dict)  # by class
+    flips: tuple[int, ...] | None = ()  # None if flip_idx is no order of the keypoints
+    keypoint_values: int = 3
+    count: int = 0  # of the classes, where they have no names
+
+
+def is_config(path: str) -> bool:
+    kind = ending(path)
+    if kind not in (".yaml", ".yml", ".data"):
+        return False
+    with open(path, "rb") as stream:
+        head = stream.read(1 << 16).replace(b"\0", b"")
+    if kind == ".data":
+        return bool(re.search(rb"names\s*=", head))
+    keys = set(_YAML_KEY.findall(head))  # A model's file has "nc" too.
+    return bool(keys & {b"names", b"kpt_shape"}) or (b"nc" in keys and b"backbone" not in keys)
+
+
+def load(texts: Texts, path: str) -> Config:
+    if class_lists.is_class_list(path):
+        return Config(path, dict(enumerate(class_lists.read(texts, path))))
+    if ending(path) == ".data":
+        return _darknet(texts, path)
+    config = _ultralytics(path, _read_yaml(path, texts.read(path)))
+    if config.flips is None:
+        texts.warn("configs whose flip_idx does not list each keypoint once, not used", path)
+    return config
+
+
+def priority(path: str) -> tuple[int, bool, str]:
+    """Which of several in one folder counts."""
+    rank = {".yaml": 0, ".yml": 0, ".data": 1}.get(ending(path), 2)
+    return rank, stem(path).lower() not in ("data", "dataset", "obj", "classes"), path
+
+
+def resolve_inside(config: Config, written: str) -> str | None:
+    """Finds a path under the config's folder by dropping the leading folders of another machine."""
+    wanted = [part for part in [*parts(config.base), *parts(written)] if part != ".."]
+    # "../test/images" must not shrink to "images".
+    own = range(max(0, len(wanted) - min(2, len(parts(written)))), len(wanted))
+    last = max((i for i in own if split_named(wanted[i])), default=len(wanted) - 1)
+    for start in range(last + 1):
+        if found := _existing(os.path.dirname(config.path), wanted[start:]):
+            return found
+    return None
+
+
+def resolve_as_written(config: Config, written: str) -> str | None:
+    pieces = (os.path.expanduser(piece.replace("\\", "/")) for piece in (config.base, written))
+    path = os.path.abspath(os.path.join(os.path.dirname(config.path), *pieces))
+    return path if os.path.exists(path) else None
+
+
+def _existing(folder: str, names: list[str]) -> str | None:
+    """Follows `names` down from `folder`, in any letter case."""
+    for name in names:
+        listed = os.listdir(folder) if os.path.isdir(folder) else []
+        fitting = [name] if name in listed else [n for n in listed if n.lower() == name.lower()]
+        if not fitting:
+            return None
+        folder = os.path.join(folder, min(fitting))
+    return folder
+
+
+def _darknet(texts: Texts, path: str) -> Config:
+    config = Config(path)
+    for line in texts.read(path).split("\n"):
+        key, _, value = map(str.strip, line.partition("="))
+        if value and key.lower() in _SPLIT_KEYS:  # "eval" chooses the format of results.
+            config.splits.append((split_named(key) or key, value))
+        elif (
+            key == "names"
+            and value
+            and (found := resolve_inside(config, value) or resolve_as_written(config, value))
+        ):
+            config.names = dict(enumerate(class_lists.read(texts, found)))
+    return config
+
+
+def _ultralytics(path: str, document: dict[str, Any]) -> Config:
+    config = Config(path, _names(path, document.get("names")))
+    if not config.names and (count := document.get("nc", "")) not in _NULLS:
+        if not (isinstance(count, str) and re.fullmatch(r"[0-9]{1,5}", count)):
+            raise DataError(f'{path}: "nc" must be a number of classes, at most 99,999.')
+        config.count = int(count)
+    if (base := document.get("path")) not in _NULLS and isinstance(base, str):
+        config.base = base
+    for key, value in document.items():
+        # `to_yolo` lists under "stand_ins" the splits that only repeat another.
+        if (
+            key.lower() in _SPLIT_KEYS
+            and value not in _NULLS
+            and key not in document.get("stand_ins", ())
+        ):
+            listed = _texts(path, key, value if isinstance(value, list) else [value])
+            config.splits += [(split_named(key) or key, item) for item in listed]
+    if (shape := document.get("kpt_shape", "")) not in _NULLS:
+        if not re.fullmatch(r"\d{1,4} [23]", " ".join(_texts(path, "kpt_shape", shape))):
+            raise DataError(f'{path}: write "kpt_shape" as [keypoints, 2 or 3], such as [17, 3].')
+        count, config.keypoint_values = map(int, shape)
+        _name_keypoints(config, document, count)
+    return config
+
+
+def _name_keypoints(config: Config, document: dict[str, Any], count: int) -> None:
+    """A class that `kpt_names` lacks has the names of its first class."""
+    named, numbers = document.get("kpt_names") or [], {x: str(n) for n, x in config.names.items()}
+    for key, listed in (named if isinstance(named, dict) else {"0": named}).items():
+        names = tuple(_texts(config.path, "kpt_names", listed))
+        if len(set(names)) == len(names) == count:
+            config.keypoints = config.keypoints or names
+            if re.fullmatch(
+                r"[0-9]{1,9}", number := key if key.isdecimal() else numbers.get(key, "")
+            ):
+                config.keypoints_of[int(number)] = names
+    config.keypoints = config.keypoints or tuple(str(i) for i in range(count))
+    if (flips := document.get("flip_idx") or "") not in _NULLS:
+        if sorted(_texts(config.path, "flip_idx", flips)) == sorted(map(str, range(count))):
+            config.flips = tuple(map(int, flips))
+        else:
+            config.flips = None
+
+
+def _read_yaml(path: str, text: str) -> dict[str, Any]:
+    import yaml
+
+    text = text.rstrip("\x1a").replace("\u00a0", " ").replace("\t", "  ")
+    depth = 0
+    try:
+        for event in yaml.parse(text, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > _DEEPEST:
+                raise DataError(f"{path} is nested beyond the limit of {_DEEPEST} levels. Fix it.")
+            if (tag := getattr(event, "tag", None)) not in _PLAIN_TAGS:
+                line = getattr(event.start_mark, "line", 0) + 1
+                raise DataError(
+                    f"{path}, line {line}: the YAML tag {tag} is never "
+                    "executed. Write a plain value there."
+                )
+        # This loader builds only text, lists and maps, so a class called "no" or "007" stays so.
+        document = yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        problem = getattr(error, "problem", error)
+        raise DataError(f"{place}: not valid YAML ({problem}). Fix it there.") from None
+    if not isinstance(document, dict):
+        raise DataError(f'{path} is not a YOLO data.yaml, which has "names", "train" and "val".')
+    return document
+
+
+def _texts(path: str, key: str, listed: Any) -> list[str]:
+    # Nested values are refused unseen: aliases can make them as large as they like.
+    if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
+        raise DataError(f'{path}: "{key}" must be a flat list. Write it as [a, b].')
+    try:
+        return [values.name(item) for item in listed]
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from None
+
+
+def _names(path: str, names: Any) -> dict[int, str]:
+    if names is None or names in _NULLS:
+        return {}
+    if not isinstance(names, dict):
+        found = dict(enumerate(_texts(path, "names", names)))
+    elif all(re.fullmatch(r"[0-9]{1,9}", key) for key in names):
+        found = dict(zip(map(int, names), _texts(path, "names", list(names.values())), strict=True))
+    else:
+        raise DataError(f'{path}: the keys under "names" must be class numbers, as in "0: cat".')
+    if not all(found.values()):
+        raise DataError(f'{path}: a class under "names" has no name. Give it one.')
+    return found

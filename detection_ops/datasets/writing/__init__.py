@@ -1,0 +1,1 @@
+"""Writes images with their objects as records, COCO or YOLO."""
