@@ -1,10 +1,12 @@
 """Time and peak memory of `convert` and `check` on generated datasets, beside Datumaro.
 
     python benchmarks/convert.py --check --datumaro PYTHON
+    python benchmarks/convert.py --videos --formats coco voc yolo --sizes 25000 100000
 
 PYTHON is the interpreter of an environment of its own with `datumaro[tf]`. Each tool runs as a
 fresh process, start-up included. Memory is the sum over the process and all its children, read
-from /proc, so this needs Linux.
+from /proc, so this needs Linux. With --videos the images are videos of 100 frames that all share
+their frames' names, and `datasets.read` is timed as well.
 """
 
 import argparse
@@ -24,6 +26,8 @@ from pathlib import Path
 from PIL import Image
 
 WIDTH, HEIGHT = 96, 64
+FRAMES = 100
+READ = "import sys; from detection_ops import datasets; datasets.read(sys.argv[1], strict=True)"
 BOXES = 7  # COCO's average
 CLASSES = [f"class{i}" for i in range(20)]
 DATUMARO = """
@@ -37,7 +41,7 @@ DATUMARO_FORMATS = {"coco": "coco_instances", "voc": "voc_detection", "yolo": "y
 Boxes = list[tuple[int, int, int, int, int]]  # class index, x, y, width, height
 
 
-def generate(root: Path, kind: str, count: int) -> None:
+def generate(root: Path, kind: str, count: int, videos: bool) -> None:
     """Writes `count` small JPEGs, no two with the same bytes, in the usual layout of `kind`."""
     generator = random.Random(0)
     photos = []
@@ -46,11 +50,13 @@ def generate(root: Path, kind: str, count: int) -> None:
         noise.resize((WIDTH, HEIGHT)).save(stream := io.BytesIO(), "JPEG")
         photos.append(stream.getvalue())
     folder = root / {"coco": "images/train", "voc": "JPEGImages", "yolo": "obj_train_data"}[kind]
-    folder.mkdir(parents=True)
     boxes: dict[str, Boxes] = {}
     for index in range(count):
         name, photo = f"{index:08d}", photos[index % len(photos)]
         comment = b"\xff\xfe\x00\x0a" + name.encode()
+        if videos:
+            name = f"video{index // FRAMES}/img1/{index % FRAMES:06d}"
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / f"{name}.jpg").write_bytes(photo[:20] + comment + photo[20:])
         pick = generator.randrange
         boxes[name] = [
@@ -139,6 +145,7 @@ def main() -> None:
     )
     parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--formats", nargs="+", choices=DATUMARO_FORMATS, default=["coco"])
+    parser.add_argument("--videos", action="store_true", help="let frames share their names")
     parser.add_argument("--check", action="store_true", help="also run check on the records")
     parser.add_argument("--datumaro", metavar="PYTHON", help="also run Datumaro")
     parser.add_argument("--folder", type=Path, help="keep the datasets here, and reuse them")
@@ -150,14 +157,18 @@ def main() -> None:
     for kind in options.formats:
         for count in options.sizes:
             with tempfile.TemporaryDirectory() as scratch:
-                source = (options.folder or Path(scratch)) / f"{kind}-{count}"
+                source = (
+                    options.folder or Path(scratch)
+                ) / f"{kind}-{count}{'-videos' * options.videos}"
                 if not source.exists():
-                    generate(Path(scratch, "draft"), kind, count)
+                    generate(Path(scratch, "draft"), kind, count, options.videos)
                     shutil.move(Path(scratch, "draft"), source)
                 for path in source.rglob("*.*"):  # Or the first tool would warm the disk cache.
                     path.read_bytes()
                 records, theirs = Path(scratch, "records"), Path(scratch, "datumaro")
                 commands = {"convert": [*ours, "convert", source, "--output", records, "--strict"]}
+                if options.videos:
+                    commands["read"] = [sys.executable, "-c", READ, source]
                 if options.check:
                     label_map = ["--label_map", records / "label_map.pbtxt"]
                     commands["check"] = [*ours, "check", records / "*.tfrecord", *label_map]

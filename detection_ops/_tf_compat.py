@@ -102,6 +102,18 @@ def keep_inputs_as_given(layer: Any) -> None:
     layer._allow_non_tensor_positional_args = True
 
 
+def saved_model_names(content: bytes) -> set[str]:
+    """The signatures and attributes of a `saved_model.pb`, read without loading the model."""
+    from tensorflow.core.protobuf import saved_model_pb2
+
+    return {
+        name
+        for graph in saved_model_pb2.SavedModel.FromString(content).meta_graphs
+        for root in graph.object_graph_def.nodes[:1]
+        for name in (*graph.signature_def, *(child.local_name for child in root.children))
+    }
+
+
 def litert_schema() -> Any:
     """The classes of LiteRT's file format, which TensorFlow does not export."""
     from tensorflow.lite.python import schema_py_generated

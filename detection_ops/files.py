@@ -22,7 +22,7 @@ Path = str | os.PathLike[str]
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _SHARDED = re.compile(r"(.+)@(\d+)")
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def is_url(path: Path) -> bool:
@@ -143,15 +143,8 @@ def decode_text(raw: bytes, path: Path, encoding: str | None = None) -> tuple[st
     `path` is for the error message.
     """
     # No library tells GBK or cp1251 from cp1252 in a short file, so those need `encoding`.
-    # DOS's end mark would pass for binary data, and a file of a few bytes is too small a sample.
-    sample = raw.replace(b"\x1a", b" ") * (8 if len(raw) < 32 else 1)
-    used = (
-        encoding
-        or chardet.detect(
-            sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS, compat_names=False
-        )["encoding"]
-        or "utf-8"
-    )
+    options: Any = {"max_bytes": len(raw) + 1, "include_encodings": _ENCODINGS}
+    used = encoding or chardet.detect(raw, compat_names=False, **options)["encoding"] or "utf-8"
     try:
         text = raw.decode(used)
     except LookupError:
@@ -164,8 +157,7 @@ def decode_text(raw: bytes, path: Path, encoding: str | None = None) -> tuple[st
             "Check the path, save it as UTF-8, or name its encoding with --encoding."
         )
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    name = codecs.lookup(used).name.removesuffix("-sig")
-    return text, "utf-8" if name == "cp1252" and raw.isascii() else name
+    return text, codecs.lookup(used).name.removesuffix("-sig")
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -176,7 +168,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 def read_text_with_warning(path: Path, encoding: str | None = None) -> str:
     """Like `read_text`, but warns if the file is not UTF-8 and its encoding was detected."""
     text, used = decode_text(read_bytes(path), path, encoding)
-    if encoding is None and used != "utf-8":
+    if encoding is None and used not in ("ascii", "utf-8"):
         warnings.warn(
             f"{os.fspath(path)} is not UTF-8, and was read as {used}. If names look garbled, save "
             "it as UTF-8, or name its encoding: --encoding gbk (in Python, `encoding=`).",

@@ -108,6 +108,9 @@ def staged_folder(
             if files.is_folder(folder := files.join(target, name)):
                 raise UsageError(f"{folder} is a folder. Choose another output.")
         _move_in(draft, target, new, old)
+        for name in sorted({*map(os.path.dirname, old)} - {""}, reverse=True):
+            with contextlib.suppress(OSError):  # Only a folder that the old files leave empty goes.
+                os.rmdir(os.path.join(target, name))
 
 
 def _move_in(draft: str, target: str, new: list[str], old: list[str]) -> None:

@@ -11,16 +11,18 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32",
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize(
-    "text", ["é", "café", "Größe\n€ 5\n", "café\n\x1a", "x" * 300_000 + "é\n"], ids=len
+    "text", ["Größe\n€ 5\n", "café\n" * 30 + "\x1a", "x" * 300_000 + "é\n"], ids=len
 )
 def test_text_is_decoded_and_its_encoding_named(text, encoding):
     raw = text.replace("\n", "\r\n").encode(encoding)
     assert files.decode_text(raw, "names.txt") == (text, encoding.removesuffix("-sig"))
 
 
-def test_empty_and_ascii_files_are_utf8():
+def test_empty_and_short_files():
     assert files.decode_text(b"", "a") == ("", "utf-8")
-    assert files.decode_text(b"cat\rdog", "a") == ("cat\ndog", "utf-8")
+    assert files.decode_text(b"cat\rdog", "a") == ("cat\ndog", "ascii")
+    for encoding in ("utf-8", "utf-16", "cp1252"):
+        assert files.decode_text("é".encode(encoding), "a") == ("é", encoding)
 
 
 def test_a_stated_encoding_is_used(tmp_path):

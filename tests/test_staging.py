@@ -32,13 +32,14 @@ def read(folder):
 
 
 def write_model(target, tree):
-    replaced = lambda new: saved._earlier_model(target, new)  # noqa: E731
+    replaced = lambda new: saved._earlier_model(target, True, new)  # noqa: E731
     with staging.staged_folder(target, "saved_model.pb", replaced) as draft:
         put(draft, tree)
 
 
 def write_records(target, tree):
-    with output.drafted(target, overwrite=True) as draft:
+    earlier = lambda _: ["val-00000-of-00001.tfrecord"]  # noqa: E731
+    with output.draft_folder(target, earlier, overwrite=True) as draft:
         put(draft, tree)
 
 
@@ -179,7 +180,7 @@ def work(chunk):
     time.sleep(0.05)
     return bytes(1 << 20)
 
-with output.drafted(sys.argv[1], overwrite=False):
+with output.draft_folder(sys.argv[1], overwrite=False):
     for index, _ in enumerate(parallel.map_chunks(work, range(10**7), workers=2, progress=None)):
         if index == 3:
             print("working", flush=True)

@@ -116,7 +116,9 @@ class _Pass:
             if waiting:
                 self._note(*waiting)
         paths = (
-            [str(each.path) for each in self._dataset.entries] if self._dataset else report.files
+            [*map(self._dataset.path_of, range(len(self._dataset)))]
+            if self._dataset
+            else report.files
         )
         order = {path: index for index, path in enumerate(paths)}
         report.findings.sort(key=lambda each: (order[each.file or ""], each.record or 0))
@@ -154,13 +156,14 @@ class _Pass:
             ]
 
     def _images(self, dataset: FolderSource) -> Iterator[StoredRecord]:
-        for index, entry in enumerate(dataset.entries):
+        for index in range(len(dataset)):
             self._report.records += 1
             try:
                 yield inputs.of_image(dataset, index)
             except DataError as error:
-                text = str(error).removeprefix(f"{entry.path} ")
-                finding = Finding(ERROR, "unreadable-element", entry.path, None, None, f"it {text}")
+                path = dataset.path_of(index)
+                text = str(error).replace(f"{path} ", "it ", 1).removeprefix(f"{path}: ")
+                finding = Finding(ERROR, "unreadable-element", path, None, None, text)
                 self._report.findings.append(finding)
 
     def _errors_for(self, chunk: list[StoredRecord]) -> ErrorFinder:

@@ -14,7 +14,7 @@ from detection_ops import files as file_access
 from detection_ops import layers
 from detection_ops.audit import stored
 from detection_ops.datasets import source
-from detection_ops.datasets.lookup.paths import LABEL_MAP, ending, walk
+from detection_ops.datasets.lookup.paths import LABEL_MAP
 from detection_ops.datasets.reading import records as stored_records
 from detection_ops.datasets.source import FolderSource
 from detection_ops.decoding.label_map import LabelMap, as_label_map
@@ -24,8 +24,6 @@ from detection_ops.records import framing
 
 Files = file_access.Path | Iterable[file_access.Path] | FolderSource
 Records = list[str] | FolderSource
-
-_ANNOTATION_ENDINGS = (".json", ".xml", ".csv", ".tsv", ".yaml", ".yml", ".txt", ".data")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +107,7 @@ def annotated(files: Files | None, split: str | None, **options: Any) -> FolderS
     if isinstance(files, FolderSource):
         return files if split is None else files.only(split)
     listed = _listed(() if files is None else files)
-    if not any(map(_is_dataset, listed)):
+    if not any(map(stored_records.is_dataset, listed)):
         if split is not None:
             raise UsageError(
                 "--split is for annotated images. For records, name the split's files."
@@ -126,17 +124,6 @@ def annotated(files: Files | None, split: str | None, **options: Any) -> FolderS
     return found if split is None else found.only(split)
 
 
-def _is_dataset(path: str) -> bool:
-    """Whether it is an annotation file, or a local folder that has files but no records."""
-    if os.path.isdir(path):
-        found = list(walk(path))
-        return bool(found) and not any(map(stored_records.is_record_name, found))
-    if not os.path.isfile(path) or ending(path) not in _ANNOTATION_ENDINGS:
-        return False
-    with open(path, "rb") as stream:
-        return not (framing.is_header(stream.read(framing.HEADER)) or framing.compression(path))
-
-
 def _unless_config_has_one(load: Callable[[], configs.Config], label_map: Any) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Those that still hold come again when it is loaded.
@@ -148,9 +135,8 @@ def _record_paths(listed: list[str]) -> list[str]:
 
 
 def of_image(dataset: FolderSource, index: int) -> stored.StoredRecord:
-    entry = dataset.entries[index]
-    [record] = stored.parse(str(entry.path), None, dataset[index])
-    record.split = entry.split
+    [record] = stored.parse(dataset.path_of(index), None, dataset[index])
+    record.split = dataset.entries[index].split
     return record
 
 

@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from detection_ops.audit.stored import Box
+from detection_ops.records.tf_example import Box
 
 SIDES = (0, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 

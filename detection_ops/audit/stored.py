@@ -1,77 +1,45 @@
-"""What a record stores, read in plain Python and taken as it is: nothing is validated."""
+"""A record together with its place, and what `check` and `preview` ask of it."""
 
 import collections
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import tensorflow as tf
-from google.protobuf.message import DecodeError
 from PIL import Image
 
 from detection_ops.datasets import images
-from detection_ops.records import schema, tfds
+from detection_ops.records import schema, tf_example
+from detection_ops.records.tf_example import BYTES, FLOATS, INTS
 
-Box = tuple[float, float, float, float]
 
+class StoredRecord(tf_example.Record):
+    """A record of the file at `path`, or a `frame` of a sequence.
 
-class StoredRecord:
-    """A record, or a `frame` of a sequence. A list that is absent or of the wrong type is empty.
-
-    One that is made from an annotated image has that file's `path`, no `index`, and a `split`.
-    An object has `(ymin, xmin, ymax, xmax)` in `boxes` and `(text or "", id or None)` in `labels`.
+    One that is made from an annotated image has that image's `path`, no `index`, and a `split`.
     """
 
     def __init__(
-        self,
-        path: str,
-        index: int | None,
-        serialized: bytes,
-        features: Any,
-        frame: int | None = None,
+        self, path: str, index: int | None, serialized: bytes, frame: int | None, features: Any
     ) -> None:
+        super().__init__(features)
         self.path, self.index, self.serialized, self.frame = path, index, serialized, frame
         self.split: str | None = None
-        self._features = features
-        corners = [self._list(key, "float_list") for key in schema.CORNERS]
-        self.boxes: list[Box] = list(zip(*corners, strict=False))
-        texts = [text.decode(errors="replace") for text in self._list(schema.TEXT, "bytes_list")]
-        ids, count = self._list(schema.LABEL, "int64_list"), len(self.boxes)
-        texts = texts if len(texts) == count else [""] * count
-        ids = ids if len(ids) == count else [None] * count
-        self.labels: list[tuple[str, int | None]] = list(zip(texts, ids, strict=True))
-
-    def _list(self, key: str, kind: str) -> Sequence[Any]:
-        feature = self._features.get(key)
-        return () if feature is None else getattr(feature, kind).value[:]
-
-    def _first(self, key: str, kind: str, default: Any) -> Any:
-        return next(iter(self._list(key, kind)), default)
 
     @property
     def place(self) -> str:
         return self.path if self.index is None else f"{self.path}, record {self.index}"
 
     @property
-    def keys(self) -> list[str]:
-        return sorted(self._features)
-
-    @property
     def name(self) -> str:
         """The image's file name, or else its source id."""
-        names = (self._first(key, "bytes_list", b"") for key in (schema.FILENAME, schema.SOURCE_ID))
+        names = (self.first(key, BYTES, b"") for key in (schema.FILENAME, schema.SOURCE_ID))
         return next(filter(None, names), b"")[:300].decode(errors="replace")
-
-    @property
-    def encoded(self) -> bytes:
-        return self._first(schema.ENCODED, "bytes_list", b"")
 
     @property
     def claimed_size(self) -> tuple[int | None, int | None]:
         """`(width, height)` as the record states them."""
-        width, height = (self._first(k, "int64_list", None) for k in (schema.WIDTH, schema.HEIGHT))
-        return width, height
+        return self.first(schema.WIDTH, INTS, None), self.first(schema.HEIGHT, INTS, None)
 
     @functools.cached_property
     def image(self) -> Image.Image | None:
@@ -90,17 +58,15 @@ class StoredRecord:
     @property
     def switches(self) -> list[str]:
         """The reader's options that are needed for the oriented boxes and labels that it has."""
-        has_corners = any(self._list(key, "float_list") for key in schema.ORIENTED)
-        labels = [file for key in schema.SEMANTIC_KEYS for file in self._list(key, "bytes_list")]
+        has_corners = any(self.values(key, FLOATS) for key in schema.ORIENTED)
+        labels = [file for key in schema.SEMANTIC_KEYS for file in self.values(key, BYTES)]
         has_labels = bool(labels) and labels[0][25:26] == b"\0"  # The color type of a grey PNG.
         return ["oriented_boxes"] * has_corners + ["semantic"] * has_labels
 
     @property
     def num_keypoints(self) -> int:
         """Keypoints per object, rounded up so that a list of the wrong length is reported."""
-        stored = max(
-            len(self._list(k, "float_list")) for k in (schema.KEYPOINT_Y, schema.KEYPOINT_X)
-        )
+        stored = max(len(self.values(k, FLOATS)) for k in (schema.KEYPOINT_Y, schema.KEYPOINT_X))
         return -(-stored // len(self.boxes)) if self.boxes else 0
 
 
@@ -108,33 +74,8 @@ def parse(
     path: str, index: int | None, serialized: bytes, frame: int | None = None
 ) -> Iterator[StoredRecord]:
     """Yields the record, or with a `frame` to read, that one and every other of the sequence."""
-    message = tf.train.Example() if frame is None else tf.train.SequenceExample()
-    try:
-        message.ParseFromString(serialized)
-    except (DecodeError, UnicodeDecodeError):
-        message.Clear()
-    if frame is None:
-        yield StoredRecord(path, index, serialized, _with_tfds(message.features.feature))
-        return
-    lists = {name: each.feature for name, each in message.feature_lists.feature_list.items()}
-    renamed = {name: key for key, name in schema.IN_SEQUENCE.items()}
-    for at in sorted({*range(len(lists.get(schema.ENCODED, ()))), max(frame, 0)}):
-        own = {renamed.get(name, name): each[at] for name, each in lists.items() if at < len(each)}
-        yield StoredRecord(path, index, serialized, {**message.context.feature, **own}, at)
-
-
-def _with_tfds(features: Any) -> Any:
-    if schema.ENCODED in features:
-        return features
-    values: dict[str, Any] = {key: [] for key in features} | {
-        key: kind.value for key, feature in features.items() for _, kind in feature.ListFields()
-    }
-    kinds = {bytes: "bytes_list", float: "float_list", int: "int64_list"}
-    ours = {key: found for key, found in tfds.as_ours(values).items() if found}
-    return dict(features) | {
-        key: tf.train.Feature(**{kinds[type(found[0])]: {"value": found}})
-        for key, found in ours.items()
-    }
+    for at, features in tf_example.parse(serialized, frame):
+        yield StoredRecord(path, index, serialized, at, features)
 
 
 def extras(records: Iterable[StoredRecord]) -> dict[str, Any]:

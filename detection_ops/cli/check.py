@@ -1,8 +1,8 @@
 """Usage: detection-ops check FILES [--label_map F] [--json] [--html OUT]
 
 Reads and decodes every record as training does, and lists all errors and warnings. FILES are
-paths, globs or a folder of records, or the folder or annotation file of annotated images. The exit
-status is 1 if there is an error.
+paths, globs or a folder of records, or the folder, .zip file or annotation file of annotated
+images. The exit status is 1 if there is an error.
 """
 
 import sys

@@ -80,6 +80,7 @@ def define(values: flags.FlagValues) -> None:
         "enum", {"tile_merge": "How tiles are merged (seams)."}, enum_values=["seams", "ios", "nms"]
     )
     add("bool", {"tile_whole_image": "Add one pass over the whole image."})
+    add("bool", {"overwrite": "Replace a model at PATH that we did not write."}, default=False)
     add("multi_string", {"samples": "Image files, a glob or a folder, to check and calibrate on."})
     use = f"Gives the label map, and {_FROM_INPUT} images to check on, or {_TO_CALIBRATE} for int8"
     options.add_input(values, use, "val")
@@ -140,6 +141,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
             suppression=suppression,
             label_map=loaded.label_map if values.model and (values.label_map or records) else None,
             samples=samples or None,
+            overwrite=values.overwrite,
             verbose=False,
             **own,
         )

@@ -24,6 +24,7 @@ def given(values: flags.FlagValues, *names: str) -> dict[str, Any]:
     return {name: values[name].value for name in names if values[name].present}
 
 
+READING = ("format", "images", "box_format", "bit_depth")
 ENCODING = {"encoding": "That of the config and the label map, such as gbk, if it is not UTF-8."}
 
 
@@ -41,7 +42,19 @@ def add_input(values: flags.FlagValues, use: str, splits: str) -> None:
     )
 
 
+def add_reading(values: flags.FlagValues) -> None:
+    """The flags of `READING`, which settle what annotated images leave open."""
+    texts = {
+        "format": "The annotations' format, if the files do not show it: coco, voc, ...",
+        "images": "The folder or .zip file of the images, if it is not in or beside the source.",
+        "box_format": "That of Hugging Face's or a CSV file's boxes, such as xywh or center_xywh.",
+    }
+    add(values, "string", texts)
+    add(values, "integer", {"bit_depth": "The bits in use in 16-bit images, such as 10 or 12."})
+
+
 def add_extras(values: flags.FlagValues) -> None:
+    add_reading(values)
     add(values, "bool", {"masks": "Read masks, or with --nomasks not. By default, if stored."})
     add(values, "integer", {"num_keypoints": "Keypoints per object. By default, as stored."})
 
@@ -80,7 +93,14 @@ def for_audit(values: flags.FlagValues, arguments: list[str], usage: str) -> dic
     if values.eval and not values.config:
         raise UsageError("--eval chooses a side of a config. Name one with --config.")
     named = given(values, "label_map", "config", "masks", "num_keypoints", "encoding", "split")
-    return {"files": arguments or None, "training": not values.eval, **named}
+    found: Any = arguments or None
+    if reading := given(values, *READING):
+        if len(arguments) != 1:
+            raise UsageError(f"--{next(iter(reading))} is for one folder or file of annotations.")
+        from detection_ops.datasets.source import read_all
+
+        found = read_all(arguments[0], **reading, **given(values, "label_map", "encoding"))
+    return {"files": found, "training": not values.eval, **named}
 
 
 @contextlib.contextmanager

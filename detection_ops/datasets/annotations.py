@@ -1,9 +1,9 @@
-"""What every reader makes of its format, and the notes it takes on the way."""
+"""Images with their objects, as every reader gives them, and the notes of what was changed."""
 
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +53,7 @@ class Semantic(NamedTuple):
     source: Any  # a PNG file's path, or [H, W] values
     by_index: Any = None
     by_color: Any = None
+    colors_first: bool = False  # Colors that a label map states count before a pixel's index.
 
     @property
     def names(self) -> set[str]:
@@ -76,6 +77,7 @@ class Entry:
     boxes_on: str | None = None  # STORED or UPRIGHT; None counts as UPRIGHT
     semantic: Semantic | None = None
     labels: dict[str, list[str]] | None = None  # classes that are "present", "absent", "incomplete"
+    box_formats: tuple[str, ...] = ()  # the formats its boxes may be in, while they are as written
     content: Callable[[], bytes] | None = None  # gives an image that lies inside the file at `path`
 
     def read_image(self) -> bytes:
@@ -102,6 +104,7 @@ class Annotations:
     `bare_is_background` is set where the format leaves an image without objects undescribed.
     `per_image` is set where each image has a file of its own, which is named after it.
     `aliases` has another name that a label map may have for a class.
+    `skeletons` has the declared keypoint names of each class, in their order.
     `mirrored` has the keypoint that each one becomes when the image is flipped.
     """
 
@@ -111,7 +114,23 @@ class Annotations:
     bare_is_background: bool = False
     per_image: bool = False
     aliases: dict[str, str] = dataclasses.field(default_factory=dict)
+    skeletons: dict[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     mirrored: dict[str, str] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """What all records of a dataset share."""
+
+    classes: Mapping[str, tuple[int, str]]  # name in the source -> (id, name in the label map)
+    masks: bool = False
+    keypoints: tuple[str, ...] = ()
+    oriented: bool = False
+    semantic: bool = False
+    permutation: Sequence[int] | None = None  # of the keypoints under a flip, if the source says
+    stores_masks: bool = True  # If not, a mask is drawn only where it gives its object's area.
+    max_side: int | None = None
+    bit_depth: int | None = None
 
 
 @dataclasses.dataclass

@@ -1,4 +1,7 @@
-"""The ways to write a box, for NumPy arrays: converting a dataset does not load TensorFlow."""
+"""Box formats and rotations in NumPy, since converting a dataset does not load TensorFlow."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -7,7 +10,7 @@ from detection_ops.errors import UsageError
 _FORMATS = ("xyxy", "yxyx", "xywh", "center_xywh")
 
 
-def check(box_format: str) -> str:
+def check_format(box_format: str) -> str:
     if box_format.removeprefix("rel_") not in _FORMATS:
         raise UsageError(
             f'`box_format` must be one of {_FORMATS}, or one of them after "rel_". '
@@ -16,7 +19,7 @@ def check(box_format: str) -> str:
     return box_format
 
 
-def corners(boxes: np.ndarray, box_format: str) -> np.ndarray:
+def to_corners(boxes: np.ndarray, box_format: str) -> np.ndarray:
     """`[N, 4]` as (xmin, ymin, xmax, ymax), in the same unit."""
     box_format = box_format.removeprefix("rel_")
     if box_format == "xyxy":
@@ -25,3 +28,19 @@ def corners(boxes: np.ndarray, box_format: str) -> np.ndarray:
         return boxes[:, [1, 0, 3, 2]]
     start = boxes[:, :2] - (boxes[:, 2:] / 2 if box_format == "center_xywh" else 0)
     return np.concatenate([start, start + boxes[:, 2:]], 1)
+
+
+def rotate_offsets(offsets: Any, about: Sequence[float], degrees: float) -> np.ndarray:
+    """The points at `[N, 2]` `offsets` from `about`, turned clockwise around it."""
+    with np.errstate(invalid="ignore"):  # What is not finite is noted when it is stored.
+        moved = (np.asarray(offsets) @ [1, 1j]) * np.exp(1j * np.radians(degrees % 360))
+    return np.stack([moved.real, moved.imag], 1) + about
+
+
+def rotate_box(box: Sequence[float], degrees: float) -> np.ndarray:
+    """The `[4, 2]` (x, y) corners of a box that is turned clockwise about its center."""
+    x0, y0, x1, y1 = box
+    offsets = np.multiply(
+        [[-1, -1], [1, -1], [1, 1], [-1, 1]], (abs(x1 - x0) / 2, abs(y1 - y0) / 2)
+    )
+    return rotate_offsets(offsets, ((x0 + x1) / 2, (y0 + y1) / 2), degrees)

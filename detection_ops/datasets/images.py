@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from detection_ops.datasets.annotations import FIXED, WARNING
+from detection_ops.datasets.annotations import FIXED, WARNING, Entry
 from detection_ops.errors import DataError, UsageError
 from detection_ops.images.orientation import TAG, TURNS, UPRIGHT, Turn
 
@@ -18,7 +18,13 @@ _FORMATS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}
 # Naming the codecs keeps Pillow from handing a disguised PostScript file to Ghostscript.
 _CODECS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+_BITS = 258  # TIFF's tag for the bits of each channel.
 _PNG_TAIL = 1 << 18  # An eXIf chunk after the pixels is sought in this many last bytes.
+_LOW_RANGE = 2**14  # Sensors give 10, 12 or 14 bits.
+
+
+class BitDepthError(DataError):
+    """It stops a whole conversion, since the dataset's other images have the same depth."""
 
 
 class Prepared(NamedTuple):
@@ -38,10 +44,12 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def prepare(content: bytes, max_side: int | None = None, *, exif: bool = True) -> Prepared:
+def prepare(
+    content: bytes, max_side: int | None = None, bit_depth: int | None = None, *, exif: bool = True
+) -> Prepared:
     """Raises DataError if `content` is no image or is cut short. `exif` applies its rotation."""
     with _explained(content):
-        return _prepare(content, max_side, exif)
+        return _prepare(content, max_side, bit_depth, exif)
 
 
 @contextlib.contextmanager
@@ -52,30 +60,29 @@ def _explained(content: bytes) -> Iterator[None]:
         if content.startswith(b"version https://git-lfs"):
             raise DataError('it is a Git LFS pointer; run "git lfs pull"') from None
         raise DataError("it is in no known image format" if content else "it is empty") from None
+    except BitDepthError:
+        raise
     except UNREADABLE as error:
         raise DataError(str(error)) from None
 
 
-def turned_sizes(path: str) -> tuple[tuple[int, int], tuple[int, int]] | None:
-    """The stored and the upright (width, height) of an image file, if it has an EXIF rotation."""
+def read_sizes(entry: Entry) -> tuple[tuple[int, int], Turn] | None:
+    """The stored (width, height) of an entry's image and its EXIF rotation, from the header."""
     try:
-        with open(path, "rb") as stream, quietly():
+        with (
+            io.BytesIO(entry.content()) if entry.content else open(str(entry.path), "rb") as stream
+        ):
             turn, stored = _orientation(open_image(stream))
     except UNREADABLE:
         return None  # `prepare` reports it.
-    return None if turn == UPRIGHT else (stored, turn.size(stored))
+    return stored, turn
 
 
-def upright_size(content: bytes | IO[bytes]) -> tuple[int, int]:
-    with quietly():
-        turn, stored = _orientation(open_image(content))
-    return turn.size(stored)
-
-
-def check_max_side(max_side: int | None) -> int | None:
+def check_options(max_side: int | None, bit_depth: int | None) -> None:
     if max_side is not None and (not isinstance(max_side, int | np.integer) or max_side < 1):
         raise UsageError(f"max_side must be a whole number of 1 or more. Received: {max_side!r}")
-    return max_side
+    if bit_depth is not None and not (isinstance(bit_depth, int) and 8 <= bit_depth <= 16):
+        raise UsageError(f"bit_depth must be a whole number from 8 to 16. Received: {bit_depth!r}")
 
 
 def upright(image: Image.Image) -> np.ndarray:
@@ -83,11 +90,13 @@ def upright(image: Image.Image) -> np.ndarray:
     return exif_turn(image).pixels(np.asarray(as_eight_bit(image)))
 
 
-def rgb(content: bytes, exif: bool = True) -> np.ndarray:
+def rgb(content: bytes, exif: bool = True, bit_depth: int | None = None) -> np.ndarray:
     """A file's uint8 `[H, W, 3]` pixels, upright if `exif`. Raises DataError as `prepare` does."""
     with _explained(content), quietly():
         image = open_image(content)
-        pixels = np.asarray(as_eight_bit(image).convert("RGB"))
+        deep = _deep_pixels(image, content) if bit_depth else None
+        shown = _scale_depth(deep, bit_depth) if bit_depth and deep is not None else image
+        pixels = np.asarray(as_eight_bit(shown).convert("RGB"))
         return exif_turn(image).pixels(pixels) if exif else pixels
 
 
@@ -107,7 +116,7 @@ def _orientation(image: Any) -> tuple[Turn, tuple[int, int]]:
     return TURNS.get(image.tag_v2.get(TAG), UPRIGHT), (image.tag_v2[256], image.tag_v2[257])
 
 
-def _prepare(content: bytes, max_side: int | None, exif: bool) -> Prepared:
+def _prepare(content: bytes, max_side: int | None, bit_depth: int | None, exif: bool) -> Prepared:
     image = open_image(content)
     kind = _FORMATS.get(image.format or "")
     turn, original = _orientation(image) if exif or not kind else (UPRIGHT, image.size)
@@ -121,10 +130,16 @@ def _prepare(content: bytes, max_side: int | None, exif: bool) -> Prepared:
         width, height = (max(1, round(side * max_side / max(shown))) for side in shown)
         size = (width, height)
         changes.append(f"images scaled down to a longer side of {max_side}")
-    notes = [(FIXED, change) for change in changes]
-    if _is_dim(image, content):
-        reason = "16-bit images of low range, nearly blank in 8 bits; scale their values to 65535"
-        notes.append((WARNING, reason))
+    scaled, notes = None, []
+    if (deep := _deep_pixels(image, content)) is not None:
+        if (bits := _bit_depth(image, int(deep.max()), bit_depth)) < 16:
+            scaled = _scale_depth(deep, bits)
+            changes.append(f"images of {bits} bits, scaled to 8")
+        elif np.ptp(deep) < _LOW_RANGE:
+            notes.append(
+                (WARNING, "16-bit images of low range, which have little contrast in 8 bits")
+            )
+    notes += [(FIXED, change) for change in changes]
     if kind and not changes:
         if not content.endswith(_ENDINGS[kind]):
             # Either cut short, which raises, or followed by extra bytes.
@@ -135,16 +150,44 @@ def _prepare(content: bytes, max_side: int | None, exif: bool) -> Prepared:
     left = UPRIGHT if image.format == "TIFF" else turn  # Pillow turns a TIFF as it loads it.
     stored = left.size(size)
     image.draft(None, (2 * stored[0], 2 * stored[1]))
-    image = as_eight_bit(image).resize(stored, Image.Resampling.BICUBIC)
+    image = (scaled or as_eight_bit(image)).resize(stored, Image.Resampling.BICUBIC)
     kind = "jpeg" if lossy else "png"
     return Prepared(encode(left.pixels(np.asarray(image)), kind), kind, size, shown, turn, notes)
 
 
-def _is_dim(image: Any, content: bytes) -> bool:
-    """Whether an image of 16 bits uses under a quarter of their range."""
-    bits = max(image.tag_v2.get(258, (8,))) if image.format == "TIFF" else 8
-    deep = image.mode.startswith("I") or bits > 8 or (image.format == "PNG" and content[24] > 8)
-    return deep and np.ptp(np.asarray(as_eight_bit(image))) < 64
+def _deep_pixels(image: Any, content: bytes) -> np.ndarray | None:
+    """The `[H, W]` or `[H, W, 3]` values of a file with more than 8 bits for each."""
+    if image.mode.startswith("I") and image.format != "PPM":  # Pillow scales that one itself.
+        return np.asarray(image).clip(0, 65535)
+    is_deep_tiff = image.format == "TIFF" and 16 in image.tag_v2.get(_BITS, ())
+    if not (is_deep_tiff or (image.format == "PNG" and content[24] == 16)):
+        return None
+    import cv2  # Pillow keeps only the high byte of a color file.
+
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError("its pixels are damaged")
+    return pixels[..., 2::-1] if pixels.ndim == 3 else pixels
+
+
+def _bit_depth(image: Any, brightest: int, stated: int | None) -> int:
+    """How many of a deep image's bits are in use. Only a TIFF file can state that itself."""
+    own = max(image.tag_v2.get(_BITS, [16])) if image.format == "TIFF" else 16
+    bits = own if 8 < own < 16 else stated
+    if bits is None and brightest < _LOW_RANGE:
+        raise BitDepthError(
+            f"it is a 16-bit file whose values end at {brightest:,}, which would be nearly black "
+            "in 8 bits. State how many bits the camera gives with --bit_depth, such as 10, 12 or 16"
+        )
+    if bits is not None and brightest >= 2**bits:
+        raise BitDepthError(
+            f"it has the value {brightest:,}, which {bits} bits cannot hold. Raise --bit_depth"
+        )
+    return bits or 16
+
+
+def _scale_depth(pixels: np.ndarray, bits: int) -> Image.Image:
+    return Image.fromarray((pixels >> (bits - 8)).clip(0, 255).astype(np.uint8))
 
 
 def encode(pixels: np.ndarray, kind: str) -> bytes:

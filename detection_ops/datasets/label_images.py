@@ -12,53 +12,73 @@ from detection_ops.datasets import images
 from detection_ops.datasets.annotations import Semantic
 from detection_ops.errors import DataError
 
+_GREY = 0x010101  # A grey value times this is its color code.
+
 
 class Segment(NamedTuple):
-    """The pixels of one color in a file, as an object's mask."""
+    """The pixels of one code in a file, as an object's mask."""
 
     path: str
     code: int
 
     def pixels(self) -> np.ndarray:
-        return _read(self.path)[1] == self.code
+        return read_codes(self.path) == self.code
 
 
-def color_code(red: int, green: int, blue: int) -> int:
+def color_code(red: Any, green: Any, blue: Any) -> Any:
     return red + 256 * green + 65536 * blue
 
 
-def _read(path: str) -> tuple[Any, Any]:
-    """The file's indices or grey values, and its color codes. One of them may be None."""
+def read_codes(path: str) -> np.ndarray:
+    """`[H, W]` int32: a file's colors, or the values of a grey one."""
+    return _read(path)[0]
+
+
+def _read(path: str) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """A file's codes, its colors, and its indices or grey values if it has any."""
     try:
-        return _decoded(path, os.stat(path).st_mtime_ns)
+        return _decode(path, os.stat(path).st_mtime_ns)
     except images.UNREADABLE as error:
         raise DataError(f"{path} cannot be read: {error}") from None
 
 
 @functools.lru_cache(maxsize=2)  # All objects of an image are in one file.
-def _decoded(path: str, _: int) -> tuple[Any, Any]:
+def _decode(path: str, _: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     with open(path, "rb") as stream:
         image = images.open_image(stream.read())
     if image.mode in ("1", "L", "I", "I;16"):
-        return np.asarray(image).astype(np.int32), None
-    codes = color_code(*np.asarray(image.convert("RGB")).astype(np.int32).transpose(2, 0, 1))
-    return np.asarray(image).astype(np.int32) if image.mode == "P" else None, codes
+        values = np.asarray(image).astype(np.int32)
+        grey = values * (255 if image.mode == "1" else 1)
+        return values, np.where(grey < 256, grey * _GREY, -1), values
+    colors = color_code(*np.asarray(image.convert("RGB")).astype(np.int32).transpose(2, 0, 1))
+    return colors, colors, np.asarray(image).astype(np.int32) if image.mode == "P" else None
+
+
+def class_names(given: Semantic) -> tuple[list[str | None], np.ndarray, list[int]]:
+    """The names in a file, `[H, W]` indices into them, and the values that name no class."""
+    _, colors, indices = _read(given.source)
+    by_index, by_color = given.by_index or {}, given.by_color or {}
+    values = colors if indices is None else indices
+    found, first, where = np.unique(values, return_index=True, return_inverse=True)
+    names, unknown = [], []
+    for value, color in zip(found.tolist(), colors.ravel()[first].tolist(), strict=True):
+        index = value if indices is not None else value // _GREY if value % _GREY == 0 else None
+        if color in by_color and (given.colors_first or indices is None):
+            names.append(by_color[color])
+        else:
+            names.append(by_index.get(index))
+            unknown += [value] if index not in by_index else []
+    return names, where.reshape(values.shape), unknown
 
 
 def class_ids(
     given: Semantic, classes: Mapping[str, tuple[int, str]]
 ) -> tuple[np.ndarray, list[int]]:
-    """The int32 `[H, W]` class ids, and the codes that name no class and are ignored."""
-    indices, colors = _read(given.source) if isinstance(given.source, str) else (given.source, None)
-    if indices is not None and given.by_index is None and given.by_color is None:
-        return indices.astype(np.int32), []
-    by_color = given.by_color or {}
-    if colors is not None and (indices is None or np.isin(colors, [*by_color]).all()):
-        codes, names = colors, by_color
-    else:
-        codes, names = indices, given.by_index or {}
-    found, where = np.unique(codes, return_inverse=True)
-    named = [names.get(code) for code in found.tolist()]
-    ids = [fields.IGNORE if name is None else classes[name][0] if name else 0 for name in named]
-    unknown = [code for code in found.tolist() if code not in names]
-    return np.array(ids, np.int32)[where.reshape(codes.shape)], unknown
+    """The int32 `[H, W]` class ids, and the values that name no class and are ignored."""
+    if given.by_index is None and given.by_color is None:
+        ids = _read(given.source)[2] if isinstance(given.source, str) else given.source
+        if ids is not None:
+            return ids.astype(np.int32), []
+    names, where, unknown = class_names(given)
+    ids = [fields.IGNORE if name is None else classes[name][0] if name else 0 for name in names]
+    return np.array(ids, np.int32)[where], unknown

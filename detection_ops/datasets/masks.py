@@ -27,19 +27,27 @@ class Patch(NamedTuple):
 
 
 class Parts(NamedTuple):
-    """The union of patches and flat polygons, in pixels."""
+    """A mask that is painted in steps. Each has a `Patch` or flat polygons, and whether it adds."""
 
-    patches: list[Patch]
-    polygons: list[Any]
+    steps: list[tuple[Any, bool]]
 
-    def drawn(self, size: Size) -> np.ndarray:
+    @classmethod
+    def of(cls, mask: Any) -> "Parts":
+        return mask if isinstance(mask, Parts) else cls([(mask, True)])
+
+    def draw(self, size: Size) -> np.ndarray:
         canvas = Image.new("1", size)
-        for left, top, rle in self.patches:
-            if max(abs(left), abs(top)) >= 2**30 or np.prod(rle["size"]) > 4 * np.prod(size):
+        for shape, adds in self.steps:
+            if not isinstance(shape, Patch):
+                place, pixels = (0, 0), _from_polygons(shape, size, size)
+            elif max(map(abs, shape[:2])) >= 2**30 or np.prod(shape.rle["size"]) > 4 * np.prod(
+                size
+            ):
                 raise DataError("a part of the mask is far larger than the image, or far outside")
-            canvas.paste(1, (left, top), Image.fromarray(from_rle(rle).T))
-        pixels = np.asarray(canvas.convert("L")) > 0
-        return pixels | _from_polygons(self.polygons, size, size) if self.polygons else pixels
+            else:
+                place, pixels = shape[:2], from_rle(shape.rle).T
+            canvas.paste(int(adds), place, Image.fromarray(pixels))
+        return np.asarray(canvas.convert("L")) > 0
 
 
 def rasterise(mask: Any, source: Size, unit: Size, size: Size) -> np.ndarray:
@@ -53,7 +61,7 @@ def rasterise(mask: Any, source: Size, unit: Size, size: Size) -> np.ndarray:
     """
     if isinstance(mask, list):
         return _from_polygons(mask, unit, size)
-    mask = mask.drawn(source) if isinstance(mask, Parts) else mask
+    mask = mask.draw(source) if isinstance(mask, Parts) else mask
     mask = mask.pixels() if hasattr(mask, "pixels") else mask
     height, width = mask["size"] if isinstance(mask, dict) else mask.shape
     if (width, height) != source:

@@ -1,6 +1,7 @@
 """An ordered map over all cores that needs no main guard and works in notebooks."""
 
 import collections
+import contextlib
 import os
 import signal
 import threading
@@ -9,6 +10,9 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
+from detection_ops.datasets import images
+from detection_ops.datasets.annotations import Note, Notes
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -16,6 +20,26 @@ _WORTH_WORKERS = 1.5  # Seconds of work. Starting them takes about half a second
 _CHUNK_SECONDS = 0.1
 _LONGEST_CHUNK = 128
 _WARM_UP_SECONDS = 0.2
+
+
+def map_items(
+    function: Callable[[_Item, Notes], _Result],
+    items: Sequence[_Item],
+    notes: Notes,
+    workers: int | None,
+    progress: str | None,
+) -> Generator[_Result, None, None]:
+    """Yields `function(item, notes)` for each item, in order. The rest is as in `map_chunks`."""
+
+    def run(chunk: Sequence[_Item]) -> tuple[list[_Result], list[Note]]:
+        with images.quietly():
+            own = Notes()
+            return [function(item, own) for item in chunk], own.sorted()
+
+    with contextlib.closing(map_chunks(run, items, workers=workers, progress=progress)) as chunks:
+        for results, noted in chunks:
+            notes.extend(noted)
+            yield from results
 
 
 def map_chunks(

@@ -1,34 +1,37 @@
 """`read`: an annotated folder as records that are made when they are asked for."""
 
+import contextlib
 import copy
 import dataclasses
 import operator
 import os
 import warnings
+from collections.abc import Callable, Generator
 from typing import Any
 
 from detection_ops import files
 from detection_ops.data.sources import Source
-from detection_ops.datasets.annotations import LEFT_OUT, Note, Notes, printable
-from detection_ops.datasets.images import check_max_side
+from detection_ops.datasets import parallel
+from detection_ops.datasets.annotations import LEFT_OUT, Entry, Note, Notes, Schema, printable
+from detection_ops.datasets.images import BitDepthError, Prepared, quietly
+from detection_ops.datasets.lookup.archives import Archives
 from detection_ops.datasets.lookup.folder import Folder
 from detection_ops.datasets.lookup.paths import split_named
-from detection_ops.datasets.reading import dataset as reading
 from detection_ops.datasets.reading.context import ReadContext
+from detection_ops.datasets.reading.dataset import Dataset, read_dataset
 from detection_ops.datasets.writing import example
-from detection_ops.decoding.label_map import LabelMap
 from detection_ops.errors import DataError, UsageError
 from detection_ops.records import tf_example
 
 
 class FolderSource(Source):
-    """The records of some entries. `notes` grows as they are made."""
+    """The records of a dataset's images. `notes` grows as they are made."""
 
     def __init__(
-        self, name: str, dataset: reading.Dataset, notes: Notes, max_side: int | None, strict: bool
+        self, name: str, dataset: Dataset, notes: Notes, strict: bool, archives: Archives
     ) -> None:
         self.entries, self.schema, self.label_map = dataset
-        self._name, self._notes, self._max_side, self._strict = name, notes, max_side, strict
+        self._name, self._notes, self._strict, self._archives = name, notes, strict, archives
         self._noted: set[int] = set()
         self._told: set[str] | None = None
 
@@ -38,7 +41,19 @@ class FolderSource(Source):
 
     @property
     def notes(self) -> list[Note]:
-        return self._notes.sorted()
+        shown = self._archives.shown
+        return [
+            Note(note.action, shown(note.reason), note.count, [*map(shown, note.examples)])
+            for note in self._notes.sorted()
+        ]
+
+    def path_of(self, index: int) -> str:
+        """An image's path as messages show it."""
+        return self._archives.shown(str(self.entries[index].path))
+
+    def close(self) -> None:
+        """Removes what was unpacked from a .zip file."""
+        self._archives.close()
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -49,10 +64,12 @@ class FolderSource(Source):
     def __getitem__(self, index: int) -> bytes:
         entry, notes = self.entries[operator.index(index)], Notes()
         try:
-            image = example.load_image(entry, self._max_side)
+            image = example.load_image(entry, self.schema)
+        except BitDepthError:
+            raise
         except (DataError, OSError) as error:
             cause = getattr(error, "strerror", None) or error
-            said = f"{entry.path} cannot be read: {cause}. Replace the file, or remove it."
+            said = f"{self.path_of(index)} cannot be read: {cause}. Replace the file, or remove it."
             raise DataError(printable(said)) from None
         features, _ = example.build(entry, image, self.schema, notes)
         found = notes.sorted()
@@ -62,6 +79,24 @@ class FolderSource(Source):
             self._notes.extend(found)
             self._tell(found, " (the first case; see its `notes` for more)")
         return tf_example.serialized(features)
+
+    def convert_all(
+        self,
+        function: Callable[[Entry, Prepared, Schema, Notes], Any],
+        workers: int | None,
+        progress: bool,
+    ) -> Generator[Any, None, None]:
+        """Yields what `function` makes of each image, from all cores. Unreadable ones are noted."""
+        schema = self.schema
+
+        def convert(entry: Entry, notes: Notes) -> Any:
+            image = _load_or_note(entry, schema, notes)
+            return image and function(entry, image, schema, notes)
+
+        title = "Writing" if progress else None
+        results = parallel.map_items(convert, self.entries, self._notes, workers, title)
+        with contextlib.closing(results):
+            yield from filter(None, results)
 
     def _without_masks(self) -> "FolderSource":
         same = copy.copy(self)
@@ -98,12 +133,20 @@ class FolderSource(Source):
         return part
 
 
+def _load_or_note(entry: Entry, schema: Schema, notes: Notes) -> Prepared | None:
+    try:
+        return example.load_image(entry, schema)
+    except BitDepthError:
+        raise
+    except (DataError, OSError) as error:
+        notes.left_out("images that cannot be read", f"{entry.path}: {error}")
+        return None
+
+
 def read_all(
     source: files.Path,
     *,
     images: files.Path | None = None,
-    label_map: files.Path | LabelMap | None = None,
-    max_side: int | None = None,
     encoding: str | None = None,
     strict: bool = False,
     workers: int | None = None,
@@ -111,11 +154,21 @@ def read_all(
     **options: Any,
 ) -> FolderSource:
     """`read` for all splits, and without warnings."""
-    check_max_side(max_side)
-    context = ReadContext(Folder(source, images), encoding, workers, progress)
-    dataset = reading.read(context, label_map=label_map, **options)
-    found = FolderSource(printable(os.fspath(source)), dataset, context.notes, max_side, strict)
-    found._refuse_if_strict(found.notes)
+    archives = Archives()
+    try:
+        folder = Folder(archives.unpack(source), images and archives.unpack(images))
+        context = ReadContext(folder, encoding, workers, progress)
+        dataset = read_dataset(context, **options)
+        found = FolderSource(printable(os.fspath(source)), dataset, context.notes, strict, archives)
+        found._refuse_if_strict(found.notes)
+        # An unknown bit depth is refused now, and not in the middle of training.
+        with quietly():
+            _load_or_note(dataset.entries[0], dataset.schema, Notes())
+    except BaseException as error:
+        archives.close()
+        if isinstance(error, DataError | UsageError):
+            error.args = (archives.shown(str(error)),)
+        raise
     return found
 
 
@@ -126,12 +179,12 @@ def read(folder: files.Path, split: str | None = "train", **options: Any) -> Fol
     warning. An image that it would leave out as unreadable is an error when its turn comes.
 
     Args:
-        folder: A dataset's folder, or one annotation file of it.
+        folder: A dataset's folder, its .zip file, or one annotation file of it.
         split: "train", "val", "test" or another that the dataset has; None for all images. An
             annotation file that holds one split needs none.
-        **options: As for `convert`: `format`, `images`, `label_map`, `max_side`, `masks`,
-            `keep_unannotated`, `boxes_on`, `box_format`, `val_fraction`, `seed`, `encoding`,
-            `strict`, `workers` and `progress`.
+        **options: As for `convert`: `format`, `images`, `label_map`, `max_side`, `bit_depth`,
+            `masks`, `keep_unannotated`, `boxes_on`, `box_format`, `val_fraction`, `seed`,
+            `encoding`, `strict`, `workers` and `progress`.
 
     Returns:
         The source. It has a `len()`, the `label_map` of all splits, and `notes` as in `Written`.

@@ -32,6 +32,8 @@ class LabelMap:
         names: Id to the name to show, by rising id: the `display_name` if there is one. Of several
             items with one id, the first counts.
         num_classes: The largest id.
+        bit_depth: The bits in use in the dataset's 16-bit images, or None. The file has it as the
+            comment `# bit_depth: 12`, which the Object Detection API passes over.
         proto: The message.
 
     Example:
@@ -54,6 +56,8 @@ class LabelMap:
             names.setdefault(item.id, item.display_name or _name(item))
         self.names = dict(sorted(names.items()))
         self.num_classes = max(names)
+        depth = re.search(r"(?m)^# bit_depth: ([89]|1[0-6])\s*$", text)
+        self.bit_depth = int(depth[1]) if depth else None
 
     @classmethod
     def load(cls, path: files.Path, encoding: str | None = None) -> "LabelMap":
@@ -73,10 +77,11 @@ class LabelMap:
 
     def to_text(self) -> str:
         """Returns the contents of a `.pbtxt` file, from which `from_text` makes an equal map."""
-        return text_format.MessageToString(self.proto, as_utf8=True)
+        depth = f"# bit_depth: {self.bit_depth}\n" if self.bit_depth else ""
+        return text_format.MessageToString(self.proto, as_utf8=True) + depth
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, LabelMap) and self.proto == other.proto
+        return isinstance(other, LabelMap) and self.to_text() == other.to_text()
 
     def __hash__(self) -> int:
         return hash(self.proto.SerializeToString())

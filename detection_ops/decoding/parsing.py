@@ -111,7 +111,7 @@ def _parse_what_fits(
 
 def _with_tfds(lists: dict[str, tf.Tensor], body: tf.Tensor, stored: tf.Tensor) -> dict[str, Any]:
     """`tfds.as_ours` in a graph: `lists`, with what a record in that layout stores."""
-    present = tf.reduce_any(tf.equal(wire.stored_keys(stored)[:, None], tfds.BOX_KEYS))
+    has_boxes = tf.reduce_any(tf.equal(wire.stored_keys(stored)[:, None], tfds.BOX_KEYS), 0)
     # TFDS stores as integers what we keep as floats or as text.
     wanted = [
         (theirs, dtype)
@@ -120,7 +120,8 @@ def _with_tfds(lists: dict[str, tf.Tensor], body: tf.Tensor, stored: tf.Tensor) 
         for dtype in dict.fromkeys([lists[ours].dtype, *[tf.int64] * (theirs != tfds.IMAGE)])
     ]
     wanted += [(key, tf.float32) for key in tfds.BOX_KEYS if schema.CORNERS[0] in lists]
-    lists = dict(lists)
+    needs = [[box in tfds.box_keys_for(key) for box in tfds.BOX_KEYS] for key, _ in wanted]
+    lists, present = dict(lists), tf.reduce_any(has_boxes & needs, 1)
     for (key, _), values in zip(
         wanted, _parse_what_fits(body, stored, wanted, present)[1], strict=True
     ):
@@ -128,6 +129,8 @@ def _with_tfds(lists: dict[str, tf.Tensor], body: tf.Tensor, stored: tf.Tensor) 
             found = {ours: values[axis::4] for axis, ours in enumerate(schema.CORNERS)}
         elif (ours := tfds.RENAMED[key]) == schema.LABEL:
             found = {ours: values + tf.cast(values >= 0, tf.int64)}
+        elif ours == schema.GROUP_OF:
+            found = {ours: tf.maximum(values, 0)}
         elif lists[ours].dtype == tf.string != values.dtype:
             found = {ours: tf.strings.as_string(values)}
         else:

@@ -15,6 +15,7 @@ from PIL import Image
 from detection_ops import fields, files, staging
 from detection_ops.datasets import images
 from detection_ops.datasets.annotations import printable
+from detection_ops.datasets.lookup.outputs import PICTURES, RESULTS, prediction_files
 from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, ending, walk
 from detection_ops.drawing.detections import draw_detections
 from detection_ops.errors import DataError, MissingFileError, UsageError, own_words
@@ -22,15 +23,16 @@ from detection_ops.evaluation.objects import Objects
 from detection_ops.evaluation.truth import Stored
 from detection_ops.images.orientation import UPRIGHT
 
-RESULTS, PICTURES = "detections.json", "pictures.json"
-
 
 def find(given: Sequence[str], output: str) -> dict[str, str]:
     """The path of each image by its name, which is its path below the folder that holds them all.
 
     The pictures of an earlier run in `output` are passed over.
     """
-    own = {os.path.realpath(files.join(output, name)) for name in _earlier(output)}
+    own = {
+        os.path.realpath(files.join(output, name))
+        for name in prediction_files(os.path.expanduser(output))
+    }
     paths, roots = [], []
     for item in map(os.path.expanduser, given):
         if files.is_url(item) and files.is_folder(item):
@@ -54,7 +56,7 @@ def predict(
     pictures = _picture_names(photos)
 
     def replaced(_: list[str]) -> list[str]:
-        earlier = _earlier(output)
+        earlier = set(prediction_files(os.path.expanduser(output)))
         for name in sorted({RESULTS, PICTURES, *pictures.values()} - earlier):
             if files.exists(path := files.join(output, name)):
                 raise UsageError(f"{path} exists, and predict did not write it. Name a new folder.")
@@ -93,7 +95,7 @@ def predict(
 
 
 def _detect(runner: Any, content: bytes) -> tuple[Any, Any]:
-    pixels = images.rgb(content)
+    pixels = images.rgb(content, bit_depth=runner.bit_depth)
     with images.quietly():
         image = images.open_image(content)
         as_it_is = image.format == "JPEG" and images.exif_turn(image) == UPRIGHT
@@ -118,15 +120,3 @@ def _picture_names(photos: Mapping[str, str]) -> dict[str, str]:
                 names[name] += ".png"
             taken.add(names[name].casefold())
     return names
-
-
-def _earlier(output: str) -> set[str]:
-    """The files that an earlier run wrote there."""
-    try:
-        names = json.loads(
-            files.read_bytes(files.join(os.path.expanduser(output), PICTURES))
-        ).values()
-        is_inside = all(not posixpath.isabs(x) and ".." not in x.split("/") for x in names)
-    except (AttributeError, OSError, TypeError, ValueError):
-        return set()
-    return {RESULTS, PICTURES, *names} if is_inside else set()

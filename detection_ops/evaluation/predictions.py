@@ -47,6 +47,8 @@ class Export:
             self._runs["image_tensor"] = run
             shape = next(iter(run.get_input_details().values()))["shape_signature"].tolist()
         self.names = {int(number): name for number, name in facts.get("names", {}).items()}
+        stated = getattr(model, saved.BIT_DEPTH, None)
+        self.bit_depth = int(stated()) if stated else facts.get(saved.BIT_DEPTH)
         self.takes_files = _FILES in self._runs
         is_static = len(shape) == 4 and all(isinstance(x, int) and x > 0 for x in shape[1:3])
         self._fitter = Fitter(shape[1:3], facts.get("fit", "letterbox")) if is_static else None
@@ -94,6 +96,7 @@ class InProcess:
     def __init__(self, finder: detector.Detector, pipeline: layers.Pipeline, batch_size: int = 1):
         self.detector, self.names = finder, finder.names
         self._preparation, self._batch_size = Preparation(pipeline), batch_size
+        self.bit_depth = self._preparation.bit_depth
         self._batches: Any = None
         self._detect: Any = finder
         if models.can_trace(finder.model):

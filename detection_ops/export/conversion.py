@@ -48,7 +48,7 @@ class Conversion:
         except ValueError as error:
             raise UsageError(str(error)) from None
         models.refuse_half_precision(model, target)
-        self.preparation, self.target = Preparation(pipeline), target
+        self.preparation, self.target = Preparation(pipeline, options[2]), target
         self.detector = detector = Detector.of(model, pipeline, *options, reframes=False)
         if detector is None and outputs != "detections":
             raise UsageError(f'outputs="{outputs}" needs a `model`.')
@@ -60,7 +60,8 @@ class Conversion:
         if detector is not None:
             self.finish = {"raw": detector.raw, "task": detector.for_tasks}.get(outputs, detector)
         self.names = detector.names if detector else {}
-        self.facts = json.dumps({"names": self.names, "fit": fitting.fit_of(pipeline)})
+        facts = {"names": self.names, "fit": fitting.fit_of(pipeline)}
+        self.facts = json.dumps(facts | {saved.BIT_DEPTH: self.preparation.bit_depth or 16})
         self._fitter = self.size and fitting.Fitter(self.size, fitting.fit_of(pipeline))
         self._resources = models.resources(model, *pipeline.flat_layers())
 

@@ -26,6 +26,7 @@ class Example:
     """An image file, its pixels `[H, W, 3]`, and the EXIF orientation that turned them."""
 
     data: bytes
+    as_trained: bytes  # The file as `convert` would store it, at its bit depth.
     pixels: np.ndarray
     orientation: int
     is_sequence: bool  # Whether its record is a SequenceExample.
@@ -83,6 +84,7 @@ def _example(name: str, data: bytes, upright: bool, preparation: Preparation) ->
             data, name.__str__, max_pixels=preparation.max_pixels, use_tensorflow_io=False
         )
         turn = int(exif.orientation(image)) if upright else 1
+        image = codecs.scale_bit_depth(image, preparation.bit_depth)
         pixels = image.decode()
         if turn != 1:
             pixels = Plan.of({"image": pixels}).upright(turn).render()["image"]
@@ -90,7 +92,11 @@ def _example(name: str, data: bytes, upright: bool, preparation: Preparation) ->
         named = error.message.startswith(name)
         raise DataError(error.message if named else f"{name} is damaged. Replace it.") from None
     return Example(
-        data, pixels.numpy(), turn, getattr(preparation.decoder, "frame", None) is not None
+        data,
+        image.data.numpy(),
+        pixels.numpy(),
+        turn,
+        getattr(preparation.decoder, "frame", None) is not None,
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from detection_ops import _tf_compat, fields
 
 FACTS = "detection_ops.json"
-"""The file inside a LiteRT model, and the key of an ONNX model, with `names` by id and `fit`."""
+"""A LiteRT model's file, and an ONNX model's key, with `names` by id, `fit` and `bit_depth`."""
 
 MOST_LABELS = 100_000
 TASK_OUTPUTS = {

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -11,7 +11,7 @@ import tensorflow as tf
 from detection_ops import files, staging
 from detection_ops.errors import UsageError
 from detection_ops.export import examples, flatbuffer, parity, quantization
-from detection_ops.export.conversion import Conversion
+from detection_ops.export.conversion import SIGNATURE, Conversion
 from detection_ops.export.preparation import as_pipeline
 
 _CHECKED_OF_CALIBRATION = 8
@@ -30,6 +30,7 @@ def litert(
     label_map: Any = None,
     first_class: int | None = None,
     samples: files.Path | Iterable[files.Path] | None = None,
+    overwrite: bool = False,
     verbose: bool = True,
 ) -> parity.ParityReport:
     """Writes a pipeline as it evaluates, alone or with a model, as a file of LiteRT builtin ops.
@@ -40,20 +41,21 @@ def litert(
     convert raises `UsageError`.
 
     Args:
-        path: The `.tflite` file or its URL.
+        path: The `.tflite` file or its URL. An earlier export of ours there is replaced.
         quantize: True stores the network's weights in 8 bits (dynamic-range quantisation), and
             "float16" in 16. "int8" also runs it in 8 bits, and is calibrated on `samples`.
         input_size: `(H, W)`, for a static model: fixed shapes, no control flow, and class names
             only in its metadata. By default it takes any size.
         outputs: "detections"; "raw", every decoded box and its scores without NMS; or "task", the
             four that the TFLite Task Library and MediaPipe expect.
+        overwrite: Whether to replace any other file at `path`.
 
     Example:
         >>> export.litert(layers.Letterbox(32), "letterbox.tflite", verbose=False).path
         'letterbox.tflite'
     """
     pipeline, mode = as_pipeline(pipeline), quantization.mode_of(quantize)
-    refuse_other_content(os.path.expanduser(path), ".tflite", "LiteRT", b"TFL3")
+    check_target(path, "LiteRT", _is_own, overwrite)
     options = (box_format, suppression, label_map, first_class)
     job = Conversion(pipeline, model, options, input_size, outputs, "LiteRT")
     paths = examples.paths_of(samples)
@@ -101,11 +103,29 @@ def runner(content: bytes) -> Any:
         return Interpreter(model_content=content).get_signature_runner()
 
 
-def refuse_other_content(path: str, ending: str, kind: str, mark: bytes) -> None:
-    """A file with another `ending` is replaced only if it has the `mark` in its first bytes."""
-    if files.is_folder(path) or path.endswith(("/", os.sep)):
-        raise UsageError(f"{path} is a folder. Name a file, such as model{ending}.")
-    if files.exists(path) and not path.endswith(ending):
-        with files.open_binary(path) as stream:
-            if (head := stream.read(4 + len(mark))) and head[4:] != mark:
-                raise UsageError(f"{path} exists and is no {kind} model. Choose another path.")
+def check_target(
+    path: files.Path, kind: str, is_own: Callable[[bytes], bool], overwrite: bool
+) -> None:
+    """Refuses a folder and, unless told to `overwrite` it, a file that is no export of ours."""
+    name = os.path.expanduser(path)
+    if files.is_folder(name) or name.endswith(("/", os.sep)):
+        raise UsageError(f"{name} is a folder. Name a file for the {kind} model.")
+    if overwrite or not (files.exists(name) and files.size(name)):
+        return
+    if not is_own(files.read_bytes(name)):
+        raise UsageError(
+            f"{name} exists and is no {kind} model that detection_ops wrote. Choose another path, "
+            "or replace it with --overwrite (in Python, overwrite=True)."
+        )
+
+
+def _is_own(content: bytes) -> bool:
+    """Every release has written one signature, whose name and input no converter uses."""
+    if content[4:8] != b"TFL3":
+        return False
+    try:
+        [signature] = flatbuffer.unpacked(content).signatureDefs
+        names = [signature.signatureKey, *(each.name for each in signature.inputs)]
+    except Exception:  # A damaged file raises whatever its offsets lead to.
+        return False
+    return names == [SIGNATURE.encode(), b"input_tensor"]

@@ -4,7 +4,6 @@ import contextlib
 import importlib
 import json
 import logging
-import os
 import pathlib
 import warnings
 from collections.abc import Iterable, Iterator
@@ -32,13 +31,14 @@ def onnx(
     label_map: Any = None,
     first_class: int | None = None,
     samples: files.Path | Iterable[files.Path] | None = None,
+    overwrite: bool = False,
     verbose: bool = True,
 ) -> parity.ParityReport:
     """Writes a pipeline as it evaluates, alone or with a model, for ONNX Runtime alone to run.
 
     It takes uint8 `[1, H, W, 3]` as `input_tensor`, and needs the extra `onnx`. The outputs, the
     result, `pipeline`, `model`, `input_size`, `outputs`, `box_format`, `suppression`, `label_map`,
-    `first_class`, `samples` and `verbose` are as in `litert`.
+    `first_class`, `samples`, `overwrite` and `verbose` are as in `litert`.
 
     Args:
         path: The `.onnx` file or its URL.
@@ -48,7 +48,7 @@ def onnx(
         'normalize.onnx'
     """
     _imported("tf2onnx"), _imported("onnxruntime")
-    lite.refuse_other_content(os.path.expanduser(path), ".onnx", "ONNX", PRODUCER.encode())
+    lite.check_target(path, "ONNX", lambda file: file.startswith(PRODUCER.encode(), 4), overwrite)
     options = (box_format, suppression, label_map, first_class)
     job = Conversion(as_pipeline(pipeline), model, options, input_size, outputs, "ONNX")
     tried = job.to_try(examples.paths_of(samples))

@@ -121,7 +121,7 @@ class Reference:
         turn = 1 if decoded or signature == "tf_example" else example.orientation
         key = (example, decoded, turn)
         if key not in self._known:
-            image = example.pixels[None] if decoded else [example.data]
+            image = example.pixels[None] if decoded else [example.as_trained]
             batch, probed = (
                 layers.Pipeline([_Start(turn, boxes), pipeline])({fields.IMAGE: image})
                 for boxes, pipeline in (((), self._pipeline), (_PROBE, self._geometry))

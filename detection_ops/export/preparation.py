@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from detection_ops import asserts, fields, layers
 from detection_ops.decoding import SampleReader
+from detection_ops.decoding.label_map import as_label_map
 from detection_ops.decoding.options import Options
 from detection_ops.engine import batching
 from detection_ops.engine.kinds import Sample
@@ -71,10 +72,11 @@ class Preparation:
     """Makes a model's batch from pixels, image files or records.
 
     Each method returns `OUTPUTS` and `original_image_spatial_shape`, with a batch axis.
-    `steps` work on one image and may change it; `batch_steps` follow them.
+    `steps` work on one image and may change it; `batch_steps` follow them. 16-bit files are
+    scaled by the `bit_depth` of `label_map`, or else of the pipeline's, as `convert` scaled them.
     """
 
-    def __init__(self, pipeline: layers.Pipeline) -> None:
+    def __init__(self, pipeline: layers.Pipeline, label_map: Any = None) -> None:
         self.pipeline = before_targets(pipeline)
         head, self.batch_steps = self.pipeline.split()
         later = head.layers[len(composer.reading_steps(head.layers)) :]
@@ -83,6 +85,8 @@ class Preparation:
         self.decoder = next((x for x in head.layers if isinstance(x, layers.DecodeExample)), None)
         self._options = self.decoder.reader.options if self.decoder else Options()
         self.max_pixels = self._options.max_pixels
+        maps = (label_map and as_label_map(label_map), self.decoder and self.decoder.label_map)
+        self.bit_depth = next((x.bit_depth for x in maps if x and x.bit_depth), None)
 
     def pixels(self, images: tf.Tensor) -> Sample:
         """From uint8 `[B, H, W, 3]`."""
@@ -93,7 +97,7 @@ class Preparation:
 
         def begin(data: tf.Tensor, name: asserts.Text) -> Plan:
             image = codecs.inspect(data, name, max_pixels=self.max_pixels, use_tensorflow_io=False)
-            plan = Plan.of({fields.IMAGE: image}, name=name)
+            plan = Plan.of({fields.IMAGE: codecs.scale_bit_depth(image, self.bit_depth)}, name=name)
             return plan.upright(exif.orientation(image)) if upright else plan
 
         return self._map(begin, files)
@@ -109,7 +113,7 @@ class Preparation:
 
         def begin(record: tf.Tensor, name: asserts.Text) -> Plan:
             image = reader.read_image(record, name, frame=frame and max(frame, 0))
-            return Plan.of({fields.IMAGE: image}, name=name)
+            return Plan.of({fields.IMAGE: codecs.scale_bit_depth(image, self.bit_depth)}, name=name)
 
         return self._map(begin, records)
 

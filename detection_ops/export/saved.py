@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 
-from detection_ops import files, staging
+from detection_ops import _tf_compat, files, staging
 from detection_ops.engine.kinds import Sample
 from detection_ops.errors import UsageError
 from detection_ops.export import builtin_ops, models, parity
@@ -20,9 +21,13 @@ from detection_ops.export.tiling import Tiled, Tiles
 
 CLASS_NAMES = "class_names_json"
 """The function of a loaded export that gives its names by id."""
+BIT_DEPTH = "bit_depth"
+"""The function that gives how many bits of a 16-bit image are in use."""
 
 _PIXELS = [None, None, None, 3]
 _GRAPH = "saved_model.pb"  # TensorFlow Serving takes a folder that has it for complete.
+# Every release has written these. The Object Detection API's exports share only some.
+_OWN_NAMES = {"prepare", "resources", "image_tensor", "float_image_tensor", "tf_example"}
 _WEIGHTS = re.compile(r"variables\.(index|data-\d+-of-\d+)")
 
 
@@ -39,6 +44,7 @@ def saved_model(
     tiles: Tiles | None = None,
     exif_orientation: bool = True,
     samples: files.Path | Iterable[files.Path] | None = None,
+    overwrite: bool = False,
     verbose: bool = True,
 ) -> parity.ParityReport:
     """Writes a pipeline as it evaluates, alone or with a model, for TensorFlow alone to load.
@@ -54,7 +60,7 @@ def saved_model(
 
     Args:
         pipeline: A `layers.Pipeline`. `ToKerasTargets` is left out.
-        path: A folder or its URL. An earlier SavedModel there is replaced on success, and
+        path: A folder or its URL. An earlier export of ours there is replaced on success, and
             other files beside it stay.
         model: A KerasHub detector, or any callable from a batch of images to `{"boxes", "scores",
             "labels"}`, where a label is the class id minus 1. `scores` may be `[B, N, classes]`
@@ -71,6 +77,8 @@ def saved_model(
             the fullest image of the batch needs, and masks come per box only.
         exif_orientation: Whether image files are turned upright, as their EXIF data say.
         samples: Image files, globs or folders to check the export on, besides the drawn ones.
+        overwrite: Whether to replace a SavedModel that something else wrote, weights included, or
+            to write into a folder of other files.
         verbose: Whether to print the report.
 
     Returns:
@@ -83,7 +91,7 @@ def saved_model(
         TensorShape([2, 32, 32, 3])
     """
     pipeline = as_pipeline(pipeline)
-    preparation = Preparation(pipeline)
+    preparation = Preparation(pipeline, label_map)
     options = (box_format, suppression, label_map, first_class)
     detector = Detector.of(model, pipeline, *options, reframes=reframe_masks and tiles is None)
     if tiles is not None and not (isinstance(tiles, Tiles) and detector):
@@ -98,13 +106,14 @@ def saved_model(
     }
     reference = parity.Reference(preparation, detector)
     if tiles is not None and detector is not None:
-        tiled = Tiled(pipeline, detector, tiles)
+        tiled = Tiled(pipeline, detector, tiles, label_map)
         serve = _entries(tiled, exif_orientation)
         reference = parity.Reference(preparation, None, tiled.pixels)
-    replaced = functools.partial(_earlier_model, os.path.expanduser(path))
+    replaced = functools.partial(_earlier_model, os.path.expanduser(path), overwrite)
     with staging.staged_folder(path, _GRAPH, replaced) as draft:
         resources = models.resources(model, *pipeline.flat_layers())
-        _save(draft, prepare, serve, resources, detector.names if detector else {})
+        names = detector.names if detector else {}
+        _save(draft, prepare, serve, resources, names, preparation.bit_depth)
         loaded = tf.saved_model.load(draft)
         rows = []
         for name in prepare:
@@ -172,6 +181,7 @@ def _save(
     serve: dict[str, Any],
     resources: list[Any],
     names: dict[int, str],
+    bit_depth: int | None,
 ) -> None:
     specs = {name: first.input_signature[0] for name, first in prepare.items()}
     functions = {name: trace(serve[name], spec.shape, spec.dtype) for name, spec in specs.items()}
@@ -180,6 +190,7 @@ def _save(
     # The check reads the images from `prepare`, since a model's outputs do not show them.
     held = {"prepare": prepare, "resources": resources, "__call__": functions["image_tensor"]}
     held[CLASS_NAMES] = tf.function(lambda: tf.constant(json.dumps(names)), [], autograph=False)
+    held[BIT_DEPTH] = tf.function(lambda: tf.constant(bit_depth or 16), [], autograph=False)
     write(folder, signatures, **held)
 
 
@@ -188,13 +199,21 @@ def _run(loaded: Any, name: str, example: Example) -> Sample:
     return loaded.prepare[name](given) | loaded.signatures[name](input_tensor=given)
 
 
-def _earlier_model(path: str, new: list[str]) -> list[str]:
+def _is_own(graph: str) -> bool:
+    try:
+        return _tf_compat.saved_model_names(files.read_bytes(graph)) >= _OWN_NAMES
+    except DecodeError:
+        return False
+
+
+def _earlier_model(path: str, overwrite: bool, new: list[str]) -> list[str]:
     """The files of the SavedModel at `path` that the files `new` replace."""
     names = [name for name in files.list_folder(path) if not name.startswith(staging.PARTIAL)]
-    if names and _GRAPH not in names:
+    if names and not (overwrite or (_GRAPH in names and _is_own(files.join(path, _GRAPH)))):
+        held = "a SavedModel that detection_ops did not write" if _GRAPH in names else "other files"
         raise UsageError(
-            f"{path} holds other files, and no SavedModel to replace. "
-            f"Name a new folder, such as {files.join(path, 'saved_model')}."
+            f"{path} holds {held}. Name a new folder, such as {files.join(path, 'saved_model')}, "
+            "or write there anyway with --overwrite (in Python, overwrite=True)."
         )
     weights = filter(_WEIGHTS.fullmatch, files.list_folder(files.join(path, "variables")))
     known = {*new, "fingerprint.pb", *(f"variables/{name}" for name in weights)}

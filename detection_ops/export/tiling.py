@@ -78,8 +78,10 @@ def grid_of(tiles: Tiles, size: tf.Tensor) -> merging.Grid:
 class Tiled(Preparation):
     """Its methods give the detections of whole images, padded to the most."""
 
-    def __init__(self, pipeline: layers.Pipeline, detector: Detector, tiles: Tiles) -> None:
-        super().__init__(pipeline)
+    def __init__(
+        self, pipeline: layers.Pipeline, detector: Detector, tiles: Tiles, label_map: Any = None
+    ) -> None:
+        super().__init__(pipeline, label_map)
         self._detector, self._tiles = detector, tiles
         self._plain = Preparation(pipeline)
         self._detect = tf.function(

@@ -79,6 +79,20 @@ def inspect(
     return encoded_image(data, header, use_tensorflow_io)
 
 
+def scale_bit_depth(image: EncodedImage, bit_depth: int | None) -> EncodedImage:
+    """Turns a 16-bit PNG file with only `bit_depth` bits in use into one of 8 bits."""
+    if bit_depth is None or bit_depth == 16:
+        return image
+
+    def scale() -> tf.Tensor:
+        pixels = tf.cast(tf.io.decode_png(image.data, 3, tf.uint16), tf.int32)
+        return tf.io.encode_png(tf.saturate_cast(pixels // 2 ** (bit_depth - 8), tf.uint8), 0)
+
+    depth = tf.strings.substr(image.data, tf.minimum(tf.strings.length(image.data), 24), 1)
+    is_deep = tf.equal(image.format, PNG) & tf.equal(depth, b"\x10")
+    return dataclasses.replace(image, data=tf.cond(is_deep, scale, lambda: image.data))
+
+
 def encoded_image(data: tf.Tensor, header: Header, use_tensorflow_io: bool) -> EncodedImage:
     """Wraps bytes whose header the caller has found valid."""
     return EncodedImage(data, tf.cast(header.size, tf.int32), header.format, use_tensorflow_io)

@@ -6,7 +6,7 @@ from typing import Any
 from detection_ops.records import schema
 
 IMAGE = "image"
-OBJECTS = ("objects/", "panoptic_objects/")
+OBJECTS = ("objects/", "panoptic_objects/", "bobjects/")
 BOXES, LABELS = "bbox", "label"
 """Under one of `OBJECTS`: `(ymin, xmin, ymax, xmax)` of each in turn, and classes from 0."""
 
@@ -29,15 +29,22 @@ BOX_KEYS = tuple(prefix + BOXES for prefix in OBJECTS)
 """A record has this layout if it has one of these and `IMAGE`, but not our key for the image."""
 
 
+def box_keys_for(key: str) -> list[str]:
+    """A key counts only beside one of these: Open Images' `objects/` are labels of the image."""
+    return [box for box in BOX_KEYS if key.startswith(box.removesuffix(BOXES))] or [*BOX_KEYS]
+
+
 def as_ours(record: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
     """The values of a TFDS record under our keys. Any other record gives none."""
     boxes = [record[key] for key in BOX_KEYS if key in record]
     if schema.ENCODED in record or IMAGE not in record or not boxes:
         return {}
-    ours = {key: list(record[theirs]) for theirs, key in RENAMED.items() if theirs in record}
+    used = [key for key in RENAMED if key in record and record.keys() & box_keys_for(key)]
+    ours = {RENAMED[key]: list(record[key]) for key in used}
     ours |= {key: list(boxes[0][axis::4]) for axis, key in enumerate(schema.CORNERS)}
     for key, change in (
         (schema.LABEL, lambda label: label + (label >= 0)),
+        (schema.GROUP_OF, lambda flag: max(flag, 0)),  # Open Images writes -1 for "unknown".
         (schema.SOURCE_ID, lambda number: str(number).encode()),
         (schema.AREA, float),
     ):

@@ -85,3 +85,29 @@ def test_an_empty_shard_among_others_is_only_a_warning(capsys):
     Path("c.pbtxt").unlink()  # It would be taken for the label map.
     written = datasets.to_coco("a-*", "coco")
     assert "a-0.tfrecord" in str(written)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["metadata.jsonl", "metadata.parquet"])
+def test_a_single_hugging_face_file_serves_every_command(name, capsys):
+    pyarrow, parquet = map(pytest.importorskip, ("pyarrow", "pyarrow.parquet"))
+    row = {"file_name": "a.jpg", "objects": {"bbox": [[20, 50, 100, 40]], "category": ["cat"]}}
+    make(Path("hub"), {"a.jpg": None, "metadata.jsonl": row})
+    parquet.write_table(pyarrow.Table.from_pylist([row]), "hub/metadata.parquet")
+    found = {"image_id": "a.jpg", "category_id": 1, "bbox": [20, 50, 100, 40], "score": 1}
+    Path("results.json").write_text(json.dumps([found]))
+    for words in (
+        "check",
+        "convert --output out",
+        "preview --output a.png",
+        "run --config c.pbtxt --batches 1",
+        "evaluate --model results.json",
+        "export --config c.pbtxt --output a.tflite",
+    ):
+        assert main([*words.split(), "--input", f"hub/{name}"]) == 0, capsys.readouterr().err
+
+
+def test_check_takes_the_flags_that_settle_a_dataset(capsys):
+    make(Path("table"), {"a.csv": "image,x,y,w,h\na.jpg,.9,.9,.2,.2", "a.jpg": None})
+    assert main(["check", "table"]) == 1 and "--box_format" in capsys.readouterr().err
+    assert findings(capsys, 0, "table", "--box_format", "rel_center_xywh")[0] == 1

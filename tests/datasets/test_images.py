@@ -1,14 +1,20 @@
 import io
+import math
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from detection_ops import datasets
+from detection_ops.decoding import LabelMap
+from detection_ops.errors import DataError, UsageError
 from tests.datasets.support import (
     BOX,
     SIZE,
     coco,
     extent,
+    make,
     names,
     noted,
     picture,
@@ -92,10 +98,53 @@ def test_the_size_of_every_kind_of_jpeg_is_found(convert, mode, progressive):
     assert record["encoded"] == [stream.getvalue()]
 
 
-@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
-@pytest.mark.parametrize(("brightest", "count"), [(250, 1), (4095, 1), (60000, 0)])
-def test_sixteen_bits_of_low_range_are_reported(convert, kind, brightest, count):
-    pixels = np.full((100, 200), 40, np.uint16)
-    pixels[10:60, 20:120] = brightest
-    Image.fromarray(pixels).save(stream := io.BytesIO(), kind)
-    assert noted(convert({"a.xml": voc(), "a.png": stream.getvalue()}), "16-bit") == count
+def ramp(brightest, channels=()):
+    count = 100 * 200 * math.prod(channels)
+    return np.linspace(0, brightest, count).astype(np.uint16).reshape(100, 200, *channels)
+
+
+def deep(pixels, ending=".png"):
+    """A 16-bit file of grey or RGB `pixels`."""
+    return cv2.imencode(ending, pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
+
+
+@pytest.mark.parametrize("channels", [(), (3,)])
+@pytest.mark.parametrize("ending", [".png", ".tif"])
+def test_a_stated_bit_depth_is_one_scale_for_all_images(convert, ending, channels):
+    bright, dark = ramp(4095, channels), ramp(300, channels)
+    tree = {"a.xml": voc(), "a.png": deep(bright, ending), "b.png": deep(dark, ending)}
+    written = convert(tree | {"b.xml": voc(), "c.xml": voc(), "c.png": None}, bit_depth=12)
+    *scaled, plain = records(written)
+    for record, pixels in zip(scaled, (bright, dark), strict=True):
+        assert (record.pixels() == np.atleast_3d(pixels) // 16).all()
+    assert plain["encoded"] == [picture()]
+    assert LabelMap.load(written.label_map).bit_depth == 12
+    again = convert(tree | {"b.xml": voc()}, label_map=written.label_map)
+    assert records(again)[1]["encoded"] == scaled[1]["encoded"]
+
+
+def test_an_unknown_or_wrong_bit_depth_is_refused(convert, tmp_path):
+    tree = {"a.xml": voc(), "a.png": deep(ramp(1023))}
+    for source in (tree, tree | {"0.xml": voc(), "0.jpg": None}):
+        with pytest.raises(DataError, match=r"a\.png: .* end at 1,023.*--bit_depth"):
+            convert(source)
+    with pytest.raises(DataError, match="--bit_depth"):
+        datasets.read(make(tmp_path / "in", tree))
+    with pytest.raises(DataError, match="1,023, which 9 bits cannot hold"):
+        convert(tree, bit_depth=9)
+    with pytest.raises(UsageError, match="from 8 to 16"):
+        convert(tree, bit_depth=24)
+
+
+def test_all_sixteen_bits_stay_as_they_are(convert):
+    for brightest, options in ((60000, {}), (1023, {"bit_depth": 16})):
+        written = convert({"a.xml": voc(), "a.png": (png := deep(ramp(brightest)))}, **options)
+        assert records(written)[0]["encoded"] == [png]
+        assert noted(written, "little contrast") == len(options)
+
+
+def test_the_record_writer_takes_a_bit_depth(tmp_path):
+    with datasets.RecordWriter(tmp_path, ["cat"], box_format="xyxy", bit_depth=10) as writer:
+        writer.add(deep(ramp(1023)))
+    assert (records(writer.result)[0].pixels()[..., 0] == ramp(1023) // 4).all()
+    assert LabelMap.load(writer.result.label_map).bit_depth == 10

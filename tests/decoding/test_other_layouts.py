@@ -25,6 +25,21 @@ def tfds(prefix="objects", boxes=BOXES):
     return example(image | rows)
 
 
+def open_images(boxes=BOXES):
+    """Its `objects/` are labels of the whole image."""
+    stored = {"image": encode(noise(60, 80)), "image/filename": "a.png", "objects/label": [7, 8, 9]}
+    rows = {"bbox": boxes, "label": [0, 79], "is_group_of": [-1, 1]}
+    return example(stored | {f"bobjects/{key}": x[: len(boxes)] for key, x in rows.items()})
+
+
+def test_open_images_boxes_decode_without_the_labels_of_the_image():
+    sample = DECODE(open_images())
+    np.testing.assert_array_equal(sample["groundtruth_boxes"], BOXES)
+    assert sample["groundtruth_classes"].numpy().tolist() == [1, 80]
+    assert sample["groundtruth_group_of"].numpy().tolist() == [False, True]
+    assert DECODE(open_images(BOXES[:0]))["groundtruth_classes"].shape == [0]
+
+
 def garden(objects=True):
     stored = {"encoded": encode(noise()), "height": 6, "width": 8, "source_id": "42"}
     stored |= {"segmentation/class/encoded": encode(MASKS[0]), "caption": ["two", "pets"]}
@@ -55,8 +70,9 @@ def test_they_load_and_pass_check_with_and_without_objects(tmp_path):
     assert report.statistics.objects == {"id 1": 2, "id 80": 2}
 
 
-def test_tfds_records_are_drawn_and_written_as_coco(tmp_path):
-    path = write(tmp_path / "a", [tfds()])
+@pytest.mark.parametrize("layout", [tfds, open_images])
+def test_tfds_records_are_drawn_and_written_as_coco(tmp_path, layout):
+    path = write(tmp_path / "a", [layout()])
     assert extent(audit.preview(path), CAT)
     datasets.to_coco(path, tmp_path / "coco")
     [document] = (json.loads(each.read_text()) for each in (tmp_path / "coco").glob("*.json"))

@@ -142,7 +142,9 @@ def test_a_step_that_moves_the_image_unseen_is_caught(tmp_path):
 
     (tmp_path / "m.tflite").write_text("earlier")
     with pytest.raises(DataError, match="boxes in the wrong place"):
-        export.litert(support.pipeline(layers.Letterbox(32), halve), tmp_path / "m.tflite")
+        export.litert(
+            support.pipeline(layers.Letterbox(32), halve), tmp_path / "m.tflite", overwrite=True
+        )
     assert (tmp_path / "m.tflite").read_text() == "earlier"
 
 

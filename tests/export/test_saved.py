@@ -214,7 +214,7 @@ def test_a_pipeline_that_moves_nothing_with_exif_off_over_an_earlier_export(tmp_
     images = [painted(4, 6), painted(5, 3)]
     (tmp_path / "turned.png").write_bytes(encode(images[0], exif=turned))
     pipeline = layers.Pipeline([layers.DecodeExample(frame=-1, max_pixels=10_000)])
-    options = {"exif_orientation": False, "samples": tmp_path / "*.png"}
+    options = {"exif_orientation": False, "samples": tmp_path / "*.png", "overwrite": True}
     earlier = ["saved_model.pb", "variables/variables.data-00001-of-00002"]
     mine = ["best.keras", "assets.extra/warmup", "variables/notes"]
     for name in earlier + mine:
@@ -245,7 +245,7 @@ def test_an_export_that_disagrees_leaves_the_target_alone(tmp_path):
     (tmp_path / "m/saved_model.pb").write_text("earlier")
     pipeline = layers.Pipeline([layers.DecodeExample(max_pixels=999), layers.Normalize(), noisy])
     with pytest.raises(DataError, match="was not written: the export prepares other images"):
-        export.saved_model(pipeline, tmp_path / "m")
+        export.saved_model(pipeline, tmp_path / "m", overwrite=True)
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["m", "saved_model.pb"]
     assert (tmp_path / "m/saved_model.pb").read_text() == "earlier"
 

@@ -1,10 +1,8 @@
 import subprocess
 import sys
 
-import pytest
 import tensorflow as tf
 
-from detection_ops.errors import DataError
 from detection_ops.records import framing, tf_example
 
 FEATURES = {
@@ -20,18 +18,25 @@ def test_tensorflow_reads_what_is_written_and_back(tmp_path):
     example = tf.train.Example.FromString(stored)
     for key, (kind, values) in FEATURES.items():
         assert getattr(example.features.feature[key], kind).value == values
-    with tf.io.TFRecordWriter(str(tmp_path / "theirs")) as writer:
-        writer.write(example.SerializeToString())
-    [found] = tf_example.read(str(tmp_path / "theirs"))
-    assert found == {key: values for key, (_, values) in FEATURES.items()}
+    [(_, features)] = tf_example.parse(example.SerializeToString())
+    found = tf_example.Record(features)
+    assert {key: found.values(key) for key in found.keys} == {k: v[1] for k, v in FEATURES.items()}
+    assert found.values("ints", tf_example.FLOATS) == found.values("absent") == []
 
 
-def test_other_bytes_are_named(tmp_path):
-    (tmp_path / "a").write_bytes(
-        framing.frame(tf_example.serialized(FEATURES)) + framing.frame(b"\x0a\x7f")
-    )
-    with pytest.raises(DataError, match="a, record 1: these bytes are not"):
-        list(tf_example.read(str(tmp_path / "a")))
+def test_a_frame_has_the_context_and_its_own_features():
+    sequence = tf.train.SequenceExample()
+    sequence.context.feature["image/width"].int64_list.value.append(8)
+    for content in (b"first", b"second"):
+        frames = sequence.feature_lists.feature_list["image/encoded"].feature
+        frames.add().bytes_list.value.append(content)
+    records = [tf_example.Record(x) for _, x in tf_example.parse(sequence.SerializeToString(), 0)]
+    found = [(record.encoded, record.values("image/width")) for record in records]
+    assert found == [(b"first", [8]), (b"second", [8])]
+
+
+def test_other_bytes_have_no_features():
+    assert list(tf_example.parse(b"\x0a\x7f")) == [(None, {})]
 
 
 def test_records_need_no_tensorflow():

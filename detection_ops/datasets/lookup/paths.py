@@ -1,10 +1,15 @@
 """What the names of files and folders say: their kind, their split, and their image."""
 
+import collections
 import functools
+import itertools
+import operator
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+
+from detection_ops.errors import UsageError
 
 LABEL_MAP = "label_map.pbtxt"
 SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}\.tfrecord")
@@ -19,23 +24,61 @@ _SPLITS = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "eval", "minival"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "label", "anns", "ann", "xml", "xmls")
-_FILLER = {*_ANNOTATION_FOLDERS, "images", "image", "imgs", "img", "data", "set", "obj", "dev"}
+ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "label", "anns", "ann", "xml", "xmls")
+# Folder names that say what is inside, and so tell no two images apart.
+GENERIC_FOLDERS = frozenset(
+    {*ANNOTATION_FOLDERS, "images", "image", "imgs", "img", "jpegimages", "photos", "pictures"}
+    | {"frames", "data", "dataset", "..", *_SPLITS}
+)
+# Words beside which a split word still names a split, as in "VisDrone2019-DET-test-dev.zip".
+_FILLER = GENERIC_FOLDERS | {"set", "obj", "dev", "challenge", "vis", "drone", "det", "zip"}
 MASK_FOLDER = re.compile(
     r"mask|(.*[_ -])?(masks|gt|seg|trimaps|pixelmaps)|segmentation(s|class|object)?|panoptic.*",
     re.IGNORECASE,
 )
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio's
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
 
 
 @functools.lru_cache(maxsize=4096)
 def split_named(name: str, *, loosely: bool = False) -> str | None:
     """The split that "valid" or "train2017" names, or `loosely` "instances_val2017" too."""
-    words = set(re.findall(r"[^\W\d_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
+    words = set(_words(name))
     splits = {_SPLITS[word] for word in words if word in _SPLITS}
-    if len(splits) == 1 and (loosely or words <= _FILLER | _SPLITS.keys()):
-        return splits.pop()
-    return None
+    return splits.pop() if len(splits) == 1 and (loosely or words <= _FILLER) else None
+
+
+def split_of_folders(names: Sequence[str]) -> str | None:
+    """The split that the last such folder of a path is named after."""
+    return next(filter(None, map(split_named, reversed(names))), None)
+
+
+def sibling_splits(names: Iterable[str]) -> dict[str, str]:
+    """The split in each name that has one, provided that two of them differ in nothing else.
+
+    So "pets_train" and "pets_val" are splits, and "train_station" and "test_tube" are not.
+    """
+    splits, by_rest = {}, collections.defaultdict(set)
+    for name in names:
+        plain = re.sub("(?i)train_?val", " train", name)
+        if split := split_named(plain, loosely=True):
+            splits[name] = split
+            by_rest[frozenset(_words(plain)) - _FILLER].add(split)
+    return splits if any(len(found) > 1 for found in by_rest.values()) else {}
+
+
+def is_record_name(path: str) -> bool:
+    return bool(re.search(r"(?i)\.(tf)?records?(-\d+-of-\d+)?(\.gz)?$", path))
+
+
+def check_split(split: str) -> None:
+    if not SPLIT_NAME.fullmatch(split):
+        raise UsageError(
+            f'"{split}" cannot name a split, since it becomes part of a file name. '
+            'Use letters, digits, "_", "-" and ".".'
+        )
 
 
 def ending(path: str) -> str:
@@ -52,6 +95,7 @@ def stem(path: str) -> str:
 
 
 def fold(text: str) -> str:
+    """`text` without the differences of letter case and of how accents are encoded."""
     return unicodedata.normalize("NFC", text).casefold()
 
 
@@ -59,6 +103,11 @@ def image_key(name: str) -> str:
     """A file name without case and image ending: what an annotation and its image share."""
     base, dot, last = name.rpartition(".")
     return fold(base if dot and f".{last.lower()}" in IMAGE_ENDINGS else name)
+
+
+def shared_length(first: Iterable[str], second: Iterable[str]) -> int:
+    """How many items two sequences have in common at their start."""
+    return sum(itertools.takewhile(bool, map(operator.eq, first, second)))
 
 
 def walk(root: str) -> Iterator[str]:

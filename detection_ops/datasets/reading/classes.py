@@ -1,6 +1,7 @@
-"""Gives each class name its id, the same in every split and run."""
+"""Gives each class its id and each keypoint its slot, the same in every split and run."""
 
 import collections
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ from detection_ops import files
 from detection_ops.datasets.annotations import Annotations, Entry, Notes, natural_order, printable
 from detection_ops.datasets.lookup.paths import LABEL_MAP
 from detection_ops.decoding import LabelMap
+from detection_ops.decoding import label_map as label_maps
 from detection_ops.errors import DataError, did_you_mean
 
 Classes = dict[str, tuple[int, str]]  # name in the source -> (id, name in the label map)
@@ -45,7 +47,7 @@ def assign(
             "If the images are all background, name the classes with --label_map."
         )
     _note_look_alikes(ids, notes)
-    label_map = LabelMap.from_names({number: name for name, number in ids.items()})
+    label_map = LabelMap.from_names(dict(sorted((n, name) for name, n in ids.items())))
     return label_map, {name: (number, name) for name, number in ids.items()}
 
 
@@ -69,16 +71,26 @@ def note_crowds(entries: list[Entry], notes: Notes) -> None:
         notes.warn(reason, name)
 
 
-def add_keypoints(label_map: LabelMap, entries: list[Entry], names: tuple[str, ...]) -> None:
-    """Names the keypoint slots, each under one class as the Object Detection API demands."""
-    waiting = {name: slot for slot, name in enumerate(names)}
-    items = {item.name: item for item in label_map.proto.item}
-    for instance in (instance for entry in entries for instance in entry.objects):
-        if not waiting:
-            return
-        for name in instance.keypoints.names if instance.keypoints else ():
-            if name in waiting:
-                items[instance.name].keypoints.add(id=waiting.pop(name), label=name)
+def keypoint_slots(
+    found: Iterable[tuple[str, ...]], declared: Iterable[Iterable[str]], label_map: LabelMap | None
+) -> tuple[str, ...]:
+    """The order of the keypoint names `found`: the label map's, the skeletons', or by name."""
+    used = {name for names in found for name in names}
+    slots = label_maps.keypoint_slots(label_map.proto) if label_map else {}
+    stated = sorted(slots, key=slots.__getitem__) if used & slots.keys() else []
+    every = (*stated, *itertools.chain(*declared), *sorted(used, key=natural_order))
+    return (*dict.fromkeys(every),) if used else ()
+
+
+def add_keypoints(label_map: LabelMap, annotations: Annotations, slots: tuple[str, ...]) -> None:
+    """Names each keypoint slot under the first class that has it, as the OD API demands."""
+    names = collections.defaultdict(set, {x: {*own} for x, own in annotations.skeletons.items()})
+    for instance in (x for entry in annotations.entries for x in entry.objects if x.keypoints):
+        names[instance.name].update(instance.keypoints.names if instance.keypoints else ())
+    items = sorted(label_map.proto.item, key=lambda item: item.id)
+    for slot, name in enumerate(slots):
+        for item in [item for item in items if name in names[item.name]][:1]:
+            item.keypoints.add(id=slot, label=name)
 
 
 def permutation(slots: tuple[str, ...], mirrored: Mapping[str, str]) -> tuple[int, ...] | None:

@@ -2,17 +2,26 @@
 
 import contextlib
 import dataclasses
-import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from detection_ops import files
-from detection_ops.datasets import parallel
+from detection_ops.datasets import images
 from detection_ops.datasets.annotations import Annotations, Entry, Notes
 from detection_ops.datasets.lookup import pairing
 from detection_ops.datasets.lookup.folder import Folder
-from detection_ops.datasets.lookup.paths import MASK_FOLDER, image_key, parts, stem
+from detection_ops.datasets.lookup.index import AMBIGUOUS, Reference
+from detection_ops.datasets.lookup.paths import (
+    MASK_FOLDER,
+    image_key,
+    parts,
+    sibling_splits,
+    split_named,
+    stem,
+)
+from detection_ops.datasets.parallel import map_items
+from detection_ops.decoding.label_map import LabelMap
 from detection_ops.errors import DataError, UsageError
 
 _Result = TypeVar("_Result")
@@ -43,14 +52,18 @@ class Texts:
         text, used = min(readings, key=lambda reading: len(reading[0]), default=("", None))
         if used is None:
             raise DataError(f"{path} is not text. Save it as UTF-8, or name its --encoding.")
-        if used != "utf-8" and (not self.encoding or used == "cp1252"):
+        if used not in ("ascii", "utf-8") and (not self.encoding or used == "cp1252"):
             self.warn(f"files that are not UTF-8, read as {used}; see --encoding", path)
         return text
 
 
 class ReadContext:
     def __init__(
-        self, folder: Folder, encoding: str | None, workers: int | None, progress: bool
+        self,
+        folder: Folder,
+        encoding: str | None = None,
+        workers: int | None = None,
+        progress: bool = False,
     ) -> None:
         if workers is not None and workers < 1:
             raise UsageError(f"workers must be 1 or more. Received: {workers!r}")
@@ -60,23 +73,26 @@ class ReadContext:
         # The splits that list each image, and the listed images that are nowhere.
         self.members: dict[str, list[str]] = {}
         self._absent: list[Entry] = []
-        self.box_format: str | None = None  # The user's, for files that state none.
+        # What the user has stated.
+        self.format: str | None = None
+        self.box_format: str | None = None
+        self.label_map: LabelMap | None = None
         self.reported: set[str] = set()  # Images that a reader has counted as left out.
         self.not_yolo: set[str] = set()  # Text files whose rows are another format's.
 
-    def map(self, function: Callable[[Any], list[_Result]], items: Sequence) -> Iterator[_Result]:
-        """Maps `function`, which takes and returns a list, over all cores."""
-        for chunk in parallel.map_chunks(
-            function, items, workers=self._workers, progress=self._title
-        ):
-            yield from chunk
+    def map(self, function: Callable[[Any, Notes], _Result], items: Sequence) -> Iterator[_Result]:
+        """Yields `function(item, notes)` for each item, from all cores."""
+        return map_items(function, items, self.notes, self._workers, self._title)
 
     def parse(self, function: Callable[..., _Result], jobs: Sequence[tuple]) -> Iterator[_Result]:
         """Yields `function(texts, *job)` for each job, from all cores."""
-        chunk = functools.partial(_parse, function, self.folder.root, self.texts.encoding)
-        for results, notes in self.map(chunk, jobs):
-            self.notes.extend(notes.sorted())
-            yield from results
+        root, encoding = self.folder.root, self.texts.encoding
+        return self.map(lambda job, notes: function(Texts(root, encoding, notes), *job), jobs)
+
+    def image_sizes(self, entries: list[Entry]) -> Iterator[Any]:
+        """Yields `images.read_sizes` of each entry."""
+        bare = [Entry("", "", [], entry.path, content=entry.content) for entry in entries]
+        return self.map(lambda entry, _: images.read_sizes(entry), bare)
 
     def class_ids(self, declared: Iterable[tuple[int, str]], path: str) -> dict[str, int]:
         """The id of each name among (id, name) pairs. A repeated name keeps its first."""
@@ -91,26 +107,36 @@ class ReadContext:
         if split not in self.members.setdefault(image, []):
             self.members[image].append(split)
 
-    def read_split_lists(self, lists: Sequence[tuple[str, str | None]]) -> None:
-        """Reads (path, split) text files that name an image on each line.
+    def read_split_lists(
+        self, lists: Sequence[tuple[str, str | None]], stems: bool = False
+    ) -> None:
+        """Reads (path, split) text files that name an image on each line, or its stem.
 
         A split of None, as for trainval.txt, adds to "train" what no other list has.
         """
-        entries = []
+        folder = self.folder
         for path, split in sorted(lists, key=lambda pair: pair[1] is None):
-            for line in self.texts.read(path).split("\n"):
-                line = line.strip().strip("\"'\x1a\ufeff")
-                if parts(line) and not line.startswith("#"):
-                    names = (line, line.split()[0], line.removesuffix(".xml"))
-                    name = next((n for n in names if self.folder.find_image(n, path, split)), line)
-                    entries.append(Entry(self.folder.short(path), name, [], split=split))
-        splits = [entry.split for entry in entries]
-        pairing.locate(self.folder, entries, Notes())
-        for entry, split in zip(entries, splits, strict=True):
-            if entry.path is None:
-                self._absent.append(entry)
-            elif split or entry.path not in self.members:
-                self.add_to_split(entry.path, split or "train")
+            lines = (x.strip().strip("\"'\x1a\ufeff") for x in self.texts.read(path).split("\n"))
+            names = [self._listed_name(x) for x in lines if parts(x) and not x.startswith("#")]
+            references = [Reference(name, path, split, stems) for name in names]
+            # A copy of a dataset lists its own images, though the paths may lead to the original's.
+            for name, match in zip(names, folder.index.match(references), strict=True):
+                found = [match.path or folder.stated_path(name, path)]
+                homes = {*map(os.path.dirname, match.namesakes)}
+                if match.problem == AMBIGUOUS and len(homes) == 1:
+                    found = [*match.namesakes]  # The annotation tells "1.jpg" from "1.png".
+                elif not found[0]:
+                    entry = Entry(folder.short(path), name, [], split=split)
+                    pairing.refuse_ambiguous(folder, entry, match)
+                    self._absent.append(entry)
+                for image in filter(None, found):
+                    if split or image not in self.members:
+                        self.add_to_split(image, split or "train")
+
+    def _listed_name(self, line: str) -> str:
+        """A line may also have a second column, or name the annotation file."""
+        names = (line, line.split()[0], line.removesuffix(".xml"))
+        return next(filter(self.folder.index.namesakes, names), line)
 
     def pair(self, annotations: Annotations) -> list[Entry]:
         """The entries with their images and listed splits, then the missing listed images."""
@@ -170,8 +196,11 @@ class ReadContext:
         ]
 
 
-def _parse(
-    function: Callable, root: str, encoding: str | None, jobs: Sequence[tuple]
-) -> list[tuple]:
-    texts = Texts(root, encoding)
-    return [([function(texts, *job) for job in jobs], texts.notes)]
+def split_lists(paths: Iterable[str]) -> list[tuple[str, str | None]]:
+    """The text files among `paths` that are named after a split, each with that split."""
+    stems = {path: stem(path) for path in paths if path.lower().endswith(".txt")}
+    splits = {name: split for name in stems.values() if (split := split_named(name))}
+    pooled = {name for name in stems.values() if name.lower().endswith(("trainval", "train_val"))}
+    found: dict[str, str | None] = {**(splits or sibling_splits(stems.values()))}
+    found |= {name: None for name in pooled if name in found or name.lower().startswith("train")}
+    return [(path, found[name]) for path, name in stems.items() if name in found]

@@ -1,77 +1,97 @@
 """Reads a dataset's annotations in any format, up to where each image can become a record."""
 
 import contextlib
-import dataclasses
+import copy
 import gc
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from detection_ops import files
-from detection_ops.datasets import boxes as box_formats
-from detection_ops.datasets.annotations import STORED, UPRIGHT, Entry, printable
-from detection_ops.datasets.reading import classes, formats, holdout, splits
-from detection_ops.datasets.reading import orientation as frames
+from detection_ops.datasets import boxes, images
+from detection_ops.datasets.annotations import STORED, UPRIGHT, Entry, Schema, printable
+from detection_ops.datasets.lookup.paths import check_split
+from detection_ops.datasets.reading import box_formats, classes, formats, orientation, splits
 from detection_ops.datasets.reading.context import ReadContext
-from detection_ops.datasets.writing import example
-from detection_ops.datasets.writing.output import check_split
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import DataError, MissingFileError, UsageError
 
 
 class Dataset(NamedTuple):
     entries: list[Entry]  # each with an image file and a split, ordered by split
-    schema: example.Schema
+    schema: Schema
     label_map: LabelMap
 
 
-def read(
+def read_dataset(
     context: ReadContext,
     *,
     format: str | None = None,
     split: str | None = None,
     label_map: files.Path | LabelMap | None = None,
+    max_side: int | None = None,
+    bit_depth: int | None = None,
     masks: bool = True,
     keep_unannotated: bool | None = None,
     boxes_on: str | None = None,
     box_format: str | None = None,
     val_fraction: float | None = None,
     seed: int = 0,
+    default_val_fraction: float | None = None,
+    output: str | None = None,
 ) -> Dataset:
-    """Takes the options of `convert`. Only `val_fraction` reads more of images than headers."""
+    """Takes the options of `convert`.
+
+    Args:
+        default_val_fraction: The `val_fraction` for a dataset that has no "val".
+        output: The folder that is being written, which is not to be read.
+    """
     if boxes_on not in (None, STORED, UPRIGHT):
         raise UsageError(f'boxes_on must be "{STORED}" or "{UPRIGHT}". Received: {boxes_on!r}')
-    holdout.check(val_fraction, seed)
-    context.box_format = box_format and box_formats.check(box_format)
+    images.check_options(max_side, bit_depth)
+    splits.check_fraction(val_fraction, seed)
+    context.box_format = box_format and boxes.check_format(box_format)
     if split is not None:
         check_split(split)
     if isinstance(label_map, str | os.PathLike) and os.path.isfile(label_map):
         path = os.fspath(label_map)
         label_map = LabelMap.from_text(context.texts.read(path), source=path)
-    given = None if label_map is None else as_label_map(label_map)
+    context.label_map = given = None if label_map is None else as_label_map(label_map)
     with _collector_paused():
-        annotations = formats.read(context, format)
+        annotations = formats.read(context, format, output)
         entries = _with_images(context, context.pair(annotations))
+        box_formats.to_corners(context, entries)
         keep = annotations.bare_is_background if keep_unannotated is None else keep_unannotated
-        entries = splits.settle(
-            entries + context.unannotated(entries, keep=keep), context.notes, split
-        )
-    if val_fraction:
-        entries = holdout.divide(context, entries, val_fraction, seed)
+        entries = splits.settle(context, entries + context.unannotated(entries, keep=keep), split)
+    present, default = {x.split for x in entries}, None if split else default_val_fraction
+    if fraction := splits.fraction_to_hold_out(present, val_fraction, default, context.notes):
+        entries = splits.hold_out(context, entries, fraction, seed)
     for entry in entries:
         entry.boxes_on = boxes_on
         if not masks:
             entry.objects = [item._replace(mask=None) for item in entry.objects]
             entry.semantic = None
     if boxes_on is None:
-        frames.decide(context, entries, per_image=annotations.per_image)
+        orientation.decide(context, entries, per_image=annotations.per_image)
     final_map, lookup = classes.assign(annotations, given, context.notes)
     classes.note_crowds(entries, context.notes)
-    schema = _schema(entries, lookup)
-    if order := classes.permutation(schema.keypoints, annotations.mirrored):
-        schema = dataclasses.replace(schema, permutation=order)
+    objects = [item for entry in entries for item in entry.objects]
+    found = {item.keypoints.names for item in objects if item.keypoints}
+    slots = classes.keypoint_slots(found, annotations.skeletons.values(), given)
     if given is None:
-        classes.add_keypoints(final_map, entries, schema.keypoints)
+        classes.add_keypoints(final_map, annotations, slots)
+    final_map = copy.copy(final_map)
+    final_map.bit_depth = bit_depth or final_map.bit_depth
+    schema = Schema(
+        lookup,
+        masks=any(item.mask is not None for item in objects),
+        keypoints=slots,
+        oriented=any(item.rotation or item.corners is not None for item in objects),
+        semantic=any(entry.semantic is not None for entry in entries),
+        permutation=classes.permutation(slots, annotations.mirrored),
+        max_side=max_side,
+        bit_depth=final_map.bit_depth,
+    )
     return Dataset(entries, schema, final_map)
 
 
@@ -108,16 +128,3 @@ def _with_images(context: ReadContext, entries: list[Entry]) -> list[Entry]:
         where = f"{entry.name} (named in {entry.origin}, {len(entry.objects)} objects)"
         context.notes.left_out(f"missing images, sought {sought}", where)
     return [entry for entry in entries if entry.path is not None]
-
-
-def _schema(entries: list[Entry], lookup: classes.Classes) -> example.Schema:
-    objects = [item for entry in entries for item in entry.objects]
-    skeletons = dict.fromkeys(item.keypoints.names for item in objects if item.keypoints)
-    names = tuple(dict.fromkeys(name for skeleton in skeletons for name in skeleton))
-    return example.Schema(
-        lookup,
-        any(item.mask is not None for item in objects),
-        names,
-        oriented=any(item.rotation or item.corners is not None for item in objects),
-        semantic=any(entry.semantic is not None for entry in entries),
-    )

@@ -2,11 +2,10 @@
 
 import collections
 import os
-from collections.abc import Sequence
 
-from detection_ops.datasets import images
 from detection_ops.datasets.annotations import OWN_TOOL, STORED, UPRIGHT, Entry
 from detection_ops.datasets.reading.context import ReadContext
+from detection_ops.images import orientation
 
 # Label Studio shows the upright photo, but states the size of the stored pixels.
 _TOOLS = {"Label Studio": UPRIGHT, "LabelMe": UPRIGHT, OWN_TOOL: STORED}
@@ -20,12 +19,12 @@ def decide(context: ReadContext, entries: list[Entry], *, per_image: bool) -> No
     The entries of one annotation file are decided together, or `per_image` those of one folder.
     """
     annotated = [entry for entry in entries if entry.objects and not entry.content]
-    found = context.map(_turned_sizes, [entry.path for entry in annotated])
     groups = collections.defaultdict(list)
-    for entry, size in zip(annotated, found, strict=True):
-        if size:
+    for entry, found in zip(annotated, context.image_sizes(annotated), strict=True):
+        if found and found[1] != orientation.UPRIGHT:
+            sizes = found[0], found[1].size(found[0])
             groups[os.path.dirname(entry.origin) if per_image else entry.origin].append(
-                (entry, _by_boxes(entry, *size), _only(*(entry.size == each for each in size)))
+                (entry, _by_boxes(entry, *sizes), _only(*(entry.size == each for each in sizes)))
             )
     for group in groups.values():
         tool = group[0][0].tool
@@ -48,10 +47,6 @@ def decide(context: ReadContext, entries: list[Entry], *, per_image: bool) -> No
                 f"since {why}; --boxes_on overrides this"
             )
             context.notes.warn(reason, f"{entry.name} in {entry.origin}")
-
-
-def _turned_sizes(paths: Sequence[str]) -> list[tuple[tuple[int, int], tuple[int, int]] | None]:
-    return [images.turned_sizes(path) for path in paths]
 
 
 def _by_boxes(entry: Entry, stored: tuple[int, int], upright: tuple[int, int]) -> str | None:

@@ -1,12 +1,13 @@
-"""Stored records as images and objects again, for the writers of other formats."""
+"""Reads records back into images and objects, for the writers of other formats."""
 
 import contextlib
+import hashlib
 import io
 import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -14,45 +15,46 @@ from PIL import Image
 from detection_ops import files
 from detection_ops.datasets import images
 from detection_ops.datasets.annotations import FLAGS, Instance, Keypoints, Notes, natural_order
+from detection_ops.datasets.lookup.folder import Folder
 from detection_ops.datasets.lookup.paths import (
-    IMAGE_ENDINGS,
     LABEL_MAP,
     SHARD,
     SPLIT_NAME,
-    ending,
-    fold,
-    image_key,
-    parts,
+    is_record_name,
     split_named,
     stem,
     walk,
 )
-from detection_ops.decoding.label_map import LabelMap
+from detection_ops.datasets.reading import classes, formats, splits
+from detection_ops.datasets.reading.context import ReadContext
+from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import DataError, MissingFileError, did_you_mean
-from detection_ops.records import framing, tf_example
+from detection_ops.records import framing, schema, tf_example
+from detection_ops.records.tf_example import Record
 
-_RECORDS = re.compile(r"\.(tf)?records?(-\d+-of-\d+)?(\.gz)?$", re.IGNORECASE)
 _OBJECT = "image/object/"
-_PLAIN = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")  # Ultralytics looks for these.
-
-Record = dict[str, Any]
-
-
-def is_record_name(path: files.Path) -> bool:
-    return bool(_RECORDS.search(os.fspath(path)))
+_DATASET_FILE = re.compile(r"\.(jsonl?|parquet|xml|[ct]sv|ya?ml|txt|data|zip)$", re.IGNORECASE)
+_LARGEST_MESSAGE = 2**31 - 1  # Of any protocol buffer.
 
 
-def holds_only_records(source: str) -> bool:
-    """Whether `source` names records, or a folder with records and no images to make them of."""
-    path = os.path.expanduser(source)
-    if not os.path.isdir(path):
-        return is_record_name(path)
-    found = False
-    for name in walk(path):
-        if name.lower().endswith((*IMAGE_ENDINGS, ".json", ".xml", ".csv", ".tsv", ".parquet")):
-            return False
-        found = found or is_record_name(name)
-    return found
+def is_dataset(path: files.Path, unknown: bool = False) -> bool:
+    """Whether `path` names annotated images and not records, or `unknown` if nothing tells."""
+    name = os.path.expanduser(path)
+    if files.is_url(name):
+        return False
+    if os.path.isdir(name):
+        found = list(walk(name))
+        if not any(map(is_record_name, found)):
+            return bool(found) or unknown
+        folder = Folder(name)
+        folder.hide(path for output in folder.outputs for path in output.paths)
+        kinds = formats.detect(ReadContext(folder))
+        return bool(kinds and (folder.images or kinds.keys() & {"hugging_face", "labelme"}))
+    if not os.path.isfile(name):
+        return unknown and not (is_record_name(name) or re.search("[*?@]", name))
+    with open(name, "rb") as stream:
+        is_framed = framing.is_header(stream.read(framing.HEADER)) or framing.compression(name)
+    return not (is_framed or is_record_name(name)) and (unknown or bool(_DATASET_FILE.search(name)))
 
 
 def record_paths(records: files.Path | Iterable[files.Path]) -> list[str]:
@@ -79,35 +81,92 @@ def split_of(path: str) -> str:
     )
 
 
-def read(paths: list[str], notes: Notes) -> Iterator[tuple[str, str, Record]]:
+class LabelledImage(NamedTuple):
+    split: str
+    name: str
+    encoded: bytes
+    size: tuple[int, int]
+    objects: list[Instance]  # in pixels, under the label map's names
+
+
+class RecordSet:
+    """Records that have been looked through once, for what they all share.
+
+    Attributes:
+        keys: Those under which any record has a value.
+        slots: The names of the keypoints, in their order.
+        splits: The split of each record, or None for a copy of an image that another split keeps.
+    """
+
+    def __init__(
+        self, records: files.Path | Iterable[files.Path], label_map: Any, notes: Notes
+    ) -> None:
+        self.paths, self.notes = record_paths(records), notes
+        self.keys: set[str] = set()
+        self._images: list[tuple[bytes, frozenset[str]]] = []  # each one's hash and classes
+        skeletons: set[tuple[str, ...]] = set()
+        labels, listed = set(), []
+        for path, where, record in _read(self.paths, self.notes):
+            self.keys.update(x for x in record.keys if x not in self.keys and record.values(x))
+            with _naming(where):
+                skeletons.update(x.names for x in _keypoints(record, (1, 1)) if x)
+            labels.update(record.labels)
+            names = frozenset(text or str(number) for text, number in record.labels)
+            self._images.append((hashlib.sha256(record.encoded).digest(), names))
+            name = "".join(record.texts(schema.FILENAME))
+            same = (stem(name), self._images[-1][0], hash((*sorted(record.boxes), names)))
+            listed.append((same, split_of(path), name or where))
+        if not listed:
+            raise DataError(f"{self.paths[0]} holds no record. Check the path.")
+        keep = splits.keep_held_out(listed, self.notes)
+        self.splits = [x[1] if is_kept else None for x, is_kept in zip(listed, keep, strict=True)]
+        self.label_map = (
+            _own_label_map(self.paths, labels) if label_map is None else as_label_map(label_map)
+        )
+        declared = skeletons if len(skeletons) == 1 else ()
+        self.slots = classes.keypoint_slots(skeletons, declared, self.label_map)
+
+    def hold_out(self, fraction: float, seed: int) -> None:
+        train = [at for at, split in enumerate(self.splits) if split == "train"]
+        held = splits.choose_val([self._images[at] for at in train], fraction, seed, self.notes)
+        for at in itertools.compress(train, held):
+            self.splits[at] = "val"
+
+    def read(self, progress: bool) -> Iterator[tuple[LabelledImage, Record, str]]:
+        """Yields each image with its record and that record's place."""
+        import tqdm
+
+        listed = zip(self.splits, _read(self.paths, Notes()), strict=True)
+        for split, (_, where, record) in tqdm.tqdm(
+            listed, "Writing", len(self.splits), unit=" images", disable=not progress, delay=1
+        ):
+            if split is None:
+                continue
+            with _naming(where):
+                size, name = _open_image(record).size, "".join(record.texts(schema.FILENAME))
+                objects = [*_instances(record, size, self.label_map, self.notes, where)]
+            yield LabelledImage(split, name, record.encoded, size, objects), record, where
+
+
+def _read(paths: list[str], notes: Notes) -> Iterator[tuple[str, str, Record]]:
     for path in paths:
         try:
-            for index, record in enumerate(tf_example.read(path)):
-                yield path, f"{path}, record {index}", record
+            for index, serialized in framing.read(path, max_record_bytes=_LARGEST_MESSAGE):
+                [(_, features)] = tf_example.parse(serialized)
+                yield path, f"{path}, record {index}", Record(features)
         except framing.DamagedFileError as error:
             if error.damage.code != framing.EMPTY or len(paths) == 1:
                 raise
             notes.warn("files that hold no record", path)
 
 
-def texts(record: Record, key: str) -> list[str]:
-    found = record.get(key, ())
-    return [v.decode("utf-8", "replace") if isinstance(v, bytes) else str(v) for v in found]
-
-
-def labels(record: Record) -> list[tuple[str, int | None]]:
-    names, ids = texts(record, _OBJECT + "class/text"), record.get(_OBJECT + "class/label", ())
-    return [(text or "", number) for text, number in itertools.zip_longest(names, ids)]
-
-
-def own_label_map(paths: list[str]) -> LabelMap:
+def _own_label_map(paths: list[str], labels: set[tuple[str, int | None]]) -> LabelMap:
     home = os.path.dirname(paths[0])
     listed = files.list_folder(home or ".")
     beside = [LABEL_MAP] if LABEL_MAP in listed else [n for n in listed if n.endswith(".pbtxt")]
     if len(beside) == 1:
         return LabelMap.load(files.join(home, beside[0]))
-    found = (label for *_, record in read(paths, Notes()) for label in labels(record))
-    pairs = {(text or str(i), i) for text, i in found}
+    pairs = {(text or str(i), i) for text, i in labels}
     names = {i: name for name, i in pairs if isinstance(i, int) and 0 < i < 2**31}
     if not pairs or not len(pairs) == len(names) == len(set(names.values())):
         ordered = sorted({name for name, _ in pairs} or {"object"}, key=natural_order)
@@ -116,7 +175,7 @@ def own_label_map(paths: list[str]) -> LabelMap:
 
 
 @contextlib.contextmanager
-def naming(where: str) -> Iterator[None]:
+def _naming(where: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, OSError) as error:
@@ -125,67 +184,38 @@ def naming(where: str) -> Iterator[None]:
         ) from None
 
 
-def image(record: Record) -> tuple[bytes, Image.Image]:
-    encoded = (record.get("image/encoded") or [b""])[0]
+def _open_image(record: Record) -> Image.Image:
+    if not record.keys:
+        raise DataError("these bytes are not a tf.train.Example.")
     try:
-        return encoded, images.open_image(encoded)
+        return images.open_image(record.encoded)
     except Image.UnidentifiedImageError:
-        keys = "" if encoded else f" Its keys are: {', '.join(sorted(record))[:2000]}."
+        keys = "" if record.encoded else f" Its keys are: {', '.join(record.keys)[:2000]}."
         raise DataError(f'"image/encoded" holds no image.{keys}') from None
 
 
-class FileNames:
-    """Names for the images of one folder. With `by_stem`, their endings do not tell them apart."""
-
-    def __init__(self, notes: Notes, by_stem: bool = False) -> None:
-        self._notes, self._key = notes, image_key if by_stem else fold
-        self._taken: set[str] = set()
-        self._by_stem = by_stem
-
-    def take(self, written: str, number: int, kind: str | None, where: str) -> str:
-        """A name of one component that is safe on any system, visible and not yet taken."""
-        stated = (parts(written) or [""])[-1]
-        name = re.sub(r'[\x00-\x1f<>:"|?*]', "_", stated).lstrip(".~ ") or str(number)
-        name = name.encode(errors="replace")[-200:].decode(errors="ignore").replace("?", "_")
-        if image_key(name) == fold(name) or (self._by_stem and ending(name) not in _PLAIN):
-            name += ".jpg" if kind in ("JPEG", "MPO") else f".{str(kind).lower()}"
-        while self._key(name) in self._taken:
-            name = f"{stem(name)}_{number}{os.path.splitext(name)[1]}"
-        self._taken.add(self._key(name))
-        if stated and not name.startswith(stated):
-            reason = "image names that were taken or unfit for a file, changed"
-            self._notes.fixed(reason, f"{where}: {stated} is now {name}")
-        return name
-
-
-def keypoint_names(record: Record) -> Iterator[str]:
-    count = len(record.get(_OBJECT + "bbox/xmin", ()))
-    for points in filter(None, _keypoints(record, count, (1, 1)) if count else ()):
-        yield from points.names
-
-
-def instances(
+def _instances(
     record: Record, size: tuple[int, int], label_map: LabelMap, notes: Notes, where: str
 ) -> Iterator[Instance]:
     """The objects, in pixels and under the label map's names."""
     width, height = size
-    count = len(record.get(_OBJECT + "bbox/xmin", ()))
-    classes = labels(record)
-    if len(classes) != count:
-        raise DataError(f"it has {count} boxes and {len(classes)} classes.")
+    count = len(record.values(_OBJECT + "bbox/xmin"))
+    stated = max(len(record.values(key)) for key in (schema.TEXT, schema.LABEL))
+    if stated != count:
+        raise DataError(f"it has {count} boxes and {stated} classes.")
     if not count:
         return
     corners = [_column(record, f"bbox/{k}", count) for k in ("xmin", "ymin", "xmax", "ymax")]
     boxes = np.array(corners, float).T * [width, height, width, height]
     area = _column(record, "area", count)
     flags = {key: _column(record, key, count) for key in FLAGS}
-    masks, keypoints = _masks(record, count, size), _keypoints(record, count, size)
+    masks, keypoints = _masks(record, count, size), _keypoints(record, size)
     tracks, turned = _column(record, "track/label", count), [None] * count
-    if len(record.get(_OBJECT + "oriented_box/x", ())):
+    if record.values(schema.ORIENTED_X):
         places = [_column(record, f"oriented_box/{axis}", 4 * count) for axis in "xy"]
         turned = list((np.transpose(places) * size).reshape(count, 8))
     for i, box in enumerate(boxes):
-        name = _class_name(label_map, *classes[i])
+        name = _class_name(label_map, *record.labels[i])
         if name is None or not np.isfinite(box).all():
             reason = "objects of the background class or with a box that is not a number"
             notes.left_out(reason, f"{where}, object {i}")
@@ -209,14 +239,14 @@ def _class_name(label_map: LabelMap, text: str, number: int | None) -> str | Non
 
 
 def _column(record: Record, key: str, count: int) -> list[Any]:
-    found = list(record.get(_OBJECT + key, ()))
+    found = record.values(_OBJECT + key)
     if len(found) != count and (found or key.startswith(("bbox", "keypoint"))):
         raise DataError(f'"{_OBJECT}{key}" has {len(found)} values where {count} are needed.')
     return found or [None] * count
 
 
 def _masks(record: Record, count: int, size: tuple[int, int]) -> list[Any]:
-    stored = record.get(_OBJECT + "mask")
+    stored = record.values(schema.MASK)
     if not stored:
         return [None] * count
     if isinstance(stored[0], bytes):
@@ -236,18 +266,18 @@ def _masks(record: Record, count: int, size: tuple[int, int]) -> list[Any]:
     ]
 
 
-def _keypoints(record: Record, count: int, size: tuple[int, int]) -> list[Any]:
-    total = len(record.get(_OBJECT + "keypoint/x", ()))
-    if not total:
+def _keypoints(record: Record, size: tuple[int, int]) -> list[Any]:
+    count, total = len(record.boxes), len(record.values(schema.KEYPOINT_X))
+    if not (count and total):
         return [None] * count
     if total % count:
         raise DataError(f"its {total} keypoints cannot be divided among {count} objects.")
     places = np.array([_column(record, f"keypoint/{axis}", total) for axis in "xy"], float).T * size
-    has_flags = bool(record.get(_OBJECT + "keypoint/visibility"))
+    has_flags = bool(record.values(schema.KEYPOINT_VISIBILITY))
     seen = _column(record, "keypoint/visibility", total) if has_flags else [2] * total
     points = np.column_stack([places, seen])
     points[~np.isfinite(points).all(1) | (points[:, 2] <= 0)] = 0
-    written = texts(record, _OBJECT + "keypoint/text")
+    written = record.texts(schema.KEYPOINT_TEXT)
     if len(written) != total:
         written = [str(i) for i in range(total // count)] * count
     names = np.reshape(written, (count, -1)).tolist()

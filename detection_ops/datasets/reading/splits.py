@@ -1,14 +1,28 @@
-"""Makes one entry of all that describe the same image, and settles its split."""
+"""Puts each image in one split, and takes a validation split from the training images."""
 
 import collections
+import functools
+import hashlib
+import itertools
+import os
+from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from detection_ops.datasets.annotations import Entry, Instance, Notes
+from detection_ops.datasets.lookup.paths import GENERIC_FOLDERS, fold, parts, split_named
+from detection_ops.datasets.reading.context import ReadContext
+from detection_ops.errors import UsageError
 
 _ORDER = {"train": 0, "val": 1, "test": 2}
+_HELD_OUT = {"train": 0, "val": 2, "test": 3}  # Other splits count as 1.
 
 
-def settle(entries: list[Entry], notes: Notes, forced: str | None) -> list[Entry]:
-    """Returns entries with a split, ordered by it. An image is at most once in each split."""
+def split_order(split: str | None) -> tuple:
+    return _ORDER.get(str(split), 3), split
+
+
+def settle(context: ReadContext, entries: list[Entry], forced: str | None) -> list[Entry]:
+    """Makes one entry of all that describe the same image. They are ordered by their split."""
+    notes = context.notes
     by_image: dict[str | None, dict[str | None, Entry]] = {}
     for entry in entries:
         entry.split = forced or entry.split
@@ -29,10 +43,66 @@ def settle(entries: list[Entry], notes: Notes, forced: str | None) -> list[Entry
             if general:
                 _merge(entry, general, notes)
             settled.append(entry)
-        if len(by_split) > 1:
-            where = f"{settled[-1].name}: {' and '.join(map(str, by_split))}"
-            notes.warn("images that the source puts in more than one split", where)
-    return sorted(settled, key=lambda entry: (_ORDER.get(entry.split or "", 3), entry.split))
+    listed = zip(_image_keys(context, settled), settled, strict=True)
+    keep = keep_held_out([(key, str(x.split), x.name) for key, x in listed], notes)
+    return sorted(itertools.compress(settled, keep), key=lambda entry: split_order(entry.split))
+
+
+def _image_keys(context: ReadContext, entries: list[Entry]) -> list[Hashable]:
+    """What stands for each entry's image. A copy in another split's folder is the same image.
+
+    It has the same name, objects and bytes. Looking in that order reads hardly any file.
+    """
+
+    @functools.cache
+    def without_splits(folder: str) -> tuple[str, ...]:
+        names = parts(fold(context.folder.short(os.path.join(folder, ""))))
+        return (*(x for x in names if not (x in GENERIC_FOLDERS or split_named(x, loosely=True))),)
+
+    homes = (without_splits(os.path.dirname(str(entry.path))) for entry in entries)
+    keys: list[Hashable] = [
+        (home, os.path.basename(x.name)) for home, x in zip(homes, entries, strict=True)
+    ]
+
+    def in_two_splits(among: Iterable[int]) -> list[int]:
+        splits = collections.defaultdict(set)
+        for at in (listed := [*among]):
+            splits[keys[at]].add(entries[at].split)
+        return [at for at in listed if len(splits[keys[at]]) > 1]
+
+    namesakes = in_two_splits(range(len(entries)))
+    for at in namesakes:
+        keys[at] = keys[at], (*sorted(map(_identity, entries[at].objects)),)
+    suspects = in_two_splits(namesakes)
+    digests = context.map(_digest, [entries[at] for at in suspects])
+    found = zip(suspects, digests, strict=True)
+    copies = {entries[at].path: (keys[at], digest) for at, digest in found if digest}
+    return [copies.get(entry.path, entry.path) for entry in entries]
+
+
+def keep_held_out(images: Sequence[tuple[Hashable, str, str]], notes: Notes) -> list[bool]:
+    """Which to keep of images given as (key, split, name), so that each key is in one split.
+
+    That is the held-out one, unless it has all of the other's images and so is no split at all.
+    """
+    listed = collections.defaultdict(set)
+    for key, split, _ in images:
+        listed[key].add(split)
+    sizes = collections.Counter(split for splits in listed.values() for split in splits)
+    shared = collections.Counter(
+        x for each in listed.values() for x in itertools.permutations(each, 2)
+    )
+    keep = []
+    for key, split, name in images:
+        chosen, *others = sorted(listed[key], key=lambda x: (_HELD_OUT.get(x, 1), x))
+        for later in others:
+            chosen = later if shared[chosen, later] < sizes[chosen] else chosen
+        keep.append(split == chosen)
+        if split != chosen:
+            reason = f"images in both {split} and {chosen}, kept only in {chosen}"
+            is_whole = shared[chosen, split] == sizes[chosen]
+            notes.fixed(f"{reason}, since {split} repeats all of it" if is_whole else reason, name)
+    return keep
 
 
 def _merge(kept: Entry, other: Entry, notes: Notes) -> None:
@@ -60,3 +130,87 @@ def _merge(kept: Entry, other: Entry, notes: Notes) -> None:
 
 def _identity(item: Instance) -> tuple:
     return item.name, *(round(value, 3) for value in item.box)
+
+
+def check_fraction(fraction: float | None, seed: int) -> None:
+    if fraction is not None and not (isinstance(fraction, int | float) and 0 < fraction < 1):
+        raise UsageError(
+            f"val_fraction must lie between 0 and 1, such as 0.2. Received: {fraction!r}"
+        )
+    if not isinstance(seed, int):
+        raise UsageError(f"seed must be a whole number. Received: {seed!r}")
+
+
+def fraction_to_hold_out(
+    splits: Collection[str | None], stated: float | None, default: float | None, notes: Notes
+) -> float | None:
+    """The user's fraction, or else `default` if the dataset has a train and no val."""
+    if "train" in splits and "val" not in splits:
+        if default and not stated:
+            reason = f"datasets without a val, which got {default:.0%} of train; see --val_fraction"
+            notes.fixed(reason, "val")
+        return stated or default
+    if stated:
+        raise UsageError(
+            "--val_fraction makes a val out of train, and this dataset has "
+            f"{', '.join(sorted(map(str, splits)))}. "
+            "Leave it out, or pool all images first with --split train."
+        )
+    return None
+
+
+def hold_out(context: ReadContext, entries: list[Entry], fraction: float, seed: int) -> list[Entry]:
+    """`entries`, still ordered by split, with a part of "train" as "val"."""
+    train = [entry for entry in entries if entry.split == "train"]
+    names = ([item.name for item in entry.objects] for entry in train)
+    images = zip(context.map(_digest, train), names, strict=True)
+    held = choose_val([*images], fraction, seed, context.notes)
+    for entry, is_held in zip(train, held, strict=True):
+        entry.split = "val" if is_held else "train"
+    return sorted(entries, key=lambda entry: split_order(entry.split))
+
+
+def choose_val(
+    images: Sequence[tuple[bytes, Iterable[str]]], fraction: float, seed: int, notes: Notes
+) -> list[bool]:
+    """Which go to validation, of images given as the SHA-256 of their bytes and their classes."""
+    # A draw depends on nothing else, so an image keeps its side, as its copies do.
+    hashes = (digest and hashlib.sha256(b"%d:" % seed + digest).digest() for digest, _ in images)
+    draws = [int.from_bytes(each[:6], "big") / 2**48 if each else 1.0 for each in hashes]
+    held = _cover_classes(zip(draws, (names for _, names in images), strict=True), fraction, notes)
+    return [number in held for number in draws]
+
+
+def _cover_classes(
+    images: Iterable[tuple[float, Iterable[str]]], fraction: float, notes: Notes
+) -> set[float]:
+    """The draws below `fraction`, with the few changes that put each class on both sides."""
+    classes: dict[float, set[str]] = collections.defaultdict(set)
+    holders: dict[str, set[float]] = collections.defaultdict(set)
+    for number, names in images:
+        classes[number].update(names)
+        for name in classes[number]:
+            holders[name].add(number)
+    held = {number for number in classes if number < fraction}
+    counts = collections.Counter((x, number in held) for number in classes for x in classes[number])
+    for name in sorted(holders, key=lambda name: (len(holders[name]), name)):
+        for side in (False, True):
+            if counts[name, side]:
+                continue
+            # Training needs every class. Otherwise no class may lose its last image on a side.
+            free = [x for x in holders[name] if all(counts[c, not side] > 1 for c in classes[x])]
+            if free := free or ([] if side else [*holders[name]]):
+                moved = min(free, key=lambda number: (abs(number - fraction), number))
+                held ^= {moved}
+                counts.update({(c, side): 1 for c in classes[moved]})
+                counts.subtract({(c, not side): 1 for c in classes[moved]})
+    for name in sorted(x for x in holders if not counts[x, True]):
+        notes.warn("classes with too few images to be in val too", name)
+    return held if len(held) < len(classes) else set()
+
+
+def _digest(entry: Entry, _: Notes) -> bytes:
+    try:
+        return hashlib.sha256(entry.read_image()).digest()
+    except (OSError, ValueError):
+        return b""  # It is reported when it is converted.

@@ -1,19 +1,24 @@
 """Records back to COCO JSON and image files."""
 
+import array
+import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from detection_ops import files, staging
-from detection_ops.datasets.annotations import Notes
-from detection_ops.datasets.lookup.paths import LABEL_MAP
-from detection_ops.datasets.reading import records as stored
-from detection_ops.datasets.writing.coco_document import CocoDocument
-from detection_ops.datasets.writing.output import Written, drafted, final_path
-from detection_ops.decoding.label_map import LabelMap, as_label_map
-from detection_ops.errors import DataError
+from detection_ops.datasets import images, masks
+from detection_ops.datasets.annotations import OWN_TOOL, Instance, Notes
+from detection_ops.datasets.lookup.outputs import coco_files
+from detection_ops.datasets.lookup.paths import LABEL_MAP, stem
+from detection_ops.datasets.reading.records import LabelledImage, RecordSet
+from detection_ops.datasets.writing.output import FileNames, Written, draft_folder, final_path
+from detection_ops.decoding.label_map import LabelMap
 from detection_ops.records import schema
+from detection_ops.records.tf_example import Record
 
 _NO_PLACE = (schema.ORIENTED_X, schema.TRACK, schema.IMAGE_LABEL, *schema.SEMANTIC_KEYS)
 
@@ -35,7 +40,7 @@ def to_coco(
         output: A folder or its URL. The files appear in it all at once or not at all.
         label_map: Names the classes. By default it is the one `.pbtxt` file beside the records,
             or else made of the names and ids in them.
-        overwrite: Whether to replace files of the same names.
+        overwrite: Whether to replace the files of an earlier run, in all its splits.
         progress: Whether a long job shows a count on stderr.
 
     Returns:
@@ -45,76 +50,136 @@ def to_coco(
         >>> datasets.to_coco("train-*.tfrecord", "exported").files
         {'train': ['exported/train.json']}
     """
-    import tqdm
-
-    paths = stored.record_paths(records)
-    known = as_label_map(label_map) if label_map is not None else stored.own_label_map(paths)
-    notes = Notes()
     by_split: dict[str, _Split] = {}
-    with drafted(output, overwrite=overwrite, records=False) as draft:
-        for path, where, record in tqdm.tqdm(
-            stored.read(paths, notes), "Writing", unit=" images", disable=not progress, delay=1
-        ):
-            name = stored.split_of(path)
-            if name not in by_split:
-                by_split[name] = _Split(os.path.join(draft, name), known, notes)
-            with stored.naming(where):
-                by_split[name].add(record, where)
-        if not by_split:
-            raise DataError(f"{paths[0]} holds no record. Check the path.")
+    with draft_folder(output, coco_files, overwrite=overwrite) as draft:
+        stored = RecordSet(records, label_map, Notes())
+        for image, record, where in stored.read(progress):
+            if image.split not in by_split:
+                by_split[image.split] = _Split(os.path.join(draft, image.split), stored)
+            by_split[image.split].add(image, record, where)
         for name, split in by_split.items():
             split.document.write(os.path.join(draft, f"{name}.json"))
-        staging.write_bytes(os.path.join(draft, LABEL_MAP), known.to_text().encode())
+        staging.write_bytes(os.path.join(draft, LABEL_MAP), stored.label_map.to_text().encode())
     return Written(
         {name: [final_path(output, f"{name}.json")] for name in by_split},
         final_path(output, LABEL_MAP),
         {name: len(split.ids) for name, split in by_split.items()},
         {name: split.objects for name, split in by_split.items()},
-        notes.sorted(),
+        stored.notes.sorted(),
     )
 
 
 class _Split:
-    def __init__(self, folder: str, label_map: LabelMap, notes: Notes) -> None:
+    def __init__(self, folder: str, stored: RecordSet) -> None:
         os.mkdir(folder)
-        self._folder, self._label_map, self._notes = folder, label_map, notes
-        self.document = CocoDocument({i: n for i, n in label_map.names.items() if i > 0})
+        self._folder, self._notes = folder, stored.notes
+        names = {number: name for number, name in stored.label_map.names.items() if number > 0}
+        self.document = CocoDocument(names, stored.slots)
         self.ids: set[int] = set()
         self.objects = 0
-        self._names = stored.FileNames(notes)
+        self._names = FileNames(stored.notes)
         self._free_id = 1
 
-    def add(self, record: stored.Record, where: str) -> None:
-        encoded, image = stored.image(record)
-        image_id = self._image_id(record)
-        name = self._names.take(
-            "".join(stored.texts(record, schema.FILENAME)), image_id, image.format, where
+    def add(self, image: LabelledImage, record: Record, where: str) -> None:
+        source_id = record.first(schema.SOURCE_ID, None, "")
+        source_id = (
+            source_id.decode(errors="replace") if isinstance(source_id, bytes) else str(source_id)
         )
-        with open(os.path.join(self._folder, name), "xb") as stream:
-            stream.write(encoded)
-        objects = list(stored.instances(record, image.size, self._label_map, self._notes, where))
-        for key in _NO_PLACE:
-            if len(record.get(key, ())):
-                self._notes.warn(f"records whose {key} COCO has no place for", where)
-        # What COCO's own keys cannot hold is kept for the way back.
-        extras: dict[str, Any] = {
-            key: text
-            for key, field, own in (
-                ("source_id", "source_id", image_id),
-                ("source_name", "filename", name),
-            )
-            if (text := "".join(stored.texts(record, f"image/{field}"))) not in ("", str(own))
-        }
-        for key in (schema.NEGATIVES, schema.NOT_EXHAUSTIVE):
-            if len(ids := record.get(key, ())):
-                extras[key.removeprefix("image/")] = [*map(int, ids)]
-        self.document.add(image_id, name, image.size, objects, **extras)
-        self.objects += len(objects)
-
-    def _image_id(self, record: stored.Record) -> int:
-        stated = "".join(stored.texts(record, "image/source_id"))
-        number = int(stated) if re.fullmatch(r"[0-9]{1,18}", stated) else self._free_id
+        number = int(source_id) if re.fullmatch(r"[0-9]{1,18}", source_id) else self._free_id
         while number in self.ids:
             number = self._free_id = self._free_id + 1
         self.ids.add(number)
-        return number
+        name = self._names.take(image.name, number, images.open_image(image.encoded).format, where)
+        with open(os.path.join(self._folder, name), "xb") as stream:
+            stream.write(image.encoded)
+        for key in filter(record.values, _NO_PLACE):
+            self._notes.warn(f"records whose {key} COCO has no place for", where)
+        # What COCO's own keys cannot hold is kept for the way back.
+        stated = (("source_id", source_id, str(number)), ("source_name", image.name, name))
+        extras: dict[str, Any] = {key: text for key, text, own in stated if text not in ("", own)}
+        for key in filter(record.values, (schema.NEGATIVES, schema.NOT_EXHAUSTIVE)):
+            extras[key.removeprefix("image/")] = [*map(int, record.values(key))]
+        self.document.add(number, name, image.size, image.objects, **extras)
+        self.objects += len(image.objects)
+
+
+class CocoDocument:
+    """Builds a COCO JSON file image by image. `slots` are the names of the keypoints."""
+
+    def __init__(self, names: Mapping[int, str], slots: tuple[str, ...] = ()) -> None:
+        self._categories: dict[str, dict[str, Any]] = {
+            name: {"id": number, "name": name, "supercategory": ""}
+            for number, name in names.items()
+        }
+        # Held as JSON text, which takes a fraction of the memory.
+        self._images: list[str] = []
+        self._annotations: list[tuple[str, str, str]] = []  # class, without keypoints, with them
+        self._slots = slots
+
+    def add(
+        self,
+        image_id: int,
+        name: str,
+        size: tuple[int, int],
+        objects: list[Instance],
+        **extras: Any,
+    ) -> None:
+        """Adds an image, with `extras` as more keys. Objects are in pixels, masks are arrays."""
+        image = {"id": image_id, "file_name": name, "width": size[0], "height": size[1]}
+        self._images.append(json.dumps(image | extras))
+        for item in objects:
+            category = self._categories[item.name]
+            left, top, right, bottom = item.box
+            x, y = _shortest(left, size[0]), _shortest(top, size[1])
+            box = [x, y, _shortest(right, size[0], x), _shortest(bottom, size[1], y)]
+            measured = box[2] * box[3] if item.mask is None else int(np.count_nonzero(item.mask))
+            annotation = {
+                "id": len(self._annotations) + 1,
+                "image_id": image_id,
+                "category_id": category["id"],
+                "bbox": box,
+                "area": _shortest(item.area or measured, 1),
+                "iscrowd": int(item.is_crowd),
+                "segmentation": [] if item.mask is None else masks.to_rle(item.mask),
+            }
+            annotation |= {k: 1 for k in ("difficult", "truncated", "group_of") if getattr(item, k)}
+            posed = self._with_keypoints(annotation, item, size)
+            self._annotations.append((item.name, json.dumps(annotation), posed))
+
+    def _with_keypoints(self, annotation: dict, item: Instance, size: tuple[int, int]) -> str:
+        name, keypoints = item.name, item.keypoints
+        if keypoints is None:
+            return ""
+        given = dict(zip(keypoints.names, keypoints.values.tolist(), strict=True))
+        points = [given.get(slot, (0, 0, 0)) for slot in self._slots]
+        flat = [v for x, y, seen in points for v in (*map(_shortest, (x, y), size), int(seen))]
+        if labelled := sum(seen > 0 for _, _, seen in points):
+            self._categories[name]["keypoints"] = self._slots
+        return json.dumps({**annotation, "keypoints": flat, "num_keypoints": labelled})
+
+    def write(self, path: str) -> None:
+        categories = sorted(self._categories.values(), key=lambda category: category["id"])
+        sections = {
+            "categories": [json.dumps(category) for category in categories],
+            "images": self._images,
+            # A record gives every object keypoints, also those of classes that have none.
+            "annotations": [
+                posed if posed and "keypoints" in self._categories[name] else plain
+                for name, plain, posed in self._annotations
+            ],
+        }
+        body = ",\n".join(
+            f'"{key}": [\n' + ",\n".join(rows) + "\n]" for key, rows in sections.items()
+        )
+        info = json.dumps({"contributor": OWN_TOOL, "split": stem(path)})
+        staging.write_bytes(path, f'{{"info": {info}, "licenses": [],\n{body}}}\n'.encode())
+
+
+def _shortest(place: float, side: int, start: float = 0) -> float:
+    """`place - start` in few digits, yet enough to give the same float32 fraction of `side`."""
+    for digits in (2, 4, 6):
+        rounded = round(place - start, digits)
+        ours, theirs = array.array("f", ((start + rounded) / side, place / side))
+        if ours == theirs:
+            return rounded
+    return place - start

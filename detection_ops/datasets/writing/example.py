@@ -1,6 +1,5 @@
 """One image and its objects as a record in the Object Detection API's schema."""
 
-import dataclasses
 import hashlib
 import math
 import operator
@@ -9,7 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from detection_ops import fields
-from detection_ops.datasets import images, label_images, masks
+from detection_ops.datasets import boxes, images, label_images, masks
 from detection_ops.datasets.annotations import (
     FIXED,
     FLAGS,
@@ -21,7 +20,9 @@ from detection_ops.datasets.annotations import (
     Entry,
     Instance,
     Notes,
+    Schema,
     bounds,
+    printable,
 )
 from detection_ops.errors import DataError
 from detection_ops.images.orientation import UPRIGHT
@@ -39,32 +40,22 @@ _flags_of = operator.attrgetter(*FLAGS)
 _ROUNDING = 0.01  # Pixels. Overshooting the edge by less is not worth a note.
 
 
-@dataclasses.dataclass(frozen=True)
-class Schema:
-    """What all records of a dataset share."""
-
-    classes: Mapping[str, tuple[int, str]]  # name in the source -> (id, name in the label map)
-    masks: bool = False
-    keypoints: tuple[str, ...] = ()
-    oriented: bool = False
-    semantic: bool = False
-    permutation: tuple[int, ...] | None = None  # of the keypoints under a flip, if the source says
-    stores_masks: bool = True  # If not, a mask is drawn only where it gives its object's area.
-
-
-def load_image(entry: Entry, max_side: int | None = None) -> images.Prepared:
+def load_image(entry: Entry, schema: Schema) -> images.Prepared:
     """Reads the entry's image file. Raises DataError or OSError if it cannot be used."""
     # Our own export comes back as it was, whatever EXIF data the records held.
-    as_it_was = entry.tool == OWN_TOOL and entry.boxes_on == STORED and not max_side
-    return images.prepare(entry.read_image(), max_side, exif=not as_it_was)
+    as_it_was = entry.tool == OWN_TOOL and entry.boxes_on == STORED and not schema.max_side
+    try:
+        return images.prepare(
+            entry.read_image(), schema.max_side, schema.bit_depth, exif=not as_it_was
+        )
+    except images.BitDepthError as error:
+        raise images.BitDepthError(printable(f"{entry.path}: {error}.")) from None
 
 
 def build(
     entry: Entry, image: images.Prepared, schema: Schema, notes: Notes
 ) -> tuple[dict[str, tuple[str, list]], int]:
     """Returns the features of the record, and how many objects it holds."""
-    for action, reason in image.notes:
-        notes.add(action, reason, entry.name)
     frame = _Frame(entry, image, notes)
     placed = [(i, item, frame.box(i, item)) for i, item in enumerate(entry.objects)]
     kept = [(i, item, box) for i, item, box in placed if box]
@@ -129,10 +120,8 @@ def build(
     return features, len(kept)
 
 
-def placed(entry: Entry, image: images.Prepared, notes: Notes) -> Iterator[Instance]:
+def place_objects(entry: Entry, image: images.Prepared, notes: Notes) -> Iterator[Instance]:
     """The objects that a record would hold, in pixels of `image`. A single polygon stays one."""
-    for action, reason in image.notes:
-        notes.add(action, reason, entry.name)
     frame = _Frame(entry, image, notes)
     for index, item in enumerate(entry.objects):
         if (box := frame.box(index, item)) is None:
@@ -149,7 +138,9 @@ def placed(entry: Entry, image: images.Prepared, notes: Notes) -> Iterator[Insta
         yield item._replace(box=box, mask=mask, keypoints=points, corners=corners, rotation=0.0)
 
 
-def record(entry: Entry, image: images.Prepared, schema: Schema, notes: Notes) -> tuple[bytes, int]:
+def frame_record(
+    entry: Entry, image: images.Prepared, schema: Schema, notes: Notes
+) -> tuple[bytes, int]:
     features, count = build(entry, image, schema, notes)
     return framing.frame(tf_example.serialized(features)), count
 
@@ -162,6 +153,8 @@ class _Frame:
     """Carries annotations from the pixels they were drawn on to the pixels that are stored."""
 
     def __init__(self, entry: Entry, image: images.Prepared, notes: Notes) -> None:
+        for action, reason in image.notes:
+            notes.add(action, reason, entry.name)
         self._entry, self._notes, self._size = entry, notes, image.size
         self._source, self._turn = image.upright_size, UPRIGHT
         stored = image.turn.size(image.upright_size)
@@ -181,7 +174,7 @@ class _Frame:
         width, height = self._unit
         left, top, right, bottom = item.box
         if item.rotation:
-            left, top, right, bottom = bounds([_rotated(item.box, item.rotation)])
+            left, top, right, bottom = bounds([boxes.rotate_box(item.box, item.rotation)])
         left, top, right, bottom = left / width, top / height, right / width, bottom / height
         if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
             fixed = self._fix(index, item, (left, top, right, bottom))
@@ -199,7 +192,7 @@ class _Frame:
         """Normalised (x, y), never clipped. An object without any has those of its `box`."""
         if item.corners is None and not item.rotation:
             return [(box[x], box[y]) for x, y in ((0, 1), (2, 1), (2, 3), (0, 3))]
-        flat = _rotated(item.box, item.rotation) if item.rotation else item.corners
+        flat = boxes.rotate_box(item.box, item.rotation) if item.rotation else item.corners
         points = np.reshape(flat, [4, 2]) / self._unit
         edges = np.roll(points, -1, 0) - points
         later = np.roll(edges, -1, 0)
@@ -325,11 +318,3 @@ class _Frame:
 def _ordered(box: Box) -> Box:
     x0, y0, x1, y1 = box
     return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
-
-
-def _rotated(box: Box, degrees: float) -> np.ndarray:
-    """The `[4, 2]` (x, y) of a box that is turned clockwise about its centre."""
-    x0, y0, x1, y1 = _ordered(box)
-    centre, turn = complex(x0 + x1, y0 + y1) / 2, np.exp(1j * math.radians(degrees % 360))
-    points = centre + (np.array([x0, x1, x1, x0]) + 1j * np.array([y0, y0, y1, y1]) - centre) * turn
-    return np.stack([points.real, points.imag], 1)

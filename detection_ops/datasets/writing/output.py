@@ -3,15 +3,25 @@
 import contextlib
 import dataclasses
 import os
+import re
+from collections.abc import Callable
 from typing import IO
 
 from detection_ops import files, staging
 from detection_ops.datasets.annotations import FIXED, LEFT_OUT, Note, Notes
-from detection_ops.datasets.lookup.paths import LABEL_MAP, SHARD, SPLIT_NAME
+from detection_ops.datasets.lookup.paths import (
+    LABEL_MAP,
+    SHARD,
+    ending,
+    fold,
+    image_key,
+    parts,
+    stem,
+)
 from detection_ops.errors import DataError, UsageError, counted
 
 _SHARD_BYTES = 128 << 20
-_OUR_SPLITS = ("train", "val", "test", "unlisted")
+_PLAIN = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")  # Ultralytics looks for these.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,15 +66,6 @@ def _counts(images: int, objects: int) -> str:
     return f"{counted(images, 'image')}, {counted(objects, 'object')}"
 
 
-def check_split(split: str) -> str:
-    if not SPLIT_NAME.fullmatch(split):
-        raise UsageError(
-            f'"{split}" cannot name a split, since it becomes part of a file name. '
-            'Use letters, digits, "_", "-" and ".".'
-        )
-    return split
-
-
 def final_path(output: files.Path, name: str) -> str:
     return files.join(os.path.expanduser(output), name)
 
@@ -93,7 +94,7 @@ class Shards:
         for streams in self._streams.values():
             streams[-1].close()
 
-    def finish(self, output: files.Path, label_map: str, notes: Notes) -> Written:
+    def finish(self, output: files.Path, label_map: str, notes: list[Note]) -> Written:
         """Numbers the shards, and writes the text `label_map` beside them."""
         self.close()
         paths: dict[str, list[str]] = {}
@@ -103,44 +104,73 @@ class Shards:
                 os.rename(stream.name, os.path.join(self._draft, name))
                 paths.setdefault(split, []).append(final_path(output, name))
         staging.write_bytes(os.path.join(self._draft, LABEL_MAP), label_map.encode())
-        return Written(
-            paths, final_path(output, LABEL_MAP), self.images, self.objects, notes.sorted()
-        )
+        return Written(paths, final_path(output, LABEL_MAP), self.images, self.objects, notes)
 
 
-def drafted(
-    output: files.Path, *, overwrite: bool, records: bool = True
+class FileNames:
+    """Names for the images of one folder. With `by_stem`, their endings do not tell them apart."""
+
+    def __init__(self, notes: Notes, by_stem: bool = False) -> None:
+        self._notes, self._key = notes, image_key if by_stem else fold
+        self._taken: set[str] = set()
+        self._by_stem = by_stem
+
+    def take(self, written: str, number: int, kind: str | None, where: str) -> str:
+        """A name of one component that is safe on any system, visible and not yet taken."""
+        stated = (parts(written) or [""])[-1]
+        name = re.sub(r'[\x00-\x1f<>:"|?*]', "_", stated).lstrip(".~ ") or str(number)
+        name = name.encode(errors="replace")[-200:].decode(errors="ignore").replace("?", "_")
+        if image_key(name) == fold(name) or (self._by_stem and ending(name) not in _PLAIN):
+            name += ".jpg" if kind in ("JPEG", "MPO") else f".{str(kind).lower()}"
+        while self._key(name) in self._taken:
+            name = f"{stem(name)}_{number}{os.path.splitext(name)[1]}"
+        self._taken.add(self._key(name))
+        if stated and not name.startswith(stated):
+            reason = "image names that were taken or unfit for a file, changed"
+            self._notes.fixed(reason, f"{where}: {stated} is now {name}")
+        return name
+
+
+def draft_folder(
+    output: files.Path, *earlier: Callable[[str], list[str]], overwrite: bool, last: str = LABEL_MAP
 ) -> contextlib.AbstractContextManager[str]:
     """Yields a local folder whose files appear in `output` on success.
 
-    Other files in `output` stay, except that new `records` replace the shards of an earlier run,
-    whose ids might not fit the new label map.
+    Args:
+        earlier: Functions of `lookup.outputs`. The files that they list are removed, since an image
+            may be in another split now and a class may have another id. Other files stay.
+        last: The file that marks the output as complete.
     """
     target = os.path.expanduser(output)
 
-    def replaced(names: list[str]) -> list[str]:
-        old = {name for name in names if files.exists(files.join(target, name))}
-        if records:
-            splits = {*_OUR_SPLITS, *(shard[1] for shard in map(SHARD.fullmatch, names) if shard)}
-            shards = map(SHARD.fullmatch, files.list_folder(target))
-            old |= {shard[0] for shard in shards if shard and shard[1] in splits}
-        refuse_to_replace(target, old, overwrite)
-        return sorted(old)
-
-    return staging.staged_folder(target, LABEL_MAP, replaced)
-
-
-def refuse_to_replace(target: str, old: set[str], overwrite: bool) -> None:
-    if old and not overwrite:
-        shown = ", ".join(sorted(old)[:4]) + (", ..." if len(old) > 4 else "")
-        raise UsageError(
-            f"{target} already holds {shown}. Choose another folder, or replace these files "
-            "with --overwrite (in Python, overwrite=True)."
+    def list_replaced(new: list[str]) -> list[str]:
+        own = {name for list_files in earlier for name in list_files(target)}
+        splits = {shard[1] for shard in map(SHARD.fullmatch, new) if shard}
+        shards = (
+            x[0] for x in map(SHARD.fullmatch, files.list_folder(target)) if x and x[1] in splits
         )
+        old = sorted(x for x in {*new, *own, *shards} if files.exists(files.join(target, x)))
+        if old and not overwrite:
+            shown = ", ".join(old[:4]) + (", ..." if len(old) > 4 else "")
+            raise UsageError(
+                f"{target} already holds {shown}. Choose another folder, or replace these files "
+                "with --overwrite (in Python, overwrite=True)."
+            )
+        # Annotations and photos that someone else put there cannot be made again.
+        if foreign := [
+            x for x in old if x not in own and x != LABEL_MAP and not SHARD.fullmatch(x)
+        ]:
+            raise UsageError(
+                f"{target} holds a {foreign[0]} that detection_ops did not write. "
+                "Choose another folder, or move it away."
+            )
+        return old
+
+    return staging.staged_folder(target, last, list_replaced)
 
 
-def refuse_left_out(source: object, notes: Notes, *, is_empty: bool, strict: bool) -> None:
-    left_out = "\n".join(str(note) for note in notes.sorted() if note.action == LEFT_OUT)
+def refuse_left_out(source: object, notes: list[Note], *, is_empty: bool, strict: bool) -> None:
+    left_out = "\n".join(str(note) for note in notes if note.action == LEFT_OUT)
     if is_empty:
         raise DataError(f"{source}: no image could be read.\n{left_out}")
     if strict and left_out:

@@ -1,6 +1,7 @@
 """Records from examples that a program of your own supplies."""
 
 import contextlib
+import copy
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
@@ -10,12 +11,22 @@ import numpy as np
 from PIL import Image
 
 from detection_ops import files
-from detection_ops.datasets import boxes as box_formats
 from detection_ops.datasets import images
-from detection_ops.datasets.annotations import Entry, Instance, Keypoints, Notes, Semantic, bounds
+from detection_ops.datasets.annotations import (
+    Entry,
+    Instance,
+    Keypoints,
+    Notes,
+    Schema,
+    Semantic,
+    bounds,
+)
+from detection_ops.datasets.boxes import check_format, to_corners
+from detection_ops.datasets.lookup.outputs import record_files
+from detection_ops.datasets.lookup.paths import check_split
 from detection_ops.datasets.reading import classes as class_ids
 from detection_ops.datasets.writing import example
-from detection_ops.datasets.writing.output import Shards, Written, check_split, drafted
+from detection_ops.datasets.writing.output import Shards, Written, draft_folder
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import DataError, UsageError
 
@@ -31,6 +42,7 @@ class RecordWriter:
             order and unit.
         keypoint_names: The names of the keypoints. By default they are numbered.
         max_side: Scales images with a longer side down to this many pixels.
+        bit_depth: How many bits of a 16-bit image file are in use, as for `convert`.
         overwrite: Whether to replace the records and label map of an earlier run.
 
     Example:
@@ -48,18 +60,21 @@ class RecordWriter:
         box_format: str,
         keypoint_names: Sequence[str] = (),
         max_side: int | None = None,
+        bit_depth: int | None = None,
         overwrite: bool = False,
     ) -> None:
         self._normalised = box_format.startswith("rel_")
-        self._box_format = box_formats.check(box_format).removeprefix("rel_")
+        self._box_format = check_format(box_format).removeprefix("rel_")
         if len(set(keypoint_names)) < len(keypoint_names):
             raise UsageError(f"`keypoint_names` must all differ. Received: {keypoint_names!r}")
         if isinstance(label_map, list | tuple):
             label_map = dict(enumerate(label_map, 1))
-        self._label_map = as_label_map(label_map)
-        self._schema = example.Schema({}, keypoints=tuple(keypoint_names))
+        images.check_options(max_side, bit_depth)
+        self._label_map = copy.copy(as_label_map(label_map))
+        self._label_map.bit_depth = bit_depth or self._label_map.bit_depth
+        self._schema = Schema({}, keypoints=tuple(keypoint_names))
         self._output, self._overwrite = output, overwrite
-        self._max_side = images.check_max_side(max_side)
+        self._max_side = max_side
         self._shards: Shards | None = None
         self._result: Written | None = None
         self._has_semantic = False
@@ -73,7 +88,9 @@ class RecordWriter:
 
     def __enter__(self) -> "RecordWriter":
         self._stack = contextlib.ExitStack()
-        draft = self._stack.enter_context(drafted(self._output, overwrite=self._overwrite))
+        draft = self._stack.enter_context(
+            draft_folder(self._output, record_files, overwrite=self._overwrite)
+        )
         self._shards = self._stack.enter_context(contextlib.closing(Shards(draft)))
         self._notes, self._count, self._has_objects = Notes(), 0, False
         return self
@@ -86,7 +103,7 @@ class RecordWriter:
         with self._stack:
             if not shards.images:
                 raise UsageError("No example was added, so nothing was written. Call `add`.")
-            result = shards.finish(self._output, self._label_map.to_text(), self._notes)
+            result = shards.finish(self._output, self._label_map.to_text(), self._notes.sorted())
         self._result = result
 
     def add(
@@ -132,7 +149,9 @@ class RecordWriter:
         origin = f"example {self._count}"
         try:
             with images.quietly():
-                prepared = images.prepare(_encoded(image), self._max_side)
+                prepared = images.prepare(
+                    _encoded(image), self._max_side, self._label_map.bit_depth
+                )
             corners = self._in_own_units(oriented_boxes, prepared)
             objects = self._objects(boxes, classes, masks, keypoints, is_crowd, difficult, corners)
             labels = self._semantic(semantic, prepared)
@@ -153,7 +172,7 @@ class RecordWriter:
         entry.normalised, entry.semantic = self._normalised, labels
         entry.source_id = None if source_id is None else str(source_id)
         schema = dataclasses.replace(self._schema, classes=lookup, semantic=labels is not None)
-        self._shards.add(split, *example.record(entry, prepared, schema, self._notes))
+        self._shards.add(split, *example.frame_record(entry, prepared, schema, self._notes))
         self._count += 1
 
     def _in_own_units(self, oriented_boxes: Any, image: images.Prepared) -> np.ndarray | None:
@@ -191,9 +210,7 @@ class RecordWriter:
         difficult: Any,
         oriented: np.ndarray | None,
     ) -> list[Instance]:
-        corners = box_formats.corners(
-            _array("boxes", boxes, float, (None, 4)), self._box_format
-        ).tolist()
+        corners = to_corners(_array("boxes", boxes, float, (None, 4)), self._box_format).tolist()
         if oriented is not None and not corners:
             corners = [bounds([each]) for each in oriented]
         count = len(corners)
@@ -239,7 +256,7 @@ class RecordWriter:
             return
         first = objects[0]
         names = first.keypoints.names if first.keypoints else self._schema.keypoints
-        schema = example.Schema({}, first.mask is not None, names, first.corners is not None)
+        schema = Schema({}, first.mask is not None, names, first.corners is not None)
         if self._has_objects and schema != self._schema:
             raise DataError(
                 "it differs from the examples before it in having `masks` or `keypoints`, or "

@@ -11,10 +11,11 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from detection_ops import files, staging
 from detection_ops.datasets import images
-from detection_ops.datasets.annotations import Entry, Instance, Notes
+from detection_ops.datasets.annotations import Entry, Instance, Notes, Schema
+from detection_ops.datasets.lookup.outputs import coco_files, record_files
 from detection_ops.datasets.writing import example
-from detection_ops.datasets.writing.coco_document import CocoDocument
-from detection_ops.datasets.writing.output import Shards, Written, drafted
+from detection_ops.datasets.writing.coco import CocoDocument
+from detection_ops.datasets.writing.output import Shards, Written, draft_folder
 from detection_ops.decoding import LabelMap
 from detection_ops.errors import UsageError
 
@@ -55,20 +56,25 @@ def draw_shapes(
         raise UsageError(f"`count` must be 1 or more. Received: count={count!r}")
     generator = random.Random(seed)
     names = dict(enumerate(_OUTLINES, 1))
-    schema = example.Schema({name: (number, name) for number, name in names.items()}, masks=True)
+    schema = Schema({name: (number, name) for number, name in names.items()}, masks=True)
     document = CocoDocument(names)
     notes = Notes()
-    with drafted(output, overwrite=overwrite) as draft, contextlib.closing(Shards(draft)) as shards:
+    drafted = draft_folder(output, record_files, _annotated_files, overwrite=overwrite)
+    with drafted as draft, contextlib.closing(Shards(draft)) as shards:
         folder = os.path.join(draft, "annotated")
         for index in range(count):
             pixels, objects = _scene(generator, _SIZES[index % len(_SIZES)])
             image = images.prepare(images.encode(pixels, "jpeg"))
             entry = Entry("drawn", f"shapes_{index:04d}.jpg", objects, source_id=str(index + 1))
-            shards.add("train", *example.record(entry, image, schema, notes))
+            shards.add("train", *example.frame_record(entry, image, schema, notes))
             staging.write_bytes(os.path.join(folder, "train", entry.name), image.encoded)
             document.add(index + 1, entry.name, image.size, objects)
         document.write(os.path.join(folder, "train.json"))
-        return shards.finish(output, LabelMap.from_names(names).to_text(), notes)
+        return shards.finish(output, LabelMap.from_names(names).to_text(), notes.sorted())
+
+
+def _annotated_files(folder: str) -> list[str]:
+    return [f"annotated/{name}" for name in coco_files(files.join(folder, "annotated"))]
 
 
 def _scene(generator: random.Random, size: tuple[int, int]) -> tuple[np.ndarray, list[Instance]]:

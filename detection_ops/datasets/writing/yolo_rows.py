@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 
 from detection_ops.datasets import masks
-from detection_ops.datasets.annotations import Instance, Notes
+from detection_ops.datasets.annotations import Instance, Notes, Schema
 
 TASKS = ("detect", "segment", "pose", "obb")
 
 _SLACK = 0.01  # Ultralytics drops an image whose box has a centre or side further out than this.
 
 
-def task_of(*, has_keypoints: bool, has_corners: bool, has_masks: bool) -> str:
-    return "pose" if has_keypoints else "obb" if has_corners else TASKS[has_masks]
+def default_task(schema: Schema) -> str:
+    return "pose" if schema.keypoints else "obb" if schema.oriented else TASKS[schema.masks]
 
 
-def numbers(
+def to_row(
     item: Instance, task: str, slots: tuple[str, ...], size: masks.Size, notes: Notes, where: str
 ) -> list[float]:
     """What follows the class. `item` is in pixels of `size`."""

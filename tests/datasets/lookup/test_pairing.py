@@ -1,7 +1,7 @@
 import pytest
 
-from detection_ops.errors import MissingFileError
-from tests.datasets.support import noted, records, voc
+from detection_ops.errors import DataError, MissingFileError
+from tests.datasets.support import make, names, noted, picture, records, voc
 
 HEADER = "filename,class,xmin,ymin,xmax,ymax\n"
 
@@ -72,9 +72,9 @@ def test_double_endings_and_upload_prefixes_are_ordinary_pairs(convert, kind):
     assert written.notes == []
 
 
-@pytest.mark.parametrize("names", [("day1/x", "day2/x"), ("tables/day1", "tables/day2")])
-def test_a_table_does_not_take_the_images_of_another(convert, names):
-    tree = {f"{names[0]}.csv": table(cat="a.jpg"), f"{names[1]}.csv": table(dog="a.jpg")}
+@pytest.mark.parametrize("tables", [("day1/x", "day2/x"), ("tables/day1", "tables/day2")])
+def test_a_table_does_not_take_the_images_of_another(convert, tables):
+    tree = {f"{tables[0]}.csv": table(cat="a.jpg"), f"{tables[1]}.csv": table(dog="a.jpg")}
     assert found(convert(tree | {"day1/a.jpg": None})) == {"a.jpg": ["cat"]}
 
 
@@ -96,12 +96,48 @@ def test_masks_alone_are_no_images_but_photos_of_face_masks_are(convert):
         assert convert({"Annotations/a.xml": voc(), image: None}).objects == {"train": 1}
 
 
-def test_an_image_in_another_folder_than_named_is_reported(convert):
-    written = convert({"x.csv": table(cat="day2/a.jpg"), "day1/a.jpg": None})
-    assert (written.objects, noted(written, "another folder")) == ({"train": 1}, 1)
-
-
 def test_descriptions_in_different_units_are_not_merged(convert):
     tree = {"x.csv": table(cat="a.jpg"), "y.csv": HEADER + "a.jpg,dog,.1,.1,.6,.6", "a.jpg": None}
     written = convert(tree)
     assert (found(written), noted(written, "other units")) == ({"a.jpg": ["cat"]}, 1)
+
+
+@pytest.mark.parametrize("kind", ["coco", "csv", "voc", "yolo"])
+def test_a_lone_namesake_in_another_folder_is_missing(convert, kind):
+    with pytest.raises(MissingFileError, match=r"(?s)day1/a\.jpg for .*--images"):
+        convert(describe(kind, {"cat": "day2/a.jpg"}) | {"images/day1/a.jpg": None})
+
+
+def test_a_stated_path_outside_the_source_wins_over_a_namesake(convert, tmp_path):
+    make(tmp_path, {"far/a.jpg": (wanted := picture(quality=50))})
+    written = convert({"x.csv": table(cat=tmp_path / "far/a.jpg"), "images/a.jpg": None})
+    assert records(written)[0]["encoded"] == [wanted]
+
+
+def test_a_copy_of_a_dataset_lists_its_own_images(convert, tmp_path):
+    tree = {
+        "obj/a.jpg": None,
+        "obj/a.txt": "0 .5 .5 .2 .2",
+        "val.txt": f"{tmp_path}/first/obj/a.jpg",
+    }
+    make(tmp_path / "first", tree)
+    assert convert(tree).images == {"val": 1}
+
+
+def test_names_with_two_endings_do_not_collide_in_voc(convert):
+    images = {"ant": "a.jpg", "bee": "a.jpg.jpg", "cat": "a.webp.jpg", "dog": "a.png.png"}
+    tree = {f"Annotations/{name[:-4]}.xml": voc(label, name) for label, name in images.items()}
+    tree |= {"ImageSets/Main/train.txt": "a\na.webp", "ImageSets/Main/val.txt": "a.jpg\na.png"}
+    written = convert(tree | {f"JPEGImages/{name}": None for name in images.values()})
+    assert found(written) == {name: [label] for label, name in images.items()}
+    assert names(written) == {"train": ["a.webp.jpg", "a.jpg"], "val": ["a.jpg.jpg", "a.png.png"]}
+    lone = convert(
+        {"a.webp.xml": voc("cat", "a.webp.jpg"), "a.jpg": None, "b.xml": voc(), "b.jpg": None}
+    )
+    assert found(lone) == {"b.jpg": ["cat"]}
+
+
+def test_two_versions_of_an_images_labels_are_not_merged_or_called_missing(convert):
+    tree = {"first/a.xml": voc(), "second/a.xml": voc(corners=(1, 1, 9, 9)), "images/a.jpg": None}
+    with pytest.raises(DataError, match=r"first/a\.xml and second/a\.xml both describe.*--images"):
+        convert(tree)

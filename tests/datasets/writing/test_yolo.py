@@ -7,7 +7,7 @@ import yaml
 from detection_ops import datasets
 from detection_ops.datasets import masks
 from detection_ops.datasets.annotations import Notes
-from detection_ops.datasets.reading import holdout
+from detection_ops.datasets.reading import splits
 from detection_ops.errors import UsageError
 from tests.datasets.support import SIZE, coco, make, names, noted, picture, records, turned, voc
 
@@ -55,7 +55,7 @@ def test_the_files_are_those_that_ultralytics_describes(tmp_path):
         [3, 3],
         [2, 1, 0],
     )
-    assert (config["val"], noted(written, "crowds")) == ("images/train", 1)
+    assert (config.get("val"), noted(written, "crowds"), noted(written, "lacks")) == (None, 1, 1)
 
 
 def test_names_stay_text_and_images_lose_their_rotation(tmp_path):
@@ -75,7 +75,7 @@ def test_overwriting_removes_only_what_was_written(tmp_path):
         "b.jpg",
         "mine.jpg",
     ]
-    with pytest.raises(UsageError, match="not from here"):
+    with pytest.raises(UsageError, match="did not write"):
         datasets.to_yolo(first, tmp_path / "other", overwrite=True)
 
 
@@ -103,8 +103,10 @@ def test_a_validation_split_is_seeded_and_stable(convert):
 
 
 def test_a_class_of_one_image_is_trained_on():
-    images = [(0.1, ["one", "a"]), (0.5, ["a"]), (0.9, ["a"])]
-    assert holdout.choose(images, 0.2, Notes()) == {0.5}
+    images = [(b"1", ["one", "a"]), (b"2", ["a"]), (b"3", ["a"])]
+    for seed in range(20):
+        rare, *others = splits.choose_val(images, 0.5, seed, Notes())
+        assert not rare and any(others)
 
 
 def test_what_a_task_cannot_hold_is_counted(tmp_path):

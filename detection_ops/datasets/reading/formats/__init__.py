@@ -7,6 +7,7 @@ A format is a module with `find(context)`, which lists the files that it recogni
 import os
 
 from detection_ops.datasets.annotations import Annotations
+from detection_ops.datasets.lookup.paths import is_record_name
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.datasets.reading.formats import (
     automl,
@@ -24,6 +25,7 @@ from detection_ops.datasets.reading.formats import (
     unread,
     visdrone,
     voc,
+    voc_segmentation,
     yolo,
 )
 from detection_ops.errors import DataError, UsageError, did_you_mean
@@ -44,46 +46,49 @@ READERS = {
     "kitti": kitti,
     "visdrone": visdrone,
     "hugging_face": hugging_face,
+    "voc_segmentation": voc_segmentation,
 }
-_ALSO = {"lvis": "coco", "rolabelimg": "voc", "yolo_obb": "yolo", "huggingface": "hugging_face"}
-_ENDINGS = {".json": "coco", ".xml": "voc", ".csv": "csv", ".tsv": "csv"}
+_ALSO = {"lvis": "coco", "rolabelimg": "voc", "huggingface": "hugging_face"}
+_ALSO |= dict.fromkeys(yolo.POLYGON_FORMATS, "yolo")
+_ENDINGS = {".json": "coco", ".xml": "voc", ".csv": "csv", ".tsv": "csv", ".jsonl": "hugging_face"}
 _OF_ROWS = ("dota", "kitti", "visdrone")
 
 
-def read(context: ReadContext, name: str | None) -> Annotations:
+def read(context: ReadContext, name: str | None, output: str | None = None) -> Annotations:
+    """Reads the format `name`, or the one that is found. `output` is the folder being written."""
     folder = context.folder
-    kind = name and _ALSO.get(plain := name.lower().replace("-", "_"), plain)
+    context.format = name and name.lower().replace("-", "_")
+    kind = context.format and _ALSO.get(context.format, context.format)
     if kind is not None and kind not in READERS:
         raise UsageError(
             f'Unknown format "{name}".{did_you_mean(kind, READERS)} Use {", ".join(READERS)}.'
         )
-    found = _find(context, kind)
+    found = _detect_beside_outputs(context, kind, output) or _likeliest(context, kind)
     if not found:
         _suggest(context, kind)
         unread.refuse(folder.files)
-        packed = folder.with_ending(".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
-        raise DataError(
-            f"{folder.source}: found no {name or 'COCO, Pascal VOC, YOLO or CSV'} annotations"
-            + (". " if name else ", nor those of any other format that is read. ")
-            + (
-                f"Unpack {folder.short(packed[0])} first."
-                if packed
-                else "Name the dataset's folder or its .json, .xml, .yaml or .csv file."
-            )
-        )
+        what = name or "COCO, Pascal VOC, YOLO or CSV"
+        nor = "" if name else ", nor those of any other format that is read"
+        fix = "Name the dataset's folder or its .json, .xml, .yaml or .csv file."
+        if any(map(is_record_name, folder.files)):
+            fix = "It holds records. If they are in a .zip file, unpack it first."
+        elif packed := folder.with_ending(".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"):
+            fix = f"Unpack {folder.short(packed[0])} first, or name it if it is a .zip file."
+        raise DataError(f"{folder.source}: found no {what} annotations{nor}. {fix}")
     chosen, *others = found
-    if context.box_format and chosen != "hugging_face":
-        raise UsageError(f"--box_format is for Hugging Face's files, and these are {chosen}.")
     for other in others:
         if rest := sorted(set(found[other]) - set(found[chosen])):
             reason = f"annotations in another format than {chosen}, not read; --format chooses"
             context.notes.warn(reason, f"{other}: {folder.short(rest[0])}")
     try:
-        return READERS[chosen].read(context, found[chosen])
+        annotations = READERS[chosen].read(context, found[chosen])
     except DataError:
         unread.refuse(found[chosen])
         _suggest(context, kind)
         raise
+    if context.box_format and not any(entry.box_formats for entry in annotations.entries):
+        raise UsageError(f"These {chosen} files state their box format. Leave out --box_format.")
+    return annotations
 
 
 def _suggest(context: ReadContext, kind: str | None) -> None:
@@ -97,8 +102,32 @@ def _suggest(context: ReadContext, kind: str | None) -> None:
                 ) from None
 
 
-def _find(context: ReadContext, kind: str | None) -> dict[str, list[str]]:
-    folder, tried = context.folder, [kind] if kind else list(READERS)
+def _detect_beside_outputs(
+    context: ReadContext, kind: str | None, output: str | None
+) -> dict[str, list[str]]:
+    """Passes over what we wrote into the source, unless that is all there is to read."""
+    folder, passed = context.folder, context.folder.outputs
+    folder.hide(path for each in passed for path in each.paths)
+    found = detect(context, kind)
+    # Files that someone has added to our output, in its format, are a part of it.
+    kept = [x for x in passed if x.format and x.folder == folder.root]
+    kept = [x for x in kept if x.format in found or not found]
+    if not (kept or found):
+        kept = [x for x in passed if x.format and x.folder != output]
+    if kept:
+        passed = [each for each in passed if each not in kept]
+        folder.hide(path for each in passed for path in each.paths)
+        found = detect(context, kind)
+    for each in passed:
+        if each.format and each.folder != output and not folder.is_file:
+            reason = "earlier outputs of detection_ops in the source, not read"
+            context.notes.warn(reason, folder.short(each.paths[0]))
+    return found
+
+
+def detect(context: ReadContext, kind: str | None = None) -> dict[str, list[str]]:
+    """The source's files in each format, in order of preference, or in `kind` alone."""
+    tried = [kind, *["voc_segmentation"] * (kind == "voc")] if kind else list(READERS)
     by_rows = {name: READERS[name].find(context) for name in _OF_ROWS}
     context.not_yolo = {path for paths in by_rows.values() for path in paths}
     listed = {
@@ -114,11 +143,16 @@ def _find(context: ReadContext, kind: str | None) -> dict[str, list[str]]:
                 f"{doubtful[0]}: its rows of numbers may be DOTA, with the class last, or YOLO "
                 "in pixels, with the class first. Choose with --format dota or --format yolo."
             )
-    if not found and kind in _OF_ROWS and (paths := rows.of_images(context)):
+    return found
+
+
+def _likeliest(context: ReadContext, kind: str | None) -> dict[str, list[str]]:
+    """Files that no reader recognised, for the reader that can say what is wrong with them."""
+    folder = context.folder
+    if kind in _OF_ROWS and (paths := rows.of_images(context)):
         return {str(kind): paths}
-    if not found:
-        # The reader that a file's ending suggests can say what is wrong with the file.
-        for last, name in _ENDINGS.items():
-            if name in tried and len(paths := folder.with_ending(last)) == 1:
-                found.setdefault(name, paths)
+    found: dict[str, list[str]] = {}
+    for last, name in _ENDINGS.items():
+        if kind in (None, name) and len(paths := folder.with_ending(last)) == 1:
+            found.setdefault(name, paths)
     return found or ({kind: folder.files} if kind and folder.is_file else {})

@@ -1,10 +1,17 @@
 """Reads the CSV of AutoML Vision and TFLite Model Maker: no header, and corners as fractions."""
 
+import contextlib
 import re
 
 from detection_ops.datasets.annotations import Annotations, Entry, Instance, bounds
-from detection_ops.datasets.reading.context import ReadContext
-from detection_ops.datasets.reading.formats import class_lists, csv_table, documents, values
+from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.datasets.reading.formats import (
+    class_lists,
+    csv_columns,
+    csv_table,
+    documents,
+    values,
+)
 from detection_ops.errors import DataError
 
 NAME = "AutoML CSV"
@@ -14,29 +21,29 @@ _FRACTION = re.compile(r"-?([01]([.,]\d*)?|[.,]\d+|\d([.,]\d+)?e-\d+)", re.IGNOR
 
 
 def find(context: ReadContext) -> list[str]:
-    return [x for x in context.folder.with_ending(".csv", ".tsv") if _is_automl(documents.head(x))]
+    found = []
+    for path in context.folder.with_ending(".csv", ".tsv"):
+        with contextlib.suppress(DataError):
+            texts = Texts(context.folder.root, context.texts.encoding)
+            if csv_table.Table(texts, path, csv_columns.from_header, _has_corners).columns is True:
+                found.append(path)
+    return found
 
 
-def _is_automl(head: bytes) -> bool:
-    """Whether its first row of more than a set, an image and a class has eight fractions."""
-    lines = head.decode("latin-1").replace("\r", "\n").split("\n")[:200]
-    for separator in ",;\t":
-        rows = ([cell.strip(' "') for cell in x.split(separator)] for x in lines)
-        row = next((row for row in rows if any(row[3:])), [""])
-        cells = row[2 + (row[0].upper() in _SETS) :]
-        filled = [place for place, cell in enumerate(cells) if cell]
-        if filled in ([0, 1, 4, 5], [*range(8)]) and all(
-            map(_FRACTION.fullmatch, filter(None, cells))
-        ):
-            return True
-    return False
+def _has_corners(row: list[str]) -> bool:
+    """Whether a row has eight fractions after its set, its image and its class."""
+    cells = row[2 + (row[0].upper() in _SETS) :]
+    filled = [place for place, cell in enumerate(cells) if cell]
+    return filled in ([0, 1, 4, 5], [*range(8)]) and all(
+        map(_FRACTION.fullmatch, filter(None, cells))
+    )
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     entries: dict[tuple, Entry] = {}
     for path in paths:
         origin, own = context.folder.short(path), context.folder.split_of_table(path)
-        for line, row in csv_table.plain_rows(context.texts, path):
+        for line, row in csv_table.Table(context.texts, path, _has_corners).all_rows():
             with documents.at(f"{path}, line {line}", NAME):
                 stated = row.pop(0).upper() if row[0].upper() in _SETS else ""
                 split = "train" if stated == "UNASSIGNED" else values.split(stated) or own
@@ -57,6 +64,4 @@ def _instance(row: list[str]) -> Instance:
             f"the row has {len(written)} coordinates. Write set,image,class,xmin,ymin,,,xmax,ymax,,"
         )
     corners = [values.number(cell, "a coordinate", decimal_comma="," in cell) for cell in written]
-    if max(corners) >= 2:
-        raise DataError(f"{max(corners):g} is no fraction of the image. Divide it by the size.")
-    return Instance(values.class_name(row[1]), bounds([corners]))
+    return Instance(values.class_name(row[1]), values.fractions(bounds([corners])))

@@ -1,6 +1,7 @@
 """Reads COCO and LVIS: boxes, polygons, both run-length encodings, crowds, keypoints, panoptic."""
 
 import array
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -50,6 +51,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     documents.note_others(context, paths, "COCO")
     entries: list[Entry] = []
     declared: set[tuple[int, str]] = set()
+    skeletons: dict[str, tuple[str, ...]] = {}
     panoptic: list[str] = []
 
     def loaded() -> Iterator[tuple[str, dict[str, Any]]]:
@@ -74,7 +76,9 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
         categories = _categories(path, document)
         entries += _entries(context, path, document, categories)
         declared |= {(number, name) for number, (name, _) in categories.items()}
-    return Annotations(entries, _ids(context, declared, entries))
+        for name, points in categories.values():
+            skeletons[name] = (*dict.fromkeys((*skeletons.get(name, ()), *points)),)
+    return Annotations(entries, _ids(context, declared, entries), skeletons=skeletons)
 
 
 def _load(path: str, text: str) -> dict[str, Any]:
@@ -144,7 +148,7 @@ def _entries(
         try:
             name = str(item.get("file_name") or item.get("coco_url") or item["file_name"])
             if "coco_url" in item and _LISTS.keys() & item.keys():  # LVIS has stale file names.
-                name = name if context.folder.namesakes(name) else str(item["coco_url"])
+                name = name if context.folder.index.namesakes(name) else str(item["coco_url"])
             number = item["id"]
             own = str(int(number) if isinstance(number, float) and number.is_integer() else number)
             entry = Entry(origin, name, [], split=split, source_id=own, tool=tool)
@@ -196,11 +200,14 @@ def _labels(
 
 
 def _segment_file(context: ReadContext, path: str, item: dict[str, Any]) -> str:
-    """It lies in the folder that is named like the JSON file, or else anywhere under that name."""
+    """It is in the folder named like the JSON file, or else is the only one of its name."""
     name = os.path.basename(str(item["file_name"]))
     usual = os.path.join(os.path.splitext(path)[0], name)
-    others = (x for x in context.folder.namesakes(name) if os.path.basename(x) == name)
-    return usual if os.path.isfile(usual) else next(others, usual)
+    if os.path.isfile(usual):
+        return usual
+    namesakes = itertools.chain(*context.folder.index.namesakes(name).values())
+    others = [path for path in namesakes if os.path.basename(path) == name]
+    return others[0] if len(others) == 1 else usual
 
 
 def _add_segments(
@@ -214,7 +221,7 @@ def _add_segments(
         names[code := int(segment["id"])] = instance.name
         if _key(segment["category_id"]) not in stuff:
             entry.objects.append(instance._replace(mask=Segment(file, code)))
-    entry.semantic = Semantic(file, names, names)
+    entry.semantic = Semantic(file, names, names, colors_first=True)
 
 
 def _instance(item: dict[str, Any], categories: dict[Any, _Category]) -> Instance | None:

@@ -5,17 +5,21 @@ import io
 import itertools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from detection_ops.datasets.annotations import FLAGS, Annotations, Box, Entry, Instance
+from detection_ops.datasets.reading import box_formats
 from detection_ops.datasets.reading.context import ReadContext, Texts
-from detection_ops.datasets.reading.formats import csv_columns, values
+from detection_ops.datasets.reading.formats import csv_columns, rows, values
 from detection_ops.datasets.reading.formats.csv_columns import CORNERS, Columns
 from detection_ops.errors import DataError
 
 _SEPARATORS = ",;\t| "
-_ROWS_SEARCHED = 30
+_ROWS_SEARCHED = 200
 _SURE_DECIMAL_COMMA = re.compile(r"\s*[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][-+]?\d+)?\s*")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+_TOTALS = r"(?i)\W*((sub|grand )?total|sum|mean|average)s?\b"
 _HOW = "Start it with a header such as: filename,class,xmin,ymin,xmax,ymax"
 
 
@@ -23,7 +27,7 @@ def find(context: ReadContext) -> list[str]:
     folder, found = context.folder, []
     for path in folder.files if folder.is_file else folder.with_ending(".csv", ".tsv"):
         try:
-            _Table(Texts(folder.root, context.texts.encoding), path)
+            _BoxTable(Texts(folder.root, context.texts.encoding), path)
         except DataError:
             continue
         found.append(path)
@@ -45,29 +49,40 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     return Annotations(found, {name: n + shift for name, n in numbered.items()}, numbered)
 
 
-class _Table:
-    """A file whose separator and columns are known."""
+class Table:
+    """A CSV file. Its separator is the one under which a row near its start has one of `layouts`.
+
+    Attributes:
+        columns: What that layout makes of that row.
+    """
+
+    def __init__(self, texts: Texts, path: str, *layouts: Callable[[list[str]], Any]) -> None:
+        self.path, self._text = path, texts.read(path).rstrip("\x1a")
+        for layout, self._separator in itertools.product(layouts, _SEPARATORS):
+            first = _rows(path, self._text[:50_000], self._separator, lenient=True)
+            for self._start, row in itertools.islice(first, _ROWS_SEARCHED):
+                if columns := layout(row):
+                    self.columns = columns
+                    return
+        raise DataError(f"{path}: found no columns for the four numbers of a box. {_HOW}")
+
+    def all_rows(self) -> Iterator[tuple[int, list[str]]]:
+        """The rows that are not empty, with their line numbers."""
+        return _rows(self.path, self._text, self._separator, lenient=False)
+
+
+class _BoxTable(Table):
+    columns: Columns
 
     def __init__(self, texts: Texts, path: str) -> None:
-        self.path = path
-        self._text = texts.read(path).rstrip("\x1a")
-        head = self._text[:50_000]
-        for layout in (csv_columns.from_header, csv_columns.from_values):
-            for self._separator in _SEPARATORS:
-                for line, row in itertools.islice(
-                    _rows(path, head, self._separator, lenient=True), _ROWS_SEARCHED
-                ):
-                    if columns := layout(row):
-                        self.columns: Columns = columns
-                        # Without a header, a row above may be an image with no object.
-                        self._start = line if columns.headings else 0
-                        return
-        raise DataError(f"{path}: found no columns for the four numbers of a box. {_HOW}")
+        super().__init__(texts, path, csv_columns.from_header, csv_columns.from_values)
+        # Without a header, a row above may be an image with no object.
+        self._start = self._start if self.columns.headings else 0
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows below the header that are not empty, with their line numbers."""
         header, used = list(self.columns.headings), self.columns.index.values()
-        for line, row in _rows(self.path, self._text, self._separator, lenient=False):
+        for line, row in self.all_rows():
             # A remark may span lines, but not a name, and not with rows in it.
             for i, cell in enumerate(row):
                 if (
@@ -79,7 +94,9 @@ class _Table:
                         f"{self.path}, line {line}: a quote opens here and takes in the next "
                         "lines. Close it, or remove it."
                     )
-            if line > self._start and row != header:
+            is_box = line < self._start and len(rows.numbers_in(" ".join(row))) >= 4
+            is_box = is_box and "i" in map(csv_columns.kind, row)  # The header was sorted in.
+            if (line > self._start or is_box) and row != header:
                 yield line, row
 
 
@@ -98,30 +115,25 @@ def _rows(path: str, text: str, separator: str, lenient: bool) -> Iterator[tuple
             raise DataError(f"{place}: {error}. Look for an unclosed quote.") from None
 
 
-def plain_rows(texts: Texts, path: str) -> Iterator[tuple[int, list[str]]]:
-    """The line numbers and cells of a file whose columns are known in advance."""
-    text = texts.read(path).rstrip("\x1a")
-    return _rows(
-        path,
-        text,
-        max(";\t,", key=lambda x: text[:2000].count(x) * (1 if x == "," else 2)),
-        lenient=False,
-    )
-
-
-def entries(context: ReadContext, path: str) -> list[Entry]:
-    table = _Table(context.texts, path)
+def entries(context: ReadContext, path: str, *, fractions: bool = False) -> list[Entry]:
+    """`fractions` is for a format that has no other unit."""
+    table = _BoxTable(context.texts, path)
     origin = context.folder.short(table.path)
     default_split = context.folder.split_of_table(table.path)
     columns = _settled(context, table)
     index = columns.index
     numeric = [index[role] for role in columns.box]
     written = {row[i] for _, row in table.rows() for i in numeric if i < len(row)}
-    decimal_comma = any(map(_SURE_DECIMAL_COMMA.fullmatch, written))
+    swapped = (text.translate(_SWAP_MARKS) for text in written)
+    commas, points = ([*filter(_SURE_DECIMAL_COMMA.fullmatch, x)] for x in (written, swapped))
+    decimal_comma = len(commas) > len(points)
     if not decimal_comma and values.may_be_thousands(written):
         context.notes.warn(values.MAYBE_THOUSANDS, origin)
     width = max(len(columns.headings), max(index.values()) + 1)
     entries: dict[tuple[str, str | None], Entry] = {}
+    # The headings x and y, or none at all, leave it open what the numbers are.
+    is_open = columns.box[0] == "x" or bool(context.box_format and not columns.headings)
+    places = []
     for line, row in table.rows():
         cells = {role: row[i] if i < len(row) else "" for role, i in index.items()}
         has_box = any(cells[role] for role in columns.box)
@@ -129,6 +141,8 @@ def entries(context: ReadContext, path: str) -> list[Entry]:
             context.notes.left_out("rows of text", f"{origin}, line {line}: {row[0][:40]}")
             continue
         try:
+            if len(row) < 4 and len(rows.numbers_in(" ".join(row))) >= 4:
+                raise DataError("the row has another separator than the rest. Save the file again.")
             if any(row[width:]):
                 raise DataError(
                     f"the row has {len(row)} values for {width} columns. "
@@ -140,19 +154,22 @@ def entries(context: ReadContext, path: str) -> list[Entry]:
             if key not in entries:
                 size = values.stated_size(cells.get("width"), cells.get("height"))
                 entries[key] = Entry(origin, key[0], [], split=key[1], size=size)
+                entries[key].box_formats = box_formats.SIZED if is_open else ()
             if has_box:
-                entries[key].objects.append(_instance(cells, columns, decimal_comma))
+                item = _instance(cells, columns, decimal_comma, is_open)
+                entries[key].objects.append(item)
+                places.append((line, values.fractions(item.box) if fractions else item.box))
             elif cells.get("class"):
                 context.notes.left_out("classes without a box", f"{origin}, line {line}")
         except DataError as error:
             raise DataError(f"{table.path}, line {line}: {error}") from None
-    largest = max((max(o.box) for entry in entries.values() for o in entry.objects), default=2)
+    fractions = fractions or box_formats.are_fractions(path, places)
     for entry in entries.values():
-        entry.normalised = largest < 1.5
+        entry.normalised = fractions
     return list(entries.values())
 
 
-def _settled(context: ReadContext, table: _Table) -> Columns:
+def _settled(context: ReadContext, table: _BoxTable) -> Columns:
     """Finds an image or class column with an unknown heading by its contents."""
     columns, origin = table.columns, context.folder.short(table.path)
     sample = [row for _, row in itertools.islice(table.rows(), 200)]
@@ -175,34 +192,42 @@ def _settled(context: ReadContext, table: _Table) -> Columns:
     if not columns.headings:
         reason = f"files without a header, read as {', '.join(columns.index)}"
         context.notes.warn(reason, origin)
-    elif columns.box[0] == "x":
-        reason = "files whose x and y were read as the top left corner; cx and cy mean the center"
-        context.notes.warn(reason, origin)
     return columns
 
 
-def _is_remark(context: ReadContext, table: _Table, cells: dict[str, str], row: list[str]) -> bool:
-    """Whether a row is a title, a comment, units or totals, and not about an image."""
-    name = cells["image"]
-    if cells.get("class", name) and any(re.search(r"\d", cells[r]) for r in table.columns.box):
+def _is_remark(
+    context: ReadContext, table: _BoxTable, cells: dict[str, str], row: list[str]
+) -> bool:
+    """Whether a row is a title, a comment, units or totals. A box that is misspelt is none."""
+    name, filled = cells["image"], [cells[role] for role in table.columns.box if cells[role]]
+    has_digits = any(re.search(r"\d", cell) for cell in filled)
+    if cells.get("class", name) and has_digits:
         return False
-    if row[0].startswith("#") or not name:
+    if name and context.folder.index.namesakes(name):
+        return False
+    if re.match(rows.COMMENT, row[0]) or re.match(_TOTALS, row[0]):
         return True
-    return csv_columns.kind(name) != "i" and not context.folder.find_image(name, table.path)
+    is_box = len(rows.numbers_in(" ".join(row))) >= 4 or (cells.get("class") and len(filled) == 4)
+    return not (is_box or csv_columns.kind(name) == "i")
 
 
-def _instance(cells: dict[str, str], columns: Columns, decimal_comma: bool) -> Instance:
+def _instance(
+    cells: dict[str, str], columns: Columns, decimal_comma: bool, is_open: bool
+) -> Instance:
     a, b, c, d = [
         values.number(cells[role], role, decimal_comma=decimal_comma) for role in columns.box
     ]
     box: Box = (a, b, c, d)
-    if columns.box[0] == "center_x":
+    if is_open:
+        pass  # `box_formats` places it.
+    elif columns.box[0] == "center_x":
         box = (a - c / 2, b - d / 2, a + c / 2, b + d / 2)
     elif columns.box != CORNERS:
         box = (a, b, a + c, b + d)
     elif not columns.headings and (a > c or b > d):
         raise DataError(
-            f"the file has no header, and its boxes are not {', '.join(CORNERS)}. {_HOW}"
+            f"the file has no header, and its boxes are not {', '.join(CORNERS)}. {_HOW}, "
+            "or give --box_format."
         )
     name = sys.intern(values.name(cells.get("class", "object")))
     if not name:

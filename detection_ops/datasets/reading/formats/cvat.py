@@ -7,17 +7,16 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from detection_ops.datasets import masks
+from detection_ops.datasets import boxes, masks
 from detection_ops.datasets.annotations import (
     Annotations,
     Entry,
     Instance,
     Keypoints,
     bounds,
-    natural_order,
 )
 from detection_ops.datasets.reading.context import ReadContext
-from detection_ops.datasets.reading.formats import documents, outlines, values
+from detection_ops.datasets.reading.formats import cvat_frames, documents, outlines, values
 from detection_ops.errors import DataError
 
 NAME = "CVAT"
@@ -32,24 +31,30 @@ def find(context: ReadContext) -> list[str]:
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     entries: list[Entry] = []
     names: list[str] = []
-    has_tracks = False
+    skeletons: dict[str, tuple[str, ...]] = collections.defaultdict(tuple)
     for path in paths:
         root = documents.parse_xml(context.texts, path)
-        labels = [x for x in root.iterfind("meta/*/labels/label") if not x.findtext("parent")]
-        names += filter(None, (values.name(label.findtext("name")) for label in labels))
-        file = _File(context, path)
+        for label in root.iterfind("meta/*/labels/label"):
+            name, parent = (values.name(label.findtext(tag)) for tag in ("name", "parent"))
+            if parent and name not in skeletons[parent]:
+                skeletons[parent] += (name,)
+            elif name and not parent:
+                names.append(name)
+        file = _File(context, path, root.findtext("meta/*/subset"))
         entries += map(file.image, root.iterfind("image"))
-        if root.find("track") is not None:
-            entries, has_tracks = entries + file.frames(root), True
+        if root.find("track") is not None or root.find("image") is None:
+            entries += file.frames(root)
     ids = {name: number for number, name in enumerate(dict.fromkeys(names), 1)}
-    return Annotations(entries, ids, bare_is_background=has_tracks and not context.folder.is_file)
+    return Annotations(entries, ids, skeletons=skeletons)
 
 
 class _File:
-    def __init__(self, context: ReadContext, path: str) -> None:
+    def __init__(self, context: ReadContext, path: str, subset: str | None) -> None:
         self._context, self._path, self._origin = context, path, context.folder.short(path)
+        self._subset = subset  # That of a task or a job. A project states it for each image.
 
     def _entry(self, name: str, subset: str | None) -> Entry:
+        subset = subset or self._subset
         split = values.split(None if subset == "default" else subset)
         return Entry(
             self._origin, name, [], split=split or self._context.folder.split_of_table(self._path)
@@ -63,34 +68,33 @@ class _File:
         return entry
 
     def frames(self, root: Element) -> list[Entry]:
-        """Each frame that a track passes. A track's shapes between key frames are written out."""
-        found: dict[tuple[str, int], list] = collections.defaultdict(list)
+        """Each frame that was shown. A track's shapes between key frames are written out."""
+        found: dict[str, dict[int, list]] = collections.defaultdict(
+            lambda: collections.defaultdict(list)
+        )
         for number, track in enumerate(root.iterfind("track")):
             with documents.at(f"{self._path}, track {number}", NAME):
                 own = int(track.get("id", number))
                 for shape in track:
-                    shapes = found[track.get("subset", ""), int(shape.attrib["frame"])]
-                    shapes += [(shape, track, own)] * (shape.get("outside") != "1")
-        folder, entries = self._context.folder, []
-        size = root.find("meta//original_size")
-        # Frames that someone took from the video have other names, and only their order is known.
-        home = os.path.join(
-            folder.image_root if folder.images_given else os.path.dirname(self._path), ""
-        )
-        inside = sorted((x for x in folder.images if x.startswith(home)), key=natural_order)
-        by_order = str(len(inside)) == root.findtext("meta/*/size", "").strip()
-        by_order &= not folder.namesakes("frame_000000") and all(x < len(inside) for _, x in found)
-        if by_order:
-            self._context.notes.warn("videos whose frames were taken in name order", self._origin)
-        for (subset, frame), shapes in sorted(found.items()):
-            name = "/".join(filter(None, (subset, f"frame_{frame:06d}")))
-            with documents.at(f"{self._path}, frame {frame}", NAME):
-                entries.append(entry := self._entry(name, subset))
-                if by_order and 0 <= frame < len(inside):
-                    entry.name, entry.path = os.path.basename(inside[frame]), inside[frame]
-                if size is not None:
-                    entry.size = values.stated_size(*map(size.findtext, ("width", "height")))
-                self._fill(entry, shapes)
+                    frame = int(shape.attrib["frame"])
+                    if shape.get("outside") != "1":
+                        found[track.get("subset", "")][frame].append((shape, track, own))
+        with documents.at(f"{self._path}, <meta>", NAME):
+            tasks = cvat_frames.read_tasks(root)
+        size, entries = root.find("meta//original_size"), []
+        for subset in sorted({*found, *tasks}):
+            near = self._context.folder.index.images_for(self._path, f"images/{subset}")
+            with documents.at(self._path, NAME):
+                images = cvat_frames.assign_images(tasks.get(subset, []), near, found[subset])
+            for frame in sorted({*images, *found[subset]}):
+                path = images.get(frame)
+                name = os.path.basename(path) if path else f"frame_{frame:06d}"
+                with documents.at(f"{self._path}, frame {frame}", NAME):
+                    entries.append(entry := self._entry(f"{subset}/{name}".lstrip("/"), subset))
+                    entry.path = path
+                    if size is not None and len(tasks.get(subset, ())) < 2 and len(tasks) < 2:
+                        entry.size = values.stated_size(*map(size.findtext, ("width", "height")))
+                    self._fill(entry, found[subset][frame])
         return entries
 
     def _fill(self, entry: Entry, shapes: Iterable[tuple[Element, Element, int | None]]) -> None:
@@ -154,7 +158,7 @@ def _instance(name: str, shape: Element) -> Instance | None:
             item = outlines.filled(name, [outlines.ellipse(centre, radii, degrees)])
             corners = np.multiply([[-1, -1], [1, -1], [1, 1], [-1, 1]], radii)
             return item._replace(
-                corners=outlines.turned(corners, centre, degrees) if degrees else None
+                corners=boxes.rotate_offsets(corners, centre, degrees) if degrees else None
             )
         case "polygon":
             return outlines.filled(name, [_points(shape)])
@@ -176,7 +180,7 @@ def _instance(name: str, shape: Element) -> Instance | None:
             runs = [int(run) for run in shape.attrib["rle"].split(",")]
             patch = masks.Patch(left, top, {"size": (width, height), "counts": runs})
             try:
-                return Instance(name, patch.box(), masks.Parts([patch], []))
+                return Instance(name, patch.box(), masks.Parts.of(patch))
             except DataError as error:
                 raise DataError(f"{error}. Export it again.") from None
     return None

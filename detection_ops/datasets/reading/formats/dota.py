@@ -1,5 +1,7 @@
 """Reads DOTA: rows of four corners in pixels, a class and `difficult`."""
 
+import collections
+import os
 import re
 
 from detection_ops.datasets.annotations import Annotations, Instance, bounds
@@ -13,6 +15,7 @@ _CORNERS = rf"(?:{rows.NUMBER}\s+){{8}}"
 _ROW = re.compile(rf"imagesource:.*|{_CORNERS}(?![-+.\d]*(\s|$))[^#].*")
 # Some coordinate after the first is 10 or more, which no fraction is.
 _NUMBERS = re.compile(rf"(?=(\S+\s+){{1,7}}[1-9]\d){_CORNERS}\d+(\s+[012])?")
+_UPRIGHT, _VERSION = r"(?i:hbb|reclabel|task2)", r"(?i:v\d\.\d)"
 _WHATS = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
 
 
@@ -26,15 +29,37 @@ def doubtful(context: ReadContext) -> list[str]:
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
-    entries = rows.entries(context, paths, _objects)
+    entries = rows.entries(context, _one_version(context, paths), _objects)
     return Annotations(entries, class_lists.ids(context, entries), per_image=True)
+
+
+def _one_version(context: ReadContext, paths: list[str]) -> list[str]:
+    """DOTA is published in several versions, each with oriented and with upright boxes.
+
+    Of an image's label files this keeps the oriented one of the newest version.
+    """
+
+    def rank(path: str) -> tuple:
+        home = os.path.dirname(context.folder.short(path))
+        return not re.search(_UPRIGHT, home), max(re.findall(_VERSION, home), default="")
+
+    versions = collections.defaultdict(list)
+    for path in paths:
+        # The folders above the labels tell the images of one name apart.
+        above = re.split(
+            rf"[^/\\]*({_UPRIGHT}|{_VERSION}|(?i:labeltxt))", context.folder.short(path)
+        )[0]
+        versions[above, context.folder.split_of(path), os.path.basename(path)].append(path)
+    passed = {x for found in versions.values() for x in found if rank(x) < max(map(rank, found))}
+    for home in sorted({*map(os.path.dirname, passed)}):
+        reason = "other versions of DOTA's labels, not read; name one as the source, with --images"
+        context.notes.warn(reason, context.folder.short(home))
+    return [path for path in paths if path not in passed]
 
 
 def _objects(texts: Texts, path: str) -> list[Instance]:
     objects = []
-    for place, line in rows.numbered(texts, path):
-        if re.match(r"[A-Za-z][\w ]*:", line):  # Such as imagesource and gsd.
-            continue
+    for place, line in rows.numbered(texts, path, "(imagesource|gsd|acquisition dates?):"):
         words = line.split()
         with documents.at(place, NAME):
             if len(words) < 9:

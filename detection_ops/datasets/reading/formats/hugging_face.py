@@ -8,12 +8,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from detection_ops.datasets import boxes as box_formats
-from detection_ops.datasets import images
 from detection_ops.datasets.annotations import Annotations, Entry, Instance
 from detection_ops.datasets.lookup.paths import ending, stem
+from detection_ops.datasets.reading import box_formats
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.datasets.reading.formats import class_lists, documents, values
 from detection_ops.errors import DataError, UsageError
@@ -23,7 +20,6 @@ NAME = "Hugging Face"
 _BOXES = ("bbox", "bboxes", "boxes", "box")
 _CLASSES = ("category", "categories", "label", "labels", "category_id", "class", "classes")
 _READ = {*_BOXES, *_CLASSES, "id", "area"}
-_MEASURED = 300  # Images whose size is looked up to tell the box format.
 
 
 def find(context: ReadContext) -> list[str]:
@@ -52,7 +48,12 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
             if content:
                 entry.content, entry.path = content, f"{path}, {place}"
             entries.append(entry)
-    _place_boxes(context, entries)
+    written = ((f"{x.origin}: {x.name}", item.box) for x in entries for item in x.objects)
+    in_fractions = not context.box_format and box_formats.are_fractions(
+        context.folder.source, written
+    )
+    for entry in entries:
+        entry.normalised, entry.box_formats = in_fractions, box_formats.ANY
     if declared:
         return Annotations(entries, context.class_ids(enumerate(declared, 1), paths[0]))
     used = {item.name for entry in entries for item in entry.objects}
@@ -143,59 +144,3 @@ def _objects(context: ReadContext, row: Any, declared: list[str], where: str) ->
         area = values.number(item.get("area") or 0, '"area"') or None
         objects.append(Instance(values.class_name(label), (a, b, c, d), area=area, **known))
     return objects
-
-
-def _place_boxes(context: ReadContext, entries: list[Entry]) -> None:
-    filled = [entry for entry in entries if entry.objects]
-    if not filled:
-        return
-    box_format = context.box_format or _box_format(context, filled)
-    for entry in filled:
-        corners = box_formats.corners(np.array([x.box for x in entry.objects]), box_format).tolist()
-        entry.normalised = box_format.startswith("rel_")
-        entry.objects = [
-            item._replace(box=(*box,), area=None if entry.normalised else item.area)
-            for item, box in zip(entry.objects, corners, strict=True)
-        ]
-
-
-@np.errstate(invalid="ignore")
-def _box_format(context: ReadContext, entries: list[Entry]) -> str:
-    """The one format in which the boxes have an area, their stated one, and lie in their images."""
-    sample = entries[:: 1 + len(entries) // _MEASURED]
-    boxes = np.array([item.box for entry in sample for item in entry.objects])
-    unit = "rel_" if not (boxes >= 1.5).any() else ""
-    sizes = [(1, 1) if unit else entry.size or _size(context, entry) for entry in sample]
-    limits = np.repeat(sizes, [len(entry.objects) for entry in sample], 0)
-    areas = np.array([0 if unit else item.area or 0 for entry in sample for item in entry.objects])
-    misfits = {}
-    for name in ("xywh", "xyxy", "center_xywh")[: 3 if unit else 2]:
-        start, end = np.split(box_formats.corners(boxes, name), 2, 1)
-        fits = ((start < end) & (start >= -0.02 * limits) & (end <= 1.02 * limits)).all(1)
-        misfits[unit + name] = (
-            np.mean(~fits),
-            np.mean(np.isclose((end - start).prod(1), areas, 0.02)),
-        )
-    least = min(share for share, _ in misfits.values())
-    possible = [name for name, (share, _) in misfits.items() if share <= least + 0.02]
-    possible = [name for name in possible if misfits[name][1] > 0.5] or possible
-    if possible[1:] or least > 0.5:
-        fit = f"none of {', '.join(misfits)}" if least > 0.5 else f"{' and '.join(possible)} alike"
-        raise DataError(
-            f"{context.folder.source} does not state its box format, and its boxes fit {fit}. "
-            "Name it with --box_format."
-        )
-    reason = f"boxes read as {possible[0]}, the one format that fits; --box_format overrides this"
-    context.notes.warn(reason, context.folder.source)
-    return possible[0]
-
-
-def _size(context: ReadContext, entry: Entry) -> tuple[float, float]:
-    try:
-        if entry.content:
-            return images.upright_size(entry.content())
-        origin = os.path.join(context.folder.root, entry.origin)
-        with open(context.folder.find_image(entry.name, origin, entry.split)[0], "rb") as stream:
-            return images.upright_size(stream)
-    except (IndexError, *images.UNREADABLE):
-        return 1e9, 1e9  # It is reported later.

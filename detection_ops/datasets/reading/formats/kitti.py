@@ -1,6 +1,5 @@
 """Reads KITTI's object labels: a class and 14 numbers, of which four are the box."""
 
-import os
 import re
 
 from detection_ops.datasets.annotations import Annotations, Instance
@@ -22,11 +21,6 @@ def find(context: ReadContext) -> list[str]:
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     entries = rows.entries(context, paths, _objects)
-    for entry, path in zip(entries, paths, strict=True):
-        # label_2 describes the camera of image_2. The other cameras' files have the same names.
-        camera = re.sub(r"label(_\d)$", r"image\1", os.path.dirname(path))
-        found = [x for x in context.folder.namesakes(entry.name) if os.path.dirname(x) == camera]
-        entry.path = found[0] if len(found) == 1 else None
     return Annotations(entries, class_lists.ids(context, entries), per_image=True)
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from detection_ops.datasets import masks
+from detection_ops.datasets import boxes, masks
 from detection_ops.datasets.annotations import Annotations, Entry, Instance, Keypoints, bounds
+from detection_ops.datasets.lookup.index import Reference
 from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, ending
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.datasets.reading.formats import class_lists, documents, outlines, values
@@ -34,24 +35,38 @@ def holds_tasks(head: bytes) -> bool:
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     documents.note_others(context, paths, NAME)
-    entries, skipped = [], []
+    listed: list[tuple[str, Entry]] = []
+    skipped: list[Reference] = []
+    tags, drawn_on = _image_tags(context), set()
     for path in paths:
         tasks = documents.parse_json(path, context.texts.read(path))
         origin, split = context.folder.short(path), context.folder.split_of_table(path)
         for index, task in enumerate(tasks if isinstance(tasks, list) else [tasks]):
             with documents.at(f"{path}, task {index}", NAME):
-                entry = Entry(
-                    origin, _image(task["data"]), [], None, split, normalised=True, tool=NAME
-                )
-                if (results := _chosen(context, task, f"{origin}: {entry.name}")) is None:
-                    skipped.append(entry.name)
-                else:
-                    _fill(context, entry, results)
-                    entries.append(entry)
-    context.reported = {
-        image for name in skipped for image in context.folder.find_image(name, paths[0])
-    }
-    if skipped and not entries:
+                results = _chosen(context, task, f"{origin}, task {index}")
+                shapes = [x for x in results or () if x["type"].lower().startswith(_SHAPES)]
+                images = _images(task["data"], {x for each in shapes for x in _keys(each, tags)})
+                if results is None:
+                    skipped += [Reference(name, path) for name in images.values()]
+                    continue
+                by_image: dict[tuple[str, int], list] = {place: [] for place in images}
+                for result in results:
+                    if result["type"].lower().removesuffix("labels") in (*_SHAPES, ""):
+                        by_image[place := _target(result, images, tags)].append(result)
+                        drawn_on.add(place[0])
+                    else:
+                        reason = f'results of the type "{result["type"][:40]}", not stored'
+                        context.notes.warn(reason, f"{origin}, task {index}")
+                for place, own in by_image.items():
+                    entry = Entry(
+                        origin, images[place], [], None, split, normalised=True, tool=NAME
+                    )
+                    _fill(context, entry, own)
+                    listed.append((place[0] if len({x for x, _ in images}) > 1 else "", entry))
+    # An image of a kind that nobody ever drew on, such as a thumbnail, is not background.
+    entries = [entry for key, entry in listed if not key or key in drawn_on]
+    context.reported = {x.path for x in context.folder.index.match(skipped) if x.path}
+    if skipped and not listed:
         raise DataError(
             f"{paths[0]}: no task has a submitted annotation, and predictions are not labels. "
             "Submit some, and export again."
@@ -59,12 +74,56 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     return Annotations(entries, class_lists.ids(context, entries))
 
 
-def _image(data: dict[str, Any]) -> str:
-    names = {key: _file_name(value) for key, value in data.items() if isinstance(value, str)}
-    found = [name for name in names.values() if ending(name) in IMAGE_ENDINGS] or [*names.values()]
-    if "image" not in names and len(found) != 1:
+def _images(data: dict[str, Any], drawn_on: set[Any]) -> dict[tuple[str, int], str]:
+    """A task's images, by their key and their place in its list."""
+    lists = {key: value if isinstance(value, list) else [value] for key, value in data.items()}
+    names = {
+        (key, index): _file_name(value.strip())
+        for key, listed in lists.items()
+        for index, value in enumerate(listed)
+        if isinstance(value, str)
+    }
+    keys = {"image", *drawn_on}
+    found = {x: name for x, name in names.items() if ending(name) in IMAGE_ENDINGS or x[0] in keys}
+    if not found and len(names) != 1:
         raise DataError(f'cannot tell which of {", ".join(data)} is the image. Call it "image".')
-    return names["image"] if "image" in names else found[0]
+    return found or names
+
+
+def _image_tags(context: ReadContext) -> dict[str, str]:
+    """The data key of each <Image> in a labelling config that lies beside the export."""
+    configs = [path for path in context.folder.around if ending(path) == ".xml"]
+    return {
+        tag.get("name", ""): (tag.get("value") or tag.get("valueList", "")).lstrip("$")
+        for path in configs
+        if re.search(rb"<View[\s>]", documents.head(path, 1024))
+        for tag in documents.parse_xml(context.texts, path).iter("Image")
+    }
+
+
+def _keys(result: dict[str, Any], tags: dict[str, str]) -> tuple:
+    """What may be the data key of a region's image. `to_name` is the name of its <Image> tag."""
+    tag = str(result.get("to_name"))
+    return str(result.get("source")).lstrip("$"), tags.get(tag, tag)
+
+
+def _target(
+    result: dict[str, Any], images: dict[tuple[str, int], str], tags: dict[str, str]
+) -> tuple[str, int]:
+    """The image that a region was drawn on."""
+    keys, tag = [*dict.fromkeys(key for key, _ in images)], result.get("to_name")
+    key = next((x for x in _keys(result, tags) if x in keys), None) if keys[1:] else keys[0]
+    if key is None:
+        raise DataError(
+            f'a region is drawn on "{tag}", which may show any of {", ".join(keys)}. '
+            "Save the project's labelling config as an .xml file beside the export."
+        )
+    index: Any = result.get("item_index", None if (key, 1) in images else 0)
+    if (key, index) not in images:
+        raise DataError(
+            f'a region\'s "item_index" names none of the images of "{key}". Export again.'
+        )
+    return key, index
 
 
 def _file_name(url: str) -> str:
@@ -99,9 +158,6 @@ def _fill(context: ReadContext, entry: Entry, results: list[Any]) -> None:
     regions: dict[Any, dict[str, Any]] = {}
     for index, result in enumerate(results):  # A region's shape and its label may be two results.
         kind = result["type"].lower()
-        if kind.removesuffix("labels") not in (*_SHAPES, ""):
-            context.notes.warn(f'results of the type "{kind[:40]}", not stored', where)
-            continue
         region = regions.setdefault(result.get("id") or index, {"value": {}})
         region |= result | {"value": region["value"] | result["value"]}
         region["shape"] = kind.removesuffix("labels") or region.get("shape")
@@ -159,7 +215,7 @@ def _instance(name: str, shape: str, value: dict[str, Any], size: Any) -> Instan
         radii = fractions("radiusX", "radiusY") * size
         return outlines.filled(name, [outlines.ellipse(start, radii, degrees) / size])
     sides = [[0, 0], [1, 0], [1, 1], [0, 1]] * fractions("width", "height") * size
-    corners = (outlines.turned(sides, start, degrees) / size).ravel()
+    corners = (boxes.rotate_offsets(sides, start, degrees) / size).ravel()
     return Instance(name, bounds([corners]), corners=corners if degrees else None)
 
 

@@ -15,6 +15,9 @@ from detection_ops.errors import DataError
 
 NAME = "LabelMe"
 
+_IGNORE = "__ignore__"
+_RESERVED = (_IGNORE, "_background_", "__background__")
+
 
 def find(context: ReadContext) -> list[str]:
     sign = rb'"shapes"\s*:\s*\[\s*(\]|\{[^{}]*"(label|points|flags)")|"image(Data|Path)"\s*:'
@@ -23,7 +26,9 @@ def find(context: ReadContext) -> list[str]:
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     for path in sorted(set(context.folder.with_ending(".json")) - set(paths)):
-        if context.folder.namesakes(stem(path)):  # It may be an image's file that was cut short.
+        if context.folder.index.namesakes(
+            stem(path)
+        ):  # It may be an image's file that was cut short.
             documents.parse_json(path, context.texts.read(path))
     documents.note_others(context, paths, NAME)
     entries = list(context.parse(_entry, [(path,) for path in paths]))
@@ -41,7 +46,8 @@ def _embedded(path: str, encoding: str | None) -> bytes:
 
 def _entry(texts: Texts, path: str) -> Entry:
     document = documents.parse_json(path, texts.read(path))
-    drawn, marked = [], []
+    drawn: list[tuple[Any, Instance]] = []
+    marked = []
     with documents.at(path, NAME):
         entry = Entry(path, str(document.get("imagePath") or stem(path)), [], tool=NAME)
         entry.size = values.stated_size(document.get("imageWidth"), document.get("imageHeight"))
@@ -54,7 +60,16 @@ def _entry(texts: Texts, path: str) -> Entry:
             with documents.at(f"{path}, shapes[{index}]", NAME):
                 name, group = values.class_name(shape["label"]), shape.get("group_id")
                 group = None if group is None else str(group)
-                if shape.get("shape_type") == "point":
+                if name in _RESERVED:
+                    where = f"{path}, shapes[{index}]"
+                    if name != _IGNORE and (hole := _instance(name, shape)):
+                        drawn = [(group, _cut_out(item, hole)) for group, item in drawn]
+                        texts.warn(
+                            f"shapes labelled {name}, cut out of the masks below them", where
+                        )
+                    else:
+                        texts.left_out(f"shapes labelled {name}, which is no class", where)
+                elif shape.get("shape_type") == "point":
                     x, y = outlines.points(shape["points"], 1, 1)[0].tolist()
                     marked.append(outlines.Point(name, x, y, group))
                 elif item := _instance(name, shape):
@@ -69,6 +84,17 @@ def _entry(texts: Texts, path: str) -> Entry:
     objects, lone = outlines.with_points(outlines.joined([*drawn, *map(_dot, same)]), others)
     entry.objects = [*objects, *outlines.joined(map(_dot, lone)).values()]
     return entry
+
+
+def _cut_out(item: Instance, hole: Instance) -> Instance:
+    """LabelMe paints shapes in their order, so a background shape makes a hole in earlier ones."""
+    if item.mask is None:
+        return item
+    left, top, right, bottom = hole.box
+    cut = masks.Parts.of(hole.mask or [[left, top, right, top, right, bottom, left, bottom]])
+    return item._replace(
+        mask=masks.Parts(masks.Parts.of(item.mask).steps + [(x, False) for x, _ in cut.steps])
+    )
 
 
 def _dot(point: outlines.Point) -> tuple[Any, Instance]:
@@ -107,5 +133,5 @@ def _instance(name: str, shape: dict[str, Any]) -> Instance | None:
             except DataError as error:
                 raise DataError(f'its "mask" cannot be read: {error}. Draw it again.') from None
             patch = masks.Patch(left, top, masks.to_rle(pixels.T))
-            return Instance(name, patch.box(), masks.Parts([patch], []))
+            return Instance(name, patch.box(), masks.Parts.of(patch))
     return None

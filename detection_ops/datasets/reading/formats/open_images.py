@@ -14,7 +14,8 @@ NAME = "Open Images"
 
 _BOXES = rb"(?i)(\A|[\r\n])(?=.*\bImage.?ID\b)(?=.*\bLabel.?Name\b)(?=.*\bX.?Min\b)"
 _LABELS = rb"\A\W*ImageID\W+Source\W+LabelName\W+Confidence\W*?[\r\n]"
-_NAMES = rb'(\A|[\r\n])"?/[mg]/\w+"?[,;\t]'
+_NAMES = rb'(?m)(^|\r)("?/[mg]/\w+"?[,;\t]|[^,;\t\n]+[,;\t] ?"?/[mg]/\w+"?\r?$)'
+_CODE = re.compile(r"/[mg]/\w+")
 
 
 def find(context: ReadContext) -> list[str]:
@@ -31,7 +32,9 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
         context.notes.warn(
             "CSV files that are not boxes, names or labels, not read", folder.short(path)
         )
-    entries = [entry for path in paths for entry in csv_table.entries(context, path)]
+    entries = [
+        entry for path in paths for entry in csv_table.entries(context, path, fractions=True)
+    ]
     used = {item.name for entry in entries for item in entry.objects}
     names, listed = _names(context, of_names, used)
     for entry in entries:
@@ -49,7 +52,9 @@ def _names(
     described: dict[str, str] = {}
     boxable: dict[str, str] = {}
     for path in paths:
-        for _, (code, *rest) in csv_table.plain_rows(context.texts, path):
+        table = csv_table.Table(context.texts, path, lambda row: any(map(_CODE.fullmatch, row)))
+        for _, row in table.all_rows():
+            code, *rest = sorted(row, key=lambda cell: not _CODE.fullmatch(cell))
             if code.startswith("/") and (name := values.name(next(filter(None, rest), ""))):
                 described[code] = name
                 boxable |= {code: name} if "boxable" in os.path.basename(path).lower() else {}
@@ -67,7 +72,9 @@ def _add_labels(
     context: ReadContext, path: str, entries: list[Entry], names: dict[str, str]
 ) -> None:
     by_name, origin = {entry.name: entry for entry in entries}, context.folder.short(path)
-    for line, row in csv_table.plain_rows(context.texts, path):
+    for line, row in csv_table.Table(
+        context.texts, path, lambda row: row[0] == "ImageID"
+    ).all_rows():
         if row[0] == "ImageID":
             continue
         with documents.at(f"{path}, line {line}", NAME):

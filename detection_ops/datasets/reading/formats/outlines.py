@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detection_ops.datasets import masks
+from detection_ops.datasets import boxes, masks
 from detection_ops.datasets.annotations import Instance, Keypoints, bounds
 from detection_ops.datasets.reading.formats import values
 from detection_ops.errors import DataError
@@ -32,18 +32,13 @@ def points(given: Any, least: int, most: int | None = None) -> np.ndarray:
     return found
 
 
-def turned(offsets: Any, about: Sequence[float], degrees: float) -> np.ndarray:
-    """The points at `[N, 2]` `offsets` from `about`, turned clockwise around it."""
-    with np.errstate(invalid="ignore"):  # What is not finite is noted when it is stored.
-        moved = (np.asarray(offsets) @ [1, 1j]) * np.exp(1j * np.radians(degrees))
-    return np.stack([moved.real, moved.imag], 1) + about
-
-
 def ellipse(
     centre: Sequence[float], radii: Sequence[float], degrees: float = 0, count: int = 96
 ) -> np.ndarray:
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
-    return turned(np.stack([np.cos(angles), np.sin(angles)], 1) * radii, centre, degrees)
+    return boxes.rotate_offsets(
+        np.stack([np.cos(angles), np.sin(angles)], 1) * radii, centre, degrees
+    )
 
 
 def dots(centres: np.ndarray) -> list[np.ndarray]:
@@ -75,11 +70,12 @@ def joined(objects: Iterable[tuple[Hashable, Instance]]) -> dict[Hashable, Insta
 def _union(items: list[Instance]) -> Instance:
     """A plain box in a group adds to the group's box, and not to its mask."""
     drawn = [item.mask for item in items if item.mask is not None]
-    polygons = [polygon for mask in drawn if isinstance(mask, list) for polygon in mask]
-    patches = [x for mask in drawn if isinstance(mask, masks.Parts) for x in mask.patches]
+    mask: Any = [polygon for mask in drawn if isinstance(mask, list) for polygon in mask] or None
+    if not all(isinstance(each, list) for each in drawn):
+        mask = masks.Parts([step for each in drawn for step in masks.Parts.of(each).steps])
     return items[0]._replace(
         box=bounds([item.box for item in items]),
-        mask=masks.Parts(patches, polygons) if patches else polygons or None,
+        mask=mask,
         keypoints=next(filter(None, (item.keypoints for item in items)), None),
         corners=next((item.corners for item in items if item.corners is not None), None),
     )

@@ -1,4 +1,4 @@
-"""Formats with a text file per image and a row per object, other than YOLO."""
+"""What the formats with a text file per image and a row per object have in common."""
 
 import collections
 import itertools
@@ -10,16 +10,21 @@ from detection_ops.datasets.annotations import Entry, Instance
 from detection_ops.datasets.lookup.paths import ending, stem
 from detection_ops.datasets.reading.context import ReadContext, Texts
 from detection_ops.datasets.reading.formats import class_lists, documents
+from detection_ops.errors import DataError
 
 NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 
+COMMENT = r"#(?![A-Z/0]+[!?]|N/A|#+[\s,;]+[\d.])"  # A spreadsheet's #REF!, #N/A or #### is none.
+
+_PADDING = "\x1a\ufeff \t\u00a0,;|"
+_VALUE = re.compile(rf"(?i){NUMBER}|[-+]?(nan|inf)")
 _SAMPLED = 50  # Files of each folder.
 
 
 def lines(path: str) -> list[str]:
     """The first few that are not empty."""
-    text = documents.head(path, 1024).decode("latin-1").replace("\r", "\n")
-    return [line.strip() for line in text.split("\n")[:8] if line.strip()]
+    text = documents.head(path, 2048).decode("latin-1").replace("\r", "\n").replace('"', "")
+    return [line.strip() for line in text.split("\n") if line.strip(_PADDING)][:12]
 
 
 def find(context: ReadContext, row: re.Pattern[str]) -> list[str]:
@@ -43,18 +48,45 @@ def find(context: ReadContext, row: re.Pattern[str]) -> list[str]:
     kin = {part for home in homes for part in os.path.split(home)}
     homes |= {x for x, sample in samples.items() if not sample and kin & {*os.path.split(x)}}
     listed = (path for home in sorted(homes) for path in by_folder[home])
-    return [path for path in listed if context.folder.namesakes(stem(path)) or fits(path)]
+    return [path for path in listed if context.folder.index.namesakes(stem(path)) or fits(path)]
 
 
 def _has_numbers(path: str) -> bool:
     return any(len(re.findall(r"[\d.]+", line)) > 3 for line in lines(path))
 
 
-def numbered(texts: Texts, path: str) -> Iterator[tuple[str, str]]:
-    """The place and the text of each line that is not empty or a comment."""
-    for number, line in enumerate(texts.read(path).split("\n"), 1):
-        if (line := line.strip("\x1a\ufeff \t\u00a0")) and not line.startswith("#"):
-            yield f"{path}, line {number}", line
+def numbers_in(text: str) -> list[str]:
+    return [word for word in re.split(r"[\s,;|\"]+", text) if _VALUE.fullmatch(word)]
+
+
+def numbered(texts: Texts, path: str, header: str = "(?!)") -> Iterator[tuple[str, str]]:
+    """The place and the text of each row, without quotes.
+
+    Passed over are comments, lines that start like `header`, and a title above the rows.
+    """
+    title, has_rows = None, False
+    for number, line in enumerate(texts.read(path).replace('"', "").split("\n"), 1):
+        place, line = f"{path}, line {number}", line.strip("\x1a\ufeff \t\u00a0")
+        if not line[:1].isdigit():
+            if not line.strip(_PADDING) or re.match(f"{COMMENT}|{header}", line):
+                continue
+            found = numbers_in(line)
+            if (
+                not has_rows
+                and line[0].isalpha()
+                and len(found) < 3
+                and all(map(str.isdigit, found))
+            ):
+                title = place, line
+                continue
+        has_rows = True
+        yield place, line
+    if title and not (
+        has_rows or re.search(r"(?i)(\b|_)(x|left)(\b|_|\d).*(\b|_)(y|top)", title[1])
+    ):
+        raise DataError(f"{title[0]}: it holds text and no row. Write the rows, or empty the file.")
+    if title:
+        texts.warn("label files with text above the rows, which was passed over", path)
 
 
 def entries(
@@ -70,4 +102,4 @@ def entries(
 def of_images(context: ReadContext) -> list[str]:
     """For a format that the user named: every text file that is called like an image."""
     folder = context.folder
-    return [x for x in folder.files if ending(x) == ".txt" and folder.namesakes(stem(x))]
+    return [x for x in folder.files if ending(x) == ".txt" and folder.index.namesakes(stem(x))]

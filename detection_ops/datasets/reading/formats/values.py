@@ -1,11 +1,13 @@
 """Numbers, flags and names as people and their programs write them."""
 
+import math
 import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from detection_ops.datasets.annotations import Box
 from detection_ops.datasets.lookup.paths import SPLIT_NAME, split_named
 from detection_ops.errors import DataError
 
@@ -55,6 +57,13 @@ def numbers(listed: Sequence[Any], whats: Sequence[str]) -> list[float]:
         return list(map(float, listed))
     except (TypeError, ValueError, OverflowError):
         return list(map(number, listed, whats))
+
+
+def fractions(box: Box) -> Box:
+    """A box of a format that has no other unit. It may overshoot the edge, but not by far."""
+    if large := [value for value in box if 2 <= value < math.inf]:
+        raise DataError(f"{large[0]:g} is no fraction of the image. Divide it by the size.")
+    return box
 
 
 def may_be_thousands(texts: Iterable[str]) -> bool:

@@ -37,6 +37,8 @@ def _objects(texts: Texts, path: str) -> list[Instance]:
         with documents.at(place, NAME):
             if len(words := re.split(r"\s*[,;]\s*|\s+", line.rstrip(",; "))) != len(_WHATS):
                 raise DataError(f"the row has {len(words)} values. Write {', '.join(_WHATS)}.")
+            if values.may_be_thousands(words):
+                raise DataError("a number such as 1.234 may be thousands. Write whole pixels.")
             x, y, width, height, score, category, cut, hidden = values.numbers(words, _WHATS)
             if category not in range(12):
                 raise DataError(f"there is no category {category:g}. Write one from 0 to 11.")

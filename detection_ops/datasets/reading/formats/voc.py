@@ -2,19 +2,16 @@
 
 import functools
 import math
-import os
-import re
 import sys
 from typing import Any
 from xml.etree import ElementTree
 
 from detection_ops.datasets.annotations import Annotations, Entry, Instance
-from detection_ops.datasets.lookup.paths import split_named, stem
+from detection_ops.datasets.lookup.paths import stem
 from detection_ops.datasets.reading.context import ReadContext, Texts
 from detection_ops.datasets.reading.formats import class_lists, documents, values, voc_segmentation
 from detection_ops.errors import DataError
 
-_ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _CORNER_TAGS = tuple(f"<{tag}>" for tag in _CORNERS)
 _TURNED = ("cx", "cy", "w", "h", "angle")
@@ -22,12 +19,7 @@ _FLAGS = ("difficult", "truncated")
 
 
 def find(context: ReadContext) -> list[str]:
-    paths = context.folder.with_ending(".xml")
-    for path in paths:
-        with open(path, "rb") as stream:
-            if _ROOT.search(stream.read(8192).replace(b"\0", b"")):
-                return paths
-    return []
+    return context.folder.with_ending(".xml") if voc_segmentation.has_xml(context) else []
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
@@ -44,24 +36,9 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
             f"{paths[0]} is not Pascal VOC, whose root element is <annotation>. "
             "Export the dataset as Pascal VOC, COCO or YOLO."
         )
-    context.read_split_lists(_split_lists(folder.around))
-    lists = [path for path in folder.around if class_lists.is_class_list(path)]
-    names = class_lists.read(context.texts, min(lists, key=len)) if lists else []
-    used = {item.name for entry in entries for item in entry.objects}
-    names = [name for name in names if name.lower() not in class_lists.BACKGROUND or name in used]
-    used |= voc_segmentation.attach(context, entries, min(lists, key=len) if lists else None, used)
-    ids = context.class_ids(enumerate(names, 1), min(lists, key=len)) if used & set(names) else {}
-    return Annotations(entries, ids, per_image=True)
-
-
-def _split_lists(paths: list[str]) -> list[tuple[str, str | None]]:
-    named = [(path, split_named(stem(path))) for path in paths if path.lower().endswith(".txt")]
-    lists = [
-        (p, split) for p, split in named if split or stem(p).lower() in ("trainval", "train_val")
-    ]
-    # VOC's other lists, for segmentation and layout, split the same images differently.
-    main = [pair for pair in lists if os.path.basename(os.path.dirname(pair[0])).lower() == "main"]
-    return main or lists
+    voc_segmentation.read_split_lists(context, "main")
+    voc_segmentation.attach(context, entries)
+    return Annotations(entries, class_lists.ids(context, entries), per_image=True)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,68 +1,147 @@
-"""The semantic masks of Pascal VOC: a PNG file per image in SegmentationClass."""
+"""Reads the masks of Pascal VOC, beside its XML files or alone, as CVAT and LabelMe export them."""
 
 import os
 import re
 
+import numpy as np
+
 from detection_ops import fields
-from detection_ops.datasets.annotations import Entry, Semantic
+from detection_ops.datasets import label_images
+from detection_ops.datasets.annotations import Annotations, Entry, Instance, Semantic, bounds
 from detection_ops.datasets.label_images import color_code
-from detection_ops.datasets.lookup.paths import ending, fold, stem
-from detection_ops.datasets.reading.context import ReadContext
-from detection_ops.datasets.reading.formats import class_lists, values
+from detection_ops.datasets.lookup.paths import ANNOTATION_FOLDERS, ending, fold, stem
+from detection_ops.datasets.reading.context import ReadContext, Texts, split_lists
+from detection_ops.datasets.reading.formats import class_lists, documents, values
+from detection_ops.errors import DataError
 
 _CLASSES = (
     "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
     "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
     "tvmonitor",
 )  # fmt: skip
-_COLOR = re.compile(r"(.*):(\d+),(\d+),(\d+):[^:]*:[^:]*")  # CVAT's label:color:parts:actions.
+_COLOR = re.compile(r"([^#].*):([^:]+):[^:]*:[^:]*")  # CVAT's label:color:parts:actions.
+_ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 
 
-def attach(
-    context: ReadContext, entries: list[Entry], listed: str | None, used: set[str]
-) -> set[str]:
-    """Gives entries their masks, and returns the names of the masks' classes.
+def has_xml(context: ReadContext) -> bool:
+    return any(_ROOT.search(documents.head(x, 8192)) for x in context.folder.with_ending(".xml"))
 
-    Those are the lines of the class list at `listed`, or else VOC's own twenty.
-    """
-    folders = {os.path.dirname(path) for path in context.folder.around if ending(path) == ".png"}
-    for folder in sorted(x for x in folders if os.path.basename(x).lower() == "segmentationobject"):
-        context.notes.warn("instance masks of Pascal VOC, not read", context.folder.short(folder))
-    found = {
-        (os.path.dirname(os.path.dirname(path)), fold(stem(path))): path
-        for path in context.folder.around
-        if ending(path) == ".png"
-        and os.path.basename(os.path.dirname(path)).lower() == "segmentationclass"
-    }
-    if not found:
-        return set()
-    tables: tuple[dict[int, str | None], ...] = ()
-    if listed or used <= set(_CLASSES):
-        tables = _tables(context, listed)
-    else:
-        reason = "semantic masks with no labelmap.txt, whose values are taken for class ids"
-        context.notes.warn(reason, context.folder.short(next(iter(found.values()))))
+
+def find(context: ReadContext) -> list[str]:
+    found = [*_masks(context.folder.files, "segmentationclass").values()]
+    return found if found and not has_xml(context) else []
+
+
+def read(context: ReadContext, paths: list[str]) -> Annotations:
+    folder = context.folder
+    classes, objects = (_masks(folder.files, f"segmentation{x}") for x in ("class", "object"))
+    folder.hide({*folder.hidden, *paths, *objects.values()})
+    tables = _tables(context, set(), paths[0])
+    jobs = [(objects.get(key), Semantic(path, *tables)) for key, path in classes.items()]
+    entries = []
+    for (_, name), (_, mask), found in zip(
+        classes, jobs, context.parse(_objects, jobs), strict=True
+    ):
+        origin, split = folder.short(mask.source), folder.split_of(mask.source)
+        entries.append(Entry(origin, name, found, split=split, semantic=mask))
+    read_split_lists(context, "segmentation")
+    return Annotations(entries, class_lists.ids(context, entries), per_image=True)
+
+
+def read_split_lists(context: ReadContext, task: str) -> None:
+    """VOC's lists for detection, segmentation and layout split the same images differently."""
+    every = context.folder.around
+    own = (path for path in every if os.path.basename(os.path.dirname(path)).lower() == task)
+    context.read_split_lists(split_lists(own) or split_lists(every), stems=True)
+
+
+def attach(context: ReadContext, entries: list[Entry]) -> None:
+    """Gives the entries of XML files their semantic masks."""
+    folder = context.folder
+    unread = _masks(folder.around, "segmentationobject").values()
+    for home in sorted({*map(os.path.dirname, unread)}):
+        context.notes.warn("instance masks of Pascal VOC, not read", folder.short(home))
+    if not (found := _masks(folder.around, "segmentationclass")):
+        return
+    used = {item.name for entry in entries for item in entry.objects}
+    tables = _tables(context, used, next(iter(found.values())))
+    folded = {(home, fold(name)): path for (home, name), path in found.items()}
     for entry in entries:
-        home = os.path.dirname(os.path.dirname(os.path.join(context.folder.root, entry.origin)))
-        if path := found.get((home, fold(stem(entry.origin)))):
+        origin = os.path.join(folder.root, entry.origin)
+        home, name = os.path.dirname(origin), stem(origin)
+        places = (_place(origin, ANNOTATION_FOLDERS) or (os.path.dirname(home), name), (home, name))
+        if path := next(filter(None, (folded.get((x, fold(y))) for x, y in places)), None):
             entry.semantic = Semantic(path, *tables)
-    return Semantic("", *tables).names
 
 
-def _tables(context: ReadContext, listed: str | None) -> tuple[dict[int, str | None], ...]:
-    """The names by index and by color."""
+def _place(path: str, names: tuple[str, ...]) -> tuple[str, str] | None:
+    """What comes before the last folder of one of `names`, and what after it without the ending."""
+    steps = os.path.splitext(path)[0].split(os.sep)
+    at = max((at for at, step in enumerate(steps[:-1]) if step.lower() in names), default=None)
+    return None if at is None else (os.sep.join(steps[:at]), "/".join(steps[at + 1 :]))
+
+
+def _masks(paths: list[str], name: str) -> dict[tuple[str, str], str]:
+    pngs = (path for path in paths if name in path.lower() and ending(path) == ".png")
+    return {place: path for path in pngs if (place := _place(path, (name,)))}
+
+
+def _objects(texts: Texts, path: str | None, semantic: Semantic) -> list[Instance]:
+    """Each color of a SegmentationObject file is an object, of the class that covers most of it."""
+    if path is None:
+        return []
+    try:
+        codes = label_images.read_codes(path)
+        names, classes, _ = label_images.class_names(semantic)
+        if codes.shape != classes.shape:
+            raise DataError(f"{path} is not as large as {semantic.source}")
+    except DataError as error:
+        texts.left_out("instance masks that cannot be used", str(error))
+        return []
+    objects = []
+    for code in np.unique(codes[codes > 0]).tolist():
+        ys, xs = np.nonzero(codes == code)
+        name = names[np.bincount(classes[ys, xs]).argmax()]
+        if name and code != _voc_color(fields.IGNORE):
+            box = bounds([[xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]])
+            objects.append(Instance(name, box, label_images.Segment(path, code)))
+    return objects
+
+
+def _tables(context: ReadContext, used: set[str], example: str) -> tuple:
+    """The last arguments of `Semantic`, from the class list, or else from VOC's twenty classes.
+
+    There are none if the values are class ids, since the classes `used` or the label map's differ.
+    """
+    listed = class_lists.outermost(context)
+    known = (
+        {name for i, name in context.label_map.names.items() if i} if context.label_map else used
+    )
+    if not listed and not known <= set(_CLASSES):
+        reason = "semantic masks with no labelmap.txt, whose values are taken for class ids"
+        context.notes.warn(reason, context.folder.short(example))
+        return ()
+    if not (listed or known):
+        reason = (
+            "semantic masks with no labelmap.txt, read as VOC's twenty classes; see --label_map"
+        )
+        context.notes.warn(reason, context.folder.short(example))
     names = class_lists.read(context.texts, listed) if listed else list(_CLASSES)
-    names = ["" if name.lower() in class_lists.BACKGROUND else name for name in names]
-    by_index: dict[int, str | None] = dict(enumerate(names if "" in names else ["", *names]))
-    by_index[fields.IGNORE] = None
+    names = ["" if x.lower() in class_lists.BACKGROUND else x for x in names if x != "__ignore__"]
+    by_index: dict[int, str | None] = {fields.IGNORE: None}
+    by_index.update(enumerate(names if "" in names else ["", *names]))
     by_color = {_voc_color(index): name for index, name in by_index.items()}
     lines = context.texts.read(listed).split("\n") if listed else []
-    if stated := [found for line in lines if (found := _COLOR.fullmatch(line.strip()))]:
+    if stated := [
+        found for line in lines if (found := _COLOR.fullmatch(line.replace('"', "").strip()))
+    ]:
         by_color = {_voc_color(fields.IGNORE): None, 0: ""}
         for found in stated:
             name = values.name(found[1])
-            by_color[color_code(*map(int, found.groups()[1:]))] = name if name in names else ""
-    return by_index, by_color
+            if not (color := re.fullmatch(r"\s*(\d{1,3})\W+(\d{1,3})\W+(\d{1,3})\s*", found[2])):
+                raise DataError(f'{listed}: "{found[0]}" has no color. Write it like cat:255,0,0::')
+            by_color[color_code(*map(int, color.groups()))] = name if name in names else ""
+    return by_index, by_color, bool(stated)
 
 
 def _voc_color(index: int) -> int:

@@ -3,6 +3,7 @@
 import array
 import functools
 import itertools
+import math
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -10,16 +11,29 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from detection_ops.datasets.annotations import Annotations, Entry, Instance, Keypoints, bounds
-from detection_ops.datasets.lookup.folder import shared_length
-from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, ending, split_named, stem, walk
-from detection_ops.datasets.reading.context import ReadContext, Texts
-from detection_ops.datasets.reading.formats import class_lists, values, yolo_config
+from detection_ops.datasets.lookup.paths import (
+    IMAGE_ENDINGS,
+    ending,
+    shared_length,
+    stem,
+    walk,
+)
+from detection_ops.datasets.reading.context import ReadContext, Texts, split_lists
+from detection_ops.datasets.reading.formats import class_lists, documents, rows, values, yolo_config
 from detection_ops.datasets.reading.formats.yolo_config import Config
 from detection_ops.errors import DataError
 
 _ROW = re.compile(rb"(?m)^\W*\d+(\.0*)?([ \t,;|]+[-+]?[\d.][\d.,eE+-]*){4}")
 _SEPARATORS = re.compile(r"[\s;|]+")
+POLYGON_FORMATS = ("yolo_segment", "yolo_obb")
 _LARGEST = 2.0  # A fraction may overshoot the edge. From here on it is something else.
+_COMMENT = re.compile(rows.COMMENT)
+_NOTES = {
+    "scored": "label files whose last values were taken for a confidence or track id, not used",
+    "pose": 'label files read as boxes with keypoints, though no "kpt_shape" says so',
+}
+
+Readings = dict[str, Instance]  # What a row may be, the likelier first: "polygon", "box", ...
 
 
 def find(context: ReadContext) -> list[str]:
@@ -33,8 +47,7 @@ def find(context: ReadContext) -> list[str]:
 
 
 def _has_row(path: str) -> bool:
-    with open(path, "rb") as stream:
-        return bool(_ROW.search(stream.read(512).replace(b"\0", b"")))
+    return bool(_ROW.search(documents.head(path, 512).replace(b'"', b"")))
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
@@ -47,24 +60,31 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     labels = {folder.source: None} if one_label else _label_files(context, from_config)
     config_of = _nearest(configs)
     jobs = [(path, config_of(os.path.dirname(path))) for path in labels]
-    entries = [
-        Entry(
-            folder.short(path), stem(path), objects, image, folder.split_of(path), normalised=True
+    parsed = list(context.parse(_read_file, jobs))
+    stated = {"polygon"} if context.format in POLYGON_FORMATS else set()
+    in_dataset = {kind for found in parsed for row in found if len(row) == 1 for kind in row}
+    entries = []
+    for (path, image), found in zip(labels.items(), parsed, strict=True):
+        objects = _choose_readings(context, path, found, stated, in_dataset)
+        split = folder.split_of(path)
+        entries.append(
+            Entry(folder.short(path), stem(path), objects, image, split, normalised=True)
         )
-        for (path, image), objects in zip(
-            labels.items(), context.parse(_read_file, jobs), strict=True
-        )
-    ]
     if not entries and context.members:
         raise DataError(
             f"{paths[0]}: none of the images has a label file. They were sought beside the "
             'images and in a folder "labels" beside "images". Put them there.'
         )
-    _note_doubtful_polygons(context, entries)
+    if not stated:
+        _check_polygons(context, entries)
     _keep_rotation(entries)
     annotations = _with_ids(context, entries, configs)
     annotations.per_image = True
     for config in configs:
+        for number, name in sorted(config.names.items()):
+            annotations.skeletons.setdefault(
+                name, config.keypoints_of.get(number, config.keypoints)
+            )
         for names in (config.keypoints, *config.keypoints_of.values()) if config.flips else ():
             annotations.mirrored |= {
                 x: names[i] for x, i in zip(names, config.flips or (), strict=True)
@@ -126,19 +146,17 @@ def _find_splits(context: ReadContext, configs: list[Config]) -> None:
                 context.notes.warn("splits that are named but not there", where)
             elif os.path.isdir(path):
                 for image in walk(path):
-                    if ending(image) in IMAGE_ENDINGS:
+                    if ending(image) in IMAGE_ENDINGS and image not in context.folder.hidden:
                         context.add_to_split(image, split)
             else:
                 lists.append((path, split))
     if not any(config.splits for config in configs):
-        lists = [(p, split_named(stem(p))) for p in context.folder.around if _is_split_list(p)]
+        # "train_7.txt" may be a label file.
+        named = split_lists(context.folder.around)
+        lists = [
+            (path, split) for path, split in named if os.path.getsize(path) and not _has_row(path)
+        ]
     context.read_split_lists(lists)
-
-
-def _is_split_list(path: str) -> bool:
-    if ending(path) != ".txt" or not split_named(stem(path)):
-        return False
-    return os.path.getsize(path) > 0 and not _has_row(path)  # "train_7.txt" may be a label file.
 
 
 def _label_files(context: ReadContext, only_listed: bool) -> dict[str, str | None]:
@@ -157,7 +175,7 @@ def _label_files(context: ReadContext, only_listed: bool) -> dict[str, str | Non
             continue
         if only_listed and homes and os.path.dirname(path) not in homes:
             continue
-        if len(context.folder.find_image(stem(path), path)) > 0 or _has_row(path):
+        if context.folder.index.namesakes(stem(path)) or _has_row(path):
             labels[path] = None
     return dict(sorted(labels.items()))
 
@@ -177,18 +195,45 @@ def _with_ids(context: ReadContext, entries: list[Entry], configs: list[Config])
     return Annotations(entries, ids, numbered=ids)
 
 
-def _note_doubtful_polygons(context: ReadContext, entries: list[Entry]) -> None:
-    """One polygon may look like something else by chance, but hardly all of a dataset's."""
-    rows = [(e.origin, item.mask[0]) for e in entries for item in e.objects if item.mask]
-    tracked = all(row[-1] == 1 for _, row in rows)
-    posed = len({len(row) for _, row in rows}) == 1 and any(
-        all(_holds_points(row[: len(row) - extra], width) for _, row in rows)
+def _choose_readings(
+    context: ReadContext, path: str, found: list[Readings], stated: set[str], in_dataset: set[str]
+) -> list[Instance]:
+    """A row with two readings is read like its file's other rows, or else like the dataset's."""
+    in_file = {kind for row in found if len(row) == 1 for kind in row}
+    objects, kinds = [], set()
+    for row in found:
+        known = (x for evidence in (stated, in_file, in_dataset, row) for x in row if x in evidence)
+        kinds.add(kind := next(known))
+        objects.append(row[kind])
+    for kind in sorted(kinds & _NOTES.keys()):
+        context.texts.warn(_NOTES[kind], path)
+    return objects
+
+
+def _check_polygons(context: ReadContext, entries: list[Entry]) -> None:
+    """One polygon may look like something else by chance, but hardly most of a dataset's."""
+    found = [(e.origin, item.mask[0]) for e in entries for item in e.objects if item.mask]
+    sample = [row for _, row in found[:: 1 + len(found) // 100] if len(row) < 1000]
+    is_posed = len({len(row) for _, row in found}) == 1 and any(
+        2 * sum(_holds_points(row[: len(row) - extra], width) for row in sample) > len(sample)
         for width, extra in itertools.product((2, 3), range(3))
     )
-    if rows and (tracked or posed):
-        other = 'a box with keypoints, which "kpt_shape" in data.yaml would select'
-        other = "ending in a confidence and a track id" if tracked else other
-        context.notes.warn(f"rows read as polygons that also read as {other}", rows[0][0])
+    if is_posed and 2 * sum(map(_crosses_itself, sample)) > len(sample):
+        raise DataError(
+            f"{found[0][0]}: the dataset's rows read as polygons, and as boxes with keypoints too. "
+            'Give "kpt_shape" in data.yaml for keypoints, or --format yolo_segment for polygons.'
+        )
+    if found and all(row[-1] == 1 for _, row in found):
+        reason = "rows read as polygons that also read as ending in a confidence and a track id"
+        context.notes.warn(reason, found[0][0])
+
+
+def _crosses_itself(polygon: Sequence[float]) -> bool:
+    """An outline hardly ever does, and a line through keypoints nearly always."""
+    start = np.reshape(polygon, (-1, 2)) @ [1, 1j]
+    sides = ((np.roll(start, -1) - start).conj()[:, None] * (start - start[:, None])).imag
+    separates = sides * np.roll(sides, -1, 1) < -1e-12  # [i, j]: j has an end on each side of i.
+    return bool((separates & separates.T).any())
 
 
 def _keep_rotation(entries: list[Entry]) -> None:
@@ -206,23 +251,14 @@ def _holds_points(row: Sequence[float], width: int) -> bool:
     return inside and len(rest) >= width and len(rest) % width == 0
 
 
-def _read_file(texts: Texts, path: str, config: Config) -> list[Instance]:
-    objects: list[Instance] = []
-    reasons: set[str] = set()
-    for number, line in enumerate(texts.read(path).split("\n"), 1):
-        line = line.partition("#")[0].strip("\x1a\ufeff \t")
-        # A heading has no number where the coordinates would be.
-        if line[:1].isalpha() and not objects and not re.search(r"\d\W+\d", line):
-            reasons.add("label files with text above the rows, which was passed over")
-            continue
+def _read_file(texts: Texts, path: str, config: Config) -> list[Readings]:
+    found = []
+    for place, line in rows.numbered(texts, path):
         try:
-            if row := _numbers(line):
-                objects.append(_instance(row, config, reasons))
+            found.append(_readings(_numbers(_COMMENT.split(line)[0]), config))
         except DataError as error:
-            raise DataError(f"{path}, line {number}: {error}") from None
-    for reason in sorted(reasons):
-        texts.warn(reason, path)
-    return objects
+            raise DataError(f"{place}: {error}") from None
+    return found
 
 
 def _numbers(line: str) -> list[float]:
@@ -238,43 +274,44 @@ def _numbers(line: str) -> list[float]:
     ]
 
 
-def _instance(row: list[float], config: Config, reasons: set[str]) -> Instance:
-    name, rest = _class_name(row[0], config), row[1:]
-    # Predictions end in a confidence, a track id or both.
+def _readings(row: list[float], config: Config) -> Readings:
+    name, rest = _class_name(row[0] if row else math.nan, config), row[1:]
     length = 4 + len(config.keypoints) * config.keypoint_values
-    if len(rest) == length + 1 or (len(rest) == length + 2 and _ends_in_track(rest, config)):
-        rest = rest[:length]
-        reasons.add(
-            "label files whose last values were taken for a confidence or track id, not used"
-        )
-    keypoints = _keypoints(rest, config, int(row[0]))
-    if keypoints and not config.keypoints:
-        reasons.add('label files read as boxes with keypoints, though no "kpt_shape" says so')
-    is_polygon = keypoints is None and len(rest) >= 6 and len(rest) % 2 == 0
-    if keypoints is None and not is_polygon and len(rest) != 4:
+    extra, found = rest[length:], {}
+    # Predictions end in a confidence, a track id or both.
+    is_scored = len(extra) == 1 or (len(extra) == 2 and any(map(float.is_integer, extra)))
+    is_scored |= len(extra) == 2 and bool(config.keypoints)
+    own = rest[:length] if is_scored else rest
+    keypoints = _keypoints(own, config, int(row[0]))
+    if (keypoints or len(own) == 4) and not max(own[:4]) >= _LARGEST:
+        x, y, width, height = own[:4]
+        box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        kind = "scored" if is_scored else "pose" if keypoints and not config.keypoints else "box"
+        found[kind] = Instance(name, box, None, keypoints)
+    is_outline = len(rest) >= 6 and len(rest) % 2 == 0 and not config.keypoints
+    if is_outline and not max(rest) >= _LARGEST:
+        outline = [array.array("d", rest)]
+        polygon = {"polygon": Instance(name, bounds(outline), outline)}
+        is_likelier = found and (_holds_points(rest, 3) if keypoints else _is_first_track(rest))
+        found = found | polygon if is_likelier else polygon | found
+    if found:
+        return found
+    if not (keypoints or is_outline or len(own) == 4):
         raise DataError(
             f"the row has {len(row)} values. Write the class and then a box (center x, center y, "
             "width, height), a polygon (x, y, x, y, ...) with no confidence or track id after it, "
             'or a box and its keypoints, with "kpt_shape" in data.yaml.'
         )
-    if (largest := max(rest if is_polygon else rest[:4])) >= _LARGEST:
-        raise DataError(
-            f"{largest:g} is no fraction of the image. Divide x by its width and y by its height, "
-            'remove a track id after a polygon, or give "kpt_shape" in data.yaml for keypoints.'
-        )
-    if is_polygon:
-        outline = [array.array("d", rest)]
-        return Instance(name, bounds(outline), outline)
-    x, y, width, height = rest[:4]
-    box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    return Instance(name, box, None, keypoints)
+    raise DataError(
+        f"{max(rest):g} is no fraction of the image. Divide x by its width and y by its height, "
+        'remove a track id after a polygon, or give "kpt_shape" in data.yaml for keypoints.'
+    )
 
 
-def _ends_in_track(row: list[float], config: Config) -> bool:
-    """A triangle has as many values as a tracked box, and may end on the edge, at 1."""
+def _is_first_track(row: list[float]) -> bool:
+    """Whether six values are a box in the image, a confidence and the track id 1."""
     x, y, width, height = row[:4]
-    fits = max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) < 0.51
-    return bool(config.keypoints) or max(row[4:]) >= _LARGEST or (fits and row[-1] == 1)
+    return max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) < 0.51 and row[-1] == 1
 
 
 def _class_name(value: float, config: Config) -> str:
@@ -294,9 +331,7 @@ def _keypoints(row: list[float], config: Config, number: int) -> Keypoints | Non
     names, width = config.keypoints_of.get(number, config.keypoints), config.keypoint_values
     if not names:
         # Without kpt_shape only the visibility flags tell a pose from a polygon.
-        flags = set(extra[2::3])
-        could_be_polygon = len(extra) % 2 == 0 and 2 not in flags and not _holds_points(row, 3)
-        if len(extra) % 3 or not flags <= {0, 1, 2} or could_be_polygon:
+        if len(extra) % 3 or not set(extra[2::3]) <= {0, 1, 2}:
             return None
         names = tuple(str(i) for i in range(len(extra) // 3))
     if len(extra) != width * len(names):

@@ -112,7 +112,7 @@ def _ultralytics(path: str, document: dict[str, Any]) -> Config:
     if (base := document.get("path")) not in _NULLS and isinstance(base, str):
         config.base = base
     for key, value in document.items():
-        # `to_yolo` lists under "stand_ins" the splits that only repeat another.
+        # Release 0.1 listed under "stand_ins" the splits that only repeat another.
         if (
             key.lower() in _SPLIT_KEYS
             and value not in _NULLS

@@ -1,6 +1,5 @@
 """The formats of public datasets: DOTA, KITTI, VisDrone, Open Images, LVIS and others."""
 
-import json
 import math
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 
 from detection_ops import decoding
 from detection_ops.errors import DataError
-from tests.datasets.support import BOX, SIZE, coco, names, noted, picture, records
+from tests.datasets.support import BOX, coco, names, noted, picture, records
 
 KITTI = "{} 0.5 0 -1.5 20 10 120 60 1.5 1.6 3.9 1 1 40 -1.5\n"
 OPEN_IMAGES = {
@@ -101,20 +100,6 @@ def test_keypoint_names_are_per_class(convert):
         assert "keypoint_permutation: [1, 0, 3, 2]" in stream.read()
 
 
-def test_a_box_format_is_asked_for_where_two_fit(convert):
-    def tree(*box):
-        row = {"file_name": "a.jpg", "objects": {"bbox": [box], "categories": [0]}}
-        return {"metadata.jsonl": json.dumps(row), "a.jpg": None}
-
-    with pytest.raises(DataError, match=r"xywh and xyxy alike.*--box_format"):
-        convert(tree(20, 10, 120, 60))
-    given = records(convert(tree(20, 10, 120, 60), box_format="xyxy"))
-    np.testing.assert_allclose(given[0].boxes, [BOX])
-    np.testing.assert_allclose(
-        records(convert(tree(100, 50, 190, 90)))[0].boxes * (SIZE * 2), [[100, 50, 190, 90]], 1e-5
-    )
-
-
 def test_parquet_as_hugging_face_writes_it(convert, tmp_path):
     hf = pytest.importorskip("datasets")
     objects = {
@@ -137,3 +122,57 @@ def test_a_split_without_objects_is_kept(convert):
     tree = {"train/labelTxt/a.txt": "1 1 9 1 9 9 1 9 a 0", "val/labelTxt/b.txt": "gsd:0.1"}
     written = convert(tree | {"train/images/a.jpg": None, "val/images/b.jpg": None})
     assert written.objects == {"train": 1, "val": 0}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"20","10","100","50","1","4","0","0"',
+        '"20,10,100,50,1,4,0,0"',
+        "Drone flight 7,,,,,,,\n,,,,,,,\nbbox_left,bbox_top,w,h,score,category,cut,hidden\n"
+        "20,10,100,50,1,4,0,0\n,,,,,,,",
+    ],
+)
+def test_visdrone_from_a_spreadsheet(convert, text):
+    [record] = records(convert({"annotations/a.txt": text, "images/a.jpg": None}))
+    assert record.classes == ["car"]
+    np.testing.assert_allclose(record.boxes, [BOX])
+
+
+def test_visdrone_with_grouped_thousands_is_refused(convert):
+    with pytest.raises(DataError, match=r"line 1: .* may be thousands"):
+        convert({"annotations/a.txt": "1.255;22;119;128;1;5;0;1", "images/a.jpg": None})
+
+
+def test_open_images_names_may_come_first(convert):
+    tree = OPEN_IMAGES | {"class-descriptions-boxable.csv": "Dog,/m/02\nbig cat,/m/01\n"}
+    assert records(convert(tree), "val")[0].classes == ["big cat"]
+
+
+def test_dota_as_published_gives_the_newest_oriented_boxes(convert):
+    folders = {
+        "labelTxt-v1.0/labelTxt": "old",
+        "labelTxt-v1.0/Train_Task2_gt/trainset_reclabelTxt": "old upright",
+        "labelTxt-v1.5/DOTA-v1.5_{}": "new",
+        "labelTxt-v1.5/DOTA-v1.5_{}_hbb": "new upright",
+    }
+    tree = {}
+    for n, split in enumerate(("train", "val"), 1):
+        tree[f"{split}/images/part1/images/P0.png"] = picture(quality=n)
+        for folder, name in folders.items():
+            tree[f"{split}/{folder.format(split)}/P0.txt"] = f"gsd:0.1\n1 1 9 1 9 9 1 9 {name} 0"
+    written = convert(tree, strict=True)
+    assert [records(written, split)[0].classes for split in ("train", "val")] == [["new"]] * 2
+
+
+def test_a_dota_row_with_a_colon_is_no_header(convert):
+    with pytest.raises(DataError, match="line 2"):
+        convert({"labelTxt/a.txt": "1 1 9 1 9 9 1 9 a 0\nship: 1 1 9 1 9 9 1 9", "a.jpg": None})
+
+
+def test_kitti_as_published_in_separate_downloads(convert):
+    tree = {"data_object_label_2/training/label_2/0.txt": KITTI.format("Car")}
+    tree |= {"data_object_image_2/training/image_2/0.png": (left := picture(quality=9))}
+    others = ("data_object_image_2/testing/image_2", "data_object_image_3/training/image_3")
+    written = convert(tree | {f"{folder}/0.png": None for folder in others})
+    assert [record["encoded"] for record in records(written)] == [[left]]

@@ -97,3 +97,27 @@ def test_a_remark_may_span_lines_and_unused_angles_are_reported(convert):
     table = f'{HEADER[:-1]},angle,remark\n{ROW[:-1]},30,"big,\nyellow"'
     written = convert({"boxes.csv": table, "a b.jpg": None})
     assert (written.objects, noted(written, "angles")) == ({"train": 1}, 1)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "c.jpg;cat;1;1;9;9",
+        "c 1 1 9 9",
+        "c,cat,n/a,n/a,n/a,n/a",
+        "#REF!,cat,#REF!,#REF!,#REF!,#REF!",
+    ],
+)
+def test_a_row_that_cannot_be_parsed_is_no_comment(convert, row):
+    with pytest.raises(DataError, match="line 3"):
+        convert({"boxes.csv": HEADER + ROW + row, "a b.jpg": None})
+
+
+def test_rows_above_a_header_that_was_sorted_in_are_read(convert):
+    assert convert({"boxes.csv": ROW + HEADER + ROW, "a b.jpg": None}).objects == {"train": 2}
+
+
+def test_one_decimal_comma_does_not_make_thousands_of_the_other_rows(convert):
+    rows = ["a.jpg;cat;1.250;10.5;120.5;60", "a.jpg;cat;20,5;10;120;60"]
+    written = convert({"x.csv": HEADER.replace(",", ";") + "\n".join(rows), "a.jpg": None})
+    np.testing.assert_allclose(records(written)[0].boxes[:, 0] * 200, [1.25, 20.5], 1e-6)

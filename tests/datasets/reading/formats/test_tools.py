@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from detection_ops import datasets
+from detection_ops.decoding import LabelMap
 from detection_ops.errors import DataError
 from tests.datasets.support import BOX, SIZE, extent, names, noted, picture, records, turned
 
@@ -208,3 +209,75 @@ def test_a_labelme_file_that_is_cut_short_is_no_background(convert):
 def test_a_wrong_format_names_the_right_one(convert):
     with pytest.raises(DataError, match="no voc annotations, but some of cvat"):
         convert({"a.xml": cvat(), "a.jpg": None}, format="voc")
+
+
+def test_labelmes_background_is_a_hole_and_no_class(convert):
+    def square(label, low, high):
+        return label, "polygon", [(low, low), (high, low), (high, high), (low, high)]
+
+    shapes = square("ring", 0, 40), square("_background_", 10, 30), square("pin", 15, 20)
+    document = labelme(*shapes, square("__ignore__", 50, 60))
+    listed = "__ignore__\n_background_\nring\npin"
+    written = convert({"a.json": document, "a.jpg": None, "labels.txt": listed})
+    [record] = records(written)
+    assert LabelMap.load(written.label_map).ids == {"ring": 1, "pin": 2}
+    assert [mask.sum() for mask in record.masks()] == [1600 - 400, 25]
+
+
+@pytest.mark.parametrize("order", [["tail", "eye10", "eye2"], ["eye2", "tail", "eye10"]])
+def test_keypoint_slots_do_not_follow_the_first_object(convert, order):
+    def slots(tree, **options):
+        [record] = records(convert(tree | {"a.jpg": None}, split="train", **options))
+        found = [text.decode() for text in record["keypoint/text"]]
+        assert [round(x * 200) for x in record["keypoint/x"]] == [10 * len(name) for name in found]
+        return found
+
+    points = [(name, "point", [(10 * len(name), 20)], 0) for name in order]
+    drawn = {"a.json": labelme(("cat", "rectangle", [(20, 10), (120, 60)], 0), *points)}
+    assert slots(drawn) == ["eye2", "eye10", "tail"]
+    declared = ["tail", "eye2", "eye10"]
+    listed = "".join(f'keypoints {{ id: {n} label: "{x}" }}' for n, x in enumerate(declared))
+    assert slots(drawn, label_map=f'item {{ id: 1 name: "cat" {listed} }}') == declared
+    joints = "".join(f"<points label='{x}' points='{10 * len(x)},{len(x)}'/>" for x in order)
+    labels = "".join(f"<label><name>{x}</name><parent>cat</parent></label>" for x in declared)
+    xml = cvat(f"<skeleton label='cat'>{joints}</skeleton>").replace(
+        "</labels>", labels + "</labels>"
+    )
+    assert slots({"a.xml": xml}) == declared
+
+
+TWO = {"left": "/data/upload/1/a.jpg", "right": "/data/upload/1/b.jpg"}
+CONFIG = '<View><Image name="i1" value="$left"/><Image name="i2" value="$right"/></View>'
+
+
+def regions(data, *targets):
+    """A task whose nth box starts at 10 n percent."""
+    results = [
+        {"id": "same", "type": "rectanglelabels", **target}
+        | {"value": {"x": 10 * n, "y": 0, "width": 5, "height": 5, "rectanglelabels": ["cat"]}}
+        for n, target in enumerate(targets, 1)
+    ]
+    tasks = json.dumps([{"data": data, "annotations": [{"result": results}]}])
+    return {"tasks.json": tasks, "a.jpg": None, "b.jpg": None}
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        regions(TWO, {"to_name": "right"}, {"to_name": "left"}),
+        regions(TWO, {"to_name": "x", "source": "$right"}, {"to_name": "y", "source": "$left"}),
+        regions(TWO, {"to_name": "i2"}, {"to_name": "i1"}) | {"config.xml": CONFIG},
+        regions({"pages": [*TWO.values()]}, {"item_index": 1}, {"item_index": 0}),
+        regions({"image": "a.jpg", "other": "b"}, {"to_name": "other"}, {"to_name": "image"}),
+    ],
+    ids=["to_name", "source", "config", "list", "no ending"],
+)
+def test_a_region_belongs_to_the_image_that_it_names(convert, tree):
+    found = {record.name: record["bbox/xmin"] for record in records(convert(tree))}
+    assert found == {"a.jpg": [pytest.approx(0.2)], "b.jpg": [pytest.approx(0.1)]}
+
+
+def test_an_image_that_nobody_draws_on_is_no_background_and_none_is_guessed(convert):
+    assert names(convert(regions(TWO, {"to_name": "right"}))) == {"train": ["b.jpg"]}
+    with pytest.raises(DataError, match=r'"i2", which may show any of left, right.*config'):
+        convert(regions(TWO, {"to_name": "i2"}))

@@ -150,8 +150,7 @@ def test_a_confidence_and_a_track_id_are_no_coordinates(convert, extra, shape, p
 @pytest.mark.parametrize(
     ("row", "count"),
     [
-        (f"{ROW} .2 .3 .4 .5", 1),
-        (f"{ROW} .2 .3 .9 .4 .5 .8", 1),
+        ("1 .4 .4 .6 .4 .5 .5 .6 .6 .4 .6", 0),
         ("1 .1 .1 .6 .1 .6 .6 .93 1", 1),
         ("1 .1 .1 .6 .1 .6 .6", 0),
     ],
@@ -185,3 +184,39 @@ def test_a_config_may_give_only_the_number_of_classes(convert):
 def test_a_config_beyond_its_limits_is_refused(convert, config, message):
     with pytest.raises(DataError, match=message):
         convert(dataset(config=config))
+
+
+TRIANGLE, POLYGON = "1 .4 .5 .6 .6 .5 1", "1 .1 .1 .2 .1 .3 .2 .2 .3 .1 .3"
+
+
+@pytest.mark.parametrize(
+    ("row", "others", "wanted"),
+    [
+        (TRIANGLE, POLYGON, [0.4, 0.5, 0.6, 1]),
+        (TRIANGLE, f"{ROW} .9 2", [0.1, 0.2, 0.7, 0.8]),
+        ("1 .9 .5 .6 .6 .5 1", f"{ROW} .9 2", [0.6, 0.2, 1, 0.8]),
+        (f"{ROW} .2 .3 1 .4 .5 1", POLYGON, [0.2, 0.3, 1, 1]),
+        (f"{ROW} .9 .3 1 .4 .5 0", f"{ROW} .2 .3 2 .4 .5 2", BOX),
+    ],
+)
+def test_a_row_with_two_readings_is_read_like_the_others(convert, row, others, wanted):
+    elsewhere = dataset(row) | {"labels/b.txt": others, "images/b.jpg": None}
+    for tree in (dataset(f"{row}\n{others}"), elsewhere):
+        np.testing.assert_allclose(records(convert(tree))[0].boxes[0], wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("points", [".2 .3 .4 .5", ".2 .3 .9 .4 .5 .8"])
+def test_poses_without_kpt_shape_are_not_stored_as_polygons(convert, points):
+    with pytest.raises(DataError, match=r"kpt_shape.*--format yolo_segment"):
+        convert(dataset(f"{ROW} {points}"))
+    assert len(records(convert(dataset(f"{ROW} {points}"), format="yolo_segment"))[0]["mask"]) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [f"#N/A .5 .5 .2 .2\n{ROW}", f"NaN NaN NaN NaN NaN\n{ROW}", f"cat 0.5\n{ROW}", "no detections",
+     f"{ROW} #REF! .3"],
+)  # fmt: skip
+def test_a_row_that_cannot_be_parsed_is_no_comment(convert, text):
+    with pytest.raises(DataError, match=r"a\.txt, line 1"):
+        convert(dataset(text))

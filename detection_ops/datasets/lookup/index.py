@@ -1,0 +1,372 @@
+"""The one rule by which a name finds its image, among files on disk or the names in records.
+
+1. A stated path that exists wins.
+2. Otherwise the file's name may differ in letter case, in its ending, or by an upload's prefix, and
+   the file may lie in any folder that the stated path and the annotation's place do not contradict.
+3. A file goes only to the names that fit it best, so an image that another annotation names exactly
+   is never a stand-in.
+4. What is not found is missing.
+"""
+
+import collections
+import functools
+import os
+import re
+import urllib.parse
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from detection_ops.datasets.lookup.paths import (
+    ANNOTATION_FOLDERS,
+    GENERIC_FOLDERS,
+    MASK_FOLDER,
+    ending,
+    fold,
+    image_key,
+    parts,
+    shared_length,
+    split_of_folders,
+    stem,
+)
+
+TAKEN, AMBIGUOUS, MISSING = "taken", "ambiguous", "missing"
+
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio's
+_HOST = re.compile(r"^([A-Za-z][\w+.-]+://[^/]*|[A-Za-z]:)")
+_MASK_ENDINGS = (".png", ".bmp", ".gif", ".tif", ".tiff")
+_FEW = 16  # Up to this many folders with a name are tested one by one.
+
+Names = tuple[str, ...]
+
+
+class Reference(NamedTuple):
+    """A mention of an image.
+
+    Attributes:
+        name: A path from any system, a file name or a stem. An int finds "0001.jpg" too.
+        origin: The path of the annotation file that has the name.
+        split: The annotation's split, which decides between files that otherwise fit alike.
+        is_stem: Whether `name` is known to lack its ending, so that "a.png" means "a.png.jpg".
+    """
+
+    name: str | int
+    origin: str = ""
+    split: str | None = None
+    is_stem: bool = False
+
+
+class Match(NamedTuple):
+    """A name's file, or else the `problem` and some `namesakes` that were not used."""
+
+    path: str | None
+    problem: str | None = None  # TAKEN by a name that fits better, AMBIGUOUS or MISSING
+    namesakes: Sequence[str] = ()
+
+
+class _Place(NamedTuple):
+    """A folder below the root. Its names are in lower case."""
+
+    names: Names
+    specific: Names  # without generic names such as "images" and "train"
+    split: str | None
+
+
+class ImageIndex:
+    """Finds images by name, in time that grows in line with their number.
+
+    Args:
+        paths: The images' paths or names.
+        root: The folder that they lie in. Its own name tells nothing about them.
+        split_of: Gives the split of a folder. By default its path names it.
+
+    Example:
+        >>> index = ImageIndex(["images/val/0001.png", "images/val/garden.jpg"])
+        >>> [match.path for match in index.match(["Garden", 1, "train/0001.png"])]
+        ['images/val/garden.jpg', 'images/val/0001.png', None]
+    """
+
+    def __init__(
+        self,
+        paths: Iterable[str],
+        root: str = "",
+        split_of: Callable[[str], str | None] = lambda folder: split_of_folders(parts(folder)),
+    ) -> None:
+        self._root, self._split_of = root, split_of
+        self._mirrored = functools.cache(self._find_mirrored)
+        self._in_folder: dict[str, list[str]] = collections.defaultdict(list)
+        # A name's files by their folder: under its own key, and under those of other spellings.
+        self._by_key: dict[str, dict[str, list[str]]] = {}
+        self._by_other_key: dict[str | int, dict[str, list[str]]] = {}
+        self._paths = dict.fromkeys(paths)
+        for path in self._paths:
+            folder, name = _split_path(path)
+            self._in_folder[folder].append(path)
+            self._by_key.setdefault(key := _key(name), {}).setdefault(folder, []).append(path)
+            other = int(key) if re.fullmatch("[0-9]{1,18}", key) else _UPLOAD_PREFIX.sub("", key)
+            if other != key:
+                self._by_other_key.setdefault(other, {}).setdefault(folder, []).append(path)
+        self._places = {folder: self._place(folder) for folder in self._in_folder}
+        self._containing: dict[Names, set[str]] = collections.defaultdict(set)
+        self._equal_to: dict[Names, set[str]] = collections.defaultdict(set)
+        for folder, place in self._places.items():
+            self._equal_to[place.specific].add(folder)
+            for run in (*_runs(place.names), *_runs(place.specific)):
+                self._containing[run].add(folder)
+
+    def _place(self, folder: str) -> _Place:
+        own = parts(folder)
+        names = tuple(map(fold, own[shared_length(own, parts(self._root)) :]))
+        return _Place(names, _specific(names), self._split_of(folder))
+
+    def namesakes(self, name: str | int) -> dict[str, list[str]]:
+        """The files that are called `name` in some spelling, by their folder."""
+        key = _key(_split_path(str(name))[1])
+        found = self._by_key.get(key) or self._by_key.get(_UPLOAD_PREFIX.sub("", key))
+        return found or self._by_other_key.get(name if isinstance(name, int) else key, {})
+
+    def images_for(self, origin: str, folder: str) -> list[str]:
+        """All images that the file `origin` could mean by a name in `folder`."""
+        scope = _Scope(self, origin, tuple(parts(fold(folder))), None, set(), ())
+        return [path for each in sorted(scope.folders) for path in self._in_folder[each]]
+
+    def match(
+        self,
+        references: Iterable[Reference | str | int],
+        *,
+        per_image: bool = False,
+        stated_path: Callable[[str, str], str | None] | None = None,
+    ) -> list[Match]:
+        """Finds the file of each name. Pass them all at once, since they compete for the files.
+
+        Args:
+            references: The names. Equal ones that fit a file alike share it.
+            per_image: Whether each annotation file describes one image, and so mirrors its path.
+            stated_path: Given a name and its origin, returns the file at exactly that path, if
+                any. By default that is the one among the index's own.
+        """
+        given = [
+            self._unquoted(x if isinstance(x, Reference) else Reference(x)) for x in references
+        ]
+        groups = collections.defaultdict(list)
+        for at, (name, origin, split, _) in enumerate(given):
+            stated = tuple(parts(fold(_split_path(_HOST.sub("", str(name)))[0])))
+            if per_image:  # All files of a folder are one group.
+                origin = os.path.join(os.path.dirname(origin), "")
+                stated = stated if _specific(stated) else self._mirrored(origin) or stated
+            groups[origin, stated, split].append(at)
+        homes = {os.path.dirname(origin) for origin, _, _ in groups}
+        annotated = {name for home in homes for name in self._place(home).specific}
+        stated_path = stated_path or self._indexed
+        matches = [Match(None, MISSING)] * len(given)
+        claims = collections.defaultdict(list)
+        for (origin, stated, split), members in groups.items():
+            names = [given[at] for at in members]
+            scope = _Scope(self, origin, stated, split, annotated, names)
+            exact = [None if x.is_stem else stated_path(str(x.name), x.origin) for x in names]
+            for at, path, match in zip(members, exact, scope.choose(names, exact), strict=True):
+                matches[at] = match
+                claims[match.path].append((at, None if path else scope))
+        for path, rivals in claims.items():
+            for at in _losers(given, path, rivals) if path and rivals[1:] else ():
+                matches[at] = Match(None, TAKEN, [str(path)])
+        return matches
+
+    def _indexed(self, name: str, origin: str) -> str | None:
+        path = os.path.join(os.path.dirname(origin), name)
+        return next((x for x in (path, os.path.normpath(path)) if x in self._paths), None)
+
+    def _unquoted(self, reference: Reference) -> Reference:
+        """Reads "a%20b.jpg" as a URL does, unless a file has that very name."""
+        if "%" not in (name := str(reference.name)) or self.namesakes(name):
+            return reference
+        return reference._replace(name=urllib.parse.unquote(name))
+
+    def _find_mirrored(self, folder: str) -> Names:
+        """The folders that a file per image states by its place: "labels/day1" is "images/day1"."""
+        names = self._place(folder).names
+        for at, name in reversed([*enumerate(names)]):
+            if camera := re.fullmatch(r"label(_\d)", name):  # KITTI's
+                return (f"image{camera[1]}",)
+            if name in ANNOTATION_FOLDERS:
+                has_twin = name == "labels" and (*names[:at], "images") in self._containing
+                return ("images", *names[at + 1 :]) if has_twin else names[at + 1 :]
+        return ()
+
+
+class _Scope:
+    """The folders open to the names that one annotation file, or folder, states alike."""
+
+    def __init__(
+        self,
+        index: ImageIndex,
+        origin: str,
+        stated: Names,
+        split: str | None,
+        annotated: set[str],
+        references: Sequence[Reference],
+    ) -> None:
+        """`annotated` has the specific names of the folders of all annotation files."""
+        self._index, self.stated, self._split, self._annotated = index, stated, split, annotated
+        self._home = index._place(os.path.dirname(origin))
+        self._origin = parts(os.path.dirname(origin))
+        # A folder that is stated, or that the annotation lies in, binds if the dataset has it.
+        own = (x for x in self._home.specific if not MASK_FOLDER.fullmatch(x))
+        limits = [self._stated_folders(), *(index._containing.get((name,)) for name in own)]
+        self._within = None
+        for limit in sorted((x for x in limits if x is not None), key=len):
+            self._within = limit if self._within is None else self._within & limit
+        if _specific(stated) and not self._within:  # The path may start at the root.
+            self._within = index._equal_to.get(_specific(stated), set())
+        # "day1.csv" keeps to the folder "day1", if any of its images is there.
+        named = set() if _specific(stated) else self._folders_named_in(fold(stem(origin)))
+        found = (named & index.namesakes(each.name).keys() for each in references)
+        self._is_named = bool(named) and (not references or any(found))
+        self._within = named if self._is_named else self._within
+        self._allows = functools.cache(self._agrees_with)
+
+    def _stated_folders(self) -> set[str] | None:
+        """Those that have the whole stated path, or else as much of its end as is left here."""
+        index, specific, home = self._index, _specific(self.stated), self._home.specific
+        whole = index._containing.get(self.stated) or index._containing.get(specific)
+        if whole or not specific:
+            return whole
+        # The folders that were dropped are another machine's. The annotation's own may be added.
+        for start in range(1, len(specific) + 1):
+            ends = [(*home[:length], *specific[start:]) for length in range(len(home) + 1)]
+            if found := set().union(*(index._equal_to.get(end, ()) for end in ends)):
+                return found
+            if specific[start:] in index._containing:
+                break
+        return set()
+
+    def _folders_named_in(self, name: str) -> set[str]:
+        """Those whose name is a word of `name`, or several in a row."""
+        gaps = [found.start() for found in re.finditer(r"[\W_]", name)]
+        words = {name[start + 1 : end] for start in (-1, *gaps) for end in (*gaps, len(name))}
+        runs = ((word,) for word in words - GENERIC_FOLDERS if not MASK_FOLDER.fullmatch(word))
+        return {
+            x for run in runs for x in self._index._containing.get(run, ()) if self._agrees_with(x)
+        }
+
+    def _agrees_with(self, folder: str) -> bool:
+        place, home = self._index._places[folder], self._home
+        if self._within is not None and folder not in self._within:
+            return False
+        # As many stated folders count as the file has, since the others are another machine's.
+        telling = [x for x in self.stated if x not in GENERIC_FOLDERS or split_of_folders([x])]
+        split = split_of_folders(telling[-len(place.specific) - 1 :]) or home.split
+        if split and place.split not in (None, split):
+            return False
+        # An annotation in "day2" does not take an image in "day1" if that has its own annotations.
+        others = self._annotated.intersection(place.specific) - {*home.specific, *self.stated}
+        return not others or set(home.specific) <= set(place.specific)
+
+    @functools.cached_property
+    def folders(self) -> list[str]:
+        among = self._index._places if self._within is None else self._within
+        return [*filter(self._allows, among)]
+
+    def _candidates(self, reference: Reference) -> list[str]:
+        found = self._index.namesakes(reference.name)
+        folders = filter(self._allows, found) if len(found) <= _FEW else self.folders
+        listed = (path for folder in folders for path in found.get(folder, ()))
+        return sorted(x for x in listed if _spelling(reference, x) and not self._is_mask(x))
+
+    def _is_mask(self, path: str) -> bool:
+        """Whether `path` lies in a folder of masks that the annotation has nothing to do with."""
+        names = set(self._index._places[_split_path(path)[0]].names)
+        others = names.difference(self.stated, self._home.names)
+        return ending(path) in _MASK_ENDINGS and any(map(MASK_FOLDER.fullmatch, others))
+
+    def choose(self, references: Sequence[Reference], exact: Sequence[str | None]) -> list[Match]:
+        """The best file for each name, before the names compete. `exact` has the stated paths."""
+        found = [self._candidates(reference) for reference in references]
+        chosen = [
+            [path] if path else self._best(x, own)
+            for x, path, own in zip(references, exact, found, strict=True)
+        ]
+        used = {best[0] for best in chosen if len(best) == 1}
+        # A folder of masks or of thumbnails shows itself by holding as many namesakes that nobody
+        # takes as images that someone would.
+        taken: collections.Counter[tuple[str, int]] = collections.Counter()
+        passed = taken.copy()
+        for reference, own, best in zip(references, found, chosen, strict=True):
+            for path in own if len(best) == 1 else ():
+                place = _split_path(path)[0], _spelling(reference, path)
+                taken[place] += path in best
+                passed[place] += path not in used
+        matches = []
+        for reference, stated, best in zip(references, exact, chosen, strict=True):
+            places = ((_split_path(x)[0], _spelling(reference, x)) for x in best)
+            if not stated and all(passed[place] >= max(taken[place], 1) for place in places):
+                others = next(iter(self._index.namesakes(reference.name).values()), [])
+                matches.append(Match(None, MISSING, best[:1] or others[:1]))
+            else:
+                matches.append(Match(None, AMBIGUOUS, best) if best[1:] else Match(best[0]))
+        return matches
+
+    def _best(self, reference: Reference, paths: list[str]) -> list[str]:
+        ranks = [self.rank(reference, path) if paths[1:] else () for path in paths]
+        top = max(ranks, default=())
+        return [path for path, rank in zip(paths, ranks, strict=True) if rank == top]
+
+    def rank(self, reference: Reference, path: str) -> tuple:
+        """How well a file fits a name that does not state its exact path. Higher is better."""
+        folder, name = _split_path(path)
+        place, last = self._index._places[folder], fold(os.path.basename(folder))
+        return (
+            shared_length(reversed(place.names), reversed(self.stated)),
+            bool(self.stated) and place.names == self.stated,
+            not MASK_FOLDER.fullmatch(last),
+            _spelling(reference, path),
+            self._split is not None and place.split == self._split,
+            self._is_named,
+            shared_length(parts(folder), self._origin),
+            _split_path(str(reference.name))[1] in (name, stem(name)),
+            place.specific == self._home.specific,
+            last in ("images", "jpegimages"),
+        )
+
+
+def _losers(given: list[Reference], path: str, rivals: list[tuple[int, Any]]) -> list[int]:
+    """Those of several names for one file that do not get it. One without a scope is exact."""
+    if any(scope is None for _, scope in rivals):
+        return [at for at, scope in rivals if scope]
+    ranks = {at: scope.rank(given[at], path) for at, scope in rivals}
+    top = max(ranks.values())
+    best = {(x.stated, _split_path(str(given[at].name))[1]) for at, x in rivals if ranks[at] == top}
+    return [at for at, rank in ranks.items() if rank != top or len(best) > 1]
+
+
+def _split_path(path: str) -> tuple[str, str]:
+    """The folder and the file name of a path from any system."""
+    path = path.strip()
+    cut = max(path.rfind("/"), path.rfind("\\"))
+    return path[: max(cut, 0)], path[cut + 1 :]
+
+
+def _key(name: str) -> str:
+    """Gives "a" for "A.JPG" and for "a.webp.jpg"."""
+    return image_key(image_key(name))
+
+
+def _specific(names: Names) -> Names:
+    return tuple(name for name in names if name not in GENERIC_FOLDERS)
+
+
+def _runs(names: Names) -> Iterable[Names]:
+    return (names[i:j] for i in range(len(names)) for j in range(i + 1, len(names) + 1))
+
+
+def _spelling(reference: Reference, path: str) -> int:
+    """How closely a file of the same key is spelt like a name: from 4 down to 0, another image."""
+    if isinstance(reference.name, int):
+        return 1
+    name, file = (_UPLOAD_PREFIX.sub("", fold(_split_path(x)[1])) for x in (reference.name, path))
+    file_stem = image_key(file)
+    if reference.is_stem:
+        ways = [name == file_stem, name == file, False, name == image_key(file_stem)]
+    else:
+        bare = image_key(name)
+        ways = [name == file, name == file_stem, bare == file_stem, bare == image_key(file_stem)]
+    return 4 - [*ways, True].index(True)
