@@ -20,7 +20,6 @@ from detection_ops.datasets.lookup.paths import (
     ANNOTATION_FOLDERS,
     GENERIC_FOLDERS,
     MASK_FOLDER,
-    ending,
     fold,
     image_key,
     parts,
@@ -33,6 +32,7 @@ TAKEN, AMBIGUOUS, MISSING = "taken", "ambiguous", "missing"
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio's
 _HOST = re.compile(r"^([A-Za-z][\w+.-]+://[^/]*|[A-Za-z]:)")
+_FORMAT_FOLDER = re.compile(r"(pascal.?)?voc|pascal|yolo.*|darknet|kitti|dota|labelme|txts?|jsons?")
 _MASK_ENDINGS = (".png", ".bmp", ".gif", ".tif", ".tiff")
 _FEW = 16  # Up to this many folders with a name are tested one by one.
 
@@ -189,7 +189,8 @@ class ImageIndex:
                 return (f"image{camera[1]}",)
             if name in ANNOTATION_FOLDERS:
                 has_twin = name == "labels" and (*names[:at], "images") in self._containing
-                return ("images", *names[at + 1 :]) if has_twin else names[at + 1 :]
+                below = tuple(x for x in names[at + 1 :] if not _FORMAT_FOLDER.fullmatch(x))
+                return ("images", *below) if has_twin else below
         return ()
 
 
@@ -274,9 +275,10 @@ class _Scope:
 
     def _is_mask(self, path: str) -> bool:
         """Whether `path` lies in a folder of masks that the annotation has nothing to do with."""
+        if not path.lower().endswith(_MASK_ENDINGS):
+            return False
         names = set(self._index._places[_split_path(path)[0]].names)
-        others = names.difference(self.stated, self._home.names)
-        return ending(path) in _MASK_ENDINGS and any(map(MASK_FOLDER.fullmatch, others))
+        return any(map(MASK_FOLDER.fullmatch, names.difference(self.stated, self._home.names)))
 
     def choose(self, references: Sequence[Reference], exact: Sequence[str | None]) -> list[Match]:
         """The best file for each name, before the names compete. `exact` has the stated paths."""
@@ -286,19 +288,21 @@ class _Scope:
             for x, path, own in zip(references, exact, found, strict=True)
         ]
         used = {best[0] for best in chosen if len(best) == 1}
+        has_unused = not all(map(used.issuperset, found))
         # A folder of masks or of thumbnails shows itself by holding as many namesakes that nobody
         # takes as images that someone would.
         taken: collections.Counter[tuple[str, int]] = collections.Counter()
         passed = taken.copy()
         for reference, own, best in zip(references, found, chosen, strict=True):
-            for path in own if len(best) == 1 else ():
+            for path in own if has_unused and len(best) == 1 else ():
                 place = _split_path(path)[0], _spelling(reference, path)
                 taken[place] += path in best
                 passed[place] += path not in used
         matches = []
         for reference, stated, best in zip(references, exact, chosen, strict=True):
             places = ((_split_path(x)[0], _spelling(reference, x)) for x in best)
-            if not stated and all(passed[place] >= max(taken[place], 1) for place in places):
+            is_doubtful = has_unused and all(passed[x] >= max(taken[x], 1) for x in places)
+            if not best or (is_doubtful and not stated):
                 others = next(iter(self._index.namesakes(reference.name).values()), [])
                 matches.append(Match(None, MISSING, best[:1] or others[:1]))
             else:
@@ -345,6 +349,7 @@ def _split_path(path: str) -> tuple[str, str]:
     return path[: max(cut, 0)], path[cut + 1 :]
 
 
+@functools.lru_cache(maxsize=4096)
 def _key(name: str) -> str:
     """Gives "a" for "A.JPG" and for "a.webp.jpg"."""
     return image_key(image_key(name))

@@ -43,7 +43,8 @@ class Texts:
 
     def read(self, path: str, declared: str | None = None) -> str:
         """`declared` is the encoding that the file itself names."""
-        raw, readings = files.read_bytes(path), []
+        with open(path, "rb", buffering=0) as stream:
+            raw, readings = stream.read(), []
         for encoding in dict.fromkeys((self.encoding or declared, None)):
             # A declared encoding may be unknown, and the user's may not.
             with contextlib.suppress(DataError if self.encoding else ValueError):
@@ -78,6 +79,7 @@ class ReadContext:
         self.box_format: str | None = None
         self.label_map: LabelMap | None = None
         self.reported: set[str] = set()  # Images that a reader has counted as left out.
+        self.text_samples: dict[str, Any] = {}  # As `rows.sample` gives them.
         self.not_yolo: set[str] = set()  # Text files whose rows are another format's.
 
     def map(self, function: Callable[[Any, Notes], _Result], items: Sequence) -> Iterator[_Result]:

@@ -141,3 +141,7 @@ def test_two_versions_of_an_images_labels_are_not_merged_or_called_missing(conve
     tree = {"first/a.xml": voc(), "second/a.xml": voc(corners=(1, 1, 9, 9)), "images/a.jpg": None}
     with pytest.raises(DataError, match=r"first/a\.xml and second/a\.xml both describe.*--images"):
         convert(tree)
+
+
+def test_a_folder_named_after_the_format_states_no_place(convert):
+    assert convert({"annotations/voc/a.xml": voc(), "raw/a.jpg": None}).objects == {"train": 1}

@@ -128,6 +128,7 @@ def _detect_beside_outputs(
 def detect(context: ReadContext, kind: str | None = None) -> dict[str, list[str]]:
     """The source's files in each format, in order of preference, or in `kind` alone."""
     tried = [kind, *["voc_segmentation"] * (kind == "voc")] if kind else list(READERS)
+    context.text_samples = rows.sample(context)
     by_rows = {name: READERS[name].find(context) for name in _OF_ROWS}
     context.not_yolo = {path for paths in by_rows.values() for path in paths}
     listed = {

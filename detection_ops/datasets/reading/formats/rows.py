@@ -18,7 +18,7 @@ COMMENT = r"#(?![A-Z/0]+[!?]|N/A|#+[\s,;]+[\d.])"  # A spreadsheet's #REF!, #N/A
 
 _PADDING = "\x1a\ufeff \t\u00a0,;|"
 _VALUE = re.compile(rf"(?i){NUMBER}|[-+]?(nan|inf)")
-_SAMPLED = 50  # Files of each folder.
+_SAMPLED = 50  # Files of each folder, and a tenth of that among many folders.
 
 
 def lines(path: str) -> list[str]:
@@ -27,32 +27,38 @@ def lines(path: str) -> list[str]:
     return [line.strip() for line in text.split("\n") if line.strip(_PADDING)][:12]
 
 
-def find(context: ReadContext, row: re.Pattern[str]) -> list[str]:
-    """The label files of each folder in which most files have such a `row`."""
+def sample(context: ReadContext) -> dict[str, tuple[list[str], list[list[str]]]]:
+    """Each folder's text files, and the first lines of some that have numbers."""
     by_folder = collections.defaultdict(list)
     for path in context.folder.with_ending(".txt"):
         if not class_lists.is_class_list(path):
             by_folder[os.path.dirname(path)].append(path)
-
-    def fits(path: str) -> bool:
-        return any(map(row.fullmatch, lines(path)))
-
-    samples = {
-        home: [*itertools.islice(filter(_has_numbers, paths), _SAMPLED)]
+    count = _SAMPLED if len(by_folder) < 100 else _SAMPLED // 10
+    return {
+        home: (paths, [*itertools.islice(filter(_has_numbers, map(lines, paths)), count)])
         for home, paths in by_folder.items()
     }
-    homes = {
-        x for x, sample in samples.items() if 2 * sum(map(fits, sample)) >= max(len(sample), 1)
-    }
+
+
+def find(context: ReadContext, row: re.Pattern[str]) -> list[str]:
+    """The label files of each folder in which most files have such a `row`."""
+
+    def fits(start: list[str]) -> bool:
+        return any(map(row.fullmatch, start))
+
+    samples = {home: starts for home, (_, starts) in context.text_samples.items()}
+    homes = {x for x, found in samples.items() if 2 * sum(map(fits, found)) >= max(len(found), 1)}
     # A split without any object lies beside the others, or in a folder of the same name.
     kin = {part for home in homes for part in os.path.split(home)}
-    homes |= {x for x, sample in samples.items() if not sample and kin & {*os.path.split(x)}}
-    listed = (path for home in sorted(homes) for path in by_folder[home])
-    return [path for path in listed if context.folder.index.namesakes(stem(path)) or fits(path)]
+    homes |= {x for x, found in samples.items() if not found and kin & {*os.path.split(x)}}
+    listed = (path for home in sorted(homes) for path in context.text_samples[home][0])
+    return [
+        path for path in listed if context.folder.index.namesakes(stem(path)) or fits(lines(path))
+    ]
 
 
-def _has_numbers(path: str) -> bool:
-    return any(len(re.findall(r"[\d.]+", line)) > 3 for line in lines(path))
+def _has_numbers(start: list[str]) -> bool:
+    return any(len(re.findall(r"[\d.]+", line)) > 3 for line in start)
 
 
 def numbers_in(text: str) -> list[str]:
