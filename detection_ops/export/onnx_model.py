@@ -147,8 +147,20 @@ def _converted(content: bytes) -> Any:
         except Exception as error:  # It raises whatever its handler of an op does.
             raise ValueError(f"{type(error).__name__}: {error}") from error
     proto.graph.doc_string = ""  # It names the scratch file.
+    _cast_pad_values(proto.graph)
     Runner(proto.SerializeToString())
     return proto
+
+
+def _cast_pad_values(graph: Any) -> None:
+    """tf2onnx pads bytes as floats, but leaves the value to pad with a byte."""
+    onnx = _imported("onnx")
+    bytes_ = {each.name for each in graph.initializer if each.data_type == onnx.TensorProto.UINT8}
+    for at, node in reversed(list(enumerate(graph.node))):
+        if node.op_type == "Pad" and bytes_.intersection(node.input[2:]):
+            cast = onnx.helper.make_node("CastLike", node.input[2::-2], [f"{node.output[0]}_value"])
+            node.input[2] = cast.output[0]
+            graph.node.insert(at, cast)
 
 
 def _add_names(proto: Any, names: dict[int, str]) -> None:
