@@ -26,7 +26,7 @@ py_library(
     name = "test_support",
     testonly = True,
     srcs = glob(["tests/**/*.py"]),
-    data = ["pyproject.toml"] + glob(["tests/release/stored/**"]),
+    data = ["pyproject.toml"] + glob(["tests/recorded/*", "tests/release/stored/**"]),
     deps = [":library"],
 )
 

@@ -19,6 +19,7 @@ __all__ = [
     "export",
     "fields",
     "layers",
+    "losses",
     "ops",
 ]
 
@@ -31,4 +32,4 @@ def __getattr__(name: str) -> ModuleType:
 
 # keras.models.load_model finds only registered layers, and users expect this import to be enough.
 if "keras" in sys.modules:
-    importlib.import_module(f"{__name__}.layers")
+    importlib.import_module(f"{__name__}.losses")  # It imports the layers.

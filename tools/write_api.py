@@ -18,6 +18,7 @@ from detection_ops.decoding.options import Options
 
 PACKAGES = (
     "layers",
+    "losses",
     "data",
     "config",
     "export",

@@ -98,6 +98,11 @@ def _undone(x: Any, pipeline: Any) -> tuple[Any, list[tuple[Any, Any]]]:
         if isinstance(layer, layers.Normalize):
             scalings.append((np.array(layer.mean), np.array(layer.std)))
         elif isinstance(layer, layers.ToKerasTargets) and isinstance(x, tuple):
+            if "boxes" not in x[1]:
+                raise ValueError(
+                    f"The targets of {type(layer).__name__} hold no boxes to draw. Draw a batch "
+                    "of the pipeline without that layer."
+                )
             labels = {fields.SEMANTIC_MASK: x[1]["semantic_mask"]} if layer.semantic else {}
             if layer.oriented_boxes:  # Corners are in the units of keypoints.
                 points = x[0], {**x[1], "keypoints": x[1]["oriented_boxes"]}

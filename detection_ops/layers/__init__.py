@@ -4,7 +4,9 @@ Each is called as `layer(x, training=False, seed=None)`.
 """
 
 from detection_ops.engine.plan import Plan
+from detection_ops.layers.anchor_targets import AnchorTargets, DecodeAnchors
 from detection_ops.layers.base_ops import BatchToSpaceND, BoxClip, MapFn, SpaceToBatchND
+from detection_ops.layers.center_targets import CenterTargets, DecodeCenters
 from detection_ops.layers.color import ColorJitter, Grayscale, Normalize, ReorderChannels
 from detection_ops.layers.context import Context
 from detection_ops.layers.control import RandAugment, RandomApply, RandomChoice
@@ -46,11 +48,15 @@ from detection_ops.layers.to_sample import ToSample
 from detection_ops.layers.train_input import ToTrainInput
 
 __all__ = [
+    "AnchorTargets",
     "BatchToSpaceND",
     "BoxClip",
+    "CenterTargets",
     "ColorJitter",
     "Context",
     "CopyPaste",
+    "DecodeAnchors",
+    "DecodeCenters",
     "DecodeExample",
     "DownsampleMasks",
     "FilterObjects",

@@ -1,5 +1,6 @@
 """Functions on tensors, free of Keras, that run eagerly, in graphs, under XLA and in LiteRT."""
 
+from detection_ops.ops.anchors import pyramid_anchors, ssd_anchors
 from detection_ops.ops.batch_to_space import batch_to_space_nd, space_to_batch_nd
 from detection_ops.ops.box_clipping import box_clip
 from detection_ops.ops.boxes import area as box_area
@@ -28,7 +29,9 @@ __all__ = [
     "oriented_box_from_corners",
     "oriented_box_iou",
     "oriented_box_to_corners",
+    "pyramid_anchors",
     "resize_images_and_return_shapes",
     "space_to_batch_nd",
+    "ssd_anchors",
     "static_or_dynamic_map_fn",
 ]

@@ -1,5 +1,8 @@
 """Geometry of boxes. Unless a format is named, a box is `(ymin, xmin, ymax, xmax)`."""
 
+import math
+import types
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -19,6 +22,12 @@ FORMATS = (
     "rel_center_xywh",
 )
 """Keras's box formats. Samples hold "rel_yxyx"."""
+
+IOU_KINDS = ("iou", "giou", "diou", "ciou")
+_TF_OPS = types.SimpleNamespace(
+    maximum=tf.maximum, minimum=tf.minimum, where=tf.where, ones_like=tf.ones_like,
+    arctan2=tf.atan2, stop_gradient=tf.stop_gradient,
+)  # fmt: skip
 
 
 def as_boxes(boxes: Any, name: str = "boxes", dtype_hint: Any = None) -> tf.Tensor:
@@ -54,29 +63,60 @@ def area(boxes: Any) -> tf.Tensor:
 
 
 @tf.autograph.experimental.do_not_convert
-def iou(a: Any, b: Any) -> tf.Tensor:
+def iou(a: Any, b: Any, kind: str = "iou") -> tf.Tensor:
     """Returns the intersection over union (IoU) of every box of `a` with every box of `b`.
 
     Args:
         a: `[..., N, 4]` as `(ymin, xmin, ymax, xmax)`, in any unit.
         b: `[..., M, 4]`. The leading axes of the two broadcast.
+        kind: "giou" subtracts the empty fraction of the box around both. "diou" subtracts the
+            squared distance of the centers over that box's squared diagonal, and "ciou" also a
+            term for unequal shapes.
 
     Returns:
-        `[..., N, M]`, which is 0 where neither box has an area.
+        `[..., N, M]`. The plain IoU is 0 where neither box has an area.
 
     Example:
         >>> ops.box_iou([[0, 0, 2, 2]], [[0, 0, 2, 1], [5, 5, 6, 6]]).numpy().tolist()
         [[0.5, 0.0]]
     """
+    arguments.expect(kind in IOU_KINDS, f"`kind` must be one of {IOU_KINDS}.", kind=kind)
     a = as_boxes(a, "a")
     b = tf.cast(as_boxes(b, "b", a.dtype), a.dtype)
     # A lone box counts as a list of one.
     a, b = (x[None] if x.shape.rank == 1 else x for x in (a, b))
     a, b = tf.expand_dims(a, -2), tf.expand_dims(b, -3)
-    corners = [tf.maximum(a[..., :2], b[..., :2]), tf.minimum(a[..., 2:], b[..., 2:])]
-    intersection = area(tf.concat(corners, axis=-1))
-    union = area(a) + area(b) - intersection
-    return intersection / tf.where(tf.equal(union, 0), tf.ones_like(union), union)
+    return paired_iou(tf.unstack(a, 4, -1), tf.unstack(b, 4, -1), kind)
+
+
+def paired_iou(a: Sequence[Any], b: Sequence[Any], kind: str, ops: Any = _TF_OPS) -> Any:
+    """`iou` element by element, of boxes given as four columns. `ops` may be `keras.ops`."""
+
+    def divide(x: Any, y: Any) -> Any:
+        return x / ops.where(y > 0, y, ops.ones_like(y))
+
+    def sides(box: Sequence[Any]) -> list[Any]:
+        return [ops.maximum(box[2] - box[0], 0.0), ops.maximum(box[3] - box[1], 0.0)]
+
+    def combined(start: Any, end: Any) -> list[Any]:
+        return sides([start(a[0], b[0]), start(a[1], b[1]), end(a[2], b[2]), end(a[3], b[3])])
+
+    (h1, w1), (h2, w2), (height, width) = sides(a), sides(b), combined(ops.maximum, ops.minimum)
+    union = h1 * w1 + h2 * w2 - height * width
+    plain = divide(height * width, union)
+    if kind == "iou":
+        return plain
+    height, width = combined(ops.minimum, ops.maximum)
+    if kind == "giou":
+        return plain - divide(height * width - union, height * width)
+    y, x = ((a[i] + a[i + 2] - b[i] - b[i + 2]) / 2 for i in (0, 1))
+    distance = divide(y * y + x * x, height * height + width * width)
+    if kind == "diou":
+        return plain - distance
+    # The gradient of arctan2 is not finite at (0, 0).
+    turn = (ops.arctan2(w1, h1 + 1e-7) - ops.arctan2(w2, h2 + 1e-7)) * (2 / math.pi)
+    shape = turn * turn
+    return plain - distance - shape * ops.stop_gradient(divide(shape, 1 - plain + shape))
 
 
 @tf.autograph.experimental.do_not_convert

@@ -49,7 +49,7 @@ class Input(_message.Message):
     def __init__(self, files: _Optional[_Iterable[str]] = ..., batch_size: _Optional[int] = ..., train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., epochs: _Optional[int] = ..., shuffle: bool = ..., every_nth: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., drop_remainder: bool = ..., on_error: _Optional[str] = ..., repeat_threshold: _Optional[float] = ..., aspect_ratios: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("only", "custom", "decode_example", "to_sample", "resize", "letterbox", "scale_jitter", "resize_shortest_side", "limit_size", "random_scale", "downsample_masks", "pad_to_multiple", "random_pad", "random_crop", "ssd_random_crop", "random_iou_crop", "random_aspect_crop", "random_square_crop", "random_flip", "random_rotation90", "random_affine", "random_tile", "normalize", "color_jitter", "grayscale", "reorder_channels", "random_gamma", "random_blur", "random_noise", "random_jpeg_quality", "random_erasing", "pixels_only", "mosaic", "mix_up", "copy_paste", "pipeline", "random_apply", "random_choice", "rand_augment", "map_fn", "pad_objects", "filter_objects", "remap_classes", "box_clip", "batch_to_space_nd", "space_to_batch_nd", "to_keras_targets", "from_keras_targets", "to_train_input", "restore_boxes", "non_max_suppression")
+    __slots__ = ("only", "custom", "decode_example", "to_sample", "resize", "letterbox", "scale_jitter", "resize_shortest_side", "limit_size", "random_scale", "downsample_masks", "pad_to_multiple", "random_pad", "random_crop", "ssd_random_crop", "random_iou_crop", "random_aspect_crop", "random_square_crop", "random_flip", "random_rotation90", "random_affine", "random_tile", "normalize", "color_jitter", "grayscale", "reorder_channels", "random_gamma", "random_blur", "random_noise", "random_jpeg_quality", "random_erasing", "pixels_only", "mosaic", "mix_up", "copy_paste", "pipeline", "random_apply", "random_choice", "rand_augment", "map_fn", "pad_objects", "filter_objects", "remap_classes", "box_clip", "batch_to_space_nd", "space_to_batch_nd", "to_keras_targets", "from_keras_targets", "to_train_input", "restore_boxes", "non_max_suppression", "anchor_targets", "decode_anchors", "center_targets", "decode_centers")
     class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         TRAINING: _ClassVar[Step.Mode]
@@ -107,6 +107,10 @@ class Step(_message.Message):
     TO_TRAIN_INPUT_FIELD_NUMBER: _ClassVar[int]
     RESTORE_BOXES_FIELD_NUMBER: _ClassVar[int]
     NON_MAX_SUPPRESSION_FIELD_NUMBER: _ClassVar[int]
+    ANCHOR_TARGETS_FIELD_NUMBER: _ClassVar[int]
+    DECODE_ANCHORS_FIELD_NUMBER: _ClassVar[int]
+    CENTER_TARGETS_FIELD_NUMBER: _ClassVar[int]
+    DECODE_CENTERS_FIELD_NUMBER: _ClassVar[int]
     only: Step.Mode
     custom: Custom
     decode_example: DecodeExample
@@ -158,7 +162,11 @@ class Step(_message.Message):
     to_train_input: ToTrainInput
     restore_boxes: RestoreBoxes
     non_max_suppression: NonMaxSuppression
-    def __init__(self, only: _Optional[_Union[Step.Mode, str]] = ..., custom: _Optional[_Union[Custom, _Mapping]] = ..., decode_example: _Optional[_Union[DecodeExample, _Mapping]] = ..., to_sample: _Optional[_Union[ToSample, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., letterbox: _Optional[_Union[Letterbox, _Mapping]] = ..., scale_jitter: _Optional[_Union[ScaleJitter, _Mapping]] = ..., resize_shortest_side: _Optional[_Union[ResizeShortestSide, _Mapping]] = ..., limit_size: _Optional[_Union[LimitSize, _Mapping]] = ..., random_scale: _Optional[_Union[RandomScale, _Mapping]] = ..., downsample_masks: _Optional[_Union[DownsampleMasks, _Mapping]] = ..., pad_to_multiple: _Optional[_Union[PadToMultiple, _Mapping]] = ..., random_pad: _Optional[_Union[RandomPad, _Mapping]] = ..., random_crop: _Optional[_Union[RandomCrop, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SSDRandomCrop, _Mapping]] = ..., random_iou_crop: _Optional[_Union[RandomIoUCrop, _Mapping]] = ..., random_aspect_crop: _Optional[_Union[RandomAspectCrop, _Mapping]] = ..., random_square_crop: _Optional[_Union[RandomSquareCrop, _Mapping]] = ..., random_flip: _Optional[_Union[RandomFlip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_affine: _Optional[_Union[RandomAffine, _Mapping]] = ..., random_tile: _Optional[_Union[RandomTile, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., color_jitter: _Optional[_Union[ColorJitter, _Mapping]] = ..., grayscale: _Optional[_Union[Grayscale, _Mapping]] = ..., reorder_channels: _Optional[_Union[ReorderChannels, _Mapping]] = ..., random_gamma: _Optional[_Union[RandomGamma, _Mapping]] = ..., random_blur: _Optional[_Union[RandomBlur, _Mapping]] = ..., random_noise: _Optional[_Union[RandomNoise, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_erasing: _Optional[_Union[RandomErasing, _Mapping]] = ..., pixels_only: _Optional[_Union[PixelsOnly, _Mapping]] = ..., mosaic: _Optional[_Union[Mosaic, _Mapping]] = ..., mix_up: _Optional[_Union[MixUp, _Mapping]] = ..., copy_paste: _Optional[_Union[CopyPaste, _Mapping]] = ..., pipeline: _Optional[_Union[Pipeline, _Mapping]] = ..., random_apply: _Optional[_Union[RandomApply, _Mapping]] = ..., random_choice: _Optional[_Union[RandomChoice, _Mapping]] = ..., rand_augment: _Optional[_Union[RandAugment, _Mapping]] = ..., map_fn: _Optional[_Union[MapFn, _Mapping]] = ..., pad_objects: _Optional[_Union[PadObjects, _Mapping]] = ..., filter_objects: _Optional[_Union[FilterObjects, _Mapping]] = ..., remap_classes: _Optional[_Union[RemapClasses, _Mapping]] = ..., box_clip: _Optional[_Union[BoxClip, _Mapping]] = ..., batch_to_space_nd: _Optional[_Union[BatchToSpaceND, _Mapping]] = ..., space_to_batch_nd: _Optional[_Union[SpaceToBatchND, _Mapping]] = ..., to_keras_targets: _Optional[_Union[ToKerasTargets, _Mapping]] = ..., from_keras_targets: _Optional[_Union[FromKerasTargets, _Mapping]] = ..., to_train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., restore_boxes: _Optional[_Union[RestoreBoxes, _Mapping]] = ..., non_max_suppression: _Optional[_Union[NonMaxSuppression, _Mapping]] = ...) -> None: ...
+    anchor_targets: AnchorTargets
+    decode_anchors: DecodeAnchors
+    center_targets: CenterTargets
+    decode_centers: DecodeCenters
+    def __init__(self, only: _Optional[_Union[Step.Mode, str]] = ..., custom: _Optional[_Union[Custom, _Mapping]] = ..., decode_example: _Optional[_Union[DecodeExample, _Mapping]] = ..., to_sample: _Optional[_Union[ToSample, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., letterbox: _Optional[_Union[Letterbox, _Mapping]] = ..., scale_jitter: _Optional[_Union[ScaleJitter, _Mapping]] = ..., resize_shortest_side: _Optional[_Union[ResizeShortestSide, _Mapping]] = ..., limit_size: _Optional[_Union[LimitSize, _Mapping]] = ..., random_scale: _Optional[_Union[RandomScale, _Mapping]] = ..., downsample_masks: _Optional[_Union[DownsampleMasks, _Mapping]] = ..., pad_to_multiple: _Optional[_Union[PadToMultiple, _Mapping]] = ..., random_pad: _Optional[_Union[RandomPad, _Mapping]] = ..., random_crop: _Optional[_Union[RandomCrop, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SSDRandomCrop, _Mapping]] = ..., random_iou_crop: _Optional[_Union[RandomIoUCrop, _Mapping]] = ..., random_aspect_crop: _Optional[_Union[RandomAspectCrop, _Mapping]] = ..., random_square_crop: _Optional[_Union[RandomSquareCrop, _Mapping]] = ..., random_flip: _Optional[_Union[RandomFlip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_affine: _Optional[_Union[RandomAffine, _Mapping]] = ..., random_tile: _Optional[_Union[RandomTile, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., color_jitter: _Optional[_Union[ColorJitter, _Mapping]] = ..., grayscale: _Optional[_Union[Grayscale, _Mapping]] = ..., reorder_channels: _Optional[_Union[ReorderChannels, _Mapping]] = ..., random_gamma: _Optional[_Union[RandomGamma, _Mapping]] = ..., random_blur: _Optional[_Union[RandomBlur, _Mapping]] = ..., random_noise: _Optional[_Union[RandomNoise, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_erasing: _Optional[_Union[RandomErasing, _Mapping]] = ..., pixels_only: _Optional[_Union[PixelsOnly, _Mapping]] = ..., mosaic: _Optional[_Union[Mosaic, _Mapping]] = ..., mix_up: _Optional[_Union[MixUp, _Mapping]] = ..., copy_paste: _Optional[_Union[CopyPaste, _Mapping]] = ..., pipeline: _Optional[_Union[Pipeline, _Mapping]] = ..., random_apply: _Optional[_Union[RandomApply, _Mapping]] = ..., random_choice: _Optional[_Union[RandomChoice, _Mapping]] = ..., rand_augment: _Optional[_Union[RandAugment, _Mapping]] = ..., map_fn: _Optional[_Union[MapFn, _Mapping]] = ..., pad_objects: _Optional[_Union[PadObjects, _Mapping]] = ..., filter_objects: _Optional[_Union[FilterObjects, _Mapping]] = ..., remap_classes: _Optional[_Union[RemapClasses, _Mapping]] = ..., box_clip: _Optional[_Union[BoxClip, _Mapping]] = ..., batch_to_space_nd: _Optional[_Union[BatchToSpaceND, _Mapping]] = ..., space_to_batch_nd: _Optional[_Union[SpaceToBatchND, _Mapping]] = ..., to_keras_targets: _Optional[_Union[ToKerasTargets, _Mapping]] = ..., from_keras_targets: _Optional[_Union[FromKerasTargets, _Mapping]] = ..., to_train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., restore_boxes: _Optional[_Union[RestoreBoxes, _Mapping]] = ..., non_max_suppression: _Optional[_Union[NonMaxSuppression, _Mapping]] = ..., anchor_targets: _Optional[_Union[AnchorTargets, _Mapping]] = ..., decode_anchors: _Optional[_Union[DecodeAnchors, _Mapping]] = ..., center_targets: _Optional[_Union[CenterTargets, _Mapping]] = ..., decode_centers: _Optional[_Union[DecodeCenters, _Mapping]] = ...) -> None: ...
 
 class Custom(_message.Message):
     __slots__ = ("name", "arguments")
@@ -811,3 +819,55 @@ class NonMaxSuppression(_message.Message):
     max_candidates: int
     per_class: bool
     def __init__(self, iou_threshold: _Optional[float] = ..., score_threshold: _Optional[float] = ..., max_detections: _Optional[int] = ..., max_candidates: _Optional[int] = ..., per_class: bool = ...) -> None: ...
+
+class AnchorTargets(_message.Message):
+    __slots__ = ("num_classes", "layout", "levels", "ratios", "scales", "anchor_scale", "fractions", "interpolated_ratio", "reduce_lowest", "matcher", "thresholds", "force_match", "code_scales")
+    NUM_CLASSES_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    RATIOS_FIELD_NUMBER: _ClassVar[int]
+    SCALES_FIELD_NUMBER: _ClassVar[int]
+    ANCHOR_SCALE_FIELD_NUMBER: _ClassVar[int]
+    FRACTIONS_FIELD_NUMBER: _ClassVar[int]
+    INTERPOLATED_RATIO_FIELD_NUMBER: _ClassVar[int]
+    REDUCE_LOWEST_FIELD_NUMBER: _ClassVar[int]
+    MATCHER_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLDS_FIELD_NUMBER: _ClassVar[int]
+    FORCE_MATCH_FIELD_NUMBER: _ClassVar[int]
+    CODE_SCALES_FIELD_NUMBER: _ClassVar[int]
+    num_classes: int
+    layout: str
+    levels: _containers.RepeatedScalarFieldContainer[int]
+    ratios: _containers.RepeatedScalarFieldContainer[float]
+    scales: int
+    anchor_scale: float
+    fractions: _containers.RepeatedScalarFieldContainer[float]
+    interpolated_ratio: float
+    reduce_lowest: bool
+    matcher: str
+    thresholds: _containers.RepeatedScalarFieldContainer[float]
+    force_match: bool
+    code_scales: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, num_classes: _Optional[int] = ..., layout: _Optional[str] = ..., levels: _Optional[_Iterable[int]] = ..., ratios: _Optional[_Iterable[float]] = ..., scales: _Optional[int] = ..., anchor_scale: _Optional[float] = ..., fractions: _Optional[_Iterable[float]] = ..., interpolated_ratio: _Optional[float] = ..., reduce_lowest: bool = ..., matcher: _Optional[str] = ..., thresholds: _Optional[_Iterable[float]] = ..., force_match: bool = ..., code_scales: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class DecodeAnchors(_message.Message):
+    __slots__ = ("targets",)
+    TARGETS_FIELD_NUMBER: _ClassVar[int]
+    targets: Step
+    def __init__(self, targets: _Optional[_Union[Step, _Mapping]] = ...) -> None: ...
+
+class CenterTargets(_message.Message):
+    __slots__ = ("num_classes", "stride", "min_overlap")
+    NUM_CLASSES_FIELD_NUMBER: _ClassVar[int]
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    MIN_OVERLAP_FIELD_NUMBER: _ClassVar[int]
+    num_classes: int
+    stride: int
+    min_overlap: float
+    def __init__(self, num_classes: _Optional[int] = ..., stride: _Optional[int] = ..., min_overlap: _Optional[float] = ...) -> None: ...
+
+class DecodeCenters(_message.Message):
+    __slots__ = ("max_detections",)
+    MAX_DETECTIONS_FIELD_NUMBER: _ClassVar[int]
+    max_detections: int
+    def __init__(self, max_detections: _Optional[int] = ...) -> None: ...

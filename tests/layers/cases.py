@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from detection_ops import layers
-from tests.layers import painting
+from tests.layers import painting, target_references
 from tests.layers import references as ref
 from tests.layers.painting import KEYPOINT_TWINS
 from tests.layers.references import BOXES, CLASSES, MASKS
@@ -70,6 +70,11 @@ def predictions_of(sample):
     return {"boxes": boxes[None], "scores": scores[None]}
 
 
+def anchor_outputs(sample):
+    count = sum(map(len, target_references.pyramid(sample["image"].shape[:2], "garden", **ANCHORS)))
+    return target_references.outputs(sample, class_logits=[count, 7], box_codes=[count, 4])
+
+
 def halved(sample):
     transform = np.float32([[0.5, 0, 3], [0, 0.5, 1], [0, 0, 1]])
     return sample | {"transform": transform, "original_image_spatial_shape": np.int32([50, 60])}
@@ -95,7 +100,29 @@ CROP = {"area": (0.3, 0.7), "aspect_ratio": (0.75, 1.5)}
 # A crop after a resize places pixels to within half a pixel.
 HALF_A_PIXEL = 8
 
+ANCHORS = {"levels": (2, 3), "scales": 2, "ratios": (0.6, 1.5), "anchor_scale": 2.5}
+
 CASES = {
+    "AnchorTargets": Case(
+        lambda: layers.AnchorTargets(7, "garden", **ANCHORS),
+        lambda x, _: (x["image"], target_references.anchor_targets(x, "garden", **ANCHORS)),
+    ),
+    "CenterTargets": Case(
+        lambda: layers.CenterTargets(7),
+        lambda x, _: (x["image"], target_references.center_targets(x, 7)),
+    ),
+    "DecodeAnchors": Case(
+        lambda: layers.DecodeAnchors(layers.AnchorTargets(7, "garden", **ANCHORS)),
+        lambda x, _: target_references.decode_anchors(*x, **ANCHORS),
+        anchor_outputs,
+    ),
+    "DecodeCenters": Case(
+        lambda: layers.DecodeCenters(5),
+        lambda x, _: target_references.decode_centers(*x, 5),
+        lambda x: target_references.outputs(
+            x, center_logits=[6, 9, 3], center_sizes=[6, 9, 2], center_offsets=[6, 9, 2]
+        ),
+    ),
     "BatchToSpaceND": Case(
         lambda: layers.BatchToSpaceND([2, 2], [[0, 1], [2, 0]]),
         lambda x, _: op_references.batch_to_space(x, [2, 2], [[0, 1], [2, 0]]),

@@ -19,7 +19,10 @@ from tests.layers.cases import CASES, EMPTY, PARTNERS, SAMPLE
 from tests.layers.painting import to_numpy
 
 SEED = 3
-BATCHED_ALREADY = ("BatchToSpaceND", "MapFn", "NonMaxSuppression", "SpaceToBatchND")
+BATCHED_ALREADY = (
+    "BatchToSpaceND", "DecodeAnchors", "DecodeCenters", "MapFn", "NonMaxSuppression",
+    "SpaceToBatchND",
+)  # fmt: skip
 
 RELOAD = """
 import pathlib, pickle, sys

@@ -30,7 +30,7 @@ COMPILED = {
     "PadToMultiple", "Pipeline", "PixelsOnly", "RandomApply", "RandomAspectCrop", "RandomChoice",
     "RandomErasing", "RandomFlip", "RandomGamma", "RandomNoise", "RemapClasses", "ReorderChannels",
     "Resize", "ResizeShortestSide", "RestoreBoxes", "ScaleJitter", "SpaceToBatchND",
-    "ToKerasTargets", "RandomTile",
+    "ToKerasTargets", "RandomTile", "DecodeAnchors", "DecodeCenters",
 }  # fmt: skip
 FLIP = layers.RandomFlip(1, KEYPOINT_TWINS)
 FOR_XLA = {
@@ -269,6 +269,10 @@ def test_the_zero_rows_of_padded_batch_are_no_objects(name):
     most = 1 + {"Mosaic": 7, "MixUp": 3, "CopyPaste": 3}.get(name, 0)
     if name == "ToKerasTargets":
         assert result[1]["labels"][0].tolist() == [1, -1, -1]
+        return
+    if name in ("AnchorTargets", "CenterTargets"):
+        first = {key: value[0] for key, value in result[1].items()}
+        assert differences(first, case.reference(one, None)[1], 0) == []
         return
     result = result[1] if name == "ToTrainInput" else result
     assert np.count_nonzero(result[BOXES][0].any(1)) <= most
