@@ -429,7 +429,7 @@ def main():
         scenarios.cached(STORED / "cache")
         write_exports(Path(folder))
         record_results(Path(folder))
-        checkpoints.record()
+        checkpoints.record_first_release()
 
 
 if __name__ == "__main__":
