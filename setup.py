@@ -33,6 +33,7 @@ setup(
         "protobuf>=3.20.3",
         "pycocotools>=2.0.7",
         "pyyaml>=6.0",
+        "simplejpeg>=1.8",
         "tensorflow>=2.16",
         "tqdm>=4.60",
     ],

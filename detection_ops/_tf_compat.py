@@ -2,12 +2,18 @@
 
 import contextlib
 import functools
+import inspect
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
+from google.protobuf.internal import decoder
+from tensorflow.core.framework import tensor_pb2
 from tensorflow.python.eager import context, execute, record
 from tensorflow.python.framework import op_callbacks
+
+_BLOCKING = re.compile("(If|Case|Call)$|^_|PyFunc|Dataset|Iterator|Queue|Mutex|Collective")
 
 
 def flat_paths(nest: Any) -> list[tuple[Any, ...]]:
@@ -30,16 +36,112 @@ def never_inlined(function: Callable[..., Any]) -> Any:
     return tf.function(function, autograph=False, experimental_attributes=attributes)
 
 
-def dataset_function(function: Callable[..., Any], optimised: bool = True) -> Any:
-    """A `tf.function` marked as tf.data's own, which Grappler then optimises only once.
+class CpuFunction:
+    """A function that is traced once, and that any thread may then call on the CPU.
 
-    tf.data runs one that is not `optimised` as it is. Grappler would copy all the functions that it
-    refers to in each of its passes, which takes a second for one that only makes datasets.
+    TensorFlow's single-threaded executor takes a third of the time for a small op. It blocks a
+    thread of the pool at each branch or call, which can deadlock, so it runs only plain loops.
+
+    Attributes:
+        concrete: The traced function.
+        op_types: Those of its ops, at any depth.
     """
-    attributes = {"_tf_data_function": True}
-    if not optimised:  # On a CPU, this attribute has no other effect.
-        attributes["experimental_ints_on_device"] = True
-    return tf.function(function, autograph=False, experimental_attributes=attributes)
+
+    def __init__(self, function: Callable[..., Any], *specs: tf.TensorSpec) -> None:
+        def with_whole_loops(*tensors: tf.Tensor) -> Any:
+            results = function(*tensors)
+            for op in tf.compat.v1.get_default_graph().get_operations():
+                if op.type.endswith("While"):
+                    op._clear_attr("_lower_using_switch_merge")
+            return results
+
+        self.concrete = tf.function(
+            with_whole_loops, specs, autograph=False
+        ).get_concrete_function()
+        graph = self.concrete.graph.as_graph_def()
+        inner = [node for each in graph.library.function for node in each.node_def]
+        self.op_types = {node.op for node in (*graph.node, *inner)}
+        is_plain = not any(_BLOCKING.search(kind) for kind in self.op_types)
+        is_plain &= not any(node.op.endswith("While") for node in inner)
+        self._executor = "SINGLE_THREADED_EXECUTOR" if is_plain else None
+
+    def __call__(self, *tensors: tf.Tensor) -> Any:
+        with tf.device("CPU"), tf.experimental.function_executor_type(self._executor):
+            return self.concrete._call_flat(list(tensors), self.concrete.captured_inputs)
+
+
+def keep_readable(variable: Any) -> None:
+    """Has `read_integer` work during Keras's `fit` on JAX, which empties all variables."""
+    if hasattr(variable, "_direct_assign") and not tf.is_tensor(variable.value):
+        assign = type(variable)._direct_assign
+
+        def assign_and_note(value: Any) -> None:
+            assign(variable, value)
+            variable.last_value = int(value)
+
+        variable._direct_assign, variable.last_value = assign_and_note, int(variable.value)
+
+
+def read_integer(value: Any) -> int:
+    """An integer, or what a variable of TensorFlow or Keras holds."""
+    value = getattr(value, "last_value", value)
+    with eager_mode():
+        return value if isinstance(value, int) else int(value.numpy())
+
+
+def is_fit_endless() -> bool:
+    """Whether a callback's caller, `fit`, reads a dataset without end. Keras does not tell it."""
+    frame = inspect.currentframe()
+    while frame and not (frame.f_code.co_name == "fit" and "epoch_iterator" in frame.f_locals):
+        frame = frame.f_back
+    cardinality = getattr(frame and frame.f_locals.get("x"), "cardinality", 0)
+    return int(cardinality() if callable(cardinality) else cardinality) == -1
+
+
+def explain_restoring(iterator_class: Any, text: str) -> dict[str, Any]:
+    """The method by which an iterator's subclass raises `text` for a state that does not fit."""
+
+    def restore(self: Any, tensors: Any) -> Any:
+        try:
+            return iterator_class._restore_from_tensors(self, tensors)
+        except tf.errors.OpError as error:
+            raise type(error)(None, None, text) from None
+
+    return {"_restore_from_tensors": restore}
+
+
+class IteratorPart(NamedTuple):
+    """What one dataset within an iterator saved: the names of its values, and those, packed."""
+
+    keys: list[str]
+    packed: bytes
+
+    def read(self, types: Sequence[tf.DType]) -> dict[str, Any]:
+        packed, shapes = tf.io.parse_tensor(self.packed, tf.variant), [None] * len(types)
+        values = tf.raw_ops.UncompressElement(
+            compressed=packed, output_types=types, output_shapes=shapes
+        )
+        return {key: value.numpy() for key, value in zip(self.keys, values, strict=True)}
+
+
+def iterator_state(prefix: str, key: str) -> dict[str, IteratorPart]:
+    """An iterator in a checkpoint, by each dataset's path. Its format has no public reader."""
+    [parts] = tf.raw_ops.RestoreV2(
+        prefix=prefix, tensor_names=[key], shape_and_slices=[""], dtypes=[tf.variant]
+    )
+    content = tensor_pb2.TensorProto.FromString(
+        tf.io.serialize_tensor(parts).numpy()
+    ).tensor_content
+    sizes, at, found = [], 0, {}
+    for _ in range(len(parts)):
+        size, at = decoder._DecodeVarint(content, at)  # type: ignore[attr-defined]
+        sizes.append(size)
+    for size in sizes:
+        part = tensor_pb2.VariantTensorDataProto.FromString(content[at : (at := at + size)])
+        name, *keys = part.metadata.decode(errors="replace").split("@@")
+        packed = b"".join(tensor.SerializeToString() for tensor in part.tensors[:1])
+        found[name] = IteratorPart([key.rpartition(":")[2] for key in keys], packed)
+    return found
 
 
 def eager_mode() -> Any:

@@ -13,7 +13,7 @@ from detection_ops import _tf_compat
 Text = Callable[[], tf.Tensor]
 """Builds a scalar string when it is called, which is only in the branch that fails."""
 
-_collector: contextvars.ContextVar[Any] = contextvars.ContextVar("collector", default=(None, []))
+_is_terse = contextvars.ContextVar("is_terse", default=False)
 
 
 def join(*parts: Any) -> tf.Tensor:
@@ -52,14 +52,13 @@ def rarely(branch: Callable[[], Any]) -> Callable[[], Any]:
 
 
 @contextlib.contextmanager
-def collected() -> Iterator[list[tf.Tensor]]:
-    """Has `require` in this graph raise nothing, and list its message, which is "" if it holds."""
-    texts: list[tf.Tensor] = []
-    token = _collector.set((tf.compat.v1.get_default_graph(), texts))
+def terse() -> Iterator[None]:
+    """Has `require` make no message, and so no branch, for a caller that finds the cause itself."""
+    token = _is_terse.set(True)
     try:
-        yield texts
+        yield
     finally:
-        _collector.reset(token)
+        _is_terse.reset(token)
 
 
 def require(condition: tf.Tensor, message: Text, value: Any) -> Any:
@@ -75,14 +74,14 @@ def require(condition: tf.Tensor, message: Text, value: Any) -> Any:
             text = message().numpy().decode(errors="replace")
             raise tf.errors.InvalidArgumentError(None, None, text)
         return value
-    graph, texts = _collector.get()
-    if graph is tf.compat.v1.get_default_graph():
-        texts.append(tf.where(condition, "", message()))
-        return value
 
     def fail() -> tf.Tensor:
         with tf.control_dependencies([tf.raw_ops.Assert(condition=False, data=[message()])]):
             return tf.constant(False)
 
-    with tf.control_dependencies([tf.cond(condition, lambda: tf.constant(True), fail)]):
+    if _is_terse.get():
+        check = tf.raw_ops.Assert(condition=condition, data=["A check of the sample failed."])
+    else:
+        check = tf.cond(condition, lambda: tf.constant(True), fail)
+    with tf.control_dependencies([check]):
         return tf.nest.map_structure(tf.identity, value)

@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 
+from detection_ops import _tf_compat
 from detection_ops.evaluation import predictions, scoring
 from detection_ops.evaluation.truth import Truth
 from detection_ops.export import models
@@ -67,6 +68,11 @@ class CocoMetrics(keras.callbacks.Callback):
         self._runner: predictions.InProcess | None = None
 
     def on_train_begin(self, logs: Any = None) -> None:
+        if not (self.params or {}).get("steps") and _tf_compat.is_fit_endless():
+            raise ValueError(
+                "`fit` would never end its first epoch, because its dataset is endless. Pass "
+                "`epochs=1` to `data.load`, or `steps_per_epoch` to `fit`."
+            )
         models.check_targets(self.model, self._pipeline)
         self._runner_of(self.model)  # An unusable model fails now, not after an epoch.
 

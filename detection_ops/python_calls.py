@@ -5,6 +5,7 @@ A thread that asks for the GIL while Python shuts down is killed, and that abort
 
 import atexit
 import functools
+import sys
 import threading
 import time
 import uuid
@@ -14,7 +15,11 @@ from typing import Any
 import tensorflow as tf
 
 _QUIET_SECONDS = 0.05
-_FOREVER: list[Callable[..., Any]] = []
+
+
+def patience() -> float:
+    """How many seconds an exiting process waits for work under way: hardly any after Ctrl-C."""
+    return 0.5 if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) else 60
 
 
 class _Gate:
@@ -31,31 +36,21 @@ class _Gate:
     def _close(self) -> None:
         tf.io.gfile.remove(self.mark)
         self.last_left = time.monotonic()  # A thread may have passed the gate, and not be in yet.
-        while self.inside or time.monotonic() < self.last_left + _QUIET_SECONDS:
+        deadline = time.monotonic() + patience()
+        while time.monotonic() < (deadline if self.inside else self.last_left + _QUIET_SECONDS):
             time.sleep(_QUIET_SECONDS / 10)
 
 
 _gate = functools.cache(_Gate)
 
 
-def is_possible() -> tf.Tensor:
-    """A scalar bool: whether the graph runs in the process that built it, before that exits."""
-    # Without the clock, Grappler would take the answer for a constant.
-    mark = tf.where(tf.timestamp() > 0, _gate().mark, "")
-    return tf.size(tf.io.matching_files(mark)) > 0
-
-
 def call(
     function: Callable[..., Any],
     arguments: Sequence[tf.Tensor],
     specs: Sequence[tf.TensorSpec],
-    forever: bool = False,
+    elsewhere: str,
 ) -> list[tf.Tensor]:
-    """`tf.numpy_function` for a function whose results depend on its arguments alone.
-
-    The function lives as long as the graph in Python does, which a copy of that graph in a
-    tf.data service worker of this process can outlast. One that holds little can stay `forever`.
-    """
+    """`tf.numpy_function`, which raises the error `elsewhere` if another process runs the graph."""
     gate = _gate()
 
     def inside(*values: Any) -> Any:
@@ -66,10 +61,10 @@ def call(
             gate.last_left = time.monotonic()
             gate.inside.discard(threading.get_ident())
 
-    if forever:
-        _FOREVER.append(inside)
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=is_possible(), data=["Exiting."])]):
-        results = tf.numpy_function(inside, arguments, [s.dtype for s in specs], stateful=False)
+    # Without the clock, Grappler would take the answer for a constant.
+    is_open = tf.size(tf.io.matching_files(tf.where(tf.timestamp() > 0, gate.mark, ""))) > 0
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=is_open, data=[elsewhere])]):
+        results = tf.numpy_function(inside, arguments, [spec.dtype for spec in specs])
     for result, spec in zip(results, specs, strict=True):
         result.set_shape(spec.shape)
     return results

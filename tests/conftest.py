@@ -1,7 +1,6 @@
 import gc
 import os
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -13,11 +12,6 @@ gc.set_threshold(50_000, 20, 20)  # Tracing makes millions of objects, and littl
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 RENDERERS = ["tensorflow", pytest.param("opencv", marks=pytest.mark.slow)]
-
-
-def pytest_runtest_setup():
-    if time.time() > float(os.environ.get("TESTS_END_AT", "inf")):
-        pytest.skip("CI's time is up")
 
 
 @pytest.fixture(autouse=True)

@@ -95,3 +95,15 @@ def test_in_fit(records, metrics):
 def test_records_without_objects_are_refused(tmp_path):
     with pytest.raises(DataError, match="no object to score"):
         callbacks.CocoMetrics(write(tmp_path / "r", ((8, 8), [], [], {})), support.pipeline())
+
+
+def test_a_fit_that_would_never_end_its_first_epoch_is_refused(records):
+    pipeline = layers.Pipeline([layers.DecodeExample(), layers.Resize(8, 8)])
+    endless = data.load(records, pipeline, batch_size=2, training=True).map(
+        lambda x: (x["image"], [0.0, 0.0])
+    )
+    model = keras.Sequential([keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    coco = callbacks.CocoMetrics(records, pipeline)
+    with pytest.raises(ValueError, match=r"Pass `epochs=1` to `data\.load`, or `steps_per_epoch`"):
+        model.fit(endless, shuffle=False, verbose=0, callbacks=[coco])

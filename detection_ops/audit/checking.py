@@ -12,7 +12,6 @@ from detection_ops import decoding, layers
 from detection_ops import files as file_access
 from detection_ops.audit import inputs, statistics, stored, thumbnails
 from detection_ops.audit.inputs import Files, Inputs
-from detection_ops.audit.record_errors import ErrorFinder
 from detection_ops.audit.record_warnings import WarningFinder
 from detection_ops.audit.report import ERROR, WARNING, Finding, Report
 from detection_ops.audit.stored import StoredRecord
@@ -94,7 +93,7 @@ class _Pass:
         self._report = Report(files=list(map(str, paths)))
         self._warnings = WarningFinder(given.label_map, _pad_limit(given.pipeline))
         self._names = given.label_map.names if given.label_map else {}
-        self._errors: ErrorFinder | None = None
+        self._reader: decoding.SampleReader | None = None
         self._pictured: dict[str, set[str]] = collections.defaultdict(set)
 
     def run(self, progress: bool) -> Report:
@@ -109,7 +108,7 @@ class _Pass:
         with bar, concurrent.futures.ThreadPoolExecutor(1) as pool:
             waiting = None
             for chunk in _chunks(self._images(self._dataset) if self._dataset else self._records()):
-                submitted = (chunk, pool.submit(self._errors_for(chunk).errors, chunk))
+                submitted = (chunk, pool.submit(self._errors, self._reader_for(chunk), chunk))
                 if waiting:
                     bar.update(self._note(*waiting))
                 waiting = submitted
@@ -141,14 +140,15 @@ class _Pass:
         allowed = given.decoder.reader.options.max_record_bytes if given.decoder else 0
         limit = max(allowed, framing.MAX_RECORD_BYTES)
         for path in report.files:
-            try:
-                for index, serialized in framing.read(path, max_record_bytes=limit):
+            for found in framing.scan(path, limit):
+                if isinstance(found, framing.Damage):
+                    at = None if found.code in _OF_WHOLE_FILES else found.index
+                    report.findings.append(
+                        Finding(ERROR, found.code, path, at, None, found.message)
+                    )
+                else:
                     report.records += 1
-                    yield from stored.parse(path, index, serialized, given.frame)
-            except framing.DamagedFileError as error:
-                damage = error.damage
-                at = None if damage.code in _OF_WHOLE_FILES else damage.index
-                report.findings.append(Finding(ERROR, damage.code, path, at, None, damage.message))
+                    yield from stored.parse(path, found.number, found.data, given.frame)
         if report.records:  # An empty shard among others is valid.
             report.findings[:] = [
                 each._replace(severity=WARNING) if each.code == framing.EMPTY else each
@@ -166,19 +166,26 @@ class _Pass:
                 finding = Finding(ERROR, "unreadable-element", path, None, None, text)
                 self._report.findings.append(finding)
 
-    def _errors_for(self, chunk: list[StoredRecord]) -> ErrorFinder:
+    def _reader_for(self, chunk: list[StoredRecord]) -> decoding.SampleReader:
         given = self._given
         found = {} if given.decoder else stored.extras(chunk)
         new = {key: found[key] for key in found.keys() - self._found.keys() - given.extras.keys()}
         self._found |= new
-        if self._errors is None:
-            reader = given.decoder_for(self._found).reader
-            self._errors = ErrorFinder(
-                reader, framed=given.frame is not None, needs_semantic=given.decoder is not None
-            )
+        if self._reader is None:
+            self._reader = given.decoder_for(self._found).reader
         elif new:
             raise _LateExtras(self._found)
-        return self._errors
+        return self._reader
+
+    def _errors(self, reader: decoding.SampleReader, chunk: list[StoredRecord]) -> list[Any]:
+        """The errors of each record. Without a config, only some need have a semantic mask."""
+        allowed = None if self._given.decoder else "semantic-missing"
+        found: dict[int, list[decoding.Finding]] = {}
+        for frame in {record.frame for record in chunk}:
+            own = {at: x.serialized for at, x in enumerate(chunk) if x.frame == frame}
+            errors = reader.findings_of_all(list(own.values()), frame=frame, decode=True)
+            found.update(zip(own, errors, strict=True))
+        return [[x for x in found[at] if x.code != allowed] for at in range(len(chunk))]
 
     def _note(self, chunk: list[StoredRecord], future: concurrent.futures.Future) -> int:
         """Adds a chunk to the report, and returns its bytes, or its number of images."""

@@ -29,7 +29,7 @@ def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> str
     """Runs the per-sample steps on `records`, and returns a table of the time of each."""
     head, _ = pipeline.split()
     inputs = composer.inputs_needed([head]) if training else 1
-    renderer = renderers.chosen("auto", training)
+    renderer = renderers.choose("auto", training)
     # Only a session gives each op's time without writing a trace to disk.
     v1 = tf.compat.v1
     with tf.Graph().as_default():
@@ -90,9 +90,7 @@ def _timed(session: Any, result: Any, feed: dict[Any, Any]) -> collections.Count
         for device in metadata.step_stats.dev_stats:
             for node in device.node_stats:
                 op = node.timeline_label.partition(" = ")[2].partition("(")[0]
-                is_call = op.endswith("PartitionedCall") and "opencv/" in node.node_name
-                kind = _OPENCV if is_call else _KIND_OF.get(op, _REST)
-                if op != "PyFuncStateless":  # Its time is in that call's, which has the scope.
-                    run[_step_of(node.node_name), kind] += node.all_end_rel_nanos
+                kind = _OPENCV if "opencv/" in node.node_name else _KIND_OF.get(op, _REST)
+                run[_step_of(node.node_name), kind] += node.all_end_rel_nanos
         best = {key: min(time, best.get(key, time)) for key, time in run.items()}
     return collections.Counter(best)

@@ -10,10 +10,11 @@ from detection_ops.data.sources import Source, count
 
 if TYPE_CHECKING:
     from detection_ops.data.loading import load
+    from detection_ops.data.migrate import saved_step
 
-__all__ = ["Source", "count", "load"]
+__all__ = ["Source", "count", "load", "saved_step"]
 
-_HOMES = {"load": "loading"}
+_HOMES = {"load": "loading", "saved_step": "migrate"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,144 +1,166 @@
-"""Samples to batches, with one copy of each image and masks padded as late as possible."""
+"""Makes a batch of planned samples. Pixels are drawn or copied straight into their place in it."""
 
+import functools
 import math
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from detection_ops import fields, machine
-from detection_ops.data import graphs
-from detection_ops.data.graphs import Dataset, traced
+from detection_ops import _tf_compat, fields
+from detection_ops.data.threads import ThreadPool
 from detection_ops.engine import batching, rows
 from detection_ops.engine.plan import Plan
+from detection_ops.engine.render import buffers
 
-# What an axis of unknown length is taken to have when buffers are sized.
+# What an axis of unknown length is taken to have when memory is estimated.
 _USUAL_ROWS, _USUAL_SIDE = 8, 1024
-# One thread copies what so many make. A second may begin another batch, which takes memory.
-_CORES_PER_COPIER = 8
-_HEAVY_MASK_BYTES = 500e6
+
+Paint = Callable[[np.ndarray], Any]
 
 
 class Batcher:
-    """Batches a pipeline's results, which travel through `tf.data` as flat tensors.
+    """The layout of a planned sample, and the way from stacks of those to a batch.
 
-    `padded_batch` fills each tensor before it copies into it. So where only row counts vary,
-    everything is stacked as `Packing` packs it, and is padded afterwards.
+    Annotations are padded in a graph. Images and masks are each either a *job*, which OpenCV draws
+    from a few small tensors, or pixels that TensorFlow has drawn.
+
+    Args:
+        result: What the pipeline gives for one sample, in the graph that is being traced.
+        jobs: For each tensor in it that only stands in for pixels, by its `ref()`, what draws them.
 
     Attributes:
-        results: The result's tensors, in the graph that it is from.
-        flat: The same as they travel.
-        sample_bytes: An estimate of their size.
-        stacks: Whether only row counts vary. `batch` then keeps one batch ready by itself.
-        has_masks: Whether `unpack` has masks to copy.
-        pads_masks: Whether it makes them much larger.
+        sample_bytes: An estimate of a sample's size in a batch.
+        has_pixels: Whether TensorFlow draws while planning, which then takes most of the time.
     """
 
-    def __init__(self, result: Any, plan: Plan | None, table: fields.Table) -> None:
+    def __init__(
+        self, result: Any, plan: Plan | None, table: fields.Table, jobs: Mapping[Any, Any]
+    ) -> None:
         result = tf.nest.map_structure(_dense, result)
-        self.is_sample = batching.is_sample(result)
-        self._rows: dict[str, int] = {}
-        if self.is_sample:
-            varies = not result[fields.IMAGE].shape[:2].is_fully_defined()
-            result = batching.before_padding(result, table, objects=True, size=varies)
+        self._is_sample, self._mask_rows = batching.is_sample(result), {}
+        if self._is_sample:
+            image = result[fields.IMAGE]
+            shape = jobs[image.ref()].shape if image.ref() in jobs else None
+            varies = not image.shape[:2].is_fully_defined()
+            result = batching.before_padding(result, table, objects=True, size=varies, shape=shape)
             if plan is not None and (count := plan.state.max_objects) is not None:
-                self._rows = {key: count for key in plan.masks if key in result}
-        self.has_masks = plan is not None and bool(plan.masks)
-        self.pads_masks = bool(self._rows)
-        self._packing = packing = batching.Packing(result, table)
-        self.spec, self._leaves, self.stacks = packing.spec, packing.leaves, packing.only_rows_vary
-        self.sample_bytes = sum(map(_bytes, packing.leaves))
-        self.results = tf.nest.flatten(result)
-        self.flat = [self.packed(index, each) for index, each in enumerate(self.results)]
+                self._mask_rows = dict.fromkeys(plan.masks, count)
+        self._packing, self._results = batching.Packing(result, table), tf.nest.flatten(result)
+        self._pixels = {
+            index: jobs.get(value.ref())
+            for index, value in enumerate(self._results)
+            if value.ref() in jobs or (_bytes(value) > 2**16 and value.dtype.is_numeric)
+        }
+        self._pools = {index: buffers.Pool() for index in self._pixels}
+        self.sample_bytes = sum(map(_bytes, self._results))
+        self.has_pixels = None in self._pixels.values()
 
-    def packed(self, index: int, value: tf.Tensor) -> tf.Tensor:
-        """One of `results` as it travels."""
-        return self._packing.packed(index, value) if self.stacks else value
-
-    def rows_of(self, index: int) -> int | None:
-        """The row count that one of `results` is still to be padded to, if it is fixed."""
-        return self._rows.get(self._packing.kinds[index].key)
-
-    def plan_memory(self, size: int, ragged: bool) -> None:
-        """Makes room for batches of `size` samples, and warns if padded masks make them huge."""
-        if self.stacks:
-            _make_room(max(map(_bytes, self._leaves)), size)
-        for key, count in self._rows.items():
-            height, width = (side or _USUAL_SIDE for side in self.spec[key].shape[1:3])
-            padded = size * count * height * width
-            if padded > _HEAVY_MASK_BYTES and not ragged:
-                warnings.warn(
-                    f"PadObjects({count}) pads a batch of {size} to {padded / 1e9:.1f} GB of masks "
-                    f"at {height} x {width} pixels, and a `for` loop holds two batches. To need "
-                    "less, lower `max_objects`, leave the step out to pad to each batch's most, "
-                    "add DownsampleMasks, or pass `ragged=True`.",
-                    stacklevel=5,  # The line that calls `load`, which `traced` wraps.
-                )
-
-    def batch(self, samples: Dataset, size: int, drop_remainder: bool) -> Dataset:
-        """Batches of the flat tensors, and of any scalars that follow them."""
-        if not self.stacks:
-            pairs = zip(self._packing.kinds, self._leaves, strict=True)
-            values = tuple(kind.padding(leaf.dtype) for kind, leaf in pairs)
-            values += tuple(tf.zeros([], s.dtype) for s in samples.element_spec[len(values) :])
-            return samples.padded_batch(size, padding_values=values, drop_remainder=drop_remainder)
-        lead = size if drop_remainder else None
-        spec = tuple(tf.TensorSpec([lead, *s.shape], s.dtype) for s in samples.element_spec)
-        # Unlike `Dataset.batch`, this copies each sample as it comes and does not hold them all.
-        return graphs.apply(
-            tf.raw_ops.MapAndBatchDataset, samples, spec,
-            f=graphs.trace(lambda *flat: flat, samples.element_spec), other_arguments=[],
-            batch_size=size, drop_remainder=drop_remainder, preserve_cardinality=True,
-            num_parallel_calls=min(-(-machine.cores() // _CORES_PER_COPIER), size),
-        )  # fmt: skip
-
-    def batch_by_aspect(
-        self, samples: Dataset, size: int, drop_remainder: bool, edges: Sequence[float]
-    ) -> Dataset:
-        """Batches of samples whose content has a width / height between the same two `edges`."""
-        if not self.is_sample:
-            raise ValueError(
-                "`aspect_ratios` needs a pipeline whose steps give a sample, a dict with an image. "
-                f"Received: one that gives {self.spec}"
-            )
-
-        @traced
-        def group(*flat: tf.Tensor) -> tf.Tensor:
-            sample = tf.nest.pack_sequence_as(self.spec, flat)
-            shape = sample.get(fields.TRUE_SHAPE, tf.shape(sample[fields.IMAGE]))
-            ratio = tf.cast(shape[1] / shape[0], tf.float32)
-            return tf.reduce_sum(tf.cast(ratio >= tf.constant(edges, tf.float32), tf.int64))
-
-        batched = traced(lambda _, window: self.batch(window, size, drop_remainder))
-        return samples.group_by_window(group, batched, size)
-
-    def unpack(self, flat: Sequence[tf.Tensor], ragged: bool) -> Any:
-        """A batch of flat tensors as a batch of the pipeline's results."""
-        batch = self._packing.unpack(flat, None if ragged else self._rows)
-        if ragged and self.is_sample:
-            return batching.as_ragged(batch, rows.keys(batch, self._packing.table))
-        return batch
-
-
-def _make_room(sample_bytes: int, batch_size: int) -> None:
-    """Grows the memory pool of oneDNN builds by regions that hold samples but no batch.
-
-    That pool grows by regions, each twice the last or as large as the request, and gives none back.
-    After a first batch, samples would cut into the buffers of freed batches, and the pool would end
-    up two or three batches larger than its contents. Unwritten, the regions cost nothing.
-    """
-    with tf.init_scope(), tf.device("CPU:0"):
-        _ = [
-            tf.raw_ops.Empty(shape=[sample_bytes // 8], dtype=tf.int64, init=False)
-            for _ in range(min(batch_size, 32))
+    def planned(self) -> list[tf.Tensor]:
+        """The sample as tensors of known shapes: the annotations, and then each field of pixels."""
+        flat = [
+            self._packing.packed(index, value)
+            for index, value in enumerate(self._results)
+            if index not in self._pixels
         ]
+        self._annotations = [tf.TensorSpec(each.shape, each.dtype) for each in flat]
+        for index, job in self._pixels.items():
+            flat += job.tensors if job else [rows.to_variant(self._results[index])]
+        return flat
+
+    def trace(self, size: int | None, ragged: bool, tail: Callable[[Any, tf.Tensor], Any]) -> Any:
+        """Prepares `collate`, and returns the structure of its batches, which have `size` samples.
+
+        `tail` takes a batch and a seed, and runs the steps that work on whole batches.
+        """
+        leaves, packing = self._packing.leaves, self._packing
+        if ragged:
+            self._mask_rows = {}
+
+        def finish(seed: tf.Tensor, *columns: tf.Tensor) -> list[tf.Tensor]:
+            small, pixels = iter(columns), iter(columns[len(self._annotations) :])
+            flat = [
+                next(pixels if index in self._pixels else small) for index in range(len(leaves))
+            ]
+            batch = packing.unpack(flat, None if ragged else self._mask_rows)
+            if ragged and self._is_sample:
+                batch = batching.as_ragged(batch, rows.keys(batch, packing.table))
+            batch = tf.nest.map_structure(_tensor, tail(batch, seed))
+            structure.append(tf.nest.map_structure(tf.type_spec_from_value, batch))
+            return tf.nest.flatten(batch, expand_composites=True)
+
+        specs = [tf.TensorSpec([size, *each.shape], each.dtype) for each in self._annotations]
+        for index in self._pixels:
+            first, *rest = leaves[index].shape
+            first = self._mask_rows.get(packing.kinds[index].key, first)
+            specs.append(tf.TensorSpec([size, first, *rest], leaves[index].dtype))
+        structure: list[Any] = []
+        self._finish = _tf_compat.CpuFunction(finish, tf.TensorSpec([2], tf.int64), *specs)
+        return structure[0]
+
+    def draw(self, columns: Sequence[tf.Tensor], workers: ThreadPool) -> list[np.ndarray]:
+        """The padded `[B, ...]` array of each field of pixels, from stacked `planned` tensors."""
+        tasks: list[Any] = []
+        arrays, at = [], len(self._annotations)
+        for index, job in self._pixels.items():
+            leaf, kind = self._packing.leaves[index], self._packing.kinds[index]
+            own = columns[at : (at := at + (len(job.tensors) if job else 1))]
+            shapes, painters = job.prepare(own) if job else _copiers(own[0], leaf)
+            shape = shapes.max(0).tolist()
+            shape[0] = max(shape[0], self._mask_rows.get(kind.key, 0))
+            arrays.append(
+                self._pools[index].empty([len(shapes), *shape], leaf.dtype.as_numpy_dtype)
+            )
+            padding = [kind.field.padding] * len(shapes)
+            tasks += zip(painters, arrays[-1], shapes.tolist(), padding, strict=True)
+        workers.map(lambda task: _paint(*task), tasks)
+        return arrays
+
+    def collate(
+        self, columns: Sequence[tf.Tensor], arrays: Sequence[np.ndarray], seed: np.ndarray
+    ) -> list[np.ndarray]:
+        """The batch as flat arrays, from stacked `planned` tensors and the result of `draw`."""
+        with tf.device("CPU"):
+            pixels = map(buffers.to_tensor, arrays)
+            flat = self._finish(tf.constant(seed), *columns[: len(self._annotations)], *pixels)
+        return [buffers.to_array(tensor) for tensor in flat]
+
+
+def concatenate(parts: Sequence[Sequence[tf.Tensor]]) -> list[tf.Tensor]:
+    """Several stacks of planned samples as one."""
+
+    def join(*stacks: tf.Tensor) -> tf.Tensor:
+        if stacks[0].dtype != tf.variant:
+            return tf.concat(stacks, 0)
+        return tf.stack([each for stack in stacks for each in tf.unstack(stack)])
+
+    with tf.device("CPU"):
+        return list(map(join, *parts) if len(parts) > 1 else parts[0])
+
+
+def _paint(paint: Paint, out: np.ndarray, shape: list[int], padding: Any) -> None:
+    for axis, length in enumerate(shape):
+        if length < out.shape[axis]:
+            before = (slice(None),) * axis
+            out[(*before, slice(length, None))] = padding
+            out = out[(*before, slice(length))]
+    paint(out)
+
+
+def _copiers(variants: tf.Tensor, leaf: tf.TensorSpec) -> tuple[np.ndarray, list[Paint]]:
+    with tf.device("CPU"):
+        drawn = [buffers.to_array(rows.from_variant(x, leaf)) for x in tf.unstack(variants)]
+    shapes = np.array([pixels.shape for pixels in drawn])
+    return shapes, [functools.partial(np.copyto, src=pixels) for pixels in drawn]
+
+
+def _tensor(value: Any) -> Any:
+    return value if tf.is_tensor(value) else tf.convert_to_tensor(value)
 
 
 def _dense(value: Any) -> tf.Tensor:
-    tensor = (
-        value.to_tensor() if isinstance(value, tf.RaggedTensor) else tf.convert_to_tensor(value)
-    )
+    tensor = value.to_tensor() if isinstance(value, tf.RaggedTensor) else _tensor(value)
     if tensor.shape.rank is None:
         raise ValueError(
             "To be batched, each result of the pipeline needs a known rank: give it one with "
@@ -147,11 +169,11 @@ def _dense(value: Any) -> tf.Tensor:
     return tensor
 
 
-def _bytes(leaf: tf.TensorSpec) -> int:
-    sizes = leaf.shape.as_list()
-    usual = _USUAL_SIDE if len(sizes) > 2 else _USUAL_ROWS
+def _bytes(value: tf.Tensor) -> int:
+    sizes = value.shape.as_list()
+    is_pixels = len(sizes) == 3 and (sizes[1] is None or sizes[0] is not None)
+    usual = _USUAL_SIDE if is_pixels else _USUAL_ROWS
     guessed = [usual if size is None else size for size in sizes]
-    is_image = len(sizes) == 3 and sizes[1] is None and sizes[2] is not None
-    if sizes and sizes[0] is None and not is_image:
+    if len(sizes) == 3 and sizes[0] is None and sizes[2] is None:  # They are masks.
         guessed[0] = _USUAL_ROWS
-    return math.prod(guessed) * (32 if leaf.dtype == tf.string else leaf.dtype.size)
+    return math.prod(guessed) * (32 if value.dtype == tf.string else value.dtype.size)

@@ -1,166 +1,209 @@
-"""Decoded images, kept under a fingerprint of their encoded bytes.
+"""Keeps images decoded: for later epochs, and for the samples that mix them in.
 
-Records are still read and checked each epoch, so a changed file needs no bookkeeping: its images
-have other fingerprints. The key also holds which renderer decoded the image, and how far it is
-shrunk, which is all that depends on the pipeline.
+Records are still read and checked each epoch. An image is kept under a hash of its file and how far
+it is shrunk, so a changed file or pipeline needs no bookkeeping.
 """
 
+import collections
+import contextlib
+import hashlib
 import os
-import re
 import sys
+import threading
 import uuid
-import weakref
+import zlib
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from detection_ops import _tf_compat, files
-from detection_ops.data import graphs
-from detection_ops.data.graphs import Dataset, traced
-from detection_ops.engine.lazy import RATIOS, Shrunk, level_for
-from detection_ops.engine.render import Renderer
-from detection_ops.engine.render import tensorflow as reference
-from detection_ops.engine.view import floats
+from detection_ops import files
+from detection_ops.engine.lazy import RATIOS, Shrunk
+from detection_ops.engine.render import UndecodableError
+from detection_ops.engine.render.decoding import ImageFile
 from detection_ops.errors import UsageError
+from detection_ops.images import detached
 from detection_ops.images.codecs import EncodedImage
 from detection_ops.layers import Pipeline, SampleLayer
 from detection_ops.layers.sample_layer import Zoom
 
-MEMORY_BUDGET = 4 * 2**30
-_FOLDER_FORMAT = "pixels-1"
-_DIGITS = 19  # Of a fingerprint.
+MEMORY_BYTES = 4 * 2**30
+RECENT_BYTES = 512 * 2**20
+UNWRITABLE = (
+    "detection_ops: cannot write to the cache folder {}. Images that are not in it are decoded "
+    "each time. Free some space there, or choose another folder."
+)
+
+_HEAD = 64  # A file's checksum, and padding that aligns its pixels.
 
 
-def _fingerprint(text: tf.Tensor) -> tf.Tensor:
-    return tf.strings.to_hash_bucket_fast(text, 2**63 - 1)
+class ImageCache:
+    """What the renderers ask for the pixels of an image file.
+
+    Args:
+        store: Keeps images for later epochs, shrunk as far as the `bound` on their scale allows.
+        recent: How many of the latest images to keep besides, in up to `RECENT_BYTES`.
+    """
+
+    def __init__(self, store: Any, bound: Callable[[Any, Any], Any] | None, recent: int) -> None:
+        self._store, self._bound, self._most_recent = store, bound, recent
+        self._recent: collections.OrderedDict[Any, np.ndarray] = collections.OrderedDict()
+        self._locks = [threading.Lock() for _ in range(256)]
+
+    def level(self, file: ImageFile, wanted: int) -> int:
+        """How often the image is halved as it is kept, if one drawing can do with `wanted`."""
+        if self._store is None:
+            return wanted
+        scale = self._bound(max(file.size), min(file.size)) if self._bound else 1
+        return sum(scale * ratio <= 1.0001 for ratio in RATIOS[1:])
+
+    def window(self, file: ImageFile, level: int, ys: slice, xs: slice) -> np.ndarray:
+        """`file.decode_window`, which decodes an image only once if there is room for it."""
+        shape, store, name = (*file.size_at(level), 3), self._store, file.data
+        size = shape[0] * shape[1] * 3
+        is_small = 0 < size * self._most_recent <= RECENT_BYTES
+        if store is None and not is_small:
+            return file.decode_window(level, ys, xs)
+        if store is not None or not detached.is_token(name):
+            name = hashlib.sha1(detached.resolve(name), usedforsecurity=False).digest()
+        key = f"{name.hex()}-{level}"
+        with self._locks[hash(key) % len(self._locks)]:  # Another thread may be decoding it.
+            pixels = self._recent.get(key)
+            pixels = store.get(key, shape) if store and pixels is None else pixels
+            if pixels is None and store and store.reserve(size):
+                store.put(key, pixels := file.decode(level))
+            elif pixels is None and is_small:
+                self._recent[key] = pixels = file.decode(level)
+                if len(self._recent) > self._most_recent:
+                    self._recent.popitem(last=False)
+        return file.decode_window(level, ys, xs) if pixels is None else pixels[ys, xs]
+
+    def in_graph(self, image: EncodedImage) -> Any:
+        """What stands in for `image` where TensorFlow draws it."""
+        if self._store is None:
+            return image
+        use_tensorflow_io = image.use_tensorflow_io
+
+        def pixels_of(data: bytes, size: np.ndarray, kind: np.ndarray) -> Any:
+            file = ImageFile(data, (int(size[0]), int(size[1])), int(kind), use_tensorflow_io)
+            level = self.level(file, 0)
+            with contextlib.suppress(UndecodableError):
+                whole = (slice(0, side) for side in file.size_at(level))
+                return self.window(file, level, *whole), np.int32(level)
+            return np.zeros([0, 0, 3], np.uint8), np.int32(-1)
+
+        given = [image.data, image.size, image.format]
+        pixels, level = tf.numpy_function(pixels_of, given, [tf.uint8, tf.int32], False)
+        intact = tf.raw_ops.Assert(condition=level >= 0, data=["Damaged compressed pixels."])
+        with tf.control_dependencies([intact]):
+            pixels, level = tf.identity(pixels), tf.reshape(level, [])
+        pixels.set_shape([None, None, 3])
+        return pixels if self._bound is None else Shrunk(pixels, image.size, level)
 
 
-def _digits(number: tf.Tensor) -> tf.Tensor:
-    return tf.strings.as_string(number, width=_DIGITS, fill="0")
-
-
-class _Memory:
+class MemoryStore:
     """Keeps what comes first until the budget is spent. Evicting would miss every time instead."""
 
     def __init__(self, budget: int) -> None:
-        with tf.init_scope(), tf.device("CPU"):
-            self._table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.string, "")
-            self._left = tf.Variable(budget, dtype=tf.int64, trainable=False)
-        # TensorFlow never frees such a table, and cannot send any other kind to a worker.
-        weakref.finalize(self, _empty, self._table, self._left).atexit = False
+        self._left, self._images = budget, dict[str, np.ndarray]()
 
-    def get(self, key: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(self._table.lookup(key), [])
+    def get(self, key: str, shape: tuple[int, ...]) -> np.ndarray | None:
+        return self._images.get(key)
 
-    def put(self, key: tf.Tensor, value: tf.Tensor) -> Any:
-        def insert() -> tf.Tensor:
-            with tf.control_dependencies([self._table.insert(key, value)]):
-                return tf.constant(True)
+    def reserve(self, size: int) -> bool:
+        fits = size <= self._left
+        self._left -= size * fits
+        return fits
 
-        left = self._left.assign_sub(tf.cast(tf.strings.length(value), tf.int64), use_locking=True)
-        return tf.cond(left >= 0, insert, lambda: tf.constant(False))
+    def put(self, key: str, pixels: np.ndarray) -> None:
+        self._images[key] = pixels
 
 
-def _empty(table: Any, left: tf.Variable) -> None:
-    if tf.is_symbolic_tensor(table.resource_handle):  # It goes with its session.
-        return
-    with _tf_compat.eager_mode(), tf.device("CPU"):
-        left.assign(0)
-        nothing = {"keys": tf.zeros([0], tf.int64), "values": tf.zeros([0], tf.string)}
-        tf.raw_ops.LookupTableImportV2(table_handle=table.resource_handle, **nothing)
+class FolderStore:
+    """A file for each image, which is mapped so that only the window that shows is read.
 
-
-class _Folder:
-    """A file for each image, led by a checksum: one that is cut short counts as absent."""
+    Each process checks a file's checksum once. One that is damaged or cut short counts as absent.
+    """
 
     def __init__(self, folder: str) -> None:
-        folder = folder if files.is_url(folder) else os.path.abspath(os.path.expanduser(folder))
-        self._root = f"{folder.rstrip('/')}/{_FOLDER_FORMAT}/"
-        # A file in TensorFlow's own memory is a flag that also works on a service's workers.
-        self._warned = f"ram://detection_ops_{uuid.uuid4().hex}/warned"
-        self._warning = (
-            f"detection_ops: cannot write to the cache folder {folder}. Images that are not in it "
-            "are decoded each time. Free some space there, or choose another folder."
-        )
+        self._folder, self._root = folder, make_folder(folder, "pixels-2")
+        self._checked: dict[str, Any] = {}
+        self._is_writable = True
+
+    def get(self, key: str, shape: tuple[int, ...]) -> np.ndarray | None:
+        path, stamp = self._path(key), None
         try:
-            files.gfile(folder).makedirs(self._root)
-        except tf.errors.OpError as error:
-            raise UsageError(
-                f"Cannot make the cache folder {folder}: {error.message}. Choose another path."
-            ) from None
+            if files.is_url(path):
+                content = np.frombuffer(files.read_bytes(path), np.uint8)
+            else:
+                content, stamp = np.asarray(np.memmap(path, np.uint8, "r")), os.stat(path)[6:]
+            pixels = content[_HEAD:].reshape(shape)
+        except (OSError, ValueError, tf.errors.OpError):
+            return None
+        if stamp is None or self._checked.get(key) != stamp:
+            if content[:_HEAD].tobytes() != _head(pixels):
+                return None
+            self._checked[key] = stamp
+        return pixels
 
-    def _name(self, key: tf.Tensor) -> tf.Tensor:
-        return tf.strings.join([tf.strings.as_string(key % 256), "/", _digits(key)])
+    def reserve(self, size: int) -> bool:
+        return self._is_writable
 
-    def get(self, key: tf.Tensor) -> tf.Tensor:
-        def read() -> tf.Tensor:
-            content = tf.io.read_file(self._root + self._name(key))
-            length = tf.strings.length(content)
-            value = tf.strings.substr(content, tf.minimum(_DIGITS, length), length)
-            whole = tf.equal(tf.strings.substr(content, 0, _DIGITS), _digits(_fingerprint(value)))
-            return tf.cond(whole, lambda: value, lambda: tf.constant(""))
+    def put(self, key: str, pixels: np.ndarray) -> None:
+        # Another process may have the file mapped, so it is replaced and never written over.
+        path, gfile = self._path(key), files.gfile(self._root)
+        draft = f"{path}.{uuid.uuid4().hex}"
+        try:
+            gfile.makedirs(os.path.dirname(path))
+            with gfile.GFile(draft, "wb") as stream:
+                stream.write(_head(pixels) + pixels.tobytes())
+            gfile.rename(draft, path, overwrite=True)
+        except tf.errors.OpError:
+            if self._is_writable:
+                print(UNWRITABLE.format(self._folder), file=sys.stderr)
+            self._is_writable = False
+            with contextlib.suppress(tf.errors.OpError):
+                gfile.remove(draft)
 
-        literal = re.sub(r"([*?\[])", r"[\1]", self._root)
-        exists = tf.size(tf.io.matching_files(literal + self._name(key))) > 0
-        return tf.cond(exists, lambda: _attempt(read, ""), lambda: tf.constant(""))
-
-    def put(self, key: tf.Tensor, value: tf.Tensor) -> Any:
-        def write() -> tf.Tensor:
-            content = tf.strings.join([_digits(_fingerprint(value)), value])
-            with tf.control_dependencies([tf.io.write_file(self._root + self._name(key), content)]):
-                return tf.constant(True)
-
-        def warn() -> tf.Tensor:
-            said = tf.print(self._warning, output_stream=sys.stderr)
-            with tf.control_dependencies([said, tf.io.write_file(self._warned, "")]):
-                return tf.constant(False)
-
-        is_news = lambda: tf.size(tf.io.matching_files(self._warned)) < 1  # noqa: E731
-        failed = tf.cond(_attempt(write, False), lambda: tf.constant(False), is_news)
-        return tf.cond(failed, warn, lambda: failed)
-
-
-def _attempt(function: Callable[[], tf.Tensor], otherwise: Any) -> tf.Tensor:
-    """A folder that cannot be read or written costs time, and never a record."""
-    return graphs.attempt(Dataset.range(1).map(traced(lambda _: function())), otherwise)
+    def _path(self, key: str) -> str:
+        return f"{self._root}{key[:2]}/{key}"
 
 
-def image_cache(
-    cache: Any, pipeline: Pipeline, training: bool, renderer: Renderer = reference
-) -> Callable[[EncodedImage], Any]:
-    """Returns the function that gives an image's pixels, decoding it only the first time.
-
-    Args:
-        cache: "memory" or True, a number of bytes of memory, or a folder.
-        pipeline: What the images are for, which decides how far they can be shrunk.
-        training: Its mode.
-        renderer: What decodes them.
-    """
-    store = _store(cache)
-    bound = largest_scale(pipeline, training)
-    decoder = 0 if renderer is reference else len(RATIOS)
-
-    def cached(image: EncodedImage) -> Any:
-        level = tf.constant(0) if bound is None else level_for(bound(image.size))
-        key = tf.bitwise.bitwise_xor(_fingerprint(image.data), tf.cast(level + decoder, tf.int64))
-        kept = store.get(key)
-
-        def decode() -> tf.Tensor:
-            fresh = tf.io.serialize_tensor(renderer.shrunk(image, level))
-            with tf.control_dependencies([store.put(key, fresh)]):
-                return tf.identity(fresh)
-
-        stored = tf.cond(tf.strings.length(kept) > 0, lambda: kept, decode)
-        pixels = tf.io.parse_tensor(stored, tf.uint8)
-        pixels.set_shape([None, None, 3])
-        return pixels if bound is None else Shrunk(pixels, image.size, level)
-
-    return cached
+def _head(pixels: np.ndarray) -> bytes:
+    return zlib.crc32(np.ascontiguousarray(pixels).data).to_bytes(_HEAD, "little")
 
 
-def largest_scale(pipeline: Pipeline, training: bool) -> Callable[[tf.Tensor], tf.Tensor] | None:
-    """Upper bound on how much a pipeline enlarges an image of a given size.
+def make_folder(folder: str, name: str) -> str:
+    """Makes the subfolder for one format of the cache, and returns its path with a last slash."""
+    folder = folder if files.is_url(folder) else os.path.abspath(os.path.expanduser(folder))
+    root = f"{folder.rstrip('/')}/{name}/"
+    try:
+        files.gfile(folder).makedirs(root)
+    except tf.errors.OpError as error:
+        raise UsageError(
+            f"Cannot make the cache folder {folder}: {error.message}. Choose another path."
+        ) from None
+    return root
+
+
+def open_store(cache: Any) -> MemoryStore | FolderStore | None:
+    """From the argument of `load`."""
+    if cache is None or cache is False:
+        return None
+    if cache is True or cache == "memory":
+        return MemoryStore(MEMORY_BYTES)
+    if isinstance(cache, int) and cache > 0:
+        return MemoryStore(cache)
+    if isinstance(cache, str | os.PathLike) and os.fspath(cache):
+        return FolderStore(os.fspath(cache))
+    raise ValueError(
+        f'`cache` must be "memory", a number of bytes, or a folder. Received: cache={cache!r}'
+    )
+
+
+def largest_scale(pipeline: Pipeline, training: bool) -> Callable[[Any, Any], Any] | None:
+    """Upper bound on how much a pipeline enlarges an image, from its longer and its shorter side.
 
     None means no bound: nothing sets the size, a step reads the pixels before anything has, or a
     step states no `max_zoom`.
@@ -182,23 +225,8 @@ def largest_scale(pipeline: Pipeline, training: bool) -> Callable[[tf.Tensor], t
         reshaped, window = reshaped or zoom.reshapes, window or zoom.window
     if not (longer or shorter):
         return None
-    return lambda size: (
-        factor
-        * tf.maximum(longer / floats(tf.reduce_max(size)), shorter / floats(tf.reduce_min(size)))
-    )
 
+    def bound(long: Any, short: Any) -> Any:
+        return factor * (tf.maximum if tf.is_tensor(long) else max)(longer / long, shorter / short)
 
-def in_memory(cache: Any) -> bool:
-    return cache == "memory" or isinstance(cache, int)
-
-
-def _store(cache: Any) -> _Memory | _Folder:
-    if cache is True or cache == "memory":
-        return _Memory(MEMORY_BUDGET)
-    if isinstance(cache, int) and cache > 0:
-        return _Memory(cache)
-    if isinstance(cache, str | os.PathLike) and os.fspath(cache):
-        return _Folder(os.fspath(cache))
-    raise ValueError(
-        f'`cache` must be "memory", a number of bytes, or a folder. Received: cache={cache!r}'
-    )
+    return bound

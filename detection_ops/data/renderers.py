@@ -1,4 +1,4 @@
-"""Which renderer a run of `load` uses."""
+"""Chooses the renderer for `load`."""
 
 import warnings
 
@@ -7,7 +7,7 @@ from detection_ops.engine.render import tensorflow as reference
 from detection_ops.layers import arguments
 
 
-def chosen(name: str, training: bool, service: str | None = None) -> Renderer:
+def choose(name: str, training: bool, service: str | None = None) -> Renderer:
     """The renderer for `load`'s arguments."""
     name = arguments.one_of(name, "renderer", ("auto", "opencv", "tensorflow"))
     if name == "opencv" and service is not None:
@@ -19,10 +19,7 @@ def chosen(name: str, training: bool, service: str | None = None) -> Renderer:
         return reference
     try:
         from detection_ops.engine.render.opencv import OpenCV
-    except (
-        ImportError,
-        AttributeError,
-    ) as error:  # Several packages install `cv2`, over each other.
+    except (ImportError, AttributeError) as error:  # Several packages install `cv2`.
         problem = (
             f"OpenCV 4.11 or later cannot be imported ({error}). Uninstall all opencv packages, "
             'and run "pip install opencv-python-headless".'

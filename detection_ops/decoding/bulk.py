@@ -58,7 +58,6 @@ class BulkReader:
         if count := single.options.num_keypoints:
             self._lists[fields.KEYPOINTS] = tf.TensorSpec([None, count, 2])
             self._lists[fields.KEYPOINT_VISIBILITIES] = tf.TensorSpec([None, count], tf.bool)
-        self.has_extras = len(self._lists) > len(_LISTS)
 
     def read_all(self, records: tf.Tensor) -> Row:
         """The rows of `[R]` records, each tensor with a leading axis."""
@@ -117,17 +116,20 @@ class BulkReader:
             boxes.append(tf.constant(0, tf.int64))
         return [parsed.image.data, tf.constant(True), *names, *boxes]
 
-    def finish(self, row: Row, origin: asserts.Text | None) -> reader.Parsed:
-        """Checks a row's image."""
-        (data, in_pixels, *columns), options = row, self._single.options
-        header = options.read_header(data, fast=True)
-        found = [checks.image(header, options)]
+    def read_header(self, data: tf.Tensor) -> tf.Tensor:
+        """Checks a row's image, and returns its height, width and format as int32 `[3]`."""
+        header = self._single.options.read_header(data, fast=True)
+        size = report.summarize([checks.image(header, self._single.options)]).enforce(header.size)
+        return tf.concat([tf.cast(size, tf.int32), [header.format]], 0)
+
+    def finish(self, row: Row, header: tf.Tensor, origin: asserts.Text | None) -> reader.Parsed:
+        """The record of a row, whose image has that `header`."""
+        (data, in_pixels, *columns), options, size = row, self._single.options, header[:2]
         if options.masks:
             *columns, pngs, numbers, mask_rows, mask_size = columns
-            differs = (mask_size > 0) & tf.not_equal(mask_size, _as_number(header.size))
-            found.append(report.Check(differs, "", {}))
-        size = report.summarize(found).enforce(header.size)
-        image = codecs.encoded_image(data, header._replace(size=size), options.use_tensorflow_io)
+            differs = (mask_size > 0) & tf.not_equal(mask_size, _as_number(tf.cast(size, tf.int64)))
+            size = report.summarize([report.Check(differs, "", {})]).enforce(size)
+        image = codecs.EncodedImage(data, size, header[2], options.use_tensorflow_io)
         sample = dict(zip((*handlers.NAMES, *self._lists), columns, strict=True))
         sample |= {key: rows.from_variant(sample[key], spec) for key, spec in self._lists.items()}
         sample[fields.AREA] *= tf.where(in_pixels, 1.0, assembly.pixel_count(image.size))

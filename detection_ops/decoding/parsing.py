@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from detection_ops import asserts
 from detection_ops.decoding import wire
 from detection_ops.records import schema, tfds
 
@@ -146,7 +147,7 @@ def parse_joined(records: tf.Tensor, features: Features, max_bytes: int) -> Reco
     """
     _, framing = _framing(records, max_bytes)
     parsed = _parse(
-        tf.cond(tf.reduce_all(framing["fits"]), lambda: records, lambda: tf.zeros_like(records)),
+        asserts.require(tf.reduce_all(framing["fits"]), lambda: "A record is too large.", records),
         ragged_keys=list(features),
         ragged_value_types=list(features.values()),
         ragged_split_types=[tf.int32] * len(features),

@@ -1,5 +1,7 @@
 """The strict reader: a record to a checked sample whose image and masks are still encoded."""
 
+import concurrent.futures
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -7,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from detection_ops import asserts, fields
+from detection_ops import asserts, fields, machine
 from detection_ops.decoding import assembly, parsing
 from detection_ops.decoding.handlers import NAMES, Sample
 from detection_ops.decoding.label_map import as_label_map, keypoint_slots
@@ -16,15 +18,15 @@ from detection_ops.decoding.masks import numeric
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.validation import checks, optional_checks, report, rules
 from detection_ops.decoding.validation.report import Finding, Outcome
-from detection_ops.images import codecs
+from detection_ops.images import codecs, headers
 from detection_ops.images.masks import StoredMasks
 from detection_ops.records import schema
 
 _FORMAT = "image format"
 _IMAGE = dict.fromkeys(schema.IMAGE, tf.string)
-_AT_ONCE = 128
+_MOST_AT_ONCE = 8  # Each holds a decoded image.
 # TensorFlow quotes the bad bytes in its error, which Python may then fail to decode.
-_PARSER_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
+PARSER_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,41 +176,31 @@ class SampleReader:
         Args:
             serialized: The record. Whatever it holds, no error is raised.
             frame: As in `read`.
-            decode: Also decode the image and masks of an otherwise valid record, which finds
+            decode: Also decode the image, and the masks of a valid record, which finds
                 damage inside their compressed pixels but takes some ten times as long.
         """
-        return self.findings_of_all([serialized], frame=frame, decode=decode)[0]
+        with contextlib.suppress(*PARSER_ERRORS):
+            if decode:  # Most records are good, and are then read only once.
+                self._call(self._decode, serialized, None, frame)
+                return []
+        try:
+            found = list(map(Finding.from_text, self.faults(serialized, frame=frame).numpy()))
+        except PARSER_ERRORS:
+            return [rules.NOT_AN_EXAMPLE.finding()]
+        try:
+            if decode and found:  # An error in the labels must not hide one in the image.
+                self._call(self._decode_image, serialized, None, frame)
+            return found or [rules.UNDECODABLE.finding()] * decode
+        except PARSER_ERRORS:
+            return [*found, rules.UNDECODABLE.finding()]
 
     def findings_of_all(
         self, records: Sequence[bytes], *, frame: int | None = None, decode: bool = False
     ) -> list[list[Finding]]:
-        """Returns `findings` for each record. On some dozens at once it is several times faster."""
-        frames = [] if frame is None else [tf.constant(frame)]
-        read = self._function(self._error_lines, tf.TensorSpec([None], tf.string), *frames)
-        found = []
-        for start in range(0, len(records), _AT_ONCE):
-            part = list(records[start : start + _AT_ONCE])
-            try:
-                texts = read(tf.constant(part), *frames).numpy()
-                found += [list(map(Finding.from_text, text.splitlines())) for text in texts]
-            except _PARSER_ERRORS:
-                singly = (self.findings(record, frame=frame) for record in part)
-                found += singly if len(part) > 1 else [[rules.NOT_AN_EXAMPLE.finding()]]
-        for record, errors in zip(records, found, strict=True):
-            if decode and not errors:
-                try:
-                    self._call(self._decode, record, None, frame)
-                except _PARSER_ERRORS:
-                    errors.append(rules.UNDECODABLE.finding())
-        return found
-
-    def _error_lines(self, records: tf.Tensor, frame: Any = None) -> tf.Tensor:
-        @tf.autograph.experimental.do_not_convert
-        def lines(record: tf.Tensor) -> tf.Tensor:
-            return tf.strings.reduce_join(self.faults(record, frame=frame), separator="\n")
-
-        each = tf.data.Dataset.from_tensor_slices(records).map(lines)
-        return each.batch(_AT_ONCE).get_single_element()
+        """Returns `findings` for each record, working on several cores."""
+        find = functools.partial(self.findings, frame=frame, decode=decode)
+        with concurrent.futures.ThreadPoolExecutor(min(machine.cores(), _MOST_AT_ONCE)) as pool:
+            return [*map(find, records[:1]), *pool.map(find, records[1:])]  # The first one traces.
 
     def _function(self, method: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
         """Returns `method` with `options`, traced once for tensors or specs like `inputs`."""
@@ -277,6 +269,12 @@ class SampleReader:
 
     def _decode(self, serialized: tf.Tensor, _: tf.Tensor, frame: Any = None) -> tf.Tensor:
         return self.read(serialized, frame=frame).decode_all()
+
+    def _decode_image(self, *arguments: tf.Tensor) -> tf.Tensor:
+        _, (data, header) = self._examine_image(*arguments)
+        image = codecs.encoded_image(data, header, self.options.use_tensorflow_io)
+        is_valid = tf.equal(header.error, headers.VALID)
+        return tf.cond(is_valid, lambda: tf.size(image.decode()), lambda: tf.constant(0))
 
 
 def _arguments(serialized: Any, origin: asserts.Text | None, frame: Any) -> list[tf.Tensor]:

@@ -19,14 +19,19 @@ def is_sample(value: Any) -> bool:
     return isinstance(value, Mapping) and fields.IMAGE in value
 
 
-def before_padding(sample: Sample, table: fields.Table, *, objects: bool, size: bool) -> Sample:
-    """Notes what padding would hide: how many `objects` there are, and the image's `size`."""
+def before_padding(
+    sample: Sample, table: fields.Table, *, objects: bool, size: bool, shape: Any = None
+) -> Sample:
+    """Notes what padding would hide: how many `objects` there are, and the image's `size`.
+
+    `shape` is the image's, if that is not drawn yet.
+    """
     noted = dict(sample)
     per_object = rows.keys(sample, table)
     if objects and per_object and fields.NUM_BOXES not in sample:
         noted[fields.NUM_BOXES] = tf.shape(sample[per_object[0]])[0]
     if size:
-        shape = tf.shape(sample[fields.IMAGE])
+        shape = tf.shape(sample[fields.IMAGE]) if shape is None else shape
         noted[_OWN_SIZE] = shape[:2]
         noted.setdefault(fields.TRUE_SHAPE, shape)
     return noted
@@ -48,7 +53,6 @@ class Packing:
         spec: The result's structure, with a `TensorSpec` for each tensor.
         leaves: Those specs, flat.
         kinds: The kind of each.
-        only_rows_vary: Whether every axis but the first has a known length.
     """
 
     def __init__(self, result: Any, table: fields.Table, trust_shapes: bool = True) -> None:
@@ -59,7 +63,6 @@ class Packing:
         self.leaves = tf.nest.flatten(self.spec)
         paths = _tf_compat.flat_paths(self.spec)
         self.kinds = [kinds.of(path[-1] if path else None, table) for path in paths]
-        self.only_rows_vary = all(leaf.shape[1:].is_fully_defined() for leaf in self.leaves)
 
     def pack(self, result: Any) -> list[tf.Tensor]:
         """The flat tensors of one result, each with a known shape."""

@@ -55,7 +55,7 @@ class LazyImage:
         """The unchanged image of what `Stored` takes."""
         source = Stored(image, nearest)
         view = view or View.of(source.size)
-        if isinstance(image, EncodedImage | Shrunk):
+        if isinstance(image, EncodedImage):
             return cls(source, view, tf.uint8, 3)
         return cls(source, view, image.dtype, image.shape[-1], nearest)
 

@@ -19,12 +19,14 @@ class EncodedImage:
         size: `[2]` int32 `(height, width)`, from the header.
         format: A scalar int32, `headers.JPEG`, `headers.PNG` and so on.
         use_tensorflow_io: Whether `decode` may put tensorflow-io's ops in the graph.
+        cache: What keeps its decoded pixels, if anything does. Renderers ask that first.
     """
 
     data: tf.Tensor
     size: tf.Tensor
     format: tf.Tensor
     use_tensorflow_io: bool = True
+    cache: Any = None
 
     @property
     def is_jpeg(self) -> tf.Tensor:

@@ -4,6 +4,7 @@
 the plan is rendered once.
 """
 
+import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -263,8 +264,7 @@ def plan_of(given: Input, table: Table) -> Plan:
         )
     name = namer(sample, given.origin)
     if image.dtype == tf.string:
-        encoded = codecs.inspect(image, name)
-        sample[IMAGE] = encoded if given.cached is None else given.cached(encoded)
+        sample[IMAGE] = dataclasses.replace(codecs.inspect(image, name), cache=given.cache)
     return Plan.of(sample, table, name, padded=given.padded).with_state(unchecked=True)
 
 

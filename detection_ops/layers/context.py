@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import hashlib
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,6 @@ from detection_ops import _tf_compat, asserts, fields
 from detection_ops.decoding.reader import Parsed
 from detection_ops.engine.render import Renderer
 from detection_ops.engine.render import tensorflow as reference
-from detection_ops.images.codecs import EncodedImage
 
 
 class Input(NamedTuple):
@@ -22,21 +22,25 @@ class Input(NamedTuple):
         value: A record, a sample or an image.
         origin: Where it is from.
         frame: Which frame of a sequence is meant.
-        cached: Gives what stands in for a record's encoded image.
+        cache: What keeps the decoded pixels of an encoded image.
         terse: Whether the caller explains a record's errors itself, which lets it be read faster.
         parsed: What `value` holds, if the caller has read that record already.
         raw: Whether `value` is for the first step to make sense of, whichever step that is.
         padded: Whether it is from a dense batch, and so may end in rows of zeros.
+        epoch: The epoch of its batch, an int64 scalar, if a loader knows it.
+        batch_seed: A seed that all samples of a step share, on every replica, likewise.
     """
 
     value: Any
     origin: asserts.Text | None = None
     frame: tf.Tensor | None = None
-    cached: Callable[[EncodedImage], Any] | None = None
+    cache: Any = None
     terse: bool = False
     parsed: Parsed | None = None
     raw: bool = False
     padded: bool = False
+    epoch: tf.Tensor | None = None
+    batch_seed: tf.Tensor | None = None
 
 
 def as_seed(seed: Any) -> tf.Tensor:
@@ -54,10 +58,13 @@ def as_seed(seed: Any) -> tf.Tensor:
     return tf.stack([tensor, 0]) if tensor.shape.rank == 0 else tensor
 
 
+def salt_of(text: str) -> tuple[int, int]:
+    """Two int64 numbers that differ with `text`."""
+    return struct.unpack("<qq", hashlib.blake2b(text.encode(), digest_size=16).digest())
+
+
 def salted(seed: tf.Tensor, salt: str) -> tf.Tensor:
-    digest = hashlib.blake2b(salt.encode(), digest_size=16).digest()
-    halves = [int.from_bytes(half, "little", signed=True) for half in (digest[:8], digest[8:])]
-    return tf.bitwise.bitwise_xor(seed, tf.constant(halves, tf.int64))
+    return tf.bitwise.bitwise_xor(seed, tf.constant(salt_of(salt), tf.int64))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -83,7 +83,7 @@ class DecodeExample(SampleLayer, composer.Reader):
         parsed = given.parsed or self.reader.read(
             given.value, given.origin, frame=frame, terse=given.terse
         )
-        image = parsed.image if given.cached is None else given.cached(parsed.image)
+        image = dataclasses.replace(parsed.image, cache=given.cache)
         sample = {**parsed.fields, fields.IMAGE: image}
         plan = Plan.of(sample, context.table, parsed.name, aligned=True).with_state(rows_vary=True)
         if parsed.masks is None:

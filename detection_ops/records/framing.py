@@ -3,23 +3,28 @@
 import dataclasses
 import itertools
 import os
+import re
 import struct
-import zlib
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple
 
 import google_crc32c
 
 from detection_ops import files
 from detection_ops.errors import DataError
+from detection_ops.records.streams import CORRUPT, TRUNCATED, FileBytes, Inflater
 
 HEADER = 12
 OVERHEAD = 16
 MAX_RECORD_BYTES = 2**30
 EMPTY = "empty-file"
 
-_CHUNK = 2**20
-_WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
+SEARCHED_BYTES = 2**28
+"""How far past a damaged header the next record is looked for."""
+
+_SEARCH_STEP = 2**20
+# The high half of a length is zero, and the checksum after it is not.
+_HIGH_HALF = re.compile(rb"(?=\0\0\0\0(?!\0\0\0\0))")
 _AGAIN = "Copy or write the file again."
 _FOREIGN = (
     (b"\xff\xd8\xff", "a JPEG image"),
@@ -36,17 +41,25 @@ _FOREIGN = (
 )
 
 
+class Record(NamedTuple):
+    """A whole record: its number in the file, its header's unpacked offset, and its contents."""
+
+    number: int
+    offset: int
+    length: int
+    data: bytes
+
+
 @dataclasses.dataclass(frozen=True)
 class Damage:
-    """What ends the reading of a file.
+    """A stretch of a file that holds no whole record.
 
     Attributes:
         path: The file.
-        index: The first record that cannot be read; those before it are whole.
+        index: Its number in the file, where it counts as one record.
         code: "truncated-file", "corrupt-file", "empty-file", "lfs-pointer", "not-a-tfrecord" or
             "record-too-large".
-        bytes_lost: The bytes from that record to the end. Of a compressed file, the stored bytes
-            in proportion to what unpacks.
+        bytes_lost: Its size. Of a compressed file, the stored bytes in proportion to what unpacks.
         message: The cause and how to fix it.
     """
 
@@ -80,19 +93,70 @@ def read(
     """Yields `(index, record)` from a plain, GZIP or ZLIB file, with checksums verified.
 
     Raises:
-        DamagedFileError: Where the framing ends early. TensorFlow reads no further either.
+        DamagedFileError: At the first damage.
     """
-    walk = _walk(os.fspath(path), max_record_bytes, verify=True)
-    return ((index, record) for index, _, record in walk)
-
-
-def lengths(path: files.Path, *, max_record_bytes: int = 2**63) -> Iterator[int]:
-    """Yields each record's length. Raises like `read`, but checks only the headers."""
-    return (length for _, length, _ in _walk(os.fspath(path), max_record_bytes, verify=False))
+    return ((each.number, each.data) for each in _whole(scan(path, max_record_bytes)))
 
 
 def count(path: files.Path) -> int:
-    return sum(1 for _ in lengths(path))
+    """The number of records. Raises like `read`, but checks only the headers."""
+    return sum(1 for _ in _whole(scan(path, verify=False)))
+
+
+def scan(
+    path: files.Path,
+    max_record_bytes: int = 2**63,
+    verify: bool = True,
+    visit: Callable[[FileBytes], object] | None = None,
+) -> Iterator[Record | Damage]:
+    """Yields each record of a file, or the damage in its place, and goes on wherever it can.
+
+    A wrong checksum costs one record. After a damaged header, a plain file is searched for the next
+    one. Without `verify`, only headers are read and checked. `visit` is called between records.
+    """
+    path = os.fspath(path)
+    with files.open_binary(path) as raw:
+        size = files.size(os.path.expanduser(path))
+        kind = _compression(raw.read(HEADER))
+        raw.seek(0)
+        stream = Inflater(raw, size, kind) if kind else FileBytes(raw, size)
+        for number in itertools.count():
+            start, head = stream.position, stream.read(HEADER)
+            if not head and number and not stream.error:
+                return
+            end, length = None, int.from_bytes(head[:8], "little")
+            if not is_header(head):
+                code = TRUNCATED if len(head) < HEADER else CORRUPT
+                lead = b"" if number else head + stream.read(200)
+                # An archive may hold a whole TFRecord file, which is no reason to read it as one.
+                if not kind and code == CORRUPT and not _foreign_format(lead):
+                    end = _next_header(raw, start, size)
+                if not number and not stream.error and end is None:
+                    yield _no_records(path, lead, size)
+                    return
+            elif length > max_record_bytes:
+                code = "record-too-large"
+            else:
+                data = stream.read(length) if verify else b""
+                stream.skip(length - len(data))
+                tail = stream.read(4)
+                if stream.position < start + length + OVERHEAD:
+                    code = TRUNCATED
+                elif verify and checksum(data) != tail:
+                    code, end = CORRUPT, stream.position
+                else:
+                    yield Record(number, start, length, data)
+                    if visit:
+                        visit(stream)
+                    continue
+            code = stream.error or code
+            lost = stream.stored_after(start) - (0 if end is None else stream.stored_after(end))
+            yield _damage(path, number, code, lost, stream, (length, max_record_bytes))
+            if end is None:
+                return
+            if not kind:
+                raw.seek(end)
+                stream.position = end
 
 
 def frame(record: bytes) -> bytes:
@@ -120,127 +184,60 @@ def _compression(head: bytes) -> str:
     return "ZLIB" if deflates and head[4:8] != bytes(4) else ""
 
 
-class _Plain:
-    """A file's bytes. `error` says why they ended early, if they did."""
-
-    error: str | None = None
-
-    def __init__(self, raw: IO[bytes], size: int) -> None:
-        self.raw, self.size = raw, size
-
-    def read(self, length: int) -> bytes:
-        return self.raw.read(min(length, self.size))
-
-    def skip(self, length: int) -> int:
-        length = min(length, self.size - self.raw.tell())
-        self.raw.seek(self.raw.tell() + length)
-        return length
-
-    def stored_after(self, offset: int) -> int:
-        return self.size - offset
+def _whole(found: Iterator[Record | Damage]) -> Iterator[Record]:
+    for each in found:
+        if isinstance(each, Damage):
+            raise DamagedFileError(each)
+        yield each
 
 
-class _Unpacked(_Plain):
-    """The same for a compressed file. Unlike `gzip`, it gives all that precedes an error."""
-
-    def __init__(self, raw: IO[bytes], size: int, kind: str) -> None:
-        super().__init__(raw, size)
-        self.bits = _WINDOW_BITS[kind]
-        self.inflater = zlib.decompressobj(self.bits)
-        self.pending = b""
-        self.given = 0
-
-    def read(self, length: int) -> bytes:
-        return b"".join(self._pieces(length))
-
-    def skip(self, length: int) -> int:
-        return sum(map(len, self._pieces(length)))
-
-    def stored_after(self, offset: int) -> int:
-        used = self.raw.tell() - len(self.pending)
-        return self.size - used * offset // max(self.given, 1)
-
-    def _pieces(self, length: int) -> Iterator[bytes]:
-        while length and not self.error:
-            self.pending = self.pending or self.raw.read(2**16)
-            if self.inflater.eof:
-                if not self.pending:
-                    return
-                self.inflater = zlib.decompressobj(self.bits)  # Joined with `cat`.
-            try:
-                piece = self.inflater.decompress(self.pending, min(length, _CHUNK))
-            except zlib.error:
-                self.error = "corrupt-file"
-                return
-            if not (piece or self.pending or self.inflater.eof):
-                self.error = "truncated-file"
-            done = self.inflater.eof
-            self.pending = self.inflater.unused_data if done else self.inflater.unconsumed_tail
-            length -= len(piece)
-            self.given += len(piece)
-            yield piece
+def _next_header(raw: IO[bytes], offset: int, size: int) -> int | None:
+    """Where the first header lies after the damaged one at `offset`."""
+    for start in range(offset + OVERHEAD, min(offset + SEARCHED_BYTES, size), _SEARCH_STEP):
+        raw.seek(start)
+        data = raw.read(_SEARCH_STEP + HEADER + 4)
+        for match in _HIGH_HALF.finditer(data, 4):
+            if is_header(data[match.start() - 4 : match.start() - 4 + HEADER]):
+                return start + match.start() - 4
+    return None
 
 
-def _walk(path: str, limit: int, verify: bool) -> Iterator[tuple[int, int, bytes]]:
-    with files.open_binary(path) as raw:
-        size = files.size(os.path.expanduser(path))
-        kind = _compression(raw.read(HEADER))
-        raw.seek(0)
-        stream = _Unpacked(raw, size, kind) if kind else _Plain(raw, size)
-        offset = length = 0
-        for index in itertools.count():
-            head = stream.read(HEADER)
-            if not head and index and not stream.error:
-                return
-            if not is_header(head):
-                code = "truncated-file" if len(head) < HEADER else "corrupt-file"
-                if index == 0 and not stream.error:
-                    raise DamagedFileError(_no_records(path, head + stream.read(200), size))
-                break
-            (length,) = struct.unpack("<Q", head[:8])
-            if length > limit:
-                code = "record-too-large"
-                break
-            record = stream.read(length) if verify else b""
-            passed = len(record) if verify else stream.skip(length)
-            tail = stream.read(4)
-            if passed + len(tail) < length + 4:
-                code = "truncated-file"
-                break
-            if verify and checksum(record) != tail:
-                code = "corrupt-file"
-                break
-            yield index, length, record
-            offset += length + OVERHEAD
-        code, lost = stream.error or code, stream.stored_after(offset)
+def _damage(
+    path: str, number: int, code: str, lost: int, stream: FileBytes, claim: tuple[int, int]
+) -> Damage:
     cause, fix = {
-        "truncated-file": ("the file is truncated here", _AGAIN),
-        "corrupt-file": ("the file is corrupt here (a checksum does not match)", _AGAIN),
+        TRUNCATED: ("the file is truncated here", _AGAIN),
+        CORRUPT: ("the file is corrupt here (a checksum does not match)", _AGAIN),
         "record-too-large": (
-            f"the record claims {length:,} bytes, over the limit of {limit:,}",
+            f"the record claims {claim[0]:,} bytes, over the limit of {claim[1]:,}",
             "Shrink it, or raise max_record_bytes.",
         ),
     }[code]
-    amount = f"{'about ' if kind else ''}{lost:,} of its {size:,} bytes"
-    more = ", besides those that were cut off" if code == "truncated-file" else ""
-    message = f"{cause}, and {amount} are lost{more}. {fix}"
-    raise DamagedFileError(Damage(path, index, code, lost, message))
+    amount = f"{'about ' * isinstance(stream, Inflater)}{lost:,} of its {stream.size:,} bytes"
+    more = ", besides those that were cut off" if code == TRUNCATED else ""
+    return Damage(path, number, code, lost, f"{cause}, and {amount} are lost{more}. {fix}")
+
+
+def _foreign_format(start: bytes) -> str | None:
+    if start[4:8] == bytes(4):  # It is a length.
+        return None
+    return next((name for magic, name in _FOREIGN if start.startswith(magic)), None)
 
 
 def _no_records(path: str, start: bytes, size: int) -> Damage:
     """Says what a file is that does not start with a record."""
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
-    kind = next((name for magic, name in _FOREIGN if text.startswith(magic)), None)
+    kind = _foreign_format(text)
     if not start:
         code, message = EMPTY, f"the file holds no record. {_AGAIN} Or leave it out."
     elif text.startswith(b"version https://git-lfs"):
         code = "lfs-pointer"
         message = 'this is a Git LFS pointer, not the file. Run "git lfs pull".'
     elif len(start) < HEADER:
-        code = "truncated-file"
+        code = TRUNCATED
         message = f"the file is too short to hold a record, and its {size} bytes are lost. {_AGAIN}"
-    elif start[4:8] == bytes(4) and kind is None:  # The high half of a length.
-        code = "corrupt-file"
+    elif start[4:8] == bytes(4):  # The high half of a length.
+        code = CORRUPT
         message = f"the file's start is damaged, and all its {size:,} bytes are lost. {_AGAIN}"
     else:
         code = "not-a-tfrecord"

@@ -1,76 +1,104 @@
-"""Where each record of a plain TFRecord file lies, from the records' headers alone."""
+"""Reads any record of a local TFRecord file, plain or compressed, by its number."""
 
 import array
-import mmap
-import re
+import bisect
+import os
+import threading
 from collections.abc import Callable
-from typing import IO, NamedTuple
 
-import numpy as np
+from detection_ops.records import framing
+from detection_ops.records.streams import FileBytes, Inflater
 
-from detection_ops.records.framing import HEADER, OVERHEAD, Damage, is_header
-
-SEARCHED_BYTES = 2**28
-"""How far past a damaged header the next record is looked for."""
-
-_HIGH_HALF = re.compile(rb"\0\0\0(?=\0(?!\0\0\0\0))")  # Of a length, with a checksum after it.
+_LEAST_SPACING = 2**16  # Unpacked bytes between two seek points.
+_latest = threading.local()  # Where each thread's last read ended, for one that reads in order.
 
 
-class Index(NamedTuple):
-    """The whole records of a file, and what lies between them.
+class IndexedFile:
+    """The whole records of a file. Making it reads their headers, or unpacks a compressed file.
+
+    Args:
+        path: The file.
+        seek_points: The most to keep for a compressed file. A read unpacks from the one before it.
+        progress: Is called with the stored bytes of each stretch that was indexed.
 
     Attributes:
-        starts: The offset of each record's header.
-        ends: The offset after its checksum.
-        numbers: Its number in the file, where each damaged stretch counts as one record.
-        damages: One for each damaged stretch.
+        damages: The stretches that hold no whole record.
     """
 
-    starts: np.ndarray
-    ends: np.ndarray
-    numbers: np.ndarray
-    damages: list[Damage]
+    def __init__(
+        self, path: str, seek_points: int = 64, progress: Callable[[int], object] = int
+    ) -> None:
+        self._path, self._size = os.path.abspath(path), os.path.getsize(path)
+        self._compression = framing.compression(path)
+        self._points: list[Inflater] = []
+        self._token = object()
+        spacing, reported = _LEAST_SPACING, 0
 
+        def visit(stream: FileBytes) -> None:
+            nonlocal spacing, reported
+            if isinstance(stream, Inflater) and stream.position >= self._last_point() + spacing:
+                self._points.append(stream.copy())
+                if len(self._points) > seek_points:
+                    self._points, spacing = self._points[1::2], 2 * spacing
+            if (done := self._size - stream.stored_after(stream.position)) > reported + 2**24:
+                progress(done - reported)
+                reported = done
 
-def read(path: str, size: int, progress: Callable[[int], object] = int) -> Index:
-    """Indexes the first `size` bytes of a local file. `progress` is told each further stretch."""
-    edges, gaps, offset, told = array.array("q"), [], 0, 0
-    damages: list[Damage] = []
-    with open(path, "rb", buffering=4096) as stream:
-        while offset < size:
-            stream.seek(offset)
-            head = stream.read(HEADER)
-            end = offset + int.from_bytes(head[:8], "little") + OVERHEAD
-            if (is_whole := is_header(head)) and end <= size:
-                edges.extend((offset, end))
+        self.damages: list[framing.Damage] = []
+        self._numbers, self._offsets, self._lengths = (array.array("q") for _ in range(3))
+        for found in framing.scan(path, verify=False, visit=visit):
+            if isinstance(found, framing.Damage):
+                self.damages.append(found)
             else:
-                is_cut = is_whole or len(head) < HEADER
-                end = size if is_cut else _next_header(stream, offset, size)
-                gaps.append(len(edges) // 2)
-                damages.append(_damage(path, gaps[-1] + len(damages), is_cut, end - offset, size))
-            offset = end
-            if offset - told > 2**24 or offset >= size:
-                progress(offset - told)
-                told = offset
-    starts, ends = np.array(edges, np.int64).reshape(-1, 2).T
-    numbers = np.arange(len(starts))
-    return Index(starts, ends, numbers + np.searchsorted(gaps, numbers, "right"), damages)
+                self._numbers.append(found.number)
+                self._offsets.append(found.offset)
+                self._lengths.append(found.length)
+        progress(self._size - reported)
+        self._signature = self._read_signature()
 
+    def __len__(self) -> int:
+        return len(self._offsets)
 
-def _next_header(stream: IO[bytes], offset: int, size: int) -> int:
-    with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        at, last = offset + HEADER + 4, min(offset + SEARCHED_BYTES, size)
-        while at := ((found := _HIGH_HALF.search(data, at, last)) and found.start() + 1) or 0:
-            del found  # A match keeps the map from closing.
-            if is_header(data[at - 5 : at - 5 + HEADER]):
-                return at - 5
-    return size
+    def __getitem__(self, index: int) -> bytes:
+        """The record. Raises `OSError` if the file has gone, or its checksum does not match."""
+        start, length = self._offsets[index] + framing.HEADER, self._lengths[index]
+        with open(self._path, "rb", buffering=0) as raw:
+            stream = FileBytes(raw, self._size)
+            if self._compression:
+                stream = self._inflater_before(start, stream)
+            stream.skip(start - stream.position)
+            data, tail = stream.read(length), stream.read(4)
+        if framing.checksum(data) != tail:
+            raise OSError("its checksum does not match")
+        return data
 
+    def number(self, index: int) -> int:
+        """The record's number in the file, where each damaged stretch counts as one record."""
+        return self._numbers[index]
 
-def _damage(path: str, number: int, is_cut: bool, lost: int, size: int) -> Damage:
-    cause = "truncated here" if is_cut else "corrupt here (a checksum does not match)"
-    message = (
-        f"the file is {cause}, and {lost:,} of its {size:,} bytes are lost. "
-        "Copy or write the file again."
-    )
-    return Damage(path, number, "truncated-file" if is_cut else "corrupt-file", lost, message)
+    def offsets(self) -> array.array:
+        """Where each record's header lies, in unpacked bytes."""
+        return self._offsets
+
+    def has_changed(self) -> bool:
+        """Whether the file has another size or first record than when it was indexed."""
+        return os.path.exists(self._path) and self._read_signature() != self._signature
+
+    def _read_signature(self) -> tuple[int, bytes]:
+        with open(self._path, "rb") as raw:
+            first = raw.read(min(framing.OVERHEAD + sum(self._lengths[:1]), 2**20))
+        return os.path.getsize(self._path), framing.checksum(first[:-4]) + first[-4:]
+
+    def _last_point(self) -> int:
+        return self._points[-1].position if self._points else 0
+
+    def _inflater_before(self, start: int, plain: FileBytes) -> Inflater:
+        found = bisect.bisect_right(self._points, start, key=lambda point: point.position)
+        nearest = self._points[found - 1].position if found else 0
+        inflater = _latest.inflater if getattr(_latest, "token", None) is self._token else None
+        if not inflater or inflater.error or not nearest <= inflater.position <= start:
+            point = self._points[found - 1].copy() if found else None
+            inflater = point or Inflater(plain.raw, self._size, self._compression)
+        inflater.attach(plain.raw)
+        _latest.token, _latest.inflater = self._token, inflater
+        return inflater

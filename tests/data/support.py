@@ -1,11 +1,13 @@
 """Small files of numbered records, and ways to read back what came."""
 
 import collections
+import gc
 import gzip
 import os
 import socket
 import subprocess
 import sys
+import threading
 import zlib
 from pathlib import Path
 
@@ -109,6 +111,18 @@ def output_of(process, seconds=LIFETIME + 10):
         process.kill()
     assert process.returncode == 0
     return output
+
+
+def remain(references):
+    """How many of some weak references are alive once the loader's threads have ended."""
+    for thread in threading.enumerate():
+        if thread.name == "detection_ops":
+            thread.join(60)
+            assert not thread.is_alive()
+    for _ in range(3):
+        gc.collect()
+        tf.numpy_function(lambda: 0, [], tf.int64)  # TensorFlow lets go of arrays when a call ends.
+    return sum(reference() is not None for reference in references)
 
 
 def free_port():

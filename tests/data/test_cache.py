@@ -1,7 +1,7 @@
 """`cache=`: the same pixels, from fewer decodes."""
 
-import gc
 import shutil
+import weakref
 
 import numpy as np
 import pytest
@@ -9,7 +9,10 @@ import tensorflow as tf
 
 from detection_ops import data, layers
 from detection_ops.data import cache
-from detection_ops.images import codecs
+from detection_ops.engine.render.decoding import ImageFile
+from detection_ops.images import detached, headers
+from tests.data import support
+from tests.decoding.records import encode
 from tests.layers import painting
 from tests.layers.painting import scene
 
@@ -27,9 +30,23 @@ def images(dataset):
     return np.concatenate([batch["image"] for batch in dataset])
 
 
-def encoded(value):
-    pixels = np.full([40, 60, 3], value, np.uint8)
-    return codecs.inspect(tf.constant(painting.encode(pixels)), lambda: tf.constant(""))
+@pytest.fixture
+def decodes(monkeypatch):
+    """The bytes of each file that was decoded whole in Python."""
+    found, decode = [], ImageFile.decode
+
+    def noted(file, *arguments):
+        found.append(bytes(detached.resolve(file.data)))
+        return decode(file, *arguments)
+
+    monkeypatch.setattr(ImageFile, "decode", noted)
+    return found
+
+
+def greys(path, count):
+    return write(
+        path, *({**scene(), "image": np.full([40, 60, 3], 5 * n, np.uint8)} for n in range(count))
+    )
 
 
 @pytest.mark.slow
@@ -55,9 +72,8 @@ def test_a_folder_is_read_back_and_never_when_half_written(tmp_path, load_render
     larger = layers.Pipeline([layers.DecodeExample(), layers.Letterbox(750)])
     write(records, scene(zoom=5))
     (image,) = images(data.load(records, larger, batch_size=2, cache=folder))
-    method = "INTEGER_ACCURATE" if load_renderer == "opencv" else ""
     file = painting.encode(scene(zoom=5)["image"], "jpeg")
-    np.testing.assert_array_equal(image[:480], tf.io.decode_jpeg(file, dct_method=method))
+    np.testing.assert_array_equal(image[:480], tf.io.decode_jpeg(file))
 
 
 @pytest.mark.slow
@@ -80,15 +96,30 @@ def test_augmentation_stays_fresh_and_on_its_paint_and_resumes(tmp_path, load_re
     np.testing.assert_array_equal(next(iterator)["image"], following)
 
 
-def test_memory_keeps_to_its_budget(monkeypatch):
-    decode, decoded = codecs.EncodedImage.decode, []
-    monkeypatch.setattr(
-        codecs.EncodedImage, "decode", lambda self: decoded.append(1) or decode(self)
+def test_memory_keeps_to_its_budget(tmp_path, decodes, load_renderer):
+    dataset = data.load(
+        greys(tmp_path / "a", 3), support.DECODE, batch_size=1, cache=2 * 40 * 60 * 3
     )
-    cached = cache.image_cache(2 * (40 * 60 * 3 + 100), layers.Pipeline([]), training=True)
-    for value in (1, 2, 3) * 2:
-        assert (cached(encoded(value)).numpy() == value).all()
-    assert len(decoded) == 4
+    for _ in range(2):
+        np.testing.assert_allclose(images(dataset).mean((1, 2, 3)), [0, 5, 10], atol=1)
+    assert len(decodes) == 4
+
+
+def test_a_mosaic_decodes_each_image_once_and_a_batch_shows_many(tmp_path, decodes):
+    steps = [support.DECODE, layers.Mosaic(64, center=0.5)]
+    dataset = data.load(greys(tmp_path / "a", 48), steps, batch_size=8, training=True, epochs=1)
+    for batch in dataset:
+        assert len(np.unique(np.round(batch["image"].numpy()[:, 30:34:3, 30:34:3] / 5))) >= 18
+    assert len(decodes) == len(set(decodes)) == 48
+
+
+@pytest.mark.parametrize("budget", [1, 10**9])
+def test_a_window_is_the_same_whether_its_image_fitted_or_not(budget):
+    file = encode(np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8), "JPEG")
+    kept = cache.ImageCache(cache.MemoryStore(budget), None, 0)
+    for ys, xs in [np.s_[17:60, 33:91], np.s_[0:9, 380:400], np.s_[200:300, 0:400]]:
+        found = kept.window(ImageFile(file, (300, 400), headers.JPEG), 0, ys, xs)
+        np.testing.assert_array_equal(found, tf.io.decode_jpeg(file)[ys, xs])
 
 
 @pytest.mark.slow
@@ -99,27 +130,24 @@ def test_a_folder_that_cannot_be_written_costs_no_record(tmp_path, capfd, load_r
     (tmp_path / "cache").touch()
     assert [len(images(cached)) for _ in range(3)] == [2] * 3
     assert not cached.skipped.total
-    assert capfd.readouterr().err.count("cannot write to the cache folder") in (1, 2)
+    assert capfd.readouterr().err.count("cannot write to the cache folder") == 1
 
 
 def test_memory_goes_with_its_dataset(tmp_path, monkeypatch, load_renderer):
-    tables = []
-    make = tf.lookup.experimental.MutableHashTable
+    kept, put = [], cache.MemoryStore.put
 
-    def noted(*arguments, **options):
-        tables.append(make(*arguments, **options))
-        return tables[-1]
+    def noted(store, key, pixels):
+        kept.append(weakref.ref(pixels))
+        put(store, key, pixels)
 
-    monkeypatch.setattr(tf.lookup.experimental, "MutableHashTable", noted)
+    monkeypatch.setattr(cache.MemoryStore, "put", noted)
     dataset = data.load(write(tmp_path / "a", scene()), LETTERBOX, batch_size=1, cache="memory")
     batches = iter(dataset.repeat())
     next(batches)
     del dataset
-    gc.collect()
-    assert sum(int(table.size()) for table in tables) == 1
+    assert support.remain(kept) == 1
     del batches
-    gc.collect()
-    assert sum(int(table.size()) for table in tables) == 0
+    assert support.remain(kept) == 0
 
 
 class Magnify(layers.SampleLayer):
@@ -151,8 +179,8 @@ class MagnifiedFlip(layers.RandomFlip):
 )
 def test_no_draw_shows_more_detail_than_is_kept(steps, expected):
     pipeline, sample = layers.Pipeline(steps), {"image": np.zeros([200, 500, 3], np.uint8)}
-    bound = cache.largest_scale(pipeline, True)(tf.constant([200, 500]))
-    assert bound.numpy() == pytest.approx(expected)
+    bound = cache.largest_scale(pipeline, True)(500, 200)
+    assert bound == pytest.approx(expected)
     scales = [np.abs(pipeline(sample, True, seed)["transform"][:2, :2]).max() for seed in range(12)]
     assert max(scales) <= expected * 1.02
 

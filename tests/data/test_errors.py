@@ -8,7 +8,6 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import data, layers
-from detection_ops.data import errors
 from detection_ops.decoding.validation import rules
 from detection_ops.errors import DataError
 from detection_ops.records import framing
@@ -23,10 +22,8 @@ SKIP_ALL = {"on_error": "skip", "max_bad_share": 1}
 
 
 def test_an_error_names_the_file_the_record_and_the_image(tmp_path):
-    path = tmp_path / "a [1].tfrecord"
-    dataset = data.load(write(path, range(20)), DECODE, batch_size=2)
-    write(path, [0, 1, 2, b"", *range(20)])
-    batches = iter(dataset)
+    path = tmp_path / "ä [1].tfrecord"
+    batches = iter(data.load(write(path, [0, 1, 2, b"", *range(20)]), DECODE, batch_size=2))
     assert ids([next(batches)]) == [0, 1]
     assert f"{path}, record 3: these bytes are not a tf.train.Example" in error_of(batches)
     for bad, expected in [
@@ -34,7 +31,7 @@ def test_an_error_names_the_file_the_record_and_the_image(tmp_path):
         (undecodable(18), "record 18 (18.png): the compressed pixels"),
         (garbled(18), "record 18: these bytes are not a tf.train.Example"),
     ]:
-        write(path, [*range(18), bad, 19, 20, 21])
+        dataset = data.load(write(path, [*range(18), bad, 19, 20, 21]), DECODE, batch_size=2)
         assert error_of(dataset.take(99).prefetch(1)).startswith(f"{path}, {expected}")
 
 
@@ -76,19 +73,21 @@ def damaged_files(folder):
     return {str(folder / name): lost for name, (_, lost) in contents.items()}
 
 
-def test_damaged_framing_is_one_error_with_the_bytes_lost(tmp_path, capfd):
+@pytest.mark.parametrize("options", [{}, {"training": True, "shuffle": False, "epochs": 1}])
+def test_damaged_framing_is_one_error_with_the_bytes_lost(tmp_path, capfd, options):
     damaged = damaged_files(tmp_path)
     (tmp_path / "empty").touch()
     (tmp_path / "short").write_bytes(b"abc")
     files = [*damaged, tmp_path / "empty", tmp_path / "short", tmp_path / "whole"]
-    dataset = data.load(files, DECODE, batch_size=4, **SKIP_ALL)
+    dataset = data.load(files, DECODE, batch_size=4, **SKIP_ALL, **options)
     assert ids(dataset) == [0, 1] * 6 + [0, 1, 2]
-    assert dataset.skipped.counts == {"damaged-file": 6, "empty-file": 1, "truncated-file": 1}
+    checksums = {"corrupt-file": 2} if options else {"corrupt-file": 1, "damaged-file": 1}
+    assert dataset.skipped.counts == {"truncated-file": 5, "empty-file": 1, **checksums}
     log = capfd.readouterr().err
     for path, lost in damaged.items():
         [message] = [each for each in dataset.skipped.messages if each.startswith(path)]
-        assert message.startswith(f"{path}, record 2: the file is gone, trunc")
-        assert (f"and {lost} of its" if lost else "unpacked bytes are lost") in message
+        assert message.startswith(f"{path}, record 2: the ")
+        assert "[damaged-file]" in message or (f"and {lost} of its" if lost else "about") in message
         assert f"skipped {message}" in log
 
 
@@ -109,15 +108,14 @@ def test_a_file_that_cannot_be_opened_any_more_is_an_error(tmp_path, gone):
     paths = support.write_shards(tmp_path, [2, 2, 2])
     strict, lenient = (data.load(paths, DECODE, batch_size=9, **o) for o in ({}, SKIP_ALL))
     gone(paths[1])
-    assert f"{paths[1]}, record 0: the file is gone" in error_of(strict)
+    assert f"{paths[1]}, record 0: the record cannot be read" in error_of(strict)
     assert ids(lenient) == [0, 1, 4, 5]
-    assert lenient.skipped.counts == {"damaged-file": 1}
+    assert lenient.skipped.counts == {"damaged-file": 2}
 
 
 @pytest.mark.parametrize("shuffle", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.slow
-def test_endless_skipping_stops_when_all_files_are_gone(tmp_path, shuffle, monkeypatch):
-    monkeypatch.setattr(errors, "_MOST_LOST_IN_A_ROW", 20)
+def test_endless_skipping_stops_when_all_files_are_gone(tmp_path, shuffle):
     path = write(tmp_path / "a", range(3))
     batches = iter(
         data.load(path, DECODE, batch_size=2, training=True, shuffle=shuffle, **SKIP_ALL)
@@ -158,12 +156,14 @@ def test_skipping_counts_by_cause_and_stops_above_the_fraction(tmp_path):
     dataset = data.load(path, DECODE, batch_size=5, on_error="skip", max_bad_share=0.2)
     batches = list(dataset)
     assert ids(batches) == list(range(16))
-    assert [len(batch["image"]) for batch in batches] == [5, 5, 5, 1]
+    assert [len(batch["image"]) for batch in batches] == [4, 5, 5, 2]
     assert dataset.skipped.counts == {"box-inverted": 2, "undecodable": 1, "not-an-example": 1}
-    write(tmp_path / "a", [*bad, *range(16), bad[0]])
-    assert "5 of the 21 records read are bad, over max_bad_share=0.2" in error_of(dataset)
-    write(tmp_path / "a", [0, bad[0]] * 500)
-    assert "21 of the 45 records" in error_of(dataset)
+    for records, expected in [
+        ([*bad, *range(16), bad[0]], "5 of the 21 records read are bad, over max_bad_share=0.2"),
+        ([0, bad[0]] * 500, "22 of the 45 records"),
+    ]:
+        options = {"batch_size": 5, "on_error": "skip", "max_bad_share": 0.2}
+        assert expected in error_of(data.load(write(tmp_path / "a", records), DECODE, **options))
 
 
 @pytest.mark.slow
@@ -179,7 +179,7 @@ def test_partners_are_shuffled_and_a_bad_one_costs_nothing(tmp_path):
     good = [numbered(n, object__class__label=[n + 1] * 2) for n in range(12)]
     path = write(tmp_path / "a", [*good, undecodable(12), garbled(13)])
     steps = [DECODE, layers.MixUp()]
-    dataset = data.load(path, steps, batch_size=12, training=True, epochs=3, on_error="skip")
+    dataset = data.load(path, steps, batch_size=14, training=True, epochs=3, on_error="skip")
     pairs = [batch["groundtruth_classes"].numpy()[:, ::2] - 1 for batch in dataset]
     assert [sorted(epoch[:, 0]) for epoch in pairs] == [list(range(12))] * 3
     assert len({tuple(pair) for epoch in pairs for pair in epoch}) > 25
@@ -260,3 +260,43 @@ def test_every_mutated_record_is_delivered_or_counted(tmp_path, count):
     assert len(dataset.skipped.messages) == dataset.skipped.total
     assert delivered > count / 10
     assert 8 <= len(dataset.skipped.counts.keys() & rules.CODES) == len(dataset.skipped.counts)
+
+
+def test_one_flipped_byte_costs_one_record_and_changed_files_are_noticed(tmp_path):
+    paths = support.write_shards(tmp_path, [9, 1])
+    (tmp_path / "empty").touch()
+    content = bytearray(Path(paths[0]).read_bytes())
+    for at in (3, 4 * len(content) // 9 + 50):  # In the first header, and in the fifth record.
+        content[at] ^= 1
+    Path(paths[0]).write_bytes(content)
+    options = {"batch_size": 4, "training": True, "epochs": 1, "max_bad_share": 1}
+    dataset = data.load([*paths, tmp_path / "empty"], DECODE, on_error="skip", **options)
+    assert sorted(ids(dataset)) == [1, 2, 3, 5, 6, 7, 8, 9]
+    assert dataset.skipped.counts == {"corrupt-file": 1, "damaged-file": 1, "empty-file": 1}
+    assert any(each.startswith(f"{paths[0]}, record 4: ") for each in dataset.skipped.messages)
+
+    os.remove(paths[1])
+    assert sorted(ids(dataset)) == [1, 2, 3, 5, 6, 7, 8]
+    for grown_or_replaced in ([9, 10], [8]):
+        write(Path(paths[1]), grown_or_replaced)
+        assert f"{paths[1]}: the file has changed since" in error_of(dataset)
+
+
+def test_a_stand_in_keeps_a_static_batch_whole_and_later_ones_in_place(tmp_path):
+    good = write(tmp_path / "a", range(20))
+    bad = write(tmp_path / "b", [garbled(n) if n in (3, 11) else n for n in range(20)])
+    options = {"batch_size": 4, "training": True, "on_error": "skip"}
+    expected = np.array(ids(data.load(good, DECODE, **options).take(10)))
+    dataset = data.load(bad, DECODE, **options)
+    found = np.array(ids(dataset.take(10)))
+    np.testing.assert_array_equal(found != expected, np.isin(expected, [3, 11]))
+    assert dataset.skipped.counts == {"not-an-example": 4}
+
+
+@pytest.mark.parametrize("options", [{}, {"training": True, "shuffle": "buffer", "epochs": 1}])
+def test_a_cut_zlib_stream_is_an_error(tmp_path, options):
+    packer = zlib.compressobj()
+    records = Path(write(tmp_path / "a", range(3))).read_bytes()
+    (tmp_path / "a").write_bytes(packer.compress(records) + packer.flush(zlib.Z_SYNC_FLUSH))
+    error = error_of(data.load(tmp_path / "a", DECODE, batch_size=2, **options))
+    assert error.startswith(f"{tmp_path / 'a'}, record 3: the file is truncated")

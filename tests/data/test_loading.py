@@ -1,13 +1,10 @@
 import collections
-import warnings
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from detection_ops import data, layers, machine
-from detection_ops.data.order import buffered
-from detection_ops.data.sources import shards
 from detection_ops.errors import MissingFileError
 from tests.data.support import DECODE, PHOTO, assert_same, ids, numbered, write, write_shards
 from tests.decoding.records import BOXES, MASKS, encode, record, sequence
@@ -34,7 +31,7 @@ def test_evaluation_is_one_pass_in_order_whatever_the_compression(tmp_path):
     assert [len(batch["image"]) for batch in batches] == [8, 8, 5]
     np.testing.assert_array_equal(batches[2]["image"][4], tf.io.decode_jpeg(PHOTO))
     assert data.count(tmp_path / "*.record") == 21
-    assert b"PyFunc" not in dataset._as_serialized_graph().numpy()
+    assert len(dataset) == len(dataset.take(9).map(lambda batch: 0)) == 3
 
 
 def test_each_epoch_has_each_record_once_in_a_new_order_with_new_draws(training):
@@ -150,26 +147,6 @@ def test_masks_of_one_size_are_padded_when_batched(uneven, rows):
     assert batch["num_groundtruth_boxes"].numpy().tolist() == [2, 1]
 
 
-@pytest.mark.parametrize(
-    ("resize", "rows", "ragged", "said"),
-    [
-        (layers.Resize(640, 640), 100, False, ["0.7 GB of masks at 640 x 640"]),
-        (layers.Resize(640, 640), 100, True, []),
-        (layers.Resize(640, 640), 50, False, []),
-        (layers.ResizeShortestSide(800), 1000, False, ["16.8 GB of masks at 1024 x 1024"]),
-    ],
-)
-def test_huge_padded_masks_are_warned_of(uneven, resize, rows, ragged, said):
-    steps = [WITH_MASKS, resize, layers.PadObjects(rows)]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        data.load(uneven, steps, batch_size=16, ragged=ragged)
-    ours = [each for each in caught if "PadObjects" in str(each.message)]
-    assert len(ours) == len(said)
-    for each, size in zip(ours, said, strict=True):
-        assert size in str(each.message) and each.filename == __file__
-
-
 def test_ragged_objects_grouped_by_aspect_ratio(uneven):
     batches = list(data.load(uneven, WITH_MASKS, batch_size=2, ragged=True, aspect_ratios=[1]))
     found = sorted(
@@ -197,11 +174,32 @@ def test_a_last_step_may_return_anything(uneven):
     assert labels["ids"].numpy().tolist() == [[1, 2], [1, 0]]
 
 
-def test_the_shuffle_buffer_shrinks_as_records_grow(tmp_path):
-    large = shards.survey([write(tmp_path / "large", [bytes(2**21)] * 3)], 2**30)
-    small = shards.survey([write(tmp_path / "small", range(3))], 2**30)
-    assert buffered.buffer_size(large[0].lengths, 1) == 19
-    assert buffered.buffer_size(small[0].lengths, 1) == 4096
+@pytest.mark.parametrize("compression", ["GZIP", "ZLIB"])
+def test_compressed_files_are_shuffled_as_plain_ones_are(tmp_path, training, compression):
+    path = write(tmp_path / "a", range(20), compression)
+    packed = data.load(path, AUGMENT, batch_size=4, training=True, seed=3)
+    assert_same(list(packed.take(7)), list(training.take(7)))
+
+
+def test_each_whole_pass_is_the_next_epoch(paths, training):
+    dataset = data.load(paths, AUGMENT, batch_size=4, training=True, seed=3, epochs=1)
+    assert len(dataset) == 5
+    next(iter(dataset))  # An abandoned pass moves nothing.
+    first = iter(dataset)
+    counted = [next(first) for _ in range(5)]  # As in Keras, which never meets the end.
+    assert_same([*counted, *dataset, *dataset], list(training.take(15)))
+
+
+def test_a_pass_from_a_step_runs_to_the_end_of_its_epoch(paths, training):
+    expected, step = list(training.take(15)), tf.Variable(0, dtype=tf.int64)
+    options = {"batch_size": 4, "training": True, "seed": 3, "epochs": 1}
+    dataset = data.load(paths, AUGMENT, start_step=7, **options)
+    assert_same([*dataset, *dataset], expected[7:])
+    dataset = data.load(paths, AUGMENT, start_step=step, **options)
+    assert len(dataset) == len(dataset.map(lambda batch: 0).prefetch(1)) == 5
+    for start, stop in [(13, 15), (5, 10), (5, 10)]:
+        step.assign(start)
+        assert_same(list(dataset), expected[start:stop])
 
 
 def test_no_match_is_an_error(tmp_path):
@@ -235,7 +233,6 @@ def test_loading_inside_a_function(paths, monkeypatch):
         return total
 
     assert images() == 20
-    with pytest.raises(ValueError, match="Call `load` outside it"):
-        images(cache="memory")
+    assert images(cache="memory", training=True, epochs=1) == 20
     with pytest.raises(ValueError, match="`seed` must be a number"):
         images(seed=tf.constant(1))

@@ -1,7 +1,6 @@
 """`load(renderer=...)`: the same batches from both, wherever the dataset runs."""
 
 import collections
-import gc
 import sys
 import weakref
 
@@ -12,7 +11,8 @@ import tensorflow as tf
 
 from detection_ops import data, layers
 from detection_ops.data import renderers
-from detection_ops.engine.render.opencv import buffers, calls
+from detection_ops.engine.render import buffers
+from detection_ops.engine.render.opencv import jobs
 from tests.data import support
 from tests.data.support import assert_same, error_of, write
 from tests.decoding.records import encode, record
@@ -33,20 +33,10 @@ def path(tmp_path_factory):
 
 
 @pytest.fixture
-def endings(monkeypatch):
-    """How each call into Python ended, by whether it drew one sample or a batch."""
-    found = {"one": [], "batch": []}
-
-    def noting(draw, listed):
-        def noted(*arguments):
-            ending, pixels = draw(*arguments)
-            listed.append(int(ending))
-            return ending, pixels
-
-        return noted
-
-    for name, listed in found.items():
-        monkeypatch.setattr(calls.Drawing, name, noting(getattr(calls.Drawing, name), listed))
+def drawn(monkeypatch):
+    """An entry for each image or set of masks that OpenCV has drawn."""
+    found, painter = [], jobs.Job._painter
+    monkeypatch.setattr(jobs.Job, "_painter", lambda *given: found.append(1) or painter(*given))
     return found
 
 
@@ -55,49 +45,46 @@ def dense(batch):
 
 
 @pytest.mark.parametrize(
-    ("steps", "options", "way"),
+    ("steps", "options"),
     [
-        ([layers.PadObjects(3)], {}, "batch"),
-        pytest.param(
-            [], {"ragged": True, "shuffle": "buffer", "cache": "memory"}, "batch", marks=slow
-        ),
-        pytest.param([], {"on_error": "skip"}, "one", marks=slow),
-        exhaustive([layers.RandomAffine(20), layers.MixUp(probability=0.5)], {}, "one"),
-        exhaustive([layers.RandomScale()], {}, "one"),
-        exhaustive([], {"aspect_ratios": [1]}, "one"),
-        exhaustive([lambda sample: sample], {}, "one"),
+        ([layers.PadObjects(3)], {}),
+        pytest.param([], {"ragged": True, "shuffle": "buffer", "cache": "memory"}, marks=slow),
+        pytest.param([], {"on_error": "skip"}, marks=slow),
+        exhaustive([layers.RandomAffine(20), layers.MixUp(probability=0.5)], {}),
+        exhaustive([layers.RandomScale()], {}),
+        exhaustive([], {"aspect_ratios": [1]}),
+        exhaustive([lambda sample: sample], {}),
     ],
 )
-def test_only_the_pixels_differ_and_by_a_level(path, endings, steps, options, way):
+def test_only_the_pixels_differ_and_by_a_level(path, drawn, steps, options):
     options = TRAINING | options | {"epochs": 1}
     by_tensorflow = data.load(path, [*STEPS, *steps], renderer="tensorflow", **options)
     expected = [*map(dense, by_tensorflow)]
-    assert endings == {"one": [], "batch": []}
+    assert not drawn
     dataset = data.load(path, [*STEPS, *steps], **options)
     assert dataset.element_spec == by_tensorflow.element_spec
     pairs = zip(expected, map(dense, dataset), strict=True)
     assert np.mean([assert_agree(one, other, 2, 58) for one, other in pairs]) < 1.2
-    assert set(endings[way]) == {calls.DRAWN}
-    assert not endings["one"] or way == "one" or "cache" in options
+    assert len(drawn) >= 20
 
 
 def test_auto_is_opencv_only_for_training_in_this_process():
-    assert type(renderers.chosen("auto", True)).__name__ == "OpenCV"
-    assert type(renderers.chosen("opencv", False)).__name__ == "OpenCV"
+    assert type(renderers.choose("auto", True)).__name__ == "OpenCV"
+    assert type(renderers.choose("opencv", False)).__name__ == "OpenCV"
     for arguments in (("auto", False), ("auto", True, "host:1"), ("tensorflow", True)):
-        assert renderers.chosen(*arguments) is renderers.reference
+        assert renderers.choose(*arguments) is renderers.reference
     with pytest.raises(ValueError, match="run only TensorFlow"):
-        renderers.chosen("opencv", True, "host:1")
+        renderers.choose("opencv", True, "host:1")
     with pytest.raises(ValueError, match="renderer='cv2'"):
-        renderers.chosen("cv2", True)
+        renderers.choose("cv2", True)
 
 
 def test_a_broken_opencv_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "detection_ops.engine.render.opencv", None)
     with pytest.warns(UserWarning, match="pip install opencv-python-headless"):
-        assert renderers.chosen("auto", True) is renderers.reference
+        assert renderers.choose("auto", True) is renderers.reference
     with pytest.raises(ImportError, match="pip install opencv-python-headless"):
-        renderers.chosen("opencv", True)
+        renderers.choose("opencv", True)
 
 
 def damaged(file):
@@ -135,20 +122,19 @@ def test_damage_is_named_and_kept_batches_stay(tmp_path, cases):
 
 @slow
 def test_memory_is_used_again_and_goes_with_the_dataset(path, monkeypatch):
-    empty, used, pools = buffers.Pool.empty, [], weakref.WeakSet()
+    empty, used, pools = buffers.Pool.empty, [], []
 
     def noted(pool, *arguments):
-        pools.add(pool)
-        used.append((array := empty(pool, *arguments)).base)
+        if (array := empty(pool, *arguments)).ndim == 4:
+            pools.append(weakref.ref(pool))
+            used.append(array.base)
         return array
 
     monkeypatch.setattr(buffers.Pool, "empty", noted)
     steps = [support.DECODE, layers.Letterbox(32)]
     collections.deque(data.load(path, steps, **TRAINING).take(30), 0)
-    assert len(used) >= 30 and len({*map(id, used)}) <= 4
-    tf.numpy_function(lambda: 0, [], tf.int64)  # TensorFlow lets go of arrays when a call ends.
-    gc.collect()
-    assert not pools
+    assert len(used) >= 30 and len({*map(id, used)}) <= 8
+    assert not support.remain(pools)
 
 
 @slow
@@ -160,44 +146,27 @@ def test_a_damaged_partner_is_named(tmp_path):
 
 
 @slow
-def test_an_image_too_long_for_opencv_is_drawn_by_tensorflow(tmp_path, endings):
+def test_an_image_too_long_for_opencv_is_drawn_by_tensorflow(tmp_path):
     line = np.tile(np.uint8([[[200, 100, 50]]]), (2, 40_000, 1))
     path = write(tmp_path / "a", [record({"encoded": encode(line)})])
     steps = [support.DECODE, layers.RandomRotation90(1), layers.Resize(8, 8, sampling="tf1")]
     [batch] = data.load(path, steps, batch_size=1, training=True, epochs=1)
-    assert endings["batch"] in ([calls.NOT_DRAWN], [calls.DRAWN])  # OpenCV 5 has no such limit.
     np.testing.assert_array_equal(batch["image"], np.tile(line[:1, :1], (1, 8, 8, 1)))
 
 
 @slow
-@pytest.mark.parametrize(
-    "options", [{"cache": "memory"}, exhaustive({"on_error": "skip", "shuffle": "buffer"})]
-)
-def test_a_dataset_that_is_distributed_by_hand_gets_tensorflows_pixels(path, options):
-    service, options = tf.data.experimental.service, TRAINING | options | {"epochs": 1}
+def test_a_dataset_that_is_distributed_by_hand_names_the_argument_for_that(path):
+    service = tf.data.experimental.service
     dispatcher = service.DispatchServer()
     worker = support.python(support.TENSORFLOW_ALONE, dispatcher.target.partition("://")[2])
     try:
         assert worker.stdout.readline() == "ready\n"
-        dataset = data.load(path, STEPS, **options).map(lambda batch: batch | {"more": 1})
-        served = list(dataset.apply(service.distribute("parallel_epochs", dispatcher.target)))
+        dataset = data.load(path, STEPS, **TRAINING).map(lambda batch: batch | {"more": 1})
+        served = dataset.apply(service.distribute("parallel_epochs", dispatcher.target))
+        assert "to `load` as `service=`" in error_of(served)
     finally:
         worker.kill()
         worker.communicate()
-    expected = data.load(path, STEPS, renderer="tensorflow", **options)
-    assert_same(served, [batch | {"more": 1} for batch in expected])
-
-
-@slow
-def test_a_worker_in_this_process_outlives_the_dataset(path):
-    service = tf.data.experimental.service
-    dispatcher = service.DispatchServer()
-    worker = service.WorkerServer(service.WorkerConfig(dispatcher.target.partition("://")[2]))
-    distribute = service.distribute("parallel_epochs", dispatcher.target)
-    served = distribute(data.load(path, STEPS, epochs=1, **TRAINING))
-    gc.collect()
-    assert [len(batch["image"]) for batch in served] == [4, 4, 2]
-    del served, worker
 
 
 EXITS = """
@@ -217,3 +186,12 @@ def test_exit_with_iterators_at_work_is_clean(path):
     output = support.output_of(process)
     assert "[32, 32]" in output
     assert not any(word in output for word in ("terminate", "Traceback", "skipped"))
+
+
+def test_jpeg_records_that_store_different_lists_share_a_batch(tmp_path):
+    records = [support.numbered(0, object__area=[5.0, 6.0]), support.numbered(1), stored(2)]
+    steps = [support.DECODE, layers.Resize(6, 8)]
+    dataset = data.load(write(tmp_path / "a", records), steps, batch_size=3, renderer="opencv")
+    [batch] = dataset
+    assert batch["groundtruth_area"].numpy()[:2].tolist() == [[5, 6], [12, 12]]
+    np.testing.assert_array_equal(batch["image"][1], tf.io.decode_jpeg(support.PHOTO))

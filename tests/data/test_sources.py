@@ -255,7 +255,7 @@ def test_start_step_reads_nothing_that_came_before():
     options = {"batch_size": 10, "training": True, "epochs": 1, "shuffle": False}
     dataset = data.load(source, [], start_step=7, **options)
     source.asked.clear()
-    assert support.ids(dataset) == source.asked == list(range(70, 100))
+    assert support.ids(dataset) == sorted(source.asked) == list(range(70, 100))
 
 
 @pytest.mark.parametrize("shuffle", [True, "buffer"])
@@ -272,7 +272,7 @@ def test_calls_into_python_outlive_a_garbage_collection(tmp_path, shuffle):
 
 
 def test_what_cannot_work_is_refused_at_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(service, "checked_address", str)
+    monkeypatch.setattr(service, "check_address", str)
     (records, first), (dicts, to_sample) = from_records_list(None, False), from_dicts(None, False)
     generated = tf.data.Dataset.from_generator(lambda: records, tf.string, [])
     for source in (records, generated):

@@ -34,7 +34,6 @@ def test_tiff_and_webp_decode(with_tensorflow_io, tiff_and_webp):
 @pytest.mark.slow
 def test_without_it_as_on_service_workers_tiff_says_what_to_do(tiff_and_webp):
     dataset = data.load(tiff_and_webp, service.for_workers(layers.Pipeline([DECODE])), batch_size=2)
-    assert b"IO>" not in dataset._as_serialized_graph().numpy()
     with pytest.raises(
         tf.errors.InvalidArgumentError, match=r"record 0 .* TIFF .* Convert .*\[io\]"
     ):

@@ -20,7 +20,9 @@ def readers(label_map=True, **options):
     bulk = BulkReader(single)
     spec = tf.TensorSpec([None], tf.string)
     read_all = tf.function(bulk.read_all, input_signature=[spec], autograph=False)
-    finish = tf.function(lambda *row: bulk.finish(row, None).fields, autograph=False)
+    finish = tf.function(
+        lambda *row: bulk.finish(row, bulk.read_header(row[0]), None).fields, autograph=False
+    )
 
     def read(records):
         rows = zip(*map(tf.unstack, read_all(records)), strict=True)
@@ -109,7 +111,7 @@ def extras_reader():
     bulk = BulkReader(single)
 
     def finish(*row):
-        parsed = bulk.finish(row, None)
+        parsed = bulk.finish(row, bulk.read_header(row[0]), None)
         levels = [int(parsed.masks.levels(i)[0, 0]) for i in range(len(parsed.masks.rows))]
         return levels, parsed.fields[fields.KEYPOINTS].numpy()[..., 0].tolist()
 

@@ -8,11 +8,11 @@ import tensorflow as tf
 from PIL import Image, ImageFilter
 
 from detection_ops import fields, layers
-from detection_ops.engine.render import opencv
-from detection_ops.engine.render.opencv import buffers, decoding
+from detection_ops.engine.render import UndecodableError, buffers, opencv
+from detection_ops.engine.render.decoding import ImageFile
+from detection_ops.images import headers
 from detection_ops.layers import composer
 from detection_ops.layers.context import Input, as_seed
-from tests import renderers
 from tests.decoding.records import encode, record
 from tests.layers import painting
 from tests.layers.test_geometry import ALL, chain
@@ -52,7 +52,7 @@ def stored(seed, form="PNG", mask=lambda x: encode(x)):
 @pytest.fixture
 def both(monkeypatch):
     """Gives the samples of TensorFlow and of OpenCV, and what that left to TensorFlow."""
-    monkeypatch.setattr(opencv.Job, "one", renderers.at_once)
+    monkeypatch.setattr(opencv.Job, "_paint_with_tensorflow", lambda *_: 1 / 0)
 
     def run(steps, inputs, seed=0):
         pipeline, renderer = layers.Pipeline(steps), opencv.OpenCV()
@@ -166,6 +166,8 @@ def test_a_ramp_is_not_shifted(both, scale):
     for image in (ramp, painting.encode(ramp, "jpeg")):
         _, found, _ = both([layers.RandomFlip(1), layers.Resize(20, width)], [{"image": image}])
         centres = 255.5 - (np.arange(width) + 0.5) * 256 / width
+        if isinstance(image, bytes):  # The fast inverse DCT is slightly darker.
+            centres += (tf.io.decode_jpeg(image).numpy() - np.float32(ramp))[..., 1].mean()
         assert abs((found["image"][10, :, 1] - centres)[2:-2].mean()) < 0.55  # Rounding adds 0.5.
 
 
@@ -233,7 +235,7 @@ def test_the_same_damaged_jpegs_are_refused(options):
     def is_refused(decode, *arguments):
         try:
             decode(*arguments)
-        except (tf.errors.InvalidArgumentError, decoding.Undecodable):
+        except (tf.errors.InvalidArgumentError, UndecodableError):
             return True
         return False
 
@@ -241,9 +243,19 @@ def test_the_same_damaged_jpegs_are_refused(options):
     for at in random.integers(whole.index(b"\xff\xda") + 14, len(whole) - 9, 150):
         file = whole[:at] + b"\xff"[: at % 2] + random.bytes(5) + whole[at + 6 :]
         refused.append(is_refused(tf.io.decode_and_crop_jpeg, file, [0, 0, 150, 203], 3))
-        window = file, (150, 203), slice(0, 150), slice(0, 203), 0
-        assert is_refused(decoding.jpeg_window(*window)) == refused[-1], at
+        assert is_refused(ImageFile(file, (150, 203), headers.JPEG).decode) == refused[-1], at
     assert 10 < sum(refused) < 140
+
+
+@pytest.mark.parametrize("size", [(150, 203), (9, 8), (3, 50), (17, 33)])
+@pytest.mark.parametrize(("mode", "subsampling"), [("RGB", 0), ("RGB", 2), ("L", 0), ("CMYK", 0)])
+def test_jpegs_decode_to_tensorflows_pixels_at_each_scale(size, mode, subsampling):
+    noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    Image.fromarray(noise).convert(mode).save(file := io.BytesIO(), "JPEG", subsampling=subsampling)
+    for level in range(4):
+        expected = tf.io.decode_jpeg(file.getvalue(), 3, 2**level)
+        found = ImageFile(file.getvalue(), size, headers.JPEG).decode(level)
+        np.testing.assert_array_equal(found, expected)
 
 
 def test_memory_is_used_again_only_when_it_is_free():

@@ -53,7 +53,7 @@ def test_every_cut_and_every_flipped_byte_is_placed(tmp_path):
             assert damage.code == "truncated-file"
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :])
         found, damage = read_until_damage(path)
-        assert (len(found), damage.bytes_lost) == (at // 20, 60 - at // 20 * 20)
+        assert (len(found), damage.bytes_lost) == (at // 20, 20)
         assert damage.code == "corrupt-file" or at < 8
 
 

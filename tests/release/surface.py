@@ -140,10 +140,9 @@ def flags_of(command):
 def codes_in_source():
     """Every string of the package that has the form of an error code."""
     return {
-        node.value
+        code
         for path in Path(detection_ops.__file__).parent.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        if isinstance(node, ast.Constant)
-        and isinstance(node.value, str)
-        and re.fullmatch(r"[a-z]+(-[a-z]+)+", node.value)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        for code in re.findall(r"(?:^|\[)([a-z]+(?:-[a-z]+)+)\]?$", node.value)
     }

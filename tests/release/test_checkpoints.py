@@ -1,30 +1,37 @@
-import json
+"""A run that an earlier release saved goes on with the batches that it would have given."""
 
 import pytest
 import tensorflow as tf
 
+from detection_ops import data
 from tests.release import checkpoints
 
-FOLLOWING = json.loads((checkpoints.FOLDER / "following.json").read_text())
-FIRST, *OTHERS = checkpoints.RUNS
+QUICK = ("boxes", "default")
+RUNS = [
+    pytest.param(release, name, marks=[] if name in QUICK else pytest.mark.slow)
+    for release, runs in checkpoints.RUNS.items()
+    for name in runs
+]
 
 
-@pytest.mark.parametrize(
-    ("name", "shuffle"),
-    [(FIRST, None), pytest.param(FIRST, "buffer", marks=pytest.mark.slow)]
-    + [pytest.param(name, None, marks=pytest.mark.slow) for name in OTHERS]
-    + [pytest.param("mixing", "buffer", marks=pytest.mark.slow)],
-)
-def test_an_iterator_goes_on_exactly_and_can_be_saved_again(name, shuffle, tmp_path):
-    batches = checkpoints.batches(name, shuffle=shuffle)
-    iterator = iter(batches)
-    tf.train.Checkpoint(batches=iterator).read(checkpoints.prefix(name)).assert_consumed()
-    again = tf.train.Checkpoint(batches=iterator).write(str(tmp_path / "again"))
-    assert checkpoints.digest(iterator) == FOLLOWING[name]
-    tf.train.Checkpoint(batches=iterator).read(again)
-    assert checkpoints.digest(iterator) == FOLLOWING[name]
+@pytest.mark.parametrize(("release", "name"), RUNS)
+def test_start_step_goes_on_from_the_saved_step(release, name):
+    step = data.saved_step(checkpoints.prefix(release, name))
+    assert step == checkpoints.STEP + 2 * (name == "repeats")
+    streamed = {"shuffle": "buffer"} if release == "057eba0" else {}
+    batches = checkpoints.batches(release, name, start_step=step, **streamed)
+    expected = checkpoints.following(release)[name][:60]
+    found = checkpoints.digest(batches, 40 if release == "4787e55" else 60)
+    if name == "mixing":  # The partners have changed, and their boxes with them.
+        found, expected = ([batch[:-1] for batch in each] for each in (found, expected))
+    assert found == expected
 
 
-def test_start_step_with_the_buffer_order_goes_on_exactly():
-    batches = checkpoints.batches(FIRST, shuffle="buffer", start_step=checkpoints.STEP)
-    assert checkpoints.digest(batches) == FOLLOWING[FIRST]
+@pytest.mark.parametrize(("release", "name"), RUNS[:1] + RUNS[3:4])
+def test_restoring_one_directly_names_the_way_and_spares_the_weights(release, name):
+    prefix, weight = checkpoints.prefix(release, name), tf.Variable(0.0)
+    iterator = iter(checkpoints.batches(release, name))
+    with pytest.raises(tf.errors.OpError, match=r"start_step=data\.saved_step\(path\)"):
+        tf.train.Checkpoint(batches=iterator, weight=weight).read(prefix).expect_partial()
+    tf.train.Checkpoint(weight=weight).read(prefix).expect_partial()
+    assert weight.numpy() == (2.5 if release == "4787e55" else 0)

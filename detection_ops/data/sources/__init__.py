@@ -1,6 +1,6 @@
 """Where `load` gets its elements. This module does not import TensorFlow.
 
-`Source` is the face that Python code has. `feed.Feed` is what the rest of `data` sees of any input.
+Users subclass `Source`. The rest of `data` sees any input as a `base.BaseSource`.
 """
 
 import abc

@@ -6,7 +6,10 @@ from typing import Any, Protocol
 import tensorflow as tf
 
 from detection_ops.engine.lazy import LazyImage, LazyMasks
-from detection_ops.images.codecs import EncodedImage
+
+
+class UndecodableError(Exception):
+    """A file's compressed pixels are damaged."""
 
 
 class Canvas(Protocol):
@@ -25,9 +28,6 @@ class Renderer(Canvas, Protocol):
 
     def blurred(self, image: LazyImage, sigma: tf.Tensor) -> LazyImage:
         """The image under a Gaussian blur of `sigma` pixels, which may be 0."""
-
-    def shrunk(self, image: EncodedImage, level: tf.Tensor) -> tf.Tensor:
-        """The pixels of a whole image after `level` halvings."""
 
     def later(self) -> Any:
         """A `Canvas` whose `jobs` draw a whole batch at once, or None if it has no such thing."""

@@ -1,22 +1,23 @@
-"""A drawing in a graph: by Python where that can be called, and by TensorFlow anywhere else."""
+"""The hand-over from a graph, which says what to draw, to Python, which draws it."""
 
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cv2
+import numpy as np
 import tensorflow as tf
 
-from detection_ops import _tf_compat, python_calls
-from detection_ops.engine.render import slots
-from detection_ops.engine.render.opencv import buffers, calls
+from detection_ops import _tf_compat
+from detection_ops.engine.render import UndecodableError, buffers, slots
+from detection_ops.engine.render.slots import Values
+from detection_ops.images import detached
 
-_ENDING, _SHAPE = tf.TensorSpec([], tf.int32), tf.TensorSpec([4], tf.int32)
-
-Tensors = Sequence[tf.Tensor]
+Paint = Callable[[np.ndarray], Any]
 
 
 class Job:
-    """One image, or one sample's masks, to be drawn now or with those of a whole batch.
+    """One image, or one sample's masks, to be drawn within the graph or afterwards.
 
     Args:
         tree: A lazy image or a lookup.
@@ -27,7 +28,7 @@ class Job:
         stackable: Whether all `tensors` must have a known shape.
 
     Attributes:
-        tensors: All that a run knows of it. The methods take them, in this graph or another.
+        tensors: All that a run knows of it, from the shape on.
     """
 
     def __init__(
@@ -35,104 +36,76 @@ class Job:
         tree: Any,
         shape: tf.Tensor,
         spec: tf.TensorSpec,
-        prepare: Callable[..., Any],
+        prepare: Callable[[Any, Values], Paint],
         reference: Callable[[Any], tf.Tensor],
         stackable: bool,
     ) -> None:
-        self.spec, self._reference = spec, reference
-        self._parted = parted = slots.Parted(tree)
-        self._specs = [tf.TensorSpec(each.shape, each.dtype) for each in parted.tensors]
-        self.tensors, readers = [shape], []
-        for each in parted.tensors:
-            read: calls.Reader | None = None
-            if not slots.is_small(each):
-                is_packed = stackable or slots.is_parsed(each)
-                read = slots.parser(each.dtype) if is_packed else _as_it_is
-                each = slots.serialized(each) if is_packed else each
-            self.tensors.append(each)
-            readers.append(read)
-        self._is_packed = [read not in (None, _as_it_is) for read in readers]
-        prepare = functools.partial(prepare, parted.form)
-        self._pool, dtype = buffers.Pool(), spec.dtype.as_numpy_dtype
-        self._drawing = calls.Drawing(prepare, parted.constants, readers, dtype, self._pool)
-
-    def one(self, tensors: Tensors) -> tf.Tensor:
-        """The pixels. Damage raises an error that does not name it."""
-        ending, pixels = self._by_python(self._drawing.one, tensors)
-
-        def otherwise() -> tf.Tensor:
-            intact = tf.raw_ops.Assert(condition=ending < 0, data=["Damaged compressed pixels."])
-            with tf.control_dependencies([intact]):
-                return self._by_tensorflow(*tensors)
-
-        return _shaped(tf.cond(tf.equal(ending, calls.DRAWN), lambda: pixels, otherwise), self.spec)
-
-    def batch(
-        self, columns: Tensors, rows: int | None, raise_for: Callable[[tf.Tensor], tf.Tensor]
-    ) -> tf.Tensor:
-        """The pixels of stacked `tensors`, each padded to `rows` or else the most.
-
-        `raise_for` raises the error of the sample at an index.
-        """
-        shapes, *rest = columns
-        lead = tf.maximum(tf.reduce_max(shapes[:, 0]), rows or 0)
-        shape = tf.concat([[tf.shape(shapes)[0], lead], shapes[0, 1:]], 0)
-        known = [shapes.shape[0], rows or self.spec.shape[0], *self.spec.shape[1:]]
-        ending, pixels = self._by_python(self._drawing.batch, [shape, *rest], frees=True)
-
-        def padded(tensors: Tensors) -> tf.Tensor:
-            drawn = self._by_tensorflow(*tensors)
-            return tf.pad(drawn, [[0, lead - tf.shape(drawn)[0]], [0, 0], [0, 0]])
-
-        def otherwise() -> tf.Tensor:
-            with tf.control_dependencies(
-                [tf.cond(ending < 0, lambda: ending, lambda: raise_for(ending))]
-            ):
-                given = tf.identity_n(columns)
-            spec = tf.TensorSpec(None, self.spec.dtype)
-            return tf.map_fn(padded, given, fn_output_signature=spec, parallel_iterations=1)
-
-        is_drawn = tf.equal(ending, calls.DRAWN)
-        pixels = tf.cond(is_drawn, lambda: pixels, _tf_compat.never_inlined(otherwise))
-        return _shaped(pixels, tf.TensorSpec(known, self.spec.dtype))
-
-    def _by_python(
-        self, function: Callable[..., Any], arguments: Tensors, frees: bool = False
-    ) -> list[tf.Tensor]:
-        dtype = self.spec.dtype
-
-        def call() -> list[tf.Tensor]:
-            first, *rest = arguments
-            if frees:  # TensorFlow may hand arrays back only as a call ends, which is one too late.
-                [first] = python_calls.call(_as_it_is, [first], [_SHAPE], forever=True)
-            specs = [_ENDING, tf.TensorSpec(None, dtype)]
-            return python_calls.call(function, [first, *rest], specs, forever=True)
-
-        # A call is one op, so a worker without Python never looks for the kernel inside it.
-        with tf.name_scope("opencv"):
-            return tf.cond(
-                python_calls.is_possible(),
-                _tf_compat.never_inlined(call),
-                lambda: [tf.constant(calls.NOT_DRAWN), tf.zeros([0], dtype)],
+        self.shape, self.spec, self._prepare, self._reference = shape, spec, prepare, reference
+        self._parted = slots.Parted(tree)
+        self.tensors = [shape]
+        self._readers: list[Callable[[Any], Any] | None] = []  # None for a small one.
+        for each in self._parted.tensors:
+            is_small = slots.is_small(each)
+            is_packed = not is_small and (stackable or slots.is_parsed(each))
+            self.tensors.append(slots.serialized(each) if is_packed else each)
+            self._readers.append(
+                slots.parser(each.dtype) if is_packed else None if is_small else np.asarray
             )
 
-    @functools.cached_property
-    def _by_tensorflow(self) -> Any:
-        def draw(shape: tf.Tensor, *given: tf.Tensor) -> tf.Tensor:
-            tensors = [
-                _shaped(tf.io.parse_tensor(each, spec.dtype), spec) if is_packed else each
-                for each, spec, is_packed in zip(given, self._specs, self._is_packed, strict=True)
+    def prepare(self, columns: Sequence[tf.Tensor]) -> tuple[np.ndarray, list[Paint]]:
+        """From stacked `tensors`: each sample's shape, and what draws it on an array of that.
+
+        Drawing raises `UndecodableError` if a file is damaged.
+        """
+        shapes, *arrays = map(buffers.to_array, columns)
+        pairs = zip(self._readers, arrays, strict=True)
+        values = [list(map(read, each)) if read else each.tolist() for read, each in pairs]
+        return shapes, [self._painter([x[at] for x in values]) for at in range(len(shapes))]
+
+    def draw_now(self) -> tf.Tensor:
+        """The pixels, from a call into Python. Damage raises an error that does not name it."""
+        pool, dtype = buffers.Pool(), self.spec.dtype
+
+        def draw(shape: np.ndarray, *arguments: Any) -> tuple[bool, np.ndarray]:
+            pairs = zip(self._readers, arguments, strict=True)
+            values = [
+                read(x) if read else x if type(x) is bytes else x.tolist() for read, x in pairs
             ]
-            return self._reference(self._parted.rebuilt(tensors))
+            out = pool.empty(shape.tolist(), dtype.as_numpy_dtype)
+            try:
+                self._painter(values)(out)
+            except UndecodableError:
+                return False, out
+            return True, out
 
-        specs = [tf.TensorSpec(each.shape, each.dtype) for each in self.tensors]
-        return _tf_compat.never_inlined(draw).get_concrete_function(*specs)
+        with tf.name_scope("opencv"):
+            is_intact, pixels = tf.numpy_function(draw, self.tensors, [tf.bool, dtype], False)
+        intact = tf.raw_ops.Assert(condition=is_intact, data=["Damaged compressed pixels."])
+        with tf.control_dependencies([intact]):
+            pixels = tf.identity(pixels)
+        pixels.set_shape(self.spec.shape)
+        return pixels
 
+    def _painter(self, values: Values) -> Paint:
+        fallback = functools.partial(self._paint_with_tensorflow, values)
+        try:
+            paint = self._prepare(self._parted.form, [*values, *self._parted.constants])
+        except ArithmeticError:  # A warp is flat.
+            return fallback
 
-def _as_it_is(value: Any) -> Any:
-    return value
+        def either(out: np.ndarray) -> None:
+            try:
+                paint(out)
+            except cv2.error:  # A side has over 32,766 pixels.
+                fallback(out)
 
+        return either
 
-def _shaped(tensor: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
-    tensor.set_shape(spec.shape)
-    return tensor
+    def _paint_with_tensorflow(self, values: Values, out: np.ndarray) -> None:
+        with _tf_compat.eager_mode(), tf.device("CPU"):
+            tensors = []
+            for value, like in zip(values, self._parted.tensors, strict=True):
+                if like.dtype == tf.string:
+                    value = list(value) if like.shape.rank else bytes(detached.resolve(value))
+                tensors.append(tf.constant(value, like.dtype))
+            out[...] = self._reference(self._parted.rebuilt(tensors))

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from detection_ops.engine.render import lookups
-from detection_ops.engine.render.opencv import decoding, frames
-from detection_ops.engine.render.opencv.decoding import Patch
+from detection_ops.engine.render.opencv import frames
+from detection_ops.engine.render.opencv.mask_files import Patch, decode_mask
 from detection_ops.engine.render.slots import Values
 
 
@@ -33,7 +33,7 @@ def _patches(lookup: Any, values: Values) -> list[Patch]:
         back, bounds = values[lookup.back], values[lookup.bounds]
         return [x and _slanted(x, back, bounds) for x in _patches(lookup.inner, values)]
     files, rows = lookup.source.files, np.asarray(values[lookup.rows]).tolist()
-    stored = [decoding.mask(files, values, row) for row in rows]
+    stored = [decode_mask(files, values, row) for row in rows]
     return (
         stored if lookup.grid is None else [x and _picked(x, lookup.grid, values) for x in stored]
     )

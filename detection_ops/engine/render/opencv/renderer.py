@@ -1,6 +1,5 @@
 """Decides what OpenCV draws, and leaves the rest to TensorFlow."""
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,10 +11,8 @@ from detection_ops.engine.render import lookups
 from detection_ops.engine.render import tensorflow as reference
 from detection_ops.engine.render.opencv import images, masks, resample
 from detection_ops.engine.render.opencv.jobs import Job
-from detection_ops.engine.render.tensorflow.images import draw_sharing
 from detection_ops.engine.render.tensorflow.masks import draw_lookup
-from detection_ops.engine.view import Sampling, View, floats
-from detection_ops.images.codecs import EncodedImage
+from detection_ops.engine.view import View
 from detection_ops.images.masks import StoredMasks
 
 _MOST_CHANNELS = 4
@@ -30,16 +27,14 @@ class OpenCV:
 
     def __init__(self) -> None:
         self.left: dict[tuple[str, str], None] = {}
-        self._jobs: list[Job] = []  # Their spare memory goes when this does.
-        self._by_tensorflow = functools.partial(draw_sharing, {})
 
     def draw_image(self, image: LazyImage) -> tf.Tensor:
         job = self.image_job(image, stackable=False)
-        return reference.draw_image(image) if job is None else job.one(job.tensors)
+        return reference.draw_image(image) if job is None else job.draw_now()
 
     def draw_masks(self, masks: LazyMasks) -> tf.Tensor:
         job = self.masks_job(masks, stackable=False)
-        return reference.draw_masks(masks) if job is None else job.one(job.tensors)
+        return reference.draw_masks(masks) if job is None else job.draw_now()
 
     def map_image(self, image: LazyImage, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
         self._leave("its own change to the pixels", tf.get_current_name_scope())
@@ -47,12 +42,6 @@ class OpenCV:
 
     def blurred(self, image: LazyImage, sigma: tf.Tensor) -> LazyImage:
         return image.drawn_by(lazy.Blurred(image, sigma), View.of(image.view.size))
-
-    def shrunk(self, image: EncodedImage, level: tf.Tensor) -> tf.Tensor:
-        ratio = tf.gather(lazy.RATIOS, level)
-        scale = tf.fill([2], 1 / floats(ratio))
-        view = View.of(-(-image.size // ratio), scale=scale, sampling=Sampling())
-        return self.draw_image(LazyImage.of(image, view))
 
     def later(self) -> "Later":
         return Later(self)
@@ -69,8 +58,7 @@ class OpenCV:
             return self._leave(problem)
         shape = tf.concat([image.view.size, [image.channels]], 0)
         spec = tf.TensorSpec([*image.view.static_size, image.channels], image.dtype)
-        self._jobs.append(Job(image, shape, spec, images.prepared, self._by_tensorflow, stackable))
-        return self._jobs[-1]
+        return Job(image, shape, spec, images.prepared, reference.draw_image, stackable)
 
     def masks_job(self, lazily: LazyMasks, stackable: bool) -> Job | None:
         """None if TensorFlow is to draw them."""
@@ -78,17 +66,14 @@ class OpenCV:
             return self._leave("masks that are decoded already, or not from records")
         shape = tf.concat([[tf.size(lazily.rows)], lazily.view.size], 0)
         spec = tf.TensorSpec(lazily.static_shape, tf.uint8)
-        self._jobs.append(
-            Job(lookups.of(lazily), shape, spec, masks.prepared, draw_lookup, stackable)
-        )
-        return self._jobs[-1]
+        return Job(lookups.of(lazily), shape, spec, masks.prepared, draw_lookup, stackable)
 
     def _leave(self, what: str, scope: str = "") -> Any:
         self.left[scope, what] = None
 
 
 class Later:
-    """A `Canvas` that draws nothing whose size is known, so that a whole batch can be at once.
+    """A `Canvas` that leaves the drawing for later, when each sample has its place in a batch.
 
     Attributes:
         jobs: For each tensor that only stands in for pixels, by its `ref()`, what draws them.
@@ -99,19 +84,15 @@ class Later:
         self.jobs: dict[Any, Job] = {}
 
     def draw_image(self, image: LazyImage) -> tf.Tensor:
-        if None in image.view.static_size:
-            return self._renderer.draw_image(image)
         job = self._renderer.image_job(image, stackable=True)
         return reference.draw_image(image) if job is None else self._stand_in(job)
 
     def draw_masks(self, masks: LazyMasks) -> tf.Tensor:
-        if None in masks.static_shape[1:]:
-            return self._renderer.draw_masks(masks)
         job = self._renderer.masks_job(masks, stackable=True)
         return reference.draw_masks(masks) if job is None else self._stand_in(job)
 
     def _stand_in(self, job: Job) -> tf.Tensor:
-        blank = tf.zeros(job.tensors[0], job.spec.dtype)
+        blank = tf.zeros(job.shape, job.spec.dtype)
         blank.set_shape(job.spec.shape)
         self.jobs[blank.ref()] = job
         return blank

@@ -1,5 +1,6 @@
 """Reads the window of a stored image that a frame shows, and warps it once."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from detection_ops.engine.lazy import EDGE_ERROR, RATIOS, Shrunk
-from detection_ops.engine.render.opencv import decoding
+from detection_ops.engine.lazy import EDGE_ERROR, RATIOS
+from detection_ops.engine.render.decoding import ImageFile
 from detection_ops.engine.render.opencv.frames import Affine, Frame, Pair
 from detection_ops.engine.render.slots import Slot, Values
 from detection_ops.engine.view import Sampling
@@ -36,15 +37,17 @@ def stored(image: Any, frame: Frame, values: Values) -> Pixels:
     """The pixels of `frame`, from what `Stored.image` may be, in slots."""
     if type(image) is Slot:
         return resampled(lambda _: values[image], values[image].shape[:2], frame)
-    if type(image) is Shrunk:
-        pixels, frame = values[image.pixels], frame._replace(sampling=Sampling())
-        return resampled(lambda _: pixels, pixels.shape[:2], frame, values[image.level])
-    level, (height, width) = _level(frame), values[image.size]
-    if values[image.format] != headers.JPEG:
-        return resampled(lambda _: decoding.image(image, values), (height, width), frame)
-    size, data = (-(-height >> level), -(-width >> level)), values[image.data]
-    ys, xs, back = _window(frame, size, level)
-    return _fitted(decoding.jpeg_window(data, size, ys, xs, level), ys, xs, back, frame)
+    data, size, kind = values[image.data], values[image.size], values[image.format]
+    file, level = ImageFile(data, size, kind, image.use_tensorflow_io), _level(frame)
+    if (cache := image.cache) is not None:
+        halved = cache.level(file, level)
+        window = functools.partial(cache.window, file, halved)
+    else:
+        halved = level if file.format == headers.JPEG else 0
+        window = functools.partial(file.decode_window, halved)
+    if halved > level:
+        frame = frame._replace(sampling=Sampling())
+    return _resampled(window, file.size_at(halved), frame, halved)
 
 
 def _level(frame: Frame) -> int:
@@ -55,15 +58,22 @@ def _level(frame: Frame) -> int:
     return sum(scale * ratio <= 1.0001 for ratio in RATIOS[1:])
 
 
-def resampled(source: Pixels, size: Pair, frame: Frame, halved: int = 0) -> Pixels:
-    """The pixels of `frame`, from those of its source, of `size` after so many halvings."""
+def resampled(source: Pixels, size: Pair, frame: Frame) -> Pixels:
+    """The pixels of `frame`, from those of its source, which is of `size`."""
+    return _resampled(lambda ys, xs: source(None)[ys, xs], size, frame, 0)
+
+
+def _resampled(window: Callable[..., np.ndarray], size: Pair, frame: Frame, halved: int) -> Pixels:
+    """The same from a function that gives any window of a source that was halved so often."""
     level = max(_level(frame), halved)
     more = level - halved
     ys, xs, back = _window(frame, (-(-size[0] >> more), -(-size[1] >> more)), level)
-    part = np.s_[ys.start << more : ys.stop << more, xs.start << more : xs.stop << more]
-    if more:
-        return _fitted(lambda: _pooled(source(None)[part], RATIOS[more]), ys, xs, back, frame)
-    return _fitted(lambda: source(None)[part], ys, xs, back, frame)
+    if not more:
+        return _fitted(lambda: window(ys, xs), ys, xs, back, frame)
+    part = [
+        slice(x.start << more, min(x.stop << more, n)) for x, n in zip((ys, xs), size, strict=True)
+    ]
+    return _fitted(lambda: _pooled(window(*part), RATIOS[more]), ys, xs, back, frame)
 
 
 def _window(frame: Frame, size: Pair, level: int) -> tuple[slice, slice, Affine]:

@@ -1,6 +1,5 @@
 """Draws a `LazyImage`: one function for each of its sources."""
 
-import contextvars
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -8,47 +7,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops import _tf_compat
 from detection_ops.engine import affine, lazy
 from detection_ops.engine.color import Color
 from detection_ops.engine.lazy import MEAN, LazyImage
-from detection_ops.engine.render.slots import Parted
 from detection_ops.engine.render.tensorflow import filters
 from detection_ops.engine.render.tensorflow.colors import convert, mean_pixel
 from detection_ops.engine.render.tensorflow.resample import reorient, tiled, when, window
 from detection_ops.engine.view import View, floats
 
-_shared: contextvars.ContextVar[dict[str, Any] | None] = contextvars.ContextVar(
-    "shared", default=None
-)
-
-
-def draw_sharing(functions: dict[str, Any], image: LazyImage) -> tf.Tensor:
-    """`draw_image` for a graph that seldom runs: stored images that are alike are traced once.
-
-    `functions` keeps them, also for later calls.
-    """
-    token = _shared.set(functions)
-    try:
-        return draw_image(image)
-    finally:
-        _shared.reset(token)
-
 
 def draw_image(image: LazyImage, dtype: tf.DType | None = None) -> tf.Tensor:
     """The `[H, W, C]` pixels. A float `dtype` saves the rounding of a uint8 image."""
     dtype = image.dtype if dtype is None else dtype
-    if (functions := _shared.get()) is None or not isinstance(image.source, lazy.Stored):
-        return _padded(image, dtype)
-    parted = Parted(image)
-    specs = [tf.TensorSpec(each.shape, each.dtype) for each in parted.tensors]
-    if (key := repr((parted.form, parted.constants, specs, dtype))) not in functions:
-        draw = _tf_compat.never_inlined(lambda *given: _padded(parted.rebuilt(given), dtype))
-        functions[key] = draw.get_concrete_function(*specs)
-    return functions[key](*parted.tensors)
-
-
-def _padded(image: LazyImage, dtype: tf.DType) -> tf.Tensor:
     pixels = _draw(image.source, image.view.content(), image.color, dtype)
     pixels.set_shape([None, None, image.channels])
     if image.view.pads:

@@ -73,6 +73,8 @@ def shrunk(image: EncodedImage, level: tf.Tensor) -> tf.Tensor:
 
 def window(source: Stored, view: View) -> tuple[tf.Tensor, Finish]:
     """The stored pixels that `view` shows, and the function that draws it from them."""
+    if isinstance(source.image, EncodedImage) and source.image.cache is not None:
+        source = source._replace(image=source.image.cache.in_graph(source.image))
     if isinstance(source.image, Shrunk):
         view = dataclasses.replace(view, sampling=Sampling())
     elif not view.moves:

@@ -1,1 +1,0 @@
-"""Which elements a reader takes, and in what order."""

@@ -1,0 +1,85 @@
+"""Keeps a record's JPEG file out of the graph, which would copy it half a dozen times.
+
+A short token takes its place in the record, and whatever decodes in Python looks the file up.
+"""
+
+import itertools
+import weakref
+
+import simplejpeg
+
+from detection_ops.records import schema
+
+_KEY = b"\n" + bytes([len(schema.ENCODED)]) + schema.ENCODED.encode()
+_MARK, _TOKEN_BYTES = b"\0detached image\0", 24
+_numbers = itertools.count()
+_alive: "weakref.WeakValueDictionary[bytes, DetachedImage]" = weakref.WeakValueDictionary()
+
+
+class DetachedImage:
+    """A JPEG file of `size`, which its token leads to for as long as this object is kept."""
+
+    def __init__(self, data: memoryview, size: tuple[int, int]) -> None:
+        self.data, self.size = data, size
+        self.token = _MARK + next(_numbers).to_bytes(_TOKEN_BYTES - len(_MARK), "little")
+        _alive[self.token] = self
+
+
+def is_token(data: bytes) -> bool:
+    return len(data) == _TOKEN_BYTES and data in _alive
+
+
+def resolve(data: bytes) -> bytes | memoryview:
+    """The file that `data` is, or is the token of."""
+    return _alive[data].data if is_token(data) else data
+
+
+def detach(record: bytes, max_pixels: int) -> tuple[bytes, DetachedImage | None]:
+    """The record with a token for its image, if that is one whole JPEG file with a sound header.
+
+    Any other record comes back as it is, for the graph to check.
+    """
+    try:
+        first, end = _contents(record, 0, 0x0A)
+        after = first
+        while True:  # Each feature is a key and a value.
+            start, (at, after) = after, _contents(record, after, 0x0A)
+            if record.startswith(_KEY, at):
+                break
+        at += len(_KEY)
+        for tag in (0x12, 0x0A, 0x0A):  # The value, its list of bytes, and the only one of those.
+            at, stop = _contents(record, at, tag)
+            if stop != after:
+                return record, None
+        data = memoryview(record)[at:after]
+        if end != len(record) or data[:3] != b"\xff\xd8\xff" or data[-2:] != b"\xff\xd9":
+            return record, None
+        height, width, *_ = simplejpeg.decode_jpeg_header(data)
+    except (IndexError, KeyError, ValueError):
+        return record, None
+    if not 0 < height * width <= max_pixels:
+        return record, None
+    image = DetachedImage(data, (height, width))
+    entry = _field(0x0A, _KEY + _field(0x12, _field(0x0A, _field(0x0A, image.token))))
+    return _field(0x0A, record[first:start] + entry + record[after:]), image
+
+
+def _contents(record: bytes, at: int, tag: int) -> tuple[int, int]:
+    """Where the contents of the protobuf field at `at` start and end."""
+    if record[at] != tag:
+        raise ValueError
+    length = 0
+    for shift in range(0, 35, 7):
+        at += 1
+        length |= (record[at] & 0x7F) << shift
+        if record[at] < 0x80:
+            return at + 1, at + 1 + length
+    raise ValueError
+
+
+def _field(tag: int, contents: bytes) -> bytes:
+    head, length = [tag], len(contents)
+    while length > 0x7F:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes((*head, length)) + contents

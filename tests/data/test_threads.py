@@ -1,0 +1,73 @@
+"""A dataset leaves nothing running, and never keeps a process from ending."""
+
+import signal
+import time
+import weakref
+
+import pytest
+
+from detection_ops import data
+from detection_ops.data import loader, threads
+from tests.data import support
+from tests.data.support import DECODE, write
+
+
+def test_dropped_iterators_free_their_threads_and_batches(tmp_path, monkeypatch):
+    batches, started = loader.Loader.batches, []
+
+    def noted(*arguments):
+        started.append(weakref.ref(generator := batches(*arguments)))
+        return generator
+
+    monkeypatch.setattr(loader.Loader, "batches", noted)
+    dataset = data.load(write(tmp_path / "a", range(9)), DECODE, batch_size=2, training=True)
+    kept = iter(dataset)
+    for _ in range(5):
+        next(kept), next(iter(dataset.prefetch(1)))
+    assert support.remain(started) == 1 and len(started) == 6
+    next(kept)
+    assert len(started) == 6
+
+
+def test_prefetch_keeps_the_order_stays_bounded_and_passes_on_errors():
+    made = []
+
+    def values():
+        for number in range(6):
+            made.append(number)
+            yield number
+        raise KeyError("six")
+
+    ahead = threads.prefetch(values(), 2)
+    assert [next(ahead), next(ahead)] == [0, 1]
+    time.sleep(0.05)
+    assert len(made) <= 4
+    with pytest.raises(KeyError, match="six"):
+        list(ahead)
+
+
+STUCK = """
+import time, numpy as np
+from detection_ops import data
+class Stuck(data.Source):
+    is_stuck = False
+    def __len__(self):
+        return 9
+    def __getitem__(self, index):
+        if self.is_stuck:
+            print("stuck", flush=True)
+            time.sleep(10_000)
+        return {"image": np.zeros([4, 4, 3], np.uint8)}
+batches = data.load(Stuck(), [], batch_size=2)
+Stuck.is_stuck = True
+list(batches)
+"""
+
+
+@pytest.mark.slow
+def test_ctrl_c_stops_a_loop_that_waits_for_a_batch():
+    process = support.python(STUCK, stderr=support.subprocess.PIPE)
+    assert process.stdout.readline().startswith("stuck")
+    process.send_signal(signal.SIGINT)
+    assert process.communicate(timeout=support.LIFETIME + 10)[1].endswith("KeyboardInterrupt\n")
+    assert process.returncode == -signal.SIGINT
