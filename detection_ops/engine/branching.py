@@ -9,9 +9,9 @@ import tensorflow as tf
 from detection_ops import _tf_compat, fields
 from detection_ops.engine import rows
 from detection_ops.engine.kinds import Sample
-from detection_ops.engine.lazy import LazyImage, LazyMasks
+from detection_ops.engine.lazy import Chosen, LazyImage, LazyMasks
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import View
+from detection_ops.engine.view import View, pick
 
 _CHOICES = "The results of all choices"
 
@@ -49,33 +49,65 @@ def _completed(plan: Plan) -> Plan:
 
 
 def _switch(index: tf.Tensor, options: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    first = options[0]
-    differing = [key for key in first if any(other[key] is not first[key] for other in options)]
-    if not differing:
-        return first
-    branches = [lambda option=option: {key: option[key] for key in differing} for option in options]
-    return first | tf.switch_case(index, branches)
+    """`options[index]`. It makes no branch, which would cost more than all these ops."""
+    return {key: _select(index, [option[key] for option in options]) for key in options[0]}
+
+
+def _select(index: tf.Tensor, values: Sequence[Any]) -> Any:
+    if all(value is values[0] for value in values):
+        return values[0]
+    if tf.executing_eagerly():
+        return values[int(index)]
+    specs = [tf.TensorSpec(value.shape, value.dtype) for value in values]
+    spec = specs[0].most_specific_common_supertype(specs[1:])
+    if _tf_compat.is_compiling() or spec is None:
+        return tf.switch_case(index, [lambda value=value: value for value in values])
+    if spec.shape.is_fully_defined():
+        return pick(index, values)
+    return rows.from_variant(pick(index, [rows.to_variant(value) for value in values]), spec)
 
 
 def choose(index: tf.Tensor, plans: Sequence[Plan]) -> Plan | None:
-    """`plans[index]` with nothing rendered, or None if they do not share their sources."""
+    """`plans[index]` with nothing rendered, or None if they differ too much for that."""
     first, *_ = plans = alike(plans, _CHOICES)
-    state = first.state._replace(rows_vary=any(plan.state.rows_vary for plan in plans))
-    for plan in plans:
-        own = plan.state._replace(rows_vary=state.rows_vary, geometric=state.geometric)
-        pairs = zip((plan.transform, *own), (first.transform, *state), strict=True)
-        if any(one is not other for one, other in pairs):
-            return None
+    common: dict[str, Any] = {
+        "rows_vary": any(plan.state.rows_vary for plan in plans),
+        "geometric": first.state.geometric,
+        "unchecked": any(plan.state.unchecked for plan in plans),
+    }
+    if not first.masks:  # It matters only to masks.
+        common["boxes_from_masks"] = first.state.boxes_from_masks
+    states = [plan.state._replace(**common) for plan in plans]
+    if any(
+        one is not other for state in states for one, other in zip(state, states[0], strict=True)
+    ):
+        return None
+    view, transform = View.choose(index, [plan.view for plan in plans]), first.transform
+    if view is None or any(plan.transform is not transform for plan in plans):
+        size, visible = (
+            pick(index, x) for x in zip(*((p.size, p.view.visible) for p in plans), strict=True)
+        )
+        view, transform = View(size, visible), pick(index, [plan.matrix() for plan in plans])
     values = {}
     for key in first.values:
         if key not in first.fields:
             options = [plan.values[key] for plan in plans]
-            values[key] = (_masks if key in first.masks else LazyImage.choose)(index, options)
-    view = View.choose(index, [plan.view for plan in plans])
-    if view is None or None in values.values():
+            values[key] = (
+                _masks(index, options) if key in first.masks else _image(index, options, view)
+            )
+    if None in values.values():
         return None
-    values |= _switch(index, [plan.fields for plan in plans])
-    return first.replace(values=values, view=view, state=state)
+    shared = [
+        {key: plan.fields.get(key, own) for key, own in first.fields.items()} for plan in plans
+    ]
+    values |= _switch(index, shared)
+    return first.replace(values=values, view=view, transform=transform, state=states[0])
+
+
+def _image(index: tf.Tensor, options: Sequence[LazyImage], view: View) -> LazyImage | None:
+    if (folded := LazyImage.choose(index, options)) is not None or _tf_compat.is_compiling():
+        return folded
+    return options[0].drawn_by(Chosen(options, index), View.of(view.size))
 
 
 def _masks(index: tf.Tensor, options: Sequence[LazyMasks]) -> LazyMasks | None:
@@ -106,7 +138,7 @@ def choose_rendered(index: tf.Tensor, start: Plan, branches: Sequence[Callable[[
 
 
 def _either(index: tf.Tensor, branches: Sequence[Callable[[], Any]]) -> Any:
-    """`tf.switch_case` as conds: an iterator with an assertion inside a switch cannot be saved."""
+    """`tf.switch_case` as conds: a `Dataset.map` with an assertion in a switch cannot be saved."""
     if len(branches) == 1:
         return branches[0]()
     half = len(branches) // 2

@@ -75,7 +75,7 @@ class LazyImage:
             return 255.0
         source = self.source
         if not isinstance(source, Stored):
-            return (source.images[0] if isinstance(source, Quartered) else source[0]).white()
+            return first_image(source).white()
         if not isinstance(source.image, tf.Tensor):
             return 255.0
         # Floats are never clipped, so an earlier step may have taken them past 1.
@@ -206,7 +206,19 @@ class Blurred(NamedTuple):
     sigma: tf.Tensor
 
 
-ImageSource = Stored | Nested | Warped | Quartered | Blended | Pasted | Blurred
+class Chosen(NamedTuple):
+    """`images[choice]`. The others are never decoded."""
+
+    images: Sequence[LazyImage]
+    choice: tf.Tensor
+
+
+ImageSource = Stored | Nested | Warped | Quartered | Blended | Pasted | Blurred | Chosen
+
+
+def first_image(source: Any) -> LazyImage:
+    """The first that a source other than `Stored` is made of."""
+    return source.images[0] if isinstance(source, Quartered | Chosen) else source[0]
 
 
 def spares_padding(source: ImageSource, color: Color) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import _tf_compat
-from detection_ops.engine import batching, rows
+from detection_ops.engine import batching, branching, rows
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render import Canvas, Renderer, xla
 from detection_ops.engine.render import tensorflow as reference
@@ -40,6 +40,9 @@ class Step:
 
     needs_pixels = False
     """Whether it reads pixels or other samples, which `RandomChoice` then does only if chosen."""
+
+    is_lazy = False
+    """If it `needs_pixels`: whether it still only describes them, in a sample without masks."""
 
     partners = 0
     """How many further samples it mixes in, in training."""
@@ -199,6 +202,28 @@ def _checked(plan: Plan, step: Step) -> Plan:
         mistakes.warn_of_unmoved(plan.values, plan.table)
     checked = mistakes.with_checked_boxes(plan.fields, plan.name)
     return plan.with_fields(checked).with_state(unchecked=False)
+
+
+def choose(
+    index: tf.Tensor,
+    branches: Sequence[Callable[[], Plan]],
+    steps: Sequence[Any],
+    plan: Plan,
+    context: Context,
+) -> Plan:
+    """The result of `branches[index]`, which continue `plan` by some of `steps`.
+
+    Describing is cheap, so where no step draws, all are described and the plan goes on with one.
+    A branch may be called twice, and must then draw the same numbers.
+    """
+    inner = as_steps(flatten(steps, Group))
+    if any(step.partners for step in inner):
+        inner += as_steps(flatten(context.history, Group))
+    if not any(step.needs_pixels and (plan.masks or not step.is_lazy) for step in inner):
+        chosen = branching.choose(index, [branch() for branch in branches])
+        if chosen is not None:
+            return chosen
+    return branching.choose_rendered(index, plan, branches)
 
 
 def partners(count: int, context: Context) -> list[Plan]:

@@ -25,21 +25,15 @@ def _run_one(
 ) -> Plan:
     """Runs the steps of `options[index]`."""
     contexts = [context.branch() for _ in options]
-    if not any(step.needs_pixels for steps in options for step in steps):
-        # Describing is cheap, so all are described and the plan goes on with one.
-        described = [
-            composer.run(steps, plan, own) for own, steps in zip(contexts, options, strict=True)
-        ]
-        if (chosen := branching.choose(index, described)) is not None:
-            return chosen
-        contexts = [own.afresh() for own in contexts]
-    if len(options) > 2:  # Or every option would hold a copy of the decoder.
-        plan = branching.settle(plan)
-    runs = [
-        functools.partial(composer.run, steps, plan, own)
-        for own, steps in zip(contexts, options, strict=True)
-    ]
-    return branching.choose_rendered(index, plan, runs)
+    steps = [step for option in options for step in option]
+    if len(options) > 2 and any(step.needs_pixels for step in steps):
+        plan = branching.settle(plan)  # Or every option would hold a copy of the decoder.
+
+    def run(steps: Sequence[Any], own: Context) -> Plan:
+        return composer.run(steps, plan, own.afresh())
+
+    runs = [functools.partial(run, *each) for each in zip(options, contexts, strict=True)]
+    return composer.choose(index, runs, steps, plan, context)
 
 
 class RandomApply(LayerGroup):

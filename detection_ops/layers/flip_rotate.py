@@ -187,6 +187,8 @@ class RandomAffine(SampleLayer):
 
     not_compiled = "XLA has no kernel for the warp."
 
+    is_lazy = True
+
     def __init__(
         self,
         degrees: Range = 0,

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops import fields
-from detection_ops.engine import branching, mixing
+from detection_ops.engine import mixing
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments, composer
@@ -21,7 +21,7 @@ from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
 
 class _Mixing(SampleLayer):
-    needs_pixels = True
+    needs_pixels = is_lazy = True
     not_compiled = "The number of objects that it joins varies."
     _others = 1
 
@@ -39,15 +39,16 @@ class _Mixing(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training or not self.probability:
             return self._alone(plan)
-        own = context.branch()
+        branch = context.branch()
 
         def mixed() -> Plan:
+            own = branch.afresh()
             return self._mix(plan, composer.partners(self.partners, own), own)
 
         if self.probability == 1:
             return mixed()
         index = tf.cast(context.chance(self.probability), tf.int32)
-        return branching.choose_rendered(index, plan, [lambda: self._alone(plan), mixed])
+        return composer.choose(index, [lambda: self._alone(plan), mixed], [self], plan, context)
 
     def max_zoom(self, training: bool) -> float | Zoom:
         return 1

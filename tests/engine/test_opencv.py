@@ -258,6 +258,21 @@ def test_jpegs_decode_to_tensorflows_pixels_at_each_scale(size, mode, subsamplin
         np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_choice_among_mixes_draws_the_chosen_one_once(both, monkeypatch, seed):
+    steps = [
+        layers.DecodeExample(),
+        layers.RandomApply([layers.Mosaic(160, probability=0.7), layers.RandomAffine(10)], 0.8),
+        layers.MixUp(probability=0.5),
+        layers.Resize(70, 90),
+    ]
+    drawn, draw = [], opencv.Job.draw_now
+    monkeypatch.setattr(opencv.Job, "draw_now", lambda job: drawn.append(1) or draw(job))
+    expected, found, _ = both(steps, [stored(n, "JPEG") for n in range(8)], seed)
+    assert_agree(expected, found, 1.5)
+    assert len(drawn) == 1
+
+
 def test_memory_is_used_again_only_when_it_is_free():
     pool = buffers.Pool()
     kept, dropped = pool.empty([5, 7], np.float32), pool.empty([5, 7], np.float32)

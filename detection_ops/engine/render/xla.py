@@ -20,7 +20,7 @@ from detection_ops.engine.view import Sampling, View, floats
 
 METHODS = ("bilinear", "nearest")
 
-blurred, shrunk, later = reference.blurred, reference.shrunk, reference.later
+blurred, later = reference.blurred, reference.later
 
 
 def draw_image(image: LazyImage, dtype: tf.DType | None = None) -> tf.Tensor:

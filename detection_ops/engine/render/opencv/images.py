@@ -59,7 +59,7 @@ def _painter(source: Any, frame: Frame, color: Any, values: Values) -> Paint:
 def _channels(source: Any, values: Values) -> int:
     if type(source) is lazy.Stored:
         return values[source.image].shape[2] if type(source.image) is Slot else 3
-    return (source.images if type(source) is lazy.Quartered else source)[0].channels
+    return lazy.first_image(source).channels
 
 
 def _beside_padding(image: Any, step: Frame, bounds: Bounds, color: Any, values: Values) -> Paint:
@@ -114,6 +114,10 @@ def _stored(source: Any, frame: Frame, values: Values) -> Pixels:
 
 def _nested(source: Any, frame: Frame, values: Values) -> Pixels:
     return prepared(source.image, values, frame)
+
+
+def _chosen(source: Any, frame: Frame, values: Values) -> Pixels:
+    return prepared(source.images[values[source.choice]], values, frame)
 
 
 def _warped(source: Any, frame: Frame, values: Values) -> Pixels:
@@ -202,6 +206,7 @@ def _blurred(source: Any, frame: Frame, values: Values) -> Pixels:
 _SOURCES = {
     lazy.Stored: _stored,
     lazy.Nested: _nested,
+    lazy.Chosen: _chosen,
     lazy.Warped: _warped,
     lazy.Quartered: _quartered,
     lazy.Blended: _blended,

@@ -62,6 +62,12 @@ def _nested(source: lazy.Nested, view: View, color: Color | None, dtype: tf.DTyp
 
 
 @_draw.register
+def _chosen(source: lazy.Chosen, view: View, color: Color | None, dtype: tf.DType) -> tf.Tensor:
+    draws = [functools.partial(_nested, lazy.Nested(x), view, color, dtype) for x in source.images]
+    return tf.switch_case(source.choice, draws)
+
+
+@_draw.register
 def _warped(source: lazy.Warped, view: View, color: Color | None, dtype: tf.DType) -> tf.Tensor:
     image, matrix, fill = source
     step, back = affine.before_warp(image.view, matrix, view, detail=1.0)
