@@ -24,6 +24,7 @@ setup(
         "defusedxml>=0.7",
         "flatbuffers>=23.5",
         "google-crc32c>=1.5",
+        "hotcoco>=1.3,<2",
         "jinja2>=3.0",
         "keras>=3.10",
         "loky>=3.4",

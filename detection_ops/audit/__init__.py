@@ -1,6 +1,6 @@
 """Looking at data: checks, statistics and pictures.
 
-`draw`, `draw_detections` and `grid` do not import TensorFlow; the other names load on first use.
+Importing `draw`, `draw_detections` or `grid` does not import TensorFlow. The rest loads when used.
 """
 
 import importlib

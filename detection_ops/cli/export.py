@@ -32,6 +32,7 @@ _ONLY_WITH_A_MODEL = (
     "first_class",
     "reframe_masks",
     "suppress",
+    "score_thresholds",
     "quantize",
     "import_module",
     *_NMS,
@@ -67,6 +68,7 @@ def define(values: flags.FlagValues) -> None:
     add("float", {"iou_threshold": "NMS drops boxes that overlap a better one by more (0.5)."})
     add("float", {"score_threshold": "NMS drops boxes whose score is not above this (0.05)."})
     add("integer", {"max_detections": "NMS keeps this many boxes at most (100)."})
+    add("string", options.THRESHOLDS)
     modes = "For LiteRT: alone, weights in 8 bits; or float16; or int8, which needs samples."
     flags.DEFINE_flag(_Quantize(modes), values)
     add("string", {"input_size": "HxW, such as 480x640, for a static LiteRT or ONNX model."})
@@ -139,6 +141,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
             box_format=values.box_format,
             first_class=values.first_class,
             suppression=suppression,
+            score_thresholds=options.read_thresholds(values),
             label_map=loaded.label_map if values.model and (values.label_map or records) else None,
             samples=samples or None,
             overwrite=values.overwrite,

@@ -9,6 +9,7 @@ from typing import Any
 
 from absl import flags
 
+from detection_ops import files
 from detection_ops.errors import DataError, UsageError
 
 
@@ -26,6 +27,22 @@ def given(values: flags.FlagValues, *names: str) -> dict[str, Any]:
 
 READING = ("format", "images", "box_format", "bit_depth")
 ENCODING = {"encoding": "That of the config and the label map, such as gbk, if it is not UTF-8."}
+THRESHOLDS = {
+    "score_thresholds": "A score threshold for each class: a file with the output of evaluate "
+    '--json, or one like {"cat": 0.4}.'
+}
+
+
+def read_thresholds(values: flags.FlagValues) -> Any:
+    """The dict in the file of --score_thresholds, if there is one."""
+    if (path := values.score_thresholds) is None:
+        return None
+    from detection_ops.datasets.reading.formats.documents import parse_json
+
+    found = parse_json(path, files.read_text(path))
+    if not isinstance(found, dict):
+        raise DataError(f'{path} holds no thresholds. Write them like {{"cat": 0.4}}.')
+    return found["thresholds"] if isinstance(found.get("thresholds"), dict) else found
 
 
 def add_config(values: flags.FlagValues, config_help: str) -> None:

@@ -79,6 +79,7 @@ class Entry:
     labels: dict[str, list[str]] | None = None  # classes that are "present", "absent", "incomplete"
     box_formats: tuple[str, ...] = ()  # the formats its boxes may be in, while they are as written
     content: Callable[[], bytes] | None = None  # gives an image that lies inside the file at `path`
+    ignored_regions: Sequence[Box] = ()  # where a detection is no false alarm
 
     def read_image(self) -> bytes:
         if self.content:
@@ -106,6 +107,8 @@ class Annotations:
     `aliases` has another name that a label map may have for a class.
     `skeletons` has the declared keypoint names of each class, in their order.
     `mirrored` has the keypoint that each one becomes when the image is flipped.
+    `source_ids` has each split's own class ids with their names, where files state them.
+    `frequencies` has LVIS's "r", "c" or "f" for each class.
     """
 
     entries: list[Entry]
@@ -116,6 +119,8 @@ class Annotations:
     aliases: dict[str, str] = dataclasses.field(default_factory=dict)
     skeletons: dict[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     mirrored: dict[str, str] = dataclasses.field(default_factory=dict)
+    source_ids: dict[str, dict[int, str]] = dataclasses.field(default_factory=dict)
+    frequencies: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)

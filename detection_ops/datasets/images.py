@@ -45,11 +45,19 @@ def quietly() -> Iterator[None]:
 
 
 def prepare(
-    content: bytes, max_side: int | None = None, bit_depth: int | None = None, *, exif: bool = True
+    content: bytes,
+    max_side: int | None = None,
+    bit_depth: int | None = None,
+    *,
+    exif: bool = True,
+    pixels: bool = True,
 ) -> Prepared:
-    """Raises DataError if `content` is no image or is cut short. `exif` applies its rotation."""
+    """Raises DataError if `content` is no image or is cut short. `exif` applies its rotation.
+
+    Without `pixels` the image is only measured, and `encoded` is empty.
+    """
     with _explained(content):
-        return _prepare(content, max_side, bit_depth, exif)
+        return _prepare(content, max_side, bit_depth, exif, pixels)
 
 
 @contextlib.contextmanager
@@ -116,7 +124,9 @@ def _orientation(image: Any) -> tuple[Turn, tuple[int, int]]:
     return TURNS.get(image.tag_v2.get(TAG), UPRIGHT), (image.tag_v2[256], image.tag_v2[257])
 
 
-def _prepare(content: bytes, max_side: int | None, bit_depth: int | None, exif: bool) -> Prepared:
+def _prepare(
+    content: bytes, max_side: int | None, bit_depth: int | None, exif: bool, pixels: bool
+) -> Prepared:
     image = open_image(content)
     kind = _FORMATS.get(image.format or "")
     turn, original = _orientation(image) if exif or not kind else (UPRIGHT, image.size)
@@ -130,6 +140,8 @@ def _prepare(content: bytes, max_side: int | None, bit_depth: int | None, exif: 
         width, height = (max(1, round(side * max_side / max(shown))) for side in shown)
         size = (width, height)
         changes.append(f"images scaled down to a longer side of {max_side}")
+    if not pixels:
+        return Prepared(b"", "", size, shown, turn, [])
     scaled, notes = None, []
     if (deep := _deep_pixels(image, content)) is not None:
         if (bits := _bit_depth(image, int(deep.max()), bit_depth)) < 16:

@@ -1,11 +1,10 @@
 """Instance masks between polygons, COCO's run-length encodings and pixels."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from hotcoco import mask as coco_mask
 from PIL import Image
-from pycocotools import mask as coco_mask
 
 from detection_ops.errors import DataError
 
@@ -86,7 +85,6 @@ def box_of(rle: dict[str, Any]) -> tuple[float, float, float, float]:
 
 
 def _runs(rle: dict[str, Any]) -> list[int]:
-    # pycocotools leaves pixels uninitialised when the counts fall short, so they are checked here.
     height, width = rle["size"]
     if height * width >= 2**31:
         raise DataError(f"the mask is {width}x{height}, and the limit is 2**31 pixels")
@@ -122,7 +120,7 @@ def _decompress(text: str) -> list[int]:
 def _from_polygons(polygons: list[Any], unit: Size, size: Size) -> np.ndarray:
     extent = np.array(size, float)
     scaled = [np.reshape(polygon, (-1, 2)) * (extent / unit) for polygon in polygons]
-    # pycocotools walks along every edge, so a stray vertex would cost gigabytes.
+    # Drawing walks along every edge, so a stray vertex would cost gigabytes.
     if not all((np.abs(points) <= 10 * extent + 1000).all() for points in scaled):
         raise DataError("a polygon has a point that is far outside the image or not a number")
     length = sum(np.abs(np.diff(points, axis=0, append=points[:1])).sum() for points in scaled)
@@ -132,6 +130,4 @@ def _from_polygons(polygons: list[Any], unit: Size, size: Size) -> np.ndarray:
     if not outlines:
         raise DataError("the polygon has fewer than 3 points")
     rle = coco_mask.merge(coco_mask.frPyObjects(outlines, size[1], size[0]))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # pycocotools under NumPy 2
-        return coco_mask.decode(rle).view(bool)
+    return coco_mask.decode(rle).view(bool)

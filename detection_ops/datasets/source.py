@@ -62,9 +62,13 @@ class FolderSource(Source):
         return f"<{len(self):,} images of {self.name}>"
 
     def __getitem__(self, index: int) -> bytes:
+        return tf_example.serialized(self.features(index)[0])
+
+    def features(self, index: int, pixels: bool = True) -> tuple[tf_example.Features, list[Note]]:
+        """A record's features and the notes on it. Without `pixels` its image is only measured."""
         entry, notes = self.entries[operator.index(index)], Notes()
         try:
-            image = example.load_image(entry, self.schema)
+            image = example.load_image(entry, self.schema, pixels)
         except BitDepthError:
             raise
         except (DataError, OSError) as error:
@@ -78,7 +82,7 @@ class FolderSource(Source):
             self._noted.add(id(entry))
             self._notes.extend(found)
             self._tell(found, " (the first case; see its `notes` for more)")
-        return tf_example.serialized(features)
+        return features, found
 
     def convert_all(
         self,

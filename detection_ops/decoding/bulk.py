@@ -70,7 +70,7 @@ class BulkReader:
         each = parsing.parse_joined(records, features, options.max_record_bytes)
         joined = dataclasses.replace(each, counts=tf.reduce_sum(each.counts, 0))
         unlimited = dataclasses.replace(options, max_objects=2**31)
-        objects = checks.Objects(joined, size, unlimited, classes)
+        objects = checks.ObjectChecks(joined, size, unlimited, classes)
         found = [*checks.framing(each, options), *checks.storage(each), *objects.checks]
         found += [*checks.lengths(each, options), *_differences(each, joined)]
         if options.num_keypoints:

@@ -1,5 +1,6 @@
 """Label maps: class names and their ids. This module does not import TensorFlow."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -34,6 +35,10 @@ class LabelMap:
         num_classes: The largest id.
         bit_depth: The bits in use in the dataset's 16-bit images, or None. The file has it as the
             comment `# bit_depth: 12`, which the Object Detection API passes over.
+        source_ids: For each split, the annotation file's own class ids with their ids here, if
+            the two differ. The file has it as a comment in JSON, like the next.
+        keypoint_orders: For each class id, the slots of its keypoints in the source's order, if
+            that is not the order of all slots.
         proto: The message.
 
     Example:
@@ -58,6 +63,8 @@ class LabelMap:
         self.num_classes = max(names)
         depth = re.search(r"(?m)^# bit_depth: ([89]|1[0-6])\s*$", text)
         self.bit_depth = int(depth[1]) if depth else None
+        self.source_ids: dict[str, dict[str, int]] = _comment(text, "source_ids", source)
+        self.keypoint_orders: dict[str, list[int]] = _comment(text, "keypoint_orders", source)
 
     @classmethod
     def load(cls, path: files.Path, encoding: str | None = None) -> "LabelMap":
@@ -78,7 +85,9 @@ class LabelMap:
     def to_text(self) -> str:
         """Returns the contents of a `.pbtxt` file, from which `from_text` makes an equal map."""
         depth = f"# bit_depth: {self.bit_depth}\n" if self.bit_depth else ""
-        return text_format.MessageToString(self.proto, as_utf8=True) + depth
+        facts = {"source_ids": self.source_ids, "keypoint_orders": self.keypoint_orders}
+        comments = "".join(f"# {key}: {json.dumps(x)}\n" for key, x in facts.items() if x)
+        return text_format.MessageToString(self.proto, as_utf8=True) + depth + comments
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, LabelMap) and self.to_text() == other.to_text()
@@ -140,6 +149,14 @@ def _parse(text: str, source: str, *, last_wins: bool = False) -> StringIntLabel
     if text.strip() and not re.search(r"(?i)\bitems?\b", text):
         raise DataError(f"{source}, line 1: this is not a label map. {_FORM}")
     return text_proto.parse(text, StringIntLabelMap(), source, last_wins=last_wins)
+
+
+def _comment(text: str, key: str, source: str) -> dict[str, Any]:
+    found = re.search(rf"(?m)^# {key}: (\{{.*)", text)
+    try:
+        return json.loads(found[1]) if found else {}
+    except ValueError:
+        raise DataError(f'{source}: the comment "{key}" is damaged. Remove it.') from None
 
 
 def _name(item: StringIntLabelMapItem) -> str:

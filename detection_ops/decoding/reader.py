@@ -251,7 +251,7 @@ class SampleReader:
         options, of_frame = self.options, {schema.IS_ANNOTATED: tf.int64} if arguments[2:] else {}
         record, found, name = self._open(self._features | of_frame, *arguments)
         header = options.read_header(data := record.text(schema.ENCODED), fast=terse)
-        objects = checks.Objects(record, header.size, options, self.classes)
+        objects = checks.ObjectChecks(record, header.size, options, self.classes)
         found += [*checks.storage(record), checks.image(header, options, record), *objects.checks]
         found += optional_checks.validate(record, header, options, self.classes)
         lists = objects.lists | {key: record.text(feature) for key, feature in NAMES.items()}

@@ -98,16 +98,18 @@ def masks_of(found: Arrays, height: int, width: int) -> Iterator[np.ndarray]:
     if fields.DETECTION_MASKS_REFRAMED in found:
         return (mask[:height, :width] > 0.5 for mask in found[fields.DETECTION_MASKS_REFRAMED])
     pairs = zip(found[fields.DETECTION_MASKS], found[fields.DETECTION_BOXES], strict=True)
-    return (_pasted(mask, box, (height, width)) for mask, box in pairs)
+    return (_paste(mask, box, (height, width)) for mask, box in pairs)
 
 
-def _pasted(mask: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """What `export.masks.reframe` gives, without TensorFlow, and with work only inside the box."""
-    inside, weights = [], []
-    for start, end, pixels, cells in zip(box[:2], box[2:], size, mask.shape, strict=True):
-        at = (np.linspace(0, 1, pixels) - start) / max(end - start, 1e-4) * (cells - 1)
-        inside.append(np.flatnonzero((at >= 0) & (at <= cells - 1)))
-        weights.append(np.maximum(1 - np.abs(at[inside[-1], None] - np.arange(cells)), 0))
-    whole = np.zeros(size, bool)
-    whole[np.ix_(*inside)] = weights[0] @ mask @ weights[1].T > 0.5
+def _paste(mask: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Pastes into the pixels around the box only, since a photo may be far larger."""
+    from detection_ops.ops.masks import paste_masks
+
+    whole, last = np.zeros(size, bool), np.subtract(size, 1)
+    corners = np.nan_to_num(box.reshape(2, 2)) * last
+    low, high = np.floor(corners[0]).clip(0, last), np.ceil(corners[1]).clip(0, last)
+    if (high > low).all():
+        window = whole[int(low[0]) : int(high[0]) + 1, int(low[1]) : int(high[1]) + 1]
+        inside = ((corners - low) / (high - low)).reshape(1, 4)
+        window[:] = paste_masks(mask[None], inside, *window.shape)[0] > 0.5
     return whole

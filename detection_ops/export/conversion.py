@@ -54,8 +54,10 @@ class Conversion:
             raise UsageError(f'outputs="{outputs}" needs a `model`.')
         if outputs == "task" and self.size is None:
             raise UsageError('outputs="task" needs an `input_size`, such as that of the camera.')
-        if outputs == "raw" and detector and detector.suppression:
-            raise UsageError('outputs="raw" leaves NMS out. Leave out `suppression` too.')
+        if outputs == "raw" and detector and (detector.suppression or detector.thresholds):
+            raise UsageError(
+                'outputs="raw" leaves NMS out. Leave out `suppression` and `score_thresholds` too.'
+            )
         self.alone = self.finish = saved.outputs_of(None)
         if detector is not None:
             self.finish = {"raw": detector.raw, "task": detector.for_tasks}.get(outputs, detector)

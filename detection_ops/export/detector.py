@@ -1,15 +1,17 @@
 """A model's predictions, whatever their form, as detections on the source image."""
 
+import numbers
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields, layers, ops
 from detection_ops.decoding.label_map import as_label_map
 from detection_ops.engine.kinds import Sample
-from detection_ops.errors import UsageError
+from detection_ops.errors import UsageError, did_you_mean
 from detection_ops.export import masks, models
 from detection_ops.layers import arguments
 from detection_ops.layers.restore import SOURCE_KEYS
@@ -21,6 +23,7 @@ NAMES, KEYPOINTS, COUNT = fields.DETECTION_NAMES, fields.DETECTION_KEYPOINTS, fi
 
 RAW_BOXES, RAW_SCORES, RAW_CLASSES = (f"raw_{name}" for name in (BOXES, SCORES, CLASSES))
 
+_LOWEST_SCORE = 0.001  # Detections count in an mAP from here on.
 _OUTPUT_NAMES = {
     "boxes": ("boxes", BOXES),
     "scores": ("scores", "confidence", SCORES),
@@ -55,7 +58,14 @@ def from_raw(outputs: Mapping[str, Any]) -> Sample:
 
 
 class Detector:
-    """Calls a model on a prepared batch. The arguments are those of `export.saved_model`."""
+    """Calls a model on a prepared batch. The arguments are those of `export.saved_model`.
+
+    Args:
+        limit: For scoring: the default NMS keeps at least so many detections, however unsure.
+
+    Attributes:
+        use_thresholds: None, or a variable that turns the score thresholds off while it is 0.
+    """
 
     def __init__(
         self,
@@ -65,8 +75,10 @@ class Detector:
         suppression: Any = None,
         label_map: Any = None,
         first_class: int | None = None,
+        score_thresholds: Mapping[Any, float] | None = None,
         *,
         reframes: bool = True,
+        limit: int = 0,
     ) -> None:
         if not callable(model):
             raise UsageError(
@@ -83,6 +95,8 @@ class Detector:
         self.first_class = arguments.integer(first_class or 0, "first_class", 0)
         self.box_format = _box_format(box_format, model, pipeline)
         self.names = names_of(pipeline, label_map)
+        self.thresholds, self.limit = thresholds_by_id(score_thresholds, self.names), limit
+        self.use_thresholds: tf.Variable | None = None
 
     @classmethod
     def of(
@@ -98,7 +112,8 @@ class Detector:
             return cls(model, pipeline, *options, reframes=reframes)
         if any(option is not None for option in options):
             raise UsageError(
-                "`box_format`, `suppression`, `first_class` and `label_map` need a `model`."
+                "`box_format`, `suppression`, `first_class`, `score_thresholds` and `label_map` "
+                "need a `model`."
             )
         return None
 
@@ -215,12 +230,23 @@ class Detector:
             {"first_class": found.pop("first_class")},
             found["scores"].shape.rank == 3,
         )
-        layer = self.suppression
+        layer, floor = self.suppression, None
         if layer is True or (layer is None and per_class):
             layer = own or layers.NonMaxSuppression()
+            if self.limit or self.thresholds or self.use_thresholds is not None:
+                floor = None if self.limit else layer.score_threshold
+                layer = layers.NonMaxSuppression(
+                    layer.iou_threshold,
+                    min(layer.score_threshold, _LOWEST_SCORE),
+                    max(layer.max_detections, self.limit),
+                    max_candidates=max(layer.max_candidates, 20 * self.limit),
+                    per_class=layer.per_class,
+                )
         if per_class and not getattr(layer, "per_class", bool(layer)):
             found["labels"] = tf.argmax(found["scores"], 2, tf.int32)
             found["scores"] = tf.reduce_max(found["scores"], 2)
+        if self.thresholds or floor is not None:
+            found["scores"] = self._apply_thresholds(found | first, floor)
         if not layer:
             return found | first
         corners = "rel_yxyx" if self.box_format.startswith("rel_") else "yxyx"
@@ -231,6 +257,35 @@ class Detector:
             | first
             | {"boxes": ops.convert_box_format(kept["boxes"], corners, self.box_format)}
         )
+
+    def _apply_thresholds(self, found: Sample, floor: float | None) -> tf.Tensor:
+        """Gives the lowest score to what is below its class's threshold, or not above `floor`."""
+        scores, largest = found["scores"], max(self.thresholds, default=0)
+        table = np.full(largest + 2, tf.float32.min if floor is None else floor, np.float32)
+        for number, threshold in self.thresholds.items():
+            table[number] = np.nextafter(np.float32(threshold), np.float32(-np.inf))
+        labels = found["labels"] if "labels" in found else tf.range(tf.shape(scores)[2])
+        ids = tf.maximum(tf.minimum(labels + 1 - found["first_class"], largest + 1), 0)
+        if self.use_thresholds is not None:
+            table = tf.where(self.use_thresholds > 0, table, tf.float32.min)
+        return tf.where(scores > tf.gather(table, ids), scores, tf.float32.min)
+
+
+def thresholds_by_id(given: Any, names: Mapping[int, str]) -> dict[int, float]:
+    """Checks score thresholds whose keys are class names or ids."""
+    if not isinstance(given, Mapping | None):
+        raise UsageError(f'`score_thresholds` is a dict, like {{"cat": 0.4}}. Received: {given!r}')
+    ids, found = {name: number for number, name in names.items()}, {}
+    for key, value in (given or {}).items():
+        if key not in ids and not (str(key).isdecimal() and (not names or int(key) in names)):
+            raise UsageError(
+                f'`score_thresholds` has the class "{key}", which the model lacks.'
+                f"{did_you_mean(str(key), ids)} Use the names or ids of the model's label map."
+            )
+        if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
+            raise UsageError(f'The threshold of "{key}" must be from 0 to 1. Received: {value!r}')
+        found[ids[key] if key in ids else int(key)] = float(value)
+    return found
 
 
 def _standardized(raw: Any, box_format: str) -> Sample:

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -29,6 +29,7 @@ def litert(
     suppression: Any = None,
     label_map: Any = None,
     first_class: int | None = None,
+    score_thresholds: Mapping[Any, float] | None = None,
     samples: files.Path | Iterable[files.Path] | None = None,
     overwrite: bool = False,
     verbose: bool = True,
@@ -37,8 +38,8 @@ def litert(
 
     Its one signature, `image_tensor`, takes uint8 `[1, H, W, 3]` as `input_tensor`. The outputs,
     the result, `pipeline`, `model`, `box_format`, `suppression`, `label_map`, `first_class`,
-    `samples` and `verbose` are as in `saved_model`; masks come per box only. A step that cannot
-    convert raises `UsageError`.
+    `score_thresholds`, `samples` and `verbose` are as in `saved_model`; masks come per box only. A
+    step that cannot convert raises `UsageError`.
 
     Args:
         path: The `.tflite` file or its URL. An earlier export of ours there is replaced.
@@ -56,7 +57,7 @@ def litert(
     """
     pipeline, mode = as_pipeline(pipeline), quantization.mode_of(quantize)
     check_target(path, "LiteRT", _is_own, overwrite)
-    options = (box_format, suppression, label_map, first_class)
+    options = (box_format, suppression, label_map, first_class, score_thresholds)
     job = Conversion(pipeline, model, options, input_size, outputs, "LiteRT")
     paths = examples.paths_of(samples)
     if isinstance(mode, str) and model is None:

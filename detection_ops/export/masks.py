@@ -10,11 +10,10 @@ import tensorflow as tf
 from detection_ops import fields
 from detection_ops.engine.view import floats
 from detection_ops.ops.map_fn import static_or_dynamic_map_fn
+from detection_ops.ops.masks import paste_masks
 
 BOX_SIDE = 64
 """The samples along each side of a box, if the model's masks are of the whole image."""
-
-_SMALLEST_SIDE = 1e-4
 
 
 class Way:
@@ -29,16 +28,6 @@ class Way:
         )
         matrix = batch.get(fields.TRANSFORM)
         self.matrix = tf.eye(3, batch_shape=shape[:1]) if matrix is None else floats(matrix)
-
-
-def reframe(masks: Any, boxes: Any, height: Any, width: Any, method: str = "bilinear") -> tf.Tensor:
-    """float32 `[N, height, width]` from the `[N, h, w]` masks of normalised `[N, 4]` boxes."""
-    start, end = tf.split(floats(boxes), 2, 1)
-    sides = tf.maximum(end - start, _SMALLEST_SIDE)
-    image_in_box = tf.concat([-start / sides, (1 - start) / sides], 1)
-    padded = tf.pad(floats(masks), [[0, 1], [0, 0], [0, 0]])  # The op refuses an empty batch.
-    rows, size = tf.range(tf.shape(start)[0]), tf.cast(tf.stack([height, width]), tf.int32)
-    return tf.image.crop_and_resize(padded[..., None], image_in_box, rows, size, method)[..., 0]
 
 
 def in_boxes(masks: tf.Tensor, covered: tf.Tensor | None, boxes: tf.Tensor, way: Way) -> tf.Tensor:
@@ -100,7 +89,7 @@ def whole(masks: tf.Tensor, boxes: tf.Tensor | None, counts: tf.Tensor, way: Way
     def drawn(image: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
         mask, size = masks[image, row][None], sizes[image]
         if boxes is not None:
-            mask = reframe(mask, boxes[image, row][None], size[0], size[1])[0]
+            mask = paste_masks(mask, boxes[image, row][None], size[0], size[1])[0]
         else:
             scale = tf.reverse(floats(tf.shape(mask)[1:]) / way.canvas, [0])[:, None]
             linear, shift = tf.split(way.matrix[image, :2] * scale, [2, 1], 1)

@@ -6,7 +6,7 @@ import json
 import logging
 import pathlib
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from detection_ops import fields, files, staging
@@ -30,6 +30,7 @@ def onnx(
     suppression: Any = None,
     label_map: Any = None,
     first_class: int | None = None,
+    score_thresholds: Mapping[Any, float] | None = None,
     samples: files.Path | Iterable[files.Path] | None = None,
     overwrite: bool = False,
     verbose: bool = True,
@@ -38,7 +39,7 @@ def onnx(
 
     It takes uint8 `[1, H, W, 3]` as `input_tensor`, and needs the extra `onnx`. The outputs, the
     result, `pipeline`, `model`, `input_size`, `outputs`, `box_format`, `suppression`, `label_map`,
-    `first_class`, `samples`, `overwrite` and `verbose` are as in `litert`.
+    `first_class`, `score_thresholds`, `samples`, `overwrite` and `verbose` are as in `litert`.
 
     Args:
         path: The `.onnx` file or its URL.
@@ -49,7 +50,7 @@ def onnx(
     """
     _imported("tf2onnx"), _imported("onnxruntime")
     lite.check_target(path, "ONNX", lambda file: file.startswith(PRODUCER.encode(), 4), overwrite)
-    options = (box_format, suppression, label_map, first_class)
+    options = (box_format, suppression, label_map, first_class, score_thresholds)
     job = Conversion(as_pipeline(pipeline), model, options, input_size, outputs, "ONNX")
     tried = job.to_try(examples.paths_of(samples))
     proto = _checked(job, job.traced(job.finish))

@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -23,6 +23,8 @@ CLASS_NAMES = "class_names_json"
 """The function of a loaded export that gives its names by id."""
 BIT_DEPTH = "bit_depth"
 """The function that gives how many bits of a 16-bit image are in use."""
+USE_THRESHOLDS = "use_thresholds"
+"""The variable that `evaluate` sets to 0, so that no score threshold cuts the mAP."""
 
 _PIXELS = [None, None, None, 3]
 _GRAPH = "saved_model.pb"  # TensorFlow Serving takes a folder that has it for complete.
@@ -40,6 +42,7 @@ def saved_model(
     suppression: Any = None,
     label_map: Any = None,
     first_class: int | None = None,
+    score_thresholds: Mapping[Any, float] | None = None,
     reframe_masks: bool = True,
     tiles: Tiles | None = None,
     exif_orientation: bool = True,
@@ -72,6 +75,8 @@ def saved_model(
             one, or False. By default only a model that gives scores per class gets it.
         label_map: Names the model's classes, in place of the pipeline's label map.
         first_class: The model's label for class id 1: by default 0, and 1 if it gives ids.
+        score_thresholds: The lowest score to keep of each class, by name or id, such as the
+            `thresholds` of an `evaluation.Result`.
         reframe_masks: Whether masks also come at the image's full size, a byte per pixel and row.
         tiles: A `Tiles`, to cut each image and merge the detections. There are then as many rows as
             the fullest image of the batch needs, and masks come per box only.
@@ -92,12 +97,15 @@ def saved_model(
     """
     pipeline = as_pipeline(pipeline)
     preparation = Preparation(pipeline, label_map)
-    options = (box_format, suppression, label_map, first_class)
+    options = (box_format, suppression, label_map, first_class, score_thresholds)
     detector = Detector.of(model, pipeline, *options, reframes=reframe_masks and tiles is None)
     if tiles is not None and not (isinstance(tiles, Tiles) and detector):
         raise UsageError(
             f"`tiles` must be an export.Tiles, and needs a `model`. Received: {tiles!r}"
         )
+    held = {}
+    if detector is not None:
+        held[USE_THRESHOLDS] = detector.use_thresholds = tf.Variable(1.0, trainable=False)
     tried = examples(paths_of(samples), exif_orientation, preparation)
     prepare = _entries(preparation, exif_orientation)
     finish = outputs_of(detector)
@@ -113,7 +121,7 @@ def saved_model(
     with staging.staged_folder(path, _GRAPH, replaced) as draft:
         resources = models.resources(model, *pipeline.flat_layers())
         names = detector.names if detector else {}
-        _save(draft, prepare, serve, resources, names, preparation.bit_depth)
+        _save(draft, prepare, serve, resources, names, preparation.bit_depth, **held)
         loaded = tf.saved_model.load(draft)
         rows = []
         for name in prepare:
@@ -182,13 +190,14 @@ def _save(
     resources: list[Any],
     names: dict[int, str],
     bit_depth: int | None,
+    **held: Any,
 ) -> None:
     specs = {name: first.input_signature[0] for name, first in prepare.items()}
     functions = {name: trace(serve[name], spec.shape, spec.dtype) for name, spec in specs.items()}
     signatures = {name: function.get_concrete_function() for name, function in functions.items()}
     signatures["serving_default"] = signatures["image_tensor"]
     # The check reads the images from `prepare`, since a model's outputs do not show them.
-    held = {"prepare": prepare, "resources": resources, "__call__": functions["image_tensor"]}
+    held |= {"prepare": prepare, "resources": resources, "__call__": functions["image_tensor"]}
     held[CLASS_NAMES] = tf.function(lambda: tf.constant(json.dumps(names)), [], autograph=False)
     held[BIT_DEPTH] = tf.function(lambda: tf.constant(bit_depth or 16), [], autograph=False)
     write(folder, signatures, **held)

@@ -5,6 +5,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from detection_ops import files
 from detection_ops.datasets.annotations import Annotations, Entry, Notes, natural_order, printable
@@ -15,6 +16,7 @@ from detection_ops.errors import DataError, did_you_mean
 
 Classes = dict[str, tuple[int, str]]  # name in the source -> (id, name in the label map)
 
+_FREQUENCIES: dict[str, Any] = {"f": 1, "c": 2, "r": 3}  # As in the label map's proto.
 _MOST_HINTED = 5000  # Searching a larger label map for near names takes too long.
 
 
@@ -91,6 +93,28 @@ def add_keypoints(label_map: LabelMap, annotations: Annotations, slots: tuple[st
     for slot, name in enumerate(slots):
         for item in [item for item in items if name in names[item.name]][:1]:
             item.keypoints.add(id=slot, label=name)
+
+
+def add_scoring_facts(
+    label_map: LabelMap, annotations: Annotations, classes: Classes, slots: tuple[str, ...]
+) -> None:
+    """Keeps what scoring needs of the source's classes, where the ids and slots do not show it."""
+    ids = {name: number for name, (number, _) in classes.items()} | label_map.ids
+    tables = {
+        split: {str(own): ids[name] for own, name in table.items() if name in ids}
+        for split, table in annotations.source_ids.items()
+    }
+    orders = {
+        str(ids[name]): [slots.index(point) for point in points]
+        for name, points in annotations.skeletons.items()
+        if slots and points not in ((), slots) and name in ids
+    }
+    differs = any(int(own) != number for x in tables.values() for own, number in x.items())
+    label_map.source_ids = (tables if differs else {}) if tables else label_map.source_ids
+    label_map.keypoint_orders = orders or label_map.keypoint_orders
+    for item in label_map.proto.item:
+        if frequency := _FREQUENCIES.get(annotations.frequencies.get(item.name, "")):
+            item.frequency = frequency
 
 
 def permutation(slots: tuple[str, ...], mirrored: Mapping[str, str]) -> tuple[int, ...] | None:

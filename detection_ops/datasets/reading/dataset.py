@@ -80,7 +80,8 @@ def read_dataset(
     slots = classes.keypoint_slots(found, annotations.skeletons.values(), given)
     if given is None:
         classes.add_keypoints(final_map, annotations, slots)
-    final_map = copy.copy(final_map)
+    final_map = copy.deepcopy(final_map)
+    classes.add_scoring_facts(final_map, annotations, lookup, slots)
     final_map.bit_depth = bit_depth or final_map.bit_depth
     schema = Schema(
         lookup,

@@ -21,6 +21,7 @@ from detection_ops.records import schema
 from detection_ops.records.tf_example import Record
 
 _NO_PLACE = (schema.ORIENTED_X, schema.TRACK, schema.IMAGE_LABEL, *schema.SEMANTIC_KEYS)
+_NO_PLACE += (schema.IGNORED_REGIONS,)
 
 
 def to_coco(

@@ -40,13 +40,13 @@ _flags_of = operator.attrgetter(*FLAGS)
 _ROUNDING = 0.01  # Pixels. Overshooting the edge by less is not worth a note.
 
 
-def load_image(entry: Entry, schema: Schema) -> images.Prepared:
+def load_image(entry: Entry, schema: Schema, pixels: bool = True) -> images.Prepared:
     """Reads the entry's image file. Raises DataError or OSError if it cannot be used."""
     # Our own export comes back as it was, whatever EXIF data the records held.
     as_it_was = entry.tool == OWN_TOOL and entry.boxes_on == STORED and not schema.max_side
     try:
         return images.prepare(
-            entry.read_image(), schema.max_side, schema.bit_depth, exif=not as_it_was
+            entry.read_image(), schema.max_side, schema.bit_depth, exif=not as_it_was, pixels=pixels
         )
     except images.BitDepthError as error:
         raise images.BitDepthError(printable(f"{entry.path}: {error}.")) from None
@@ -55,7 +55,10 @@ def load_image(entry: Entry, schema: Schema) -> images.Prepared:
 def build(
     entry: Entry, image: images.Prepared, schema: Schema, notes: Notes
 ) -> tuple[dict[str, tuple[str, list]], int]:
-    """Returns the features of the record, and how many objects it holds."""
+    """Returns the features of the record, and how many objects it holds.
+
+    For an image that was only measured, masks are run-length encodings, as scoring takes them.
+    """
     frame = _Frame(entry, image, notes)
     placed = [(i, item, frame.box(i, item)) for i, item in enumerate(entry.objects)]
     kept = [(i, item, box) for i, item, box in placed if box]
@@ -78,6 +81,8 @@ def build(
         features[_LABELS[kind]] = (INTS, [number for number, _ in found])
         if kind == "present":
             features[record_schema.IMAGE_TEXT] = (BYTES, [_encode(name) for _, name in found])
+    if entry.ignored_regions:
+        features[record_schema.IGNORED_REGIONS] = (FLOATS, frame.ignored_regions())
     if not kept:
         return features, 0
 
@@ -98,7 +103,7 @@ def build(
             drawn[row] = int(np.count_nonzero(pixels))
         if schema.stores_masks:
             pixels = np.zeros(image.size[::-1], bool) if pixels is None else pixels
-            encoded.append(images.encode(pixels, "png"))
+            encoded.append(images.encode(pixels, "png") if image.encoded else masks.to_rle(pixels))
     if encoded:
         columns["mask"] = (BYTES, encoded)
         columns["mask/weight"] = (FLOATS, [float(count is not None) for count in drawn])
@@ -115,6 +120,10 @@ def build(
         for axis, (key, kind) in enumerate((("x", FLOATS), ("y", FLOATS), ("visibility", INTS))):
             columns[f"keypoint/{key}"] = (kind, [point[axis] for row in points for point in row])
         columns["keypoint/num"] = (INTS, [sum(point[2] > 0 for point in row) for row in points])
+        rows = zip(columns["keypoint/num"][1], stated, drawn, strict=True)
+        known = [int(bool(labelled and (said or of_mask))) for labelled, said, of_mask in rows]
+        if any(known):  # Without it, OKS takes a box's area to stand for one that is unknown.
+            columns["area/is_stated"] = (INTS, known)
         columns["keypoint/text"] = (BYTES, [_encode(name) for name in schema.keypoints] * len(kept))
     features.update((f"image/object/{key}", column) for key, column in columns.items())
     return features, len(kept)
@@ -200,6 +209,12 @@ class _Frame:
             self._notes.fixed("oriented boxes whose edges cross, put in order", self._entry.name)
             points = points[np.argsort(np.arctan2(*(points - points.mean(0)).T[::-1]))]
         return [self._turn.point(x, y) for x, y in points.tolist()]
+
+    def ignored_regions(self) -> list[float]:
+        """Normalised (ymin, xmin, ymax, xmax) of each, in one list."""
+        points = np.reshape(self._entry.ignored_regions, (-1, 2)) / self._unit
+        turned = np.reshape([self._turn.point(x, y)[::-1] for x, y in points.tolist()], (-1, 2, 2))
+        return np.sort(np.nan_to_num(turned), 1).clip(0, 1).ravel().tolist()
 
     def polygon(self, item: Instance) -> list[np.ndarray] | None:
         """In stored pixels, if the mask is one polygon inside the image."""

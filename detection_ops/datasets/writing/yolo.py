@@ -82,7 +82,7 @@ def to_yolo(
             placed = found.convert_all(
                 _place, options.get("workers"), options.get("progress", True)
             )
-            has_labels = any(entry.labels for entry in found.entries)
+            has_labels = any(entry.labels or entry.ignored_regions for entry in found.entries)
             dataset = _Dataset(placed, found.label_map, found.schema, has_labels)
             stack.callback(placed.close)
         else:
@@ -92,7 +92,8 @@ def to_yolo(
             raise UsageError("The dataset has no keypoints. Choose another task.")
         if schema.semantic or dataset.has_image_labels:
             notes.warn(
-                "semantic masks and labels of whole images, which YOLO has no place for", "all"
+                "semantic masks, ignored regions and image labels, which YOLO has no place for",
+                "all",
             )
         task = task or yolo_rows.default_task(schema)
         counts, objects, written = _write(draft, dataset, task, notes)
@@ -213,5 +214,6 @@ def _from_records(
         semantic=bool(stored.keys & keys.SEMANTIC_KEYS.keys()),
         permutation=classes.stated_permutation(os.path.dirname(stored.paths[0]), len(stored.slots)),
     )
-    has_labels = bool(stored.keys & {keys.IMAGE_LABEL, keys.NEGATIVES, keys.NOT_EXHAUSTIVE})
+    of_images = {keys.IMAGE_LABEL, keys.NEGATIVES, keys.NOT_EXHAUSTIVE, keys.IGNORED_REGIONS}
+    has_labels = bool(stored.keys & of_images)
     return _Dataset((x[0] for x in stored.read(progress)), stored.label_map, schema, has_labels)

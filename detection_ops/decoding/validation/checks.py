@@ -98,7 +98,7 @@ def _widths(record: parsing.Record, options: Options) -> dict[str, int]:
     return widths
 
 
-class Objects:
+class ObjectChecks:
     """Validates a record's per-object lists, boxes and labels, and fixes what the options allow.
 
     Attributes:

@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow
 
-from detection_ops.export import masks
 from detection_ops.ops import normalized_to_image_coordinates
+from detection_ops.ops.masks import paste_masks
 
 __all__ = ["normalized_to_image_coordinates", "reframe_box_masks_to_image_masks"]
 
@@ -20,5 +20,5 @@ def reframe_box_masks_to_image_masks(
     # Tutorials assign to this module's `tf`, so that name is not used here.
     given = tensorflow.convert_to_tensor(box_masks)
     method = "nearest" if given.dtype == tensorflow.uint8 else resize_method
-    whole = masks.reframe(given, boxes, image_height, image_width, method)
+    whole = paste_masks(given, boxes, image_height, image_width, method)
     return tensorflow.cast(whole, given.dtype)

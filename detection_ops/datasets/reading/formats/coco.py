@@ -53,6 +53,8 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     declared: set[tuple[int, str]] = set()
     skeletons: dict[str, tuple[str, ...]] = {}
     panoptic: list[str] = []
+    source_ids: dict[str, dict[int, str]] = {}
+    frequencies: dict[str, str] = {}
 
     def loaded() -> Iterator[tuple[str, dict[str, Any]]]:
         for path in paths:
@@ -76,9 +78,20 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
         categories = _categories(path, document)
         entries += _entries(context, path, document, categories)
         declared |= {(number, name) for number, (name, _) in categories.items()}
+        own = source_ids.setdefault((entries and entries[-1].split) or "train", {})
+        for item in document.get("categories") or ():
+            name = categories[number := _key(item["id"])][0]
+            frequencies[name] = str(item.get("frequency"))
+            if isinstance(number, int):
+                own[number] = name
+        if 0 in own and [*own.values()].count(own[0]) > 1:
+            del own[0]  # Roboflow's unused parent.
         for name, points in categories.values():
             skeletons[name] = (*dict.fromkeys((*skeletons.get(name, ()), *points)),)
-    return Annotations(entries, _ids(context, declared, entries), skeletons=skeletons)
+    ids = _ids(context, declared, entries)
+    return Annotations(
+        entries, ids, skeletons=skeletons, source_ids=source_ids, frequencies=frequencies
+    )
 
 
 def _load(path: str, text: str) -> dict[str, Any]:

@@ -36,7 +36,7 @@ def _objects(texts: Texts, path: str) -> list[Instance]:
             name, numbers = values.class_name(found[1]), values.numbers(found[2].split(), _WHATS)
         truncated, occluded, _, left, top, right, bottom, height = numbers[:8]
         if name.lower() == "dontcare":
-            texts.left_out("DontCare regions, which are no class", place)
+            objects.append(Instance(rows.IGNORED, (left, top, right, bottom)))
             continue
         if height > 0 or occluded > 0 or numbers[14:]:
             texts.warn("objects whose 3D box, occlusion or score is not stored", place)

@@ -16,6 +16,8 @@ NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 
 COMMENT = r"#(?![A-Z/0]+[!?]|N/A|#+[\s,;]+[\d.])"  # A spreadsheet's #REF!, #N/A or #### is none.
 
+IGNORED = "\0"  # The class of a row that is an ignored region, and no object.
+
 _PADDING = "\x1a\ufeff \t\u00a0,;|"
 _VALUE = re.compile(rf"(?i){NUMBER}|[-+]?(nan|inf)")
 _SAMPLED = 50  # Files of each folder, and a tenth of that among many folders.
@@ -100,7 +102,13 @@ def entries(
 ) -> list[Entry]:
     folder = context.folder
     return [
-        Entry(folder.short(path), stem(path), found, split=folder.split_of(path))
+        Entry(
+            folder.short(path),
+            stem(path),
+            [item for item in found if item.name != IGNORED],
+            split=folder.split_of(path),
+            ignored_regions=[item.box for item in found if item.name == IGNORED],
+        )
         for path, found in zip(paths, context.parse(objects, [(x,) for x in paths]), strict=True)
     ]
 

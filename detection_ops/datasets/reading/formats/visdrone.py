@@ -43,9 +43,11 @@ def _objects(texts: Texts, path: str) -> list[Instance]:
             if category not in range(12):
                 raise DataError(f"there is no category {category:g}. Write one from 0 to 11.")
         box = (x, y, x + width, y + height)
-        if category in (0, 11):
-            ignored += [box] * (category == 0)
-            texts.left_out('ignored regions and "others", which are no class', place)
+        if category == 0:
+            ignored.append(box)
+            continue
+        if category == 11:
+            texts.left_out('"others", which are no class', place)
             continue
         if hidden > 0:
             texts.warn(values.UNUSED, f"{place}: occlusion")
@@ -57,4 +59,4 @@ def _objects(texts: Texts, path: str) -> list[Instance]:
         shared = (np.minimum(regions[:, 2:], high) - np.maximum(regions[:, :2], low)).clip(0)
         if 2 * shared.prod(1).sum() >= (high - low).prod():
             objects[index] = item._replace(difficult=True)
-    return objects
+    return objects + [Instance(rows.IGNORED, box) for box in ignored]

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from detection_ops import decoding
 from detection_ops.errors import DataError
@@ -38,10 +39,12 @@ def test_one_box(convert, tree, encoding):
     np.testing.assert_allclose(record.boxes, [BOX])
 
 
-def test_kitti_takes_the_left_camera_and_counts_dont_care(convert):
+def test_kitti_takes_the_left_camera_and_keeps_dont_care_as_a_region(convert):
     written = convert(TREES["kitti"] | {"image_2/a.png": None, "image_3/a.png": b"other"})
     assert records(written)[0]["truncated"] == [1]
-    assert noted(written, "DontCare") == 1
+    [record] = tf.data.TFRecordDataset(written.files["train"]).as_numpy_iterator()
+    stored = tf.train.Example.FromString(record).features.feature["image/ignored_regions"]
+    np.testing.assert_allclose(stored.float_list.value, np.array(BOX)[[1, 0, 3, 2]])
 
 
 def test_visdrone_regions_are_no_class(convert):
@@ -49,7 +52,7 @@ def test_visdrone_regions_are_no_class(convert):
     written = convert({"annotations/a.txt": rows, "images/a.jpg": None})
     [record] = records(written)
     assert (record.classes, record["class/label"]) == (["car", "pedestrian"], [4, 1])
-    assert (record["difficult"], noted(written, "ignored regions")) == ([0, 1], 2)
+    assert (record["difficult"], noted(written, "others")) == ([0, 1], 1)
     np.testing.assert_allclose(record.boxes[0], BOX)
 
 
