@@ -16,6 +16,7 @@ from detection_ops import audit, config, data, datasets, layers
 CALLS = {
     "Size": [
         "Resize(200, 200)",
+        "RandomResize([120, 180, 240])",
         "Letterbox(320)",
         "ScaleJitter(320, (0.4, 2.0))",
         "ResizeShortestSide((120, 180, 240), 400)",

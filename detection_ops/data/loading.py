@@ -24,7 +24,15 @@ from detection_ops.data.sources.base import BaseSource, IndexedSource
 from detection_ops.data.sources.objects import DatasetSource, SequenceSource
 from detection_ops.data.survey import Survey
 from detection_ops.data.worker_cache import WorkerCache
-from detection_ops.layers import Pipeline, ToSample, arguments, composer
+from detection_ops.layers import (
+    MapFn,
+    Pipeline,
+    RandomResize,
+    Schedule,
+    ToSample,
+    arguments,
+    composer,
+)
 from detection_ops.records import framing
 
 SHUFFLE_BYTES, SHUFFLE_RECORDS = 40 * 2**20, 4096
@@ -137,8 +145,9 @@ def load(
         entries, weights = _weigh(files, weights, training)
         steps = pipeline if isinstance(pipeline, list | tuple) else [pipeline]
         head, last_steps = Pipeline(steps).split()
+        _refuse_late_steps(last_steps)
         if service is not None:
-            service, head = remote.check_address(service), remote.for_workers(head)
+            head, service = remote.for_workers(head, training), remote.check_address(service)
         seeks = shuffle is True or (not training and not shuffle)
         inputs = _open(entries, head, skip, seeks)
         mixes = training and composer.inputs_needed([head]) > 1
@@ -214,6 +223,17 @@ def load(
     if graph is not None:  # It lasts as long as the function that uses it.
         graph.add_to_collection("detection_ops_datasets", batches)
     return batches
+
+
+def _refuse_late_steps(steps: Sequence[Any]) -> None:
+    """The steps on whole batches are told neither the epoch nor what other replicas draw."""
+    for step in steps:
+        if isinstance(step, RandomResize | Schedule):
+            raise ValueError(
+                f"{type(step).__name__} must come before MapFn and every other layer that takes "
+                "whole batches. Move it there."
+            )
+        _refuse_late_steps([step.layer] if isinstance(step, MapFn) else getattr(step, "layers", ()))
 
 
 def _open(entries: list[Any], head: Pipeline, skip: bool, seeks: bool) -> list[BaseSource]:

@@ -21,7 +21,7 @@ from detection_ops.data.skipped import Skipped
 from detection_ops.data.sources.base import BadRecordError, RecordKey
 from detection_ops.data.sources.objects import DatasetSource, SequenceSource
 from detection_ops.data.sources.tfrecords import IndexedFiles
-from detection_ops.layers import Pipeline
+from detection_ops.layers import Pipeline, composer
 
 PATIENCE = 30
 """Seconds to wait for a dispatcher that may be starting."""
@@ -38,8 +38,14 @@ Dataset: TypeAlias = tf.data.Dataset
 _traced = tf.autograph.experimental.do_not_convert
 
 
-def for_workers(head: Pipeline) -> Pipeline:
+def for_workers(head: Pipeline, training: bool) -> Pipeline:
     """The same steps without tensorflow-io's ops, which a worker may not have."""
+    for step in composer.flatten(head.layers, composer.Group) if training else ():
+        if reason := getattr(step, "not_on_workers", None):
+            raise ValueError(
+                f"The workers of `service` cannot run {type(step).__name__}. {reason} Take the "
+                "step out, or leave out `service`."
+            )
     decoder = decoder_of(head)
     if decoder is None or not decoder.reader.options.use_tensorflow_io:
         return head

@@ -120,6 +120,11 @@ def brightness(delta: tf.Tensor, white: float | tf.Tensor) -> Color:
     return Color(offset=tf.reshape(white * delta, [1]))
 
 
+def gain(factor: tf.Tensor) -> Color:
+    """Scales each value's distance from black."""
+    return Color(tf.reshape(factor, [1]))
+
+
 def contrast(factor: tf.Tensor) -> Color:
     """Scales each channel's distance from its mean."""
     return Color(factor * _EYE, of_mean=(1 - factor) * _EYE)

@@ -9,7 +9,7 @@ from detection_ops.layers.base_ops import BatchToSpaceND, BoxClip, MapFn, SpaceT
 from detection_ops.layers.center_targets import CenterTargets, DecodeCenters
 from detection_ops.layers.color import ColorJitter, Grayscale, Normalize, ReorderChannels
 from detection_ops.layers.context import Context
-from detection_ops.layers.control import RandAugment, RandomApply, RandomChoice
+from detection_ops.layers.control import RandAugment, RandomApply, RandomChoice, Schedule
 from detection_ops.layers.cropping import (
     RandomAspectCrop,
     RandomCrop,
@@ -36,6 +36,7 @@ from detection_ops.layers.resizing import (
     DownsampleMasks,
     Letterbox,
     LimitSize,
+    RandomResize,
     RandomScale,
     Resize,
     ResizeShortestSide,
@@ -88,6 +89,7 @@ __all__ = [
     "RandomJpegQuality",
     "RandomNoise",
     "RandomPad",
+    "RandomResize",
     "RandomRotation90",
     "RandomScale",
     "RandomSquareCrop",
@@ -100,6 +102,7 @@ __all__ = [
     "SSDRandomCrop",
     "SampleLayer",
     "ScaleJitter",
+    "Schedule",
     "SpaceToBatchND",
     "ToKerasTargets",
     "ToSample",

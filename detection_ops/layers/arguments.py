@@ -103,7 +103,7 @@ def permutation(value: Any, name: str) -> tuple[int, ...] | None:
     return order
 
 
-def one_of(value: Any, name: str, options: Sequence[str]) -> str:
+def one_of(value: Any, name: str, options: Sequence[Any]) -> Any:
     if value not in options:
         raise refuse(name, f"one of {tuple(options)}", value)
     return value

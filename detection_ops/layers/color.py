@@ -67,6 +67,9 @@ class ColorJitter(SampleLayer):
         contrast: The factor on each channel's distance from its mean.
         saturation: The factor on each pixel's distance from its grey.
         hue: The rotation about the grey axis, in turns.
+        brightness_factor: The factor on every value, which is what brightness means in YOLO and
+            torchvision. It comes before `brightness`.
+        probability: The chance of each of the changes above, drawn for each on its own.
         grayscale: The chance of turning grey, in all three channels.
         shuffle_channels: The chance of putting the channels in a random order.
 
@@ -85,14 +88,15 @@ class ColorJitter(SampleLayer):
         saturation: Range | None = None,
         hue: Range | None = None,
         *,
+        brightness_factor: Range | None = None,
+        probability: float = 1.0,
         grayscale: float | None = None,
         shuffle_channels: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if all(
-            v is None for v in (brightness, contrast, saturation, hue, grayscale, shuffle_channels)
-        ):
+        given = brightness, contrast, saturation, hue, brightness_factor, grayscale
+        if all(value is None for value in (*given, shuffle_channels)):
             brightness, contrast, saturation, hue = 0.2, (0.8, 1.25), (0.8, 1.25), 0.02
 
         def span(value: Range | None, name: str, low: float, high: float, around: float) -> Any:
@@ -102,6 +106,8 @@ class ColorJitter(SampleLayer):
         self.contrast = span(contrast, "contrast", 0, np.inf, around=1)
         self.saturation = span(saturation, "saturation", 0, np.inf, around=1)
         self.hue = span(hue, "hue", -0.5, 0.5, around=0)
+        self.brightness_factor = span(brightness_factor, "brightness_factor", 0, np.inf, around=1)
+        self.probability = arguments.fraction(probability, "probability")
         self.grayscale = None if grayscale is None else arguments.fraction(grayscale, "grayscale")
         self.shuffle_channels = (
             None
@@ -113,20 +119,24 @@ class ColorJitter(SampleLayer):
         if not context.training:
             return plan
         require_raw(self, plan, rgb=True)
-        units = tf.unstack(context.uniform([9]))
-        changes = [
-            (color.hue, self.hue),
-            (color.contrast, self.contrast),
-            (color.saturation, self.saturation),
-            (lambda delta: color.brightness(delta, plan.image.white()), self.brightness),
+        units = tf.unstack(context.uniform([15]))
+        changes = [  # Each with its range, the amount that changes nothing, and its draw.
+            (color.hue, self.hue, 0.0, 0),
+            (color.contrast, self.contrast, 1.0, 1),
+            (color.saturation, self.saturation, 1.0, 2),
+            (color.gain, self.brightness_factor, 1.0, 9),
+            (lambda delta: color.brightness(delta, plan.image.white()), self.brightness, 0.0, 3),
         ]
-        for (change, ends), unit in zip(changes, units, strict=False):
+        for (change, ends, neutral, draw), chance in zip(changes, units[10:], strict=True):
             if ends is not None:
-                plan = plan.recolor(change(ends[0] + unit * (ends[1] - ends[0])))
+                amount = ends[0] + units[draw] * (ends[1] - ends[0])
+                if self.probability < 1:
+                    amount = tf.where(chance < self.probability, amount, neutral)
+                plan = plan.recolor(change(amount))
         if self.grayscale:
             plan = plan.recolor(color.saturation(tf.where(units[4] < self.grayscale, 0.0, 1.0)))
         if self.shuffle_channels:
-            order = tf.where(units[5] < self.shuffle_channels, tf.argsort(units[6:]), tf.range(3))
+            order = tf.where(units[5] < self.shuffle_channels, tf.argsort(units[6:9]), tf.range(3))
             plan = plan.recolor(Color(tf.one_hot(order, 3)))
         return plan
 

@@ -381,17 +381,18 @@ def _call_on_batch(layer: Step, x: Any, image: Any, training: bool, seed: Any) -
         isinstance(value, tf.RaggedTensor) for value in x.values() if value is not image
     )
     is_counted = not padded or NUM_BOXES in x
-    elements = {"x": x}
+    elements, given = {"x": x}, Input(None, padded=padded)
     if training:
-        elements |= {"index": tf.range(count), "seed": element_seeds(seed, count)}
+        given = given._replace(batch_seed=as_seed(seed))
+        elements |= {"index": tf.range(count), "seed": element_seeds(given.batch_seed, count)}
     states = []
 
     def one(element: dict[str, Any]) -> Any:
         def inputs(offset: int) -> Input:
             if offset == 0:
-                return Input(element["x"], padded=padded)
+                return given._replace(value=element["x"])
             other = (element["index"] + offset) % count
-            return Input(tf.nest.map_structure(lambda batch: batch[other], x), padded=padded)
+            return given._replace(value=tf.nest.map_structure(lambda batch: batch[other], x))
 
         result, plan = _process_here(layer, inputs, training, element.get("seed"))
         states.append(state := plan.state)

@@ -71,7 +71,7 @@ def salted(seed: tf.Tensor, salt: str) -> tf.Tensor:
 class Context:
     """The mode and the random numbers that a layer's `apply` is given.
 
-    `training`, `uniform`, `integer`, `chance` and `seed` are public; the rest may change.
+    `training`, `epoch`, `uniform`, `integer`, `chance` and `seed` are public; the rest may change.
 
     The n-th draw of a class of layer depends on the seed, the class and n alone. So adding a step
     leaves the draws of others as they were, and layers called one by one with one seed draw what
@@ -96,6 +96,18 @@ class Context:
     path: str = ""
     layer: str = ""
     draws: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+
+    @property
+    def epoch(self) -> tf.Tensor:
+        """The epoch of the sample's batch, an int64 scalar from 0. Outside `data.load` it is 0."""
+        epoch = self.inputs(0).epoch
+        return tf.constant(0, tf.int64) if epoch is None else epoch
+
+    def for_batch(self) -> "Context":
+        """A context whose draws are the same for all samples of a batch, on every replica."""
+        shared = self.inputs(0).batch_seed
+        seed = self.root_seed if shared is None else shared
+        return self.afresh().replace(root_seed=seed, path="")
 
     def _salt(self) -> str:
         self.draws[self.layer] += 1

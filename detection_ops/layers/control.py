@@ -1,4 +1,4 @@
-"""Layers that decide at random which steps run."""
+"""Layers that decide which steps run: at random, or by the epoch."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +17,7 @@ from detection_ops.layers.color import require_raw
 from detection_ops.layers.context import Context
 from detection_ops.layers.flip_rotate import affine_matrix, centred
 from detection_ops.layers.pipeline import LayerGroup
-from detection_ops.layers.sample_layer import SampleLayer
+from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
 
 def _run_one(
@@ -104,6 +104,66 @@ class RandomChoice(LayerGroup):
         ends = np.cumsum(self.probabilities or [1.0] * len(options))
         passed = context.uniform() >= (ends[:-1] / ends[-1]).astype(np.float32)
         return _run_one(tf.reduce_sum(tf.cast(passed, tf.int32)), options, plan, context)
+
+
+class Schedule(LayerGroup):
+    """Trains with `layers`, a layer or a list, only in some epochs.
+
+    In the other epochs they act as in evaluation: a mosaic letterboxes, and a flip does nothing.
+    `data.load` counts the epochs from 0. Anywhere else the epoch is 0.
+
+    Args:
+        start_epoch: The first epoch in which they train.
+        stop_epoch: The first in which they no longer do, or None for no end.
+
+    Example:
+        >>> flip = layers.Schedule(layers.RandomFlip(1), stop_epoch=1)
+        >>> sample = {"image": np.uint8([[[1, 1, 1], [2, 2, 2]]])}
+        >>> batches = data.load([sample], flip, batch_size=1, training=True, epochs=2)
+        >>> [batch["image"][0, 0, :, 0].numpy().tolist() for batch in batches]
+        [[2, 1], [1, 2]]
+    """
+
+    def __init__(
+        self, layers: Any, start_epoch: int = 0, stop_epoch: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__([layers] if callable(layers) else layers, **kwargs)
+        self.start_epoch = arguments.integer(start_epoch, "start_epoch", 0)
+        self.stop_epoch = None
+        if stop_epoch is not None:
+            self.stop_epoch = arguments.integer(stop_epoch, "stop_epoch", self.start_epoch)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        steps, own = composer.as_steps(self.layers), context.branch()
+
+        def run(training: bool) -> Plan:
+            return composer.run(steps, plan, own.afresh().replace(training=training))
+
+        if not context.training:
+            return run(False)
+        known = tf.get_static_value(epoch := context.epoch)
+        epoch = epoch if known is None else known
+        is_on = epoch >= self.start_epoch
+        if self.stop_epoch is not None:
+            is_on = is_on & (epoch < self.stop_epoch)
+        if known is not None:
+            return run(bool(is_on))
+        runs = [functools.partial(run, training) for training in (False, True)]
+        return composer.choose(tf.cast(is_on, tf.int32), runs, steps, plan, context)
+
+    def max_zoom(self, training: bool) -> float | Zoom | None:
+        first, *others = composer.flatten(self.layers) or [None]
+        is_single = isinstance(first, SampleLayer) and not others
+        max_zoom = first.max_zoom if is_single else super().max_zoom
+        zooms: list[Any] = [max_zoom(training), max_zoom(False)]
+        if None in zooms:
+            return None
+        if not any(isinstance(zoom, Zoom) for zoom in zooms):
+            return max(zooms)
+        on, off = (zoom if isinstance(zoom, Zoom) else Zoom(zoom) for zoom in zooms)
+        # A size that only one mode sets is no bound on the other.
+        is_bound = bool(on.longer or on.shorter) == bool(off.longer or off.shorter)
+        return Zoom._make(map(max, on, off)) if is_bound else None
 
 
 class RandAugment(SampleLayer):

@@ -148,6 +148,8 @@ class RandomIoUCrop(SampleLayer):
         scale: The range of each side of the window, as a fraction of the image's.
         aspect_ratio: The range of the window's width over its height.
         probability: The chance of cropping at all.
+        redraw: Whether to draw among only the thresholds that some try reaches, and one more choice
+            that does not crop. torchvision's crop comes to the same, by drawing again.
 
     Example:
         >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.2, 0.2, 0.8, 0.8]]}
@@ -164,6 +166,7 @@ class RandomIoUCrop(SampleLayer):
         scale: Range = (0.3, 1.0),
         aspect_ratio: Range = (0.5, 2.0),
         probability: float = 0.85,
+        redraw: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -171,6 +174,7 @@ class RandomIoUCrop(SampleLayer):
         self.scale = arguments.factors(scale, "scale", 1)
         self.aspect_ratio = arguments.factors(aspect_ratio, "aspect_ratio")
         self.probability = arguments.fraction(probability, "probability")
+        self.redraw = bool(redraw)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
@@ -181,11 +185,17 @@ class RandomIoUCrop(SampleLayer):
         start, end = floats(corners) / whole, floats(corners + sizes) / whole
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         inside = tf.reduce_all((centres > start[:, None]) & (centres < end[:, None]), -1)
-        threshold = tf.gather(list(self.thresholds), context.integer(len(self.thresholds)))
-        overlaps = box_ops.iou(tf.concat([start, end], 1), boxes) >= threshold
+        overlaps = box_ops.iou(tf.concat([start, end], 1), boxes)
+        best = tf.reduce_max(tf.where(inside, overlaps, -1), 1)
         aspect = floats(sizes[:, 1]) / floats(sizes[:, 0])
-        good = tf.reduce_any(inside & overlaps, 1) | tf.equal(tf.size(boxes), 0)
-        good &= (aspect >= self.aspect_ratio[0]) & (aspect <= self.aspect_ratio[1])
+        fits = (aspect >= self.aspect_ratio[0]) & (aspect <= self.aspect_ratio[1])
+        thresholds, count = list(self.thresholds), len(self.thresholds)
+        if self.redraw:  # The first threshold that no try reaches stands for not cropping.
+            thresholds = [*sorted(thresholds), 2.0]
+            count = tf.math.count_nonzero(tf.reduce_max(tf.where(fits, best, -1)) >= thresholds) + 1
+        else:
+            best = tf.where(tf.size(boxes) > 0, best, 1)
+        good = fits & (best >= tf.gather(thresholds, context.integer(count)))
         first = tf.argmax(good)
         crops = context.chance(self.probability) & good[first]
         return plan.place(

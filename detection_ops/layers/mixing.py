@@ -19,6 +19,8 @@ from detection_ops.layers.context import Context
 from detection_ops.layers.resizing import fitted, letterbox
 from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
+_QUARTERS = ([0, 0], [0, 1], [1, 0], [1, 1])
+
 
 class _Mixing(SampleLayer):
     needs_pixels = is_lazy = True
@@ -62,6 +64,9 @@ class Mosaic(_Mixing):
 
     Args:
         size: The canvas: a side or `(height, width)`.
+        layout: "corners" is as above. "yolo" doubles the canvas and the samples, for a later step
+            to crop to `size`, and centres its letterbox. "grid" is DEIM's: each sample is scaled
+            to cover half of `size`, and lies at the top left of a cell as large as the largest.
         center: The range of the centre along each axis, as a fraction of the canvas.
         scale: The range of a further zoom, drawn for each tile.
         fill: The padding's value, or one for each channel.
@@ -81,6 +86,7 @@ class Mosaic(_Mixing):
         self,
         size: Size,
         *,
+        layout: str = "corners",
         center: Range = (0.25, 0.75),
         scale: Range = 1.0,
         fill: Values = 0,
@@ -90,22 +96,23 @@ class Mosaic(_Mixing):
     ) -> None:
         super().__init__(probability, **kwargs)
         self.size = arguments.size(size)
+        self.layout = arguments.one_of(layout, "layout", ("corners", "yolo", "grid"))
         self.center = arguments.span(center, "center", 0, 1)
         self.scale = arguments.factors(scale, "scale")
         self.fill = arguments.fill(fill)
         self.min_visible = arguments.fraction(min_visible, "min_visible")
 
     def _alone(self, plan: Plan) -> Plan:
-        return letterbox(plan, tuple(self.size), self.fill)
+        return letterbox(plan, tuple(self.size), self.fill, center=self.layout == "yolo")
 
     def _mix(self, plan: Plan, others: list[Plan], context: Context) -> Plan:
-        size = tf.constant(tuple(self.size))
+        if self.layout == "grid":
+            return self._grid([plan, *others], context)
+        size = tf.constant([side * (2 if self.layout == "yolo" else 1) for side in self.size])
         centre = rounded(floats(size) * context.uniform([2], *self.center))
         zooms = tf.unstack(context.uniform([4], *self.scale) / 2)
         tiles = []
-        for tile, zoom, before in zip(
-            [plan, *others], zooms, ([1, 1], [1, 0], [0, 1], [0, 0]), strict=True
-        ):
+        for tile, zoom, before in zip([plan, *others], zooms, _QUARTERS[::-1], strict=True):
             resized = tf.maximum(rounded(fitted(tile.size, size) * zoom), 1)
             offset = centre - resized * before
             tiles.append(
@@ -119,8 +126,21 @@ class Mosaic(_Mixing):
             )
         return mixing.mosaic(tiles, centre)
 
+    def _grid(self, plans: list[Plan], context: Context) -> Plan:
+        sizes = floats(tf.stack([plan.size for plan in plans]))
+        zooms = tf.reduce_max(floats(tuple(self.size)) / 2 / sizes, 1, keepdims=True)
+        sizes = tf.maximum(rounded(sizes * zooms * context.uniform([4, 1], *self.scale)), 1)
+        cell = tf.reduce_max(sizes, 0)
+        tiles = [
+            plan.place(2 * cell, resize=size, offset=cell * at, fill=self.fill, cuts=False)
+            for plan, size, at in zip(plans, tf.unstack(sizes), _QUARTERS, strict=True)
+        ]
+        return mixing.mosaic(tiles, cell)
+
     def max_zoom(self, training: bool) -> Zoom:
-        tile = self.scale[1] / 2 if training else 1
+        if training and self.layout == "grid":
+            return Zoom(max(self.scale[1] / 2, 1), shorter=max(self.size))
+        tile = self.scale[1] / (1 if self.layout == "yolo" else 2) if training else 1
         least = tile if self.probability == 1 else 1
         return Zoom(max(tile, 1), longer=max(self.size) * min(least, 1))
 

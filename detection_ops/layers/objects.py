@@ -68,6 +68,7 @@ class FilterObjects(SampleLayer):
         min_size: The least height and width of a box, in pixels of the image at this step.
         max_size: The most.
         min_area: The least area of a box, in those pixels.
+        max_aspect_ratio: The most for a box's longer side over its shorter one.
         min_visible: The least fraction of an object that all crops so far have left.
         classes: The only class ids to keep.
         exclude_classes: Class ids to drop.
@@ -91,6 +92,7 @@ class FilterObjects(SampleLayer):
         min_size: float | None = None,
         max_size: float | None = None,
         min_area: float | None = None,
+        max_aspect_ratio: float | None = None,
         min_visible: float | None = None,
         classes: Sequence[int] | None = None,
         exclude_classes: Sequence[int] | None = None,
@@ -102,6 +104,9 @@ class FilterObjects(SampleLayer):
         self.min_size = None if min_size is None else arguments.number(min_size, "min_size")
         self.max_size = None if max_size is None else arguments.number(max_size, "max_size")
         self.min_area = None if min_area is None else arguments.number(min_area, "min_area")
+        self.max_aspect_ratio = None
+        if max_aspect_ratio is not None:
+            self.max_aspect_ratio = arguments.number(max_aspect_ratio, "max_aspect_ratio", 1)
         self.min_visible = (
             None if min_visible is None else arguments.fraction(min_visible, "min_visible")
         )
@@ -127,6 +132,9 @@ class FilterObjects(SampleLayer):
             kept &= tf.reduce_max(sides, 1) <= self.max_size + 1e-3
         if self.min_area is not None:
             kept &= tf.reduce_prod(sides + 1e-3, 1) >= self.min_area
+        if self.max_aspect_ratio is not None:
+            longest = self.max_aspect_ratio * tf.reduce_min(sides, 1)
+            kept &= tf.reduce_max(sides, 1) <= longest + 1e-3
         if self.min_visible is not None and fields.VISIBLE_SHARE in plan.fields:
             kept &= plan.fields[fields.VISIBLE_SHARE] >= self.min_visible - 1e-5
         elif self.min_visible is not None and fields.TRANSFORM in plan.fields:

@@ -1,5 +1,7 @@
 """Layers that set the image's size. A `fill` is in the image's units at that step."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -20,9 +22,18 @@ def fitted(size: tf.Tensor, canvas: Any) -> tf.Tensor:
     return floats(size) * tf.reduce_min(floats(canvas) / floats(size))
 
 
-def letterbox(plan: Plan, size: Any, fill: Values = 0, sampling: Sampling | None = None) -> Plan:
+def letterbox(
+    plan: Plan,
+    size: Any,
+    fill: Values = 0,
+    sampling: Sampling | None = None,
+    center: bool = False,
+    enlarge: bool = True,
+) -> Plan:
     inner = tf.maximum(rounded(fitted(plan.size, size)), 1)
-    return plan.place(size, resize=inner, fill=fill, sampling=sampling, cuts=False)
+    inner = inner if enlarge else tf.minimum(inner, plan.size)
+    offset = tf.floor((floats(size) - floats(inner)) / 2) if center else None
+    return plan.place(size, resize=inner, offset=offset, fill=fill, sampling=sampling, cuts=False)
 
 
 def _truncated(size: tf.Tensor) -> tf.Tensor:
@@ -77,10 +88,61 @@ class Resize(Resizer):
         return Zoom(shorter=max(self.height, self.width))
 
 
+class RandomResize(Resizer):
+    """Stretches the image to one of `sizes`, the same for a whole batch and on all replicas.
+
+    Outside training it takes the middle one, by area.
+
+    Args:
+        sizes: Each is a side or `(height, width)`. One that is listed twice is twice as likely.
+        widths: A width for each of `sizes`, which are then heights. Configs write pairs so.
+        method: "bilinear", "nearest", "bicubic" or "area".
+        sampling: As for `Resize`.
+
+    Example:
+        >>> resize, batch = layers.RandomResize([8, (12, 16), 24]), tf.zeros([2, 20, 40, 3])
+        >>> sorted({tuple(resize(batch, True, seed).shape[1:3]) for seed in range(9)})
+        [(8, 8), (12, 16), (24, 24)]
+    """
+
+    not_compiled = RANDOM_SIZE
+    not_on_workers = "They do not know which batch a sample will be in."
+
+    def __init__(
+        self,
+        sizes: Sequence[Size],
+        *,
+        widths: Sequence[int] | None = None,
+        method: str = "bilinear",
+        sampling: str = "half_pixel",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(method, sampling, **kwargs)
+        if not hasattr(sizes, "__len__") or not len(sizes):
+            raise arguments.refuse("sizes", "a list of sides or of (height, width) pairs", sizes)
+        self.sizes, own = zip(*(arguments.size(size, "sizes") for size in sizes), strict=True)
+        given = own if widths is None else arguments.integers(widths, "widths")
+        if widths is not None and (own != self.sizes or len(given) != len(own)):
+            raise arguments.refuse("widths", "one number for each height in `sizes`", widths)
+        self.widths = None if given == self.sizes else given
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        sizes = sorted(zip(self.sizes, self.widths or self.sizes, strict=True), key=math.prod)
+        size = sizes[len(sizes) // 2]
+        if context.training and len(set(sizes)) > 1:
+            size = tf.gather(sizes, context.for_batch().integer(len(sizes)))
+        return plan.place(resize=size, sampling=self._sampling)
+
+    def _zoom(self, training: bool) -> Zoom:
+        return Zoom(shorter=max([*self.sizes, *(self.widths or ())]))
+
+
 class Letterbox(Resizer):
     """Scales the image to fit `size`, a side or `(height, width)`, and pads bottom and right.
 
     Args:
+        center: Whether to pad both sides evenly instead. An odd pixel goes to the bottom or right.
+        enlarge: Whether an image that already fits is scaled up, or only padded.
         fill: The padding's value, or one for each channel.
         method: "bilinear", "nearest", "bicubic" or "area".
         sampling: As for `Resize`.
@@ -95,6 +157,8 @@ class Letterbox(Resizer):
     def __init__(
         self,
         size: Size,
+        center: bool = False,
+        enlarge: bool = True,
         *,
         fill: Values = 0,
         method: str = "bilinear",
@@ -103,10 +167,13 @@ class Letterbox(Resizer):
     ) -> None:
         super().__init__(method, sampling, **kwargs)
         self.size = arguments.size(size)
+        self.center = arguments.one_of(center, "center", (False, True))
+        self.enlarge = arguments.one_of(enlarge, "enlarge", (False, True))
         self.fill = arguments.fill(fill)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
-        return letterbox(plan, tuple(self.size), self.fill, self._sampling)
+        size = tuple(self.size)
+        return letterbox(plan, size, self.fill, self._sampling, self.center, self.enlarge)
 
     def _zoom(self, training: bool) -> Zoom:
         return Zoom(longer=max(self.size))

@@ -49,7 +49,7 @@ class Input(_message.Message):
     def __init__(self, files: _Optional[_Iterable[str]] = ..., batch_size: _Optional[int] = ..., train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., epochs: _Optional[int] = ..., shuffle: bool = ..., every_nth: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., drop_remainder: bool = ..., on_error: _Optional[str] = ..., repeat_threshold: _Optional[float] = ..., aspect_ratios: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("only", "custom", "decode_example", "to_sample", "resize", "letterbox", "scale_jitter", "resize_shortest_side", "limit_size", "random_scale", "downsample_masks", "pad_to_multiple", "random_pad", "random_crop", "ssd_random_crop", "random_iou_crop", "random_aspect_crop", "random_square_crop", "random_flip", "random_rotation90", "random_affine", "random_tile", "normalize", "color_jitter", "grayscale", "reorder_channels", "random_gamma", "random_blur", "random_noise", "random_jpeg_quality", "random_erasing", "pixels_only", "mosaic", "mix_up", "copy_paste", "pipeline", "random_apply", "random_choice", "rand_augment", "map_fn", "pad_objects", "filter_objects", "remap_classes", "box_clip", "batch_to_space_nd", "space_to_batch_nd", "to_keras_targets", "from_keras_targets", "to_train_input", "restore_boxes", "non_max_suppression", "anchor_targets", "decode_anchors", "center_targets", "decode_centers")
+    __slots__ = ("only", "custom", "decode_example", "to_sample", "resize", "letterbox", "scale_jitter", "resize_shortest_side", "limit_size", "random_scale", "downsample_masks", "pad_to_multiple", "random_pad", "random_resize", "random_crop", "ssd_random_crop", "random_iou_crop", "random_aspect_crop", "random_square_crop", "random_flip", "random_rotation90", "random_affine", "random_tile", "normalize", "color_jitter", "grayscale", "reorder_channels", "random_gamma", "random_blur", "random_noise", "random_jpeg_quality", "random_erasing", "pixels_only", "mosaic", "mix_up", "copy_paste", "pipeline", "random_apply", "random_choice", "rand_augment", "map_fn", "schedule", "pad_objects", "filter_objects", "remap_classes", "box_clip", "batch_to_space_nd", "space_to_batch_nd", "to_keras_targets", "from_keras_targets", "to_train_input", "restore_boxes", "non_max_suppression", "anchor_targets", "decode_anchors", "center_targets", "decode_centers")
     class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         TRAINING: _ClassVar[Step.Mode]
@@ -69,6 +69,7 @@ class Step(_message.Message):
     DOWNSAMPLE_MASKS_FIELD_NUMBER: _ClassVar[int]
     PAD_TO_MULTIPLE_FIELD_NUMBER: _ClassVar[int]
     RANDOM_PAD_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_RESIZE_FIELD_NUMBER: _ClassVar[int]
     RANDOM_CROP_FIELD_NUMBER: _ClassVar[int]
     SSD_RANDOM_CROP_FIELD_NUMBER: _ClassVar[int]
     RANDOM_IOU_CROP_FIELD_NUMBER: _ClassVar[int]
@@ -96,6 +97,7 @@ class Step(_message.Message):
     RANDOM_CHOICE_FIELD_NUMBER: _ClassVar[int]
     RAND_AUGMENT_FIELD_NUMBER: _ClassVar[int]
     MAP_FN_FIELD_NUMBER: _ClassVar[int]
+    SCHEDULE_FIELD_NUMBER: _ClassVar[int]
     PAD_OBJECTS_FIELD_NUMBER: _ClassVar[int]
     FILTER_OBJECTS_FIELD_NUMBER: _ClassVar[int]
     REMAP_CLASSES_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +126,7 @@ class Step(_message.Message):
     downsample_masks: DownsampleMasks
     pad_to_multiple: PadToMultiple
     random_pad: RandomPad
+    random_resize: RandomResize
     random_crop: RandomCrop
     ssd_random_crop: SSDRandomCrop
     random_iou_crop: RandomIoUCrop
@@ -151,6 +154,7 @@ class Step(_message.Message):
     random_choice: RandomChoice
     rand_augment: RandAugment
     map_fn: MapFn
+    schedule: Schedule
     pad_objects: PadObjects
     filter_objects: FilterObjects
     remap_classes: RemapClasses
@@ -166,7 +170,7 @@ class Step(_message.Message):
     decode_anchors: DecodeAnchors
     center_targets: CenterTargets
     decode_centers: DecodeCenters
-    def __init__(self, only: _Optional[_Union[Step.Mode, str]] = ..., custom: _Optional[_Union[Custom, _Mapping]] = ..., decode_example: _Optional[_Union[DecodeExample, _Mapping]] = ..., to_sample: _Optional[_Union[ToSample, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., letterbox: _Optional[_Union[Letterbox, _Mapping]] = ..., scale_jitter: _Optional[_Union[ScaleJitter, _Mapping]] = ..., resize_shortest_side: _Optional[_Union[ResizeShortestSide, _Mapping]] = ..., limit_size: _Optional[_Union[LimitSize, _Mapping]] = ..., random_scale: _Optional[_Union[RandomScale, _Mapping]] = ..., downsample_masks: _Optional[_Union[DownsampleMasks, _Mapping]] = ..., pad_to_multiple: _Optional[_Union[PadToMultiple, _Mapping]] = ..., random_pad: _Optional[_Union[RandomPad, _Mapping]] = ..., random_crop: _Optional[_Union[RandomCrop, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SSDRandomCrop, _Mapping]] = ..., random_iou_crop: _Optional[_Union[RandomIoUCrop, _Mapping]] = ..., random_aspect_crop: _Optional[_Union[RandomAspectCrop, _Mapping]] = ..., random_square_crop: _Optional[_Union[RandomSquareCrop, _Mapping]] = ..., random_flip: _Optional[_Union[RandomFlip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_affine: _Optional[_Union[RandomAffine, _Mapping]] = ..., random_tile: _Optional[_Union[RandomTile, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., color_jitter: _Optional[_Union[ColorJitter, _Mapping]] = ..., grayscale: _Optional[_Union[Grayscale, _Mapping]] = ..., reorder_channels: _Optional[_Union[ReorderChannels, _Mapping]] = ..., random_gamma: _Optional[_Union[RandomGamma, _Mapping]] = ..., random_blur: _Optional[_Union[RandomBlur, _Mapping]] = ..., random_noise: _Optional[_Union[RandomNoise, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_erasing: _Optional[_Union[RandomErasing, _Mapping]] = ..., pixels_only: _Optional[_Union[PixelsOnly, _Mapping]] = ..., mosaic: _Optional[_Union[Mosaic, _Mapping]] = ..., mix_up: _Optional[_Union[MixUp, _Mapping]] = ..., copy_paste: _Optional[_Union[CopyPaste, _Mapping]] = ..., pipeline: _Optional[_Union[Pipeline, _Mapping]] = ..., random_apply: _Optional[_Union[RandomApply, _Mapping]] = ..., random_choice: _Optional[_Union[RandomChoice, _Mapping]] = ..., rand_augment: _Optional[_Union[RandAugment, _Mapping]] = ..., map_fn: _Optional[_Union[MapFn, _Mapping]] = ..., pad_objects: _Optional[_Union[PadObjects, _Mapping]] = ..., filter_objects: _Optional[_Union[FilterObjects, _Mapping]] = ..., remap_classes: _Optional[_Union[RemapClasses, _Mapping]] = ..., box_clip: _Optional[_Union[BoxClip, _Mapping]] = ..., batch_to_space_nd: _Optional[_Union[BatchToSpaceND, _Mapping]] = ..., space_to_batch_nd: _Optional[_Union[SpaceToBatchND, _Mapping]] = ..., to_keras_targets: _Optional[_Union[ToKerasTargets, _Mapping]] = ..., from_keras_targets: _Optional[_Union[FromKerasTargets, _Mapping]] = ..., to_train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., restore_boxes: _Optional[_Union[RestoreBoxes, _Mapping]] = ..., non_max_suppression: _Optional[_Union[NonMaxSuppression, _Mapping]] = ..., anchor_targets: _Optional[_Union[AnchorTargets, _Mapping]] = ..., decode_anchors: _Optional[_Union[DecodeAnchors, _Mapping]] = ..., center_targets: _Optional[_Union[CenterTargets, _Mapping]] = ..., decode_centers: _Optional[_Union[DecodeCenters, _Mapping]] = ...) -> None: ...
+    def __init__(self, only: _Optional[_Union[Step.Mode, str]] = ..., custom: _Optional[_Union[Custom, _Mapping]] = ..., decode_example: _Optional[_Union[DecodeExample, _Mapping]] = ..., to_sample: _Optional[_Union[ToSample, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., letterbox: _Optional[_Union[Letterbox, _Mapping]] = ..., scale_jitter: _Optional[_Union[ScaleJitter, _Mapping]] = ..., resize_shortest_side: _Optional[_Union[ResizeShortestSide, _Mapping]] = ..., limit_size: _Optional[_Union[LimitSize, _Mapping]] = ..., random_scale: _Optional[_Union[RandomScale, _Mapping]] = ..., downsample_masks: _Optional[_Union[DownsampleMasks, _Mapping]] = ..., pad_to_multiple: _Optional[_Union[PadToMultiple, _Mapping]] = ..., random_pad: _Optional[_Union[RandomPad, _Mapping]] = ..., random_resize: _Optional[_Union[RandomResize, _Mapping]] = ..., random_crop: _Optional[_Union[RandomCrop, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SSDRandomCrop, _Mapping]] = ..., random_iou_crop: _Optional[_Union[RandomIoUCrop, _Mapping]] = ..., random_aspect_crop: _Optional[_Union[RandomAspectCrop, _Mapping]] = ..., random_square_crop: _Optional[_Union[RandomSquareCrop, _Mapping]] = ..., random_flip: _Optional[_Union[RandomFlip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_affine: _Optional[_Union[RandomAffine, _Mapping]] = ..., random_tile: _Optional[_Union[RandomTile, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., color_jitter: _Optional[_Union[ColorJitter, _Mapping]] = ..., grayscale: _Optional[_Union[Grayscale, _Mapping]] = ..., reorder_channels: _Optional[_Union[ReorderChannels, _Mapping]] = ..., random_gamma: _Optional[_Union[RandomGamma, _Mapping]] = ..., random_blur: _Optional[_Union[RandomBlur, _Mapping]] = ..., random_noise: _Optional[_Union[RandomNoise, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_erasing: _Optional[_Union[RandomErasing, _Mapping]] = ..., pixels_only: _Optional[_Union[PixelsOnly, _Mapping]] = ..., mosaic: _Optional[_Union[Mosaic, _Mapping]] = ..., mix_up: _Optional[_Union[MixUp, _Mapping]] = ..., copy_paste: _Optional[_Union[CopyPaste, _Mapping]] = ..., pipeline: _Optional[_Union[Pipeline, _Mapping]] = ..., random_apply: _Optional[_Union[RandomApply, _Mapping]] = ..., random_choice: _Optional[_Union[RandomChoice, _Mapping]] = ..., rand_augment: _Optional[_Union[RandAugment, _Mapping]] = ..., map_fn: _Optional[_Union[MapFn, _Mapping]] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., pad_objects: _Optional[_Union[PadObjects, _Mapping]] = ..., filter_objects: _Optional[_Union[FilterObjects, _Mapping]] = ..., remap_classes: _Optional[_Union[RemapClasses, _Mapping]] = ..., box_clip: _Optional[_Union[BoxClip, _Mapping]] = ..., batch_to_space_nd: _Optional[_Union[BatchToSpaceND, _Mapping]] = ..., space_to_batch_nd: _Optional[_Union[SpaceToBatchND, _Mapping]] = ..., to_keras_targets: _Optional[_Union[ToKerasTargets, _Mapping]] = ..., from_keras_targets: _Optional[_Union[FromKerasTargets, _Mapping]] = ..., to_train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., restore_boxes: _Optional[_Union[RestoreBoxes, _Mapping]] = ..., non_max_suppression: _Optional[_Union[NonMaxSuppression, _Mapping]] = ..., anchor_targets: _Optional[_Union[AnchorTargets, _Mapping]] = ..., decode_anchors: _Optional[_Union[DecodeAnchors, _Mapping]] = ..., center_targets: _Optional[_Union[CenterTargets, _Mapping]] = ..., decode_centers: _Optional[_Union[DecodeCenters, _Mapping]] = ...) -> None: ...
 
 class Custom(_message.Message):
     __slots__ = ("name", "arguments")
@@ -294,17 +298,33 @@ class Resize(_message.Message):
     sampling: str
     def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ..., method: _Optional[str] = ..., sampling: _Optional[str] = ...) -> None: ...
 
+class RandomResize(_message.Message):
+    __slots__ = ("sizes", "widths", "method", "sampling")
+    SIZES_FIELD_NUMBER: _ClassVar[int]
+    WIDTHS_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    SAMPLING_FIELD_NUMBER: _ClassVar[int]
+    sizes: _containers.RepeatedScalarFieldContainer[int]
+    widths: _containers.RepeatedScalarFieldContainer[int]
+    method: str
+    sampling: str
+    def __init__(self, sizes: _Optional[_Iterable[int]] = ..., widths: _Optional[_Iterable[int]] = ..., method: _Optional[str] = ..., sampling: _Optional[str] = ...) -> None: ...
+
 class Letterbox(_message.Message):
-    __slots__ = ("size", "fill", "method", "sampling")
+    __slots__ = ("size", "fill", "method", "sampling", "center", "enlarge")
     SIZE_FIELD_NUMBER: _ClassVar[int]
     FILL_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     SAMPLING_FIELD_NUMBER: _ClassVar[int]
+    CENTER_FIELD_NUMBER: _ClassVar[int]
+    ENLARGE_FIELD_NUMBER: _ClassVar[int]
     size: _containers.RepeatedScalarFieldContainer[int]
     fill: _containers.RepeatedScalarFieldContainer[float]
     method: str
     sampling: str
-    def __init__(self, size: _Optional[_Iterable[int]] = ..., fill: _Optional[_Iterable[float]] = ..., method: _Optional[str] = ..., sampling: _Optional[str] = ...) -> None: ...
+    center: bool
+    enlarge: bool
+    def __init__(self, size: _Optional[_Iterable[int]] = ..., fill: _Optional[_Iterable[float]] = ..., method: _Optional[str] = ..., sampling: _Optional[str] = ..., center: bool = ..., enlarge: bool = ...) -> None: ...
 
 class ScaleJitter(_message.Message):
     __slots__ = ("size", "scale", "fill", "method", "sampling")
@@ -423,16 +443,18 @@ class SSDRandomCrop(_message.Message):
     def __init__(self, thresholds: _Optional[_Iterable[float]] = ..., aspect_ratio: _Optional[_Iterable[float]] = ..., area: _Optional[_Iterable[float]] = ..., probability: _Optional[float] = ..., clip_boxes: bool = ...) -> None: ...
 
 class RandomIoUCrop(_message.Message):
-    __slots__ = ("thresholds", "scale", "aspect_ratio", "probability")
+    __slots__ = ("thresholds", "scale", "aspect_ratio", "probability", "redraw")
     THRESHOLDS_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
     ASPECT_RATIO_FIELD_NUMBER: _ClassVar[int]
     PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    REDRAW_FIELD_NUMBER: _ClassVar[int]
     thresholds: _containers.RepeatedScalarFieldContainer[float]
     scale: _containers.RepeatedScalarFieldContainer[float]
     aspect_ratio: _containers.RepeatedScalarFieldContainer[float]
     probability: float
-    def __init__(self, thresholds: _Optional[_Iterable[float]] = ..., scale: _Optional[_Iterable[float]] = ..., aspect_ratio: _Optional[_Iterable[float]] = ..., probability: _Optional[float] = ...) -> None: ...
+    redraw: bool
+    def __init__(self, thresholds: _Optional[_Iterable[float]] = ..., scale: _Optional[_Iterable[float]] = ..., aspect_ratio: _Optional[_Iterable[float]] = ..., probability: _Optional[float] = ..., redraw: bool = ...) -> None: ...
 
 class RandomAspectCrop(_message.Message):
     __slots__ = ("aspect_ratio", "min_visible", "clip_boxes")
@@ -517,20 +539,24 @@ class Normalize(_message.Message):
     def __init__(self, mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class ColorJitter(_message.Message):
-    __slots__ = ("brightness", "contrast", "saturation", "hue", "grayscale", "shuffle_channels")
+    __slots__ = ("brightness", "contrast", "saturation", "hue", "grayscale", "shuffle_channels", "brightness_factor", "probability")
     BRIGHTNESS_FIELD_NUMBER: _ClassVar[int]
     CONTRAST_FIELD_NUMBER: _ClassVar[int]
     SATURATION_FIELD_NUMBER: _ClassVar[int]
     HUE_FIELD_NUMBER: _ClassVar[int]
     GRAYSCALE_FIELD_NUMBER: _ClassVar[int]
     SHUFFLE_CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    BRIGHTNESS_FACTOR_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITY_FIELD_NUMBER: _ClassVar[int]
     brightness: _containers.RepeatedScalarFieldContainer[float]
     contrast: _containers.RepeatedScalarFieldContainer[float]
     saturation: _containers.RepeatedScalarFieldContainer[float]
     hue: _containers.RepeatedScalarFieldContainer[float]
     grayscale: float
     shuffle_channels: float
-    def __init__(self, brightness: _Optional[_Iterable[float]] = ..., contrast: _Optional[_Iterable[float]] = ..., saturation: _Optional[_Iterable[float]] = ..., hue: _Optional[_Iterable[float]] = ..., grayscale: _Optional[float] = ..., shuffle_channels: _Optional[float] = ...) -> None: ...
+    brightness_factor: _containers.RepeatedScalarFieldContainer[float]
+    probability: float
+    def __init__(self, brightness: _Optional[_Iterable[float]] = ..., contrast: _Optional[_Iterable[float]] = ..., saturation: _Optional[_Iterable[float]] = ..., hue: _Optional[_Iterable[float]] = ..., grayscale: _Optional[float] = ..., shuffle_channels: _Optional[float] = ..., brightness_factor: _Optional[_Iterable[float]] = ..., probability: _Optional[float] = ...) -> None: ...
 
 class Grayscale(_message.Message):
     __slots__ = ("channels",)
@@ -601,20 +627,22 @@ class PixelsOnly(_message.Message):
     def __init__(self, layer: _Optional[_Union[Step, _Mapping]] = ...) -> None: ...
 
 class Mosaic(_message.Message):
-    __slots__ = ("size", "center", "scale", "fill", "min_visible", "probability")
+    __slots__ = ("size", "center", "scale", "fill", "min_visible", "probability", "layout")
     SIZE_FIELD_NUMBER: _ClassVar[int]
     CENTER_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
     FILL_FIELD_NUMBER: _ClassVar[int]
     MIN_VISIBLE_FIELD_NUMBER: _ClassVar[int]
     PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
     size: _containers.RepeatedScalarFieldContainer[int]
     center: _containers.RepeatedScalarFieldContainer[float]
     scale: _containers.RepeatedScalarFieldContainer[float]
     fill: _containers.RepeatedScalarFieldContainer[float]
     min_visible: float
     probability: float
-    def __init__(self, size: _Optional[_Iterable[int]] = ..., center: _Optional[_Iterable[float]] = ..., scale: _Optional[_Iterable[float]] = ..., fill: _Optional[_Iterable[float]] = ..., min_visible: _Optional[float] = ..., probability: _Optional[float] = ...) -> None: ...
+    layout: str
+    def __init__(self, size: _Optional[_Iterable[int]] = ..., center: _Optional[_Iterable[float]] = ..., scale: _Optional[_Iterable[float]] = ..., fill: _Optional[_Iterable[float]] = ..., min_visible: _Optional[float] = ..., probability: _Optional[float] = ..., layout: _Optional[str] = ...) -> None: ...
 
 class MixUp(_message.Message):
     __slots__ = ("alpha", "weigh_objects", "probability")
@@ -658,6 +686,16 @@ class RandomChoice(_message.Message):
     probabilities: _containers.RepeatedScalarFieldContainer[float]
     def __init__(self, layers: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., probabilities: _Optional[_Iterable[float]] = ...) -> None: ...
 
+class Schedule(_message.Message):
+    __slots__ = ("layers", "start_epoch", "stop_epoch")
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    START_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    STOP_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    layers: _containers.RepeatedCompositeFieldContainer[Step]
+    start_epoch: int
+    stop_epoch: int
+    def __init__(self, layers: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., start_epoch: _Optional[int] = ..., stop_epoch: _Optional[int] = ...) -> None: ...
+
 class RandAugment(_message.Message):
     __slots__ = ("num_ops", "magnitude", "fill", "min_visible")
     NUM_OPS_FIELD_NUMBER: _ClassVar[int]
@@ -685,7 +723,7 @@ class PadObjects(_message.Message):
     def __init__(self, max_objects: _Optional[int] = ..., truncate: bool = ...) -> None: ...
 
 class FilterObjects(_message.Message):
-    __slots__ = ("min_size", "max_size", "min_area", "min_visible", "classes", "exclude_classes", "drop_crowds", "probability")
+    __slots__ = ("min_size", "max_size", "min_area", "min_visible", "classes", "exclude_classes", "drop_crowds", "probability", "max_aspect_ratio")
     MIN_SIZE_FIELD_NUMBER: _ClassVar[int]
     MAX_SIZE_FIELD_NUMBER: _ClassVar[int]
     MIN_AREA_FIELD_NUMBER: _ClassVar[int]
@@ -694,6 +732,7 @@ class FilterObjects(_message.Message):
     EXCLUDE_CLASSES_FIELD_NUMBER: _ClassVar[int]
     DROP_CROWDS_FIELD_NUMBER: _ClassVar[int]
     PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    MAX_ASPECT_RATIO_FIELD_NUMBER: _ClassVar[int]
     min_size: float
     max_size: float
     min_area: float
@@ -702,7 +741,8 @@ class FilterObjects(_message.Message):
     exclude_classes: _containers.RepeatedScalarFieldContainer[int]
     drop_crowds: bool
     probability: float
-    def __init__(self, min_size: _Optional[float] = ..., max_size: _Optional[float] = ..., min_area: _Optional[float] = ..., min_visible: _Optional[float] = ..., classes: _Optional[_Iterable[int]] = ..., exclude_classes: _Optional[_Iterable[int]] = ..., drop_crowds: bool = ..., probability: _Optional[float] = ...) -> None: ...
+    max_aspect_ratio: float
+    def __init__(self, min_size: _Optional[float] = ..., max_size: _Optional[float] = ..., min_area: _Optional[float] = ..., min_visible: _Optional[float] = ..., classes: _Optional[_Iterable[int]] = ..., exclude_classes: _Optional[_Iterable[int]] = ..., drop_crowds: bool = ..., probability: _Optional[float] = ..., max_aspect_ratio: _Optional[float] = ...) -> None: ...
 
 class RemapClasses(_message.Message):
     __slots__ = ("mapping", "others")

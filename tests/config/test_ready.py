@@ -11,6 +11,8 @@ SIDES = {
     "retinanet_800": None,
     "efficientdet_512": 512,
     "yolo_640": 640,
+    "dfine_640": None,
+    "deim_640": None,
     "mask_rcnn_1024": 1024,
     "centernet_keypoints_512": 512,
 }

@@ -175,6 +175,8 @@ class MagnifiedFlip(layers.RandomFlip):
         ([layers.Letterbox(40), layers.RandomSquareCrop(), layers.Resize(40, 40)], 40 / 0.6 / 200),
         ([layers.ScaleJitter(20), layers.Letterbox(80)], 2 * 80 / 200),
         ([layers.RandomApply(HonestMagnify()), layers.Letterbox(40)], 4 * 40 / 200),
+        ([layers.Schedule(layers.ScaleJitter(40), 3)], 2 * 40 / 500),
+        ([layers.Schedule(layers.RandomResize([20, (30, 50)]))], 50 / 200),
     ],
 )
 def test_no_draw_shows_more_detail_than_is_kept(steps, expected):
@@ -193,6 +195,7 @@ def test_no_draw_shows_more_detail_than_is_kept(steps, expected):
         [layers.Letterbox(8, sampling="tf1")],
         [layers.RandomApply(layers.Resize(4, 4)), layers.Letterbox(8)],
         [layers.RandomAffine(size=4), layers.Letterbox(8)],
+        [layers.Schedule(layers.RandomTile(4))],
         [Magnify(), layers.Letterbox(8)],
         [MagnifiedFlip(), layers.Letterbox(8)],
     ],

@@ -250,6 +250,10 @@ CASES = {
         lambda: layers.RandomPad(1.5, mean_fill=True),
         lambda x, y: ref.pad(x, y, 1.5, x["image"].mean((0, 1))),
     ),
+    "RandomResize": Case(
+        lambda: layers.RandomResize([20, (30, 44)]),
+        lambda x, y: ref.one_of([ref.resized(x, size) for size in [(20, 20), (30, 44)]], y),
+    ),
     "RandomRotation90": Case(
         lambda: layers.RandomRotation90(1),
         lambda x, y: ref.one_of([ref.quarter_turns(x, turns) for turns in (1, 2, 3)], y),
@@ -289,6 +293,10 @@ CASES = {
         lambda: layers.ScaleJitter(32, 1.4),
         lambda x, y: ref.scale_jitter(x, y, (32, 32), 1.4),
         levels=HALF_A_PIXEL,
+    ),
+    "Schedule": Case(
+        lambda: layers.Schedule(layers.RandomFlip(1, KEYPOINT_TWINS), stop_epoch=3),
+        lambda x, _: ref.flip(x, KEYPOINT_TWINS),
     ),
     "SpaceToBatchND": Case(
         lambda: layers.SpaceToBatchND([2, 2], [[1, 1], [0, 2]]),

@@ -355,6 +355,14 @@ def mosaic(samples, size, center):
     return joined(tiles, sum(tile["image"] for tile in tiles))
 
 
+def grid_mosaic(samples, side):
+    sizes = [np.round(size_of(x) * side / 2 / size_of(x).min()).astype(int) for x in samples]
+    cell = np.max(sizes, 0)
+    places = zip(samples, sizes, np.ndindex(2, 2), strict=True)
+    tiles = [resized(x, size, 2 * cell, cell * at) for x, size, at in places]
+    return joined(tiles, sum(tile["image"] for tile in tiles))
+
+
 def mixup(samples, result):
     """With the objects weighed."""
     first, second = samples[:2]

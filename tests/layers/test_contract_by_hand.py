@@ -30,7 +30,7 @@ COMPILED = {
     "PadToMultiple", "Pipeline", "PixelsOnly", "RandomApply", "RandomAspectCrop", "RandomChoice",
     "RandomErasing", "RandomFlip", "RandomGamma", "RandomNoise", "RemapClasses", "ReorderChannels",
     "Resize", "ResizeShortestSide", "RestoreBoxes", "ScaleJitter", "SpaceToBatchND",
-    "ToKerasTargets", "RandomTile", "DecodeAnchors", "DecodeCenters",
+    "ToKerasTargets", "RandomTile", "DecodeAnchors", "DecodeCenters", "Schedule",
 }  # fmt: skip
 FLIP = layers.RandomFlip(1, KEYPOINT_TWINS)
 FOR_XLA = {

@@ -6,6 +6,8 @@ import tensorflow as tf
 
 from detection_ops import layers
 from detection_ops.fields import Field
+from detection_ops.layers import composer
+from detection_ops.layers.context import Input
 from tests.layers import references as ref
 from tests.layers.cases import FILL, PARTNERS, SAMPLE
 from tests.layers.painting import to_numpy
@@ -15,6 +17,12 @@ from tests.layers.test_contract import batch_of, differences, first_of
 IMAGE = {"image": SAMPLE["image"]}
 OBJECTS = IMAGE | {key: SAMPLE[key] for key in (BOXES, CLASSES)}
 GREY = {"image": np.full([24, 38, 3], 100, np.uint8)}
+
+
+@pytest.fixture
+def levels(layer_renderer):
+    """Runs a test under each renderer, and gives how far its pixels may be off."""
+    return 1 if layer_renderer == "opencv" else 0.6
 
 
 def draws(layer, measure, x=IMAGE, count=200):
@@ -58,6 +66,7 @@ def gamma(result):
         (layers.ScaleJitter((24, 38), 1.5), offset, (-12, -19), (0, 0)),
         (layers.RandomScale((0.5, 2)), zoom, 0.5, 2),
         (layers.RandomGamma((0.5, 1.5)), gamma, 0.5, 1.5),
+        (layers.ColorJitter(brightness_factor=0.4), lambda x: x["image"].mean(), 60, 140),
         (layers.RandomNoise((2, 20)), lambda result: result["image"].std(), 2, 20),
     ],
     ids=lambda value: type(value).__name__ if isinstance(value, layers.SampleLayer) else "",
@@ -123,11 +132,22 @@ def test_erasing_several_squares():
             ref.resized(SAMPLE, (30, 48), (52, 52), fill=FILL),
         ),
         (layers.Grayscale(3), ref.with_image(SAMPLE, ref.grey(SAMPLE["image"]).repeat(3, -1))),
+        (
+            layers.Letterbox(57, center=True, fill=FILL),
+            ref.resized(SAMPLE, (36, 57), (57, 57), (10, 0), fill=FILL),
+        ),
+        (layers.Letterbox(57, enlarge=False), ref.resized(SAMPLE, (24, 38), (57, 57))),
+        (layers.Letterbox(57, True, False), ref.resized(SAMPLE, (24, 38), (57, 57), (16, 9))),
+        (layers.Letterbox(30, enlarge=False), ref.letterbox(SAMPLE, (30, 30))),
+        (
+            layers.ColorJitter((0.1, 0.1), brightness_factor=(1.3, 1.3)),
+            ref.with_image(SAMPLE, SAMPLE["image"] * 1.3 + 25.5),
+        ),
     ],
-    ids=["min_side", "max_side_wins", "within_limits", "pad", "grey_in_three_channels"],
+    ids=lambda value: type(value).__name__,
 )
-def test_fixed_results(layer, expected):
-    assert differences(once(layer), expected, 0.6) == []
+def test_fixed_results(layer, expected, levels):
+    assert differences(once(layer), expected, levels) == []
 
 
 @pytest.mark.parametrize(("sampling", "corners"), [("tf1", False), ("tf1_corners", True)])
@@ -192,6 +212,46 @@ def test_mosaic_fills_its_gaps_and_drops_what_is_barely_visible():
     # The tiles above the centre lose their upper half, those to its left their left half.
     assert result[CLASSES].tolist() == [2, 3, 1, 2, 3]
     assert (result["image"][36:] == FILL).all() and (result["image"][:, 57:] == FILL).all()
+
+
+def test_the_yolo_mosaic_doubles_its_canvas_and_otherwise_centres_one_sample(levels):
+    layer, samples = layers.Mosaic((24, 38), layout="yolo", center=0.25), [SAMPLE, *PARTNERS]
+    assert differences(mixed(layer, *samples), ref.mosaic(samples, (48, 76), 0.25), levels) == []
+    alone = to_numpy(layers.Mosaic(57, layout="yolo")(SAMPLE))
+    assert differences(alone, ref.resized(SAMPLE, (36, 57), (57, 57), (10, 0)), levels) == []
+
+
+def test_the_cells_of_a_grid_mosaic_fit_the_largest_sample(levels):
+    samples = [SAMPLE, ref.quarter_turns(PARTNERS[0], 1), *PARTNERS[1:]]
+    samples = [{key: np.asarray(x[key], SAMPLE[key].dtype) for key in SAMPLE} for x in samples]
+    inputs = [Input(tf.nest.map_structure(tf.constant, x)) for x in samples]
+    layer, seed = layers.Mosaic(72, layout="grid"), tf.constant([0, 0], tf.int64)
+    result = to_numpy(composer.process(layer, inputs.__getitem__, True, seed)[0])
+    assert result["image"].shape == (114, 114, 3)
+    assert differences(result, ref.grid_mosaic(samples, 72), levels) == []
+
+
+def test_each_color_change_has_its_own_chance():
+    layer = layers.ColorJitter((0.2, 0.2), brightness_factor=(2, 2), probability=0.3)
+    levels = draws(layer, lambda result: result["image"][0, 0, 0], GREY, 600)
+    found = [np.mean(levels == level) for level in (100, 151, 200, 251)]
+    assert found == pytest.approx([0.49, 0.21, 0.21, 0.09], abs=0.05)
+
+
+def test_objects_are_filtered_by_their_aspect_ratio_in_pixels():
+    sample = with_pixel_boxes(
+        (0, 0, 4, 12), (0, 0, 4, 13), (0, 0, 13, 4), (0, 0, 9, 9), (3, 0, 3, 9)
+    )
+    assert once(layers.FilterObjects(max_aspect_ratio=3), sample)[CLASSES].tolist() == [1, 4]
+
+
+def test_an_iou_crop_that_redraws_passes_over_thresholds_out_of_reach():
+    """No window has an IoU of 0.5 with this box."""
+    sample = with_pixel_boxes((10, 17, 14, 21))
+    for redraw, expected in [(False, 1 / 4), (True, 1 / 2)]:
+        crop = layers.RandomIoUCrop(thresholds=(0.9, 0, 0.5, 0.7), probability=1, redraw=redraw)
+        is_cropped = draws(crop, lambda result: result["image"].size < 24 * 38 * 3, sample, 400)
+        assert is_cropped.mean() == pytest.approx(expected, abs=0.07)
 
 
 def test_copy_paste_takes_one_object_at_least_and_never_a_crowd():
