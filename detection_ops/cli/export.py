@@ -76,7 +76,8 @@ def define(values: flags.FlagValues) -> None:
     add("enum", {"outputs": kinds}, enum_values=["detections", "raw", "task"], default="detections")
     add("bool", {"exif_orientation": "Turn image files upright by their EXIF data."}, default=True)
     add("bool", {"reframe_masks": "Also give masks at the image's full size."}, default=True)
-    add("string", {"tile_size": "HxW or a side: the SavedModel cuts images into such tiles."})
+    add("bool", {"tiles": "Cut images into tiles. By default if the config has a random_tile."})
+    add("string", {"tile_size": "HxW or a side of the tiles. By default that of random_tile."})
     add("float", {"tile_overlap": "The fraction of a tile that the next one covers too (0.2)."})
     add(
         "enum", {"tile_merge": "How tiles are merged (seams)."}, enum_values=["seams", "ios", "nms"]
@@ -102,9 +103,9 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     if values.input_size is not None:
         own["input_size"] = _size(values, "input_size")
     tiling = {name[5:]: x for name, x in options.given(values, *_TILING).items()}
-    if tiling and (kind != "saved_model" or not (values.tile_size and values.model)):
-        raise UsageError("Tiles need --tile_size, --model and the format saved_model.")
-    if tiling:
+    if tiling and (kind != "saved_model" or not values.model or values.tiles is False):
+        raise UsageError(f"--tile_{next(iter(tiling))} needs --model, tiles and a SavedModel.")
+    if "size" in tiling:
         tiling["size"] = _size(values, "tile_size")
     if not values.model and (stray := options.given(values, *_ONLY_WITH_A_MODEL)):
         raise UsageError(f"--{next(iter(stray))} needs --model.")
@@ -121,14 +122,15 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     loaded, records = inputs.for_config(values.config, values.input, values.split, **reading)
     try:
         suppression = layers.NonMaxSuppression(**limits) if limits else values.suppress
-        own |= {"tiles": export.Tiles(**tiling)} if tiling else {}
+        own["tiles"] = export.Tiles(**tiling) if tiling else values.tiles
     except ValueError as error:
         raise UsageError(str(error)) from None
     options.import_modules(values)
     model = keras_model(values.model) if values.model else None
     with contextlib.redirect_stdout(sys.stderr), staging.scratch_folder() as scratch:
         samples = list(values.samples or ())
-        frame = getattr(inputs.decoder_of(loaded.pipeline), "frame", None)
+        decoder = inputs.decoder_of(loaded.pipeline)
+        frame = decoder.frame if decoder else None
         count = _TO_CALIBRATE if values.quantize == "int8" else _FROM_INPUT
         for number, record in enumerate(inputs.spread(records, count, frame=frame)):
             name = re.sub(r"[^\w.,-]+", "_", os.path.basename(record.place))[-100:]
@@ -142,7 +144,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
             first_class=values.first_class,
             suppression=suppression,
             score_thresholds=options.read_thresholds(values),
-            label_map=loaded.label_map if values.model and (values.label_map or records) else None,
+            label_map=loaded.label_map if values.model and not decoder else None,
             samples=samples or None,
             overwrite=values.overwrite,
             verbose=False,

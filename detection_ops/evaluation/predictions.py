@@ -1,7 +1,6 @@
 """Runs a model on images: an export of any kind, or a Keras model with its pipeline."""
 
 import functools
-import json
 import os
 import warnings
 import zipfile
@@ -18,6 +17,7 @@ from detection_ops.drawing.detections import Arrays
 from detection_ops.errors import DataError, MissingFileError, UsageError
 from detection_ops.evaluation.truth import Stored, Truth
 from detection_ops.export import detector, flatbuffer, lite, models, onnx_model, saved
+from detection_ops.export.facts import Facts
 from detection_ops.export.fitting import Fitter
 from detection_ops.export.preparation import Preparation
 
@@ -28,17 +28,18 @@ class Export:
     """A SavedModel, a LiteRT or an ONNX model: its path, or what its runtime loaded.
 
     Attributes:
+        facts: What it states about its classes and its input.
         names: Its class names by id, as far as they are known yet.
         takes_files: Whether it decodes JPEG files itself.
     """
 
     def __init__(self, model: Any) -> None:
         self._name = os.fspath(model) if is_path(model) else "The export"
-        model, facts = _loaded(self._name) if is_path(model) else (model, {})
+        model, facts = (
+            _loaded(self._name) if is_path(model) else (model, Facts.from_saved_model(model))
+        )
         self._held, shape = model, [None] * 4
         self._runs: dict[str, Callable[..., Any]] = dict(getattr(model, "signatures", {}))
-        if hasattr(model, saved.CLASS_NAMES):
-            facts = {"names": json.loads(getattr(model, saved.CLASS_NAMES)().numpy())}
         if hasattr(model, "get_modelmeta") or isinstance(model, onnx_model.Runner):
             run = model if isinstance(model, onnx_model.Runner) else onnx_model.Runner(model)
             self._runs["image_tensor"], shape, facts = run, run.shape, run.facts
@@ -46,12 +47,10 @@ class Export:
             run = model.get_signature_runner() if hasattr(model, "get_signature_runner") else model
             self._runs["image_tensor"] = run
             shape = next(iter(run.get_input_details().values()))["shape_signature"].tolist()
-        self.names = {int(number): name for number, name in facts.get("names", {}).items()}
-        stated = getattr(model, saved.BIT_DEPTH, None)
-        self.bit_depth = int(stated()) if stated else facts.get(saved.BIT_DEPTH)
+        self.facts, self.names, self.bit_depth = facts, facts.names, facts.bit_depth
         self.takes_files = _FILES in self._runs
         is_static = len(shape) == 4 and all(isinstance(x, int) and x > 0 for x in shape[1:3])
-        self._fitter = Fitter(shape[1:3], facts.get("fit", "letterbox")) if is_static else None
+        self._fitter = Fitter(shape[1:3], facts.fit) if is_static else None
 
     def __call__(self, image: Stored) -> Arrays:
         """One image's detections. A static model gets it at its size, and one without NMS ours."""
@@ -141,8 +140,8 @@ def is_export(model: Any) -> bool:
     return (is_path(model) and not is_keras_file(model)) or any(hasattr(model, x) for x in marks)
 
 
-def _loaded(path: str) -> tuple[Any, dict[str, Any]]:
-    """Also gives what a LiteRT file says of itself."""
+def _loaded(path: str) -> tuple[Any, Facts]:
+    """Also gives what a SavedModel or a LiteRT file says of itself."""
     path = os.path.expanduser(path)
     kinds = "Name a SavedModel's folder, or a .tflite, .onnx or .keras file."
     if not files.exists(path):
@@ -150,11 +149,12 @@ def _loaded(path: str) -> tuple[Any, dict[str, Any]]:
     if files.is_folder(path):
         if not files.exists(files.join(path, "saved_model.pb")):
             raise DataError(f"{path} holds no saved_model.pb. Name the folder that does.")
-        return tf.saved_model.load(path), {}
+        loaded = tf.saved_model.load(path)
+        return loaded, Facts.from_saved_model(loaded)
     content = files.read_bytes(path)
     try:
         if path.lower().endswith(".onnx") or content[4:].startswith(onnx_model.PRODUCER.encode()):
-            return onnx_model.Runner(content), {}
+            return onnx_model.Runner(content), Facts()
         return lite.runner(content), flatbuffer.facts_in(content)
     except UsageError:
         raise

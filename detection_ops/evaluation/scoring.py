@@ -91,6 +91,9 @@ def evaluate(
     else:
         given = None if pipeline is None else reading
         runner = runner_for(model, given, batch_size, first_class, **options)
+        if isinstance(runner, predictions.Export) and given is None and runner.facts.remap:
+            reading = layers.Pipeline([reading, *runner.facts.class_steps()])
+            names = detector.names_of(reading)
         truth = Truth(entries, reading)
         found = detected(runner.on(truth), truth, progress)
         names = runner.names | names

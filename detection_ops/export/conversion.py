@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -17,7 +16,9 @@ from detection_ops.engine.render.tensorflow import resample
 from detection_ops.errors import UsageError
 from detection_ops.export import builtin_ops, examples, fitting, flatbuffer, models, parity, saved
 from detection_ops.export.detector import RAW_BOXES, Detector, from_raw
+from detection_ops.export.facts import Facts
 from detection_ops.export.preparation import Preparation, name_of
+from detection_ops.export.tiling import refuse_tiles
 from detection_ops.layers import arguments
 
 SIGNATURE = "image_tensor"
@@ -41,7 +42,9 @@ class Conversion:
         input_size: Any,
         outputs: str,
         target: str,
+        tiles: bool | None,
     ) -> None:
+        refuse_tiles(pipeline, tiles, target)
         try:
             self.size = None if input_size is None else arguments.size(input_size, "input_size")
             self.outputs = arguments.one_of(outputs, "outputs", OUTPUTS)
@@ -61,10 +64,8 @@ class Conversion:
         self.alone = self.finish = saved.outputs_of(None)
         if detector is not None:
             self.finish = {"raw": detector.raw, "task": detector.for_tasks}.get(outputs, detector)
-        self.names = detector.names if detector else {}
-        facts = {"names": self.names, "fit": fitting.fit_of(pipeline)}
-        self.facts = json.dumps(facts | {saved.BIT_DEPTH: self.preparation.bit_depth or 16})
-        self._fitter = self.size and fitting.Fitter(self.size, fitting.fit_of(pipeline))
+        self.facts = Facts.from_pipeline(pipeline, options[2])
+        self._fitter = self.size and fitting.Fitter(self.size, self.facts.fit)
         self._resources = models.resources(model, *pipeline.flat_layers())
 
     def traced(self, finish: Finish, steps: int | None = None) -> Any:

@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields, layers, ops
-from detection_ops.decoding.label_map import as_label_map
 from detection_ops.engine.kinds import Sample
 from detection_ops.errors import UsageError, did_you_mean
 from detection_ops.export import masks, models
+from detection_ops.export.facts import names_of
 from detection_ops.layers import arguments
 from detection_ops.layers.restore import SOURCE_KEYS
 from detection_ops.ops.boxes import FORMATS, corner_format
@@ -346,20 +346,3 @@ def _box_format(stated: str | None, model: Any, pipeline: layers.Pipeline) -> st
             f"`box_format` (--box_format), or end with ToKerasTargets. Received: {found!r}"
         )
     return str(found)
-
-
-def names_of(pipeline: layers.Pipeline, label_map: Any = None) -> dict[int, str]:
-    """The names of `label_map`, or the pipeline's under the ids that the model was trained on."""
-    if label_map is not None:
-        return as_label_map(label_map).names
-    names: dict[int, str] = {}
-    for layer in pipeline.flat_layers():
-        if isinstance(layer, layers.DecodeExample) and layer.label_map is not None:
-            names = layer.label_map.names
-        elif isinstance(layer, layers.RemapClasses):
-            merged: dict[int, list[str]] = {}
-            for old, name in names.items():
-                if str(old) in layer.mapping or layer.others == "keep":
-                    merged.setdefault(layer.mapping.get(str(old), old), []).append(name)
-            names = {new: "/".join(parts) for new, parts in merged.items()}
-    return names

@@ -7,12 +7,6 @@ import numpy as np
 from detection_ops import fields, layers
 
 
-def fit_of(pipeline: layers.Pipeline) -> str:
-    """How an image is best brought to a static model's size: as the pipeline would."""
-    stretches = any(isinstance(step, layers.Resize) for step in pipeline.flat_layers())
-    return "stretch" if stretches else "letterbox"
-
-
 class Fitter:
     """Brings `[H, W, 3]` pixels to `size`, and their detections back."""
 

@@ -1,18 +1,17 @@
 """A LiteRT file as objects that can be changed, and the metadata that travels in it."""
 
 import io
-import json
 import zipfile
-from collections.abc import Mapping
 from typing import Any
 
 import flatbuffers
 import numpy as np
 
 from detection_ops import _tf_compat, fields
+from detection_ops.export.facts import Facts
 
 FACTS = "detection_ops.json"
-"""A LiteRT model's file, and an ONNX model's key, with `names` by id, `fit` and `bit_depth`."""
+"""The file in a LiteRT model, and the key in an ONNX model, that holds its `Facts`."""
 
 MOST_LABELS = 100_000
 TASK_OUTPUTS = {
@@ -78,13 +77,13 @@ def add_buffer(model: Any, content: bytes) -> int:
     return len(model.buffers) - 1
 
 
-def with_metadata(content: bytes, names: Mapping[int, str], facts: str, is_task: bool) -> bytes:
+def with_metadata(content: bytes, facts: Facts, is_task: bool) -> bytes:
     """The model with TFLite's metadata. Line `n` of its labels, from 0, names class id `n`."""
     model = unpacked(content)
     graph, outputs = model.subgraphs[0], output_names(model)
     if is_task:
         graph.outputs = sorted(graph.outputs, key=lambda at: [*TASK_OUTPUTS].index(outputs[at]))
-    files = {FACTS: facts}
+    files, names = {FACTS: facts.to_json()}, facts.names
     if 0 < max(names, default=0) <= MOST_LABELS:
         lines = (" ".join(names.get(n, "").split()) or "???" for n in range(max(names) + 1))
         files[_LABELS] = "".join(f"{line}\n" for line in lines)
@@ -99,11 +98,11 @@ def with_metadata(content: bytes, names: Mapping[int, str], facts: str, is_task:
     return stream.getvalue()
 
 
-def facts_in(content: bytes) -> dict[str, Any]:
+def facts_in(content: bytes) -> Facts:
     try:
-        return json.loads(zipfile.ZipFile(io.BytesIO(content)).read(FACTS))
+        return Facts.from_json(zipfile.ZipFile(io.BytesIO(content)).read(FACTS))
     except (KeyError, ValueError, zipfile.BadZipFile):
-        return {}
+        return Facts()
 
 
 def _metadata(outputs: list[str], has_labels: bool, is_task: bool) -> bytes:

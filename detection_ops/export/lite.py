@@ -31,6 +31,7 @@ def litert(
     first_class: int | None = None,
     score_thresholds: Mapping[Any, float] | None = None,
     samples: files.Path | Iterable[files.Path] | None = None,
+    tiles: bool | None = None,
     overwrite: bool = False,
     verbose: bool = True,
 ) -> parity.ParityReport:
@@ -38,17 +39,19 @@ def litert(
 
     Its one signature, `image_tensor`, takes uint8 `[1, H, W, 3]` as `input_tensor`. The outputs,
     the result, `pipeline`, `model`, `box_format`, `suppression`, `label_map`, `first_class`,
-    `score_thresholds`, `samples` and `verbose` are as in `saved_model`; masks come per box only. A
-    step that cannot convert raises `UsageError`.
+    `score_thresholds`, `samples` and `verbose` are as in `saved_model`; masks come per box only,
+    and class names are in the file's metadata. A step that cannot convert raises `UsageError`.
 
     Args:
         path: The `.tflite` file or its URL. An earlier export of ours there is replaced.
         quantize: True stores the network's weights in 8 bits (dynamic-range quantisation), and
             "float16" in 16. "int8" also runs it in 8 bits, and is calibrated on `samples`.
-        input_size: `(H, W)`, for a static model: fixed shapes, no control flow, and class names
-            only in its metadata. By default it takes any size.
+        input_size: `(H, W)`, for a static model: fixed shapes and no control flow. By default it
+            takes any size.
         outputs: "detections"; "raw", every decoded box and its scores without NMS; or "task", the
             four that the TFLite Task Library and MediaPipe expect.
+        tiles: False exports a pipeline with `RandomTile`, for tiles that you cut yourself. By
+            default it is refused, because only a SavedModel can cut them.
         overwrite: Whether to replace any other file at `path`.
 
     Example:
@@ -58,7 +61,7 @@ def litert(
     pipeline, mode = as_pipeline(pipeline), quantization.mode_of(quantize)
     check_target(path, "LiteRT", _is_own, overwrite)
     options = (box_format, suppression, label_map, first_class, score_thresholds)
-    job = Conversion(pipeline, model, options, input_size, outputs, "LiteRT")
+    job = Conversion(pipeline, model, options, input_size, outputs, "LiteRT", tiles)
     paths = examples.paths_of(samples)
     if isinstance(mode, str) and model is None:
         raise UsageError(f'quantize="{mode}" needs a `model`.')
@@ -68,8 +71,7 @@ def litert(
             "(--samples or --input)."
         )
     tried = job.to_try(paths[:: -(-len(paths) // _CHECKED_OF_CALIBRATION) if mode == "int8" else 1])
-    has_names = job.detector and outputs == "detections" and input_size is None
-    whole = job.traced(job.detector.named if job.detector and has_names else job.finish)
+    whole = job.traced(job.finish)
     content = unquantized = job.converted(whole)
     job.require_static(content, whole)
     if mode == "int8":
@@ -80,7 +82,7 @@ def litert(
     changed = quantization.summary(unquantized, content, mode) if mode else ""
     runners = []
     if job.detector:  # Detections do not show the image, so the pipeline is checked alone as well.
-        content = flatbuffer.with_metadata(content, job.names, job.facts, outputs == "task")
+        content = flatbuffer.with_metadata(content, job.facts, outputs == "task")
         runners.append(runner(job.converted(job.traced(job.alone))))
     report = job.check(path, tried, [runner(content), *runners])
     if (row := report.differences[0]).found and changed:

@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import json
 import logging
 import pathlib
 import warnings
@@ -13,6 +12,7 @@ from detection_ops import fields, files, staging
 from detection_ops.errors import UsageError
 from detection_ops.export import examples, flatbuffer, lite, parity
 from detection_ops.export.conversion import Conversion
+from detection_ops.export.facts import Facts
 from detection_ops.export.preparation import as_pipeline
 
 _OPSET = 18
@@ -32,6 +32,7 @@ def onnx(
     first_class: int | None = None,
     score_thresholds: Mapping[Any, float] | None = None,
     samples: files.Path | Iterable[files.Path] | None = None,
+    tiles: bool | None = None,
     overwrite: bool = False,
     verbose: bool = True,
 ) -> parity.ParityReport:
@@ -43,6 +44,7 @@ def onnx(
 
     Args:
         path: The `.onnx` file or its URL.
+        tiles: As in `litert`.
 
     Example:
         >>> export.onnx(layers.Normalize(), "normalize.onnx", verbose=False).path
@@ -51,13 +53,13 @@ def onnx(
     _imported("tf2onnx"), _imported("onnxruntime")
     lite.check_target(path, "ONNX", lambda file: file.startswith(PRODUCER.encode(), 4), overwrite)
     options = (box_format, suppression, label_map, first_class, score_thresholds)
-    job = Conversion(as_pipeline(pipeline), model, options, input_size, outputs, "ONNX")
+    job = Conversion(as_pipeline(pipeline), model, options, input_size, outputs, "ONNX", tiles)
     tried = job.to_try(examples.paths_of(samples))
     proto = _checked(job, job.traced(job.finish))
     if job.detector and outputs == "detections" and input_size is None:
-        _add_names(proto, job.names)
+        _add_names(proto, job.facts.names)
     proto.producer_name, proto.producer_version = PRODUCER, ""
-    proto.metadata_props.add(key=flatbuffer.FACTS, value=job.facts)
+    proto.metadata_props.add(key=flatbuffer.FACTS, value=job.facts.to_json())
     content = proto.SerializeToString()
     alone = [_checked(job, job.traced(job.alone)).SerializeToString()] if job.detector else []
     report = job.check(path, tried, [Runner(each) for each in (content, *alone)])
@@ -82,7 +84,7 @@ class Runner:
                 raise ValueError(str(error)) from None
         self._session = model
         self.shape = model.get_inputs()[0].shape
-        self.facts = json.loads(
+        self.facts = Facts.from_json(
             model.get_modelmeta().custom_metadata_map.get(flatbuffer.FACTS, "{}")
         )
 

@@ -8,12 +8,12 @@ import tensorflow as tf
 
 from detection_ops import asserts, fields, layers
 from detection_ops.decoding import SampleReader
-from detection_ops.decoding.label_map import as_label_map
 from detection_ops.decoding.options import Options
 from detection_ops.engine import batching
 from detection_ops.engine.kinds import Sample
 from detection_ops.engine.plan import Plan
 from detection_ops.errors import UsageError
+from detection_ops.export.facts import Facts
 from detection_ops.images import codecs, exif
 from detection_ops.layers import composer
 from detection_ops.layers.context import Context, Input
@@ -85,8 +85,7 @@ class Preparation:
         self.decoder = next((x for x in head.layers if isinstance(x, layers.DecodeExample)), None)
         self._options = self.decoder.reader.options if self.decoder else Options()
         self.max_pixels = self._options.max_pixels
-        maps = (label_map and as_label_map(label_map), self.decoder and self.decoder.label_map)
-        self.bit_depth = next((x.bit_depth for x in maps if x and x.bit_depth), None)
+        self.bit_depth = Facts.from_pipeline(pipeline, label_map).bit_depth
 
     def pixels(self, images: tf.Tensor) -> Sample:
         """From uint8 `[B, H, W, 3]`."""

@@ -1,7 +1,7 @@
 """The SavedModel and its signatures."""
 
+import dataclasses
 import functools
-import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -16,13 +16,10 @@ from detection_ops.errors import UsageError
 from detection_ops.export import builtin_ops, models, parity
 from detection_ops.export.detector import Detector
 from detection_ops.export.examples import Example, examples, paths_of
+from detection_ops.export.facts import Facts
 from detection_ops.export.preparation import OUTPUTS, Preparation, as_pipeline
-from detection_ops.export.tiling import Tiled, Tiles
+from detection_ops.export.tiling import Tiled, Tiles, choose_tiles
 
-CLASS_NAMES = "class_names_json"
-"""The function of a loaded export that gives its names by id."""
-BIT_DEPTH = "bit_depth"
-"""The function that gives how many bits of a 16-bit image are in use."""
 USE_THRESHOLDS = "use_thresholds"
 """The variable that `evaluate` sets to 0, so that no score threshold cuts the mAP."""
 
@@ -44,7 +41,7 @@ def saved_model(
     first_class: int | None = None,
     score_thresholds: Mapping[Any, float] | None = None,
     reframe_masks: bool = True,
-    tiles: Tiles | None = None,
+    tiles: Tiles | bool | None = None,
     exif_orientation: bool = True,
     samples: files.Path | Iterable[files.Path] | None = None,
     overwrite: bool = False,
@@ -78,8 +75,9 @@ def saved_model(
         score_thresholds: The lowest score to keep of each class, by name or id, such as the
             `thresholds` of an `evaluation.Result`.
         reframe_masks: Whether masks also come at the image's full size, a byte per pixel and row.
-        tiles: A `Tiles`, to cut each image and merge the detections. There are then as many rows as
-            the fullest image of the batch needs, and masks come per box only.
+        tiles: A `Tiles`, to cut each image and merge the detections, or False. By default those of
+            the pipeline's `RandomTile`, if it has one. There are then as many rows as the fullest
+            image of the batch needs, and masks come per box only.
         exif_orientation: Whether image files are turned upright, as their EXIF data say.
         samples: Image files, globs or folders to check the export on, besides the drawn ones.
         overwrite: Whether to replace a SavedModel that something else wrote, weights included, or
@@ -97,11 +95,13 @@ def saved_model(
     """
     pipeline = as_pipeline(pipeline)
     preparation = Preparation(pipeline, label_map)
+    tiles = choose_tiles(pipeline, tiles)
     options = (box_format, suppression, label_map, first_class, score_thresholds)
     detector = Detector.of(model, pipeline, *options, reframes=reframe_masks and tiles is None)
-    if tiles is not None and not (isinstance(tiles, Tiles) and detector):
+    if tiles is not None and detector is None:
         raise UsageError(
-            f"`tiles` must be an export.Tiles, and needs a `model`. Received: {tiles!r}"
+            "Tiles, as of a RandomTile, are cut and merged only around a `model` (--model). To "
+            "export the steps for one tile alone, pass tiles=False (--notiles)."
         )
     held = {}
     if detector is not None:
@@ -120,8 +120,9 @@ def saved_model(
     replaced = functools.partial(_earlier_model, os.path.expanduser(path), overwrite)
     with staging.staged_folder(path, _GRAPH, replaced) as draft:
         resources = models.resources(model, *pipeline.flat_layers())
-        names = detector.names if detector else {}
-        _save(draft, prepare, serve, resources, names, preparation.bit_depth, **held)
+        facts = Facts.from_pipeline(pipeline, label_map)
+        facts = dataclasses.replace(facts, tiles=dataclasses.asdict(tiles) if tiles else None)
+        _save(draft, prepare, serve, resources, facts, **held)
         loaded = tf.saved_model.load(draft)
         rows = []
         for name in prepare:
@@ -188,8 +189,7 @@ def _save(
     prepare: dict[str, Any],
     serve: dict[str, Any],
     resources: list[Any],
-    names: dict[int, str],
-    bit_depth: int | None,
+    facts: Facts,
     **held: Any,
 ) -> None:
     specs = {name: first.input_signature[0] for name, first in prepare.items()}
@@ -198,8 +198,8 @@ def _save(
     signatures["serving_default"] = signatures["image_tensor"]
     # The check reads the images from `prepare`, since a model's outputs do not show them.
     held |= {"prepare": prepare, "resources": resources, "__call__": functions["image_tensor"]}
-    held[CLASS_NAMES] = tf.function(lambda: tf.constant(json.dumps(names)), [], autograph=False)
-    held[BIT_DEPTH] = tf.function(lambda: tf.constant(bit_depth or 16), [], autograph=False)
+    held["facts_json"] = tf.function(lambda: tf.constant(facts.to_json()), [], autograph=False)
+    held["bit_depth"] = tf.function(lambda: tf.constant(facts.bit_depth), [], autograph=False)
     write(folder, signatures, **held)
 
 

@@ -13,14 +13,17 @@ from detection_ops.engine.kinds import Sample
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import resample
 from detection_ops.engine.view import floats
+from detection_ops.errors import UsageError
 from detection_ops.export import merging
 from detection_ops.export.detector import BOXES, CLASSES, COUNT, KEYPOINTS, SCORES, Detector
-from detection_ops.export.preparation import Preparation
-from detection_ops.layers import arguments
+from detection_ops.export.preparation import Preparation, name_of
+from detection_ops.layers import arguments, composer
+from detection_ops.layers.sample_layer import Zoom
 from detection_ops.ops.map_fn import static_or_dynamic_map_fn
 
 _CORNERS = fields.DETECTION_ORIENTED_BOXES
 _TILE = "tile"
+_SAME_SCALE = (1, Zoom(1, reshapes=False))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Tiles:
 
     Args:
         size: A tile's side or `(height, width)`, in pixels of the image. The last tiles move back
-            to end on its edges.
+            to end on its edges. By default that of the pipeline's `RandomTile`.
         overlap: The fraction of a tile that the next one covers too.
         batch_size: Tiles per call of the model.
         whole_image: Whether to add one pass over the whole image, for objects larger than a tile.
@@ -44,7 +47,7 @@ class Tiles:
         (512, 512)
     """
 
-    size: Any
+    size: Any = None
     overlap: float = 0.2
     _: dataclasses.KW_ONLY
     batch_size: int = 8
@@ -53,12 +56,49 @@ class Tiles:
     threshold: float = 0.5
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "size", tuple(arguments.size(self.size)))
+        if self.size is not None:
+            object.__setattr__(self, "size", tuple(arguments.size(self.size)))
         if arguments.fraction(self.overlap, "overlap") > 0.9:
             raise arguments.refuse("overlap", "at most 0.9", self.overlap)
         arguments.integer(self.batch_size, "batch_size")
         arguments.one_of(self.merge, "merge", merging.METHODS)
         arguments.fraction(self.threshold, "threshold")
+
+
+def choose_tiles(pipeline: layers.Pipeline, given: Any) -> Tiles | None:
+    """Returns the `given` tiles, or those that show objects at their size in training."""
+    if not isinstance(given, Tiles | bool | None):
+        raise UsageError(f"`tiles` must be an export.Tiles or False. Received: tiles={given!r}")
+    if given is False:
+        return None
+    if isinstance(given, Tiles) and given.size:
+        return given
+    steps = composer.flatten([pipeline], composer.Group)
+    tile = next((step for step in steps if isinstance(step, layers.RandomTile)), None)
+    fix = "Pass tiles=export.Tiles(size) (--tile_size), with a size in pixels of the source image."
+    if tile is None:
+        if given is None:
+            return None
+        raise UsageError(f"The pipeline has no RandomTile that gives the size of a tile. {fix}")
+    for step in steps[: steps.index(tile)]:
+        if isinstance(step, layers.SampleLayer) and step.max_zoom(False) not in _SAME_SCALE:
+            raise UsageError(
+                f"{name_of(step)} may resize the image before RandomTile, so the part of the "
+                f"source that a tile covers is unknown. {fix}"
+            )
+    if not isinstance(given, Tiles):  # A tile that is only one choice leaves whole images too.
+        given = Tiles(whole_image=tile not in pipeline.flat_layers())
+    return dataclasses.replace(given, size=tile.size)
+
+
+def refuse_tiles(pipeline: layers.Pipeline, tiles: Any, target: str) -> None:
+    """Raises `UsageError` if an export to `target`, which cannot cut tiles, would need them."""
+    steps = composer.flatten([pipeline], composer.Group)
+    if tiles or (tiles is None and any(isinstance(step, layers.RandomTile) for step in steps)):
+        raise UsageError(
+            f"A model that was trained on tiles needs them, and {target} cannot cut an image into "
+            "tiles. Export a SavedModel, or cut them yourself and pass tiles=False (--notiles)."
+        )
 
 
 def grid_of(tiles: Tiles, size: tf.Tensor) -> merging.Grid:

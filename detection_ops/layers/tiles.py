@@ -6,11 +6,11 @@ import tensorflow as tf
 
 from detection_ops import _tf_compat, fields
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Size, Values
 from detection_ops.layers.context import Context
-from detection_ops.layers.resizing import letterbox
+from detection_ops.layers.resizing import fitted
 from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
 _TRIES = 32
@@ -19,7 +19,8 @@ _TRIES = 32
 class RandomTile(SampleLayer):
     """Takes a window of `size`, a side or `(height, width)`, with no resizing.
 
-    A smaller image is padded. Outside training it is `Letterbox(size)`.
+    A smaller image is padded. An export cuts an image into such tiles. Outside training the layer
+    itself shrinks a larger image to fit, as `Letterbox` does.
 
     Args:
         with_objects: The fraction of windows that are laid over an object, each object as likely
@@ -51,7 +52,8 @@ class RandomTile(SampleLayer):
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
-            return letterbox(plan, tuple(self.size), self.fill)
+            inner = tf.clip_by_value(rounded(fitted(plan.size, tuple(self.size))), 1, plan.size)
+            return plan.place(tuple(self.size), resize=inner, fill=self.fill, cuts=False)
         size, whole = floats(tuple(self.size)), floats(plan.size)
         room = tf.maximum(whole - size, 0.0)
         # A last row without area keeps every tensor from being empty.

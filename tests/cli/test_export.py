@@ -1,10 +1,13 @@
+import json
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from detection_ops.cli.main import main
@@ -48,7 +51,21 @@ def test_a_model_with_layers_of_its_own_in_a_quiet_process(monkeypatch):
     run = Interpreter("m.tflite").get_signature_runner()
     found = run(input_tensor=support.painted(320, 640)[None])
     np.testing.assert_allclose(found["detection_boxes"], [[support.RED]], atol=0.01)
-    assert found["detection_class_names"].tolist() == [[b"red"]]
+    assert zipfile.ZipFile("m.tflite").read("labels.txt") == b"???\nred\n"
+
+
+@pytest.mark.slow
+def test_the_names_follow_the_configs_remap_and_the_tiles_its_random_tile():
+    support.finder().save("m.keras")
+    steps = (
+        "step { remap_classes { mapping { old: 1 new: 4 } } } step { random_tile { size: 900 } }"
+    )
+    Path("c.pbtxt").write_text(CONFIG.replace("step { letterbox { size: 160 } }", steps))
+    flags = "--config c.pbtxt --model m.keras --box_format xywh --label_map labels.pbtxt"
+    assert main(["export", "--output", "out", "--tile_overlap", "0.1", *flags.split()]) == 0
+    facts = json.loads(tf.saved_model.load("out").facts_json().numpy())
+    assert (facts["names"], facts["remap"]) == ({"4": "red"}, {"1": 4})
+    assert (facts["tiles"]["size"], facts["tiles"]["overlap"]) == ([900, 900], 0.1)
 
 
 @pytest.mark.parametrize(

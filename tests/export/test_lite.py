@@ -45,7 +45,7 @@ def test_with_litert_alone_on_images_of_any_size(exports, tmp_path):
         np.testing.assert_allclose(found["detection_boxes"], [RED, GREEN], atol=0.01)
         np.testing.assert_allclose(found["detection_scores"], [0.9, 0.6])
         assert found["detection_classes"] == [1, 3]
-        assert found["detection_class_names"] == ["red", "grün"]
+        assert "detection_class_names" not in found
 
 
 @pytest.mark.parametrize(

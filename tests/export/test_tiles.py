@@ -8,6 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 from detection_ops import evaluation, export, layers
+from detection_ops.errors import UsageError
 from detection_ops.export import merging, tiling
 from detection_ops.export.detector import Detector
 
@@ -135,3 +136,33 @@ def test_oriented_boxes_as_five_numbers_are_named():
     outputs = {"oriented_boxes": tf.zeros([1, 3, 5]), "scores": tf.ones([1, 3])}
     with pytest.raises(ValueError, match="oriented_box_to_corners"):
         Detector(lambda _: outputs, PIPELINE, "xyxy")({"image": tf.zeros([1, 64, 64, 3])})
+
+
+def test_the_tiles_are_those_of_the_pipeline():
+    tile, flip = layers.RandomTile((32, 48)), layers.RandomFlip()
+
+    def chosen(*steps, given=None):
+        return tiling.choose_tiles(layers.Pipeline(steps), given)
+
+    assert chosen(flip, layers.RandomScale(), tile, layers.Resize(8, 8)) == export.Tiles((32, 48))
+    assert chosen(tile, given=export.Tiles(overlap=0.5)) == export.Tiles((32, 48), 0.5)
+    assert chosen(layers.RandomApply(tile)) == export.Tiles((32, 48), whole_image=True)
+    assert chosen(layers.Resize(99, 99), tile, given=export.Tiles(7)) == export.Tiles(7)
+    assert chosen(flip) is None and chosen(tile, given=False) is None
+    with pytest.raises(UsageError, match="Resize may resize the image before RandomTile"):
+        chosen(layers.Resize(99, 99), tile)
+    with pytest.raises(UsageError, match="has no RandomTile"):
+        chosen(flip, given=True)
+
+
+@pytest.mark.parametrize("write", [export.saved_model, export.litert, export.onnx])
+def test_an_export_that_cannot_cut_the_pipelines_tiles_is_refused(write, tmp_path):
+    model = {} if write is export.saved_model else {"model": finder, "box_format": "yxyx"}
+    with pytest.raises(UsageError, match="tiles=False"):
+        write(layers.RandomTile(64), tmp_path / "m", **model)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_image_smaller_than_a_tile_keeps_its_scale():
+    tile = layers.RandomTile(64)(painted()[:32, :32]).numpy()
+    np.testing.assert_array_equal(tile, np.pad(painted()[:32, :32], [(0, 32), (0, 32), (0, 0)]))

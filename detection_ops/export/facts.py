@@ -1,0 +1,102 @@
+"""What an export states about its classes and its input, for `evaluate` and `predict` to read."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from detection_ops import layers
+from detection_ops.decoding.label_map import as_label_map
+
+
+@dataclasses.dataclass(frozen=True)
+class Facts:
+    """An export holds these as JSON. One of an earlier release lacks some, or all.
+
+    Attributes:
+        names: The model's class names by id.
+        source_names: The names by id in the pipeline's label map, before any remap.
+        remap: The model's id for each source id that the pipeline renumbers or chooses. A
+            dropped class has None.
+        others: Whether to "keep" or "drop" the source ids that `remap` lacks.
+        tiles: The arguments of its `Tiles`, if it cuts images into tiles.
+        fit: How to bring an image to a static model's size: "letterbox" or "stretch".
+        bit_depth: The bits in use in a 16-bit image.
+    """
+
+    names: dict[int, str] = dataclasses.field(default_factory=dict)
+    source_names: dict[int, str] = dataclasses.field(default_factory=dict)
+    remap: dict[int, int | None] = dataclasses.field(default_factory=dict)
+    others: str = "keep"
+    tiles: dict[str, Any] | None = None
+    fit: str = "letterbox"
+    bit_depth: int = 16
+
+    @classmethod
+    def from_pipeline(cls, pipeline: layers.Pipeline, label_map: Any = None) -> "Facts":
+        """`label_map` names the model's classes, in place of the pipeline's label map."""
+        steps = pipeline.flat_layers()
+        own = next((x.label_map for x in steps if isinstance(x, layers.DecodeExample)), None)
+        given = None if label_map is None else as_label_map(label_map)
+        facts = cls(
+            source_names=own.names if own else {},
+            fit="stretch" if any(isinstance(x, layers.Resize) for x in steps) else "letterbox",
+            bit_depth=next((x.bit_depth for x in (given, own) if x and x.bit_depth), 16),
+        )
+        for step in steps:
+            if isinstance(step, layers.RemapClasses):
+                mapping = {int(old): new for old, new in step.mapping.items()}
+                facts = facts._then(mapping, "keep" if step.others == "keep" else "drop")
+            elif isinstance(step, layers.FilterObjects) and step.probability == 1:
+                facts = facts._then(dict.fromkeys(step.exclude_classes or ()), "keep")
+                if step.classes is not None:
+                    facts = facts._then({number: number for number in step.classes}, "drop")
+        merged: dict[int, list[str]] = {}
+        for number, name in facts.source_names.items():
+            if (new := facts.model_id(number)) is not None:
+                merged.setdefault(new, []).append(name)
+        names = {new: "/".join(parts) for new, parts in merged.items()}
+        return dataclasses.replace(facts, names=given.names if given else names)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Facts":
+        known = {field.name for field in dataclasses.fields(cls)}
+        values = {key: value for key, value in json.loads(text).items() if key in known}
+        for key in values.keys() & {"names", "source_names", "remap"}:
+            values[key] = {int(number): value for number, value in values[key].items()}
+        return cls(**values)
+
+    @classmethod
+    def from_saved_model(cls, loaded: Any) -> "Facts":
+        if hasattr(loaded, "class_names_json"):  # Version 0.1.0 stored only the names.
+            return cls.from_json(b'{"names": %s}' % loaded.class_names_json().numpy())
+        return (
+            cls.from_json(loaded.facts_json().numpy()) if hasattr(loaded, "facts_json") else cls()
+        )
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    def model_id(self, source_id: int) -> int | None:
+        """The id that the model was trained to give for a class, or None if it was dropped."""
+        return self.remap.get(source_id, source_id if self.others == "keep" else None)
+
+    def class_steps(self) -> list[Any]:
+        """Layers that choose and renumber a source's classes as the training pipeline did."""
+        kept = {old: new for old, new in self.remap.items() if new is not None}
+        dropped = [*self.remap.keys() - kept.keys()]
+        steps: list[Any] = [layers.FilterObjects(exclude_classes=dropped)] if dropped else []
+        return [*steps, layers.RemapClasses(kept, others=self.others)] if kept else steps
+
+    def _then(self, mapping: Mapping[int, int | None], others: str) -> "Facts":
+        """The facts after one more step that renumbers or drops classes."""
+        step = Facts(remap=dict(mapping), others=others)
+        remap = {old: self.model_id(old) for old in [*self.remap, *mapping]}
+        remap = {old: new if new is None else step.model_id(new) for old, new in remap.items()}
+        others = "drop" if "drop" in (self.others, others) else "keep"
+        return dataclasses.replace(self, remap=remap, others=others)
+
+
+def names_of(pipeline: layers.Pipeline, label_map: Any = None) -> dict[int, str]:
+    """The names of `label_map`, or the pipeline's under the ids that the model was trained on."""
+    return Facts.from_pipeline(pipeline, label_map).names
