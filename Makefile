@@ -29,7 +29,7 @@ protos: build/protoc/.ready
 check-protos: build/protoc/.ready
 	build/protoc/bin/python tools/generate_protos.py --check
 
-docs: $(VENV)/.package
+docs: $(VENV)/.test
 	$(BIN)/python tools/write_api.py docs
 	$(BIN)/python tools/draw_gallery.py docs
 

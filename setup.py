@@ -51,6 +51,7 @@ setup(
             "pytest>=8",
             "pytest-xdist",
             "ai-edge-litert",
+            "albumentations>=2.0.8",
             "jax",
             "onnxruntime",
             "tf2onnx>=1.17",

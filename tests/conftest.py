@@ -8,6 +8,7 @@ import pytest
 from detection_ops import datasets
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
 gc.set_threshold(50_000, 20, 20)  # Tracing makes millions of objects, and little garbage.
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import albumentations
 import keras
 import numpy as np
 import tensorflow as tf
@@ -32,6 +33,8 @@ CALLS = {
         "RandomSquareCrop()",
         "RandomTile(160)",
         "RandomPad(fill=114)",
+        "RandomCropPad(RandomCrop(), fill=114)",
+        "RandomAspectPad(1.0, fill=114)",
         "PadToMultiple(256)",
     ],
     "Flips and turns": [
@@ -50,11 +53,14 @@ CALLS = {
         "RandomErasing(count=3, probability=0.8)",
         "PixelsOnly(keras.layers.RandomInvert((1.0, 1.0)))",
     ],
-    "Mixing": ["Mosaic(480)", "MixUp()", "CopyPaste()"],
+    "Mixing": ["Mosaic(480)", "MixUp()", "CopyPaste()", "RandomSelfConcat(0.7, 0.7)"],
     "Control and objects": [
         "RandomApply(Grayscale(3), 0.5)",
         "RandomChoice([RandomCrop(), RandomPad(), RandomRotation90(1.0)])",
         "RandAugment(2, 0.7)",
+        "AutoAugment('v0')",
+        "Albumentations([A.ElasticTransform(400, 20, p=1), A.RandomShadow(p=1)])",
+        "RandomJitterBoxes(0.5)",
         "FilterObjects(classes=[1, 2])",
         "RemapClasses({1: 4, 2: 4, 3: 4})",
     ],
@@ -86,7 +92,7 @@ def _with_centres(sample: dict) -> dict:
 
 
 def _strip(call: str, samples: list[dict], label_map: str):
-    layer = eval(call, {**vars(layers), "keras": keras})
+    layer = eval(call, {**vars(layers), "keras": keras, "A": albumentations})
     results = [samples[0]]
     for seed in range(3):
         inputs = [samples[0], *samples[1 + seed :]]

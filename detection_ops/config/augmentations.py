@@ -10,23 +10,6 @@ Step = dict[str, Any]
 METHODS = ("bilinear", "nearest", "bicubic", "area")
 """By their number in `ResizeType`."""
 
-_REMOVE = "Remove it"
-_CROP_THEN_PAD = "Its canvas is measured on the image before the crop. The nearest is "
-UNSUPPORTED = {
-    "autoaugment_image": f"{_REMOVE}, and add rand_augment to the migrated config.",
-    "convert_class_logits_to_softmax": f"{_REMOVE}, and apply tf.nn.softmax to the scores.",
-    "random_crop_pad_image": f"{_CROP_THEN_PAD}random_crop_image, then random_pad_image.",
-    "random_downscale_to_target_pixels": "The nearest is random_image_scale.",
-    "random_jitter_boxes": f"{_REMOVE}, or move the boxes in a function of your own.",
-    "random_patch_gaussian": f"{_REMOVE}, and add random_noise to the migrated config.",
-    "random_pixel_value_scale": f"{_REMOVE}, and add random_noise to the migrated config.",
-    "random_self_concat_image": f"{_REMOVE}, and add mosaic to the migrated config.",
-    "scale_boxes_to_pixel_coordinates": f"{_REMOVE}, and use ops.normalized_to_image_coordinates.",
-    "ssd_random_crop_pad": f"{_CROP_THEN_PAD}ssd_random_crop, then random_pad_image.",
-    "ssd_random_crop_pad_fixed_aspect_ratio": "The nearest is ssd_random_crop_fixed_aspect_ratio.",
-}
-"""The options that no layer expresses, and what to do instead."""
-
 _JITTER_ORDER = ["hue", "contrast", "saturation", "brightness", "grayscale"]
 
 
@@ -73,10 +56,18 @@ def _geometry(name: str, option: Any) -> list[Step]:
             return [{"random_rotation90": {"probability": option.probability, **turn}}]
         case "random_crop_image":
             return [_crop(option)]
-        case "ssd_random_crop" if option.operations:
-            return [{"random_choice": {"layers": [_crop(each) for each in option.operations]}}]
         case "ssd_random_crop":
-            return [{"ssd_random_crop": {}}]
+            return [_ssd_crop(option)]
+        case "random_crop_pad_image":
+            return [_crop_pad(_crop(option), _pad_scales(option) | _fill(option))]
+        case "ssd_random_crop_pad" if option.operations:
+            return [{"random_choice": {"layers": list(map(_listed_crop_pad, option.operations))}}]
+        case "ssd_random_crop_pad":
+            crop = {"ssd_random_crop": {"thresholds": [0.1, 0.3, 0.5, 0.7, 0.9, 1]}}
+            return [_crop_pad(crop, {"mean_fill": True})]
+        case "ssd_random_crop_pad_fixed_aspect_ratio":
+            pad = {"aspect_ratio": option.aspect_ratio, **_pad_scales(option)}
+            return [_ssd_crop(option), {"random_aspect_pad": pad}]
         case "ssd_random_crop_fixed_aspect_ratio" if option.operations:
             crops = [_crop(each, option.aspect_ratio) for each in option.operations]
             last = {"random_aspect_crop": {"aspect_ratio": option.aspect_ratio}}
@@ -95,6 +86,16 @@ def _geometry(name: str, option: Any) -> list[Step]:
         case "random_image_scale":
             scale = [option.min_scale_ratio, option.max_scale_ratio]
             return [{"random_scale": {"scale": scale, **sampled(0)}}]
+        case "random_downscale_to_target_pixels":
+            most = [option.min_target_pixels, option.max_target_pixels]
+            step = {"random_scale": {"scale": [1], "max_pixels": most, **sampled(0)}}
+            maybe = {"random_apply": {"layers": [step], **_probability(option)}}
+            return [maybe if option.random_coef else step]
+        case "random_self_concat_image":
+            below, right = option.concat_vertical_probability, option.concat_horizontal_probability
+            return [{"random_self_concat": {"vertical": below, "horizontal": right}}]
+        case "autoaugment_image":
+            return [{"auto_augment": {"policy": option.policy_name}}]
         case "random_pad_image":
             sizes = {f"{end}_size": _sides(option, end) for end in ("min", "max")}
             return [{"random_pad": sizes | _fill(option)}]
@@ -131,6 +132,13 @@ def _pixels(name: str, option: Any) -> list[Step]:
         case "random_jpeg_quality":
             quality = [option.min_jpeg_quality, option.max_jpeg_quality]
             return [{"random_jpeg_quality": {"quality": quality, **_probability(option)}}]
+        case "random_pixel_value_scale":
+            return [{"random_noise": {"stddev": [0], "factor": [option.minval, option.maxval]}}]
+        case "random_patch_gaussian":
+            sides = [option.min_patch_size, max(option.max_patch_size - 1, option.min_patch_size)]
+            ends = option.min_gaussian_stddev, option.max_gaussian_stddev
+            noise = {"stddev": [rounded(255 * end) for end in ends], "patch_size": sides}
+            return [{"random_noise": noise | _probability(option)}]
         case "random_black_patches" if option.max_black_patches:
             patches = {"side": option.size_to_image_ratio, "count": option.max_black_patches}
             return [{"random_erasing": patches | {"probability": option.probability}}]
@@ -155,6 +163,14 @@ def _labels(name: str, option: Any) -> list[Step]:
     if name == "remap_labels" and option.original_labels:
         pairs = [{"old": old, "new": option.new_label} for old in option.original_labels]
         return [{"remap_classes": {"mapping": pairs}}]
+    if name == "random_jitter_boxes":
+        mode = option.JitterMode.Name(option.jitter_mode)
+        least = 1 if "EXPAND" in mode else rounded(1 - option.ratio)
+        most = 1 if "SHRINK" in mode else rounded(1 + option.ratio)
+        per = "box" if "XY" in mode else "axis" if "SYMMETRIC" in mode else None
+        return [{"random_jitter_boxes": {"scale": [least, most], "per": per}}]
+    if name == "convert_class_logits_to_softmax":
+        return [{"softmax_scores": {"temperature": option.temperature}}]
     return []
 
 
@@ -176,6 +192,28 @@ def _crop(option: Any, aspect_ratio: float | None = None) -> Step:
         "clip_boxes": None if option.clip_boxes else False,
     }
     return {"random_crop": crop | _probability(option)}
+
+
+def _ssd_crop(option: Any) -> Step:
+    crops = [_crop(each) for each in option.operations]
+    return {"random_choice": {"layers": crops}} if crops else {"ssd_random_crop": {}}
+
+
+def _crop_pad(crop: Step, pad: dict[str, Any]) -> Step:
+    return {"random_crop_pad": {"layers": [crop], **pad}}
+
+
+def _listed_crop_pad(each: Any) -> Step:
+    fill = [each.pad_color_r, each.pad_color_g, each.pad_color_b]
+    return _crop_pad(_crop(each), _pad_scales(each, optional=False) | {"fill": fill})
+
+
+def _pad_scales(option: Any, optional: bool = True) -> dict[str, Any]:
+    scales = {end: list(getattr(option, f"{end}_padded_size_ratio")) for end in ("min", "max")}
+    for end, scale in scales.items():
+        if len(scale) != 2 and (scale or not optional):
+            raise OptionError(f"{end}_padded_size_ratio needs two values: height and width.")
+    return {f"{end}_scale": scale for end, scale in scales.items()}
 
 
 def _sides(option: Any, end: str) -> list[int]:

@@ -25,6 +25,7 @@ _DECODER_ARGUMENTS = {
     "load_track_id": "track_ids",
     "expand_labels_hierarchy": "expand_hierarchy",
 }
+_TO_PIXELS = "scale_boxes_to_pixel_coordinates"
 _CONTEXT_IDS = {
     "key": fields.CONTEXT_IMAGE_IDS,
     "per_object": False,
@@ -198,6 +199,10 @@ class _Mode:
                     steps.append((step, node))
         return steps
 
+    def _option_names(self) -> list[str]:
+        blocks = self.config.data_augmentation_options
+        return list(filter(None, (block.WhichOneof("preprocessing_step") for block in blocks)))
+
     def _check_option(self, name: str, option: Any, node: Node) -> None:
         count = self.reader.num_keypoints
         for field in ("keypoint_flip_permutation", "keypoint_rot_permutation"):
@@ -214,6 +219,14 @@ class _Mode:
                 node,
                 f"{name} runs in training only, before the feature extractor's own normalisation, "
                 "so evaluation and serving see other values. Remove it unless that is meant.",
+            )
+        if name == _TO_PIXELS:
+            if name in self._option_names()[:-1]:
+                raise OptionError("The other options take boxes as fractions. Make it the last.")
+            self.file.warn(
+                node,
+                f"{name} acts on the labels of `dataset(train_input=True)`, in training only. They "
+                "are in pixels of the resized image. Remove it unless that is meant.",
             )
         fixed = name == "ssd_random_crop_fixed_aspect_ratio"
         if fixed and not option.operations and option.aspect_ratio != 1:
@@ -260,6 +273,7 @@ class _Mode:
             )
             values["merge_boxes"] = config.merge_multiple_label_boxes
             values["bfloat16"] = config.use_bfloat16
+            values["pixel_coordinates"] = _TO_PIXELS in self._option_names()
         else:
             values["additional_channels"] = config.retain_original_image_additional_channels
         values = {name: value for name, value in values.items() if value}

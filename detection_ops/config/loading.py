@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from detection_ops import files as file_access
 from detection_ops.config import document as documents
-from detection_ops.config import importing, messages, outline, pipeline_file
+from detection_ops.config import importing, messages, outline, pipeline_file, scaling
 from detection_ops.config.document import ConfigWarning, Document
 from detection_ops.config.outline import Node
 from detection_ops.decoding.label_map import LabelMap, as_label_map
@@ -30,6 +30,8 @@ class Config:
         batch_size: Images per batch.
         label_map: The label map that the pipeline reads with, if it has one.
         training: Whether it was loaded for training.
+        size: The side of the images that its steps are made for, if it states one.
+        epochs: Likewise, how many epochs to train for so that its schedule runs to its end.
         train_input: The layer that turns the pipeline's batches into the Object Detection API's
             `(features, labels)`. Every `pipeline.config` has one.
 
@@ -44,6 +46,8 @@ class Config:
     batch_size: int
     label_map: LabelMap | None
     training: bool
+    size: int | None
+    epochs: int | None
     train_input: "ToTrainInput | None"
     _document: Document = dataclasses.field(repr=False)
 
@@ -94,6 +98,8 @@ class Config:
 
 def load(
     path: file_access.Path,
+    size: int | None = None,
+    epochs: int | None = None,
     *,
     training: bool = True,
     label_map: Any = None,
@@ -105,6 +111,8 @@ def load(
 
     Args:
         path: A file, or one of `ready_names()`, such as "jitter_640".
+        size: Scales all sizes in its steps, from the config's own size to this one.
+        epochs: Scales its schedule to a run of so many epochs. It does not end the dataset.
         training: Whether to take the files and steps of training, or those of evaluation.
         label_map: A path, a `LabelMap` or `{id: name}` to use in place of the config's.
         encoding: That of the config and the label map, such as "gbk". By default UTF-8, UTF-16,
@@ -116,7 +124,13 @@ def load(
     """
     document = _read(path, encoding, evaluation_only=not training)
     from detection_ops.config import steps  # It imports TensorFlow.
+    from detection_ops.layers import arguments
 
+    scaling.scale(
+        document,
+        None if size is None else arguments.integer(size, "size"),
+        None if epochs is None else arguments.integer(epochs, "epochs"),
+    )
     override = None if label_map is None else as_label_map(label_map, encoding)
     used = [override]
 
@@ -142,6 +156,8 @@ def load(
         batch_size=given.batch_size or document.message.batch_size,
         label_map=used[-1],
         training=training,
+        size=document.message.recipe.size or None,
+        epochs=document.message.recipe.epochs or None,
         train_input=train_input,
         _document=document,
     )

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from detection_ops.config import augmentations, messages, outline
+from detection_ops.config import messages, outline
 from detection_ops.config.document import Document
 from detection_ops.config.outline import Node
 from detection_ops.decoding import text_proto
@@ -34,7 +34,6 @@ _STRAYS = {
     _OPTIONS,
     *(name for name in _ROOT.fields_by_name if name != "model"),
     *pipeline_pb2.PreprocessingStep.DESCRIPTOR.fields_by_name,
-    *augmentations.UNSUPPORTED,
 }
 _FRACTION = re.compile(
     r".*probability|random_coef|overlap_thresh|min_object_covered|m.._area|size_to_image_ratio"
@@ -42,7 +41,7 @@ _FRACTION = re.compile(
 _POSITIVE = re.compile(
     r"batch_size|num_classes|m.._dimension|(new_|target_)?(height|width)|size_threshold|multiple"
     r"|output_size|num_scales|max_border|scale_m..|m.._(scale|aspect)_ratio|aspect_ratio|m.._area"
-    r"|gamma|max_number_of_boxes|sample_1_of_n_examples|channel_stds"
+    r"|gamma|temperature|m.._target_pixels|max_number_of_boxes|sample_1_of_n_examples|channel_stds"
 )
 
 
@@ -72,9 +71,6 @@ def _unread(file: Document, block: Node, descriptor: Any) -> Iterator[Node]:
         if node.name in known:
             if known[node.name].message_type and node.is_block:
                 yield from _unread(file, node, known[node.name].message_type)
-        elif node.name in augmentations.UNSUPPORTED and descriptor.name == "PreprocessingStep":
-            fix = augmentations.UNSUPPORTED[node.name]
-            raise file.error(node, f"no layer does what {node.name} does. {fix}")
         elif is_mixed or node.name.isidentifier():
             is_open = is_mixed or descriptor is _ROOT
             _refuse_strays(file, node if is_open else dataclasses.replace(node, children=[]), block)
@@ -85,7 +81,6 @@ def _unread(file: Document, block: Node, descriptor: Any) -> Iterator[Node]:
 def _check_unknown(file: Document, node: Node, descriptor: Any) -> None:
     """Raises if an unknown field may bear on the input, and warns if it is a likely mistake."""
     known, is_mixed = list(descriptor.fields_by_name), descriptor.name in _MIXED
-    known += augmentations.UNSUPPORTED if descriptor.name == "PreprocessingStep" else ()
     word = re.sub(r"^\W*([\w-]*).*", r"\1", node.name.lower())  # As in "batch_size=8".
     near = difflib.get_close_matches(word, known, 1, 0.85 if is_mixed else 0.75)
     if (descriptor is _ROOT and word == "graph_rewriter") or (is_mixed and not near):
@@ -167,5 +162,5 @@ def _broken_rule(message: Any, name: str, number: Any) -> str | None:
     if number < 0 and not re.search("frame_index|val|mean|prefetch", name):
         return "0 or more"
     twin = re.sub("^min_", "max_", re.sub("_min$", "_max", name))
-    most = math.inf if twin == name else getattr(message, twin, math.inf)
+    most = math.inf if twin == name or "padded" in name else getattr(message, twin, math.inf)
     return f"at most {twin}, {most:g}" if number > most and "_image_" not in name else None

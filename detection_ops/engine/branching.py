@@ -129,7 +129,13 @@ def choose_rendered(index: tf.Tensor, start: Plan, branches: Sequence[Callable[[
     sizes = {tuple(plan.view.static_size) for plan in results}
     size = sizes.pop() if len(sizes) == 1 else (None, None)
     sample[fields.IMAGE].set_shape([*size, results[0].image.channels])
-    states = [plan.state for plan in results]
+    states, least = [plan.state for plan in results], start.state.min_rows
+    if isinstance(least, int) and any(tf.is_tensor(each.min_rows) for each in states):
+        start = start.with_state(min_rows=tf.constant(least))  # A mix may have more rows.
+    for name in ("max_objects", "mask_stride") if len(states) > 1 else ():
+        first, *others = (getattr(each, name) for each in states)
+        if isinstance(first, int) and all(other is first for other in others):
+            start = start.with_state(**{name: first})
     return _restarted(start, sample).with_state(
         boxes_from_masks=any(each.boxes_from_masks is not False for each in states) and slanted,
         rows_vary=tf.executing_eagerly() or any(each.rows_vary for each in states),

@@ -13,9 +13,9 @@ from detection_ops.engine.render.tensorflow import binary, draw_masks, enclosing
 from detection_ops.engine.view import View, floats
 
 
-def mosaic(tiles: Sequence[Plan], centre: tf.Tensor) -> Plan:
-    """Joins four plans that each keep to their quarter around `centre`."""
-    return _mix(tiles, lambda images: lazy.Quartered(images, centre))
+def mosaic(tiles: Sequence[Plan], centre: tf.Tensor, order: Sequence[int] = range(4)) -> Plan:
+    """Joins four plans that each keep to a quarter around `centre`. `order` is reading order."""
+    return _mix(tiles, lambda images: lazy.Quartered([images[at] for at in order], centre))
 
 
 def blend(first: Plan, second: Plan, fraction: tf.Tensor) -> Plan:

@@ -53,6 +53,13 @@ class Move:
         return None
 
 
+class HideLostPoints(Move):
+    """Marks the points that are NaN as out of view."""
+
+    def shown(self, points: tf.Tensor) -> tf.Tensor:
+        return ~tf.reduce_any(tf.math.is_nan(points), -1)
+
+
 def _on_canvas(points: tf.Tensor) -> tf.Tensor:
     return tf.reduce_all(tf.abs(points - 0.5) <= 0.5 + _ROUNDING, -1)
 

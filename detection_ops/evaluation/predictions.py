@@ -50,7 +50,7 @@ class Export:
         self.facts, self.names, self.bit_depth = facts, facts.names, facts.bit_depth
         self.takes_files = _FILES in self._runs
         is_static = len(shape) == 4 and all(isinstance(x, int) and x > 0 for x in shape[1:3])
-        self._fitter = Fitter(shape[1:3], facts.fit) if is_static else None
+        self._fitter = Fitter(shape[1:3], facts) if is_static else None
 
     def __call__(self, image: Stored) -> Arrays:
         """One image's detections. A static model gets it at its size, and one without NMS ours."""
@@ -59,8 +59,8 @@ class Export:
         name = "image_tensor" if "image_tensor" in self._runs else "serving_default"
         if self._fitter is None:
             return self._found(name, image.pixels[None])
-        pixels, fractions = self._fitter(image.pixels)
-        return self._fitter.restored(self._found(name, pixels[None]), fractions)
+        pixels, window = self._fitter(image.pixels)
+        return self._fitter.restored(self._found(name, pixels[None]), window)
 
     def _found(self, signature: str, given: np.ndarray) -> Arrays:
         is_saved = hasattr(self._held, "signatures")

@@ -65,7 +65,7 @@ class Conversion:
         if detector is not None:
             self.finish = {"raw": detector.raw, "task": detector.for_tasks}.get(outputs, detector)
         self.facts = Facts.from_pipeline(pipeline, options[2])
-        self._fitter = self.size and fitting.Fitter(self.size, self.facts.fit)
+        self._fitter = self.size and fitting.Fitter(self.size, self.facts)
         self._resources = models.resources(model, *pipeline.flat_layers())
 
     def traced(self, finish: Finish, steps: int | None = None) -> Any:

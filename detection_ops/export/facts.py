@@ -7,6 +7,7 @@ from typing import Any
 
 from detection_ops import layers
 from detection_ops.decoding.label_map import as_label_map
+from detection_ops.layers import composer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Facts:
         others: Whether to "keep" or "drop" the source ids that `remap` lacks.
         tiles: The arguments of its `Tiles`, if it cuts images into tiles.
         fit: How to bring an image to a static model's size: "letterbox" or "stretch".
+        letterbox: `center` and `enlarge` for that letterbox, as the pipeline has them.
         bit_depth: The bits in use in a 16-bit image.
     """
 
@@ -30,6 +32,7 @@ class Facts:
     others: str = "keep"
     tiles: dict[str, Any] | None = None
     fit: str = "letterbox"
+    letterbox: dict[str, Any] = dataclasses.field(default_factory=dict)
     bit_depth: int = 16
 
     @classmethod
@@ -40,7 +43,7 @@ class Facts:
         given = None if label_map is None else as_label_map(label_map)
         facts = cls(
             source_names=own.names if own else {},
-            fit="stretch" if any(isinstance(x, layers.Resize) for x in steps) else "letterbox",
+            **_find_fit(composer.flatten(steps, composer.Group)),
             bit_depth=next((x.bit_depth for x in (given, own) if x and x.bit_depth), 16),
         )
         for step in steps:
@@ -95,6 +98,17 @@ class Facts:
         remap = {old: new if new is None else step.model_id(new) for old, new in remap.items()}
         others = "drop" if "drop" in (self.others, others) else "keep"
         return dataclasses.replace(self, remap=remap, others=others)
+
+
+def _find_fit(steps: list[Any]) -> dict[str, Any]:
+    if any(isinstance(step, layers.Resize | layers.RandomResize) for step in steps):
+        return {"fit": "stretch"}
+    for step in steps:
+        if isinstance(step, layers.Letterbox):
+            return {"letterbox": {"center": step.center, "enlarge": step.enlarge}}
+        if isinstance(step, layers.Mosaic):
+            return {"letterbox": {"center": step.layout == "yolo"}}
+    return {}
 
 
 def names_of(pipeline: layers.Pipeline, label_map: Any = None) -> dict[int, str]:

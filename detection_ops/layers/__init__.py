@@ -4,7 +4,9 @@ Each is called as `layer(x, training=False, seed=None)`.
 """
 
 from detection_ops.engine.plan import Plan
+from detection_ops.layers.albumentations import Albumentations
 from detection_ops.layers.anchor_targets import AnchorTargets, DecodeAnchors
+from detection_ops.layers.auto_augment import AutoAugment
 from detection_ops.layers.base_ops import BatchToSpaceND, BoxClip, MapFn, SpaceToBatchND
 from detection_ops.layers.center_targets import CenterTargets, DecodeCenters
 from detection_ops.layers.color import ColorJitter, Grayscale, Normalize, ReorderChannels
@@ -20,9 +22,10 @@ from detection_ops.layers.cropping import (
 from detection_ops.layers.decode import DecodeExample
 from detection_ops.layers.flip_rotate import RandomAffine, RandomFlip, RandomRotation90
 from detection_ops.layers.keras_targets import FromKerasTargets, ToKerasTargets
-from detection_ops.layers.mixing import CopyPaste, MixUp, Mosaic
+from detection_ops.layers.labels import RandomJitterBoxes, SoftmaxScores
+from detection_ops.layers.mixing import CopyPaste, MixUp, Mosaic, RandomSelfConcat
 from detection_ops.layers.objects import FilterObjects, PadObjects, RemapClasses
-from detection_ops.layers.padding import PadToMultiple, RandomPad
+from detection_ops.layers.padding import PadToMultiple, RandomAspectPad, RandomCropPad, RandomPad
 from detection_ops.layers.pipeline import Pipeline
 from detection_ops.layers.pixels import (
     PixelsOnly,
@@ -49,7 +52,9 @@ from detection_ops.layers.to_sample import ToSample
 from detection_ops.layers.train_input import ToTrainInput
 
 __all__ = [
+    "Albumentations",
     "AnchorTargets",
+    "AutoAugment",
     "BatchToSpaceND",
     "BoxClip",
     "CenterTargets",
@@ -79,19 +84,23 @@ __all__ = [
     "RandomAffine",
     "RandomApply",
     "RandomAspectCrop",
+    "RandomAspectPad",
     "RandomBlur",
     "RandomChoice",
     "RandomCrop",
+    "RandomCropPad",
     "RandomErasing",
     "RandomFlip",
     "RandomGamma",
     "RandomIoUCrop",
+    "RandomJitterBoxes",
     "RandomJpegQuality",
     "RandomNoise",
     "RandomPad",
     "RandomResize",
     "RandomRotation90",
     "RandomScale",
+    "RandomSelfConcat",
     "RandomSquareCrop",
     "RandomTile",
     "RemapClasses",
@@ -103,6 +112,7 @@ __all__ = [
     "SampleLayer",
     "ScaleJitter",
     "Schedule",
+    "SoftmaxScores",
     "SpaceToBatchND",
     "ToKerasTargets",
     "ToSample",

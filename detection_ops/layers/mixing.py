@@ -17,7 +17,7 @@ from detection_ops.layers import arguments, composer
 from detection_ops.layers.arguments import Range, Size, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.resizing import fitted, letterbox
-from detection_ops.layers.sample_layer import SampleLayer, Zoom
+from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer, Zoom
 
 _QUARTERS = ([0, 0], [0, 1], [1, 0], [1, 1])
 
@@ -223,3 +223,42 @@ class CopyPaste(_Mixing):
         draws += 2 * floats(other.fields.get(fields.IS_CROWD, False))
         chosen = (draws < self.share) | ((draws <= tf.reduce_min(draws)) & (draws < 1))
         return mixing.paste(plan, other.keep(chosen), self.min_visible)
+
+
+class RandomSelfConcat(SampleLayer):
+    """Repeats the image and its objects below it, then all that on its right. Training only.
+
+    Args:
+        vertical: The chance of the copy below.
+        horizontal: The chance of the copy on the right.
+
+    Example:
+        >>> layers.RandomSelfConcat(1, 0)(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([40, 40, 3])
+    """
+
+    needs_pixels = is_lazy = True
+    not_compiled = RANDOM_SIZE
+
+    def __init__(self, vertical: float = 0.1, horizontal: float = 0.1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.vertical = arguments.fraction(vertical, "vertical")
+        self.horizontal = arguments.fraction(horizontal, "horizontal")
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        repeats = tf.cast(context.uniform([2]) < [self.vertical, self.horizontal], tf.int32)
+
+        def repeated() -> Plan:
+            tiles, order, size = [], (0, 2, 1, 3), plan.size * (repeats + 1)
+            for at in (_QUARTERS[index] for index in order):
+                tile = plan.keep(tf.fill([plan.count], tf.reduce_all(at <= repeats)))
+                tiles.append(tile.place(size, offset=plan.size * at, clip=False))
+            return mixing.mosaic(tiles, plan.size, order)
+
+        index = tf.reduce_max(repeats)
+        return composer.choose(index, [lambda: plan, repeated], [self], plan, context)
+
+    def max_zoom(self, training: bool) -> float:
+        return 1

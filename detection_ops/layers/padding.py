@@ -7,9 +7,10 @@ import tensorflow as tf
 from detection_ops.engine.lazy import MEAN
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.view import floats, rounded
-from detection_ops.layers import arguments
+from detection_ops.layers import arguments, composer
 from detection_ops.layers.arguments import Size, Values
 from detection_ops.layers.context import Context
+from detection_ops.layers.pipeline import LayerGroup
 from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer
 
 
@@ -105,6 +106,108 @@ class RandomPad(SampleLayer):
         return plan.place(
             size, offset=offset, fill=MEAN if self.mean_fill else self.fill, cuts=False
         )
+
+    def max_zoom(self, training: bool) -> float:
+        return 1
+
+
+def _scales(min_scale: Any, max_scale: Any) -> list[tuple[float, float]]:
+    """Both as `(height, width)`."""
+    least, most = (
+        arguments.numbers(value, name, 0)
+        for value, name in ((min_scale, "min_scale"), (max_scale, "max_scale"))
+    )
+    if max(len(least), len(most)) > 2 or least[0] > most[0] or least[-1] > most[-1]:
+        rule = f"one number or (height, width), like `max_scale` and at most that, {max_scale}"
+        raise arguments.refuse("min_scale", rule, min_scale)
+    return [(least[0], least[-1]), (most[0], most[-1])]
+
+
+class RandomCropPad(LayerGroup):
+    """Runs `layers`, usually a crop, and pads as `RandomPad` does, by the size before them.
+
+    Args:
+        min_scale: The canvas's least sides, as multiples of those before `layers`: one number or
+            `(height, width)`. The canvas always holds what `layers` gave.
+        max_scale: Likewise its most.
+        fill: The padding's value, or one for each channel.
+        mean_fill: Whether to pad with the crop's mean color instead.
+
+    Example:
+        >>> layer = layers.RandomCropPad(layers.RandomCrop(), min_scale=2, max_scale=2)
+        >>> layer(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([40, 80, 3])
+    """
+
+    not_compiled = RANDOM_SIZE
+
+    def __init__(
+        self,
+        layers: Any,
+        min_scale: Values = 1.0,
+        max_scale: Values = 2.0,
+        *,
+        fill: Values = 0,
+        mean_fill: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__([layers] if callable(layers) else layers, **kwargs)
+        self.min_scale, self.max_scale = _scales(min_scale, max_scale)
+        self.fill = arguments.fill(fill)
+        self.mean_fill = bool(mean_fill)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        ends = tf.cast(floats(plan.size) * [[*self.min_scale], [*self.max_scale]], tf.int32)
+        plan = composer.run(composer.as_steps(self.layers), plan, context)
+        if not context.training:
+            return plan
+        least, most = tf.unstack(tf.maximum(ends, plan.size))
+        size, fill = least + context.integer(most - least), MEAN if self.mean_fill else self.fill
+        return plan.place(size, offset=context.integer(size - plan.size), fill=fill, cuts=False)
+
+
+class RandomAspectPad(SampleLayer):
+    """Pads bottom and right to a random canvas whose width over height is `aspect_ratio`.
+
+    It does nothing outside training.
+
+    Args:
+        min_scale: The canvas's least sides, as multiples of the image's: one number or
+            `(height, width)`. The canvas always holds the image.
+        max_scale: Likewise its most, which wins over `min_scale`.
+        fill: The padding's value, or one for each channel.
+
+    Example:
+        >>> layers.RandomAspectPad(1.0, max_scale=1)(tf.zeros([20, 40, 3]), training=True).shape
+        TensorShape([40, 40, 3])
+    """
+
+    not_compiled = RANDOM_SIZE
+
+    def __init__(
+        self,
+        aspect_ratio: float = 1.0,
+        min_scale: Values = 1.0,
+        max_scale: Values = 2.0,
+        *,
+        fill: Values = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.aspect_ratio = arguments.number(aspect_ratio, "aspect_ratio", 1e-6)
+        self.min_scale, self.max_scale = _scales(min_scale, max_scale)
+        self.fill = arguments.fill(fill)
+
+    def apply(self, plan: Plan, context: Context) -> Plan:
+        if not context.training:
+            return plan
+        shape = floats([1, self.aspect_ratio])
+        heights = floats(plan.size) / shape  # Of the canvases that each side of the image needs.
+        holding = tf.reduce_max(heights)
+        most = tf.maximum(tf.reduce_min(heights * list(self.max_scale)), holding)
+        least = tf.clip_by_value(tf.reduce_max(heights * list(self.min_scale)), holding, most)
+        size = rounded(shape * context.uniform((), least, most))
+        return plan.place(size, fill=self.fill, cuts=False)
 
     def max_zoom(self, training: bool) -> float:
         return 1

@@ -107,6 +107,8 @@ class RandomNoise(_RandomPixels):
     After `Normalize`, and for floats if the range ends at 1 or below, it is in the image's units.
 
     Args:
+        factor: The range of a factor that each value of each pixel draws for itself, before that.
+        patch_size: The range of the side of a square, centred anywhere, to which the noise keeps.
         probability: The chance that it acts.
 
     Example:
@@ -116,18 +118,44 @@ class RandomNoise(_RandomPixels):
     """
 
     def __init__(
-        self, stddev: Range = (0.0, 12.0), *, probability: float = 1.0, **kwargs: Any
+        self,
+        stddev: Range = (0.0, 12.0),
+        *,
+        factor: Range | None = None,
+        patch_size: Range | None = None,
+        probability: float = 1.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(probability, **kwargs)
         self.stddev = arguments.span(stddev, "stddev", 0)
+        self.factor = None if factor is None else arguments.span(factor, "factor", 0)
+        self.supports_jit &= patch_size is None
+        self.patch_size = None
+        if patch_size is not None:
+            ends = arguments.span(patch_size, "patch_size", 0)
+            self.patch_size = arguments.integers(ends, "patch_size", 0)
 
     def _white(self, plan: Plan) -> float | tf.Tensor:
         as_given = plan.state.normalised or (plan.image.dtype.is_floating and self.stddev[1] <= 1)
         return 255.0 if as_given else plan.image.white()
 
     def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
-        noise = tf.random.stateless_normal(tf.shape(image), context.seed())
-        return filters.like(floats(image) + noise * context.uniform((), *self.stddev), image)
+        if self.patch_size is None:
+            return self._add_noise(image, context)
+        (least, most), size = self.patch_size, tf.shape(image)[:2]
+        side = least + context.integer(most - least + 1)
+        start = context.integer(size) - side // 2
+        corners = tf.concat([tf.maximum(start, 0), tf.minimum(start + side, size)], 0)
+        return filters.in_window(image, corners, lambda part: self._add_noise(part, context))
+
+    def _add_noise(self, image: tf.Tensor, context: Context) -> tf.Tensor:
+        values, shape = floats(image), tf.shape(image)
+        if self.factor is not None:
+            values *= tf.random.stateless_uniform(shape, context.seed(), *self.factor)
+        if self.stddev[1]:
+            noise = tf.random.stateless_normal(shape, context.seed())
+            values += noise * context.uniform((), *self.stddev)
+        return filters.like(values, image)
 
 
 class RandomJpegQuality(_RandomPixels):

@@ -335,6 +335,7 @@ class RandomScale(Resizer):
     """Resizes by a factor from `scale`; sides are rounded down. Does nothing outside training.
 
     Args:
+        max_pixels: The range of a limit on the result's area, which lowers the factor.
         method: "bilinear", "nearest", "bicubic" or "area".
         sampling: As for `Resize`.
 
@@ -349,18 +350,25 @@ class RandomScale(Resizer):
         self,
         scale: Range = (0.5, 2.0),
         *,
+        max_pixels: Range | None = None,
         method: str = "bilinear",
         sampling: str = "half_pixel",
         **kwargs: Any,
     ) -> None:
         super().__init__(method, sampling, **kwargs)
         self.scale = arguments.factors(scale, "scale")
+        self.max_pixels = (
+            None if max_pixels is None else arguments.span(max_pixels, "max_pixels", 1)
+        )
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
-        size = _truncated(floats(plan.size) * context.uniform((), *self.scale))
-        return plan.place(resize=size, sampling=self._sampling)
+        size, factor = floats(plan.size), context.uniform((), *self.scale)
+        if self.max_pixels is not None:
+            limit = context.uniform((), *self.max_pixels)
+            factor = tf.minimum(factor, tf.sqrt(limit / tf.reduce_prod(size)))
+        return plan.place(resize=_truncated(size * factor), sampling=self._sampling)
 
     def _zoom(self, training: bool) -> Zoom:
         return Zoom(max(self.scale[1], 1) if training else 1, reshapes=False)

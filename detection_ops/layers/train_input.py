@@ -57,6 +57,7 @@ class ToTrainInput(TensorLayer):
             appended to the image, are normalised with it: one value, or one for every channel.
         std: Likewise.
         bgr: Whether the image's channels were reversed before that.
+        pixel_coordinates: Whether boxes and keypoints are in pixels of the image, not fractions.
         context_size: `(rows, length)` that context features are padded to.
 
     Example:
@@ -85,6 +86,7 @@ class ToTrainInput(TensorLayer):
         mean: Values = 0.0,
         std: Values = 1.0,
         bgr: bool = False,
+        pixel_coordinates: bool = False,
         context_size: Sequence[int] = (2000, 2057),
         **kwargs: Any,
     ) -> None:
@@ -104,6 +106,7 @@ class ToTrainInput(TensorLayer):
         self.mean = arguments.numbers(mean, "mean")
         self.std = arguments.numbers(std, "std", 1e-12)
         self.bgr = bool(bgr)
+        self.pixel_coordinates = bool(pixel_coordinates)
         self.context_size = arguments.size(context_size, "context_size")
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> tuple[Sample, Sample]:
@@ -196,6 +199,10 @@ class ToTrainInput(TensorLayer):
             objects, count = _merged(objects, real)
         count = _at_most(batch, count, self.max_objects, "objects", "max_number_of_boxes")
         labels = {key: _fitted(value, self.max_objects) for key, value in objects.items()}
+        size = tf.cast(tf.shape(batch[fields.IMAGE])[1:3], tf.float32)
+        for key, scale in ((fields.BOXES, tf.tile(size, [2])), (fields.KEYPOINTS, size)):
+            if self.pixel_coordinates and key in labels:
+                labels[key] *= scale
         if fields.MASKS in labels:
             labels[fields.MASKS] = tf.cast(labels[fields.MASKS], self._float)
         if fields.DP_NUM_POINTS in labels:

@@ -7,20 +7,30 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Config(_message.Message):
-    __slots__ = ("version", "batch_size", "train", "eval", "fields", "step")
+    __slots__ = ("version", "batch_size", "train", "eval", "fields", "step", "recipe")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     TRAIN_FIELD_NUMBER: _ClassVar[int]
     EVAL_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
+    RECIPE_FIELD_NUMBER: _ClassVar[int]
     version: int
     batch_size: int
     train: Input
     eval: Input
     fields: _containers.RepeatedCompositeFieldContainer[Field]
     step: _containers.RepeatedCompositeFieldContainer[Step]
-    def __init__(self, version: _Optional[int] = ..., batch_size: _Optional[int] = ..., train: _Optional[_Union[Input, _Mapping]] = ..., eval: _Optional[_Union[Input, _Mapping]] = ..., fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., step: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
+    recipe: Recipe
+    def __init__(self, version: _Optional[int] = ..., batch_size: _Optional[int] = ..., train: _Optional[_Union[Input, _Mapping]] = ..., eval: _Optional[_Union[Input, _Mapping]] = ..., fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., step: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., recipe: _Optional[_Union[Recipe, _Mapping]] = ...) -> None: ...
+
+class Recipe(_message.Message):
+    __slots__ = ("size", "epochs")
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    EPOCHS_FIELD_NUMBER: _ClassVar[int]
+    size: int
+    epochs: int
+    def __init__(self, size: _Optional[int] = ..., epochs: _Optional[int] = ...) -> None: ...
 
 class Input(_message.Message):
     __slots__ = ("files", "batch_size", "train_input", "epochs", "shuffle", "every_nth", "weights", "drop_remainder", "on_error", "repeat_threshold", "aspect_ratios")
@@ -49,7 +59,7 @@ class Input(_message.Message):
     def __init__(self, files: _Optional[_Iterable[str]] = ..., batch_size: _Optional[int] = ..., train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., epochs: _Optional[int] = ..., shuffle: bool = ..., every_nth: _Optional[int] = ..., weights: _Optional[_Iterable[float]] = ..., drop_remainder: bool = ..., on_error: _Optional[str] = ..., repeat_threshold: _Optional[float] = ..., aspect_ratios: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("only", "custom", "decode_example", "to_sample", "resize", "letterbox", "scale_jitter", "resize_shortest_side", "limit_size", "random_scale", "downsample_masks", "pad_to_multiple", "random_pad", "random_resize", "random_crop", "ssd_random_crop", "random_iou_crop", "random_aspect_crop", "random_square_crop", "random_flip", "random_rotation90", "random_affine", "random_tile", "normalize", "color_jitter", "grayscale", "reorder_channels", "random_gamma", "random_blur", "random_noise", "random_jpeg_quality", "random_erasing", "pixels_only", "mosaic", "mix_up", "copy_paste", "pipeline", "random_apply", "random_choice", "rand_augment", "map_fn", "schedule", "pad_objects", "filter_objects", "remap_classes", "box_clip", "batch_to_space_nd", "space_to_batch_nd", "to_keras_targets", "from_keras_targets", "to_train_input", "restore_boxes", "non_max_suppression", "anchor_targets", "decode_anchors", "center_targets", "decode_centers")
+    __slots__ = ("only", "custom", "decode_example", "to_sample", "resize", "letterbox", "scale_jitter", "resize_shortest_side", "limit_size", "random_scale", "downsample_masks", "pad_to_multiple", "random_pad", "random_resize", "random_crop_pad", "random_aspect_pad", "random_crop", "ssd_random_crop", "random_iou_crop", "random_aspect_crop", "random_square_crop", "random_flip", "random_rotation90", "random_affine", "random_tile", "normalize", "color_jitter", "grayscale", "reorder_channels", "random_gamma", "random_blur", "random_noise", "random_jpeg_quality", "random_erasing", "pixels_only", "albumentations", "mosaic", "mix_up", "copy_paste", "random_self_concat", "pipeline", "random_apply", "random_choice", "rand_augment", "map_fn", "schedule", "auto_augment", "pad_objects", "filter_objects", "remap_classes", "box_clip", "random_jitter_boxes", "softmax_scores", "batch_to_space_nd", "space_to_batch_nd", "to_keras_targets", "from_keras_targets", "to_train_input", "restore_boxes", "non_max_suppression", "anchor_targets", "decode_anchors", "center_targets", "decode_centers")
     class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         TRAINING: _ClassVar[Step.Mode]
@@ -70,6 +80,8 @@ class Step(_message.Message):
     PAD_TO_MULTIPLE_FIELD_NUMBER: _ClassVar[int]
     RANDOM_PAD_FIELD_NUMBER: _ClassVar[int]
     RANDOM_RESIZE_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_CROP_PAD_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_ASPECT_PAD_FIELD_NUMBER: _ClassVar[int]
     RANDOM_CROP_FIELD_NUMBER: _ClassVar[int]
     SSD_RANDOM_CROP_FIELD_NUMBER: _ClassVar[int]
     RANDOM_IOU_CROP_FIELD_NUMBER: _ClassVar[int]
@@ -89,19 +101,24 @@ class Step(_message.Message):
     RANDOM_JPEG_QUALITY_FIELD_NUMBER: _ClassVar[int]
     RANDOM_ERASING_FIELD_NUMBER: _ClassVar[int]
     PIXELS_ONLY_FIELD_NUMBER: _ClassVar[int]
+    ALBUMENTATIONS_FIELD_NUMBER: _ClassVar[int]
     MOSAIC_FIELD_NUMBER: _ClassVar[int]
     MIX_UP_FIELD_NUMBER: _ClassVar[int]
     COPY_PASTE_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_SELF_CONCAT_FIELD_NUMBER: _ClassVar[int]
     PIPELINE_FIELD_NUMBER: _ClassVar[int]
     RANDOM_APPLY_FIELD_NUMBER: _ClassVar[int]
     RANDOM_CHOICE_FIELD_NUMBER: _ClassVar[int]
     RAND_AUGMENT_FIELD_NUMBER: _ClassVar[int]
     MAP_FN_FIELD_NUMBER: _ClassVar[int]
     SCHEDULE_FIELD_NUMBER: _ClassVar[int]
+    AUTO_AUGMENT_FIELD_NUMBER: _ClassVar[int]
     PAD_OBJECTS_FIELD_NUMBER: _ClassVar[int]
     FILTER_OBJECTS_FIELD_NUMBER: _ClassVar[int]
     REMAP_CLASSES_FIELD_NUMBER: _ClassVar[int]
     BOX_CLIP_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_JITTER_BOXES_FIELD_NUMBER: _ClassVar[int]
+    SOFTMAX_SCORES_FIELD_NUMBER: _ClassVar[int]
     BATCH_TO_SPACE_ND_FIELD_NUMBER: _ClassVar[int]
     SPACE_TO_BATCH_ND_FIELD_NUMBER: _ClassVar[int]
     TO_KERAS_TARGETS_FIELD_NUMBER: _ClassVar[int]
@@ -127,6 +144,8 @@ class Step(_message.Message):
     pad_to_multiple: PadToMultiple
     random_pad: RandomPad
     random_resize: RandomResize
+    random_crop_pad: RandomCropPad
+    random_aspect_pad: RandomAspectPad
     random_crop: RandomCrop
     ssd_random_crop: SSDRandomCrop
     random_iou_crop: RandomIoUCrop
@@ -146,19 +165,24 @@ class Step(_message.Message):
     random_jpeg_quality: RandomJpegQuality
     random_erasing: RandomErasing
     pixels_only: PixelsOnly
+    albumentations: Albumentations
     mosaic: Mosaic
     mix_up: MixUp
     copy_paste: CopyPaste
+    random_self_concat: RandomSelfConcat
     pipeline: Pipeline
     random_apply: RandomApply
     random_choice: RandomChoice
     rand_augment: RandAugment
     map_fn: MapFn
     schedule: Schedule
+    auto_augment: AutoAugment
     pad_objects: PadObjects
     filter_objects: FilterObjects
     remap_classes: RemapClasses
     box_clip: BoxClip
+    random_jitter_boxes: RandomJitterBoxes
+    softmax_scores: SoftmaxScores
     batch_to_space_nd: BatchToSpaceND
     space_to_batch_nd: SpaceToBatchND
     to_keras_targets: ToKerasTargets
@@ -170,7 +194,7 @@ class Step(_message.Message):
     decode_anchors: DecodeAnchors
     center_targets: CenterTargets
     decode_centers: DecodeCenters
-    def __init__(self, only: _Optional[_Union[Step.Mode, str]] = ..., custom: _Optional[_Union[Custom, _Mapping]] = ..., decode_example: _Optional[_Union[DecodeExample, _Mapping]] = ..., to_sample: _Optional[_Union[ToSample, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., letterbox: _Optional[_Union[Letterbox, _Mapping]] = ..., scale_jitter: _Optional[_Union[ScaleJitter, _Mapping]] = ..., resize_shortest_side: _Optional[_Union[ResizeShortestSide, _Mapping]] = ..., limit_size: _Optional[_Union[LimitSize, _Mapping]] = ..., random_scale: _Optional[_Union[RandomScale, _Mapping]] = ..., downsample_masks: _Optional[_Union[DownsampleMasks, _Mapping]] = ..., pad_to_multiple: _Optional[_Union[PadToMultiple, _Mapping]] = ..., random_pad: _Optional[_Union[RandomPad, _Mapping]] = ..., random_resize: _Optional[_Union[RandomResize, _Mapping]] = ..., random_crop: _Optional[_Union[RandomCrop, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SSDRandomCrop, _Mapping]] = ..., random_iou_crop: _Optional[_Union[RandomIoUCrop, _Mapping]] = ..., random_aspect_crop: _Optional[_Union[RandomAspectCrop, _Mapping]] = ..., random_square_crop: _Optional[_Union[RandomSquareCrop, _Mapping]] = ..., random_flip: _Optional[_Union[RandomFlip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_affine: _Optional[_Union[RandomAffine, _Mapping]] = ..., random_tile: _Optional[_Union[RandomTile, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., color_jitter: _Optional[_Union[ColorJitter, _Mapping]] = ..., grayscale: _Optional[_Union[Grayscale, _Mapping]] = ..., reorder_channels: _Optional[_Union[ReorderChannels, _Mapping]] = ..., random_gamma: _Optional[_Union[RandomGamma, _Mapping]] = ..., random_blur: _Optional[_Union[RandomBlur, _Mapping]] = ..., random_noise: _Optional[_Union[RandomNoise, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_erasing: _Optional[_Union[RandomErasing, _Mapping]] = ..., pixels_only: _Optional[_Union[PixelsOnly, _Mapping]] = ..., mosaic: _Optional[_Union[Mosaic, _Mapping]] = ..., mix_up: _Optional[_Union[MixUp, _Mapping]] = ..., copy_paste: _Optional[_Union[CopyPaste, _Mapping]] = ..., pipeline: _Optional[_Union[Pipeline, _Mapping]] = ..., random_apply: _Optional[_Union[RandomApply, _Mapping]] = ..., random_choice: _Optional[_Union[RandomChoice, _Mapping]] = ..., rand_augment: _Optional[_Union[RandAugment, _Mapping]] = ..., map_fn: _Optional[_Union[MapFn, _Mapping]] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., pad_objects: _Optional[_Union[PadObjects, _Mapping]] = ..., filter_objects: _Optional[_Union[FilterObjects, _Mapping]] = ..., remap_classes: _Optional[_Union[RemapClasses, _Mapping]] = ..., box_clip: _Optional[_Union[BoxClip, _Mapping]] = ..., batch_to_space_nd: _Optional[_Union[BatchToSpaceND, _Mapping]] = ..., space_to_batch_nd: _Optional[_Union[SpaceToBatchND, _Mapping]] = ..., to_keras_targets: _Optional[_Union[ToKerasTargets, _Mapping]] = ..., from_keras_targets: _Optional[_Union[FromKerasTargets, _Mapping]] = ..., to_train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., restore_boxes: _Optional[_Union[RestoreBoxes, _Mapping]] = ..., non_max_suppression: _Optional[_Union[NonMaxSuppression, _Mapping]] = ..., anchor_targets: _Optional[_Union[AnchorTargets, _Mapping]] = ..., decode_anchors: _Optional[_Union[DecodeAnchors, _Mapping]] = ..., center_targets: _Optional[_Union[CenterTargets, _Mapping]] = ..., decode_centers: _Optional[_Union[DecodeCenters, _Mapping]] = ...) -> None: ...
+    def __init__(self, only: _Optional[_Union[Step.Mode, str]] = ..., custom: _Optional[_Union[Custom, _Mapping]] = ..., decode_example: _Optional[_Union[DecodeExample, _Mapping]] = ..., to_sample: _Optional[_Union[ToSample, _Mapping]] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., letterbox: _Optional[_Union[Letterbox, _Mapping]] = ..., scale_jitter: _Optional[_Union[ScaleJitter, _Mapping]] = ..., resize_shortest_side: _Optional[_Union[ResizeShortestSide, _Mapping]] = ..., limit_size: _Optional[_Union[LimitSize, _Mapping]] = ..., random_scale: _Optional[_Union[RandomScale, _Mapping]] = ..., downsample_masks: _Optional[_Union[DownsampleMasks, _Mapping]] = ..., pad_to_multiple: _Optional[_Union[PadToMultiple, _Mapping]] = ..., random_pad: _Optional[_Union[RandomPad, _Mapping]] = ..., random_resize: _Optional[_Union[RandomResize, _Mapping]] = ..., random_crop_pad: _Optional[_Union[RandomCropPad, _Mapping]] = ..., random_aspect_pad: _Optional[_Union[RandomAspectPad, _Mapping]] = ..., random_crop: _Optional[_Union[RandomCrop, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SSDRandomCrop, _Mapping]] = ..., random_iou_crop: _Optional[_Union[RandomIoUCrop, _Mapping]] = ..., random_aspect_crop: _Optional[_Union[RandomAspectCrop, _Mapping]] = ..., random_square_crop: _Optional[_Union[RandomSquareCrop, _Mapping]] = ..., random_flip: _Optional[_Union[RandomFlip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_affine: _Optional[_Union[RandomAffine, _Mapping]] = ..., random_tile: _Optional[_Union[RandomTile, _Mapping]] = ..., normalize: _Optional[_Union[Normalize, _Mapping]] = ..., color_jitter: _Optional[_Union[ColorJitter, _Mapping]] = ..., grayscale: _Optional[_Union[Grayscale, _Mapping]] = ..., reorder_channels: _Optional[_Union[ReorderChannels, _Mapping]] = ..., random_gamma: _Optional[_Union[RandomGamma, _Mapping]] = ..., random_blur: _Optional[_Union[RandomBlur, _Mapping]] = ..., random_noise: _Optional[_Union[RandomNoise, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_erasing: _Optional[_Union[RandomErasing, _Mapping]] = ..., pixels_only: _Optional[_Union[PixelsOnly, _Mapping]] = ..., albumentations: _Optional[_Union[Albumentations, _Mapping]] = ..., mosaic: _Optional[_Union[Mosaic, _Mapping]] = ..., mix_up: _Optional[_Union[MixUp, _Mapping]] = ..., copy_paste: _Optional[_Union[CopyPaste, _Mapping]] = ..., random_self_concat: _Optional[_Union[RandomSelfConcat, _Mapping]] = ..., pipeline: _Optional[_Union[Pipeline, _Mapping]] = ..., random_apply: _Optional[_Union[RandomApply, _Mapping]] = ..., random_choice: _Optional[_Union[RandomChoice, _Mapping]] = ..., rand_augment: _Optional[_Union[RandAugment, _Mapping]] = ..., map_fn: _Optional[_Union[MapFn, _Mapping]] = ..., schedule: _Optional[_Union[Schedule, _Mapping]] = ..., auto_augment: _Optional[_Union[AutoAugment, _Mapping]] = ..., pad_objects: _Optional[_Union[PadObjects, _Mapping]] = ..., filter_objects: _Optional[_Union[FilterObjects, _Mapping]] = ..., remap_classes: _Optional[_Union[RemapClasses, _Mapping]] = ..., box_clip: _Optional[_Union[BoxClip, _Mapping]] = ..., random_jitter_boxes: _Optional[_Union[RandomJitterBoxes, _Mapping]] = ..., softmax_scores: _Optional[_Union[SoftmaxScores, _Mapping]] = ..., batch_to_space_nd: _Optional[_Union[BatchToSpaceND, _Mapping]] = ..., space_to_batch_nd: _Optional[_Union[SpaceToBatchND, _Mapping]] = ..., to_keras_targets: _Optional[_Union[ToKerasTargets, _Mapping]] = ..., from_keras_targets: _Optional[_Union[FromKerasTargets, _Mapping]] = ..., to_train_input: _Optional[_Union[ToTrainInput, _Mapping]] = ..., restore_boxes: _Optional[_Union[RestoreBoxes, _Mapping]] = ..., non_max_suppression: _Optional[_Union[NonMaxSuppression, _Mapping]] = ..., anchor_targets: _Optional[_Union[AnchorTargets, _Mapping]] = ..., decode_anchors: _Optional[_Union[DecodeAnchors, _Mapping]] = ..., center_targets: _Optional[_Union[CenterTargets, _Mapping]] = ..., decode_centers: _Optional[_Union[DecodeCenters, _Mapping]] = ...) -> None: ...
 
 class Custom(_message.Message):
     __slots__ = ("name", "arguments")
@@ -369,14 +393,16 @@ class LimitSize(_message.Message):
     def __init__(self, min_side: _Optional[int] = ..., max_side: _Optional[int] = ..., method: _Optional[str] = ..., sampling: _Optional[str] = ...) -> None: ...
 
 class RandomScale(_message.Message):
-    __slots__ = ("scale", "method", "sampling")
+    __slots__ = ("scale", "method", "sampling", "max_pixels")
     SCALE_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     SAMPLING_FIELD_NUMBER: _ClassVar[int]
+    MAX_PIXELS_FIELD_NUMBER: _ClassVar[int]
     scale: _containers.RepeatedScalarFieldContainer[float]
     method: str
     sampling: str
-    def __init__(self, scale: _Optional[_Iterable[float]] = ..., method: _Optional[str] = ..., sampling: _Optional[str] = ...) -> None: ...
+    max_pixels: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, scale: _Optional[_Iterable[float]] = ..., method: _Optional[str] = ..., sampling: _Optional[str] = ..., max_pixels: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class DownsampleMasks(_message.Message):
     __slots__ = ("stride",)
@@ -411,6 +437,32 @@ class RandomPad(_message.Message):
     fill: _containers.RepeatedScalarFieldContainer[float]
     mean_fill: bool
     def __init__(self, max_scale: _Optional[float] = ..., max_padding: _Optional[_Iterable[int]] = ..., max_size: _Optional[_Iterable[int]] = ..., min_size: _Optional[_Iterable[int]] = ..., keep_aspect: bool = ..., probability: _Optional[float] = ..., fill: _Optional[_Iterable[float]] = ..., mean_fill: bool = ...) -> None: ...
+
+class RandomCropPad(_message.Message):
+    __slots__ = ("layers", "min_scale", "max_scale", "fill", "mean_fill")
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    MIN_SCALE_FIELD_NUMBER: _ClassVar[int]
+    MAX_SCALE_FIELD_NUMBER: _ClassVar[int]
+    FILL_FIELD_NUMBER: _ClassVar[int]
+    MEAN_FILL_FIELD_NUMBER: _ClassVar[int]
+    layers: _containers.RepeatedCompositeFieldContainer[Step]
+    min_scale: _containers.RepeatedScalarFieldContainer[float]
+    max_scale: _containers.RepeatedScalarFieldContainer[float]
+    fill: _containers.RepeatedScalarFieldContainer[float]
+    mean_fill: bool
+    def __init__(self, layers: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., min_scale: _Optional[_Iterable[float]] = ..., max_scale: _Optional[_Iterable[float]] = ..., fill: _Optional[_Iterable[float]] = ..., mean_fill: bool = ...) -> None: ...
+
+class RandomAspectPad(_message.Message):
+    __slots__ = ("aspect_ratio", "min_scale", "max_scale", "fill")
+    ASPECT_RATIO_FIELD_NUMBER: _ClassVar[int]
+    MIN_SCALE_FIELD_NUMBER: _ClassVar[int]
+    MAX_SCALE_FIELD_NUMBER: _ClassVar[int]
+    FILL_FIELD_NUMBER: _ClassVar[int]
+    aspect_ratio: float
+    min_scale: _containers.RepeatedScalarFieldContainer[float]
+    max_scale: _containers.RepeatedScalarFieldContainer[float]
+    fill: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, aspect_ratio: _Optional[float] = ..., min_scale: _Optional[_Iterable[float]] = ..., max_scale: _Optional[_Iterable[float]] = ..., fill: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class RandomCrop(_message.Message):
     __slots__ = ("min_object_covered", "aspect_ratio", "area", "min_visible", "probability", "clip_boxes")
@@ -589,12 +641,16 @@ class RandomBlur(_message.Message):
     def __init__(self, sigma: _Optional[_Iterable[float]] = ..., probability: _Optional[float] = ...) -> None: ...
 
 class RandomNoise(_message.Message):
-    __slots__ = ("stddev", "probability")
+    __slots__ = ("stddev", "probability", "factor", "patch_size")
     STDDEV_FIELD_NUMBER: _ClassVar[int]
     PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    FACTOR_FIELD_NUMBER: _ClassVar[int]
+    PATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     stddev: _containers.RepeatedScalarFieldContainer[float]
     probability: float
-    def __init__(self, stddev: _Optional[_Iterable[float]] = ..., probability: _Optional[float] = ...) -> None: ...
+    factor: _containers.RepeatedScalarFieldContainer[float]
+    patch_size: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, stddev: _Optional[_Iterable[float]] = ..., probability: _Optional[float] = ..., factor: _Optional[_Iterable[float]] = ..., patch_size: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class RandomJpegQuality(_message.Message):
     __slots__ = ("quality", "probability")
@@ -625,6 +681,16 @@ class PixelsOnly(_message.Message):
     LAYER_FIELD_NUMBER: _ClassVar[int]
     layer: Step
     def __init__(self, layer: _Optional[_Union[Step, _Mapping]] = ...) -> None: ...
+
+class Albumentations(_message.Message):
+    __slots__ = ("transforms", "min_visible", "keypoint_permutation")
+    TRANSFORMS_FIELD_NUMBER: _ClassVar[int]
+    MIN_VISIBLE_FIELD_NUMBER: _ClassVar[int]
+    KEYPOINT_PERMUTATION_FIELD_NUMBER: _ClassVar[int]
+    transforms: _containers.RepeatedScalarFieldContainer[str]
+    min_visible: float
+    keypoint_permutation: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, transforms: _Optional[_Iterable[str]] = ..., min_visible: _Optional[float] = ..., keypoint_permutation: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Mosaic(_message.Message):
     __slots__ = ("size", "center", "scale", "fill", "min_visible", "probability", "layout")
@@ -663,6 +729,14 @@ class CopyPaste(_message.Message):
     min_visible: float
     probability: float
     def __init__(self, share: _Optional[float] = ..., min_visible: _Optional[float] = ..., probability: _Optional[float] = ...) -> None: ...
+
+class RandomSelfConcat(_message.Message):
+    __slots__ = ("vertical", "horizontal")
+    VERTICAL_FIELD_NUMBER: _ClassVar[int]
+    HORIZONTAL_FIELD_NUMBER: _ClassVar[int]
+    vertical: float
+    horizontal: float
+    def __init__(self, vertical: _Optional[float] = ..., horizontal: _Optional[float] = ...) -> None: ...
 
 class Pipeline(_message.Message):
     __slots__ = ("layers",)
@@ -707,6 +781,12 @@ class RandAugment(_message.Message):
     fill: _containers.RepeatedScalarFieldContainer[float]
     min_visible: float
     def __init__(self, num_ops: _Optional[int] = ..., magnitude: _Optional[float] = ..., fill: _Optional[_Iterable[float]] = ..., min_visible: _Optional[float] = ...) -> None: ...
+
+class AutoAugment(_message.Message):
+    __slots__ = ("policy",)
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    policy: str
+    def __init__(self, policy: _Optional[str] = ...) -> None: ...
 
 class MapFn(_message.Message):
     __slots__ = ("layer",)
@@ -760,6 +840,20 @@ class BoxClip(_message.Message):
     oriented: str
     def __init__(self, fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., oriented: _Optional[str] = ...) -> None: ...
 
+class RandomJitterBoxes(_message.Message):
+    __slots__ = ("scale", "per")
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    PER_FIELD_NUMBER: _ClassVar[int]
+    scale: _containers.RepeatedScalarFieldContainer[float]
+    per: str
+    def __init__(self, scale: _Optional[_Iterable[float]] = ..., per: _Optional[str] = ...) -> None: ...
+
+class SoftmaxScores(_message.Message):
+    __slots__ = ("temperature",)
+    TEMPERATURE_FIELD_NUMBER: _ClassVar[int]
+    temperature: float
+    def __init__(self, temperature: _Optional[float] = ...) -> None: ...
+
 class BatchToSpaceND(_message.Message):
     __slots__ = ("block_shape", "crops")
     BLOCK_SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -803,7 +897,7 @@ class FromKerasTargets(_message.Message):
     def __init__(self, box_format: _Optional[str] = ..., masks: bool = ..., keypoints: bool = ...) -> None: ...
 
 class ToTrainInput(_message.Message):
-    __slots__ = ("num_classes", "max_objects", "keypoint_weights", "multiclass_scores", "merge_boxes", "empty_image_classes_to_ones", "bfloat16", "source_id", "original_image", "additional_channels", "mean", "std", "bgr", "context_size")
+    __slots__ = ("num_classes", "max_objects", "keypoint_weights", "multiclass_scores", "merge_boxes", "empty_image_classes_to_ones", "bfloat16", "source_id", "original_image", "additional_channels", "mean", "std", "bgr", "context_size", "pixel_coordinates")
     NUM_CLASSES_FIELD_NUMBER: _ClassVar[int]
     MAX_OBJECTS_FIELD_NUMBER: _ClassVar[int]
     KEYPOINT_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
@@ -818,6 +912,7 @@ class ToTrainInput(_message.Message):
     STD_FIELD_NUMBER: _ClassVar[int]
     BGR_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PIXEL_COORDINATES_FIELD_NUMBER: _ClassVar[int]
     num_classes: int
     max_objects: int
     keypoint_weights: _containers.RepeatedScalarFieldContainer[float]
@@ -832,7 +927,8 @@ class ToTrainInput(_message.Message):
     std: _containers.RepeatedScalarFieldContainer[float]
     bgr: bool
     context_size: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, num_classes: _Optional[int] = ..., max_objects: _Optional[int] = ..., keypoint_weights: _Optional[_Iterable[float]] = ..., multiclass_scores: bool = ..., merge_boxes: bool = ..., empty_image_classes_to_ones: bool = ..., bfloat16: bool = ..., source_id: bool = ..., original_image: bool = ..., additional_channels: bool = ..., mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., bgr: bool = ..., context_size: _Optional[_Iterable[int]] = ...) -> None: ...
+    pixel_coordinates: bool
+    def __init__(self, num_classes: _Optional[int] = ..., max_objects: _Optional[int] = ..., keypoint_weights: _Optional[_Iterable[float]] = ..., multiclass_scores: bool = ..., merge_boxes: bool = ..., empty_image_classes_to_ones: bool = ..., bfloat16: bool = ..., source_id: bool = ..., original_image: bool = ..., additional_channels: bool = ..., mean: _Optional[_Iterable[float]] = ..., std: _Optional[_Iterable[float]] = ..., bgr: bool = ..., context_size: _Optional[_Iterable[int]] = ..., pixel_coordinates: bool = ...) -> None: ...
 
 class RestoreBoxes(_message.Message):
     __slots__ = ("box_format", "output_format", "clip", "fields")

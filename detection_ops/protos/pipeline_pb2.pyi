@@ -175,7 +175,7 @@ class PadToMultipleResizer(_message.Message):
     def __init__(self, multiple: _Optional[int] = ..., convert_to_grayscale: bool = ...) -> None: ...
 
 class PreprocessingStep(_message.Message):
-    __slots__ = ("normalize_image", "random_horizontal_flip", "random_vertical_flip", "random_rotation90", "random_image_scale", "random_rgb_to_gray", "random_adjust_brightness", "random_adjust_contrast", "random_adjust_saturation", "random_adjust_hue", "random_distort_color", "random_crop_image", "random_pad_image", "random_absolute_pad_image", "random_crop_to_aspect_ratio", "random_black_patches", "random_resize_method", "rgb_to_gray", "resize_image", "subtract_channel_mean", "ssd_random_crop", "ssd_random_crop_fixed_aspect_ratio", "drop_label_probabilistically", "remap_labels", "random_jpeg_quality", "random_square_crop_by_scale", "random_scale_crop_and_pad_to_square", "adjust_gamma")
+    __slots__ = ("normalize_image", "random_horizontal_flip", "random_vertical_flip", "random_rotation90", "random_image_scale", "random_rgb_to_gray", "random_adjust_brightness", "random_adjust_contrast", "random_adjust_saturation", "random_adjust_hue", "random_distort_color", "random_crop_image", "random_pad_image", "random_absolute_pad_image", "random_crop_to_aspect_ratio", "random_black_patches", "random_resize_method", "rgb_to_gray", "resize_image", "subtract_channel_mean", "ssd_random_crop", "ssd_random_crop_fixed_aspect_ratio", "drop_label_probabilistically", "remap_labels", "random_jpeg_quality", "random_square_crop_by_scale", "random_scale_crop_and_pad_to_square", "adjust_gamma", "random_pixel_value_scale", "random_jitter_boxes", "random_crop_pad_image", "ssd_random_crop_pad", "ssd_random_crop_pad_fixed_aspect_ratio", "random_self_concat_image", "autoaugment_image", "random_downscale_to_target_pixels", "random_patch_gaussian", "scale_boxes_to_pixel_coordinates", "convert_class_logits_to_softmax")
     NORMALIZE_IMAGE_FIELD_NUMBER: _ClassVar[int]
     RANDOM_HORIZONTAL_FLIP_FIELD_NUMBER: _ClassVar[int]
     RANDOM_VERTICAL_FLIP_FIELD_NUMBER: _ClassVar[int]
@@ -204,6 +204,17 @@ class PreprocessingStep(_message.Message):
     RANDOM_SQUARE_CROP_BY_SCALE_FIELD_NUMBER: _ClassVar[int]
     RANDOM_SCALE_CROP_AND_PAD_TO_SQUARE_FIELD_NUMBER: _ClassVar[int]
     ADJUST_GAMMA_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_PIXEL_VALUE_SCALE_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_JITTER_BOXES_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_CROP_PAD_IMAGE_FIELD_NUMBER: _ClassVar[int]
+    SSD_RANDOM_CROP_PAD_FIELD_NUMBER: _ClassVar[int]
+    SSD_RANDOM_CROP_PAD_FIXED_ASPECT_RATIO_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_SELF_CONCAT_IMAGE_FIELD_NUMBER: _ClassVar[int]
+    AUTOAUGMENT_IMAGE_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_DOWNSCALE_TO_TARGET_PIXELS_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_PATCH_GAUSSIAN_FIELD_NUMBER: _ClassVar[int]
+    SCALE_BOXES_TO_PIXEL_COORDINATES_FIELD_NUMBER: _ClassVar[int]
+    CONVERT_CLASS_LOGITS_TO_SOFTMAX_FIELD_NUMBER: _ClassVar[int]
     normalize_image: NormalizeImage
     random_horizontal_flip: Flip
     random_vertical_flip: Flip
@@ -232,7 +243,18 @@ class PreprocessingStep(_message.Message):
     random_square_crop_by_scale: RandomSquareCropByScale
     random_scale_crop_and_pad_to_square: RandomScaleCropAndPadToSquare
     adjust_gamma: AdjustGamma
-    def __init__(self, normalize_image: _Optional[_Union[NormalizeImage, _Mapping]] = ..., random_horizontal_flip: _Optional[_Union[Flip, _Mapping]] = ..., random_vertical_flip: _Optional[_Union[Flip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_image_scale: _Optional[_Union[RandomImageScale, _Mapping]] = ..., random_rgb_to_gray: _Optional[_Union[RandomRgbToGray, _Mapping]] = ..., random_adjust_brightness: _Optional[_Union[RandomAdjustBrightness, _Mapping]] = ..., random_adjust_contrast: _Optional[_Union[Factor, _Mapping]] = ..., random_adjust_saturation: _Optional[_Union[Factor, _Mapping]] = ..., random_adjust_hue: _Optional[_Union[RandomAdjustHue, _Mapping]] = ..., random_distort_color: _Optional[_Union[RandomDistortColor, _Mapping]] = ..., random_crop_image: _Optional[_Union[RandomCropImage, _Mapping]] = ..., random_pad_image: _Optional[_Union[RandomPadImage, _Mapping]] = ..., random_absolute_pad_image: _Optional[_Union[RandomAbsolutePadImage, _Mapping]] = ..., random_crop_to_aspect_ratio: _Optional[_Union[RandomCropToAspectRatio, _Mapping]] = ..., random_black_patches: _Optional[_Union[RandomBlackPatches, _Mapping]] = ..., random_resize_method: _Optional[_Union[RandomResizeMethod, _Mapping]] = ..., rgb_to_gray: _Optional[_Union[Nothing, _Mapping]] = ..., resize_image: _Optional[_Union[ResizeImage, _Mapping]] = ..., subtract_channel_mean: _Optional[_Union[SubtractChannelMean, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SsdRandomCrop, _Mapping]] = ..., ssd_random_crop_fixed_aspect_ratio: _Optional[_Union[SsdRandomCropFixedAspectRatio, _Mapping]] = ..., drop_label_probabilistically: _Optional[_Union[DropLabelProbabilistically, _Mapping]] = ..., remap_labels: _Optional[_Union[RemapLabels, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_square_crop_by_scale: _Optional[_Union[RandomSquareCropByScale, _Mapping]] = ..., random_scale_crop_and_pad_to_square: _Optional[_Union[RandomScaleCropAndPadToSquare, _Mapping]] = ..., adjust_gamma: _Optional[_Union[AdjustGamma, _Mapping]] = ...) -> None: ...
+    random_pixel_value_scale: RandomPixelValueScale
+    random_jitter_boxes: RandomJitterBoxes
+    random_crop_pad_image: RandomCropPadImage
+    ssd_random_crop_pad: SsdRandomCropPad
+    ssd_random_crop_pad_fixed_aspect_ratio: SsdRandomCropPadFixedAspectRatio
+    random_self_concat_image: RandomSelfConcatImage
+    autoaugment_image: AutoAugmentImage
+    random_downscale_to_target_pixels: RandomDownscaleToTargetPixels
+    random_patch_gaussian: RandomPatchGaussian
+    scale_boxes_to_pixel_coordinates: Nothing
+    convert_class_logits_to_softmax: ConvertClassLogitsToSoftmax
+    def __init__(self, normalize_image: _Optional[_Union[NormalizeImage, _Mapping]] = ..., random_horizontal_flip: _Optional[_Union[Flip, _Mapping]] = ..., random_vertical_flip: _Optional[_Union[Flip, _Mapping]] = ..., random_rotation90: _Optional[_Union[RandomRotation90, _Mapping]] = ..., random_image_scale: _Optional[_Union[RandomImageScale, _Mapping]] = ..., random_rgb_to_gray: _Optional[_Union[RandomRgbToGray, _Mapping]] = ..., random_adjust_brightness: _Optional[_Union[RandomAdjustBrightness, _Mapping]] = ..., random_adjust_contrast: _Optional[_Union[Factor, _Mapping]] = ..., random_adjust_saturation: _Optional[_Union[Factor, _Mapping]] = ..., random_adjust_hue: _Optional[_Union[RandomAdjustHue, _Mapping]] = ..., random_distort_color: _Optional[_Union[RandomDistortColor, _Mapping]] = ..., random_crop_image: _Optional[_Union[RandomCropImage, _Mapping]] = ..., random_pad_image: _Optional[_Union[RandomPadImage, _Mapping]] = ..., random_absolute_pad_image: _Optional[_Union[RandomAbsolutePadImage, _Mapping]] = ..., random_crop_to_aspect_ratio: _Optional[_Union[RandomCropToAspectRatio, _Mapping]] = ..., random_black_patches: _Optional[_Union[RandomBlackPatches, _Mapping]] = ..., random_resize_method: _Optional[_Union[RandomResizeMethod, _Mapping]] = ..., rgb_to_gray: _Optional[_Union[Nothing, _Mapping]] = ..., resize_image: _Optional[_Union[ResizeImage, _Mapping]] = ..., subtract_channel_mean: _Optional[_Union[SubtractChannelMean, _Mapping]] = ..., ssd_random_crop: _Optional[_Union[SsdRandomCrop, _Mapping]] = ..., ssd_random_crop_fixed_aspect_ratio: _Optional[_Union[SsdRandomCropFixedAspectRatio, _Mapping]] = ..., drop_label_probabilistically: _Optional[_Union[DropLabelProbabilistically, _Mapping]] = ..., remap_labels: _Optional[_Union[RemapLabels, _Mapping]] = ..., random_jpeg_quality: _Optional[_Union[RandomJpegQuality, _Mapping]] = ..., random_square_crop_by_scale: _Optional[_Union[RandomSquareCropByScale, _Mapping]] = ..., random_scale_crop_and_pad_to_square: _Optional[_Union[RandomScaleCropAndPadToSquare, _Mapping]] = ..., adjust_gamma: _Optional[_Union[AdjustGamma, _Mapping]] = ..., random_pixel_value_scale: _Optional[_Union[RandomPixelValueScale, _Mapping]] = ..., random_jitter_boxes: _Optional[_Union[RandomJitterBoxes, _Mapping]] = ..., random_crop_pad_image: _Optional[_Union[RandomCropPadImage, _Mapping]] = ..., ssd_random_crop_pad: _Optional[_Union[SsdRandomCropPad, _Mapping]] = ..., ssd_random_crop_pad_fixed_aspect_ratio: _Optional[_Union[SsdRandomCropPadFixedAspectRatio, _Mapping]] = ..., random_self_concat_image: _Optional[_Union[RandomSelfConcatImage, _Mapping]] = ..., autoaugment_image: _Optional[_Union[AutoAugmentImage, _Mapping]] = ..., random_downscale_to_target_pixels: _Optional[_Union[RandomDownscaleToTargetPixels, _Mapping]] = ..., random_patch_gaussian: _Optional[_Union[RandomPatchGaussian, _Mapping]] = ..., scale_boxes_to_pixel_coordinates: _Optional[_Union[Nothing, _Mapping]] = ..., convert_class_logits_to_softmax: _Optional[_Union[ConvertClassLogitsToSoftmax, _Mapping]] = ...) -> None: ...
 
 class NormalizeImage(_message.Message):
     __slots__ = ("original_minval", "original_maxval", "target_minval", "target_maxval")
@@ -463,6 +485,156 @@ class AdjustGamma(_message.Message):
     gamma: float
     gain: float
     def __init__(self, gamma: _Optional[float] = ..., gain: _Optional[float] = ...) -> None: ...
+
+class RandomPixelValueScale(_message.Message):
+    __slots__ = ("minval", "maxval")
+    MINVAL_FIELD_NUMBER: _ClassVar[int]
+    MAXVAL_FIELD_NUMBER: _ClassVar[int]
+    minval: float
+    maxval: float
+    def __init__(self, minval: _Optional[float] = ..., maxval: _Optional[float] = ...) -> None: ...
+
+class RandomJitterBoxes(_message.Message):
+    __slots__ = ("ratio", "jitter_mode")
+    class JitterMode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        DEFAULT: _ClassVar[RandomJitterBoxes.JitterMode]
+        EXPAND: _ClassVar[RandomJitterBoxes.JitterMode]
+        SHRINK: _ClassVar[RandomJitterBoxes.JitterMode]
+        EXPAND_SYMMETRIC: _ClassVar[RandomJitterBoxes.JitterMode]
+        SHRINK_SYMMETRIC: _ClassVar[RandomJitterBoxes.JitterMode]
+        EXPAND_SYMMETRIC_XY: _ClassVar[RandomJitterBoxes.JitterMode]
+        SHRINK_SYMMETRIC_XY: _ClassVar[RandomJitterBoxes.JitterMode]
+    DEFAULT: RandomJitterBoxes.JitterMode
+    EXPAND: RandomJitterBoxes.JitterMode
+    SHRINK: RandomJitterBoxes.JitterMode
+    EXPAND_SYMMETRIC: RandomJitterBoxes.JitterMode
+    SHRINK_SYMMETRIC: RandomJitterBoxes.JitterMode
+    EXPAND_SYMMETRIC_XY: RandomJitterBoxes.JitterMode
+    SHRINK_SYMMETRIC_XY: RandomJitterBoxes.JitterMode
+    RATIO_FIELD_NUMBER: _ClassVar[int]
+    JITTER_MODE_FIELD_NUMBER: _ClassVar[int]
+    ratio: float
+    jitter_mode: RandomJitterBoxes.JitterMode
+    def __init__(self, ratio: _Optional[float] = ..., jitter_mode: _Optional[_Union[RandomJitterBoxes.JitterMode, str]] = ...) -> None: ...
+
+class RandomCropPadImage(_message.Message):
+    __slots__ = ("min_object_covered", "min_aspect_ratio", "max_aspect_ratio", "min_area", "max_area", "overlap_thresh", "random_coef", "clip_boxes", "min_padded_size_ratio", "max_padded_size_ratio", "pad_color")
+    MIN_OBJECT_COVERED_FIELD_NUMBER: _ClassVar[int]
+    MIN_ASPECT_RATIO_FIELD_NUMBER: _ClassVar[int]
+    MAX_ASPECT_RATIO_FIELD_NUMBER: _ClassVar[int]
+    MIN_AREA_FIELD_NUMBER: _ClassVar[int]
+    MAX_AREA_FIELD_NUMBER: _ClassVar[int]
+    OVERLAP_THRESH_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_COEF_FIELD_NUMBER: _ClassVar[int]
+    CLIP_BOXES_FIELD_NUMBER: _ClassVar[int]
+    MIN_PADDED_SIZE_RATIO_FIELD_NUMBER: _ClassVar[int]
+    MAX_PADDED_SIZE_RATIO_FIELD_NUMBER: _ClassVar[int]
+    PAD_COLOR_FIELD_NUMBER: _ClassVar[int]
+    min_object_covered: float
+    min_aspect_ratio: float
+    max_aspect_ratio: float
+    min_area: float
+    max_area: float
+    overlap_thresh: float
+    random_coef: float
+    clip_boxes: bool
+    min_padded_size_ratio: _containers.RepeatedScalarFieldContainer[float]
+    max_padded_size_ratio: _containers.RepeatedScalarFieldContainer[float]
+    pad_color: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, min_object_covered: _Optional[float] = ..., min_aspect_ratio: _Optional[float] = ..., max_aspect_ratio: _Optional[float] = ..., min_area: _Optional[float] = ..., max_area: _Optional[float] = ..., overlap_thresh: _Optional[float] = ..., random_coef: _Optional[float] = ..., clip_boxes: bool = ..., min_padded_size_ratio: _Optional[_Iterable[float]] = ..., max_padded_size_ratio: _Optional[_Iterable[float]] = ..., pad_color: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class SsdRandomCropPad(_message.Message):
+    __slots__ = ("operations",)
+    OPERATIONS_FIELD_NUMBER: _ClassVar[int]
+    operations: _containers.RepeatedCompositeFieldContainer[CropPadOperation]
+    def __init__(self, operations: _Optional[_Iterable[_Union[CropPadOperation, _Mapping]]] = ...) -> None: ...
+
+class SsdRandomCropPadFixedAspectRatio(_message.Message):
+    __slots__ = ("operations", "aspect_ratio", "min_padded_size_ratio", "max_padded_size_ratio")
+    OPERATIONS_FIELD_NUMBER: _ClassVar[int]
+    ASPECT_RATIO_FIELD_NUMBER: _ClassVar[int]
+    MIN_PADDED_SIZE_RATIO_FIELD_NUMBER: _ClassVar[int]
+    MAX_PADDED_SIZE_RATIO_FIELD_NUMBER: _ClassVar[int]
+    operations: _containers.RepeatedCompositeFieldContainer[CropOperation]
+    aspect_ratio: float
+    min_padded_size_ratio: _containers.RepeatedScalarFieldContainer[float]
+    max_padded_size_ratio: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, operations: _Optional[_Iterable[_Union[CropOperation, _Mapping]]] = ..., aspect_ratio: _Optional[float] = ..., min_padded_size_ratio: _Optional[_Iterable[float]] = ..., max_padded_size_ratio: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class RandomSelfConcatImage(_message.Message):
+    __slots__ = ("concat_vertical_probability", "concat_horizontal_probability")
+    CONCAT_VERTICAL_PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    CONCAT_HORIZONTAL_PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    concat_vertical_probability: float
+    concat_horizontal_probability: float
+    def __init__(self, concat_vertical_probability: _Optional[float] = ..., concat_horizontal_probability: _Optional[float] = ...) -> None: ...
+
+class AutoAugmentImage(_message.Message):
+    __slots__ = ("policy_name",)
+    POLICY_NAME_FIELD_NUMBER: _ClassVar[int]
+    policy_name: str
+    def __init__(self, policy_name: _Optional[str] = ...) -> None: ...
+
+class RandomDownscaleToTargetPixels(_message.Message):
+    __slots__ = ("random_coef", "min_target_pixels", "max_target_pixels")
+    RANDOM_COEF_FIELD_NUMBER: _ClassVar[int]
+    MIN_TARGET_PIXELS_FIELD_NUMBER: _ClassVar[int]
+    MAX_TARGET_PIXELS_FIELD_NUMBER: _ClassVar[int]
+    random_coef: float
+    min_target_pixels: int
+    max_target_pixels: int
+    def __init__(self, random_coef: _Optional[float] = ..., min_target_pixels: _Optional[int] = ..., max_target_pixels: _Optional[int] = ...) -> None: ...
+
+class RandomPatchGaussian(_message.Message):
+    __slots__ = ("random_coef", "min_patch_size", "max_patch_size", "min_gaussian_stddev", "max_gaussian_stddev")
+    RANDOM_COEF_FIELD_NUMBER: _ClassVar[int]
+    MIN_PATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
+    MAX_PATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
+    MIN_GAUSSIAN_STDDEV_FIELD_NUMBER: _ClassVar[int]
+    MAX_GAUSSIAN_STDDEV_FIELD_NUMBER: _ClassVar[int]
+    random_coef: float
+    min_patch_size: int
+    max_patch_size: int
+    min_gaussian_stddev: float
+    max_gaussian_stddev: float
+    def __init__(self, random_coef: _Optional[float] = ..., min_patch_size: _Optional[int] = ..., max_patch_size: _Optional[int] = ..., min_gaussian_stddev: _Optional[float] = ..., max_gaussian_stddev: _Optional[float] = ...) -> None: ...
+
+class ConvertClassLogitsToSoftmax(_message.Message):
+    __slots__ = ("temperature",)
+    TEMPERATURE_FIELD_NUMBER: _ClassVar[int]
+    temperature: float
+    def __init__(self, temperature: _Optional[float] = ...) -> None: ...
+
+class CropPadOperation(_message.Message):
+    __slots__ = ("min_object_covered", "min_aspect_ratio", "max_aspect_ratio", "min_area", "max_area", "overlap_thresh", "random_coef", "clip_boxes", "min_padded_size_ratio", "max_padded_size_ratio", "pad_color_r", "pad_color_g", "pad_color_b")
+    MIN_OBJECT_COVERED_FIELD_NUMBER: _ClassVar[int]
+    MIN_ASPECT_RATIO_FIELD_NUMBER: _ClassVar[int]
+    MAX_ASPECT_RATIO_FIELD_NUMBER: _ClassVar[int]
+    MIN_AREA_FIELD_NUMBER: _ClassVar[int]
+    MAX_AREA_FIELD_NUMBER: _ClassVar[int]
+    OVERLAP_THRESH_FIELD_NUMBER: _ClassVar[int]
+    RANDOM_COEF_FIELD_NUMBER: _ClassVar[int]
+    CLIP_BOXES_FIELD_NUMBER: _ClassVar[int]
+    MIN_PADDED_SIZE_RATIO_FIELD_NUMBER: _ClassVar[int]
+    MAX_PADDED_SIZE_RATIO_FIELD_NUMBER: _ClassVar[int]
+    PAD_COLOR_R_FIELD_NUMBER: _ClassVar[int]
+    PAD_COLOR_G_FIELD_NUMBER: _ClassVar[int]
+    PAD_COLOR_B_FIELD_NUMBER: _ClassVar[int]
+    min_object_covered: float
+    min_aspect_ratio: float
+    max_aspect_ratio: float
+    min_area: float
+    max_area: float
+    overlap_thresh: float
+    random_coef: float
+    clip_boxes: bool
+    min_padded_size_ratio: _containers.RepeatedScalarFieldContainer[float]
+    max_padded_size_ratio: _containers.RepeatedScalarFieldContainer[float]
+    pad_color_r: float
+    pad_color_g: float
+    pad_color_b: float
+    def __init__(self, min_object_covered: _Optional[float] = ..., min_aspect_ratio: _Optional[float] = ..., max_aspect_ratio: _Optional[float] = ..., min_area: _Optional[float] = ..., max_area: _Optional[float] = ..., overlap_thresh: _Optional[float] = ..., random_coef: _Optional[float] = ..., clip_boxes: bool = ..., min_padded_size_ratio: _Optional[_Iterable[float]] = ..., max_padded_size_ratio: _Optional[_Iterable[float]] = ..., pad_color_r: _Optional[float] = ..., pad_color_g: _Optional[float] = ..., pad_color_b: _Optional[float] = ...) -> None: ...
 
 class CropOperation(_message.Message):
     __slots__ = ("min_object_covered", "min_aspect_ratio", "max_aspect_ratio", "min_area", "max_area", "overlap_thresh", "random_coef", "clip_boxes")

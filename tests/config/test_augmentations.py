@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detection_ops import fields, layers
+from detection_ops import config, fields, layers
 from detection_ops.config import augmentations
 from detection_ops.protos import pipeline_pb2
 from tests.config.writing import described, load_quietly, pipeline_config, saved
+from tests.layers.painting import extent
 
 BOXES = np.float32([[0.3, 0.3, 0.5, 0.6], [0.0, 0.7, 0.4, 1.0], [0.6, 0.0, 1.0, 0.5]])
 HEIGHT, WIDTH, COUNT = 60, 90, 600
@@ -212,6 +213,118 @@ def test_absolute_pad(draws):
     assert_objects_follow(found, 1 - 1e-3)
 
 
+def test_crop_pad_is_measured_on_the_image_before_the_crop(draws):
+    found = draws(
+        "random_crop_pad_image { max_area: 0.3 min_object_covered: 0.1 pad_color: [1, 2, 3] "
+        "min_padded_size_ratio: [1, 1.5] max_padded_size_ratio: [1.5, 2] }"
+    )
+    assert_uniform_integers(found["size"][:, 0] - 60, 30)
+    assert_uniform_integers(found["size"][:, 1] - 135, 45)
+    assert (found["last"] == [1, 2, 3]).all() and not kept(found).all()
+
+
+def test_ssd_crop_pad_fills_with_the_mean_of_the_crop(draws):
+    image = plain([0, 0, 0])
+    image[:, WIDTH // 2 :] = 200
+    found = draws("ssd_random_crop_pad {}", image)
+    for axis, side in enumerate((HEIGHT, WIDTH)):
+        assert_uniform_integers(found["size"][:, axis] - side, side)
+    fills = found["last"][(found["size"] > [HEIGHT, WIDTH]).any(1), 0]
+    assert fills.min() < 20 and fills.max() > 180 and np.mean(fills == 100) > 0.12
+
+
+def test_ssd_crop_pad_to_a_fixed_aspect_ratio(draws):
+    never = "random_coef: 1 min_aspect_ratio: 1 max_aspect_ratio: 1 min_area: 0.5 max_area: 1"
+    found = draws(
+        f"ssd_random_crop_pad_fixed_aspect_ratio {{ aspect_ratio: 2 operations {{ {never} }} "
+        "min_padded_size_ratio: [1.2, 1] max_padded_size_ratio: [3, 2] }"
+    )
+    heights, widths = found["size"].T
+    assert_uniform(widths, 144, 180, slack=0.02)
+    assert np.abs(widths - 2 * heights).max() <= 1 and not offsets(found).any()
+    assert (found["last"] == 0).all()
+    assert_objects_follow(found, 1 - 1e-3)
+
+
+def test_self_concat(imported):
+    option = "concat_vertical_probability: 0.2 concat_horizontal_probability: 0.6"
+    pipeline = imported(f"random_self_concat_image {{ {option} }}")
+    draw = tf.function(lambda seed: tf.shape(pipeline(plain([9] * 3, 2, 2), True, seed))[:2])
+    down, across = np.transpose([draw(tf.constant(seed)) for seed in range(COUNT)]) == 4
+    for flags, expected in ((down, 0.2), (across, 0.6), (down & across, 0.12)):
+        assert_fraction(flags, expected)
+
+
+def test_downscale(draws):
+    found = draws(
+        "random_downscale_to_target_pixels { random_coef: 0.25 min_target_pixels: 2400 "
+        "max_target_pixels: 8400 }"
+    )
+    assert_fraction(whole(found), 0.25 + 0.75 / 2)
+    heights, widths = found["size"][~whole(found)].T + 0.5
+    assert_uniform(heights * widths, 2400, HEIGHT * WIDTH, slack=0.02)
+    assert np.abs(heights - widths * 2 / 3).max() < 0.84
+
+
+@pytest.mark.parametrize(
+    ("mode", "least", "most", "factors"),
+    [
+        ("DEFAULT", 0.8, 1.2, 4),
+        ("EXPAND", 1, 1.2, 4),
+        ("SHRINK", 0.8, 1, 4),
+        ("EXPAND_SYMMETRIC", 1, 1.2, 2),
+        ("SHRINK_SYMMETRIC", 0.8, 1, 2),
+        ("EXPAND_SYMMETRIC_XY", 1, 1.2, 1),
+        ("SHRINK_SYMMETRIC_XY", 0.8, 1, 1),
+    ],
+)
+def test_jitter_boxes(draws, mode, least, most, factors):
+    boxes = draws(f"random_jitter_boxes {{ ratio: 0.2 jitter_mode: {mode} }}")[fields.BOXES][:, :3]
+    centres = np.tile((BOXES[:, :2] + BOXES[:, 2:]) / 2, 2)
+    drawn = (boxes - centres) / (BOXES - centres)
+    assert_uniform(drawn[:, 0, 3], least, most)
+    assert np.linalg.matrix_rank(drawn[:, 0], 1e-3) == factors
+    assert boxes.min() >= 0 and boxes.max() <= 1
+    if factors < 4:  # The other boxes touch two edges, and keep their centres.
+        np.testing.assert_allclose(drawn[..., :2], drawn[..., 2:], atol=1e-4)
+
+
+def test_pixel_value_scale(imported):
+    image = imported("random_pixel_value_scale {}")(plain([100, 100, 250]), True, 0).numpy()
+    assert_uniform(image[..., :2].ravel(), 90, 110, slack=0.03)
+    assert np.mean(image[..., 0] == image[..., 1]) < 0.1 and image.max() == 255
+
+
+def test_patch_gaussian(imported):
+    pipeline = imported(
+        "random_patch_gaussian { random_coef: 0.3 min_patch_size: 20 max_patch_size: 24 "
+        "min_gaussian_stddev: 0.1 max_gaussian_stddev: 0.1 }"
+    )
+    draw = tf.function(lambda seed: pipeline(plain([128] * 3), True, seed) - 128)
+    noises = [draw(tf.constant(seed)).numpy() for seed in range(300)]
+    assert_fraction([not noise.any() for noise in noises], 0.3)
+    boxes = np.array([extent(noise.any(-1)) for noise in noises if noise.any()])
+    sides, is_inside = boxes[:, 2:] - boxes[:, :2], ((boxes > 0) & (boxes < [60, 90] * 2)).all(1)
+    assert {tuple(pair) for pair in sides[is_inside]} == {(n, n) for n in range(20, 24)}
+    assert 10 <= sides.min() <= 12
+    energy = sum(np.square(noise).sum() for noise in noises) / (3 * sides.prod(1).sum())
+    assert np.sqrt(energy) == pytest.approx(25.5, rel=0.02)
+
+
+def test_boxes_and_keypoints_in_pixels_are_in_the_labels_of_training(tmp_path):
+    resizer = "fixed_shape_resizer { height: 20 width: 50 }"
+    path = saved(tmp_path, pipeline_config("scale_boxes_to_pixel_coordinates {}", resizer=resizer))
+    sample = {fields.IMAGE: plain([9] * 3), fields.BOXES: BOXES, fields.CLASSES: [1, 2, 3]}
+    sample[fields.KEYPOINTS] = BOXES[:, None, 2:]
+    with pytest.warns(config.ConfigWarning, match="line 10: .* acts on the labels"):
+        config.load(path)
+    for training, scale in ((True, [20, 50]), (False, [1, 1])):
+        loaded = load_quietly(path, training=training)
+        _, labels = loaded.train_input(loaded.pipeline(sample))
+        np.testing.assert_allclose(labels[fields.BOXES][:3], BOXES * np.tile(scale, 2), 1e-5)
+        np.testing.assert_allclose(labels[fields.KEYPOINTS][:3, 0], BOXES[:, 2:] * scale, 1e-5)
+
+
 def test_brightness(draws):
     found = draws("random_adjust_brightness {}", plain([250, 100, 128]))
     added = found["first"][:, 1] - 100
@@ -255,9 +368,13 @@ def test_color_steps_that_are_not_joined_draw_apart(imported):
 
 CROP = "min_object_covered: 0.5 min_area: 0.2 max_area: 0.9 overlap_thresh: 0.4 random_coef: 0.1"
 CROPPED = {"min_object_covered": 0.5, "area": (0.2, 0.9), "min_visible": 0.4, "probability": 0.9}
+PAD = """min_aspect_ratio: 1 max_aspect_ratio: 1 pad_color_g: 7
+    min_padded_size_ratio: [1, 2] max_padded_size_ratio: [3, 3]"""
 TF1 = {"sampling": "tf1"}
 OTHERS = {
     "adjust_gamma { gamma: 2 gain: 0.5 }": lambda: [layers.RandomGamma(2, gain=0.5)],
+    'autoaugment_image { policy_name: "test" }': lambda: [layers.AutoAugment("test")],
+    "convert_class_logits_to_softmax { temperature: 2 }": lambda: [layers.SoftmaxScores(2)],
     "drop_label_probabilistically { label: 2 drop_probability: 0.3 }": lambda: [
         layers.FilterObjects(exclude_classes=[2], probability=0.3)
     ],
@@ -303,6 +420,15 @@ OTHERS = {
         layers.RandomChoice([layers.RandomCrop(aspect_ratio=2, **CROPPED)]),
         layers.RandomAspectCrop(2),
     ],
+    f"ssd_random_crop_pad {{ operations {{ {CROP} {PAD} }} }}": lambda: [
+        layers.RandomChoice(
+            [
+                layers.RandomCropPad(
+                    layers.RandomCrop(aspect_ratio=1, **CROPPED), (1, 2), 3, fill=(0, 7, 0)
+                )
+            ]
+        )
+    ],
     "subtract_channel_mean { means: [1, 2, 3] }": lambda: [layers.Normalize((1, 2, 3), 1)],
 }
 
@@ -320,7 +446,7 @@ def test_every_option_of_the_format_has_steps():
     # These do nothing, or are refused, until they are given a value.
     needed = {"normalize_image": {"original_maxval": 1}, "subtract_channel_mean": {"means": [1]}}
     needed["remap_labels"] = {"original_labels": [1]}
-    for name in names:
+    for name in names - {"scale_boxes_to_pixel_coordinates"}:  # It is an option of the labels.
         block = pipeline_pb2.PreprocessingStep(**{name: needed.get(name, {})})
         assert augmentations.steps_of(name, getattr(block, name)), name
-    assert len(names | set(augmentations.UNSUPPORTED)) == 39
+    assert len(names) == 39

@@ -6,7 +6,6 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import config, layers
-from detection_ops.config import augmentations
 from detection_ops.errors import DataError, MissingFileError
 from tests.config.writing import load_quietly, pipeline_config, saved
 
@@ -122,10 +121,21 @@ def test_an_error_on_the_input_side_is_named_with_its_line(migrate, text, said):
         migrate(text)
 
 
-@pytest.mark.parametrize("name", augmentations.UNSUPPORTED)
-def test_an_option_that_we_lack_stops_training_but_not_evaluation(tmp_path, name):
-    path = saved(tmp_path, pipeline_config(FLIP, f"{name} {{ any: 1 }}"))
-    with pytest.raises(DataError, match=f"line 11: no layer does what {name} does"):
+@pytest.mark.parametrize(
+    ("option", "said"),
+    [
+        ('autoaugment_image { policy_name: "v9" }', "`policy` must be one of"),
+        ("scale_boxes_to_pixel_coordinates {}", "Make it the last"),
+        ("random_crop_pad_image { max_padded_size_ratio: 2 }", "max_padded_size_ratio needs two"),
+        ("random_crop_pad_image { min_padded_size_ratio: [3, 1] }", "`min_scale` must be"),
+        ("random_pixel_value_scale { minval: 2 }", "`factor` must be"),
+        ("convert_class_logits_to_softmax { temperature: 0 }", "temperature is 0"),
+        ("random_patch_gaussian { min_patch_size: 300 }", "at most max_patch_size"),
+    ],
+)
+def test_an_unusable_option_stops_training_but_not_evaluation(tmp_path, option, said):
+    path = saved(tmp_path, pipeline_config(FLIP, option, FLIP))
+    with pytest.raises(DataError, match=f"line 11: .*{said}"):
         config.load(path)
     assert config.load(path, training=False).batch_size == 1
 

@@ -8,6 +8,7 @@ from detection_ops.decoding import LabelMap
 from detection_ops.errors import DataError, MissingFileError, UsageError
 from detection_ops.protos import config_pb2
 from tests.config.writing import described, saved
+from tests.layers.cases import CROP_AS_JSON
 
 STEPS = {
     field.message_type.name: field.message_type
@@ -36,6 +37,8 @@ def examples():
         layers.ColorJitter(grayscale=0),
         layers.Normalize((1, 2, 3), 1 / 3),
         layers.Mosaic(16),
+        layers.RandomCropPad(layers.RandomCrop(), (1, 1.5)),
+        layers.Albumentations([CROP_AS_JSON], min_visible=0.5),
         layers.Letterbox(5, center=True, enlarge=False),
         layers.RandomResize([8, 16]),
         layers.RandomResize([8, (16, 24)]),

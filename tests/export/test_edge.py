@@ -200,3 +200,21 @@ def test_what_onnx_lacks_is_named(tmp_path):
     with pytest.raises(UsageError, match=r"^odd cannot convert to ONNX"):
         export.onnx(layers.Pipeline([layers.Normalize(), odd]), tmp_path / "m.onnx", input_size=8)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("write", "name", "options"),
+    [
+        (export.saved_model, "served", {}),
+        (export.litert, "m.tflite", {"input_size": (120, 200)}),
+        exhaustive(export.litert, "m.tflite", {}),
+        exhaustive(export.onnx, "m.onnx", {}),
+        exhaustive(export.onnx, "m.onnx", {"input_size": (120, 200)}),
+    ],
+)
+def test_a_centred_letterbox_that_never_enlarges_is_undone(write, name, options, tmp_path):
+    pipeline = support.pipeline(layers.Letterbox(160, center=True, enlarge=False))
+    write(pipeline, tmp_path / name, model=support.finder(), suppression=True, **options)
+    scores = scored(tmp_path / name, (70, 100), (300, 180), (200, 600))
+    assert min(scores["AP/red"], scores["AP/grün"]) > 0.85

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detection_ops import datasets, evaluation, export, layers
+from detection_ops import config, datasets, evaluation, export, layers
 from detection_ops.export.facts import Facts
+from detection_ops.export.fitting import Fitter
+from tests.layers import painting
 
 STEPS = [
     layers.RemapClasses({2: 1}),
@@ -57,3 +59,18 @@ def test_a_perfect_model_scores_1_through_its_exports_remap(name, tmp_path):
     write = {"m": export.saved_model, "m.tflite": export.litert, "m.onnx": export.onnx}[name]
     write(layers.Pipeline(steps), tmp_path / name, model=detector, box_format="rel_xyxy")
     assert evaluation.evaluate(tmp_path / name, out.result.files["train"]).scores["AP50"] > 0.99
+
+
+def test_images_are_fitted_to_a_static_model_as_its_pipeline_would():
+    for pipeline, window in [
+        (layers.Pipeline([layers.Letterbox(8)]), [0, 0, 0.5, 1]),
+        (layers.Pipeline([layers.Letterbox(8, True, False)]), [0.375, 0.25, 0.625, 0.75]),
+        (config.load("yolo_640").pipeline, [0.25, 0, 0.75, 1]),
+        (layers.Pipeline([layers.Schedule(layers.RandomResize([8]))]), [0, 0, 1, 1]),
+    ]:
+        fitter = Fitter((8, 8), Facts.from_json(Facts.from_pipeline(pipeline).to_json()))
+        pixels, found = fitter(np.ones([2, 4, 3], np.uint8))
+        assert (painting.extent(pixels.any(-1)) / 8).tolist() == window
+        boxes = np.float32([window, [window[0] - 1, 0, window[0], 1]])
+        restored = fitter.restored({"detection_boxes": boxes}, found)
+        np.testing.assert_allclose(restored["detection_boxes"], [[0, 0, 1, 1]], atol=1e-6)

@@ -15,6 +15,7 @@ from tests.ops import references as op_references
 
 SIZE = (24, 38)
 FILL = (1, 2, 3)
+SCORES = "multiclass_scores"
 MEAN, STD = (120, 110, 100), (60, 50, 40)
 
 
@@ -102,10 +103,23 @@ HALF_A_PIXEL = 8
 
 ANCHORS = {"levels": (2, 3), "scales": 2, "ratios": (0.6, 1.5), "anchor_scale": 2.5}
 
+CROP_AS_JSON = """{"transform": {"__class_fullname__": "Crop", "p": 1,
+    "x_min": 5, "y_min": 2, "x_max": 31, "y_max": 20}}"""
+
 CASES = {
     "AnchorTargets": Case(
         lambda: layers.AnchorTargets(7, "garden", **ANCHORS),
         lambda x, _: (x["image"], target_references.anchor_targets(x, "garden", **ANCHORS)),
+    ),
+    "Albumentations": Case(
+        lambda: layers.Albumentations([CROP_AS_JSON]),
+        lambda x, _: {
+            key: ref.transformed(x, ref.matrix_of(1, (-2, -5)), (18, 26))[key] for key in x
+        },
+    ),
+    "AutoAugment": Case(  # Its shift of 100 pixels leaves nothing of so small an image.
+        lambda: layers.AutoAugment("test"),
+        lambda x, _: ref.with_image(ref.rows(x, slice(0)), np.full_like(x["image"], 128)),
     ),
     "CenterTargets": Case(
         lambda: layers.CenterTargets(7),
@@ -214,6 +228,10 @@ CASES = {
         lambda: layers.RandomAspectCrop(0.8, min_visible=0.4),
         lambda x, y: ref.aspect_crop(x, y, 0.8, 0.4),
     ),
+    "RandomAspectPad": Case(
+        lambda: layers.RandomAspectPad(1.25, 1.5, 1.5, fill=FILL),
+        lambda x, _: ref.transformed(x, np.eye(3), (36, 45), FILL),
+    ),
     "RandomBlur": Case(
         lambda: layers.RandomBlur(1.5), lambda x, _: ref.with_image(x, ref.blur(x["image"], 1.5))
     ),
@@ -224,6 +242,10 @@ CASES = {
     "RandomCrop": Case(
         lambda: layers.RandomCrop(min_object_covered=0.9, min_visible=0.4, **CROP),
         lambda x, y: ref.crop(x, y, covered=0.9, min_visible=0.4, **CROP),
+    ),
+    "RandomCropPad": Case(
+        lambda: layers.RandomCropPad(layers.Resize(12, 19), (1.5, 1), (1.5, 1), fill=FILL),
+        lambda x, y: ref.resized(x, (12, 19), (36, 38), ref.offset_of(y), fill=FILL),
     ),
     "RandomErasing": Case(
         lambda: layers.RandomErasing(area=0.1, aspect_ratio=2.5, probability=1, fill=FILL),
@@ -239,6 +261,10 @@ CASES = {
     "RandomIoUCrop": Case(
         lambda: layers.RandomIoUCrop(thresholds=0.25, scale=(0.4, 0.8), probability=1),
         lambda x, y: ref.iou_crop(x, y, 0.25, (0.4, 0.8)),
+    ),
+    "RandomJitterBoxes": Case(
+        lambda: layers.RandomJitterBoxes((1.5, 1.5)),
+        lambda x, _: x | {BOXES: (1.25 * x[BOXES] - 0.25 * np.roll(x[BOXES], 2, 1)).clip(0, 1)},
     ),
     "RandomJpegQuality": Case(
         lambda: layers.RandomJpegQuality(20),
@@ -260,6 +286,9 @@ CASES = {
     ),
     "RandomScale": Case(
         lambda: layers.RandomScale((0.6, 1.5)), lambda x, y: ref.scale(x, y, (0.6, 1.5))
+    ),
+    "RandomSelfConcat": Case(
+        lambda: layers.RandomSelfConcat(0.7, 0.7), lambda x, y: ref.self_concat(x, ref.size_of(y))
     ),
     "RandomSquareCrop": Case(
         lambda: layers.RandomSquareCrop((0.5, 1.25), num_scales=4, max_border=8, fill=FILL),
@@ -297,6 +326,11 @@ CASES = {
     "Schedule": Case(
         lambda: layers.Schedule(layers.RandomFlip(1, KEYPOINT_TWINS), stop_epoch=3),
         lambda x, _: ref.flip(x, KEYPOINT_TWINS),
+    ),
+    "SoftmaxScores": Case(
+        lambda: layers.SoftmaxScores(2),
+        lambda x, _: x | {SCORES: np.exp(x[SCORES] / 2) / np.exp(x[SCORES] / 2).sum(1)[:, None]},
+        lambda x: x | {SCORES: x[BOXES] * 5},
     ),
     "SpaceToBatchND": Case(
         lambda: layers.SpaceToBatchND([2, 2], [[1, 1], [0, 2]]),

@@ -363,6 +363,14 @@ def grid_mosaic(samples, side):
     return joined(tiles, sum(tile["image"] for tile in tiles))
 
 
+def self_concat(x, size):
+    """The copy below comes before those on the right."""
+    down, across = size // size_of(x)
+    places = [size_of(x) * (row, column) for column in range(across) for row in range(down)]
+    copies = [transformed(x, matrix_of(1, place), size) for place in places]
+    return joined(copies, np.tile(x["image"], [down, across, 1])) if len(copies) > 1 else x
+
+
 def mixup(samples, result):
     """With the objects weighed."""
     first, second = samples[:2]

@@ -23,6 +23,7 @@ BATCHED_ALREADY = (
     "BatchToSpaceND", "DecodeAnchors", "DecodeCenters", "MapFn", "NonMaxSuppression",
     "SpaceToBatchND",
 )  # fmt: skip
+IN_GRAPHS = [name for name in CASES if name != "Albumentations"]  # It trains in Python.
 
 RELOAD = """
 import pathlib, pickle, sys
@@ -129,13 +130,13 @@ def save_functions(functions, path):
     tf.saved_model.save(module, str(path), options=options)
 
 
-def assert_same_in_a_fresh_process(path):
-    inputs = {name: case.feed(SAMPLE) for name, case in CASES.items()}
+def assert_same_in_a_fresh_process(path, names=CASES):
+    inputs = {name: CASES[name].feed(SAMPLE) for name in names}
     command = [sys.executable, "-c", RELOAD, path]
     done = subprocess.run(command, input=pickle.dumps(inputs), capture_output=True, timeout=400)
     assert done.returncode == 0, done.stderr.decode()
     results = pickle.loads(path.with_suffix(".pickle").read_bytes())
-    for name in CASES:
+    for name in names:
         assert_close(results[name], prepared(name)[2])
 
 
@@ -193,8 +194,8 @@ def test_same_result_in_a_graph_and_a_dataset(name):
 
 @pytest.mark.slow
 def test_a_saved_model_runs_without_the_package(tmp_path):
-    save_functions({name: prepared(name)[3] for name in CASES}, tmp_path / "served")
-    assert_same_in_a_fresh_process(tmp_path / "served")
+    save_functions({name: prepared(name)[3] for name in IN_GRAPHS}, tmp_path / "served")
+    assert_same_in_a_fresh_process(tmp_path / "served", IN_GRAPHS)
 
 
 @pytest.mark.slow
@@ -214,7 +215,7 @@ def batch_case(name):
     return pytest.param(name, marks=pytest.mark.slow) if is_special else modes.exhaustive(name)
 
 
-@pytest.mark.parametrize("name", list(map(batch_case, CASES)))
+@pytest.mark.parametrize("name", list(map(batch_case, IN_GRAPHS)))
 def test_a_batch_of_unknown_size_in_a_saved_keras_model_and_a_saved_model(name, tmp_path):
     layer, x = CASES[name].make(), batched_input(name, SAMPLE)
     expected = layer(x, training=True, seed=SEED)

@@ -31,6 +31,7 @@ COMPILED = {
     "RandomErasing", "RandomFlip", "RandomGamma", "RandomNoise", "RemapClasses", "ReorderChannels",
     "Resize", "ResizeShortestSide", "RestoreBoxes", "ScaleJitter", "SpaceToBatchND",
     "ToKerasTargets", "RandomTile", "DecodeAnchors", "DecodeCenters", "Schedule",
+    "RandomJitterBoxes", "SoftmaxScores",
 }  # fmt: skip
 FLIP = layers.RandomFlip(1, KEYPOINT_TWINS)
 FOR_XLA = {
@@ -266,7 +267,7 @@ def test_the_zero_rows_of_padded_batch_are_no_objects(name):
     specs = tf.nest.map_structure(modes.unknown_sizes, elements[0])
     dataset = tf.data.Dataset.from_generator(lambda: elements, output_signature=specs)
     result = to_numpy(case.make()(next(iter(dataset.padded_batch(2))), True, 1))
-    most = 1 + {"Mosaic": 7, "MixUp": 3, "CopyPaste": 3}.get(name, 0)
+    most = 1 + {"Mosaic": 7, "MixUp": 3, "CopyPaste": 3, "RandomSelfConcat": 3}.get(name, 0)
     if name == "ToKerasTargets":
         assert result[1]["labels"][0].tolist() == [1, -1, -1]
         return
@@ -291,7 +292,8 @@ def test_boxes_in_pixels_are_refused_by_whatever_relies_on_them(name):
     sample = SAMPLE | {BOXES: np.float32(references.pixel_boxes(SAMPLE))}
     layer = CASES[name].make()
     steps = composer.flatten([layer], composer.Group)
-    if name in ("BoxClip", "FilterObjects") or any(getattr(s, "geometric", True) for s in steps):
+    reads_boxes = name in ("BoxClip", "FilterObjects", "RandomJitterBoxes")
+    if reads_boxes or any(getattr(s, "geometric", True) for s in steps):
         with pytest.raises(
             tf.errors.InvalidArgumentError, match=r"like pixels.*convert_box_format"
         ):

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import layers
-from tests.layers import painting
+from tests.layers import painting, references
 from tests.layers.painting import FORMS, KEYPOINT_TWINS, as_input, assert_on_paint, run, scene
 
 pytestmark = pytest.mark.usefixtures("layer_renderer")
@@ -26,6 +26,8 @@ UPRIGHT = {
     "scale": layers.RandomScale((0.6, 1.5)),
     "multiple": layers.PadToMultiple(32),
     "pad": layers.RandomPad(1.6),
+    "aspect_pad": layers.RandomAspectPad(0.9, max_scale=1.3),
+    "crop_pad": layers.RandomCropPad(layers.RandomCrop(min_visible=0, area=(0.3, 1)), 1, 1.4),
     "crop": layers.RandomCrop(min_visible=0, area=(0.3, 1)),
     "ssd_crop": layers.SSDRandomCrop(thresholds=0, area=(0.3, 1)),
     "aspect_crop": layers.RandomAspectCrop(0.8, min_visible=0),
@@ -302,6 +304,17 @@ def test_iou_crop_keeps_centres_and_reaches_its_threshold():
             union = np.prod(corners[:, 2:] - corners[:, :2], 1) + np.prod(end - start) - shared
             assert (shared / union)[inside].max() >= 0.3 - 1e-5
     assert cropped > 10
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_copy_of_a_repeated_image_has_its_objects_on_their_paint(form):
+    steps = [UPRIGHT["flip"], layers.RandomSelfConcat(1, 1), layers.Resize(160, 240)]
+    result = run(steps, as_input(scene(), form))
+    for copy, (column, row) in enumerate(np.ndindex(2, 2)):
+        paint = np.zeros([160, 240], int)
+        quarter = np.s_[80 * row : 80 * row + 80, 120 * column : 120 * column + 120]
+        paint[quarter] = painting.paint_of(result["image"][quarter])
+        assert_on_paint(references.rows(result, slice(4 * copy, 4 * copy + 4)), 1, paint)
 
 
 def test_shortest_side_picks_among_its_sizes():

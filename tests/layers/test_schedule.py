@@ -45,6 +45,7 @@ def test_layers_train_in_their_epochs_and_evaluate_in_others(options, load_rende
     assert stamp.traces == 1
 
 
+@pytest.mark.slow
 def test_a_closed_mosaic_letterboxes_and_stays_on_its_paint(load_renderer):
     scenes = [scene({label: (20, 30, 70, 100)}) for label in painting.COLORS]
     closing = layers.Schedule(layers.Mosaic(120, center=0.5), stop_epoch=1)
@@ -63,6 +64,12 @@ def test_a_run_resumes_in_its_epoch_and_with_its_sizes():
     assert [batch["num_groundtruth_boxes"].max() > 3 for batch in whole] == [True] * 6 + [False] * 3
     resumed = load([BOXES_ONLY] * 6, steps, epochs=3, start_step=4)
     assert_same(list(resumed.as_numpy_iterator()), whole[4:])
+
+
+def test_what_layers_ask_of_the_result_holds_inside_a_schedule():
+    inner = [layers.RandomGamma(), layers.DownsampleMasks(2), layers.PadObjects(300)]
+    batch = next(iter(load([SAMPLE] * 2, layers.Schedule(inner, stop_epoch=1))))
+    assert batch[ref.MASKS].shape == (2, 300, 12, 19)
 
 
 def test_a_saved_schedule_keeps_its_epochs(tmp_path):
@@ -86,6 +93,7 @@ def sizes_of(batches):
         yield batch["image"].shape[1:3]
 
 
+@pytest.mark.slow
 def test_all_replicas_and_mixing_partners_get_one_size_per_step(load_renderer):
     steps = [layers.RandomResize(SIZES), layers.MixUp()]
     found = []

@@ -69,7 +69,7 @@ def test_written_pages_are_current(name, tool):
 
 def test_the_gallery_has_every_layer_that_shows():
     unseen = {"SampleLayer", "Pipeline", "DecodeExample", "ToSample"}
-    unseen |= {"BoxClip", "Normalize", "PadObjects", "Schedule"}
+    unseen |= {"BoxClip", "Normalize", "PadObjects", "Schedule", "SoftmaxScores"}
     per_sample = {
         name for name in layers.__all__ if issubclass(getattr(layers, name), layers.SampleLayer)
     }

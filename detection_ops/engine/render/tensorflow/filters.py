@@ -24,6 +24,17 @@ def in_levels(
     return like(change(floats(image) * (255 / white)) * (white / 255), image)
 
 
+def in_window(
+    image: tf.Tensor, corners: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor]
+) -> tf.Tensor:
+    """`change` on only the part within int32 `(top, left, bottom, right)`."""
+    start, end = tf.split(corners, 2)
+    part = change(image[start[0] : end[0], start[1] : end[1]])
+    return tf.raw_ops.TensorStridedSliceUpdate(
+        input=image, begin=start, end=end, strides=[1, 1], value=part
+    )
+
+
 def _bytes(image: tf.Tensor) -> tf.Tensor:
     if image.dtype == tf.uint8:
         return image
@@ -78,6 +89,15 @@ def sharpen(image: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
     return like(soft + factor * (floats(image) - soft), image)
 
 
+def sharpen_3x3(image: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
+    """`sharpen` as Pillow has it, with a smaller blur that leaves the outermost pixels alone."""
+    values = floats(image)
+    rows = values[:-2] + values[1:-1] + values[2:]
+    detail = (9 * values[1:-1, 1:-1] - rows[:, :-2] - rows[:, 1:-1] - rows[:, 2:]) / 13
+    detail = tf.pad(detail, [[1, 1], [1, 1], [0, 0]])[: tf.shape(image)[0], : tf.shape(image)[1]]
+    return like(values + (factor - 1) * tf.ensure_shape(detail, image.shape), image)
+
+
 def recompress(image: tf.Tensor, quality: tf.Tensor) -> tf.Tensor:
     encoded = tf.raw_ops.EncodeJpegVariableQuality(images=_bytes(image), quality=quality)
     return tf.cast(tf.io.decode_jpeg(encoded, channels=image.shape[-1]), image.dtype)
@@ -103,6 +123,11 @@ def erase(
 def solarize(image: tf.Tensor, threshold: tf.Tensor) -> tf.Tensor:
     """Inverts the values from `threshold` up."""
     return _pointwise(image, lambda values: tf.where(values < threshold, values, 255 - values))
+
+
+def brighten_shadows(image: tf.Tensor, added: tf.Tensor) -> tf.Tensor:
+    """Adds to the values under 128."""
+    return _pointwise(image, lambda values: tf.where(values < 128, values + added, values))
 
 
 def posterize(image: tf.Tensor, dropped_bits: tf.Tensor) -> tf.Tensor:
