@@ -60,6 +60,14 @@ PEERS = {
         "`decode_image` and uint8 tensors in a `DataLoader` with one worker a core, without "
         "antialiasing. Channels come first.",
     ),
+    "ultralytics": Contender(
+        "Ultralytics",
+        "ultralytics_yolo",
+        ("ultralytics",),
+        "Its own dataset and loader with default settings, and one worker per core. The photos "
+        "are repeated to 4,096, so that its buffer of 128 mosaic partners is no cache.",
+        workloads=("mosaic_uint8",),
+    ),
 }
 CONTENDERS = {
     "ours": Contender(
@@ -92,6 +100,13 @@ CONTENDERS = {
     ),
     "one_core": Contender("detection_ops, one core", "ours", workloads=("jitter",), cores=1),
     "two_cores": Contender("detection_ops, two cores", "ours", workloads=("jitter",), cores=2),
+    "skipping": Contender(
+        "detection_ops, skipping",
+        "ours",
+        note='`on_error="skip"`, with no bad record.',
+        workloads=("jitter",),
+        options={"on_error": "skip"},
+    ),
     "cached": Contender(
         "detection_ops, cached",
         "ours",

@@ -94,7 +94,7 @@ def markdown(run: dict[str, Any]) -> str:
         side_by_side(results, "peak_mb", 0),
         "## Each library",
         figures(results, SIDE_BY_SIDE),
-        "## With a cache, and by cores",
+        "## With options, and by cores",
         figures(results, APART),
         "## Workloads",
         _table(["Name", "Work"], ([f"`{name}`", WORKLOADS[name].title] for name in results)),

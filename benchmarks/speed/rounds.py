@@ -22,6 +22,7 @@ from .workloads import BATCH, Photos
 
 PATIENCE = 180.0
 WARM_BATCHES = 4
+BUFFER_BATCHES = 8
 Row = dict[str, Any]
 
 
@@ -33,6 +34,7 @@ class Worker:
         self.child: int | None = None
         quiet = {"TF_CPP_MIN_LOG_LEVEL": "2", "NO_ALBUMENTATIONS_UPDATE": "1"}
         settings = {"CUDA_VISIBLE_DEVICES": "", "KERAS_BACKEND": "tensorflow"}
+        settings |= {"YOLO_OFFLINE": "1", "YOLO_VERBOSE": "0", "YOLO_CONFIG_DIR": str(log.parent)}
         with log.open("w") as stream:
             self.process = subprocess.Popen(
                 [python, "-m", "speed.worker", contender.module],
@@ -148,6 +150,8 @@ def compete(
             answers = [worker.start(workload, photos, reference) for _ in range(starts)]
             if "cache" in worker.contender.options:
                 worker.draw(2 * math.ceil(len(photos.items) / BATCH))
+            if workload.startswith("mosaic"):  # The buffers of partners fill.
+                worker.draw(BUFFER_BATCHES * len(worker.cores))
             cores = len(worker.cores)
             warm = batches_for(2 if workload == "large" else WARM_BATCHES, 1, cores)
             lengths[name] = batches_for(seconds, worker.draw(warm)[1] / warm, cores)

@@ -63,6 +63,9 @@ WORKLOADS = {
     "rotation": Workload("Flip, letterbox to 640, rotate by up to 10 degrees", "rotation"),
     "masks": Workload("Jitter with instance masks", "jitter", photos="masks", masks=True),
     "mosaic": Workload("The mosaic recipe, yolo_640", "mosaic", mean=(0.0,), std=(255.0,)),
+    "mosaic_uint8": Workload(
+        "The mosaic recipe, as uint8", "mosaic", dtype="uint8", mean=(0.0,), std=(1.0,)
+    ),
 }
 
 

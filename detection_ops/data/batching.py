@@ -53,7 +53,11 @@ class Batcher:
             for index, value in enumerate(self._results)
             if value.ref() in jobs or (_bytes(value) > 2**16 and value.dtype.is_numeric)
         }
-        self._pools = {index: buffers.Pool() for index in self._pixels}
+        self._allocators = {}
+        for index, job in self._pixels.items():
+            is_sparse = self._packing.kinds[index].key in self._mask_rows
+            own = buffers.zeros if is_sparse else buffers.Pool().empty
+            self._allocators[index] = job.allocate if job else own
         self.sample_bytes = sum(map(_bytes, self._results))
         self.has_pixels = None in self._pixels.values()
 
@@ -109,10 +113,10 @@ class Batcher:
             shapes, painters = job.prepare(own) if job else _copiers(own[0], leaf)
             shape = shapes.max(0).tolist()
             shape[0] = max(shape[0], self._mask_rows.get(kind.key, 0))
-            arrays.append(
-                self._pools[index].empty([len(shapes), *shape], leaf.dtype.as_numpy_dtype)
-            )
-            padding = [kind.field.padding] * len(shapes)
+            allocate = self._allocators[index]
+            arrays.append(allocate([len(shapes), *shape], leaf.dtype.as_numpy_dtype))
+            is_padded = allocate is buffers.zeros and kind.field.padding == 0
+            padding = [None if is_padded else kind.field.padding] * len(shapes)
             tasks += zip(painters, arrays[-1], shapes.tolist(), padding, strict=True)
         workers.map(lambda task: _paint(*task), tasks)
         return arrays
@@ -143,7 +147,8 @@ def _paint(paint: Paint, out: np.ndarray, shape: list[int], padding: Any) -> Non
     for axis, length in enumerate(shape):
         if length < out.shape[axis]:
             before = (slice(None),) * axis
-            out[(*before, slice(length, None))] = padding
+            if padding is not None:
+                out[(*before, slice(length, None))] = padding
             out = out[(*before, slice(length))]
     paint(out)
 

@@ -227,6 +227,7 @@ def largest_scale(pipeline: Pipeline, training: bool) -> Callable[[Any, Any], An
         return None
 
     def bound(long: Any, short: Any) -> Any:
-        return factor * (tf.maximum if tf.is_tensor(long) else max)(longer / long, shorter / short)
+        larger = max if isinstance(long, int) else tf.maximum
+        return factor * larger(longer / long, shorter / short)
 
     return bound

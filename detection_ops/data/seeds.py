@@ -19,7 +19,7 @@ def for_record(seed: int, purpose: str, epoch: Any, file: Any, index: Any, repea
     high, low = _salt(seed, purpose)
     # File -1 draws as file 0 does, so a folder and its records give the same batches.
     file = (abs(2 * file + 1) - 1) // 2
-    xor = tf.bitwise.bitwise_xor if tf.is_tensor(index) else int.__xor__
+    xor = int.__xor__ if isinstance(index, int) else tf.bitwise.bitwise_xor
     return xor(epoch * 2**24 + file, high), xor(index * 2**24 + repeat, low)
 
 

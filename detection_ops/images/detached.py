@@ -43,6 +43,8 @@ def detach(record: bytes, max_pixels: int) -> tuple[bytes, DetachedImage | None]
         first, end = _contents(record, 0, 0x0A)
         after = first
         while True:  # Each feature is a key and a value.
+            while record[after] == 0x0A and record[after + 1] < 0x80:  # It is too short for a file.
+                after += 2 + record[after + 1]
             start, (at, after) = after, _contents(record, after, 0x0A)
             if record.startswith(_KEY, at):
                 break
@@ -60,8 +62,7 @@ def detach(record: bytes, max_pixels: int) -> tuple[bytes, DetachedImage | None]
     if not 0 < height * width <= max_pixels:
         return record, None
     image = DetachedImage(data, (height, width))
-    entry = _field(0x0A, _KEY + _field(0x12, _field(0x0A, _field(0x0A, image.token))))
-    return _field(0x0A, record[first:start] + entry + record[after:]), image
+    return _field(0x0A, record[first:start] + _BEFORE_TOKEN + image.token + record[after:]), image
 
 
 def _contents(record: bytes, at: int, tag: int) -> tuple[int, int]:
@@ -83,3 +84,7 @@ def _field(tag: int, contents: bytes) -> bytes:
         head.append(length & 0x7F | 0x80)
         length >>= 7
     return bytes((*head, length)) + contents
+
+
+_VALUE = _field(0x12, _field(0x0A, _field(0x0A, bytes(_TOKEN_BYTES))))
+_BEFORE_TOKEN = _field(0x0A, _KEY + _VALUE)[:-_TOKEN_BYTES]

@@ -71,7 +71,7 @@ def test_the_table_and_the_chart_show_figures_and_absences():
     assert "| 2.00 (1.00 to 4.00) |" in table[2]
     assert table[4].endswith(r"| a <b> \| c d |")
     compared = report.side_by_side(results, "cpu_ms", 1).splitlines()[2]
-    assert compared == "| `ssd` | 2.0 (1.0 to 4.0) |  |  |  | 4.0 |  |  |  |  |"
+    assert compared == "| `ssd` | 2.0 (1.0 to 4.0) |  |  |  | 4.0 |  |  |  |  |  |"
     drawing = ElementTree.fromstring(chart.svg(results))
     ours, keras = (float(bar.get("width")) for bar in drawing.findall("{*}g/{*}rect"))
     assert keras == 2 * ours

@@ -54,7 +54,7 @@ def _letterbox(size: int) -> list[Any]:
 def _color(workload: Workload) -> Any:
     brightness = workloads.BRIGHTNESS
     if workload.geometry == "mosaic":
-        return A.ColorJitter(brightness, 0.2, 0.7, 0.015, p=1)
+        return A.ColorJitter(0.4, 0, 0.7, 0.015, p=1)
     return A.ColorJitter(brightness, workloads.CONTRAST, workloads.SATURATION, workloads.HUE, p=1)
 
 
@@ -87,19 +87,13 @@ def _mosaic_maker(workload: Workload, photos: list[Photo], finish: list[Any]) ->
     tiles = A.Mosaic(target_size=canvas, cell_shape=cell, fit_mode="contain", fill=GREY, p=1)
     # The zoom and shift as a crop, which spares `Affine`'s warp of the whole canvas.
     zoom = A.RandomSizedCrop((round(size / 1.5), 2 * size), cell)
-    mosaic, letterbox = _compose([tiles, zoom], min_visibility=0.1), _compose(_letterbox(size))
+    mosaic = _compose([tiles, zoom], min_visibility=0.1)
     rest = _compose([_color(workload), A.HorizontalFlip(), *finish], min_width=2, min_height=2)
 
     def make(photo: Photo) -> Any:
         others = [_read(other, workload) for other in random.choices(photos, k=3)]
         sample = mosaic(**_read(photo, workload), mosaic_metadata=others)
-        image, boxes = sample["image"], _rows(sample)
-        if random.random() < 0.1:  # It has no mixup of its own.
-            other = letterbox(**_read(random.choice(photos), workload))
-            share = random.betavariate(32, 32)
-            image = cv2.addWeighted(image, share, other["image"], 1 - share, 0)
-            boxes = np.concatenate([boxes, _rows(other)])
-        return rest(image=image, bboxes=boxes)
+        return rest(image=sample["image"], bboxes=_rows(sample))
 
     return make
 

@@ -1,6 +1,5 @@
 """detection_ops, through `data.load` with validation on."""
 
-import inspect
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +8,7 @@ import tensorflow  # noqa: F401
 
 from .. import workloads
 from ..checks import Batch
-from ..workloads import BATCH, SCALE, Photos, Unsupported, Workload
+from ..workloads import BATCH, SCALE, Photos, Workload
 
 # Our start-up counts from the end of TensorFlow's import.
 _start = time.perf_counter()
@@ -28,8 +27,6 @@ PACKAGES = (
 
 
 def batches(workload: Workload, photos: Photos, cores: int, **options: Any) -> Iterator[Any]:
-    if missing := options.keys() - inspect.signature(data.load).parameters.keys():
-        raise Unsupported(f"`data.load` takes no `{missing.pop()}`")
     steps = pipeline(workload, photos)
     return iter(data.load(photos.records, steps, batch_size=BATCH, training=True, **options))
 
@@ -37,7 +34,8 @@ def batches(workload: Workload, photos: Photos, cores: int, **options: Any) -> I
 def pipeline(workload: Workload, photos: Photos) -> Any:
     size = workload.size
     if workload.geometry == "mosaic":
-        return config.load("yolo_640", label_map=photos.label_map).pipeline
+        steps = config.load("yolo_640", label_map=photos.label_map).pipeline.layers
+        return layers.Pipeline(steps if workload.dtype == "float32" else steps[:-1])
     steps = [layers.DecodeExample(photos.label_map, masks=workload.masks)]
     if workload.random:
         steps.append(layers.RandomFlip())

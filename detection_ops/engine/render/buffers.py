@@ -42,6 +42,12 @@ def aligned(shape: Sequence[int], dtype: Any) -> np.ndarray:
     return _within(np.empty(needed, np.uint8), shape, dtype)
 
 
+def zeros(shape: Sequence[int], dtype: Any) -> np.ndarray:
+    """`aligned`, but all 0. A page that is never written to takes no time and no memory."""
+    needed = math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT
+    return _within(np.zeros(needed, np.uint8), shape, dtype)
+
+
 def _within(memory: np.ndarray, shape: Sequence[int], dtype: Any) -> np.ndarray:
     return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _ALIGNMENT)
 

@@ -72,10 +72,8 @@ def _scaler(gain: list[float], offset: list[float]) -> Write:
     """A gain and an offset: one for all channels or, for float32 output, one for each."""
 
     def each(pixels: np.ndarray, out: np.ndarray) -> None:
-        # A last axis of 3 defeats vectorisation, so whole rows meet values repeated along a row.
-        along_row = np.empty((2, *out.shape[1:]), np.float32)
-        along_row[0], along_row[1] = gain, offset
-        np.add(np.multiply(pixels, along_row[0], out=out), along_row[1], out=out)
+        gains, offsets = ((*each * 4,)[:4] for each in (gain, offset))  # OpenCV's scalars have 4.
+        cv2.add(cv2.multiply(pixels, gains, out, 1, cv2.CV_32F), offsets, out)
 
     def alike(pixels: np.ndarray, out: np.ndarray) -> None:
         if is_plain and pixels.dtype == out.dtype:

@@ -25,6 +25,7 @@ class Job:
         spec: What is known of the result when tracing.
         prepare: Takes the tree in slots and their values, and gives what draws on an array.
         reference: Draws the tree with TensorFlow.
+        allocate: Takes a shape and a type, and gives an array to draw on.
         stackable: Whether all `tensors` must have a known shape.
 
     Attributes:
@@ -38,10 +39,11 @@ class Job:
         spec: tf.TensorSpec,
         prepare: Callable[[Any, Values], Paint],
         reference: Callable[[Any], tf.Tensor],
+        allocate: Callable[[Sequence[int], Any], np.ndarray],
         stackable: bool,
     ) -> None:
         self.shape, self.spec, self._prepare, self._reference = shape, spec, prepare, reference
-        self._parted = slots.Parted(tree)
+        self.allocate, self._parted = allocate, slots.Parted(tree)
         self.tensors = [shape]
         self._readers: list[Callable[[Any], Any] | None] = []  # None for a small one.
         for each in self._parted.tensors:
@@ -64,14 +66,14 @@ class Job:
 
     def draw_now(self) -> tf.Tensor:
         """The pixels, from a call into Python. Damage raises an error that does not name it."""
-        pool, dtype = buffers.Pool(), self.spec.dtype
+        dtype = self.spec.dtype
 
         def draw(shape: np.ndarray, *arguments: Any) -> tuple[bool, np.ndarray]:
             pairs = zip(self._readers, arguments, strict=True)
             values = [
                 read(x) if read else x if type(x) is bytes else x.tolist() for read, x in pairs
             ]
-            out = pool.empty(shape.tolist(), dtype.as_numpy_dtype)
+            out = self.allocate(shape.tolist(), dtype.as_numpy_dtype)
             try:
                 self._painter(values)(out)
             except UndecodableError:

@@ -13,12 +13,10 @@ from detection_ops.engine.render.slots import Values
 
 
 def prepared(lookup: Any, values: Values) -> Callable[[np.ndarray], None]:
-    """Writes the masks to `[N, H, W]`, and zeros to any further rows."""
+    """Writes the masks to `[N, H, W]`, which must be all 0."""
 
     def draw(out: np.ndarray) -> None:
-        patches = _patches(lookup, values)
-        out.fill(0)
-        for mask, patch in zip(out, patches, strict=False):
+        for mask, patch in zip(out, _patches(lookup, values), strict=False):
             if patch is not None:
                 top, left, pixels = patch
                 mask[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels

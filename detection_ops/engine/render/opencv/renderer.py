@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from detection_ops.engine import lazy
 from detection_ops.engine.lazy import LazyImage, LazyMasks
-from detection_ops.engine.render import lookups
+from detection_ops.engine.render import buffers, lookups
 from detection_ops.engine.render import tensorflow as reference
 from detection_ops.engine.render.opencv import images, masks, resample
 from detection_ops.engine.render.opencv.jobs import Job
@@ -58,7 +58,8 @@ class OpenCV:
             return self._leave(problem)
         shape = tf.concat([image.view.size, [image.channels]], 0)
         spec = tf.TensorSpec([*image.view.static_size, image.channels], image.dtype)
-        return Job(image, shape, spec, images.prepared, reference.draw_image, stackable)
+        allocate = buffers.Pool().empty
+        return Job(image, shape, spec, images.prepared, reference.draw_image, allocate, stackable)
 
     def masks_job(self, lazily: LazyMasks, stackable: bool) -> Job | None:
         """None if TensorFlow is to draw them."""
@@ -66,7 +67,8 @@ class OpenCV:
             return self._leave("masks that are decoded already, or not from records")
         shape = tf.concat([[tf.size(lazily.rows)], lazily.view.size], 0)
         spec = tf.TensorSpec(lazily.static_shape, tf.uint8)
-        return Job(lookups.of(lazily), shape, spec, masks.prepared, draw_lookup, stackable)
+        lookup = lookups.of(lazily)
+        return Job(lookup, shape, spec, masks.prepared, draw_lookup, buffers.zeros, stackable)
 
     def _leave(self, what: str, scope: str = "") -> Any:
         self.left[scope, what] = None

@@ -146,6 +146,14 @@ def warper(back: Affine, size: Pair, fill: Any = None) -> Callable[[np.ndarray, 
     """`back` sends an output pixel's index to the source's. Without `fill`, the edge repeats."""
     matrix, extent = np.array((back[:3], back[3:])), size[::-1]
     border = (cv2.BORDER_REPLICATE, 0) if fill is None else (cv2.BORDER_CONSTANT, fill)
-    return lambda pixels, into: cv2.warpAffine(
-        pixels, matrix, extent, room(into, size, pixels), _BACKWARDS, *border
-    )
+
+    def warp(pixels: np.ndarray, into: Into) -> np.ndarray:
+        out = room(into, size, pixels)
+        if pixels.shape[2] != 3 or pixels.dtype != np.uint8 or pixels.size > 2 * out.size:
+            return cv2.warpAffine(pixels, matrix, extent, out, _BACKWARDS, *border)
+        # Pixels of four bytes are warped a third more quickly, even with both conversions.
+        wide = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
+        wide = cv2.warpAffine(wide, matrix, extent, None, _BACKWARDS, *border)
+        return cv2.cvtColor(wide, cv2.COLOR_RGBA2RGB, out)
+
+    return warp
