@@ -113,6 +113,7 @@ class Loader:
                 self._end_pass(position)
             if arrays is not None:
                 yield position, arrays
+            del future, arrays  # The batch that is started next can then use their memory.
         self._end_pass(position)
 
     def _end_pass(self, position: Position) -> None:

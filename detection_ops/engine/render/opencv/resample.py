@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,17 @@ SAMPLINGS = (None, Sampling(), Sampling(convention="tf1"))
 """The ways to resize that `resample` has."""
 
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+_SCRATCH_BYTES = 2**24
+
+
+class _Scratch(threading.local):
+    """Each thread's memory for a result in between. Fresh pages would cost more than the work."""
+
+    def __init__(self) -> None:
+        self.memory = np.empty(_SCRATCH_BYTES, np.uint8)
+
+
+_scratch = _Scratch()
 
 
 def room(into: Into, size: Pair, like: np.ndarray) -> np.ndarray:
@@ -149,11 +161,15 @@ def warper(back: Affine, size: Pair, fill: Any = None) -> Callable[[np.ndarray, 
 
     def warp(pixels: np.ndarray, into: Into) -> np.ndarray:
         out = room(into, size, pixels)
-        if pixels.shape[2] != 3 or pixels.dtype != np.uint8 or pixels.size > 2 * out.size:
+        shape, split = pixels.shape, pixels.size // 3 * 4
+        fits = pixels.size <= 2 * out.size and split + out.size // 3 * 4 <= _SCRATCH_BYTES
+        if shape[2] != 3 or pixels.dtype != np.uint8 or not fits:
             return cv2.warpAffine(pixels, matrix, extent, out, _BACKWARDS, *border)
-        # Pixels of four bytes are warped a third more quickly, even with both conversions.
-        wide = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
-        wide = cv2.warpAffine(wide, matrix, extent, None, _BACKWARDS, *border)
-        return cv2.cvtColor(wide, cv2.COLOR_RGBA2RGB, out)
+        # Pixels of four bytes are warped more quickly, which saves a mosaic a sixth of its time.
+        before = np.ndarray((*shape[:2], 4), np.uint8, _scratch.memory)
+        after = np.ndarray((*size, 4), np.uint8, _scratch.memory, split)
+        cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA, before)
+        cv2.warpAffine(before, matrix, extent, after, _BACKWARDS, *border)
+        return cv2.cvtColor(after, cv2.COLOR_RGBA2RGB, out)
 
     return warp
