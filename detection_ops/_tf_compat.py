@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import inspect
+import itertools
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from tensorflow.python.eager import context, execute, record
 from tensorflow.python.framework import op_callbacks
 
 _BLOCKING = re.compile("(If|Case|Call)$|^_|PyFunc|Dataset|Iterator|Queue|Mutex|Collective")
+_SEEDING = threading.RLock()
 
 
 def flat_paths(nest: Any) -> list[tuple[Any, ...]]:
@@ -196,6 +199,37 @@ def bound_port(server: Any) -> int:
 def all_layers(layer: Any) -> list[Any]:
     """A Keras layer and every layer inside it. `.layers` exists only on models, one level deep."""
     return layer._flatten_layers()
+
+
+@contextlib.contextmanager
+def seeded(layers: Sequence[Any], seed: Any) -> Iterator[None]:
+    """Has Keras layers draw from `seed`, an int64 `[2]`, and not from their own variables."""
+    import keras
+
+    generators = [
+        value
+        for layer in layers
+        for value in vars(layer).values()
+        if isinstance(value, keras.random.SeedGenerator)
+    ]
+    draws = itertools.count()
+
+    def next_seed(ordered: bool = True) -> tf.Tensor:
+        return tf.cast(tf.random.fold_in(seed, next(draws)), tf.int32)
+
+    with _SEEDING if generators else contextlib.nullcontext():
+        try:
+            for generator in generators:
+                generator.next = next_seed
+            for layer in layers:  # In tf.data under another backend, Keras would make a new one.
+                if hasattr(layer, "_get_seed_generator") and hasattr(layer, "generator"):
+                    vars(layer)["_backend_generators"] = {"tensorflow": layer.generator}
+            yield
+        finally:
+            for generator in generators:
+                vars(generator).pop("next", None)
+            for layer in layers:
+                vars(layer).pop("_backend_generators", None)
 
 
 def keep_inputs_as_given(layer: Any) -> None:

@@ -14,29 +14,8 @@ os.environ["KERAS_BACKEND"] = "tensorflow"
 
 import keras
 import keras_hub
-import tensorflow as tf
 
-from detection_ops import callbacks, data, layers
-
-
-@keras.saving.register_keras_serializable("examples")
-class DFine(keras_hub.models.DFineObjectDetector):
-    """KerasHub's loss is right only for one image without padding, so each gets its own."""
-
-    def compute_loss(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None, **_: Any) -> Any:
-        counts = tf.reduce_sum(tf.cast(y["labels"] >= 0, tf.int32), 1)
-        of_one = super().compute_loss
-
-        def summed_over_objects(index: tf.Tensor) -> tf.Tensor:
-            real = {key: value[index, : counts[index]][None] for key, value in y.items()}
-            own = {key: value[index][None] for key, value in y_pred.items()}
-            return of_one(None, real, own, None) * tf.cast(counts[index], tf.float32)
-
-        with_objects = tf.cast(tf.where(counts > 0)[:, 0], tf.int32)
-        total = tf.reduce_sum(
-            tf.map_fn(summed_over_objects, with_objects, fn_output_signature="float32")
-        )
-        return total / tf.cast(tf.maximum(tf.reduce_sum(counts), 1), tf.float32)
+from detection_ops import callbacks, data, layers, losses
 
 
 def build_pipeline(label_map: str, size: int) -> layers.Pipeline:
@@ -79,7 +58,8 @@ def train(files: str, label_map: str, preset: str | None, size: int, steps: int)
         backbone = keras_hub.models.DFineBackbone.from_preset(preset, **options)
     else:
         backbone = small_backbone(num_classes, size)
-    model = DFine(backbone, num_classes, preprocessor=None)
+    model = keras_hub.models.DFineObjectDetector(backbone, num_classes, preprocessor=None)
+    losses.use_per_image_loss(model)
     model.compile(
         keras.optimizers.AdamW(1e-4 if preset else 2e-3, global_clipnorm=1), jit_compile=False
     )

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detection_ops import layers
+from detection_ops import layers, losses
 from detection_ops.errors import UsageError
 from detection_ops.export import models
 from detection_ops.export.detector import Detector
@@ -43,13 +43,29 @@ def example():
 def test_the_d_fine_recipe_sums_kerashubs_loss_of_single_unpadded_images(example):
     keras.utils.set_random_seed(0)
     backbone = example["small_backbone"](3, 32)
-    ours, theirs = (
-        example["DFine"](backbone, 3),
-        hub.models.DFineObjectDetector(backbone, 3, "xywh"),
-    )
+    ours, theirs = (hub.models.DFineObjectDetector(backbone, 3, "xywh") for _ in range(2))
+    losses.use_per_image_loss(ours)
     alone = [loss(theirs, targets("rel_center_xywh", [i], i + 1)) for i in (0, 1)]
-    batch = targets("rel_center_xywh", [0, 1, 2], 5)
-    assert loss(ours, batch) == pytest.approx((alone[0] + 2 * alone[1]) / 3, rel=1e-3)
+    background = loss(ours, targets("rel_center_xywh", [2], 3))
+    # KerasHub's own class loss, where no query is matched.
+    from keras_hub.src.models.d_fine.d_fine_loss import compute_vfl_loss
+
+    outputs, none = theirs(IMAGES[2:]), tf.zeros([1, 1], tf.int32)
+    stages = [*tf.unstack(outputs["intermediate_logits"], axis=1), outputs["enc_topk_logits"]]
+    assert len(stages) == backbone.num_decoder_layers + 2
+    unmatched = [{"labels": none[0], "boxes": BOXES[:1]}], (none, none, none > 0), 1.0, 3
+    each = [
+        compute_vfl_loss(
+            {"logits": logits, "pred_boxes": outputs["enc_topk_bboxes"]},
+            *unmatched, theirs.matcher_alpha, theirs.matcher_gamma,
+        )["loss_vfl"]
+        for logits in stages
+    ]  # fmt: skip
+    assert background == pytest.approx(float(sum(each)) * theirs.weight_dict["loss_vfl"], rel=1e-3)
+    for rows in (2, 5):
+        batch = targets("rel_center_xywh", [0, 1, 2], rows)
+        wanted = (alone[0] + 2 * alone[1] + background) / 3
+        assert loss(ours, batch) == pytest.approx(wanted, rel=1e-3)
 
     right, wrong = (
         layers.Pipeline([layers.ToKerasTargets(x)]) for x in ("rel_center_xywh", "xywh")
@@ -57,12 +73,12 @@ def test_the_d_fine_recipe_sums_kerashubs_loss_of_single_unpadded_images(example
     assert Detector(theirs, right).box_format == "yxyx"
     with pytest.raises(UsageError, match=r'ToKerasTargets\("rel_center_xywh"\)'):
         models.check_targets(theirs, wrong)
-    with pytest.warns(UserWarning, match="counts padding rows"):
+    with pytest.raises(UsageError, match="use_per_image_loss"):
         models.check_targets(theirs, right)
+    models.check_targets(ours, right)
 
 
 @pytest.mark.exhaustive
-@pytest.mark.filterwarnings("error:KerasHub's D-FINE")
 def test_d_fine_trains_from_our_batches(example, shapes):
     history = example["train"](shapes.files["train"], shapes.label_map, None, 32, 2).history
     assert np.isfinite([history["loss"], history["val_AP"]]).all()

@@ -195,7 +195,7 @@ class _Pass:
             size = record.image.size if record.image else None
             statistics.add(self._report.statistics, names, record.boxes, size)
         for record, errors, warnings in zip(chunk, future.result(), warned, strict=True):
-            self._add(record, ERROR, errors)
+            self._add(record, ERROR, [*errors, *self._warnings.errors(record)])
             self._add(record, WARNING, warnings)
         if self._dataset:
             return len(chunk)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from detection_ops import datasets
 from detection_ops.audit import stored
+from detection_ops.decoding.label_map import LabelMap
 from detection_ops.records import framing, schema
 
 # (y, x) of a figure that faces the viewer, in COCO's order: the nose, then left and right pairs.
@@ -18,17 +19,21 @@ _FIGURE = np.array([(-0.65, 0), *((y, side * x) for y, x in _HALF for side in (1
 _REACH = 0.3
 
 
-def shapes(folder: str, num_keypoints: int) -> tuple[list[str], str]:
+def shapes(folder: str, num_keypoints: int) -> tuple[list[str], LabelMap]:
     """Draws shapes with masks and so many keypoints. Returns the files and the label map."""
     written = datasets.draw_shapes(folder)
+    labels = LabelMap.load(written.label_map)
     if not num_keypoints:
-        return written.files["train"], written.label_map
+        return written.files["train"], labels
     path = os.path.join(folder, "keypoints.tfrecord")
     with tf.io.TFRecordWriter(path) as writer:
         for source in written.files["train"]:
             for index, serialized in framing.read(source):
                 writer.write(_posed(next(stored.parse(source, index, serialized)), num_keypoints))
-    return [path], written.label_map
+    slots = range(num_keypoints)
+    twins = [0, *(n - 1 + 2 * (n % 2) for n in slots[1:])]
+    twins = twins if num_keypoints == len(_FIGURE) else [-n % num_keypoints for n in slots]
+    return [path], labels.with_keypoints(dict.fromkeys(map(str, slots), 1), twins)
 
 
 def _posed(record: stored.StoredRecord, count: int) -> bytes:

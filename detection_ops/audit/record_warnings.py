@@ -38,6 +38,11 @@ MESSAGES = {
     "unless a step before it drops some. Raise its max_objects.",
 }
 
+_FEW_BITS = (
+    "the image is a 16-bit file with 14 bits or fewer in use, so it trains nearly black. Convert "
+    'the records to COCO and back with --bit_depth, or put "# bit_depth: 16" in the label map.'
+)
+
 _Label = tuple[str, int | None]
 
 
@@ -87,6 +92,12 @@ class WarningFinder:
             if (first := seen.setdefault((box, label), index)) != index:
                 yield _found("duplicate-box", index, first=first)
             yield from self._label(index, label)
+
+    def errors(self, record: StoredRecord) -> Iterator[Finding]:
+        """What spoils training, but takes a look at the pixels that the reader has no time for."""
+        is_stated = self._label_map and self._label_map.bit_depth == 16
+        if record.image and not is_stated and images.is_nearly_black(record.image, record.encoded):
+            yield Finding("image-bit-depth", None, _FEW_BITS)
 
     def of_all(self) -> Iterator[Finding]:
         """Call it after the last record."""

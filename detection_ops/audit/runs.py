@@ -15,7 +15,6 @@ from detection_ops import config as configs
 from detection_ops import files as file_access
 from detection_ops import staging
 from detection_ops.audit import demo, inputs, profiling
-from detection_ops.decoding.label_map import LabelMap
 from detection_ops.drawing import grids, samples, scenes
 from detection_ops.errors import DataError, UsageError, counted
 
@@ -40,7 +39,7 @@ def prepared(
     decoder = inputs.decoder_of(config.pipeline)
     with staging.scratch_folder() as folder:
         drawn, names = demo.shapes(folder, decoder.reader.options.num_keypoints if decoder else 0)
-        yield configs.load(path, **options, label_map=LabelMap.load(names)), drawn
+        yield configs.load(path, **options, label_map=names), drawn
 
 
 def run(config: configs.Config, files: Any, *, batches: int, **options: Any) -> tuple[Any, str]:

@@ -75,7 +75,7 @@ def define(values: flags.FlagValues) -> None:
     kinds = "raw is all boxes without NMS; task is for MediaPipe and the TFLite Task Library."
     add("enum", {"outputs": kinds}, enum_values=["detections", "raw", "task"], default="detections")
     add("bool", {"exif_orientation": "Turn image files upright by their EXIF data."}, default=True)
-    add("bool", {"reframe_masks": "Also give masks at the image's full size."}, default=True)
+    add("bool", {"reframe_masks": "Give whole-image masks at full size. By default up to 1024."})
     add("bool", {"tiles": "Cut images into tiles. By default if the config has a random_tile."})
     add("string", {"tile_size": "HxW or a side of the tiles. By default that of random_tile."})
     add("float", {"tile_overlap": "The fraction of a tile that the next one covers too (0.2)."})

@@ -1,11 +1,11 @@
-"""Usage: detection-ops serve dispatcher [--port 5050] [--work_dir DIR]
-       detection-ops serve worker --dispatcher HOST:PORT
+"""Usage: detection-ops serve dispatcher --trusted_network [--port 5050] [--work_dir DIR]
+       detection-ops serve worker --trusted_network --dispatcher HOST:PORT
 
 Starts a part of TensorFlow's tf.data service, prints its address and runs until it is stopped.
 Pass the dispatcher's address to data.load(..., service=ADDRESS).
 
 The service has no authentication and listens on all network interfaces. Whoever can reach its
-ports can run code and read files as this user. Use it only on a network that you trust.
+ports can run code and read files as this user. So it starts only with --trusted_network.
 """
 
 import signal
@@ -35,6 +35,8 @@ def define(values: flags.FlagValues) -> None:
         "work_dir": "For a dispatcher: a folder for its journal, so that it survives a restart.",
     }
     options.add(values, "string", texts)
+    trust = "Confirms that everyone who can reach this machine may run code as this user."
+    options.add(values, "bool", {"trusted_network": trust}, default=False)
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
@@ -50,12 +52,14 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     port = values.port if values.port is not None else 0 if dispatcher else _DISPATCHER_PORT
     is_local = dispatcher is not None and dispatcher.host in ("localhost", "127.0.0.1", "::1")
     host = values.host or ("localhost" if is_local else socket.gethostname())
-    _say(
-        f"Warning: the {role} has no authentication and listens on all network interfaces. "
-        "Whoever can reach it can run code as this user. Use it only on a network that you trust."
-    )
+    if not values.trusted_network:
+        raise UsageError(
+            f"The {role} has no authentication, and TensorFlow has it listen on all network "
+            "interfaces. Whoever can reach it can run code as this user. If a firewall "
+            "keeps others out, pass --trusted_network."
+        )
     if dispatcher is not None and not dispatcher.answers():
-        _say(f"Waiting for the dispatcher at {dispatcher}.")
+        print(f"Waiting for the dispatcher at {dispatcher}.", file=sys.stderr, flush=True)
         dispatcher.wait(float("inf"))
 
     quiet.import_tensorflow()
@@ -87,7 +91,3 @@ def _start(dispatcher: addresses.Address | None, host: str, port: int, work_dir:
         cause = quiet.tensorflow_message(error) or error
         folder = ", and can --work_dir be written" if work_dir else ""
         raise UsageError(f"Cannot start on port {port} ({cause}). Is it free{folder}?") from None
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

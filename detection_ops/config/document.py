@@ -43,6 +43,13 @@ class Document:
     root: Node
     warnings: list[str] = dataclasses.field(default_factory=list)
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether it is one of the configs that come with the package."""
+        return (
+            not os.path.isfile(self.source) and self.source.removesuffix(_SUFFIX) in ready_names()
+        )
+
     def place(self, node: Node) -> str:
         return f"{self.source}, line {node.line}"
 
@@ -87,6 +94,10 @@ def text_of(path: files.Path, encoding: str | None) -> str:
     )
 
 
+def is_placeholder(path: str) -> bool:
+    return _PLACEHOLDER.search(path) is not None
+
+
 def why_missing(path: str) -> str | None:
     """Why no file can be read at a path or a pattern, or None. URLs are taken on trust."""
     if not path.strip():
@@ -98,7 +109,7 @@ def why_missing(path: str) -> str | None:
             return None
         except MissingFileError as error:
             cause = str(error).removesuffix(" Check the path and the pattern.")
-    return f'"{path}" is a placeholder, not a path.' if _PLACEHOLDER.search(path) else cause
+    return f'"{path}" is a placeholder, not a path.' if is_placeholder(path) else cause
 
 
 def fetch(path: str, encoding: str | None) -> tuple[str, str | None]:

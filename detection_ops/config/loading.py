@@ -74,11 +74,21 @@ class Config:
             values.pop("weights", None)
         pipeline = self.pipeline
         if train_input:
+            block = "train" if self.training else "eval"
             if self.train_input is None:
-                block = "train" if self.training else "eval"
                 raise UsageError(
                     f"{self._document.source} does not say how many classes the labels have. "
                     f"Add: {block} {{ train_input {{ num_classes: N }} }}"
+                )
+            node = self._document.root.find(block, "train_input")
+            changes = ("mapping", "classes", "exclude_classes")  # Such steps may leave fewer ids.
+            is_changed = any(getattr(x, y, None) for x in pipeline.flat_layers() for y in changes)
+            most = 0 if is_changed or not self.label_map else self.label_map.num_classes
+            if most > self.train_input.num_classes:
+                raise self._document.error(
+                    node,
+                    f"num_classes is {self.train_input.num_classes}, but the label map has ids up "
+                    f"to {most}, which would train as no class. Raise num_classes.",
                 )
             pipeline = layers.Pipeline([pipeline, self.train_input])
         return data.load(files, pipeline, **values | options)
@@ -143,12 +153,6 @@ def load(
     if given.HasField("train_input"):
         node = document.root.find("train" if training else "eval", "train_input")
         train_input = builder.build(given.train_input, node)
-        if used[-1] and used[-1].num_classes > train_input.num_classes:
-            document.warnings.append(
-                f"{document.place(node)}: num_classes is {train_input.num_classes}, but the label "
-                f"map has ids up to {used[-1].num_classes}. Objects with a larger id get a row of "
-                "zeros as their class. Raise num_classes."
-            )
     _warn(document)
     return Config(
         pipeline=pipeline,
@@ -235,7 +239,7 @@ def _own_label_map(
         return LabelMap.from_text(text, source=written)
     where = f"{document.place(node.find('label_map'))}: the label map is not there. {cause}"
     fix = "Pass one with --label_map FILE (in Python, `label_map=`), or correct the path."
-    if message.keypoint_names or message.expand_hierarchy:
+    if message.keypoint_names or message.expand_hierarchy or not documents.is_placeholder(written):
         raise DataError(f"{where} {fix}")
     document.warnings.append(f"{where} The class ids that the records store are used. {fix}")
     return None

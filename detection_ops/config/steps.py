@@ -52,6 +52,7 @@ _SPECIAL: dict[tuple[str, str], tuple[_Change, _Change]] = {
         lambda count: True if count == -1 else count,
         lambda count: -1 if count is True else count,
     ),
+    ("DecodeExample", "num_keypoints"): (lambda count: None if count == -1 else count, int),
     ("RemapClasses", "mapping"): (
         _mapping,
         lambda mapping: [{"old": int(old), "new": new} for old, new in mapping.items()],
@@ -96,7 +97,15 @@ class Builder:
                 built = self._repeated([value], field.name, node)
                 given[field.name] = built[0] if built else layers.Pipeline([])
         if name == "DecodeExample":
-            given["label_map"] = self.label_map(message, node)
+            given["label_map"] = labels = self.label_map(message, node)
+            given.setdefault("num_keypoints", 0)
+            if (
+                self.document.is_ready
+                and given["num_keypoints"]
+                and labels
+                and labels.num_keypoints
+            ):
+                given["num_keypoints"] = labels.num_keypoints
         try:
             return _construct(name, given)
         except ValueError as error:
@@ -143,7 +152,7 @@ def _custom(name: str, arguments: str) -> Any:
 def _defaults(make: Any) -> dict[str, Any]:
     parameters = dict(inspect.signature(make if make is fields.Field else make.__init__).parameters)
     if make is layers.DecodeExample:
-        parameters |= inspect.signature(Options).parameters
+        parameters |= inspect.signature(Options).parameters  # A config reads no keypoints unasked.
     names = make.argument_names() if issubclass(make, TensorLayer) else parameters
     return {name: parameters[name].default for name in names}
 

@@ -31,7 +31,7 @@ class Address(NamedTuple):
             if time.monotonic() > deadline:
                 raise ConnectionError(
                     f"No dispatcher answered at {self} within {seconds:g} s. Check the address, "
-                    'or start one with "detection-ops serve dispatcher".'
+                    'or start one with "detection-ops serve dispatcher --trusted_network".'
                 )
             time.sleep(0.2)
 

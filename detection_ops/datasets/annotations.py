@@ -41,6 +41,7 @@ class Instance(NamedTuple):
     rotation: float = 0.0  # of `box`, in degrees clockwise about its center
     corners: Any = None  # an oriented box: (x, y) of four corners, flat
     track: int | None = None  # the same for an object in all frames of a video
+    grouped_box: Any = None  # `box` if "1.234" means 1234, where that may be so
 
 
 class Semantic(NamedTuple):
@@ -132,7 +133,6 @@ class Schema:
     keypoints: tuple[str, ...] = ()
     oriented: bool = False
     semantic: bool = False
-    permutation: Sequence[int] | None = None  # of the keypoints under a flip, if the source says
     stores_masks: bool = True  # If not, a mask is drawn only where it gives its object's area.
     max_side: int | None = None
     bit_depth: int | None = None

@@ -198,6 +198,15 @@ def _bit_depth(image: Any, brightest: int, stated: int | None) -> int:
     return bits or 16
 
 
+def is_nearly_black(image: Image.Image, content: bytes) -> bool:
+    """Whether a 16-bit PNG file uses so few of its bits that its high bytes show little."""
+    try:
+        pixels = _deep_pixels(image, content) if image.format == "PNG" else None
+    except (OSError, ValueError):  # The reader reports damage.
+        return False
+    return pixels is not None and 0 < pixels.max() < _LOW_RANGE
+
+
 def _scale_depth(pixels: np.ndarray, bits: int) -> Image.Image:
     return Image.fromarray((pixels >> (bits - 8)).clip(0, 255).astype(np.uint8))
 

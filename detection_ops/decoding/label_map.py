@@ -1,9 +1,10 @@
 """Label maps: class names and their ids. This module does not import TensorFlow."""
 
+import copy
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from google.protobuf import text_format
@@ -18,6 +19,9 @@ _BACKGROUND = re.compile(
     r"(back_?ground|bg|none(_of_the_above)?|nothing|no_?object|empty|blank|void|null|n_?a"
     r"|unlabell?ed|unknown|ignored?(_regions?)?|)(_class)?"
 )
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+_SIDE = re.compile(r"\b(left|right)|(left|right)\b|\b[lr]\b")
+_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
 class LabelMap:
@@ -35,6 +39,11 @@ class LabelMap:
         num_classes: The largest id.
         bit_depth: The bits in use in the dataset's 16-bit images, or None. The file has it as the
             comment `# bit_depth: 12`, which the Object Detection API passes over.
+        keypoint_names: The keypoints' names by slot, if the slots count from 0 without gaps.
+        keypoint_permutation: For each slot, that of its twin in a mirror; None if that is unknown.
+            It is the comment `# keypoint_permutation: [0, 2, 1]`, or else follows from names such
+            as `left_eye` and `right_eye`.
+        num_keypoints: How many slots there are.
         source_ids: For each split, the annotation file's own class ids with their ids here, if
             the two differ. The file has it as a comment in JSON, like the next.
         keypoint_orders: For each class id, the slots of its keypoints in the source's order, if
@@ -65,6 +74,16 @@ class LabelMap:
         self.bit_depth = int(depth[1]) if depth else None
         self.source_ids: dict[str, dict[str, int]] = _comment(text, "source_ids", source)
         self.keypoint_orders: dict[str, list[int]] = _comment(text, "keypoint_orders", source)
+        self._stated_twins: list[int] = _comment(text, "keypoint_permutation", source) or []
+        if sorted(map(str, self._stated_twins)) != sorted(map(str, range(len(self._stated_twins)))):
+            raise DataError(f"{source}: keypoint_permutation must list each slot once, from 0.")
+        points = {(x.id, x.label) for item in self.proto.item for x in item.keypoints}
+        slots = dict(sorted(points))
+        self.keypoint_names = (*slots.values(),) if [*slots] == [*range(len(slots))] else ()
+        # Names tell nothing if classes use one slot for different points.
+        by_name = twins_by_name(self.keypoint_names) if len(points) == len(slots) else None
+        self.keypoint_permutation = tuple(self._stated_twins) or by_name
+        self.num_keypoints = len(self._stated_twins or self.keypoint_names)
 
     @classmethod
     def load(cls, path: files.Path, encoding: str | None = None) -> "LabelMap":
@@ -82,10 +101,34 @@ class LabelMap:
         items = [StringIntLabelMapItem(id=int(key), name=name) for key, name in names.items()]
         return cls(StringIntLabelMap(item=items))
 
+    def with_keypoints(
+        self, owners: Mapping[str, int], permutation: Sequence[int] | None = None
+    ) -> "LabelMap":
+        """Returns a copy with these keypoints, in the order of their slots.
+
+        `owners` has each keypoint's name with the id of the one class that lists it, as the Object
+        Detection API demands. `permutation` states their twins.
+        """
+        changed = copy.deepcopy(self)
+        if (*owners,) != self.keypoint_names:
+            items = {item.id: item for item in reversed(changed.proto.item)}
+            for item in changed.proto.item:
+                item.ClearField("keypoints")
+            for slot, (name, owner) in enumerate(owners.items()):
+                items[owner].keypoints.add(id=slot, label=name)
+            if self.keypoint_names or self.num_keypoints != len(owners):
+                changed._stated_twins = []
+        changed._stated_twins = list(permutation or changed._stated_twins)
+        return LabelMap.from_text(changed.to_text())
+
     def to_text(self) -> str:
         """Returns the contents of a `.pbtxt` file, from which `from_text` makes an equal map."""
         depth = f"# bit_depth: {self.bit_depth}\n" if self.bit_depth else ""
-        facts = {"source_ids": self.source_ids, "keypoint_orders": self.keypoint_orders}
+        facts: dict[str, Any] = {
+            "source_ids": self.source_ids,
+            "keypoint_orders": self.keypoint_orders,
+            "keypoint_permutation": self._stated_twins,
+        }
         comments = "".join(f"# {key}: {json.dumps(x)}\n" for key, x in facts.items() if x)
         return text_format.MessageToString(self.proto, as_utf8=True) + depth + comments
 
@@ -145,14 +188,23 @@ def keypoint_slots(proto: StringIntLabelMap) -> dict[str, int]:
     return slots
 
 
+def twins_by_name(names: Sequence[str]) -> tuple[int, ...] | None:
+    """Pairs names such as left_eye and right_eye, or LHip and RHip. None unless all sides pair."""
+    words = [[x.lower() for x in _WORD.findall(name)] for name in names]
+    own = [" ".join(each) for each in words]
+    twins = [_SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name) for name in own]
+    pairs_up = twins != own and sorted(twins) == sorted(set(own))
+    return tuple(map(own.index, twins)) if pairs_up else None
+
+
 def _parse(text: str, source: str, *, last_wins: bool = False) -> StringIntLabelMap:
     if text.strip() and not re.search(r"(?i)\bitems?\b", text):
         raise DataError(f"{source}, line 1: this is not a label map. {_FORM}")
     return text_proto.parse(text, StringIntLabelMap(), source, last_wins=last_wins)
 
 
-def _comment(text: str, key: str, source: str) -> dict[str, Any]:
-    found = re.search(rf"(?m)^# {key}: (\{{.*)", text)
+def _comment(text: str, key: str, source: str) -> Any:
+    found = re.search(rf"(?m)^# {key}: ([{{\[].*)", text)
     try:
         return json.loads(found[1]) if found else {}
     except ValueError:

@@ -96,7 +96,7 @@ def has_masks(found: Arrays) -> bool:
 def masks_of(found: Arrays, height: int, width: int) -> Iterator[np.ndarray]:
     """Each detection's bool `[height, width]` mask."""
     if fields.DETECTION_MASKS_REFRAMED in found:
-        return (mask[:height, :width] > 0.5 for mask in found[fields.DETECTION_MASKS_REFRAMED])
+        return (_at_size(mask, height, width) for mask in found[fields.DETECTION_MASKS_REFRAMED])
     pairs = zip(found[fields.DETECTION_MASKS], found[fields.DETECTION_BOXES], strict=True)
     return (_paste(mask, box, (height, width)) for mask, box in pairs)
 
@@ -113,3 +113,14 @@ def _paste(mask: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> np.ndarr
         inside = ((corners - low) / (high - low)).reshape(1, 4)
         window[:] = paste_masks(mask[None], inside, *window.shape)[0] > 0.5
     return whole
+
+
+def _at_size(mask: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Takes a batch's padding off a whole-image mask, and enlarges one that an export shrank."""
+    if max(mask.shape) >= max(height, width):
+        return mask[:height, :width] > 0.5
+    rows, columns = (
+        max(side * max(mask.shape) // max(height, width), 1) for side in (height, width)
+    )
+    picture = Image.fromarray(np.uint8(mask[:rows, :columns] > 0.5) * np.uint8(255))
+    return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)) > 127

@@ -184,18 +184,17 @@ class DensePose(Kind, name="dense_pose"):
             value.set_shape(sample[key].shape)
         return changed
 
-    def mirror(self, sample: Sample, mirrored: tf.Tensor, symmetry: tf.Tensor | None) -> Sample:
+    def mirror(self, sample: Sample, mirrored: tf.Tensor, symmetry: tf.Tensor) -> Sample:
         """Swaps left and right body parts. `symmetry` is `[24, V, U, 2]`: each `(v, u)`'s twin."""
         parts = sample[fields.DP_PART_IDS]
         known = tf.clip_by_value(tf.cast(parts, tf.int32), 0, len(_MIRRORED_PARTS) - 1)
         twins = tf.cast(tf.gather(_MIRRORED_PARTS, known), parts.dtype)
         changed = {fields.DP_PART_IDS: tf.where(mirrored, twins, parts)}
-        if symmetry is not None:
-            position, surface = tf.split(sample[self.key], 2, -1)
-            last = floats(tf.shape(symmetry)[1:3] - 1)
-            cell = tf.cast(tf.clip_by_value(surface, 0, 1) * last, tf.int32)
-            twin = tf.gather_nd(symmetry, tf.concat([known[..., None], cell], -1))
-            changed[self.key] = tf.concat([position, tf.where(mirrored, twin, surface)], -1)
+        position, surface = tf.split(sample[self.key], 2, -1)
+        last = floats(tf.shape(symmetry)[1:3] - 1)
+        cell = tf.cast(tf.clip_by_value(surface, 0, 1) * last, tf.int32)
+        twin = tf.gather_nd(symmetry, tf.concat([known[..., None], cell], -1))
+        changed[self.key] = tf.concat([position, tf.where(mirrored, twin, surface)], -1)
         return self.clip(sample | changed, Move(), None)
 
 

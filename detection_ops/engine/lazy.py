@@ -73,14 +73,18 @@ class LazyImage:
             return float(self.dtype.max)
         if not self.dtype.is_floating:
             return 255.0
-        source = self.source
-        if not isinstance(source, Stored):
-            return first_image(source).white()
-        if not isinstance(source.image, tf.Tensor):
+        if (pixels := self.given_pixels()) is None:
             return 255.0
         # Floats are never clipped, so an earlier step may have taken them past 1.
-        top = floats(tf.stop_gradient(tf.reduce_max(tf.abs(source.image))))
+        top = floats(tf.stop_gradient(tf.reduce_max(tf.abs(pixels))))
         return tf.where((top > 0) & (top <= 2), 1.0, 255.0)
+
+    def given_pixels(self) -> tf.Tensor | None:
+        """The tensor that the image, or the first of a mix, is drawn from. None for a file."""
+        source = self.source
+        if not isinstance(source, Stored):
+            return first_image(source).given_pixels()
+        return source.image if isinstance(source.image, tf.Tensor) else None
 
     def takes_fill(self, fill: Any) -> bool:
         if not self.view.pads or fill is self.fill:

@@ -1,7 +1,6 @@
 """A model's predictions, whatever their form, as detections on the source image."""
 
 import numbers
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -77,7 +76,7 @@ class Detector:
         first_class: int | None = None,
         score_thresholds: Mapping[Any, float] | None = None,
         *,
-        reframes: bool = True,
+        reframes: bool | None = None,
         limit: int = 0,
     ) -> None:
         if not callable(model):
@@ -100,7 +99,7 @@ class Detector:
 
     @classmethod
     def of(
-        cls, model: Any, pipeline: layers.Pipeline, *options: Any, reframes: bool
+        cls, model: Any, pipeline: layers.Pipeline, *options: Any, reframes: bool | None
     ) -> "Detector | None":
         """The detector to export, or None if there is no model."""
         if not models.can_trace(model):
@@ -159,9 +158,11 @@ class Detector:
             covered = ops.convert_box_format(own_boxes, self.box_format, "rel_yxyx", **size)
             covered = arranged(covered, 0.0)
         result[fields.DETECTION_MASKS] = per_box = masks.in_boxes(own, covered, result[BOXES], way)
-        if self.reframes:
+        if self.reframes is not False:
             given, of = (own, None) if covered is None else (per_box, result[BOXES])
-            result[fields.DETECTION_MASKS_REFRAMED] = masks.whole(given, of, result[COUNT], way)
+            result[fields.DETECTION_MASKS_REFRAMED] = masks.whole(
+                given, of, result[COUNT], way, bool(self.reframes)
+            )
         return result
 
     def raw(self, batch: Sample) -> Sample:
@@ -174,19 +175,11 @@ class Detector:
         if found["scores"].shape.rank == 2:
             ids = found["labels"] + 1 - found["first_class"]
             result[RAW_CLASSES] = tf.where(found["labels"] >= 0, ids, -1)
-        if left := sorted(found.keys() & {"keypoints", "masks", "box_masks", "oriented_boxes"}):
-            warnings.warn(
-                f"These outputs have only boxes and scores, and no {left[0]}.", stacklevel=2
-            )
         return result
 
     def for_tasks(self, batch: Sample) -> Sample:
         """The four float32 outputs of the Task Library and MediaPipe. Padding is 0."""
         found = self(batch)
-        if left := sorted(found.keys() - {BOXES, CLASSES, SCORES, COUNT}):
-            warnings.warn(
-                f"These outputs have only boxes and scores, and no {left[0]}.", stacklevel=2
-            )
         whole = {key: tf.cast(tf.maximum(found[key], 0), tf.float32) for key in (CLASSES, COUNT)}
         return {BOXES: found[BOXES], SCORES: found[SCORES], **whole}
 
@@ -299,9 +292,9 @@ def _standardized(raw: Any, box_format: str) -> Sample:
     }
     for key in {"masks", "box_masks"} & found.keys():
         if found[key].shape.rank != 4:
-            shape = found.pop(key).shape
-            warnings.warn(
-                f"Masks must be [B, N, h, w], and those of {shape} are left out.", stacklevel=2
+            raise UsageError(
+                f'The model\'s "{key}" must be [B, N, h, w], one for each box. Reshape them, or '
+                f"leave them out of its output. Received: {found[key].shape}"
             )
     if "keypoints" in found and found["keypoints"].shape[-1] == 3:
         found.setdefault("keypoint_scores", found["keypoints"][..., 2])

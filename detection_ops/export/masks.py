@@ -15,6 +15,9 @@ from detection_ops.ops.masks import paste_masks
 BOX_SIDE = 64
 """The samples along each side of a box, if the model's masks are of the whole image."""
 
+LONGEST_SIDE = 1024
+"""The most pixels along a side of a whole-image mask, by default."""
+
 
 class Way:
     """From a batch's source images to the model's: `matrix` `[B, 3, 3]`, and both sizes."""
@@ -76,13 +79,19 @@ def _bilinear(masks: tf.Tensor, y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     )
 
 
-def whole(masks: tf.Tensor, boxes: tf.Tensor | None, counts: tf.Tensor, way: Way) -> tf.Tensor:
+def whole(
+    masks: tf.Tensor, boxes: tf.Tensor | None, counts: tf.Tensor, way: Way, full_size: bool
+) -> tf.Tensor:
     """uint8 `[B, N, H, W]` on the source images, padded to the largest.
 
+    Without `full_size`, those of an image beyond `LONGEST_SIDE` are shrunk to that.
     `masks` are those of `boxes`, or without any of the model's whole image. Only the first `counts`
     of each image are drawn, and one at a time, since as floats they would take gigabytes.
     """
     sizes = tf.cast(way.source, tf.int32)
+    if not full_size:
+        longest = tf.maximum(tf.reduce_max(sizes, 1, keepdims=True), LONGEST_SIDE)
+        sizes = tf.maximum(sizes * LONGEST_SIDE // longest, 1)
     largest, rows = tf.maximum(tf.reduce_max(sizes, 0), 0), tf.shape(masks)[1]
     blank = tf.zeros(largest, tf.uint8)
 
@@ -93,6 +102,7 @@ def whole(masks: tf.Tensor, boxes: tf.Tensor | None, counts: tf.Tensor, way: Way
         else:
             scale = tf.reverse(floats(tf.shape(mask)[1:]) / way.canvas, [0])[:, None]
             linear, shift = tf.split(way.matrix[image, :2] * scale, [2, 1], 1)
+            linear *= tf.reverse(way.source[image] / floats(size), [0])
             shift += tf.reduce_sum(linear, 1, keepdims=True) / 2 - 0.5  # It counts from centres.
             entries = tf.pad(tf.reshape(tf.concat([linear, shift], 1), [1, 6]), [[0, 0], [0, 2]])
             mask = tf.raw_ops.ImageProjectiveTransformV3(

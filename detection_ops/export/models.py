@@ -1,6 +1,5 @@
 """What there is to know about Keras and KerasHub models. KerasHub itself is never imported."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -73,7 +72,7 @@ def box_format(model: Any) -> str | None:
 
 
 def check_targets(model: Any, pipeline: layers.Pipeline) -> None:
-    """Raises `UsageError` or warns if a KerasHub detector would misread the pipeline's batches."""
+    """Raises `UsageError` if a KerasHub detector would misread the pipeline's batches."""
     if not any(cls.__module__.startswith("keras_hub.") for cls in type(model).__mro__):
         return
     d_fine = _d_fine(model)
@@ -85,10 +84,9 @@ def check_targets(model: Any, pipeline: layers.Pipeline) -> None:
                 f'with ToKerasTargets("{wanted}"). Received: box_format={layer.box_format!r}'
             )
     if d_fine and getattr(model.compute_loss, "__func__", None) is d_fine.compute_loss:
-        warnings.warn(
+        raise UsageError(
             "KerasHub's D-FINE loss counts padding rows as objects, and compares every image with "
-            "the first one's boxes. Take it per image, as examples/train_dfine.py does.",
-            stacklevel=2,
+            "the first one's boxes. Call losses.use_per_image_loss(model) before `fit`."
         )
 
 

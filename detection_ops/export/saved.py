@@ -40,7 +40,7 @@ def saved_model(
     label_map: Any = None,
     first_class: int | None = None,
     score_thresholds: Mapping[Any, float] | None = None,
-    reframe_masks: bool = True,
+    reframe_masks: bool | None = None,
     tiles: Tiles | bool | None = None,
     exif_orientation: bool = True,
     samples: files.Path | Iterable[files.Path] | None = None,
@@ -74,7 +74,8 @@ def saved_model(
         first_class: The model's label for class id 1: by default 0, and 1 if it gives ids.
         score_thresholds: The lowest score to keep of each class, by name or id, such as the
             `thresholds` of an `evaluation.Result`.
-        reframe_masks: Whether masks also come at the image's full size, a byte per pixel and row.
+        reframe_masks: Masks also come over the whole image, at a byte per pixel and row, and by
+            default with at most 1,024 pixels a side. True gives the full size, and False none.
         tiles: A `Tiles`, to cut each image and merge the detections, or False. By default those of
             the pipeline's `RandomTile`, if it has one. There are then as many rows as the fullest
             image of the batch needs, and masks come per box only.
@@ -97,7 +98,7 @@ def saved_model(
     preparation = Preparation(pipeline, label_map)
     tiles = choose_tiles(pipeline, tiles)
     options = (box_format, suppression, label_map, first_class, score_thresholds)
-    detector = Detector.of(model, pipeline, *options, reframes=reframe_masks and tiles is None)
+    detector = Detector.of(model, pipeline, *options, reframes=False if tiles else reframe_masks)
     if tiles is not None and detector is None:
         raise UsageError(
             "Tiles, as of a RandomTile, are cut and merged only around a `model` (--model). To "

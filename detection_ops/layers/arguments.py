@@ -15,10 +15,19 @@ def refuse(name: str, rule: str, value: Any) -> ValueError:
     return ValueError(f"`{name}` must be {rule}. Received: {name}={value!r}")
 
 
+def _refuse_variables(value: Any, name: str) -> None:
+    if any(hasattr(x, "assign") for x in (value if isinstance(value, list | tuple) else [value])):
+        raise ValueError(
+            f"`{name}` is read once, so it cannot be a variable. Pass a number. To change the "
+            "steps during training, use Schedule, or call data.load again with start_step."
+        )
+
+
 def numbers(
     value: Any, name: str, low: float = -math.inf, high: float = math.inf
 ) -> tuple[float, ...]:
     """One or more finite numbers from `low` to `high`."""
+    _refuse_variables(value, name)
     within = f" from {low:g} to {high:g}" if high < math.inf else f" of at least {low:g}"
     rule = f"a number{within if low > -math.inf else ''}, or several"
     try:
@@ -32,6 +41,7 @@ def numbers(
 
 
 def number(value: Any, name: str, low: float = 0, high: float = math.inf) -> float:
+    _refuse_variables(value, name)
     try:
         (single,) = numbers(value, name, low, high)
     except ValueError:

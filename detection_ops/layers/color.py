@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from detection_ops import asserts
 from detection_ops.engine import color
 from detection_ops.engine.color import Color
 from detection_ops.engine.plan import Plan
-from detection_ops.layers import arguments
+from detection_ops.engine.view import floats
+from detection_ops.layers import arguments, composer
 from detection_ops.layers.arguments import Range, Values
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
@@ -27,8 +29,10 @@ def require_raw(layer: SampleLayer, plan: Plan, rgb: bool = False) -> None:
 class Normalize(SampleLayer):
     """Makes the image float32 `(image - mean) / std`, padding so far included.
 
+    Figures for another range than the image's, such as 0.45 and 0.225 for uint8, are an error.
+
     Args:
-        mean: One value or one for each channel, in the image's units (0 to 255).
+        mean: One value or one for each channel, in the image's units: 0 to 255 for uint8.
         std: Likewise.
 
     Example:
@@ -52,8 +56,40 @@ class Normalize(SampleLayer):
             if len(values) not in (1, channels):
                 raise arguments.refuse(name, f"1 or {channels} values for this image", list(values))
         mean, std = np.array(self.mean), np.array(self.std)
-        step = Color((1 / std).astype(np.float32), (-mean / std).astype(np.float32))
+        offset = self._check_range(plan, context, (-mean / std).astype(np.float32))
+        step = Color((1 / std).astype(np.float32), offset)
         return plan.recolor(step, tf.float32).with_state(normalised=True)
+
+    def _check_range(self, plan: Plan, context: Context, result: Any) -> Any:
+        """Returns `result`, after raising an error if the figures are for another range."""
+        mean, std = max(map(abs, self.mean)), max(self.std)
+        for_units, for_bytes = std < 1 or 0 < mean <= 1, max(mean, std) > 16
+        intro = f"Normalize has mean {[*self.mean]} and std {[*self.std]}, but the image"
+        if plan.state.normalised:
+            earlier = [x for x in composer.flatten(context.history) if isinstance(x, Normalize)]
+            if for_bytes and np.prod([min(x.std) for x in earlier]) > 16:
+                raise ValueError(f"{intro} is normalised already. Take out one Normalize.")
+            return result
+        dtype, pixels = plan.image.dtype, plan.image.given_pixels()
+        if dtype.is_integer and for_units:
+            raise ValueError(f"{intro} is {dtype.name}. Multiply figures for 0 to 1 by 255.")
+        if pixels is None or not (dtype.is_floating or dtype == tf.uint16):
+            return result
+        pixels = floats(tf.stop_gradient(pixels))
+        if dtype == tf.uint16 and for_bytes and max(mean, std) <= 255:
+            is_wrong = tf.reduce_mean(pixels) > mean + 50 * std
+            cause = "has 16 bits. Multiply figures for 0 to 255 by 257."
+        elif for_units:
+            is_wrong = tf.reduce_mean(pixels) > max(16, mean + 50 * std)
+            cause = "goes far above 1. Multiply figures for 0 to 1 by 255."
+        elif for_bytes:  # The floats of a dark photo are whole numbers, or some are above 1.
+            is_wrong = tf.reduce_max(pixels) <= 1.001
+            is_wrong &= tf.reduce_any(tf.abs(pixels - tf.round(pixels)) > 1e-3)
+            cause = "has floats from 0 to 1. Divide both by 255, or pass the image as uint8."
+        else:
+            return result
+        message = lambda: asserts.join(plan.name(), f": {intro} {cause}")  # noqa: E731
+        return asserts.require(~is_wrong, message, result)
 
 
 class ColorJitter(SampleLayer):

@@ -1,12 +1,13 @@
 """Runs layers as steps of one plan: on one input, on a batch, and on the partners of a mix.
 
-`process` is the whole way of one sample: `begin` makes a plan, `run` has each step extend it, and
+`process` runs every step on one sample: `begin` makes a plan, `run` has each step extend it, and
 the plan is rendered once.
 """
 
 import dataclasses
 import itertools
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -177,12 +178,15 @@ def run(steps: Sequence[Step], plan: Plan, context: Context) -> Plan:
         history = (*context.history, *steps[:index])
         if plan.state.unchecked and (moves([step]) or _has([step], "reads_boxes")):
             plan = _checked(plan, step)
+        rows_varied = plan.state.rows_vary
         with tf.name_scope(scope_name(step)):
             plan = step.apply(plan, context.replace(layer=type(step).__name__, history=history))
         if not isinstance(plan, Plan):
             raise TypeError(
                 f"{type(step).__name__}.apply must return the plan. Received: {type(plan).__name__}"
             )
+        if plan.state.rows_vary and not (rows_varied or isinstance(step, _Foreign)):
+            mistakes.refuse_unknown_labels(plan.fields, plan.table)
         if step.geometric:  # Also where it did nothing, so that both modes give the same keys.
             plan = plan.with_state(geometric=True)
     return plan
@@ -199,8 +203,8 @@ def _has(layers: Iterable[Any], flag: str) -> bool:
 
 def _checked(plan: Plan, step: Step) -> Plan:
     if moves([step]):
-        mistakes.warn_of_unmoved(plan.values, plan.table)
-    checked = mistakes.with_checked_boxes(plan.fields, plan.name)
+        mistakes.refuse_unknown_annotations(plan.fields, plan.table)
+    checked = mistakes.check_coordinates(plan.fields, plan.table, plan.name)
     return plan.with_fields(checked).with_state(unchecked=False)
 
 
@@ -340,7 +344,11 @@ def call(layer: Step, x: Any, training: Any, seed: Any, batched: bool = False) -
     image = _lead(x, reading)
     batched = image is not None and (batched or image.shape.rank in (1, 4))
     if known and inputs_needed([layer]) > 1 and (not batched or image.shape[0] == 1):
-        mistakes.warn_of_no_partners()
+        warnings.warn(
+            "Mosaic, MixUp and CopyPaste have no other samples here, so this one is mixed with "
+            "itself. Call the layer on a batch, or use data.load, which reads partners for it.",
+            stacklevel=2,
+        )
     if batched:
         result = _call_on_batch(layer, x, image, bool(known), seed)
     else:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from detection_ops import fields
 from detection_ops.decoding import LabelMap, SampleReader
+from detection_ops.decoding.label_map import as_label_map
 from detection_ops.decoding.options import Options
 from detection_ops.engine.lazy import EncodedMasks, LazyMasks
 from detection_ops.engine.plan import Plan
@@ -28,7 +29,7 @@ class DecodeExample(SampleLayer, composer.Reader):
         label_map: A path, a `decoding.LabelMap` or `{id: name}`. Without one the stored ids are
             used. A saved layer carries its contents.
         masks: Whether to read instance masks, stored as PNG files or as numbers.
-        num_keypoints: How many keypoints each object has.
+        num_keypoints: How many keypoints each object has; 0 reads none. By default the label map's.
         frame: For `tf.train.SequenceExample` records, which frame to read: an index, or -1 for a
             random one in training and the first otherwise. `data.load` evaluates on all frames.
         **kwargs: Further features to read, what to do about errors, and limits: the attributes
@@ -47,7 +48,7 @@ class DecodeExample(SampleLayer, composer.Reader):
         self,
         label_map: Any = None,
         masks: bool = False,
-        num_keypoints: int = 0,
+        num_keypoints: int | None = None,
         *,
         frame: int | None = None,
         **kwargs: Any,
@@ -57,6 +58,9 @@ class DecodeExample(SampleLayer, composer.Reader):
                 f"DecodeExample has no argument `{name}`.{did_you_mean(name, _OPTIONS)}"
             )
         options = {name: kwargs.pop(name) for name in _OPTIONS if name in kwargs}
+        label_map = None if label_map is None else as_label_map(label_map)
+        if num_keypoints is None:
+            num_keypoints = label_map.num_keypoints if label_map else 0
         reader = SampleReader(label_map, masks, num_keypoints, **options)
         super().__init__(fields=reader.options.fields, **kwargs)
         self.reader = reader

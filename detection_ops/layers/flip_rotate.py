@@ -3,7 +3,6 @@
 import io
 import math
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,10 +25,10 @@ class RandomFlip(SampleLayer):
 
     Args:
         keypoint_permutation: For each keypoint, the index of its mirror twin: the left eye names
-            the right eye, and the nose itself. Needed if samples have keypoints.
+            the right eye, and the nose itself. By default that of `DecodeExample`'s label map.
         direction: "horizontal" or "vertical".
         densepose_symmetry: The path of DensePose's UV_symmetry_transforms.mat, read with SciPy.
-            Without it points and body parts are mirrored but `(v, u)` are not, with a warning.
+            Samples with DensePose points need it.
 
     Example:
         >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.0, 0.0, 1.0, 0.25]]}
@@ -67,15 +66,8 @@ class RandomFlip(SampleLayer):
         flips = context.uniform([2])[int(vertical)] < self.probability
         plan = plan.flip(y=flips) if vertical else plan.flip(x=flips)
         sample = plan.fields
-        if self.keypoint_permutation is not None:
-            times = tf.cast(flips, tf.int32)
-            sample = rows.permute_keypoints(sample, plan.table, self.keypoint_permutation, times)
-        elif fields.KEYPOINTS in sample and sample[fields.KEYPOINTS].shape[1] != 0:
-            raise ValueError(
-                "RandomFlip needs `keypoint_permutation` for samples with keypoints: in a mirror "
-                "a left eye is a right eye, so the points must swap names. Give each keypoint's "
-                "twin, or [0, 1, 2, ...] if none has one. Received: keypoint_permutation=None"
-            )
+        if (twins := self._keypoint_twins(plan, context)) is not None:
+            sample = rows.permute_keypoints(sample, plan.table, twins, tf.cast(flips, tf.int32))
         if fields.DP_SURFACE_COORDS in sample:
             dense_pose = kinds.DensePose(plan.table[fields.DP_SURFACE_COORDS])
             sample |= dense_pose.mirror(sample, flips, self._surface_twins())
@@ -84,14 +76,28 @@ class RandomFlip(SampleLayer):
     def max_zoom(self, training: bool) -> float:
         return 1
 
-    def _surface_twins(self) -> tf.Tensor | None:
+    def _keypoint_twins(self, plan: Plan, context: Context) -> Sequence[int] | None:
+        keys = [key for key in plan.fields if key in plan.table and plan.table[key].per_keypoint]
+        counts = {plan.fields[key].shape[1] for key in keys} - {0}
+        if self.keypoint_permutation is not None or not counts:
+            return self.keypoint_permutation
+        for step in context.history:
+            twins = getattr(getattr(step, "label_map", None), "keypoint_permutation", None)
+            if twins and counts <= {len(twins), None}:
+                return twins
+        raise ValueError(
+            "RandomFlip needs `keypoint_permutation` for samples with keypoints: in a mirror a "
+            "left eye is a right eye, and no label map of DecodeExample tells the twins. Give each "
+            "keypoint's twin, or [0, 1, 2, ...] if none has one, here or in the label map as "
+            '"# keypoint_permutation: [0, 2, 1]". To read no keypoints, pass num_keypoints=0.'
+        )
+
+    def _surface_twins(self) -> tf.Tensor:
         if self.densepose_symmetry is None:
-            warnings.warn(
-                "RandomFlip mirrors DensePose points and body parts but leaves (v, u) as they are. "
-                'To mirror those too, pass densepose_symmetry="UV_symmetry_transforms.mat".',
-                stacklevel=2,
+            raise ValueError(
+                "RandomFlip cannot mirror DensePose's surface coordinates without its tables. Pass "
+                'densepose_symmetry="UV_symmetry_transforms.mat"; migrate a pipeline.config first.'
             )
-            return None
         from scipy.io import loadmat
 
         tables = loadmat(io.BytesIO(files.read_bytes(self.densepose_symmetry)))

@@ -1,16 +1,31 @@
 """Between samples and the `(images, {"boxes", "labels"})` that Keras's detectors take."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from detection_ops import asserts, fields
 from detection_ops.engine import rows
-from detection_ops.layers import arguments
+from detection_ops.engine.kinds import Sample
+from detection_ops.layers import arguments, composer
 from detection_ops.layers.base import TensorLayer, as_tensor
-from detection_ops.layers.mistakes import with_checked_boxes
+from detection_ops.layers.mistakes import check_coordinates
 from detection_ops.ops import boxes as box_ops
+
+# Each option's targets with their keys in a sample. The others go only with the first.
+_EXTRAS = {
+    "masks": {"masks": fields.MASKS, "mask_weights": fields.MASK_WEIGHTS},
+    "keypoints": {
+        "keypoints": fields.KEYPOINTS,
+        "keypoint_visibilities": fields.KEYPOINT_VISIBILITIES,
+        "keypoint_weights": fields.KEYPOINT_WEIGHTS,
+    },
+    "oriented_boxes": {"oriented_boxes": fields.ORIENTED_BOXES},
+    "semantic": {"semantic_mask": fields.SEMANTIC_MASK},
+    "object_weights": {"weights": fields.WEIGHTS},
+}
+_SAMPLE_KEYS = {name: key for group in _EXTRAS.values() for name, key in group.items()}
 
 
 def _dense(value: Any, padding: int) -> tf.Tensor:
@@ -60,20 +75,58 @@ def _convert_points(points: tf.Tensor, source: str, target: str, image: tf.Tenso
     return moved
 
 
-class ToKerasTargets(TensorLayer):
+class _Targets(TensorLayer):
+    takes_batches = True
+
+    def __init__(self, box_format: str, extras: Sequence[bool | None], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.box_format = arguments.one_of(box_format, "box_format", box_ops.FORMATS)
+        for option, value in zip(_EXTRAS, extras, strict=True):
+            setattr(self, option, None if value is None else bool(value))
+
+    def _extras(self, present: Container[str]) -> list[str]:
+        """The further targets to pass on: those that are `present`, and those asked for."""
+        names = []
+        for option, (first, *others) in _EXTRAS.items():
+            if getattr(self, option) or (getattr(self, option) is None and first in present):
+                names += [first, *(name for name in others if name in present)]
+        return names
+
+    def _converted(self, values: Sample, source: str, target: str, image: Any) -> Sample:
+        """Boxes and points in another format. Hidden keypoints are NaN in a sample, else 0."""
+        values = {name: _dense(value, 0) for name, value in values.items()}
+        values["boxes"] = _convert(values["boxes"], source, target, image)
+        for name in values.keys() & {"keypoints", "oriented_boxes"}:
+            values[name] = _convert_points(values[name], source, target, image)
+        if "keypoints" in values:
+            visible = ~tf.math.is_nan(values["keypoints"][..., 0])
+            visible &= tf.cast(values.get("keypoint_visibilities", True), tf.bool)
+            hidden = 0.0 if isinstance(self, ToKerasTargets) else float("nan")
+            values["keypoints"] = tf.where(visible[..., None], values["keypoints"], hidden)
+            values["keypoint_visibilities"] = visible
+        return values
+
+
+class ToKerasTargets(_Targets):
     """Turns a sample or a batch into `(images, {"boxes", "labels"})` for `fit`.
 
     A label is the class id minus 1, so gaps in the ids stay gaps. Padding rows come last and are
-    -1 in both boxes (float32) and labels (int32).
+    -1 in both boxes (float32) and labels (int32). The options from `masks` on add their targets
+    if the sample has them. False leaves them out, and True demands them.
 
     Args:
         box_format: One of Keras's nine, such as "yxyx", "xywh" or "rel_center_xywh".
         keep_crowds: Whether crowd regions become targets too.
-        masks: Adds "masks", uint8 `[N, H, W]`, or smaller after `DownsampleMasks`.
+        masks: Adds "masks", uint8 `[N, H, W]`, or smaller after `DownsampleMasks`, and any
+            "mask_weights" `[N]`, which are 0 for an object whose mask is not annotated.
         keypoints: Adds "keypoints", `[N, K, 2]` in the units and axis order of the boxes and 0
-            where they are not visible, and "keypoint_visibilities", bool `[N, K]`.
+            where they are not visible, "keypoint_visibilities", bool `[N, K]`, and any
+            "keypoint_weights".
         oriented_boxes: Adds "oriented_boxes", `[N, 4, 2]` corners in the same units and order.
         semantic: Adds "semantic_mask", int32 `[H, W, 1]` class ids.
+        object_weights: Adds "weights", float32 `[N]`. Keras refuses a target without a loss, so
+            the weights of 1 that the pipeline's reader fills in are left out. Records that store
+            other weights are then an error, which asks for True or False.
 
     Example:
         >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.0, 0.5, 0.5, 1.0]]}
@@ -82,32 +135,40 @@ class ToKerasTargets(TensorLayer):
         ([[20.0, 0.0, 40.0, 10.0]], [0])
     """
 
-    takes_batches = True
-
     def __init__(
         self,
         box_format: str,
         *,
         keep_crowds: bool = False,
-        masks: bool = False,
-        keypoints: bool = False,
-        oriented_boxes: bool = False,
-        semantic: bool = False,
+        masks: bool | None = None,
+        keypoints: bool | None = None,
+        oriented_boxes: bool | None = None,
+        semantic: bool | None = None,
+        object_weights: bool | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self.box_format = arguments.one_of(box_format, "box_format", box_ops.FORMATS)
-        self.keep_crowds, self.masks, self.keypoints = map(bool, (keep_crowds, masks, keypoints))
-        self.oriented_boxes, self.semantic = bool(oriented_boxes), bool(semantic)
+        super().__init__(
+            box_format, (masks, keypoints, oriented_boxes, semantic, object_weights), **kwargs
+        )
+        self.keep_crowds = bool(keep_crowds)
+        self._expects_unit_weights = False
+
+    def after(self, steps: Sequence[Any]) -> "ToKerasTargets":
+        """This layer as it follows `steps`, which tell whether weights are only filled in."""
+        weighs = any(
+            getattr(x, "weigh_objects", 0) for x in composer.flatten(steps, composer.Group)
+        )
+        if self.object_weights is not None or weighs or not composer.reading_steps(steps):
+            return self
+        layer = self.from_config(self.get_config() | {"object_weights": False})
+        layer._expects_unit_weights = True
+        return layer
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> tuple[Any, Any]:
-        more = (*[fields.MASKS] * self.masks, *[fields.KEYPOINTS] * self.keypoints)
-        more += (
-            *[fields.ORIENTED_BOXES] * self.oriented_boxes,
-            *[fields.SEMANTIC_MASK] * self.semantic,
-        )
-        needed = (fields.IMAGE, fields.BOXES, fields.CLASSES, *more)
-        if not isinstance(x, Mapping) or any(key not in x for key in needed):
+        keys = x if isinstance(x, Mapping) else {}
+        extras = self._extras([name for name, key in _SAMPLE_KEYS.items() if key in keys])
+        needed = (fields.IMAGE, fields.BOXES, fields.CLASSES, *(_SAMPLE_KEYS[x] for x in extras))
+        if any(key not in keys for key in needed):
             received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
             raise ValueError(f"ToKerasTargets takes a sample with {needed}. Received: {received}")
         classes = tf.cast(_dense(x[fields.CLASSES], -1), tf.int32)
@@ -137,28 +198,24 @@ class ToKerasTargets(TensorLayer):
         classes = asserts.require(~tf.reduce_any(wrong), message, classes)
         if not self.keep_crowds and fields.IS_CROWD in x:
             real &= ~tf.cast(_dense(x[fields.IS_CROWD], 0), tf.bool)
+        if self._expects_unit_weights and fields.WEIGHTS in x:
+            weighted = real & tf.not_equal(_dense(x[fields.WEIGHTS], 0), 1)
+            text = (
+                "Objects have weights other than 1. Give ToKerasTargets object_weights=True to "
+                'pass them to your loss as "weights", or False to leave them out.'
+            )
+            classes = asserts.require(~tf.reduce_any(weighted), lambda: tf.constant(text), classes)
         image = x[fields.IMAGE]
-        boxes = with_checked_boxes({**x, fields.BOXES: _dense(x[fields.BOXES], 0)})[fields.BOXES]
-        boxes = _convert(boxes, "rel_yxyx", self.box_format, image)
-        targets = {"boxes": boxes, "labels": classes - 1}
-        if self.masks:
-            targets["masks"] = _dense(x[fields.MASKS], 0)
-        if self.keypoints:
-            points = _dense(x[fields.KEYPOINTS], 0)
-            visible = ~tf.math.is_nan(points[..., 0])
-            if fields.KEYPOINT_VISIBILITIES in x:
-                visible &= tf.cast(_dense(x[fields.KEYPOINT_VISIBILITIES], 0), tf.bool)
-            points = _convert_points(points, "rel_yxyx", self.box_format, image)
-            targets["keypoints"] = tf.where(visible[..., None], points, 0.0)
-            targets["keypoint_visibilities"] = visible
-        if self.oriented_boxes:
-            corners = _dense(x[fields.ORIENTED_BOXES], 0)
-            targets["oriented_boxes"] = _convert_points(corners, "rel_yxyx", self.box_format, image)
-        whole = {"semantic_mask": x[fields.SEMANTIC_MASK]} if self.semantic else {}
+        given = {key: _dense(x[key], 0) for key in (*needed[1:], fields.TRANSFORM) if key in x}
+        given = check_coordinates(given, fields.STANDARD)
+        targets = {"boxes": given[fields.BOXES], "labels": classes - 1}
+        targets |= {name: given[_SAMPLE_KEYS[name]] for name in extras if name != "semantic_mask"}
+        targets = self._converted(targets, "rel_yxyx", self.box_format, image)
+        whole = {"semantic_mask": x[fields.SEMANTIC_MASK]} if "semantic_mask" in extras else {}
         return image, _to_front(real, {"boxes": -1, "labels": -1}, targets) | whole
 
 
-class FromKerasTargets(TensorLayer):
+class FromKerasTargets(_Targets):
     """The reverse of `ToKerasTargets`: rows with a negative label are padding.
 
     Takes `(images, {"boxes", "labels"})` or `{"images", "bounding_boxes"}`, batched or not.
@@ -166,8 +223,9 @@ class FromKerasTargets(TensorLayer):
 
     Args:
         box_format: One of Keras's nine, such as "yxyx", "xywh" or "rel_center_xywh".
-        masks: Whether to read "masks" too.
-        keypoints: Whether to read "keypoints" too, and any "keypoint_visibilities".
+        masks: By default any "masks" are read too. False leaves them out, and True demands them.
+        keypoints: Likewise for the other targets of `ToKerasTargets`, as are `oriented_boxes`,
+            `semantic` and `object_weights`. Keras's "segmentation_masks" are a "semantic_mask".
 
     Example:
         >>> pair = tf.zeros([20, 40, 3]), {"boxes": [[20.0, 0.0, 40.0, 10.0]], "labels": [0]}
@@ -175,24 +233,35 @@ class FromKerasTargets(TensorLayer):
         [[0.0, 0.5, 0.5, 1.0]]
     """
 
-    takes_batches = True
-
     def __init__(
-        self, box_format: str, *, masks: bool = False, keypoints: bool = False, **kwargs: Any
+        self,
+        box_format: str,
+        *,
+        masks: bool | None = None,
+        keypoints: bool | None = None,
+        oriented_boxes: bool | None = None,
+        semantic: bool | None = None,
+        object_weights: bool | None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self.masks, self.keypoints = bool(masks), bool(keypoints)
-        self.box_format = arguments.one_of(box_format, "box_format", box_ops.FORMATS)
+        super().__init__(
+            box_format, (masks, keypoints, oriented_boxes, semantic, object_weights), **kwargs
+        )
 
     def _selected(self, x: Any) -> Any:
-        needed = ["boxes", *["masks"] * self.masks, *["keypoints"] * self.keypoints]
-        if isinstance(x, Mapping) and "images" in x and "bounding_boxes" in x:
-            x = (x["images"], x["bounding_boxes"])
+        needed = ["boxes", *self._extras(())]
+        if (
+            isinstance(x, Mapping)
+            and "images" in x
+            and isinstance(x.get("bounding_boxes"), Mapping)
+        ):
+            masks = {"semantic_mask": x["segmentation_masks"]} if "segmentation_masks" in x else {}
+            x = (x["images"], {**masks, **x["bounding_boxes"]})
         if isinstance(x, list | tuple) and len(x) == 2 and isinstance(x[1], Mapping):
             labels = x[1].get("labels", x[1].get("classes"))
             if labels is not None and all(key in x[1] for key in needed):
-                read = [*needed, *["keypoint_visibilities"] * self.keypoints]
-                return x[0], {key: x[1][key] for key in read if key in x[1]} | {"labels": labels}
+                read = ["boxes", *self._extras(x[1])]
+                return x[0], {key: x[1][key] for key in read} | {"labels": labels}
         keys = x[-1] if isinstance(x, list | tuple) and x else x
         received = f"the keys {sorted(keys)}" if isinstance(keys, Mapping) else type(x).__name__
         raise ValueError(
@@ -211,18 +280,13 @@ class FromKerasTargets(TensorLayer):
             boxes = tf.repeat(boxes[..., None], 4, -1)
         if labels.shape.rank == 2 and not isinstance(targets["labels"], tf.RaggedTensor):
             labels = rows.repadded(labels, rows.count_before_zeros(boxes, labels), labels * 0 - 1)
-        boxes = _convert(boxes, self.box_format, "rel_yxyx", image)
-        objects = {fields.BOXES: boxes, fields.CLASSES: labels + 1}
-        if self.masks:
-            objects[fields.MASKS] = _dense(targets["masks"], 0)
-        if self.keypoints:
-            points = _dense(targets["keypoints"], 0)
-            points = _convert_points(points, self.box_format, "rel_yxyx", image)
-            visible = ~tf.math.is_nan(points[..., 0])
-            if "keypoint_visibilities" in targets:
-                visible &= tf.cast(_dense(targets["keypoint_visibilities"], 0), tf.bool)
-            objects[fields.KEYPOINTS] = tf.where(visible[..., None], points, float("nan"))
-            objects[fields.KEYPOINT_VISIBILITIES] = visible
+        values = {name: value for name, value in targets.items() if name in _SAMPLE_KEYS}
+        whole = (
+            {fields.SEMANTIC_MASK: values.pop("semantic_mask")} if "semantic_mask" in values else {}
+        )
+        values = self._converted(values | {"boxes": boxes}, self.box_format, "rel_yxyx", image)
+        objects = {fields.BOXES: values.pop("boxes"), fields.CLASSES: labels + 1}
+        objects |= {_SAMPLE_KEYS[name]: value for name, value in values.items()}
         count = tf.reduce_sum(tf.cast(labels >= 0, tf.int32), -1)
         objects = _to_front(labels >= 0, {fields.BOXES: 0, fields.CLASSES: -1}, objects)
-        return {fields.IMAGE: image, fields.NUM_BOXES: count, **objects}
+        return {fields.IMAGE: image, fields.NUM_BOXES: count, **objects, **whole}

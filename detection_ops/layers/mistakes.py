@@ -1,7 +1,8 @@
-"""Finds what a sample of the user's own often gets wrong, and would pass in silence."""
+"""Checks on a user's own samples, for mistakes that would give wrong labels in silence."""
 
-import warnings
-from collections.abc import Iterable
+import re
+from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 
@@ -9,58 +10,103 @@ from detection_ops import asserts, fields
 from detection_ops.engine.kinds import Sample
 from detection_ops.engine.view import floats
 
-_ANNOTATIONS = {
-    "annotations", "bbox", "bboxes", "bounding_boxes", "box", "boxes", "gt_boxes", "keypoints",
-    "mask", "masks", "objects", "segmentation_masks",
-}  # fmt: skip
+_WIDTHS = {"box": 4, "point": 2, "oriented_box": 2}
+_ANNOTATION = re.compile(
+    r"(?!(orig|raw|source|num|has|is|attention|padding|valid)(inal)?_)(\w+[_/])?"
+    r"(annotations|objects|b?box(es)?|keypoints|landmarks|points|corners|polygons|masks?"
+    r"|segmentations?)"
+)
+_LABELS = ("labels", "classes", "class_ids", "class_labels", "category_ids", "gt_labels")
 
 
-def with_checked_boxes(sample: Sample, name: asserts.Text | None = None) -> Sample:
-    """The sample or batch, after raising an error if its boxes look like pixels.
+def check_coordinates(
+    sample: Sample, table: fields.Table, name: asserts.Text | None = None
+) -> Sample:
+    """Returns the sample or batch, after raising an error if its boxes or points are in pixels."""
+    checked = dict(sample)
+    for key, value in sample.items():
+        kind = table[key].kind if key in table else None
+        if kind not in _WIDTHS or not isinstance(value, tf.Tensor) or 0 in value.shape.as_list():
+            continue
+        if value.shape[-1:] not in ([_WIDTHS[kind]], [None]):
+            raise ValueError(
+                f"{key} needs {_WIDTHS[kind]} coordinates on its last axis. ToSample takes "
+                "keypoints with a visibility, and ops.oriented_box_to_corners makes corners of a "
+                f"center, size and angle. Received: shape {value.shape}"
+            )
+        checked[key] = _check_fractions(key, value, kind, fields.TRANSFORM in sample, name)
+    return checked
 
-    They do if none lies within 0 to 1, and one reaches far out from a corner that is not before
-    the image's. A crop that does not clip can leave the like, but then the box starts in the image.
+
+def _check_fractions(
+    key: str, value: tf.Tensor, kind: str, was_moved: bool, name: asserts.Text | None
+) -> tf.Tensor:
+    """Values are taken for pixels if none lies within 0 to 1, and one lies far outside.
+
+    A crop that does not clip leaves such values too, but its boxes start before the image's end.
     """
-    boxes = sample.get(fields.BOXES)
-    if not isinstance(boxes, tf.Tensor) or boxes.shape[-1:] != [4] or 0 in boxes.shape.as_list():
-        return sample
-    rows = tf.reshape(floats(boxes), [-1, 4])
-    start, end = tf.split(rows, 2, 1)
-    if fields.TRANSFORM in sample:
-        starts_late = tf.reduce_max(start, 1) > 1
+    rows = tf.reshape(floats(value), [-1, 4, 2] if kind == "oriented_box" else [-1, _WIDTHS[kind]])
+    if kind == "box":
+        start, end = tf.split(rows, 2, 1)
+    elif kind == "oriented_box":
+        start, end = tf.reduce_min(rows, 1), tf.reduce_max(rows, 1)
     else:
-        starts_late = (tf.reduce_min(start, 1) >= 0) | (tf.reduce_max(start, 1) > 1)
+        start = end = tf.where(tf.math.is_nan(rows), 0.0, rows)
+    starts_late = tf.reduce_max(start, 1) > 1
+    if not was_moved:
+        starts_late |= tf.reduce_min(start, 1) >= 0
+    elif kind == "point":
+        starts_late = tf.reduce_min(start, 1) > 8
     far = starts_late & (tf.reduce_min(end, 1) > 2) & (tf.reduce_max(end, 1) > 4)
-    most = tf.reduce_max(rows, 1)
+    most = tf.reduce_max(tf.maximum(start, end), 1)
     is_fine = ~tf.reduce_any(far) | tf.reduce_any((most > 0) & (most <= 1))
+    rule = "(y, x) as fractions of the image. Divide them by its height and width"
+    if kind == "box":
+        rule = (
+            "(ymin, xmin, ymax, xmax) as fractions of the image. Name your format in "
+            'ops.convert_box_format(boxes, "xyxy", "rel_yxyx", height=H, width=W)'
+        )
 
     def message() -> tf.Tensor:
         values = tf.strings.reduce_join(asserts.join(rows[tf.argmax(far)]), separator=", ")
         return asserts.join(
-            name() if name else "the input", f": {fields.BOXES} look like pixels, such as (",
-            values, "), but must be (ymin, xmin, ymax, xmax) as fractions of the image. Convert "
-            'them with ops.convert_box_format(boxes, "xyxy", "rel_yxyx", height=H, width=W), '
-            "naming your format, or start the pipeline with ToSample.",
+            name() if name else "the input", f": {key} look like pixels, such as (", values,
+            f"), but must be {rule}, or start the pipeline with ToSample.",
         )  # fmt: skip
 
-    return sample | {fields.BOXES: asserts.require(is_fine, message, boxes)}
+    return asserts.require(is_fine, message, value)
 
 
-def warn_of_unmoved(keys: Iterable[str], table: fields.Table) -> None:
-    """Warns of keys that sound like annotations, but will not follow the image."""
-    if found := [key for key in keys if key not in table and str(key).lower() in _ANNOTATIONS]:
-        warnings.warn(
-            f"The image may move, but {found} will stay as they are: the layers do not know such "
+def refuse_unknown_annotations(sample: Mapping[Any, Any], table: fields.Table) -> None:
+    """Raises an error for undeclared keys that are named like boxes, points or masks."""
+    found = [
+        key
+        for key, value in sample.items()
+        if key not in table and _ANNOTATION.fullmatch(str(key).lower()) and _is_array(value)
+    ]
+    if found:
+        raise ValueError(
+            f"The image may move, and {found} would stay behind: the layers do not know such "
             f'keys. Use "{fields.BOXES}", "{fields.MASKS}" and "{fields.KEYPOINTS}", or start the '
             "pipeline with ToSample or FromKerasTargets, or declare the key with its kind, as in "
-            'fields=[Field("boxes", "box")].',
-            stacklevel=2,
+            f'fields=[Field("{found[0]}", "box")]. Field("{found[0]}", per_object=False) leaves '
+            "it as it is."
         )
 
 
-def warn_of_no_partners() -> None:
-    warnings.warn(
-        "Mosaic, MixUp and CopyPaste have no other samples here, so this one is mixed with itself. "
-        "Call the layer on a batch, or use data.load, which reads partners from the dataset.",
-        stacklevel=2,
-    )
+def refuse_unknown_labels(sample: Sample, table: fields.Table) -> None:
+    """Raises an error for the boxes' classes under a key whose rows are not dropped with them."""
+    for key in _LABELS if fields.BOXES in sample and fields.CLASSES not in sample else ():
+        if key in sample and key not in table and _is_array(sample[key]):
+            raise ValueError(
+                f'Objects may be dropped, and "{key}" would keep their rows. Name it '
+                f'"{fields.CLASSES}", or declare it with fields=["{key}"]. If it describes the '
+                f'whole image, declare Field("{key}", per_object=False).'
+            )
+
+
+def _is_array(value: Any) -> bool:
+    """Whether a value can hold coordinates, which a count or a file's name cannot."""
+    if tf.is_tensor(value) or hasattr(value, "ndim"):
+        return len(value.shape) > 0
+    return isinstance(value, Mapping | list | tuple)

@@ -11,6 +11,7 @@ from detection_ops.fields import Table
 from detection_ops.layers import composer
 from detection_ops.layers.base import TensorLayer, call_with_options
 from detection_ops.layers.context import Context, as_seed, salted
+from detection_ops.layers.keras_targets import ToKerasTargets
 from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
 
@@ -82,7 +83,8 @@ class Pipeline(LayerGroup, composer.Chain):
         """The leading steps that work on one sample at a time, and the layers after them."""
         layers = self.flat_layers()
         head = list(itertools.takewhile(lambda layer: not _takes_batches(layer), layers))
-        return Pipeline(head, fields=self.field_table().values()), layers[len(head) :]
+        rest = [x.after(head) if type(x) is ToKerasTargets else x for x in layers[len(head) :]]
+        return Pipeline(head, fields=self.field_table().values()), rest
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> Any:
         if not any(map(_takes_batches, self.flat_layers())):

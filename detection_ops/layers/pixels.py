@@ -4,11 +4,14 @@ The random ones act with `probability`, and do nothing outside training.
 """
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
+import keras
 import tensorflow as tf
 
+from detection_ops import _tf_compat
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import filters
 from detection_ops.engine.render.tensorflow.resample import when
@@ -19,6 +22,11 @@ from detection_ops.layers.base import call_with_options
 from detection_ops.layers.color import require_raw
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
+
+_GEOMETRIC = re.compile(
+    r"Random(Flip|Rotation|Zoom|Translation|Shear|Crop|Perspective|Elastic).*|RandAugment|AugMix"
+    r"|Mosaic|CenterCrop|Resizing|JitteredResize|(Cropping|ZeroPadding|UpSampling)2D|Permute"
+)
 
 
 class _RandomPixels(SampleLayer):
@@ -240,8 +248,8 @@ class PixelsOnly(SampleLayer):
     """Applies any Keras image layer, or a function, to the image alone.
 
     The layer gets a float32 batch of one, and a uint8 image is rounded back. It must move no
-    pixel, since annotations stay where they are: a change of size is an error. Keras's random
-    layers keep a state of their own, so `seed` does not fix them and iterators cannot be saved.
+    pixel, since annotations stay where they are: a geometric layer of Keras, or a change of size,
+    is an error. Keras's random layers draw from the pipeline's seed.
 
     Args:
         layer: From float32 `[1, H, W, C]` to the same shape.
@@ -262,10 +270,28 @@ class PixelsOnly(SampleLayer):
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         seed = context.seed() if context.training else None
+        is_layer = isinstance(self.layer, keras.layers.Layer) and context.training
+        inner = _tf_compat.all_layers(self.layer) if is_layer else []
+        if moving := next(filter(_moves_pixels, inner), None):
+            raise ValueError(
+                f"{type(moving).__name__} moves pixels, and inside PixelsOnly the annotations "
+                "would stay behind. Use a geometric layer of this package, such as RandomFlip or "
+                "RandomAffine, as a step of its own."
+            )
 
         def change(image: tf.Tensor) -> tf.Tensor:
             batch = floats(image)[None]
-            batch = call_with_options(self.layer, batch, training=context.training, seed=seed)
+            if not all(layer.built for layer in inner):  # Building calls it, which takes draws.
+                call_with_options(self.layer, batch, training=False)
+            with _tf_compat.seeded(inner, seed):
+                batch = call_with_options(self.layer, batch, training=context.training, seed=seed)
             return filters.like(floats(tf.convert_to_tensor(batch))[0], image)
 
         return plan.map_image(change)
+
+
+def _moves_pixels(layer: Any) -> bool:
+    if isinstance(layer, SampleLayer):
+        return layer.geometric
+    of_keras = (cls for cls in type(layer).__mro__ if cls.__module__.startswith("keras"))
+    return any(_GEOMETRIC.fullmatch(cls.__name__) for cls in of_keras)

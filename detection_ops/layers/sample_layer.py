@@ -76,8 +76,11 @@ class SampleLayer(TensorLayer, composer.Step):
                 "Pipeline that starts with FromKerasTargets. Received: a tuple"
             )
         if isinstance(x, Mapping) and IMAGE in x and composer.moves([self]):
-            nested = [key for key, value in x.items() if isinstance(value, Mapping)]
-            mistakes.warn_of_unmoved(nested, composer.field_table(self))
+            # Steps never see what is no tensor. A step of the user's may rename any other key.
+            steps = composer.flatten([self], composer.Group)
+            all_ours = all(type(step).__module__.startswith("detection_ops.") for step in steps)
+            given = {k: v for k, v in x.items() if all_ours or isinstance(v, Mapping)}
+            mistakes.refuse_unknown_annotations(given, composer.field_table(self))
         return x
 
     def max_zoom(self, training: bool) -> float | Zoom | None:

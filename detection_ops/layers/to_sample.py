@@ -11,7 +11,7 @@ from detection_ops.engine.lazy import EncodedMasks, LazyMasks
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import binary
 from detection_ops.engine.view import floats
-from detection_ops.layers import arguments, composer
+from detection_ops.layers import arguments, composer, mistakes
 from detection_ops.layers.context import Context, Input
 from detection_ops.layers.sample_layer import SampleLayer
 from detection_ops.ops import boxes as box_ops
@@ -183,6 +183,9 @@ class ToSample(SampleLayer, composer.Reader):
         points = given[..., :2] if "yx" in self.box_format[-4:-2] else given[..., 1::-1]
         points /= 1.0 if self.box_format.startswith("rel_") else size
         points.set_shape([None, given.shape[1], 2])
+        points = mistakes.check_coordinates({fields.KEYPOINTS: points}, fields.STANDARD)[
+            fields.KEYPOINTS
+        ]
         visible = tf.reduce_all(given[..., 2:] > 0, 2) & tf.reduce_all(abs(points - 0.5) <= 0.5, 2)
         return {
             fields.KEYPOINTS: tf.where(visible[..., None], points, float("nan")),

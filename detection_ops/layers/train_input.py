@@ -13,7 +13,7 @@ from detection_ops.engine.rows import count_before_zeros
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Values
 from detection_ops.layers.base import TensorLayer
-from detection_ops.layers.mistakes import with_checked_boxes
+from detection_ops.layers.mistakes import check_coordinates
 
 _DENSE_POSE_POINTS = 336
 _ALWAYS = {
@@ -121,7 +121,7 @@ class ToTrainInput(TensorLayer):
             batch[fields.NUM_BOXES] = batch[fields.CLASSES].row_lengths()
         for key, value in batch.items():
             batch[key] = value.to_tensor() if isinstance(value, tf.RaggedTensor) else value
-        batch = with_checked_boxes(batch)
+        batch = check_coordinates(batch, fields.STANDARD)
         if not single and fields.NUM_BOXES not in batch:
             count = count_before_zeros(batch[fields.BOXES], batch[fields.CLASSES])
             batch[fields.NUM_BOXES] = count

@@ -871,30 +871,38 @@ class SpaceToBatchND(_message.Message):
     def __init__(self, block_shape: _Optional[_Iterable[int]] = ..., paddings: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ToKerasTargets(_message.Message):
-    __slots__ = ("box_format", "keep_crowds", "masks", "keypoints", "oriented_boxes", "semantic")
+    __slots__ = ("box_format", "keep_crowds", "masks", "keypoints", "oriented_boxes", "semantic", "object_weights")
     BOX_FORMAT_FIELD_NUMBER: _ClassVar[int]
     KEEP_CROWDS_FIELD_NUMBER: _ClassVar[int]
     MASKS_FIELD_NUMBER: _ClassVar[int]
     KEYPOINTS_FIELD_NUMBER: _ClassVar[int]
     ORIENTED_BOXES_FIELD_NUMBER: _ClassVar[int]
     SEMANTIC_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     box_format: str
     keep_crowds: bool
     masks: bool
     keypoints: bool
     oriented_boxes: bool
     semantic: bool
-    def __init__(self, box_format: _Optional[str] = ..., keep_crowds: bool = ..., masks: bool = ..., keypoints: bool = ..., oriented_boxes: bool = ..., semantic: bool = ...) -> None: ...
+    object_weights: bool
+    def __init__(self, box_format: _Optional[str] = ..., keep_crowds: bool = ..., masks: bool = ..., keypoints: bool = ..., oriented_boxes: bool = ..., semantic: bool = ..., object_weights: bool = ...) -> None: ...
 
 class FromKerasTargets(_message.Message):
-    __slots__ = ("box_format", "masks", "keypoints")
+    __slots__ = ("box_format", "masks", "keypoints", "oriented_boxes", "semantic", "object_weights")
     BOX_FORMAT_FIELD_NUMBER: _ClassVar[int]
     MASKS_FIELD_NUMBER: _ClassVar[int]
     KEYPOINTS_FIELD_NUMBER: _ClassVar[int]
+    ORIENTED_BOXES_FIELD_NUMBER: _ClassVar[int]
+    SEMANTIC_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     box_format: str
     masks: bool
     keypoints: bool
-    def __init__(self, box_format: _Optional[str] = ..., masks: bool = ..., keypoints: bool = ...) -> None: ...
+    oriented_boxes: bool
+    semantic: bool
+    object_weights: bool
+    def __init__(self, box_format: _Optional[str] = ..., masks: bool = ..., keypoints: bool = ..., oriented_boxes: bool = ..., semantic: bool = ..., object_weights: bool = ...) -> None: ...
 
 class ToTrainInput(_message.Message):
     __slots__ = ("num_classes", "max_objects", "keypoint_weights", "multiclass_scores", "merge_boxes", "empty_image_classes_to_ones", "bfloat16", "source_id", "original_image", "additional_channels", "mean", "std", "bgr", "context_size", "pixel_coordinates")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 from detection_ops import audit, datasets, errors, layers
@@ -243,3 +244,20 @@ def test_real_sets_convert_and_pass(shared_data, tmp_path, kind):
         assert report.ok, str(report)
         assert report.records == sum(written.images.values())
         assert report.statistics.objects.total() == sum(written.objects.values())
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_twelve_bits_in_another_tools_records_are_an_error(tmp_path, channels):
+    with tf.io.TFRecordWriter(path := str(tmp_path / "a.tfrecord")) as writer:
+        for top in (4095, 65535):
+            image = tf.io.encode_png(np.full([4, 4, channels], top, np.uint16)).numpy()
+            example = tf.train.Example()
+            example.features.feature["image/encoded"].bytes_list.value.append(image)
+            writer.write(example.SerializeToString())
+
+    def errors_with(label_map):
+        found = audit.check(path, label_map=label_map, progress=False).findings
+        return [(each.code, each.record) for each in found if each.severity == "error"]
+
+    assert errors_with(None) == [("image-bit-depth", 0)]
+    assert errors_with('item { id: 1 name: "a" }\n# bit_depth: 16') == []

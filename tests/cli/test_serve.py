@@ -16,6 +16,8 @@ from detection_ops.cli.main import main
         (["worker", "--dispatcher=localhost"], "--dispatcher must be"),
         (["worker", "--work_dir=journal"], "only to a dispatcher"),
         (["dispatcher", "--port=70000"], "port"),
+        (["dispatcher"], "pass --trusted_network"),
+        (["worker", "--dispatcher=localhost:1"], "pass --trusted_network"),
     ],
 )
 def test_bad_usage(capsys, words, expected):
@@ -29,12 +31,13 @@ def test_help_warns(capsys):
 
 
 @pytest.mark.slow
-def test_warns_at_the_start_and_reports_a_port_in_use():
+def test_reports_a_port_in_use():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         command = [sys.executable, "-m", "detection_ops", "serve", "dispatcher", f"--port={port}"]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        result = subprocess.run(
+            [*command, "--trusted_network"], capture_output=True, text=True, timeout=120
+        )
     assert (result.returncode, result.stdout) == (2, "")
-    warning, error = result.stderr.splitlines()
-    assert "no authentication and listens on all network interfaces" in warning
+    [error] = result.stderr.splitlines()
     assert f"Cannot start on port {port}" in error

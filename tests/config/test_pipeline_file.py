@@ -182,9 +182,10 @@ def test_of_two_options_in_one_block_the_second_counts(migrate):
     assert text == migrate(pipeline_config("ssd_random_crop {}"))
 
 
-def test_more_classes_in_the_label_map_than_in_the_model_give_a_warning(tmp_path):
-    with pytest.warns(config.ConfigWarning, match="line 3: num_classes is 3, but .* up to 4"):
-        config.load(saved(tmp_path, PLAIN), label_map={4: "owl"})
+def test_more_classes_in_the_label_map_than_in_the_model_are_an_error(tmp_path):
+    loaded = config.load(saved(tmp_path, PLAIN), label_map={4: "owl"})
+    with pytest.raises(DataError, match=r"line 3: num_classes is 3, but .* up to 4"):
+        loaded.dataset("unread", train_input=True)
 
 
 def test_placeholders_are_reported_at_their_line_in_the_original(tmp_path):

@@ -166,18 +166,23 @@ def test_the_label_map_is_read_or_overridden(tmp_path, shapes):
         config.load(path, label_map=tmp_path / "absent")
 
 
-@pytest.mark.parametrize("path", ["PATH_TO_BE_CONFIGURED/x", "absent.pbtxt", "gs://${BUCKET}/x"])
-def test_a_label_map_that_is_not_there_gives_a_warning(tmp_path, path):
+@pytest.mark.parametrize("path", ["PATH_TO_BE_CONFIGURED/x", "gs://${BUCKET}/x"])
+def test_a_placeholder_for_the_label_map_gives_a_warning(tmp_path, path):
     with pytest.warns(config.ConfigWarning, match="line 2: .*ids that the records.*--label_map"):
         assert config.load(with_label_map(tmp_path, path)).label_map is None
     with pytest.raises(DataError, match=r"line 2: .*--label_map"):
         config.load(with_label_map(tmp_path, path, "expand_hierarchy: true"))
 
 
+def test_a_typo_in_the_label_maps_path_is_an_error(tmp_path):
+    with pytest.raises(DataError, match=r"line 2: .*lables\.pbtxt.*--label_map"):
+        config.load(with_label_map(tmp_path, "lables.pbtxt"))
+
+
 def test_a_label_map_at_a_url_is_read(tmp_path, shapes):
     found = config.load(with_label_map(tmp_path, f"file://{shapes.label_map}")).label_map
     assert found == LabelMap.load(shapes.label_map)
-    with pytest.warns(config.ConfigWarning, match="absent cannot be read"):
+    with pytest.raises(DataError, match="absent cannot be read"):
         config.load(with_label_map(tmp_path, f"file://{tmp_path}/absent"))
 
 

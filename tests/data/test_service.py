@@ -10,7 +10,10 @@ from detection_ops.data.skipped import Skipped
 from tests.data import support
 from tests.data.support import DECODE, assert_same, garbled, ids, write, write_shards
 
-SERVE = "from detection_ops.cli.main import main; sys.exit(main(['serve', *sys.argv[1:]]))"
+SERVE = (
+    "from detection_ops.cli.main import main; "
+    "sys.exit(main(['serve', '--trusted_network', *sys.argv[1:]]))"
+)
 
 
 def test_a_silent_dispatcher_is_an_error(tmp_path, monkeypatch):

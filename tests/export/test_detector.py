@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import export, layers
+from detection_ops.drawing import detections
 from detection_ops.errors import UsageError
 from detection_ops.export.detector import Detector
 from tests.export import support
@@ -155,3 +156,27 @@ def test_first_class(outputs, ids):
     for first, wanted in enumerate(ids):
         detector = Detector(lambda _: found, layers.Pipeline([]), "rel_yxyx", first_class=first)
         assert detector({"image": tf.zeros([1, 4, 4, 3])})["detection_classes"][0, 0] == wanted
+
+
+@pytest.mark.parametrize("key", ["masks", "box_masks"])
+def test_the_masks_of_a_large_photo_are_bounded_and_land_on_their_object(key):
+    pipeline = layers.Pipeline([layers.Letterbox(80)])
+    photo = np.zeros([1, 1500, 3000, 3], np.uint8)
+    photo[:, 300:900, 1500:2700] = 255
+
+    def model(images):
+        masks = images[:, None, :, :, 0] // 128 if key == "masks" else tf.ones([1, 1, 8, 8])
+        return {"boxes": [[[8.0, 40, 24, 72]]], "scores": [[0.9]], key: masks}
+
+    for reframes, shape in ((None, (512, 1024)), (True, (1500, 3000))):
+        found = Detector(model, pipeline, "yxyx", reframes=reframes)(pipeline({"image": photo}))
+        assert found["detection_masks_reframed"].shape[2:] == shape
+        [mask] = detections.masks_of(detections.of_image(found), 1500, 3000)
+        true = photo[0, :, :, 0] > 0
+        assert (mask & true).sum() / (mask | true).sum() > 0.97
+
+
+def test_masks_of_the_wrong_rank_are_an_error():
+    outputs = {"boxes": tf.ones([1, 2, 4]), "scores": tf.ones([1, 2]), "masks": tf.ones([1, 8, 8])}
+    with pytest.raises(ValueError, match=r'"masks" must be \[B, N, h, w\]'):
+        Detector(lambda _: outputs, layers.Pipeline([]), "xyxy")({"image": tf.zeros([1, 8, 8, 3])})

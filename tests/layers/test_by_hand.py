@@ -62,20 +62,47 @@ def test_pixels_are_checked_where_they_are_relied_on_and_in_a_graph():
 
 
 @pytest.mark.parametrize(
-    "more", [{"bboxes": [[0, 0, 1, 1]]}, {"boxes": [[0, 0, 1, 1]]}, {"bounding_boxes": TARGETS}]
+    "more",
+    [
+        {"bboxes": [[0, 0, 1, 1]]},
+        {"boxes": [[0, 0, 1, 1]]},
+        {"bounding_boxes": TARGETS},
+        {"gt_masks": np.zeros([1, 20, 40])},
+        {"polygons": [[0, 0, 1, 1, 0, 1], [0, 0, 1, 1, 0, 1, 1, 0]]},
+    ],
 )
-def test_boxes_under_an_unknown_key_get_a_warning(more):
-    with pytest.warns(UserWarning, match=rf"{next(iter(more))}.*will stay.*ToSample"):
+def test_annotations_under_an_unknown_key_are_an_error(more):
+    with pytest.raises(ValueError, match=rf"{next(iter(more))}.*would stay behind.*ToSample"):
         FLIP({"image": IMAGE, **more}, training=True)
 
 
+def test_a_step_of_the_users_may_rename_a_key_but_not_leave_one():
+    sample = {"image": IMAGE, "boxes": [[0.0, 0.0, 1.0, 0.5]]}
+    renamed = layers.Pipeline([lambda x: {"image": x["image"], BOXES: x["boxes"]}, FLIP])
+    assert renamed(sample, training=True)[BOXES].numpy().tolist() == [[0, 0.5, 1, 1]]
+    with pytest.raises(ValueError, match="would stay behind"):
+        layers.Pipeline([lambda x: x | {BOXES: x["boxes"]}, FLIP])(sample, training=True)
+
+
+def test_labels_that_would_keep_a_dropped_objects_row_are_an_error():
+    sample = {"image": IMAGE, BOXES: [[0.0, 0.0, 0.1, 0.1], [0, 0, 1, 1]], "labels": [4, 5]}
+    assert FLIP(sample, training=True)["labels"].numpy().tolist() == [4, 5]
+    with pytest.raises(ValueError, match='"labels" would keep their rows'):
+        layers.FilterObjects(min_size=8)(sample)
+    declared = layers.FilterObjects(min_size=8, fields=["labels"])
+    assert declared(sample)["labels"].numpy().tolist() == [5]
+
+
 @pytest.mark.filterwarnings("error")
-def test_no_warning_where_nothing_is_left_behind():
+def test_no_error_where_nothing_is_left_behind():
     sample = {"image": IMAGE, "boxes": [[0.0, 0.0, 1.0, 0.5]]}
     assert layers.Normalize()(sample)["boxes"].numpy().tolist() == sample["boxes"]
     flip = layers.RandomFlip(1, fields=[Field("boxes", "box")])
     assert flip(sample, training=True)["boxes"].numpy().tolist() == [[0, 0.5, 1, 1]]
     assert layers.Mosaic(8)(IMAGE).shape == (8, 8, 3)
+    others = {"original_boxes": [[0, 0, 9, 9]], "num_boxes": [1], "mask": "a.png"}
+    kept = layers.RandomFlip(1, fields=[Field("boxes", per_object=False)])
+    assert kept(sample | others, training=True)["boxes"].numpy().tolist() == sample["boxes"]
 
 
 @pytest.mark.parametrize("x", [IMAGE, IMAGE[None]], ids=["sample", "batch of one"])
@@ -100,7 +127,6 @@ def test_keras_targets_carry_masks_and_keypoints_past_a_crowd_and_back():
         "groundtruth_keypoints": np.float32([[[1, 1], [1, 1]], [[0.5, 0.1], [np.nan, np.nan]]]),
     }
     both = {"masks": True, "keypoints": True}
-    assert layers.ToKerasTargets("xywh")(sample)[1].keys() == {"boxes", "labels"}
     pair = layers.ToKerasTargets("xywh", **both)({k: np.array([v]) for k, v in sample.items()})
     targets = to_numpy(pair[1])
     assert targets["keypoints"].tolist() == [[[[4, 10], [0, 0]], [[0, 0], [0, 0]]]]

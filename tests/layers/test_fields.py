@@ -144,7 +144,7 @@ def test_dense_pose_points_follow_a_flip(tmp_path):
     assert result["groundtruth_dp_part_ids"].tolist() == [[1, 3, 22, 0]]
     expected = [[[0.5, 0.75, 1, 0.01], [0.5, 0.4, 0, 0.01], [0.25, 0.1, 0.5, 0], [0] * 4]]
     np.testing.assert_allclose(result["groundtruth_dp_surface_coords"], expected, atol=1e-6)
-    with pytest.warns(UserWarning, match="leaves .v, u. as they are"):
+    with pytest.raises(ValueError, match="densepose_symmetry"):
         run([layers.RandomFlip(1)], dense_pose())
 
 

@@ -10,6 +10,14 @@ from tests.release.scenarios import STORED
 
 RELEASED = json.loads((STORED / "surface.json").read_text(encoding="utf-8"))
 
+# Defaults that gave wrong results. CHANGELOG.md has the upgrade step of each.
+NEW_DEFAULTS = {
+    "export.saved_model": ["reframe_masks"],
+    "layers.DecodeExample": ["num_keypoints"],
+    "layers.FromKerasTargets": ["masks", "keypoints"],
+    "layers.ToKerasTargets": ["masks", "keypoints"],
+}
+
 
 def changes(name, released):
     try:
@@ -17,7 +25,12 @@ def changes(name, released):
     except (AttributeError, ImportError):
         return ["it is gone"]
     if "parameters" in released:
-        return surface.breaks(released["parameters"], surface.parameters(value))
+        names = [each.partition("=")[0] for each in released["parameters"]]
+        wanted = [
+            f"{own}=None" if own in NEW_DEFAULTS.get(name, ()) else each
+            for own, each in zip(names, released["parameters"], strict=True)
+        ]
+        return surface.breaks(wanted, surface.parameters(value))
     if "base" in released and released["base"] not in [base.__name__ for base in value.__mro__]:
         return [f"it is no {released['base']}"]
     return [f"it is now {value!r}"] if "value" in released and released["value"] != value else []

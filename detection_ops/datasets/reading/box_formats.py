@@ -1,6 +1,7 @@
 """Decides the unit and the format of boxes in files that state neither."""
 
 import collections
+import itertools
 import math
 from collections.abc import Iterable
 
@@ -12,7 +13,7 @@ from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.errors import DataError
 
 ANY = ("xywh", "xyxy", "center_xywh", "yxyx")
-SIZED = ("xywh", "center_xywh")  # Columns x, y, w, h: the top left corner, unless that cannot be.
+SIZED = ("xywh", "center_xywh")  # Columns x, y, w, h: the top left corner, or the center.
 
 _LARGEST_FRACTION = 1.5
 _SLACK = 0.02  # A box may overshoot the edge by this fraction of the image.
@@ -43,6 +44,7 @@ def are_fractions(path: str, rows: Iterable[tuple[int | str, Box]]) -> bool:
 
 def to_corners(context: ReadContext, entries: list[Entry]) -> None:
     """Turns the boxes that are still as written into corners."""
+    _settle_thousands(context, entries)
     groups = collections.defaultdict(list)
     for entry in entries:
         if entry.box_formats and entry.objects:
@@ -56,6 +58,40 @@ def to_corners(context: ReadContext, entries: list[Entry]) -> None:
                 item._replace(box=(*box,), area=None if entry.normalised else item.area)
                 for item, box in zip(entry.objects, placed, strict=True)
             ]
+    in_pixels = (x.box for entry in entries if not entry.normalised for x in entry.objects)
+    first = next(in_pixels, None)
+    if first and all(0 < max(box) <= 1 for box in itertools.chain([first], in_pixels)):
+        raise DataError(
+            f"{context.folder.source}: every box lies inside its image's first pixel. This format "
+            "takes pixels, so multiply fractions by the image's width and height."
+        )
+
+
+def _settle_thousands(context: ReadContext, entries: list[Entry]) -> None:
+    """Reads "1.234" among whole numbers as the one of 1.234 and 1234 that gives real boxes."""
+    files = collections.defaultdict(list)
+    for entry in entries:
+        if not entry.normalised and any(x.grouped_box not in (None, x.box) for x in entry.objects):
+            files[entry.origin].append(entry)
+    for origin, group in files.items():
+        fit_as_decimals = fit_as_thousands = True
+        for entry, sizes in zip(group, list(context.image_sizes(group)), strict=True):
+            limits = (1 + _SLACK) * np.array(sizes[1].size(sizes[0]) if sizes else [np.inf] * 2)
+            rows = [
+                (x.box, x.grouped_box) for x in entry.objects if x.grouped_box not in (None, x.box)
+            ]
+            start, end = np.split(np.array(rows), 2, 2)  # [N, reading, (x, y)]
+            sides = end if entry.box_formats else end - start
+            fit_as_decimals &= bool((sides[:, 0] > 1.5).all())
+            is_inside = np.maximum(start, end)[:, 1] <= limits
+            fit_as_thousands &= bool(((sides[:, 1] > 0) & is_inside).all())
+        if fit_as_decimals == fit_as_thousands:
+            raise DataError(
+                f"{origin}: among whole numbers, one such as 1.234 may mean 1234, and the boxes of "
+                f"{group[0].name} do not tell. Write 1234, or 1.2340 for a decimal."
+            )
+        for entry in group if fit_as_thousands else ():
+            entry.objects = [x._replace(box=x.grouped_box or x.box) for x in entry.objects]
 
 
 @np.errstate(invalid="ignore")
@@ -78,9 +114,7 @@ def _fitting_format(context: ReadContext, entries: list[Entry]) -> str:
     fitting = [name for name, wrong in misfits.items() if not wrong.size]
     fitting = [name for name in fitting if has_areas[name]] or fitting
     source, usual = context.folder.source, unit + names[0]
-    if names == SIZED and (usual in fitting or not fitting):
-        reason = "files whose x and y were read as the top left corner; --box_format overrides this"
-        context.notes.warn(reason, entries[0].origin)
+    if names == SIZED and misfits[usual].size < misfits[unit + names[1]].size:
         return usual
     if len(fitting) == 1 and names == ANY:
         reason = f"boxes read as {fitting[0]}, the one format that fits; see --box_format"

@@ -1,15 +1,14 @@
 """Gives each class its id and each keypoint its slot, the same in every split and run."""
 
 import collections
+import copy
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from detection_ops import files
 from detection_ops.datasets.annotations import Annotations, Entry, Notes, natural_order, printable
-from detection_ops.datasets.lookup.paths import LABEL_MAP
 from detection_ops.decoding import LabelMap
 from detection_ops.decoding import label_map as label_maps
 from detection_ops.errors import DataError, did_you_mean
@@ -84,15 +83,23 @@ def keypoint_slots(
     return (*dict.fromkeys(every),) if used else ()
 
 
-def add_keypoints(label_map: LabelMap, annotations: Annotations, slots: tuple[str, ...]) -> None:
-    """Names each keypoint slot under the first class that has it, as the OD API demands."""
-    names = collections.defaultdict(set, {x: {*own} for x, own in annotations.skeletons.items()})
-    for instance in (x for entry in annotations.entries for x in entry.objects if x.keypoints):
-        names[instance.name].update(instance.keypoints.names if instance.keypoints else ())
-    items = sorted(label_map.proto.item, key=lambda item: item.id)
-    for slot, name in enumerate(slots):
-        for item in [item for item in items if name in names[item.name]][:1]:
-            item.keypoints.add(id=slot, label=name)
+def with_keypoints(
+    label_map: LabelMap, annotations: Annotations, classes: Classes, slots: tuple[str, ...]
+) -> LabelMap:
+    """Names each slot under the first class that has it, with the twins that the source states."""
+    if not slots:
+        return copy.deepcopy(label_map)
+    used = {(name, own) for name, own in annotations.skeletons.items()}
+    objects = (item for entry in annotations.entries for item in entry.objects)
+    used |= {(item.name, item.keypoints.names) for item in objects if item.keypoints}
+    ids = label_map.ids | {name: number for name, (number, _) in classes.items()}
+    owners = dict.fromkeys(slots, label_map.num_classes)
+    for name, points in used:
+        for point in owners.keys() & points if name in ids else ():
+            owners[point] = min(owners[point], ids[name])
+    twins = [annotations.mirrored.get(name, name) for name in slots]
+    is_stated = annotations.mirrored and {*twins} == {*slots}
+    return label_map.with_keypoints(owners, [*map(slots.index, twins)] if is_stated else None)
 
 
 def add_scoring_facts(
@@ -115,25 +122,6 @@ def add_scoring_facts(
     for item in label_map.proto.item:
         if frequency := _FREQUENCIES.get(annotations.frequencies.get(item.name, "")):
             item.frequency = frequency
-
-
-def permutation(slots: tuple[str, ...], mirrored: Mapping[str, str]) -> tuple[int, ...] | None:
-    twins = [mirrored.get(name, name) for name in slots]
-    return (*map(slots.index, twins),) if mirrored and slots and {*twins} == {*slots} else None
-
-
-def permutation_comment(order: Sequence[int] | None) -> str:
-    """A label map has no field for it."""
-    return f"# keypoint_permutation: {list(order)}\n" if order else ""
-
-
-def stated_permutation(folder: str, count: int) -> list[int] | None:
-    """That of the label map in a folder of records, if it is for `count` keypoints."""
-    path = files.join(folder or ".", LABEL_MAP)
-    text = files.read_bytes(path) if files.exists(path) else b""
-    found = re.search(rb"# keypoint_permutation: (.*)", text)
-    order = [*map(int, re.findall(rb"\d{1,9}", found[1]))] if found else []
-    return order if order and sorted(order) == [*range(count)] else None
 
 
 def look_up(used: Mapping[str, str], label_map: LabelMap, numbered: Mapping[str, int]) -> Classes:

@@ -1,6 +1,5 @@
 """What readers work with: the files, their text, the notes, and the lists of the splits."""
 
-import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,7 +21,7 @@ from detection_ops.datasets.lookup.paths import (
 )
 from detection_ops.datasets.parallel import map_items
 from detection_ops.decoding.label_map import LabelMap
-from detection_ops.errors import DataError, UsageError
+from detection_ops.errors import UsageError
 
 _Result = TypeVar("_Result")
 
@@ -44,16 +43,8 @@ class Texts:
     def read(self, path: str, declared: str | None = None) -> str:
         """`declared` is the encoding that the file itself names."""
         with open(path, "rb", buffering=0) as stream:
-            raw, readings = stream.read(), []
-        for encoding in dict.fromkeys((self.encoding or declared, None)):
-            # A declared encoding may be unknown, and the user's may not.
-            with contextlib.suppress(DataError if self.encoding else ValueError):
-                readings.append(files.decode_text(raw, path, encoding))
-        # Unicode files lie among the others, and any other encoding reads them as longer text.
-        text, used = min(readings, key=lambda reading: len(reading[0]), default=("", None))
-        if used is None:
-            raise DataError(f"{path} is not text. Save it as UTF-8, or name its --encoding.")
-        if used not in ("ascii", "utf-8") and (not self.encoding or used == "cp1252"):
+            text, used = files.decode_text(stream.read(), path, self.encoding or declared)
+        if used not in ("ascii", "utf-8") and not (self.encoding or declared):
             self.warn(f"files that are not UTF-8, read as {used}; see --encoding", path)
         return text
 

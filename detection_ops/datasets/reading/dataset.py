@@ -1,7 +1,6 @@
 """Reads a dataset's annotations in any format, up to where each image can become a record."""
 
 import contextlib
-import copy
 import gc
 import os
 from collections.abc import Iterator
@@ -78,9 +77,7 @@ def read_dataset(
     objects = [item for entry in entries for item in entry.objects]
     found = {item.keypoints.names for item in objects if item.keypoints}
     slots = classes.keypoint_slots(found, annotations.skeletons.values(), given)
-    if given is None:
-        classes.add_keypoints(final_map, annotations, slots)
-    final_map = copy.deepcopy(final_map)
+    final_map = classes.with_keypoints(final_map, annotations, lookup, slots)
     classes.add_scoring_facts(final_map, annotations, lookup, slots)
     final_map.bit_depth = bit_depth or final_map.bit_depth
     schema = Schema(
@@ -89,7 +86,6 @@ def read_dataset(
         keypoints=slots,
         oriented=any(item.rotation or item.corners is not None for item in objects),
         semantic=any(entry.semantic is not None for entry in entries),
-        permutation=classes.permutation(slots, annotations.mirrored),
         max_side=max_side,
         bit_depth=final_map.bit_depth,
     )

@@ -40,7 +40,7 @@ class RecordWriter:
         box_format: "xyxy", "yxyx", "xywh" or "center_xywh" in pixels, or one of them after "rel_"
             for fractions of the image. Samples have "rel_yxyx". Keypoints follow the same axis
             order and unit.
-        keypoint_names: The names of the keypoints. By default they are numbered.
+        keypoint_names: The names of the keypoints, for the label map. By default they are numbered.
         max_side: Scales images with a longer side down to this many pixels.
         bit_depth: How many bits of a 16-bit image file are in use, as for `convert`.
         overwrite: Whether to replace the records and label map of an earlier run.
@@ -73,6 +73,7 @@ class RecordWriter:
         self._label_map = copy.copy(as_label_map(label_map))
         self._label_map.bit_depth = bit_depth or self._label_map.bit_depth
         self._schema = Schema({}, keypoints=tuple(keypoint_names))
+        self._names_keypoints = bool(keypoint_names)
         self._output, self._overwrite = output, overwrite
         self._max_side = max_side
         self._shards: Shards | None = None
@@ -103,7 +104,12 @@ class RecordWriter:
         with self._stack:
             if not shards.images:
                 raise UsageError("No example was added, so nothing was written. Call `add`.")
-            result = shards.finish(self._output, self._label_map.to_text(), self._notes.sorted())
+            labels = self._label_map
+            names = self._schema.keypoints
+            if names and (self._names_keypoints or labels.num_keypoints != len(names)):
+                first = min(number for number in labels.names if number)
+                labels = labels.with_keypoints(dict.fromkeys(names, first))
+            result = shards.finish(self._output, labels.to_text(), self._notes.sorted())
         self._result = result
 
     def add(

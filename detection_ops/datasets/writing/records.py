@@ -6,7 +6,6 @@ from detection_ops import files
 from detection_ops.datasets.annotations import Entry, Notes, Schema
 from detection_ops.datasets.images import Prepared
 from detection_ops.datasets.lookup.outputs import record_files
-from detection_ops.datasets.reading import classes
 from detection_ops.datasets.source import read_all
 from detection_ops.datasets.writing import example
 from detection_ops.datasets.writing.output import Shards, Written, draft_folder, refuse_left_out
@@ -97,8 +96,7 @@ def convert(
         for record in stack.enter_context(contextlib.closing(records)):
             shards.add(*record)
         refuse_left_out(source, dataset.notes, is_empty=not shards.images, strict=strict)
-        text = dataset.label_map.to_text() + classes.permutation_comment(dataset.schema.permutation)
-        return shards.finish(output, text, dataset.notes)
+        return shards.finish(output, dataset.label_map.to_text(), dataset.notes)
 
 
 def _to_record(entry: Entry, image: Prepared, schema: Schema, notes: Notes) -> tuple:

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import os
 import pathlib
-import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from detection_ops.datasets import images
 from detection_ops.datasets.annotations import Entry, Notes, Schema
 from detection_ops.datasets.lookup.outputs import YOLO_CONFIG, YOLO_LIST, yolo_files
 from detection_ops.datasets.lookup.paths import stem
-from detection_ops.datasets.reading import classes, splits
+from detection_ops.datasets.reading import splits
 from detection_ops.datasets.reading.records import LabelledImage, RecordSet, is_dataset
 from detection_ops.datasets.source import read_all
 from detection_ops.datasets.writing import example, yolo_rows
@@ -24,7 +23,7 @@ from detection_ops.datasets.writing.output import (
     final_path,
     refuse_left_out,
 )
-from detection_ops.decoding.label_map import LabelMap
+from detection_ops.decoding.label_map import LabelMap, twins_by_name
 from detection_ops.errors import UsageError
 from detection_ops.images.orientation import UPRIGHT
 from detection_ops.records import schema as keys
@@ -159,19 +158,14 @@ def _config(dataset: _Dataset, task: str, present: Iterable[str], notes: Notes) 
     config["names"] = names
     if task == "pose":
         config |= {"kpt_shape": [len(slots), 3], "kpt_names": {n: list(slots) for n in names}}
-        if permutation := dataset.schema.permutation or _mirror_by_names(slots):
+        labels = dataset.label_map
+        stated = labels.keypoint_permutation if labels.num_keypoints == len(slots) else None
+        if permutation := stated or twins_by_name(slots):
             config["flip_idx"] = list(permutation)
         else:
             reason = "keypoints with no known left and right; add flip_idx to flip them"
             notes.warn(reason, YOLO_CONFIG)
     return yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
-
-
-def _mirror_by_names(slots: tuple[str, ...]) -> list[int] | None:
-    plain = [name.lower() for name in slots]
-    other = {"left": "right", "right": "left"}
-    twins = [re.sub("left|right", lambda found: other[found[0]], name) for name in plain]
-    return [*map(plain.index, twins)] if twins != plain and sorted(twins) == sorted(plain) else None
 
 
 def _place(entry: Entry, image: images.Prepared, _: Schema, notes: Notes) -> LabelledImage:
@@ -212,7 +206,6 @@ def _from_records(
         keypoints=stored.slots,
         oriented=keys.ORIENTED_X in stored.keys,
         semantic=bool(stored.keys & keys.SEMANTIC_KEYS.keys()),
-        permutation=classes.stated_permutation(os.path.dirname(stored.paths[0]), len(stored.slots)),
     )
     of_images = {keys.IMAGE_LABEL, keys.NEGATIVES, keys.NOT_EXHAUSTIVE, keys.IGNORED_REGIONS}
     has_labels = bool(stored.keys & of_images)

@@ -28,16 +28,16 @@ def test_every_reader_reports_other_encodings_and_takes_the_right_one(convert, n
         assert (records(written)[0].classes, written.notes) == ([name], [])
 
 
-@pytest.mark.parametrize("saved", [None, "utf-8", "utf-16"])
+@pytest.mark.parametrize("saved", [None, "utf-16"])
 @pytest.mark.parametrize(("name", "declared"), [("汽车", "GBK"), ("кот", "windows-1251")])
-def test_xml_may_be_saved_in_another_encoding_than_it_declares(convert, name, declared, saved):
+def test_xml_in_its_declared_encoding_or_saved_again_as_utf16(convert, name, declared, saved):
     content = f'<?xml version="1.0" encoding="{declared}"?>{voc(name)}'.encode(saved or declared)
     assert records(convert({"a.xml": content, "a.jpg": None}))[0].classes == [name]
 
 
-def test_the_encoding_spares_unicode_files_and_covers_the_label_map(convert, tmp_path):
+def test_the_encoding_covers_the_label_map(convert, tmp_path):
     (tmp_path / "map").write_bytes('item { id: 5 name: "汽车" }'.encode("gbk"))
-    tree = {"a.xml": voc("汽车"), "a.jpg": None}
+    tree = {"a.xml": voc("汽车").encode("gbk"), "a.jpg": None}
     assert records(convert(tree, encoding="gbk", label_map=tmp_path / "map"))[0]["class/label"] == [
         5
     ]
@@ -46,7 +46,7 @@ def test_the_encoding_spares_unicode_files_and_covers_the_label_map(convert, tmp
 def test_a_wrong_encoding_is_named(convert):
     with pytest.raises(UsageError, match='"nonsense" is not an encoding'):
         convert({"a.xml": voc(), "a.jpg": None}, encoding="nonsense")
-    with pytest.raises(DataError, match=r"a\.xml is not text.*--encoding"):
+    with pytest.raises(DataError, match=r"a\.xml is not a text file.*--encoding"):
         convert({"a.xml": voc("あ、").encode("shift_jis"), "a.jpg": None})
 
 

@@ -127,8 +127,7 @@ def entries(context: ReadContext, path: str, *, fractions: bool = False) -> list
     swapped = (text.translate(_SWAP_MARKS) for text in written)
     commas, points = ([*filter(_SURE_DECIMAL_COMMA.fullmatch, x)] for x in (written, swapped))
     decimal_comma = len(commas) > len(points)
-    if not decimal_comma and values.may_be_thousands(written):
-        context.notes.warn(values.MAYBE_THOUSANDS, origin)
+    may_be_grouped = not (decimal_comma or fractions) and values.may_be_thousands(written)
     width = max(len(columns.headings), max(index.values()) + 1)
     entries: dict[tuple[str, str | None], Entry] = {}
     # The headings x and y, or none at all, leave it open what the numbers are.
@@ -157,6 +156,8 @@ def entries(context: ReadContext, path: str, *, fractions: bool = False) -> list
                 entries[key].box_formats = box_formats.SIZED if is_open else ()
             if has_box:
                 item = _instance(cells, columns, decimal_comma, is_open)
+                if may_be_grouped:
+                    item = item._replace(grouped_box=_instance(cells, columns, True, is_open).box)
                 entries[key].objects.append(item)
                 places.append((line, values.fractions(item.box) if fractions else item.box))
             elif cells.get("class"):

@@ -1,6 +1,7 @@
 """JSON and XML files: a look at their start, their parsed form, and errors that name the place."""
 
 import contextlib
+import encodings
 import json
 import re
 from collections.abc import Iterator
@@ -50,7 +51,8 @@ def parse_json(path: str, text: str, first_line: int = 1, **options: Any) -> Any
 def parse_xml(texts: Texts, path: str) -> ElementTree.Element:
     with open(path, "rb") as stream:
         declared = _ENCODING.match(stream.read(256))
-    text = texts.read(path, declared[1].decode() if declared else None).rstrip("\x1a")
+    is_known = declared and encodings.search_function(declared[1].decode().lower())
+    text = texts.read(path, declared[1].decode() if declared and is_known else None).rstrip("\x1a")
     text = _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text)
     try:
         # Entities can only be declared in a DOCTYPE. Without one the fast parser is safe.

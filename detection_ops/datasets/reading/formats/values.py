@@ -15,7 +15,6 @@ _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(?:(?!\1)[.,]\d+)?")
 _THOUSANDS = re.compile(r"\s*([1-9]|1\d)\.\d{3}\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-MAYBE_THOUSANDS = "files with numbers such as 1.234, read as decimals and not as thousands"
 UNUSED = "attributes of objects that records have no place for"
 _ATTRIBUTES = {
     "crowd": "is_crowd",

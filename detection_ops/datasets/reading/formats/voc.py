@@ -53,19 +53,18 @@ def _entry(texts: Texts, path: str) -> Entry | None:
     if root.tag != "annotation":
         return None
     objects = []
+    grouped = values.may_be_thousands(x.text or "" for box in root.iter("bndbox") for x in box)
     for index, element in enumerate(root.iter("object")):
         try:
-            objects += _instances(element)
+            objects += _instances(element, grouped)
         except DataError as error:
             raise DataError(f"{path}, object {index}: {error}") from None
-    if values.may_be_thousands(corner.text or "" for box in root.iter("bndbox") for corner in box):
-        texts.warn(values.MAYBE_THOUSANDS, path)
     size = root.find("size")
     stated = None if size is None else values.stated_size(*map(size.findtext, ("width", "height")))
     return Entry(path, root.findtext("filename", "").strip() or stem(path), objects, size=stated)
 
 
-def _instances(element: ElementTree.Element) -> list[Instance]:
+def _instances(element: ElementTree.Element, may_be_grouped: bool) -> list[Instance]:
     """Usually one. Some programs put several boxes under one name."""
     name = sys.intern(values.name(element.findtext("name")))
     if not name:
@@ -75,7 +74,11 @@ def _instances(element: ElementTree.Element) -> list[Instance]:
     extras["rotation"] = values.number(degrees or 0, "its rotation")
     instances = []
     for box in element.findall("bndbox"):
-        x0, y0, x1, y1 = values.numbers([box.findtext(tag) for tag in _CORNERS], _CORNER_TAGS)
+        written = [box.findtext(tag) for tag in _CORNERS]
+        x0, y0, x1, y1 = values.numbers(written, _CORNER_TAGS)
+        if may_be_grouped:
+            whole = [str(text).replace(".", "") for text in written]
+            extras["grouped_box"] = tuple(values.numbers(whole, _CORNER_TAGS))
         instances.append(Instance(name, (x0, y0, x1, y1), **extras))
     for box in element.findall("robndbox"):
         x, y, width, height, angle = values.numbers([*map(box.findtext, _TURNED)], _TURNED)
@@ -83,7 +86,9 @@ def _instances(element: ElementTree.Element) -> list[Instance]:
         # Some forks write the box around it as well.
         instances = [item for item in instances if item.rotation]
         instances.append(
-            Instance(name, upright, **extras)._replace(rotation=math.degrees(angle) or 360)
+            Instance(name, upright, **extras)._replace(
+                rotation=math.degrees(angle) or 360, grouped_box=None
+            )
         )
     if not instances:
         raise DataError("it has no <bndbox>. Add one with xmin, ymin, xmax and ymax.")

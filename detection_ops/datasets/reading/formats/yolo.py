@@ -223,9 +223,12 @@ def _check_polygons(context: ReadContext, entries: list[Entry]) -> None:
             f"{found[0][0]}: the dataset's rows read as polygons, and as boxes with keypoints too. "
             'Give "kpt_shape" in data.yaml for keypoints, or --format yolo_segment for polygons.'
         )
-    if found and all(row[-1] == 1 for _, row in found):
-        reason = "rows read as polygons that also read as ending in a confidence and a track id"
-        context.notes.warn(reason, found[0][0])
+    # A polygon that ends on the bottom edge mostly has another corner there.
+    if found and all(len(x) > 6 and x[-1] == 1 and 1 not in x[1:-1:2] for _, x in found):
+        raise DataError(
+            f"{found[0][0]}: every polygon ends in 1, so its last two values may be a confidence "
+            "and a track id. Remove those, or pass --format yolo_segment if they are a corner."
+        )
 
 
 def _crosses_itself(polygon: Sequence[float]) -> bool:

@@ -1,5 +1,8 @@
+import io
+
 import numpy as np
 import pytest
+from PIL import Image
 
 from detection_ops.decoding import LabelMap
 from detection_ops.errors import DataError
@@ -86,11 +89,48 @@ def test_numbers_that_are_spelt_differently_are_two_classes(convert):
     assert noted(written, "look alike") == 1
 
 
-@pytest.mark.parametrize(("ymin", "count"), [("10", 1), ("10.25", 0)])
-def test_what_may_be_thousands_is_reported(convert, ymin, count):
-    table = f"{HEADER}a.jpg,cat,1.234,{ymin},120,60"
-    for tree in ({"a.csv": table}, {"a.xml": voc(corners=("1.234", ymin, 120, 60))}):
-        assert noted(convert(tree | {"a.jpg": None}), "thousands") == count
+def wide_datasets(*box):
+    image = io.BytesIO()
+    Image.new("RGB", (2000, 100)).save(image, "JPEG")
+    texts = {"a.csv": f"{HEADER}a.jpg,cat,{','.join(box)}"}, {"a.xml": voc(corners=box)}
+    return [each | {"a.jpg": image.getvalue()} for each in texts]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (("1.234", "120"), (1.234, 120)),
+        (("900", "1.234"), (900, 1234)),
+        (("1.000", "1.900"), (1000, 1900)),
+        (("2.125", "12.500"), (2.125, 12.5)),
+    ],
+)
+def test_a_point_marks_thousands_where_only_those_fit(convert, written, meant):
+    for tree in wide_datasets(written[0], "10", written[1], "60"):
+        [record] = records(convert(tree))
+        np.testing.assert_allclose(
+            [*record["bbox/xmin"], *record["bbox/xmax"]], np.divide(meant, 2000), 1e-5
+        )
+
+
+def test_a_point_that_may_mark_thousands_or_not_is_refused(convert):
+    tree = wide_datasets("1", "1", "9", "9")[0]
+    table = "filename,class,xmin,ymin,w,h\na.jpg,cat,1.234,10,50,20"
+    with pytest.raises(DataError, match=r"a\.csv: .* may mean 1234"):
+        convert(tree | {"a.csv": table})
+
+
+def test_x_and_y_that_fit_as_corner_and_as_center_are_refused(convert):
+    tree = {"a.csv": "filename,class,x,y,w,h\na.jpg,cat,20,20,10,10", "a.jpg": None}
+    with pytest.raises(DataError, match=r"xywh and center_xywh alike.*--box_format"):
+        convert(tree)
+    assert convert(tree, box_format="center_xywh").objects == {"train": 1}
+    assert convert(tree | {"a.csv": tree["a.csv"] + "\na.jpg,cat,0,0,9,9"}).objects == {"train": 2}
+
+
+def test_fractions_in_a_format_of_pixels_are_refused(convert):
+    with pytest.raises(DataError, match="first pixel"):
+        convert({"a.xml": voc(corners=(0.1, 0.2, 0.5, 0.6)), "a.jpg": None})
 
 
 def test_a_remark_may_span_lines_and_unused_angles_are_reported(convert):

@@ -147,16 +147,9 @@ def test_a_confidence_and_a_track_id_are_no_coordinates(convert, extra, shape, p
     assert (record["mask"], noted(written, "track id")) == ([], 1)
 
 
-@pytest.mark.parametrize(
-    ("row", "count"),
-    [
-        ("1 .4 .4 .6 .4 .5 .5 .6 .6 .4 .6", 0),
-        ("1 .1 .1 .6 .1 .6 .6 .93 1", 1),
-        ("1 .1 .1 .6 .1 .6 .6", 0),
-    ],
-)
-def test_polygons_with_a_second_reading_are_reported(convert, row, count):
-    assert noted(convert(dataset(row)), "also read as") == count
+@pytest.mark.parametrize("row", ["1 .4 .4 .6 .4 .5 .5 .6 .6 .4 .6", "1 .1 .5 .6 .5 .6 1 .1 1"])
+def test_ordinary_polygons_are_read(convert, row):
+    assert len(records(convert(dataset(row)))[0]["mask"]) == 1
 
 
 def test_flags_of_0_and_1_tell_a_pose(convert):
@@ -220,3 +213,10 @@ def test_poses_without_kpt_shape_are_not_stored_as_polygons(convert, points):
 def test_a_row_that_cannot_be_parsed_is_no_comment(convert, text):
     with pytest.raises(DataError, match=r"a\.txt, line 1"):
         convert(dataset(text))
+
+
+def test_polygons_that_may_all_end_in_a_track_id_are_refused(convert):
+    tree = dataset("1 .1 .1 .6 .1 .6 .6 .1 .6 .93 1", "names: [a, b]")
+    with pytest.raises(DataError, match=r"track id.*--format yolo_segment"):
+        convert(tree)
+    assert convert(tree, format="yolo_segment").objects == {"train": 1}
