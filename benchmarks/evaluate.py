@@ -1,13 +1,16 @@
-"""Times `detection-ops evaluate` beside pycocotools, on a generated set of COCO's size.
+"""Times `detection-ops evaluate` beside other evaluators, on a generated set of COCO's size.
 
 Usage: python benchmarks/evaluate.py FOLDER [CLASSES]
+
+Each tool runs in a process of its own. Its time and memory are counted from the end of its imports.
+faster-coco-eval is left out unless it is installed.
 """
 
+import importlib.util
 import json
-import os
+import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +19,34 @@ from PIL import Image
 from detection_ops import datasets
 
 IMAGES, DETECTIONS, SIZE = 5000, 100, (640, 480)
-PYCOCOTOOLS = """
-import contextlib, json, sys
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
-with contextlib.redirect_stdout(sys.stderr):
+ROUNDS = 5
+MEASURED = """
+import contextlib, io, json, resource, sys, time
+{imports}
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+started, before = time.process_time(), peak()
+with contextlib.redirect_stdout(printed := io.StringIO()):
+{work}
+print(json.dumps([time.process_time() - started, peak() - before, ap]))
+"""
+OURS = """
+    main(["evaluate", "--detections", sys.argv[2], "--input", sys.argv[1], "--json"])
+    ap = json.loads(printed.getvalue())["scores"]["AP"]
+"""
+THEIRS = """
     truth = COCO(sys.argv[1])
     scorer = COCOeval(truth, truth.loadRes(sys.argv[2]), "bbox")
     scorer.evaluate(), scorer.accumulate(), scorer.summarize()
-print(json.dumps({"scores": {"AP": scorer.stats[0]}}))
+    ap = scorer.stats[0]
 """
+COMMAND = "import detection_ops.evaluation, detection_ops.audit.inputs\n"
+COMMAND += "from detection_ops.cli.main import main"
+PEERS = {
+    "hotcoco": "from hotcoco import COCO, COCOeval",
+    "faster_coco_eval": "from faster_coco_eval import COCO, COCOeval_faster as COCOeval",
+    "pycocotools": "from pycocotools.coco import COCO; from pycocotools.cocoeval import COCOeval",
+}
 
 
 def generate(folder: Path, classes: int) -> None:
@@ -57,20 +78,24 @@ def generate(folder: Path, classes: int) -> None:
     datasets.convert(folder / "images", folder / "records")
 
 
-def measure(name: str, *arguments: str | Path) -> None:
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=-1, stderr=subprocess.DEVNULL)
-    assert process.stdout
-    scores = json.load(process.stdout)["scores"]
-    peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
-    print(f"| {name} | {time.perf_counter() - started:.0f} | {peak:,.0f} | {scores['AP']:.6f} |")
+def measure(name: str, imports: str, work: str, *paths: Path, rounds: int = ROUNDS) -> None:
+    command = [sys.executable, "-c", MEASURED.format(imports=imports, work=work), *paths]
+    runs = [
+        json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+        for _ in range(rounds)
+    ]
+    seconds, memory, ap = map(statistics.median, zip(*runs, strict=True))
+    print(f"| {name} | {seconds:.1f} | {memory:,.0f} | {ap:.6f} |", flush=True)
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     if not folder.exists():
         generate(folder, int(sys.argv[2]) if sys.argv[2:] else 80)
-    print("| Tool | Seconds | Peak MB | mAP |")
-    given = ["--detections", folder / "results.json", "--input", folder / "records", "--json"]
-    measure("`detection-ops evaluate`", "-m", "detection_ops", "evaluate", *given)
-    measure("pycocotools", "-c", PYCOCOTOOLS, folder / "images/val.json", folder / "results.json")
+    results = folder / "results.json"
+    print("| Tool | CPU s | MB more | mAP |")
+    measure("`detection-ops evaluate`, on records", COMMAND, OURS, folder / "records", results)
+    measure("`detection-ops evaluate`, on the folder", COMMAND, OURS, folder / "images", results)
+    for peer in filter(importlib.util.find_spec, PEERS):
+        rounds = 1 if peer == "pycocotools" else ROUNDS
+        measure(peer, PEERS[peer], THEIRS, folder / "images/val.json", results, rounds=rounds)

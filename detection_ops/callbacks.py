@@ -6,6 +6,7 @@ import keras
 
 from detection_ops import _tf_compat
 from detection_ops.evaluation import predictions, scoring
+from detection_ops.evaluation.result import Result
 from detection_ops.evaluation.truth import Truth
 from detection_ops.export import models
 from detection_ops.export.detector import Detector
@@ -27,7 +28,8 @@ class CocoMetrics(keras.callbacks.Callback):
         files: What to score on: any input of `data.load`.
         pipeline: The training pipeline, which runs as in evaluation.
         batch_size: Images per call of the model.
-        every: Scores after every so many epochs, and after the last.
+        every: Scores after every so many epochs, and after the first and the last. The other
+            epochs log NaN, so that a log has the same names in every epoch.
         prefix: What the names in the logs start with.
         box_format: The format of the model's boxes, as in `export.saved_model`.
         suppression: The NMS to apply, as in `export.saved_model`.
@@ -59,13 +61,14 @@ class CocoMetrics(keras.callbacks.Callback):
         self._pipeline = as_pipeline(pipeline)
         self._every, self._prefix = arguments.integer(every, "every"), prefix
         self._batch_size = arguments.integer(batch_size, "batch_size")
-        self._options = {
+        self._options: dict[str, Any] = {
             "box_format": box_format,
             "suppression": suppression,
             "first_class": first_class,
         }
         self._truth = Truth(files, self._pipeline)
         self._runner: predictions.InProcess | None = None
+        self._logged: list[str] = []
 
     def on_train_begin(self, logs: Any = None) -> None:
         if not (self.params or {}).get("steps") and _tf_compat.is_fit_endless():
@@ -73,24 +76,29 @@ class CocoMetrics(keras.callbacks.Callback):
                 "`fit` would never end its first epoch, because its dataset is endless. Pass "
                 "`epochs=1` to `data.load`, or `steps_per_epoch` to `fit`."
             )
+        self._logged = []
         models.check_targets(self.model, self._pipeline)
         self._runner_of(self.model)  # An unusable model fails now, not after an epoch.
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         is_last = epoch + 1 == (self.params or {}).get("epochs")
-        if logs is not None and (is_last or (epoch + 1) % self._every == 0):
-            scores = self.evaluate(self.model)
-            logs.update({self._prefix + name: scores[name] for name in _LOGGED if name in scores})
+        # Keras's monitors take the first value as the best so far, so that one must be a number.
+        is_due = is_last or not self._logged or (epoch + 1) % self._every == 0
+        scores = self.evaluate(self.model) if is_due else dict.fromkeys(self._logged, float("nan"))
+        self._logged = [name for name in _LOGGED if name in scores]
+        if logs is not None:
+            logs.update({self._prefix + name: scores[name] for name in self._logged})
 
     def evaluate(self, model: Any) -> dict[str, float]:
         """Returns the `scores` of `evaluation.evaluate`. `model` is as in `export.saved_model`."""
         runner = self._runner_of(model)
-        found = scoring.detected(runner.on(self._truth), self._truth, progress=False)
-        return scoring.score(self._truth, found, runner.names).scores
+        found = scoring.detect(runner, self._truth, progress=False)
+        return Result(self._truth, found, self._truth.detection_limit()).scores
 
     def _runner_of(self, model: Any) -> predictions.InProcess:
         if self._runner is None or self._runner.detector.model is not model:
-            detector = Detector(model, self._pipeline, **self._options)
+            limit = self._truth.detection_limit()
+            detector = Detector(model, self._pipeline, limit=limit, **self._options)
             runner = predictions.InProcess(detector, self._pipeline, self._batch_size)
             runner.get_ready(self._truth)
             self._runner = runner

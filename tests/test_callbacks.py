@@ -1,3 +1,5 @@
+import csv
+
 import keras
 import numpy as np
 import pytest
@@ -62,7 +64,7 @@ def test_the_choice_and_numbering_of_classes_applies(records):
 
 
 @pytest.mark.slow
-def test_in_fit(records, metrics):
+def test_in_fit(records, metrics, tmp_path):
     class Model(keras.Model):
         def __init__(self):
             super().__init__()
@@ -77,18 +79,24 @@ def test_in_fit(records, metrics):
     pipeline, model = support.pipeline(), Model()
     model.compile(keras.optimizers.SGD(0.01))
     seen = []
-    model.fit(
+    history = model.fit(
         data.load(records, pipeline, batch_size=2, training=True),
         steps_per_epoch=data.count(records) // 2,
-        epochs=3,
+        epochs=5,
         callbacks=[
             metrics,
+            keras.callbacks.CSVLogger(tmp_path / "log.csv"),
             keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: seen.append(dict(logs))),
         ],
         shuffle=False,
         verbose=0,
-    )
-    assert [round(logs.get("val_AP50", -1), 2) for logs in seen] == [-1, 0.75, 0.75]
+    ).history
+    expected = [0.75, 0.75, np.nan, 0.75, 0.75]
+    np.testing.assert_allclose([logs["val_AP50"] for logs in seen], expected, atol=0.01)
+    np.testing.assert_allclose(history["val_AP50"], expected, atol=0.01)
+    with open(tmp_path / "log.csv") as stream:
+        logged = [float(row["val_AP50"]) for row in csv.DictReader(stream)]
+    np.testing.assert_allclose(logged, expected, atol=0.01)
 
 
 @pytest.mark.slow

@@ -1,12 +1,14 @@
-"""Records what other libraries give for anchors, targets and losses, for the tests to compare with.
+"""Records what other libraries give for anchors, targets, losses and scores, for the tests.
 
-Usage: python tools/record_peers.py garden|keras_hub|torchvision
+Usage: python tools/record_peers.py garden|keras_hub|torchvision|lvis|tidecv
 
 Run it with a Python that has that library. It writes tests/recorded/NAME.npz.
 """
 
 import importlib.metadata
+import json
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -77,9 +79,69 @@ def torchvision() -> dict:
     return found
 
 
+def detection_set(seed: int) -> tuple[dict, list[dict]]:
+    """Annotations with LVIS's lists, and detections of every kind, on images of 256 x 256."""
+    rng, images, objects, results = np.random.default_rng(seed), [], [], []
+    for image in range(1, 41):
+        placed = rng.integers([0, 0, 12, 12], [140, 140, 110, 110], [8, 4])
+        ids, count = rng.integers(1, 7, 8), rng.integers(0, 6)
+        for box, number in zip(placed[:count].tolist(), ids.tolist(), strict=False):
+            row = {"image_id": image, "category_id": number, "bbox": box, "area": box[2] * box[3]}
+            objects.append(row | {"id": len(objects) + 1})
+        own = set(ids[:count].tolist())
+        images.append({
+            "id": image, "file_name": f"{image}.png", "width": 256, "height": 256,
+            "neg_category_ids": [n for n in range(1, 7) if n not in own and rng.random() < 0.4],
+            "not_exhaustive_category_ids": [n for n in sorted(own) if rng.random() < 0.3],
+        })  # fmt: skip
+        for row in rng.integers(0, 8, 12):
+            shift = rng.normal(0, rng.choice([0.04, 0.04, 0.25]), 4) * np.tile(placed[row, 2:], 2)
+            number = int(ids[row] if rng.random() < 0.8 else rng.integers(1, 7))
+            box, score = np.abs(placed[row] + shift).tolist(), rng.random() + 0.5 * (row < count)
+            results.append({"image_id": image, "category_id": number, "bbox": box, "score": score})
+    categories = [{"id": n, "name": f"class {n}", "frequency": "rcf"[n % 3]} for n in range(1, 7)]
+    return {"images": images, "annotations": objects, "categories": categories}, results
+
+
+def lvis() -> dict:
+    import lvis
+
+    np.float = float  # It was written for an older NumPy.
+    document, results = detection_set(0)
+    found = {"document": json.dumps(document), "results": json.dumps(results)}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "a.json").write_text(found["document"])
+        truth = lvis.LVIS(f"{folder}/a.json")
+    scorer = lvis.LVISEval(truth, lvis.LVISResults(truth, results), "bbox")
+    scorer.run()
+    return found | dict(scorer.results)
+
+
+def tidecv() -> dict:
+    from tidecv import TIDE, Data
+
+    document, results = detection_set(1)
+    for image in document["images"]:
+        del image["neg_category_ids"], image["not_exhaustive_category_ids"]
+    truth, detected = Data("truth"), Data("detected")
+    for image in document["images"]:
+        truth.add_image(image["id"], image["file_name"])
+    for row in document["annotations"]:
+        truth.add_ground_truth(row["image_id"], row["category_id"], row["bbox"])
+    for row in results:
+        detected.add_detection(row["image_id"], row["category_id"], row["score"], row["bbox"])
+    run = TIDE().evaluate(truth, detected, mode=TIDE.BOX)
+    found = {"document": json.dumps(document), "results": json.dumps(results)}
+    for kind, gain in run.fix_main_errors().items():
+        fixed = run.fix_errors(lambda error, kind=kind: isinstance(error, kind))
+        by_class = [fixed.objs[n].get_ap() - run.ap_data.objs[n].get_ap() for n in range(1, 7)]
+        found[kind.short_name] = [len(run.error_dict[kind]), gain, *by_class]
+    return found
+
+
 if __name__ == "__main__":
     name = sys.argv[1]
-    record = {"garden": garden, "keras_hub": keras_hub, "torchvision": torchvision}[name]
+    record = {x.__name__: x for x in (garden, keras_hub, torchvision, lvis, tidecv)}[name]
     version = importlib.metadata.version("tf-models-official" if name == "garden" else name)
     path = Path(__file__).parents[1] / "tests" / "recorded" / f"{name}.npz"
     np.savez_compressed(path, version=version, **record())

@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -15,7 +16,7 @@ from detection_ops.audit.inputs import Files, Inputs
 from detection_ops.audit.record_warnings import WarningFinder
 from detection_ops.audit.report import ERROR, WARNING, Finding, Report
 from detection_ops.audit.stored import StoredRecord
-from detection_ops.datasets.annotations import FIXED, LEFT_OUT
+from detection_ops.datasets.annotations import FIXED, LEFT_OUT, STORED, Entry, Note
 from detection_ops.datasets.source import FolderSource
 from detection_ops.drawing import scenes
 from detection_ops.errors import DataError
@@ -95,6 +96,7 @@ class _Pass:
         self._names = given.label_map.names if given.label_map else {}
         self._reader: decoding.SampleReader | None = None
         self._pictured: dict[str, set[str]] = collections.defaultdict(set)
+        self._note_pictures: dict[str, list[tuple[str, bytes]]] = collections.defaultdict(list)
 
     def run(self, progress: bool) -> Report:
         report = self._report
@@ -121,12 +123,16 @@ class _Pass:
         )
         order = {path: index for index, path in enumerate(paths)}
         report.findings.sort(key=lambda each: (order[each.file or ""], each.record or 0))
-        of_all = [(each.code, each.message) for each in self._warnings.of_all()]
+        for each in self._warnings.of_all():
+            report.findings.append(
+                Finding(WARNING, each.code, report.files[0], None, None, each.message)
+            )
         for note in self._dataset.notes if self._dataset else ():
-            of_all.append((_NOTES[note.action], " | ".join(map(str.strip, str(note).splitlines()))))
-        report.findings += [
-            Finding(WARNING, code, report.files[0], None, None, text) for code, text in of_all
-        ]
+            text = " | ".join(map(str.strip, str(note).splitlines()))
+            report.findings.append(
+                Finding(WARNING, _NOTES[note.action], report.files[0], None, None, text)
+            )
+            report._pictures[report.findings[-1]] = self._note_pictures[note.reason]
         report.findings += [
             Finding(WARNING, each.code, self._given.label_map_path, None, None, each.message)
             for each in self._warnings.of_label_map()
@@ -159,12 +165,30 @@ class _Pass:
         for index in range(len(dataset)):
             self._report.records += 1
             try:
-                yield inputs.of_image(dataset, index)
+                record, notes = inputs.of_image(dataset, index)
+                for note in notes:
+                    self._picture_note(note, record, dataset.entries[index])
+                yield record
             except DataError as error:
                 path = dataset.path_of(index)
                 text = str(error).replace(f"{path} ", "it ", 1).removeprefix(f"{path}: ")
                 finding = Finding(ERROR, "unreadable-element", path, None, None, text)
                 self._report.findings.append(finding)
+
+    def _picture_note(self, note: Note, record: StoredRecord, entry: Entry) -> None:
+        """Marks the object as it was annotated, since the record has it fixed or left out."""
+        pictures, box = self._note_pictures[note.reason], None
+        if len(pictures) == _PICTURES or not record.image:
+            return
+        named = re.match(
+            rf"{re.escape(f'{entry.origin}: {entry.name}')}, object (\d+)", note.examples[0]
+        )
+        if named and entry.boxes_on != STORED:
+            xmin, ymin, xmax, ymax = entry.objects[int(named[1])].box
+            width, height = (1, 1) if entry.normalised else record.image.size
+            box = (ymin / height, xmin / width, ymax / height, xmax / width)
+        if picture := thumbnails.thumbnail(record, int(named[1]) if named and box else None, box):
+            pictures.append((f"{note.reason}: {note.examples[0]}", picture))
 
     def _reader_for(self, chunk: list[StoredRecord]) -> decoding.SampleReader:
         given = self._given
@@ -193,7 +217,7 @@ class _Pass:
         for record in chunk:
             names = [self._class_name(label) for label in record.labels]
             size = record.image.size if record.image else None
-            statistics.add(self._report.statistics, names, record.boxes, size)
+            statistics.add(self._report.statistics, record.split, names, record.boxes, size)
         for record, errors, warnings in zip(chunk, future.result(), warned, strict=True):
             self._add(record, ERROR, [*errors, *self._warnings.errors(record)])
             self._add(record, WARNING, warnings)
@@ -222,7 +246,7 @@ class _Pass:
             if len(pictured) < _PICTURES and record.image and record.place not in pictured:
                 pictured.add(record.place)
                 if picture := thumbnails.thumbnail(record, each.object):
-                    self._report._pictures[finding] = picture
+                    self._report._pictures[finding] = [(message, picture)]
 
     def _reading(self) -> str:
         given = self._given

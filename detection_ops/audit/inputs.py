@@ -14,13 +14,14 @@ from detection_ops import files as file_access
 from detection_ops import layers
 from detection_ops.audit import stored
 from detection_ops.datasets import source
+from detection_ops.datasets.annotations import Note
 from detection_ops.datasets.lookup.paths import LABEL_MAP
 from detection_ops.datasets.reading import records as stored_records
 from detection_ops.datasets.source import FolderSource
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.drawing import scenes
 from detection_ops.errors import UsageError
-from detection_ops.records import framing
+from detection_ops.records import framing, tf_example
 
 Files = file_access.Path | Iterable[file_access.Path] | FolderSource
 Records = list[str] | FolderSource
@@ -134,10 +135,12 @@ def _record_paths(listed: list[str]) -> list[str]:
     return file_access.match(path for item in listed for path in stored_records.record_paths(item))
 
 
-def of_image(dataset: FolderSource, index: int) -> stored.StoredRecord:
-    [record] = stored.parse(dataset.path_of(index), None, dataset[index])
-    record.split = dataset.entries[index].split
-    return record
+def of_image(dataset: FolderSource, index: int) -> tuple[stored.StoredRecord, list[Note]]:
+    """The record of an annotated image, and what was noted in making it."""
+    features, notes = dataset.features(index)
+    [record] = stored.parse(dataset.path_of(index), None, tf_example.serialized(features))
+    record.split = str(dataset.entries[index].split)
+    return record, notes
 
 
 def decoder_of(pipeline: Any) -> layers.DecodeExample | None:
@@ -149,7 +152,7 @@ def spread(
 ) -> list[stored.StoredRecord]:
     """Up to `count` records from `start` on, taken from the files in turn. A sequence gives one."""
     if isinstance(given, FolderSource):
-        return [of_image(given, index) for index in range(len(given))[start : start + count]]
+        return [of_image(given, index)[0] for index in range(len(given))[start : start + count]]
 
     def records(path: str) -> Iterator[stored.StoredRecord]:
         try:

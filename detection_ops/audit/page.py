@@ -1,7 +1,7 @@
 """A report as one HTML page."""
 
-import base64
 import itertools
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +10,12 @@ from detection_ops.audit.statistics import SIDES, Statistics
 from detection_ops.drawing import pages
 
 _LISTED = 100
-_BARS = 20
+_BARS, _IMAGE_SIZES = 20, 8
 
 
 def render(
     groups: list[tuple[list[Any], str]],
-    pictures: Mapping[Any, bytes],
+    pictures: Mapping[Any, list[tuple[str, bytes]]],
     totals: Statistics,
     **heading: Any,
 ) -> str:
@@ -26,22 +26,24 @@ def render(
         statistics=totals,
         groups=[_group(*group, pictures) for group in groups],
         classes=_bars(dict(totals.objects.most_common())),
+        sides=SIDES,
+        image_sizes=_bars(_image_sizes(totals.image_sizes)),
         sizes=_bars(_sizes(totals.box_sizes)),
         crowding=_bars(_binned(totals.objects_per_image)),
     )
 
 
-def _group(findings: list[Any], extent: str, pictures: Mapping[Any, bytes]) -> dict[str, Any]:
-    cards = [
-        (each, base64.b64encode(pictures[each]).decode()) for each in findings if each in pictures
-    ]
-    rest = [each for each in findings if each not in pictures]
+def _group(findings: list[Any], extent: str, pictures: Mapping[Any, Any]) -> dict[str, Any]:
+    cards = [(each.place, *card) for each in findings for card in pictures.get(each, ())]
+    # A note on annotations stands for many images, and has their count.
+    rest = [x for x in findings if x not in pictures or x.code.startswith("annotations-")]
+    shown = 3 if not cards else len(rest) * findings[0].code.startswith("annotations-")
     return {
         "first": findings[0],
         "extent": extent,
         "cards": cards,
-        "plain": [] if cards else rest[:3],
-        "listed": rest[0 if cards else 3 : _LISTED],
+        "plain": rest[:shown],
+        "listed": rest[shown:_LISTED],
         "unlisted": max(len(rest) - _LISTED, 0),
     }
 
@@ -56,6 +58,16 @@ def _sizes(counts: Counter[int]) -> dict[str, int]:
     names = [f"{low} to {high}" for low, high in itertools.pairwise(SIDES)]
     names.append(f"{SIDES[-1]} or more")
     return {name: counts[low] for name, low in zip(names, SIDES, strict=True)}
+
+
+def _image_sizes(counts: Counter[tuple[int, int]]) -> dict[str, int]:
+    """The most common sizes, and the range of the others."""
+    ranked = counts.most_common()
+    bars = {f"{width} x {height}": count for (width, height), count in ranked[:_IMAGE_SIZES]}
+    if others := sorted((size for size, _ in ranked[_IMAGE_SIZES:]), key=math.prod):
+        ends = " to ".join(dict.fromkeys("{} x {}".format(*others[at]) for at in (0, -1)))
+        bars[f"others, {ends}"] = sum(counts[size] for size in others)
+    return bars
 
 
 def _binned(counts: Counter[int]) -> dict[str, int]:

@@ -1,14 +1,12 @@
 """What the reader lets through but is likely a mistake: the warnings of `check`."""
 
 import collections
-import functools
 import hashlib
 import unicodedata
 from collections.abc import Iterator
 
 from detection_ops.audit.stored import StoredRecord
 from detection_ops.datasets import images
-from detection_ops.datasets.reading import records as stored_records
 from detection_ops.decoding.label_map import LabelMap
 from detection_ops.decoding.validation.report import Finding
 
@@ -64,7 +62,6 @@ class WarningFinder:
         self._texts: set[str] = set()
         self._first_keys: list[str] | None = None
         self._used: set[int | None] = set()
-        self._split_of = functools.cache(stored_records.split_of)
         self._images: dict[str, dict[bytes, tuple[str, int | None]]] = collections.defaultdict(dict)
         names = label_map.ids if label_map else ()
         self._alike = [finding for name in names for finding in self._spelling(name)]
@@ -126,7 +123,7 @@ class WarningFinder:
         if not (encoded := record.encoded):
             return
         digest = hashlib.sha256(encoded).digest()
-        own, here = record.split or self._split_of(record.path), (record.path, record.index)
+        own, here = record.split, (record.path, record.index)
         for split, earlier in self._images.items():
             if (first := earlier.get(digest)) and (first != here or split != own):
                 code = "duplicate-image" if split == own else "image-in-two-splits"

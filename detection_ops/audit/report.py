@@ -1,13 +1,13 @@
 """What `check` found, as text, JSON and a page."""
 
 import dataclasses
-import html
 import json
 from typing import IO, NamedTuple
 
 from detection_ops.audit import page
 from detection_ops.audit.statistics import Statistics
 from detection_ops.datasets.annotations import printable
+from detection_ops.drawing import pages
 from detection_ops.errors import counted
 
 ERROR, WARNING = "error", "warning"
@@ -56,7 +56,7 @@ class Report:
         files: The files that were read.
         records: How many records they hold, up to any damage.
         findings: Every finding, in the order of the files, and then those of the label map.
-        statistics: Class counts, box sizes and objects per image.
+        statistics: Counts by class and split, sizes of images and boxes, and objects per image.
 
     Example:
         >>> report = audit.Report(files=["a.tfrecord"], records=2)
@@ -69,7 +69,7 @@ class Report:
     findings: list[Finding] = dataclasses.field(default_factory=list)
     statistics: Statistics = dataclasses.field(default_factory=Statistics)
     _reading: str = ""
-    _pictures: dict[Finding, bytes] = dataclasses.field(default_factory=dict)
+    _pictures: dict[Finding, list[tuple[str, bytes]]] = dataclasses.field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -113,11 +113,7 @@ class Report:
         return f"<Report: {_summary(self)}>"
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles and the notebook's apart.
-        return (
-            '<iframe sandbox title="detection-ops check" style="width:100%;height:40rem;border:0" '
-            f'srcdoc="{html.escape(self.to_html())}"></iframe>'
-        )
+        return pages.frame(self.to_html(), "detection-ops check")
 
 
 def _extent(findings: list[Finding]) -> str:

@@ -1,4 +1,4 @@
-"""Counts over a dataset, in memory that does not grow with it."""
+"""Counts over a dataset: of its splits, classes, images and boxes."""
 
 import bisect
 import dataclasses
@@ -22,12 +22,20 @@ class Statistics:
         box_sizes: The boxes in each bin of size, by the bin's lower end: 0, 4, 8, 16 and so on to
             1024. A size is the square root of the area, in pixels of the stored image.
         objects_per_image: A number of objects to the number of images that have so many.
+        image_sizes: `(width, height)` to the number of images of that size.
+        split_images: Split to its number of images.
+        split_objects: `(split, class name)` to its number of objects.
+        class_box_sizes: `box_sizes` of each class, by `(class name, the bin's lower end)`.
     """
 
     objects: Counter[str] = dataclasses.field(default_factory=Counter)
     images: Counter[str] = dataclasses.field(default_factory=Counter)
     box_sizes: Counter[int] = dataclasses.field(default_factory=Counter)
     objects_per_image: Counter[int] = dataclasses.field(default_factory=Counter)
+    image_sizes: Counter[tuple[int, int]] = dataclasses.field(default_factory=Counter)
+    split_images: Counter[str] = dataclasses.field(default_factory=Counter)
+    split_objects: Counter[tuple[str, str]] = dataclasses.field(default_factory=Counter)
+    class_box_sizes: Counter[tuple[str, int]] = dataclasses.field(default_factory=Counter)
 
     def max_objects(self, share: float = 1.0) -> int:
         """The least `max_objects` of `PadObjects` that holds the fraction `share` of images."""
@@ -39,16 +47,24 @@ class Statistics:
 
 
 def add(
-    totals: Statistics, names: Sequence[str], boxes: Sequence[Box], size: tuple[int, int] | None
+    totals: Statistics,
+    split: str,
+    names: Sequence[str],
+    boxes: Sequence[Box],
+    size: tuple[int, int] | None,
 ) -> None:
     """Counts an image of `size`, if that is known. Boxes that make no sense have no size."""
     totals.objects_per_image[len(boxes)] += 1
     totals.objects.update(names)
     totals.images.update(set(names))
+    totals.split_images[split] += 1
+    totals.split_objects.update((split, name) for name in names)
     if size is None:
         return
+    totals.image_sizes[size] += 1
     pixels = size[0] * size[1]
-    for ymin, xmin, ymax, xmax in boxes:
+    for name, (ymin, xmin, ymax, xmax) in zip(names, boxes, strict=True):
         if 0 <= (height := ymax - ymin) < 2 and 0 <= (width := xmax - xmin) < 2:
             side = math.sqrt(height * width * pixels)
-            totals.box_sizes[SIDES[bisect.bisect_right(SIDES, side) - 1]] += 1
+            totals.box_sizes[low := SIDES[bisect.bisect_right(SIDES, side) - 1]] += 1
+            totals.class_box_sizes[name, low] += 1

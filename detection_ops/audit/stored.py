@@ -9,14 +9,17 @@ from typing import Any
 from PIL import Image
 
 from detection_ops.datasets import images
+from detection_ops.datasets.reading import records as stored_records
 from detection_ops.records import schema, tf_example
 from detection_ops.records.tf_example import BYTES, FLOATS, INTS
+
+_split_of = functools.lru_cache(maxsize=16)(stored_records.split_of)
 
 
 class StoredRecord(tf_example.Record):
     """A record of the file at `path`, or a `frame` of a sequence.
 
-    One that is made from an annotated image has that image's `path`, no `index`, and a `split`.
+    One that is made from an annotated image has that image's `path`, and no `index`.
     """
 
     def __init__(
@@ -24,7 +27,7 @@ class StoredRecord(tf_example.Record):
     ) -> None:
         super().__init__(features)
         self.path, self.index, self.serialized, self.frame = path, index, serialized, frame
-        self.split: str | None = None
+        self.split = _split_of(path) if index is not None else ""
 
     @property
     def place(self) -> str:

@@ -1,6 +1,7 @@
 """A thumbnail of a finding: the image as training sees it, with the offending box marked."""
 
 import io
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -16,8 +17,11 @@ _MARK, _OTHERS = (255, 32, 48), (0, 200, 255)
 _TINY = 12
 
 
-def thumbnail(record: StoredRecord, index: int | None) -> bytes | None:
-    """A JPEG file, or None if the image cannot be shown. `index` is the object to mark."""
+def thumbnail(record: StoredRecord, index: int | None, box: Any = None) -> bytes | None:
+    """A JPEG file, or None if the image cannot be shown.
+
+    `index` is the object to mark, and `box` its normalised corners if the record lacks them.
+    """
     try:
         source = images.open_image(record.encoded)
         width, height = source.size
@@ -30,11 +34,12 @@ def thumbnail(record: StoredRecord, index: int | None) -> bytes | None:
     boxes = np.array(record.boxes).reshape(-1, 4)
     in_pixels = (boxes > rules.PIXEL_VALUED).any(1, keepdims=True)
     boxes = np.where(in_pixels, boxes / [height, width, height, width], boxes)
-    corners = [samples.rectangle(box, image.size) for box in boxes]
+    corners = [samples.rectangle(each, image.size) for each in boxes]
     canvas = ImageDraw.Draw(image)
     for other in filter(None, corners):
         canvas.rectangle(other, outline=_OTHERS, width=2 if index is None else 1)
-    if index is not None and index < len(corners) and (marked := corners[index]):
+    own = corners[index] if index is not None and index < len(corners) else None
+    if marked := own if box is None else samples.rectangle(box, image.size):
         left, top, right, bottom = marked
         reach = _TINY // 2 if min(right - left, bottom - top) < _TINY else 0
         frame = (left - reach, top - reach, right + reach, bottom + reach)

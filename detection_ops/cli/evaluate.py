@@ -1,7 +1,7 @@
-"""Usage: detection-ops evaluate --model M | --detections FILE.json --input FILES [--html OUT]
+"""Usage: detection-ops evaluate --model M | --detections D --input FILES [--html OUT]
 
-Scores an export of any format, a Keras model with its --config, or a COCO results file: COCO's
-mAP, and for each class precision, recall, F1 and the best score threshold.
+Scores an export of any format, a Keras model with its --config, or another tool's predictions: the
+mAP, what each kind of error costs, and for each class precision, recall and the best threshold.
 """
 
 import contextlib
@@ -14,13 +14,13 @@ from detection_ops import staging
 from detection_ops.cli import options, quiet
 from detection_ops.errors import UsageError
 
-_PASSED = ("batch_size", "box_format", "first_class", "max_detections", "score_threshold")
+_PASSED = ("batch_size", "box_format", "first_class", "class_ids", "max_detections")
 
 
 def define(values: flags.FlagValues) -> None:
     add = functools.partial(options.add, values)
     add("string", {"model": "A SavedModel's folder, or a .tflite, .onnx or .keras file."})
-    add("string", {"detections": "A .json file of COCO results, in place of a model."})
+    add("string", {"detections": "A .json file of COCO results, or a folder of YOLO .txt files."})
     options.add_input(values, "What to score on", "val")
     add(
         "string",
@@ -34,10 +34,15 @@ def define(values: flags.FlagValues) -> None:
         "list",
         {"keypoint_sigmas": "Each keypoint's tolerance. By default COCO's for 17, else 0.05."},
     )
-    most = "Detections per image and class that count in COCO's scores (100)."
+    how = "How to match classes. By default by name, or else by the one reading of ids that fits."
+    add(
+        "enum", {"class_ids": how}, enum_values=["names", "source", "label_map", "from_1", "from_0"]
+    )
+    most = "Detections that count per image and class. By default 100, or more for fuller images."
     add("integer", {"max_detections": most}, lower_bound=11)
     add("bool", {"json": "Print every figure as JSON."}, default=False)
     add("string", {"html": "Also write a page with plots and the worst mistakes here."})
+    add("string", {"mistakes": "Also write every mistake to this .csv file."})
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
@@ -46,13 +51,18 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         raise UsageError(
             f"Name either a model or detections, and an input. {__doc__.splitlines()[0]}"
         )
-    if values.detections and not values.detections.lower().endswith(".json"):
-        raise UsageError(f"{values.detections}: --detections takes a .json file of COCO results.")
+    if values.mistakes is not None and not values.mistakes.lower().endswith(".csv"):
+        raise UsageError(f"{values.mistakes}: end the name of the table of mistakes in .csv.")
     options.check_page_name(values.html)
     quiet.import_tensorflow()
     from detection_ops import evaluation
     from detection_ops.audit import inputs
+    from detection_ops.evaluation import yolo_results
 
+    if (path := values.detections) and not (
+        path.lower().endswith(".json") or yolo_results.find(path)
+    ):
+        raise UsageError(f"{path}: --detections takes a .json file, or a folder of .txt files.")
     options.import_modules(values)
     given = inputs.resolve(
         named or None, values.label_map, values.config, False, values.encoding, values.split
@@ -67,9 +77,12 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
             pipeline=given.pipeline,
             label_map=None if given.decoder else given.label_map,
             keypoint_sigmas=values.keypoint_sigmas and _numbers(values.keypoint_sigmas),
-            **options.given(values, *_PASSED),
+            **options.given(values, *_PASSED, "score_threshold"),
         )
     print(result.to_json() if values.json else result)
+    if values.mistakes is not None:  # Excel needs the byte-order mark to read UTF-8.
+        staging.write_bytes(values.mistakes, result.to_csv().encode("utf-8-sig"))
+        print(f"Wrote {values.mistakes}", file=sys.stderr)
     if values.html is not None:
         staging.write_bytes(values.html, result.to_html().encode())
         print(f"Wrote {values.html}", file=sys.stderr)

@@ -28,7 +28,7 @@ _COMMANDS = {
     "check": "list all errors and warnings in records",
     "preview": "draw records before and after augmentation",
     "evaluate": "score a model or a COCO results file, and show its mistakes",
-    "predict": "run a model on image files, and draw what it detects",
+    "predict": "run a model on images or videos, and draw or label what it detects",
     "serve": "start a dispatcher or a worker of the tf.data service",
 }
 

@@ -1,18 +1,21 @@
 """An export's outputs for one image as arrays, and as a picture."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from detection_ops import fields
+from detection_ops import fields, files
+from detection_ops.datasets import images
 from detection_ops.decoding.label_map import as_label_map
 from detection_ops.drawing import samples, scenes
 
 Arrays = dict[str, np.ndarray]
 
-_KEYPOINT_THRESHOLD = 0.2
+KEYPOINT_THRESHOLD = 0.2
+_PLACES = {fields.DETECTION_BOXES, fields.DETECTION_KEYPOINTS, fields.DETECTION_ORIENTED_BOXES}
 _PER_DETECTION = (
     fields.DETECTION_BOXES, fields.DETECTION_SCORES, fields.DETECTION_CLASSES,
     fields.DETECTION_NAMES, fields.DETECTION_MASKS, fields.DETECTION_MASKS_REFRAMED,
@@ -27,37 +30,66 @@ def draw_detections(
     label_map: Any = None,
     score_threshold: float = 0.3,
     skeleton: samples.Edges | None = None,
+    box_format: str | None = None,
 ) -> np.ndarray:
     """Returns uint8 `[H, W, 3]`: a copy of `image` with boxes, names, scores, masks and keypoints.
 
     Args:
-        image: The `[H, W, C]` pixels that the export was given.
-        detections: An export's outputs for that image, with or without the batch axis of 1.
+        image: The `[H, W, C]` pixels that the export was given, or the image's file.
+        detections: For that image, with or without the batch axis of 1: a result of
+            `evaluation.predict`, an export's outputs, or those of `layers.NonMaxSuppression`.
         label_map: A path, a `LabelMap` or `{id: name}`. By default `detection_class_names`.
         score_threshold: Detections below it are left out, as are keypoints below 0.2.
         skeleton: Pairs of keypoints to join. By default COCO's, if there are 17.
+        box_format: For the output of NMS: "rel_yxyx" (the default), "rel_xyxy", "yxyx" or "xyxy".
 
     Example:
         >>> found = {"detection_boxes": [[0.1, 0.1, 0.9, 0.5]], "detection_scores": [0.9]}
         >>> audit.draw_detections(np.zeros((60, 80, 3)), found | {"detection_classes": [1]}).shape
         (60, 80, 3)
     """
+    if isinstance(image, str | os.PathLike):
+        image = images.rgb(files.read_bytes(os.path.expanduser(image)))
     [plain], _ = scenes.scenes(np.asarray(image))
     size = plain.pixels.shape[:2]
+    if {"boxes", "scores", "labels"} <= detections.keys():
+        detections = _from_nms(detections, box_format, size)
     found = of_image(detections)
-    kept = found[fields.DETECTION_SCORES] >= score_threshold
-    found = {key: value[kept] for key, value in found.items()}
+    found = above(found, score_threshold, {})
     scores = found.get(fields.DETECTION_KEYPOINT_SCORES)
     scene = scenes.Scene(
         plain.pixels, "", found[fields.DETECTION_BOXES], found[fields.DETECTION_CLASSES],
         masks=np.array([*masks_of(found, *size)]) if has_masks(found) else None,
         keypoints=found.get(fields.DETECTION_KEYPOINTS),
-        visible=None if scores is None else scores >= _KEYPOINT_THRESHOLD,
+        visible=None if scores is None else scores >= KEYPOINT_THRESHOLD,
         scores=found[fields.DETECTION_SCORES], corners=found.get(fields.DETECTION_ORIENTED_BOXES),
     )  # fmt: skip
     names = names_in(found) if label_map is None else as_label_map(label_map).names
     picture: Image.Image = samples.paint(scene, names, max(size), skeleton=skeleton)
     return np.array(picture)
+
+
+def _from_nms(kept: Mapping[str, Any], box_format: str | None, size: Any) -> dict[str, Any]:
+    """Gives the output of NMS the names and the normalised `(y, x)` of an export's."""
+    if box_format not in (None, "rel_yxyx", "rel_xyxy", "yxyx", "xyxy"):
+        raise ValueError(
+            f'`box_format` must name corners, such as "xyxy". Received: {box_format!r}'
+        )
+    if box_format is None and np.max(kept["boxes"], initial=0) > 2:
+        raise ValueError('These boxes are in pixels. Pass box_format="xyxy" or "yxyx".')
+    found = {f"detection_{key}": np.asarray(value) for key, value in kept.items()}
+    order = -1 if box_format in ("xyxy", "rel_xyxy") else 1
+    unit = size if box_format in ("xyxy", "yxyx") else 1
+    for key in found.keys() & _PLACES:
+        found[key] = (found[key].reshape(-1, 2)[:, ::order] / unit).reshape(found[key].shape)
+    if "masks" in kept:  # They span the whole image, at any resolution.
+        masks = found.pop(fields.DETECTION_MASKS) > 0.5
+        ys, xs = (np.arange(n) * own // n for n, own in zip(size, masks.shape[-2:], strict=True))
+        found[fields.DETECTION_MASKS_REFRAMED] = masks[..., ys[:, None], xs]
+    if "box_masks" in kept:
+        found[fields.DETECTION_MASKS] = found["detection_box_masks"]
+    found[fields.DETECTION_CLASSES] = np.add(kept["labels"], 1)
+    return found | {fields.NUM_DETECTIONS: kept.get(fields.NUM_DETECTIONS, [])}
 
 
 def of_image(outputs: Mapping[str, Any], index: int | None = None) -> Arrays:
@@ -76,6 +108,13 @@ def of_image(outputs: Mapping[str, Any], index: int | None = None) -> Arrays:
     count = int(counts[index or 0]) if counts.size else None
     found[fields.DETECTION_BOXES] = found[fields.DETECTION_BOXES].reshape(-1, 4)
     return {key: value[:count] for key, value in found.items()}
+
+
+def above(found: Arrays, threshold: float, by_id: Mapping[int, float]) -> Arrays:
+    """The rows whose score reaches their class's threshold, or else the common one."""
+    least = [by_id.get(int(number), threshold) for number in found[fields.DETECTION_CLASSES]]
+    kept = found[fields.DETECTION_SCORES].astype(np.float32) >= np.array(least, np.float32)
+    return {key: value[kept] for key, value in found.items()}
 
 
 def names_in(found: Arrays) -> dict[int, str]:

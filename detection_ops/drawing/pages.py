@@ -1,6 +1,7 @@
 """HTML pages that stand alone, and in which users' text stays text."""
 
 import base64
+import html
 from typing import Any
 
 import jinja2
@@ -19,6 +20,14 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     return environment.get_template(template).render(**values)
+
+
+def frame(page: str, title: str) -> str:
+    """A page for a notebook. A frame keeps the styles of the two apart."""
+    return (
+        f'<iframe sandbox title="{title}" style="width:100%;height:40rem;border:0" '
+        f'srcdoc="{html.escape(page)}"></iframe>'
+    )
 
 
 def _shown(value: Any) -> Any:

@@ -1,10 +1,11 @@
 """Runs a model on images: an export of any kind, or a Keras model with its pipeline."""
 
+import contextlib
 import functools
 import os
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -15,6 +16,7 @@ from detection_ops import data, fields, files, layers
 from detection_ops.drawing import detections
 from detection_ops.drawing.detections import Arrays
 from detection_ops.errors import DataError, MissingFileError, UsageError
+from detection_ops.evaluation.objects import ObjectTable
 from detection_ops.evaluation.truth import Stored, Truth
 from detection_ops.export import detector, flatbuffer, lite, models, onnx_model, saved
 from detection_ops.export.facts import Facts
@@ -27,13 +29,17 @@ _FILES = "encoded_image_string_tensor"
 class Export:
     """A SavedModel, a LiteRT or an ONNX model: its path, or what its runtime loaded.
 
+    Args:
+        limit: For scoring: how many detections to keep of an export that has no NMS.
+
     Attributes:
         facts: What it states about its classes and its input.
         names: Its class names by id, as far as they are known yet.
         takes_files: Whether it decodes JPEG files itself.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, limit: int = 0) -> None:
+        self._limit, self._rows = limit, 0
         self._name = os.fspath(model) if is_path(model) else "The export"
         model, facts = (
             _loaded(self._name) if is_path(model) else (model, Facts.from_saved_model(model))
@@ -70,7 +76,8 @@ class Export:
             batch = tf.constant(given) if is_saved else np.ascontiguousarray(given)
             outputs = self._runs[signature](input_tensor=batch)
             is_raw = detector.RAW_BOXES in outputs and detector.BOXES not in outputs
-            found = detections.of_image(self._from_raw(outputs) if is_raw else outputs)
+            outputs = self._from_raw(outputs) if is_raw else outputs
+            found, self._rows = detections.of_image(outputs), outputs[detector.SCORES].shape[-1]
         except (TypeError, ValueError) as error:
             raise UsageError(
                 f"{self._name} is no detector that takes uint8 images as `input_tensor`. "
@@ -81,10 +88,31 @@ class Export:
 
     @functools.cached_property
     def _from_raw(self) -> Any:
-        return tf.function(detector.from_raw, autograph=False, reduce_retracing=True)
+        nms = layers.NonMaxSuppression()
+        nms = detector.widen(nms, self._limit) if self._limit else nms
+        return tf.function(
+            lambda raw: detector.from_raw(raw, nms), autograph=False, reduce_retracing=True
+        )
 
     def on(self, truth: Truth) -> Iterator[Arrays]:
-        return map(self, truth.stored(decode=not self.takes_files))
+        """Each image's detections, with a SavedModel's score thresholds turned off."""
+        with contextlib.ExitStack() as stack:
+            if (switch := getattr(self._held, saved.USE_THRESHOLDS, None)) is not None:
+                stack.callback(switch.assign, switch.numpy())
+                switch.assign(0)
+            yield from map(self, truth.stored("jpeg" if self.takes_files else "none"))
+
+    def warn_of_limits(self, found: ObjectTable, truth: Truth) -> None:
+        """Says so if what is built into the export holds its scores down."""
+        objects, rows = (
+            np.bincount(x.images, minlength=len(truth.images)) for x in (truth.objects, found)
+        )
+        if not self.facts.tiles and ((rows == self._rows) & (objects > rows)).any():
+            warnings.warn(
+                f"{self._name} gives at most {self._rows:,} detections, and an image has "
+                f"{objects.max():,} objects. Export it with a larger max_detections.",
+                stacklevel=3,
+            )
 
 
 class InProcess:
@@ -125,6 +153,33 @@ class InProcess:
             outputs = {k: v.numpy() for k, v in self._detect(detector.needed(batch)).items()}
             for index in range(len(outputs[fields.NUM_DETECTIONS])):
                 yield detections.of_image(outputs, index)
+
+
+def make_runner(
+    model: Any,
+    pipeline: Any,
+    batch_size: int = 1,
+    first_class: int | None = None,
+    limit: int = 0,
+    **options: Any,
+) -> Export | InProcess:
+    """Returns what runs `model`. The other arguments are those of a `Detector`."""
+    if is_export(model):
+        refuse_options(options)
+        return Export(model, limit)
+    if pipeline is None:
+        raise UsageError(
+            "A model that is no export needs the `pipeline` (--config) that it was trained with."
+        )
+    model = keras_model(os.fspath(model)) if is_keras_file(model) else model
+    finder = detector.Detector(model, pipeline, first_class=first_class, limit=limit, **options)
+    return InProcess(finder, pipeline, batch_size)
+
+
+def refuse_options(options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise UsageError(f"`{name}` is for a model that is no export. Leave it out.")
 
 
 def is_path(model: Any) -> bool:

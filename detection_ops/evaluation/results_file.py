@@ -1,151 +1,241 @@
-"""Reads COCO's results format: a JSON list with one object per detection."""
+"""Reads COCO's results format, as pycocotools and Ultralytics have it: one row per detection."""
 
-import json
+import collections
+import itertools
 import math
+import operator
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
-from pycocotools import mask as coco_mask
+from hotcoco import mask as coco_mask
 
 from detection_ops import files
+from detection_ops.datasets import boxes as box_formats
 from detection_ops.datasets import masks
-from detection_ops.datasets.reading.formats.documents import MALFORMED
+from detection_ops.datasets.lookup.index import AMBIGUOUS, ImageIndex, Reference
+from detection_ops.datasets.reading.formats import documents
 from detection_ops.errors import DataError, counted
-from detection_ops.evaluation.objects import Annotated, Objects, groups
+from detection_ops.evaluation.objects import ObjectTable, corners
+from detection_ops.evaluation.truth import ImageInfo, Truth
+
+STRAY, SEVERAL = -1, -2
+"""In place of an image's index: the source has no such image, or more than one."""
+IN_SLOTS = "keypoints_in_slots"
+"""The key by which `predict` says that keypoints are in a model's order, and not their class's."""
 
 _FORM = 'Each row is like {"image_id": 1, "category_id": 1, "bbox": [x, y, w, h], "score": 0.9}.'
-_AMBIGUOUS = -2
+_ORIENTED = ("oriented_box", "poly", "rbox")
 
 
 def load(path: files.Path) -> list[Any]:
+    text = files.read_text(path)
     try:
-        rows = json.loads(files.read_text(path))
-    except json.JSONDecodeError as error:
-        raise DataError(
-            f"{os.fspath(path)}, line {error.lineno}, column {error.colno}: not valid JSON "
-            f"({error.msg}). Write the results again."
-        ) from None
-    except RecursionError:
-        rows = None
+        rows = msgspec.json.decode(text)  # Three times as fast as Python's parser.
+    except (ValueError, RecursionError):
+        rows = documents.parse_json(os.fspath(path), text)  # It takes NaN, and names a bad line.
     rows = rows.get("annotations") if isinstance(rows, dict) else rows
     if not isinstance(rows, list):
         raise DataError(f"{os.fspath(path)} is not a list of COCO results. {_FORM}")
     return rows
 
 
-def read(
-    rows: Sequence[Any], name: str, truth: Sequence[Annotated]
-) -> tuple[list[Objects], str | None]:
-    """Each image's detections, and a sentence if no image id matches. `name` is for errors."""
-    find, first = _finder(truth), rows[0] if rows and isinstance(rows[0], Mapping) else {}
-    images, columns, strays = [], [], []
-    for index, row in enumerate(rows):
+class Results:
+    """Rows of results, matched with the images of a source. `name` is for errors.
+
+    Attributes:
+        found: The detections, under the rows' own class ids and without keypoints.
+        names: The class names that the rows state, by id.
+        cause: A sentence if no row's image is in the source.
+    """
+
+    def __init__(self, rows: Sequence[Any], name: str, images: Sequence[ImageInfo]) -> None:
+        self._rows, self._name, self._images, self.cause = rows, name, images, None
+        self._column((keys := set[str]()).update)
+        self._owners = owners = self._find_images(keys)
+        if (strays := np.flatnonzero(owners == STRAY)).size:
+            first = rows[strays[0]]
+            self.cause = (
+                f"{name}: the image of {counted(len(strays), 'detection')}, such as "
+                f"{first.get('file_name') or first.get('image_id')!r}, is not in the source. Its "
+                f"images are like {images[0].name!r}, with the id {images[0].source_id!r}."
+            )
+        if 0 < len(strays) < len(rows):
+            warnings.warn(f"{self.cause} They are left out.", stacklevel=3)
+            self.cause = None
+        self.found = self._read_table(keys)[owners >= 0 if len(strays) else slice(None)]
+        named = rows if "category_name" in keys else ()
+        self.names = {
+            int(x["category_id"]): str(x["category_name"]) for x in named if x.get("category_name")
+        }
+        kept = (row for row, owner in zip(rows, owners.tolist(), strict=True) if owner >= 0)
+        self._points = [row.get("keypoints") for row in kept] if "keypoints" in keys else []
+        self._in_slots, self._rows = IN_SLOTS in keys, ()
+
+    def _fail(self, row: int, cause: Any) -> DataError:
+        cause = f'"{cause.args[0]}" is missing' if isinstance(cause, KeyError) else cause
+        return DataError(f"{self._name}, row {row}: {cause}. {_FORM}")
+
+    def _require(self, is_valid: Any, cause: str) -> None:
+        if not is_valid.all():
+            raise self._fail(int(is_valid.argmin()), cause)
+
+    def _column(self, read: Callable[..., Any], *others: Any, rows: Any = None) -> list[Any]:
+        """Returns `read` of each row, and names the row on which it fails."""
+        values: list[Any] = []
         try:
-            if (image := find(row)) is None:
-                strays.append(row.get("image_id", row.get("file_name")))
-                continue
-            columns.append(_parsed(row, first, truth[image].size))
-            images.append(image)
-        except MALFORMED as error:
-            wrong = f'"{error.args[0]}" is missing' if isinstance(error, KeyError) else error
-            raise DataError(f"{name}, row {index}: {wrong}. {_FORM}") from None
-    cause = None
-    if strays:
-        cause = (
-            f"{name}: the image id of {counted(len(strays), 'detection')}, such as {strays[0]!r}, "
-            f"matches no record. The records' ids are like {truth[0].source_id!r}."
+            values.extend(map(read, self._rows if rows is None else rows, *others))
+        except documents.MALFORMED as error:
+            raise self._fail(len(values), error) from None
+        return values
+
+    def _find_images(self, keys: set[str]) -> np.ndarray:
+        """A file name counts first. An id is the source's own, or else the stem of a file."""
+        ids = self._column(operator.methodcaller("get", "image_id"))
+        self._column(hash, rows=ids)
+        by_id: dict[Any, int] = {}
+        for at, key in enumerate(_key(image.source_id) for image in self._images):
+            by_id[key] = SEVERAL if key in by_id else at
+        distinct = {*map(_key, {*ids} - {None})}
+        if not distinct <= by_id.keys():
+            by_stem = match_images(self._images, distinct)
+            is_better = sum(x != STRAY for x in by_stem.values()) > len(distinct & by_id.keys())
+            by_id = by_stem if is_better else by_id
+        of_id = {value: by_id.get(_key(value), STRAY) for value in {*ids}}
+        owners = np.fromiter(map(of_id.get, ids), int, len(ids))
+        cause = 'several images have this name or id; give its folder in "file_name"'
+        if "file_name" in keys:
+            names = self._column(lambda row: str(row.get("file_name") or ""))
+            index = ImageIndex(image.path for image in self._images)
+            if any(map(index.namesakes, stated := {*names} - {""})):
+                by_name = match_images(self._images, stated)
+                named = np.array([by_name.get(x, n) for x, n in zip(names, owners, strict=True)])
+                owners = np.where((named == SEVERAL) & (owners >= 0), owners, named)
+        elif None in of_id:
+            raise self._fail(ids.index(None), KeyError("image_id"))
+        self._require(owners != SEVERAL, cause)
+        return owners
+
+    def _read_table(self, keys: set[str]) -> ObjectTable:
+        shapes, turned = [], []
+        if keys & {"segmentation", "keypoints", *_ORIENTED}:
+            sizes = [self._images[x].size if x >= 0 else None for x in self._owners.tolist()]
+            shapes, turned = self._column(_mask, sizes), self._column(_corners)
+            listed = self._column(_box, shapes, turned, sizes)
+        else:
+            listed = self._column(operator.itemgetter("bbox"))
+        self._require(np.equal(self._column(len, rows=listed), 4), '"bbox" must be 4 numbers')
+        try:
+            boxes = np.fromiter(itertools.chain.from_iterable(listed), float).reshape(-1, 4)
+        except documents.MALFORMED:
+            boxes = np.array(self._column(lambda box: [*map(float, box)], rows=listed))
+        classes, scores = (
+            np.array(self._column(float, rows=self._column(operator.itemgetter(key))))
+            for key in ("category_id", "score")
         )
-        if images:
-            warnings.warn(f"{cause} They are left out.", stacklevel=2)
-    boxes, classes, scores, areas, outlines, points, corners = (
-        zip(*columns, strict=True) if images else [()] * 7
-    )
-    every = Objects(
-        np.array(boxes, np.float64).reshape(-1, 4), np.array(classes, np.int64),
-        np.array(scores, np.float64), np.array(areas, np.float64),
-        masks=np.array(outlines, object) if images and outlines[0] else None,
-        keypoints=np.array(points) if images and points[0] is not None else None,
-        oriented_boxes=np.array(corners) if images and corners[0] is not None else None,
-    )  # fmt: skip
-    by_image = groups(np.array(images, int))
-    found = [every[by_image.get(index, np.zeros(0, int))] for index in range(len(truth))]
-    return found, None if images else cause
+        self._require(np.isfinite(boxes.sum(1) + scores), '"bbox" and "score" must be finite')
+        self._require((boxes[:, 2:] >= 0).all(1), '"bbox" has a negative width or height')
+        is_whole = (classes == classes.round()) & (abs(classes) < 2**31)
+        self._require(is_whole, '"category_id" must be a whole number below 2**31')
+        areas = boxes[:, 2] * boxes[:, 3]
+        table = ObjectTable(self._owners, boxes, classes.astype(np.int64), scores, areas)
+        if any(shapes):
+            table = table.replace(masks=np.array(shapes, object))
+            for row, mask in enumerate(shapes):
+                if mask and not _has(self._rows[row], "bbox"):
+                    areas[row] = coco_mask.area(mask)
+        if keys & {*_ORIENTED}:
+            upright = corners(boxes)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+            own = [box if x is None else x for x, box in zip(turned, upright, strict=True)]
+            table = table.replace(oriented_boxes=np.array(own))
+        return table
+
+    def add_keypoints(self, found: ObjectTable, truth: Truth) -> ObjectTable:
+        """Puts each row's keypoints in the source's slots. `found` has the source's class ids."""
+        lengths = collections.Counter(len(x) for x in self._points if x is not None and len(x))
+        if not lengths or (posed := truth.with_extra("keypoints", max(lengths) // 3)) is None:
+            return found
+        count, orders = posed.keypoints.shape[1], truth.keypoint_orders()
+        table = np.full((len(found), count, 3), np.nan)
+        for row, (points, number) in enumerate(
+            zip(self._points, found.classes.tolist(), strict=True)
+        ):
+            if points is None or not len(points):
+                continue
+            slots = None if self._in_slots else orders.get(number)
+            slots = slots if slots and len(points) == 3 * len(slots) else [*range(count)]
+            try:
+                given = np.array(points, float).reshape(
+                    len(slots), 3 - (len(points) == 2 * len(slots))
+                )
+            except (TypeError, ValueError):
+                cause = f'"keypoints" needs x, y and a score for each of {len(slots)} keypoints'
+                raise self._fail(np.flatnonzero(self._owners >= 0)[row], cause) from None
+            table[row] = 0
+            table[row, slots, : given.shape[1]] = np.nan_to_num(given)
+        return found.replace(keypoints=table)
 
 
-def _key(value: Any) -> str:
+def match_images(images: Sequence[ImageInfo], names: Any, is_stem: bool = False) -> dict[Any, int]:
+    """The index of the image that each name or number means, by the rule that `convert` uses."""
+    places: dict[str | None, int] = {}
+    for index, image in enumerate(images):
+        places[image.path] = SEVERAL if image.path in places else index
+    matches = ImageIndex(map(str, places)).match(Reference(x, is_stem=is_stem) for x in names)
+    return {
+        name: SEVERAL if match.problem == AMBIGUOUS else places.get(match.path, STRAY)
+        for name, match in zip(names, matches, strict=True)
+    }
+
+
+def _key(value: Any) -> int | str | None:
     """Makes 7, 7.0, "7" and "007" one id."""
+    if type(value) is int or value is None:
+        return value
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    return (text.lstrip("0") or "0") if text.isdecimal() else text
+    return int(text) if text.isdecimal() and len(text) < 100 else text
 
 
-def _finder(truth: Sequence[Annotated]) -> Callable[[Any], int | None]:
-    """Finds a row's image by its file name, if it has one that a record has, or else by its id."""
-
-    def indexed(keys: list[str]) -> dict[str, int]:
-        places: dict[str, int] = {}
-        for index, key in enumerate(keys):
-            places[key] = _AMBIGUOUS if key in places else index
-        return places
-
-    def last_part(path: str) -> str:
-        return path.replace("\\", "/").rpartition("/")[2]
-
-    ids = indexed([_key(image.source_id) for image in truth])
-    paths = indexed([image.name for image in truth])
-    names = indexed([last_part(image.name) for image in truth])
-
-    def find(row: Any) -> int | None:
-        if name := row.get("file_name"):
-            found = paths.get(name, names.get(last_part(name), _AMBIGUOUS))
-            if found != _AMBIGUOUS or "image_id" not in row:
-                return None if found == _AMBIGUOUS else found
-        if (index := ids.get(_key(row["image_id"]))) == _AMBIGUOUS:
-            raise ValueError(f"several records have the id {row['image_id']!r}; give each its own")
-        return index
-
-    return find
-
-
-def _parsed(row: Any, first: Any, size: tuple[int, int]) -> tuple[Any, ...]:
-    """The box, class, score, area, and what the `first` row has of mask, keypoints, corners."""
-    mask = _mask(row["segmentation"], size) if _has(first, "segmentation") else None
-    points, area = None, None
-    if _has(first, "keypoints"):
-        points = np.array(row["keypoints"], np.float64)
-        if points.ndim != 1 or len(points) % 3 or len(points) != len(first["keypoints"]):
-            raise ValueError('"keypoints" needs three numbers for each, and as many in every row')
-        points = points.reshape(-1, 3)
-    corners = None
-    if _has(first, "oriented_box"):
-        corners = np.reshape(np.array(row["oriented_box"], np.float64), [4, 2])
-    if _has(row, "bbox") or (mask is None and points is None and corners is None):
-        box = [float(value) for value in row["bbox"]]
-    elif mask is not None:
-        box, area = coco_mask.toBbox(mask).tolist(), float(coco_mask.area(mask))
-    else:
-        spread: Any = corners if points is None else points[:, :2]
-        box = [*spread.min(0), *np.ptp(spread, 0)]
-    number, score = float(row["category_id"]), float(row["score"])
-    if len(box) != 4 or not math.isfinite(sum(box) + score):
-        raise ValueError('"bbox" must be 4 finite numbers, and "score" one')
-    if min(box[2:]) < 0:
-        raise ValueError('"bbox" has a negative width or height')
-    if not (number.is_integer() and abs(number) < 2**31):
-        raise ValueError('"category_id" must be a whole number below 2**31')
-    return box, int(number), score, box[2] * box[3] if area is None else area, mask, points, corners
-
-
-def _has(row: Any, key: str) -> bool:
+def _has(row: Mapping[str, Any], key: str) -> bool:
     return row.get(key) is not None and len(row[key]) > 0
 
 
-def _mask(given: Any, size: tuple[int, int]) -> dict[str, Any]:
+def _box(row: Mapping[str, Any], mask: Any, turned: Any, size: Any) -> Any:
+    """The row's own box, or else the one around its mask, corners or keypoints."""
+    if _has(row, "bbox"):
+        return row["bbox"]
+    if mask:
+        return coco_mask.toBbox(mask).tolist()
+    if turned is not None:  # The source's boxes end at the edge of their image too.
+        points = turned.clip(0, size[::-1] if size else None)
+    elif _has(row, "keypoints"):
+        points = np.array(row["keypoints"], float).reshape(-1, 3)[:, :2]
+    elif "segmentation" in row:
+        return 0, 0, 0, 0
+    else:
+        raise KeyError("bbox")
+    return *points.min(0), *np.ptp(points, axis=0)
+
+
+def _corners(row: Mapping[str, Any]) -> np.ndarray | None:
+    key = next((key for key in _ORIENTED if _has(row, key)), None)
+    if key != "rbox":
+        return None if key is None else np.array(row[key], float).reshape(4, 2)
+    x, y, width, height, radians = map(float, row[key])
+    upright = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    return box_formats.rotate_box(upright, math.degrees(radians))
+
+
+def _mask(row: Mapping[str, Any], size: Any) -> dict[str, Any] | None:
+    if size is None or not _has(row, "segmentation"):
+        return None
+    given = row["segmentation"]
     if isinstance(given, dict) and isinstance(given["counts"], bytes):
         given = given | {"counts": given["counts"].decode("ascii")}
     if isinstance(given, dict) and isinstance(given["counts"], str) and given["size"] == [*size]:
-        masks.box_of(given)  # pycocotools would read past run lengths that do not add up.
+        masks.box_of(given)  # Refuses run lengths that do not add up.
         return given
     return masks.to_rle(masks.rasterise(given, *[size[::-1]] * 3))

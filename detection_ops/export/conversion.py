@@ -64,7 +64,8 @@ class Conversion:
         self.alone = self.finish = saved.outputs_of(None)
         if detector is not None:
             self.finish = {"raw": detector.raw, "task": detector.for_tasks}.get(outputs, detector)
-        self.facts = Facts.from_pipeline(pipeline, options[2])
+        facts = Facts.from_pipeline(pipeline, options[2])
+        self.facts = dataclasses.replace(facts, thresholds=detector.thresholds if detector else {})
         self._fitter = self.size and fitting.Fitter(self.size, self.facts)
         self._resources = models.resources(model, *pipeline.flat_layers())
 

@@ -46,14 +46,25 @@ def needed(batch: Sample) -> Sample:
     return {key: batch[key] for key in SOURCE_KEYS if key in batch}
 
 
-def from_raw(outputs: Mapping[str, Any]) -> Sample:
-    """The usual outputs from those of `Detector.raw`, by the default NMS."""
+def from_raw(outputs: Mapping[str, Any], nms: Any = None) -> Sample:
+    """The usual outputs from those of `Detector.raw`, by `nms` or the default NMS."""
     given = {"boxes": outputs[RAW_BOXES], "scores": outputs[RAW_SCORES]}
     if RAW_CLASSES in outputs:
         given["labels"] = outputs[RAW_CLASSES]
-    kept = layers.NonMaxSuppression()(given)
+    kept = (nms or layers.NonMaxSuppression())(given)
     ids = kept["labels"] + int(RAW_CLASSES not in outputs)
     return {BOXES: kept["boxes"], SCORES: kept["scores"], CLASSES: ids, COUNT: kept[COUNT]}
+
+
+def widen(nms: layers.NonMaxSuppression, limit: int) -> layers.NonMaxSuppression:
+    """The same NMS for scoring: it keeps unsure detections too, and at least `limit` of them."""
+    return layers.NonMaxSuppression(
+        nms.iou_threshold,
+        min(nms.score_threshold, _LOWEST_SCORE),
+        max(nms.max_detections, limit),
+        max_candidates=max(nms.max_candidates, 20 * limit),
+        per_class=nms.per_class,
+    )
 
 
 class Detector:
@@ -158,7 +169,7 @@ class Detector:
             covered = ops.convert_box_format(own_boxes, self.box_format, "rel_yxyx", **size)
             covered = arranged(covered, 0.0)
         result[fields.DETECTION_MASKS] = per_box = masks.in_boxes(own, covered, result[BOXES], way)
-        if self.reframes is not False:
+        if self.reframes is not False and self.limit <= 100:  # More whole masks take gigabytes.
             given, of = (own, None) if covered is None else (per_box, result[BOXES])
             result[fields.DETECTION_MASKS_REFRAMED] = masks.whole(
                 given, of, result[COUNT], way, bool(self.reframes)
@@ -228,13 +239,7 @@ class Detector:
             layer = own or layers.NonMaxSuppression()
             if self.limit or self.thresholds or self.use_thresholds is not None:
                 floor = None if self.limit else layer.score_threshold
-                layer = layers.NonMaxSuppression(
-                    layer.iou_threshold,
-                    min(layer.score_threshold, _LOWEST_SCORE),
-                    max(layer.max_detections, self.limit),
-                    max_candidates=max(layer.max_candidates, 20 * self.limit),
-                    per_class=layer.per_class,
-                )
+                layer = widen(layer, self.limit)
         if per_class and not getattr(layer, "per_class", bool(layer)):
             found["labels"] = tf.argmax(found["scores"], 2, tf.int32)
             found["scores"] = tf.reduce_max(found["scores"], 2)

@@ -20,6 +20,7 @@ class Facts:
         remap: The model's id for each source id that the pipeline renumbers or chooses. A
             dropped class has None.
         others: Whether to "keep" or "drop" the source ids that `remap` lacks.
+        thresholds: The score thresholds that it has for single classes, by id.
         tiles: The arguments of its `Tiles`, if it cuts images into tiles.
         fit: How to bring an image to a static model's size: "letterbox" or "stretch".
         letterbox: `center` and `enlarge` for that letterbox, as the pipeline has them.
@@ -30,6 +31,7 @@ class Facts:
     source_names: dict[int, str] = dataclasses.field(default_factory=dict)
     remap: dict[int, int | None] = dataclasses.field(default_factory=dict)
     others: str = "keep"
+    thresholds: dict[int, float] = dataclasses.field(default_factory=dict)
     tiles: dict[str, Any] | None = None
     fit: str = "letterbox"
     letterbox: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -54,18 +56,14 @@ class Facts:
                 facts = facts._then(dict.fromkeys(step.exclude_classes or ()), "keep")
                 if step.classes is not None:
                     facts = facts._then({number: number for number in step.classes}, "drop")
-        merged: dict[int, list[str]] = {}
-        for number, name in facts.source_names.items():
-            if (new := facts.model_id(number)) is not None:
-                merged.setdefault(new, []).append(name)
-        names = {new: "/".join(parts) for new, parts in merged.items()}
-        return dataclasses.replace(facts, names=given.names if given else names)
+        names = given.names if given else facts.remap_names(facts.source_names)
+        return dataclasses.replace(facts, names=names)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Facts":
         known = {field.name for field in dataclasses.fields(cls)}
         values = {key: value for key, value in json.loads(text).items() if key in known}
-        for key in values.keys() & {"names", "source_names", "remap"}:
+        for key in values.keys() & {"names", "source_names", "remap", "thresholds"}:
             values[key] = {int(number): value for number, value in values[key].items()}
         return cls(**values)
 
@@ -84,12 +82,13 @@ class Facts:
         """The id that the model was trained to give for a class, or None if it was dropped."""
         return self.remap.get(source_id, source_id if self.others == "keep" else None)
 
-    def class_steps(self) -> list[Any]:
-        """Layers that choose and renumber a source's classes as the training pipeline did."""
-        kept = {old: new for old, new in self.remap.items() if new is not None}
-        dropped = [*self.remap.keys() - kept.keys()]
-        steps: list[Any] = [layers.FilterObjects(exclude_classes=dropped)] if dropped else []
-        return [*steps, layers.RemapClasses(kept, others=self.others)] if kept else steps
+    def remap_names(self, names: Mapping[int, str]) -> dict[int, str]:
+        """A source's class names under the model's ids. Merged classes are like "car/van"."""
+        merged: dict[int, list[str]] = {}
+        for number, name in names.items():
+            if (new := self.model_id(number)) is not None:
+                merged.setdefault(new, []).append(name)
+        return {new: "/".join(parts) for new, parts in merged.items()}
 
     def _then(self, mapping: Mapping[int, int | None], others: str) -> "Facts":
         """The facts after one more step that renumbers or drops classes."""

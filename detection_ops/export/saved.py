@@ -123,6 +123,7 @@ def saved_model(
         resources = models.resources(model, *pipeline.flat_layers())
         facts = Facts.from_pipeline(pipeline, label_map)
         facts = dataclasses.replace(facts, tiles=dataclasses.asdict(tiles) if tiles else None)
+        facts = dataclasses.replace(facts, thresholds=detector.thresholds if detector else {})
         _save(draft, prepare, serve, resources, facts, **held)
         loaded = tf.saved_model.load(draft)
         rows = []

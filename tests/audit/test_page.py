@@ -11,6 +11,7 @@ from PIL import Image
 
 from detection_ops import audit
 from tests.audit.support import extent, record, write
+from tests.datasets.support import make, picture, voc
 from tests.decoding.records import encode
 
 CLASS = '<script>document.title = "ran"</script>{{ 7 * 7 }} 猫'
@@ -104,3 +105,23 @@ def test_a_browser_shows_the_picture_and_names_as_text(report, chromium, tmp_pat
     assert [link[:22] for link in links] == ["data:image/jpeg;base64"]
     left, _, right, _ = extent(Image.open(shot), RED, tolerance=30)
     assert right - left > 100
+
+
+@pytest.mark.slow
+def test_a_folder_gets_pictures_of_its_notes_and_counts_per_split(tmp_path):
+    tree = {"train/a.xml": voc(), "train/a.jpg": None, "val/b.jpg": picture((400, 200))}
+    tree["val/b.xml"] = voc("dog", "b.jpg", (300, 100, 500, 150), (400, 200))
+    make(tmp_path, tree)
+    report = audit.check(tmp_path)
+    totals = report.statistics
+    assert totals.split_objects == {("train", "cat"): 1, ("val", "dog"): 1}
+    assert totals.image_sizes == {(200, 100): 1, (400, 200): 1}
+    assert totals.class_box_sizes == {("cat", 64): 1, ("dog", 64): 1}
+    page = Page(report.to_html())
+    text = "|".join(filter(str.strip, page.texts))
+    assert "|train|1|1|1|val|1|1|1|" in text and "|400 x 200|1|" in text
+    assert "|dog|1|1|0|1|1|" in text + "|"
+    [source] = [attrs["src"] for tag, attrs in page.tags if tag == "img"]
+    marked = Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))
+    left, _, right, bottom = extent(marked, RED, tolerance=50)
+    np.testing.assert_allclose((left, right, bottom), (270, 360, 135), atol=1)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from detection_ops import audit
+from detection_ops import audit, layers
 from detection_ops.compat.object_detection.utils import ops, visualization_utils
 from detection_ops.drawing import detections
 from tests.audit.support import CAT, extent
@@ -48,6 +48,21 @@ def test_draws_the_real_rows_above_the_threshold_on_a_copy():
     assert not audit.draw_detections(image, outputs | {"num_detections": [0]}).any()
     with pytest.raises(ValueError, match="detection_boxes"):
         audit.draw_detections(image, {"image": image})
+
+
+@pytest.mark.parametrize(
+    ("box", "box_format"), [([0.3, 0.2, 0.9, 0.6], None), ([40, 30, 120, 90], "xyxy")]
+)
+def test_draws_the_output_of_nms(box, box_format):
+    masks = np.float32([[[[0, 0, 0, 0], [0, 1, 0, 0]]] * 2])
+    given = {"boxes": np.float32([[box, box]]), "scores": [[0.9, 0.8]], "masks": masks}
+    kept, image = layers.NonMaxSuppression()(given), np.zeros([100, 200, 3], np.uint8)
+    drawn = audit.draw_detections(image, kept, box_format=box_format)
+    left, _, right, bottom = extent(Image.fromarray(drawn[:95]), CAT)
+    assert (left, right) == (40, 120) and bottom >= 90
+    assert drawn[70, 75].any() and not drawn[70, 110].any()
+    with pytest.raises(ValueError, match="box_format"):
+        audit.draw_detections(image, kept | {"boxes": kept["boxes"] * 100})
 
 
 def test_visualization_utils_draws_in_place():

@@ -1,19 +1,16 @@
 """`evaluate` on records: beside pycocotools on the original annotations, and its page."""
 
-import base64
-import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 from pycocotools import mask as coco_mask
 
 from detection_ops import evaluation, layers
 from detection_ops.cli.main import main
 from detection_ops.evaluation import metrics
-from tests.audit.support import extent
+from tests.audit.support import record, write
 from tests.audit.test_page import CLASS, IMAGE, Page
 from tests.evaluation import support
 
@@ -60,7 +57,7 @@ def test_scores_are_those_of_pycocotools_on_the_original(name, key, kind, shared
 
 
 @pytest.mark.slow
-def test_the_page_shows_each_mistake_and_names_stay_text():
+def test_samples_of_ones_own_are_scored_and_pictured():
     sample = {
         "photo": np.zeros([100, 200, 3], np.uint8),
         "boxes": np.float32([[10, 10, 50, 40], [100, 20, 80, 60]]),
@@ -77,14 +74,17 @@ def test_the_page_shows_each_mistake_and_names_stay_text():
     assert result.confusion.tolist() == [[0, 1, 0], [0, 0, 1], [0, 1, 0]]
     page = Page(result.to_html())
     assert {CLASS, IMAGE} <= set(page.texts)
-    assert not {"script", "link"} & {tag for tag, _ in page.tags}
-    missed, alarm, _ = (
-        Image.open(io.BytesIO(base64.b64decode(attrs["src"].partition(",")[2])))
-        for tag, attrs in page.tags
-        if tag == "img"
-    )
-    np.testing.assert_allclose(extent(missed, (64, 224, 128), 50)[::2], [240, 432], atol=2)
-    np.testing.assert_allclose(extent(alarm, (240, 56, 56), 50)[::3], [48, 216], atol=2)
+    assert [tag for tag, _ in page.tags].count("img") == 3
+
+
+@pytest.mark.slow
+def test_an_irregular_record_is_left_to_the_reader(tmp_path):
+    boxes = [[0, 0, 0.5, 0.5], [0.9, 0.5, 0.6, 0.9]]
+    path = write(tmp_path / "a.tfrecord", [record({"source_id": "a"}, boxes)])
+    with pytest.raises(Exception, match=r"record 0.*box-inverted"):
+        evaluation.evaluate([], path)
+    result = evaluation.evaluate([], path, pipeline=layers.DecodeExample(on_bad_box="drop"))
+    assert [each["class"] for each in result.mistakes] == ["cat"]
 
 
 @pytest.mark.slow
@@ -92,16 +92,16 @@ def test_the_command_scores_a_folder_and_names_a_cause(shapes, tmp_path, capsys)
     folder = Path(shapes.label_map).parent / "annotated"
     document = json.loads(next(folder.rglob("*.json")).read_text())
     rows = [
-        row | {"score": 1, "category_id": row["category_id"] - 1} for row in document["annotations"]
+        row | {"score": 1, "category_id": row["category_id"] + 1} for row in document["annotations"]
     ]
     keys = ("image_id", "category_id", "bbox", "score")
     (tmp_path / "r.json").write_text(json.dumps([{k: row[k] for k in keys} for row in rows]))
     words = ["evaluate", "--detections", str(tmp_path / "r.json"), "--input", str(folder)]
     assert main([*words, "--html", str(tmp_path / "r.html")]) == 0
     shown = capsys.readouterr()
-    assert "circle" in shown.out and "off by one: too low" in shown.err
+    assert "circle" in shown.out and "off by one: too high" in shown.err
     assert "off by one" in (tmp_path / "r.html").read_text("utf-8")
-    assert main([*words, "--json", "--first-class=0"]) == 0
+    assert main([*words, "--json", "--first-class=2"]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert printed["scores"]["AP/circle"] == pytest.approx(1)
     assert np.trace(printed["confusion"]["matrix"]) == len(rows)

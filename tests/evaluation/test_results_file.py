@@ -1,54 +1,82 @@
+"""Reading COCO's results and YOLO's text files, and finding each row's image."""
+
 import json
+import math
 
 import numpy as np
 import pytest
 
+from detection_ops.cli.main import main
+from detection_ops.datasets.source import read_all
 from detection_ops.errors import DataError
 from detection_ops.evaluation import results_file
-from tests.evaluation.support import image
+from detection_ops.evaluation.truth import ImageInfo
+from tests.evaluation import support
+from tests.evaluation.support import evaluate, put, row
 
-TRUTH = [image([], [], name, (4, 6)) for name in ("007", "a/b.jpg", "twice", "twice")]
+IMAGES = [
+    ImageInfo(number, path.rpartition("/")[2], (4, 6), path, "val")
+    for number, path in [
+        ("007", "val/0001.jpg"),
+        ("1", "val/b.jpg"),
+        ("twice", "val/day/c.jpg"),
+        ("twice", "val/night/c.jpg"),
+    ]
+]
 ROW = {"image_id": 7, "category_id": 1, "bbox": [0, 0, 2, 2], "score": 0.5}
 
 
-def counts(*rows):
-    found, cause = results_file.read(rows, "r.json", TRUTH)
-    return [len(each) for each in found], cause
-
-
-def test_an_image_is_found_by_its_id_or_its_file_name():
-    others = [
-        {"image_id": "7"},
-        {"image_id": 7.0, "bbox": np.ones(4)},
-        {"image_id": 3, "file_name": "x\\b.jpg"},
+def images_of(*changes):
+    rows = [
+        ROW | each if isinstance(each, dict) and "score" not in each else each for each in changes
     ]
-    assert counts(ROW, *(ROW | each for each in others)) == ([3, 1, 0, 0], None)
-    assert "such as 8, matches no record" in counts(ROW | {"image_id": 8})[1]
-    with pytest.warns(UserWarning, match="image id of 1 detection.*left out"):
-        assert counts(ROW, ROW | {"image_id": 8}) == ([1, 0, 0, 0], None)
+    return results_file.Results(rows, "r.json", IMAGES).found.images.tolist()
+
+
+def test_an_image_is_found_by_its_file_name_its_id_or_its_stem():
+    assert images_of({"image_id": "7"}, {"image_id": 7.0, "bbox": np.ones(4)}, {"image_id": 1}) == [
+        0,
+        0,
+        1,
+    ]
+    assert images_of({"image_id": 1}, {"image_id": "B"}) == [0, 1]  # Ultralytics' ids are stems.
+    assert images_of({"file_name": "C:\\data\\b.png"}, {"file_name": "night/c.jpg"}, {}) == [
+        1,
+        3,
+        0,
+    ]
+    assert images_of({"file_name": "renamed.jpg"}) == [0]
+
+
+def test_rows_of_other_images_are_left_out():
+    with pytest.warns(UserWarning, match="image of 1 detection.*left out"):
+        assert images_of({}, {"image_id": 8}) == [0]
+    stray = results_file.Results([ROW | {"file_name": "train/b.jpg"}], "r.json", IMAGES)
+    assert not len(stray.found) and "such as 'train/b.jpg', is not in the source" in stray.cause
 
 
 @pytest.mark.parametrize(
-    ("row", "words"),
+    ("given", "words"),
     [
-        ({"image_id": 7}, '"bbox" is missing'),
+        ({"image_id": 7, "score": 1}, '"bbox" is missing'),
+        ({"score": 1}, '"image_id" is missing'),
         (ROW | {"score": float("nan")}, "finite"),
-        (ROW | {"bbox": [1, 2, 3]}, "4 finite"),
+        (ROW | {"score": "high"}, "high"),
+        (ROW | {"bbox": [1, 2, 3]}, "4 numbers"),
+        (ROW | {"bbox": [1, 2, 3, "x"]}, "'x'"),
         (ROW | {"bbox": [5, 5, -3, 3]}, "negative"),
         (ROW | {"category_id": 1.5}, "whole number"),
-        (ROW | {"image_id": "twice"}, "several records"),
+        (ROW | {"image_id": "twice"}, "several images"),
+        (ROW | {"image_id": [7]}, "unhashable"),
+        (ROW | {"image_id": 9, "file_name": "c.jpg"}, "several images"),
+        (ROW | {"segmentation": {"size": [4, 6], "counts": "12"}}, "run lengths"),
+        (ROW | {"segmentation": {"size": [2, 2], "counts": [4]}}, "mask is 2x2"),
         (3, "Each row is like"),
     ],
 )
-def test_a_bad_row_is_named(row, words):
+def test_a_bad_row_is_named(given, words):
     with pytest.raises(DataError, match=rf"r\.json, row 1: .*{words}"):
-        counts(ROW, row)
-
-
-@pytest.mark.parametrize("rle", [{"size": [4, 6], "counts": "12"}, {"size": [2, 2], "counts": [4]}])
-def test_a_mask_that_does_not_fit_is_refused(rle):
-    with pytest.raises(DataError, match=r"row 0: the (run lengths|mask is 2x2)"):
-        counts(ROW | {"segmentation": rle})
+        images_of(ROW, given)
 
 
 def test_files_as_people_save_them(tmp_path):
@@ -64,3 +92,44 @@ def test_files_as_people_save_them(tmp_path):
         path.write_text(text)
         with pytest.raises(DataError, match=words):
             results_file.load(path)
+
+
+@pytest.mark.parametrize("keys", [["poly", "rbox"], ["rbox"]])
+def test_ultralytics_oriented_rows(keys, tmp_path):
+    corners = [128, 68, 188, 128, 158, 158, 98, 98]
+    shapes = {"poly": corners, "rbox": [143, 113, 60 * 2**0.5, 30 * 2**0.5, math.pi / 4]}
+    text = " ".join(map(str, [*corners, "ship", 0]))
+    folder = read_all(put(tmp_path, {"labelTxt/P1.txt": text, "images/P1.png": None}))
+    given = {"image_id": "P1", "file_name": "P1.png", "category_id": 1, "score": 0.9}
+    scores = evaluate([given | {key: shapes[key] for key in keys}], folder).scores
+    assert [scores["DOTA_mAP"], scores["AP"]] == pytest.approx([1, 1])
+
+
+@pytest.mark.parametrize(
+    ("config", "label", "key"),
+    [
+        ("", "1 0.5 0.25 0.5 0.25", "AP"),
+        ("", "1 0.25 0.25 0.75 0.25 0.5 0.75", "mask_AP"),
+        ("task: obb", "1 0.5 0.25 0.75 0.5 0.5 0.75 0.25 0.5", "DOTA_mAP"),
+        ("kpt_shape: [2, 3]", "1 0.5 0.5 0.5 0.5 0.4 0.4 2 0.6 0.55 2", "keypoint_AP"),
+        ("kpt_shape: [2, 2]", "1 0.5 0.5 0.5 0.5 0.4 0.4 0.6 0.55", "keypoint_AP"),
+    ],
+)
+def test_a_folder_of_yolo_predictions(config, label, key, tmp_path):
+    tree = {"data.yaml": f"val: images/val\nnames: [cat, dog]\n{config}"}
+    tree |= {"images/val/a.1.png": None, "labels/val/a.1.txt": label}
+    put(tmp_path / "run", {"labels/a.1.txt": f"{label} 0.75\r\n", "labels/classes.txt": "cat\ndog"})
+    result = evaluate(tmp_path / "run", read_all(put(tmp_path / "in", tree)))
+    assert [result.scores[key], result.scores["AP/dog"]] == pytest.approx([1, 1])
+    assert result.thresholds == {"dog": 0.75}
+
+
+def test_yolo_predictions_count_without_gaps_and_need_their_scores(tmp_path, capsys):
+    support.source(tmp_path / "in", [row([64, 64, 128, 128], 9)], {4: "cat", 9: "dog"})
+    words = ["evaluate", str(tmp_path / "in"), "--detections", str(tmp_path / "run"), "--json"]
+    put(tmp_path / "run", {"1.txt": "1 0.5 0.5 0.5 0.5 0.9 17\n"})  # With a tracker's id.
+    assert main(words) == 0
+    assert json.loads(capsys.readouterr().out)["scores"]["AP/dog"] == pytest.approx(1)
+    put(tmp_path / "run", {"1.txt": "1 0.5 0.5 0.5 0.5 0.9\n1 0.5 0.5 0.5 0.5\n"})
+    assert main(words) == 1
+    assert "1.txt, line 2: the row does not end in a score" in capsys.readouterr().err

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detection_ops import datasets, export, layers
-from detection_ops.evaluation import photos, predictions
+from detection_ops import datasets, evaluation, export, layers
 from detection_ops.records import tf_example
 from tests.datasets.support import make, records, voc
 
@@ -48,6 +47,5 @@ def test_predict_takes_the_depth_from_the_export(tmp_path, converted, write, nam
 
     options = {"model": brightness, "box_format": "rel_xyxy", "label_map": converted.label_map}
     write(layers.Normalize(0, 1), tmp_path / name, verbose=False, **options)
-    runner = predictions.Export(tmp_path / name)
-    _, found = photos._detect(runner, (tmp_path / "in/a.png").read_bytes())
+    [found] = evaluation.predict(tmp_path / name, tmp_path / "in/a.png")
     np.testing.assert_allclose(found["detection_scores"], [0.5], atol=0.01)

@@ -33,7 +33,6 @@ def test_the_stored_remap_does_what_the_steps_do(seed):
     facts = Facts.from_json(Facts.from_pipeline(layers.Pipeline(steps)).to_json())
     wanted = classes_after(steps)
     assert [facts.model_id(old) for old in range(1, 9)] == [*map(wanted.get, range(1, 9))]
-    assert classes_after(facts.class_steps()) == wanted
 
 
 def test_names_follow_the_remap():

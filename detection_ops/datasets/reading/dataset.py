@@ -56,7 +56,7 @@ def read_dataset(
         path = os.fspath(label_map)
         label_map = LabelMap.from_text(context.texts.read(path), source=path)
     context.label_map = given = None if label_map is None else as_label_map(label_map)
-    with _collector_paused():
+    with collector_paused():
         annotations = formats.read(context, format, output)
         entries = _with_images(context, context.pair(annotations))
         box_formats.to_corners(context, entries)
@@ -93,7 +93,7 @@ def read_dataset(
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Reading makes millions of objects and no cycles, which Python would search over and over."""
     was_on = gc.isenabled()
     gc.disable()

@@ -115,7 +115,7 @@ class CocoDocument:
         # Held as JSON text, which takes a fraction of the memory.
         self._images: list[str] = []
         self._annotations: list[tuple[str, str, str]] = []  # class, without keypoints, with them
-        self._slots = slots
+        self.slots = slots
 
     def add(
         self,
@@ -152,13 +152,14 @@ class CocoDocument:
         if keypoints is None:
             return ""
         given = dict(zip(keypoints.names, keypoints.values.tolist(), strict=True))
-        points = [given.get(slot, (0, 0, 0)) for slot in self._slots]
+        points = [given.get(slot, (0, 0, 0)) for slot in self.slots]
         flat = [v for x, y, seen in points for v in (*map(_shortest, (x, y), size), int(seen))]
         if labelled := sum(seen > 0 for _, _, seen in points):
-            self._categories[name]["keypoints"] = self._slots
+            self._categories[name]["keypoints"] = self.slots
         return json.dumps({**annotation, "keypoints": flat, "num_keypoints": labelled})
 
-    def write(self, path: str) -> None:
+    def write(self, path: str, info: Mapping[str, str] | None = None) -> None:
+        """Without an `info`, the file says that it is ours, which lets `convert` replace it."""
         categories = sorted(self._categories.values(), key=lambda category: category["id"])
         sections = {
             "categories": [json.dumps(category) for category in categories],
@@ -172,8 +173,8 @@ class CocoDocument:
         body = ",\n".join(
             f'"{key}": [\n' + ",\n".join(rows) + "\n]" for key, rows in sections.items()
         )
-        info = json.dumps({"contributor": OWN_TOOL, "split": stem(path)})
-        staging.write_bytes(path, f'{{"info": {info}, "licenses": [],\n{body}}}\n'.encode())
+        about = json.dumps(info or {"contributor": OWN_TOOL, "split": stem(path)})
+        staging.write_bytes(path, f'{{"info": {about}, "licenses": [],\n{body}}}\n'.encode())
 
 
 def _shortest(place: float, side: int, start: float = 0) -> float:

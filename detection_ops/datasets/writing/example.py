@@ -83,6 +83,8 @@ def build(
             features[record_schema.IMAGE_TEXT] = (BYTES, [_encode(name) for _, name in found])
     if entry.ignored_regions:
         features[record_schema.IGNORED_REGIONS] = (FLOATS, frame.ignored_regions())
+    if frame.has_clipped:
+        features[record_schema.BOXES_ARE_CLIPPED] = (INTS, [1])
     if not kept:
         return features, 0
 
@@ -165,7 +167,7 @@ class _Frame:
         for action, reason in image.notes:
             notes.add(action, reason, entry.name)
         self._entry, self._notes, self._size = entry, notes, image.size
-        self._source, self._turn = image.upright_size, UPRIGHT
+        self._source, self._turn, self.has_clipped = image.upright_size, UPRIGHT, False
         stored = image.turn.size(image.upright_size)
         if entry.boxes_on == STORED:
             self._source, self._turn = stored, image.turn
@@ -265,6 +267,7 @@ class _Frame:
         overshoot = max(abs(a - b) for a, b in zip(ordered, clipped, strict=True))
         if overshoot * max(self._source) > _ROUNDING:
             self._note(FIXED, "boxes that cross the image's edge, clipped", index, item)
+            self.has_clipped = True
         return left, top, right, bottom
 
     def mask(self, index: int, item: Instance, box: Box) -> np.ndarray | None:

@@ -127,9 +127,7 @@ def _write(
                 notes.left_out("crowds, which YOLO has no place for", where)
             else:
                 row = yolo_rows.to_row(item, task, dataset.schema.keypoints, size, notes, where)
-                digits = (f"{value + 0.0:.8f}".rstrip("0").rstrip(".") for value in row)
-                number = numbers[_shown_name(dataset, item.name)]
-                rows.append(f"{number} {' '.join(digits)}\n")
+                rows.append(yolo_rows.to_line(numbers[_shown_name(dataset, item.name)], row))
         objects[split] += len(rows)
         written += [f"images/{split}/{name}", f"labels/{split}/{stem(name)}.txt"]
         pathlib.Path(draft, written[-2]).write_bytes(encoded)

@@ -52,6 +52,11 @@ def to_row(
     return row
 
 
+def to_line(number: int, row: list[float]) -> str:
+    digits = (f"{value + 0.0:.8f}".rstrip("0").rstrip(".") for value in row)
+    return f"{number} {' '.join(digits)}\n"
+
+
 def _is_taken(points: np.ndarray) -> bool:
     centre, sides = (points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0)
     return bool(centre.min() > -_SLACK and max(centre.max(), sides.max()) < 1 + _SLACK)
