@@ -47,6 +47,7 @@ setup(
         "litert": ["ai-edge-litert"],
         "onnx": ["onnxruntime>=1.17", "tf2onnx>=1.17"],
         "parquet": ["pyarrow>=14"],
+        "train": ["huggingface-hub>=0.20", "safetensors>=0.4"],
         "test": [
             "pytest>=8",
             "pytest-xdist",
@@ -56,6 +57,7 @@ setup(
             "onnxruntime",
             "tf2onnx>=1.17",
             "pycocotools>=2.0.7",
+            "safetensors",
             "scipy",
             "shapely",
             "datasets",

@@ -1,11 +1,11 @@
-"""Size, latency and mAP of each kind of export, for the model of examples/train_retinanet.py.
+"""Size, latency and mAP of each kind of export, for a model of `detection-ops train`.
 
-Usage: python benchmarks/exports.py [FOLDER]
+Usage: python benchmarks/exports.py [FOLDER DATASET]
 
-FOLDER is the example's output. Without it, only the preprocessing of a large photo is timed.
+FOLDER is the output of training on DATASET, whose validation split is scored. Without them,
+only the preprocessing of a large photo is timed.
 """
 
-import runpy
 import statistics
 import sys
 import tempfile
@@ -19,7 +19,7 @@ import numpy as np
 import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
 
-from detection_ops import datasets, evaluation, export, layers
+from detection_ops import config, datasets, evaluation, export, layers
 
 STATIC: dict[str, Any] = {"input_size": (480, 640)}
 MODES: dict[str, dict[str, Any]] = {
@@ -51,19 +51,17 @@ def milliseconds(path: Path, size: tuple[int, int]) -> float:
     return statistics.median(times)
 
 
-def compare(folder: Path, scratch: Path) -> None:
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "train_retinanet.py"))
-    records = folder / "records"
-    pipeline = example["build_pipeline"](str(records / "label_map.pbtxt"))
-    model = keras.saving.load_model(folder / "model.keras", compile=False)
-    datasets.to_coco(str(records / "train-*"), scratch / "coco")
-    photos = sorted((scratch / "coco" / "train").iterdir())[:100]
+def compare(folder: Path, dataset: str, scratch: Path) -> None:
+    pipeline = config.load(folder / "pipeline.pbtxt").pipeline
+    model = keras.saving.load_model(folder / "model.keras")
+    photos = [entry.path for entry in datasets.read(dataset).entries[:100]]
+    val = datasets.read(dataset, "val")
     print("| Export | MB | ms | AP50 | mAP |")
     for name, options in MODES.items():
         path, write = scratch / name, export.onnx if name.endswith("onnx") else export.litert
         samples = photos if "int8" in name else photos[:1]
         write(pipeline, path, model=model, samples=samples, **options)
-        scores = evaluation.evaluate(path, records / "test-*", progress=False).scores
+        scores = evaluation.evaluate(path, val, progress=False).scores
         cells = f"{path.stat().st_size / 1e6:.1f} | {milliseconds(path, (480, 640)):.0f}"
         print(f"| {name} | {cells} | {scores['AP50']:.3f} | {scores['AP']:.3f} |", flush=True)
 
@@ -74,4 +72,4 @@ if __name__ == "__main__":
         export.litert(layers.Pipeline([layers.Letterbox(640), layers.Normalize()]), alone)
         print(f"12 megapixels to 640: {milliseconds(alone, (3000, 4000)):.0f} ms")
         if sys.argv[1:]:
-            compare(Path(sys.argv[1]), Path(scratch))
+            compare(Path(sys.argv[1]), sys.argv[2], Path(scratch))

@@ -1,12 +1,11 @@
-"""Scores tiled exports on montages, for the model of examples/train_retinanet.py.
+"""Scores tiled exports on montages, for a model of `detection-ops train`.
 
-Usage: python benchmarks/tiles.py FOLDER [PYTHON_WITH_SAHI]
+Usage: python benchmarks/tiles.py FOLDER DATASET [PYTHON_WITH_SAHI]
 
-FOLDER is the example's output. Its validation images are pasted 4 x 4 into montages.
+FOLDER is the output of training on DATASET, whose validation images are pasted 4 x 4 into montages.
 """
 
 import json
-import runpy
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from detection_ops import evaluation, export, layers, ops
+from detection_ops import config, datasets, evaluation, export, layers, ops
 from detection_ops.export import merging, tiling
 
 SIDE, TILE = 4, (480, 640)
@@ -72,11 +71,11 @@ def beside_sahi(python: str, untiled: Any, image: np.ndarray) -> None:
         print(f"{method}: {len(columns[0])} to {len(ours)}, SAHI {len(boxes)}, {same} the same")
 
 
-def main(folder: Path, scratch: Path) -> None:
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "train_retinanet.py"))
-    pipeline = example["build_pipeline"](str(folder / "records" / "label_map.pbtxt"))
-    model = keras.saving.load_model(folder / "model.keras", compile=False)
-    records = tf.data.TFRecordDataset([*map(str, (folder / "records").glob("val-*"))])
+def main(folder: Path, dataset: str, scratch: Path) -> None:
+    pipeline = config.load(folder / "pipeline.pbtxt").pipeline
+    model = keras.saving.load_model(folder / "model.keras")
+    val = datasets.read(dataset, "val")
+    records = tf.data.Dataset.from_tensor_slices([val[index] for index in range(len(val))])
     keys = ("image", "groundtruth_boxes", "groundtruth_classes")
     decoded = records.map(layers.DecodeExample()).as_numpy_iterator()
     samples = [{key: each[key] for key in keys} for each in decoded]
@@ -90,8 +89,8 @@ def main(folder: Path, scratch: Path) -> None:
     untiled = tf.saved_model.load(folder / "saved_model")
     report("Single images", untiled, samples)
     report("Montages, untiled", untiled, montages)
-    if sys.argv[2:]:
-        beside_sahi(sys.argv[2], untiled, montages[0]["image"])
+    if sys.argv[3:]:
+        beside_sahi(sys.argv[3], untiled, montages[0]["image"])
     for merge in reversed(merging.METHODS):
         tiles = export.Tiles(TILE, merge=merge)
         export.saved_model(pipeline, scratch / merge, model=model, tiles=tiles, verbose=False)
@@ -102,4 +101,4 @@ def main(folder: Path, scratch: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1]), Path(scratch))
+        main(Path(sys.argv[1]), sys.argv[2], Path(scratch))

@@ -21,6 +21,7 @@ __all__ = [
     "layers",
     "losses",
     "ops",
+    "training",
 ]
 
 

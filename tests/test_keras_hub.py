@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detection_ops import layers, losses
+from detection_ops import datasets, layers, losses
 from detection_ops.errors import UsageError
 from detection_ops.export import models
 from detection_ops.export.detector import Detector
@@ -93,3 +93,12 @@ def test_retinanet_ignores_padding_and_is_given_its_own_format():
     assert tight == pytest.approx(padded) and tight > 0
     with pytest.raises(UsageError, match=r'ToKerasTargets\("yxyx"\)'):
         models.check_targets(model, layers.Pipeline([layers.ToKerasTargets("xyxy")]))
+
+
+def test_the_retinanet_recipe_trains_and_exports(shapes, tmp_path):
+    recipe = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "train_keras_hub.py"))
+    datasets.to_coco(shapes.files["train"], tmp_path / "coco")
+    datasets.to_yolo(tmp_path / "coco", tmp_path / "yolo", val_fraction=0.25)
+    history = recipe["train"](tmp_path / "yolo", tmp_path / "served", size=64, epochs=2).history
+    assert history["loss"][1] < history["loss"][0] and np.isfinite(history["val_AP"]).all()
+    assert (tmp_path / "served" / "saved_model.pb").exists()

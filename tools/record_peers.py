@@ -1,6 +1,6 @@
-"""Records what other libraries give for anchors, targets, losses and scores, for the tests.
+"""Records what other libraries give for anchors, targets, losses, scores and backbones, for the tests.
 
-Usage: python tools/record_peers.py garden|keras_hub|torchvision|lvis|tidecv
+Usage: python tools/record_peers.py garden|keras_hub|torchvision|lvis|tidecv|timm
 
 Run it with a Python that has that library. It writes tests/recorded/NAME.npz.
 """
@@ -139,9 +139,27 @@ def tidecv() -> dict:
     return found
 
 
+def timm() -> dict:
+    """Two tiny ResNets with random weights, and their last maps for one image."""
+    import torch
+    from timm.models import resnet
+
+    torch.manual_seed(0)
+    found = {"image": np.random.default_rng(0).integers(0, 256, [1, 38, 64, 3], np.uint8)}
+    images = (torch.tensor(found["image"]).permute(0, 3, 1, 2) / 255 - 0.4) / 0.2
+    for name, block in {"basic": resnet.BasicBlock, "bottleneck": resnet.Bottleneck}.items():
+        model = resnet.ResNet(block, (1, 2, 1, 1), 0, channels=(2, 3, 4, 4), zero_init_last=False)
+        with torch.no_grad():
+            model(images)  # In training, which moves the statistics off their defaults.
+            maps = model.eval().forward_features(images).permute(0, 2, 3, 1).numpy()
+        found |= {f"{name}/{key}": value.numpy() for key, value in model.state_dict().items()}
+        found[name] = maps
+    return found
+
+
 if __name__ == "__main__":
     name = sys.argv[1]
-    record = {x.__name__: x for x in (garden, keras_hub, torchvision, lvis, tidecv)}[name]
+    record = {x.__name__: x for x in (garden, keras_hub, torchvision, lvis, tidecv, timm)}[name]
     version = importlib.metadata.version("tf-models-official" if name == "garden" else name)
     path = Path(__file__).parents[1] / "tests" / "recorded" / f"{name}.npz"
     np.savez_compressed(path, version=version, **record())

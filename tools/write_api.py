@@ -24,6 +24,7 @@ PACKAGES = (
     "export",
     "evaluation",
     "callbacks",
+    "training",
     "datasets",
     "audit",
     "decoding",

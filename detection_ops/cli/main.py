@@ -27,6 +27,7 @@ _COMMANDS = {
     "convert": "turn a labelling tool's export into records, COCO or YOLO",
     "check": "list all errors and warnings in records",
     "preview": "draw records before and after augmentation",
+    "train": "train a detector on a dataset or from a pipeline.config, and export it",
     "evaluate": "score a model or a COCO results file, and show its mistakes",
     "predict": "run a model on images or videos, and draw or label what it detects",
     "serve": "start a dispatcher or a worker of the tf.data service",

@@ -110,14 +110,18 @@ def for_audit(values: flags.FlagValues, arguments: list[str], usage: str) -> dic
     if values.eval and not values.config:
         raise UsageError("--eval chooses a side of a config. Name one with --config.")
     named = given(values, "label_map", "config", "masks", "num_keypoints", "encoding", "split")
-    found: Any = arguments or None
-    if reading := given(values, *READING):
-        if len(arguments) != 1:
-            raise UsageError(f"--{next(iter(reading))} is for one folder or file of annotations.")
-        from detection_ops.datasets.source import read_all
+    return {"files": with_reading(values, arguments), "training": not values.eval, **named}
 
-        found = read_all(arguments[0], **reading, **given(values, "label_map", "encoding"))
-    return {"files": found, "training": not values.eval, **named}
+
+def with_reading(values: flags.FlagValues, arguments: list[str]) -> Any:
+    """The paths, or the dataset at them if a flag of `READING` says how to read it."""
+    if not (reading := given(values, *READING)):
+        return arguments or None
+    if len(arguments) != 1:
+        raise UsageError(f"--{next(iter(reading))} is for one folder or file of annotations.")
+    from detection_ops.datasets.source import read_all
+
+    return read_all(arguments[0], **reading, **given(values, "label_map", "encoding"))
 
 
 @contextlib.contextmanager

@@ -20,6 +20,7 @@ SLOW = (
     "export.",
     "evaluation.",
     "callbacks.",
+    "training.",
     "datasets.read",
     "layers.CopyPaste",
     "layers.Mosaic",

@@ -13,8 +13,8 @@ import pytest
 PACKAGE = Path(__file__).resolve().parents[2] / "detection_ops"
 ORDER = [
     "base", "records", "ops", "images", "engine", "decoding", "layers", "losses", "data",
-    "config", "datasets", "drawing", "export", "evaluation", "callbacks", "audit", "cli", "compat",
-    "__main__",
+    "config", "datasets", "drawing", "export", "evaluation", "callbacks", "audit", "training",
+    "cli", "compat", "__main__",
 ]  # fmt: skip
 """A part imports only from earlier ones. "base" is protos/ and the other files at the top."""
 PRIVATE_MODULES = {"tensorflow": {"python", "core", "compiler", "__internal__"}, "keras": {"src"}}
