@@ -1,4 +1,4 @@
-"""Records what other libraries give for anchors, targets, losses, scores and backbones, for the tests.
+"""Records what other libraries give for targets, losses, scores and backbones, for the tests.
 
 Usage: python tools/record_peers.py garden|keras_hub|torchvision|lvis|tidecv|timm
 

@@ -122,7 +122,7 @@ def _public_methods(name: str, value) -> list[str]:
     if issubclass(value, keras.layers.Layer):  # The two hooks are the same in every layer.
         hooks = ("apply", "max_zoom") if name == "layers.SampleLayer" else ()
         return [hook for hook in hooks if hasattr(value, hook)]
-    return [key for key in vars(value) if key[0] != "_" and inspect.isroutine(getattr(value, key))]
+    return [key for key in vars(value) if key[0] != "_" and callable(getattr(value, key))]
 
 
 def _entry(name: str, value) -> str:
