@@ -31,7 +31,9 @@ def megabytes(field: str) -> float:
 
 def enough_to_fill_buffers(pattern: str, folder: str) -> list[str]:
     paths = files.match(pattern)
-    if sum(map(files.size, paths)) >= LEAST_INPUT_BYTES or any(map(framing.compression, paths)):
+    if sum(map(files.size, paths)) >= LEAST_INPUT_BYTES or any(
+        map(framing.detect_compression, paths)
+    ):
         return paths
     content = b"".join(map(files.read_bytes, paths))
     with open(f"{folder}/repeated.tfrecord", "wb") as stream:

@@ -39,7 +39,7 @@ def write_model(target, tree):
 
 def write_records(target, tree):
     earlier = lambda _: ["val-00000-of-00001.tfrecord"]  # noqa: E731
-    with output.draft_folder(target, earlier, overwrite=True) as draft:
+    with output.stage_output(target, earlier, overwrite=True) as draft:
         put(draft, tree)
 
 

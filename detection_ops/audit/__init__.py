@@ -1,4 +1,4 @@
-"""Looking at data: checks, statistics and pictures.
+"""Checks datasets, counts what they hold, and draws them.
 
 Importing `draw`, `draw_detections` or `grid` does not import TensorFlow. The rest loads when used.
 """

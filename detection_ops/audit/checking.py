@@ -1,4 +1,4 @@
-"""`check`: every error and warning in records."""
+"""Finds every error and warning in records or annotated images."""
 
 import collections
 import concurrent.futures
@@ -77,16 +77,16 @@ def check(
     found: dict[str, Any] = {}
     while True:
         try:
-            return _Pass(given, found).run(progress)
-        except _LateExtras as late:  # At most twice: once for masks, once for keypoints.
+            return _Checker(given, found).run(progress)
+        except _RestartCheck as late:  # At most twice: once for masks, once for keypoints.
             found = late.args[0]
 
 
-class _LateExtras(Exception):
+class _RestartCheck(Exception):
     """Masks or keypoints turned up after records were validated without them."""
 
 
-class _Pass:
+class _Checker:
     def __init__(self, given: Inputs, found: dict[str, Any]) -> None:
         self._given, self._found = given, found
         self._dataset = given.records if isinstance(given.records, FolderSource) else None
@@ -102,28 +102,30 @@ class _Pass:
         report = self._report
         unit: Any = {"total": len(self._dataset or ()), "unit": " images"}
         if not self._dataset:
-            plain = not any(map(framing.compression, report.files))
+            plain = not any(map(framing.detect_compression, report.files))
             total = sum(map(file_access.size, report.files)) if plain else None
             unit = {"total": total, "unit": "B", "unit_scale": True}
         bar = tqdm.tqdm(desc="Checking", disable=not progress, delay=1, leave=False, **unit)
         # TensorFlow validates the next chunk while Python looks over this one.
         with bar, concurrent.futures.ThreadPoolExecutor(1) as pool:
             waiting = None
-            for chunk in _chunks(self._images(self._dataset) if self._dataset else self._records()):
-                submitted = (chunk, pool.submit(self._errors, self._reader_for(chunk), chunk))
+            for chunk in _split_into_chunks(
+                self._read_images(self._dataset) if self._dataset else self._read_records()
+            ):
+                submitted = (chunk, pool.submit(self._find_errors, self._get_reader(chunk), chunk))
                 if waiting:
-                    bar.update(self._note(*waiting))
+                    bar.update(self._add_chunk(*waiting))
                 waiting = submitted
             if waiting:
-                self._note(*waiting)
+                self._add_chunk(*waiting)
         paths = (
-            [*map(self._dataset.path_of, range(len(self._dataset)))]
+            [*map(self._dataset.get_path, range(len(self._dataset)))]
             if self._dataset
             else report.files
         )
         order = {path: index for index, path in enumerate(paths)}
         report.findings.sort(key=lambda each: (order[each.file or ""], each.record or 0))
-        for each in self._warnings.of_all():
+        for each in self._warnings.check_dataset():
             report.findings.append(
                 Finding(WARNING, each.code, report.files[0], None, None, each.message)
             )
@@ -135,13 +137,13 @@ class _Pass:
             report._pictures[report.findings[-1]] = self._note_pictures[note.reason]
         report.findings += [
             Finding(WARNING, each.code, self._given.label_map_path, None, None, each.message)
-            for each in self._warnings.of_label_map()
+            for each in self._warnings.check_label_map()
         ]
         report.statistics.objects.update({name: 0 for i, name in self._names.items() if i})
-        report._reading = self._reading()
+        report._reading = self._describe_validation()
         return report
 
-    def _records(self) -> Iterator[StoredRecord]:
+    def _read_records(self) -> Iterator[StoredRecord]:
         given, report = self._given, self._report
         allowed = given.decoder.reader.options.max_record_bytes if given.decoder else 0
         limit = max(allowed, framing.MAX_RECORD_BYTES)
@@ -161,22 +163,22 @@ class _Pass:
                 for each in report.findings
             ]
 
-    def _images(self, dataset: FolderSource) -> Iterator[StoredRecord]:
+    def _read_images(self, dataset: FolderSource) -> Iterator[StoredRecord]:
         for index in range(len(dataset)):
             self._report.records += 1
             try:
-                record, notes = inputs.of_image(dataset, index)
+                record, notes = inputs.build_record(dataset, index)
                 for note in notes:
-                    self._picture_note(note, record, dataset.entries[index])
+                    self._draw_note(note, record, dataset.entries[index])
                 yield record
             except DataError as error:
-                path = dataset.path_of(index)
+                path = dataset.get_path(index)
                 text = str(error).replace(f"{path} ", "it ", 1).removeprefix(f"{path}: ")
                 finding = Finding(ERROR, "unreadable-element", path, None, None, text)
                 self._report.findings.append(finding)
 
-    def _picture_note(self, note: Note, record: StoredRecord, entry: Entry) -> None:
-        """Marks the object as it was annotated, since the record has it fixed or left out."""
+    def _draw_note(self, note: Note, record: StoredRecord, entry: Entry) -> None:
+        """Draws the object as it was annotated, since the record has it fixed or left out."""
         pictures, box = self._note_pictures[note.reason], None
         if len(pictures) == _PICTURES or not record.image:
             return
@@ -187,22 +189,24 @@ class _Pass:
             xmin, ymin, xmax, ymax = entry.objects[int(named[1])].box
             width, height = (1, 1) if entry.normalised else record.image.size
             box = (ymin / height, xmin / width, ymax / height, xmax / width)
-        if picture := thumbnails.thumbnail(record, int(named[1]) if named and box else None, box):
+        if picture := thumbnails.draw_thumbnail(
+            record, int(named[1]) if named and box else None, box
+        ):
             pictures.append((f"{note.reason}: {note.examples[0]}", picture))
 
-    def _reader_for(self, chunk: list[StoredRecord]) -> decoding.SampleReader:
+    def _get_reader(self, chunk: list[StoredRecord]) -> decoding.SampleReader:
         given = self._given
-        found = {} if given.decoder else stored.extras(chunk)
+        found = {} if given.decoder else stored.detect_options(chunk)
         new = {key: found[key] for key in found.keys() - self._found.keys() - given.extras.keys()}
         self._found |= new
         if self._reader is None:
-            self._reader = given.decoder_for(self._found).reader
+            self._reader = given.get_decoder(self._found).reader
         elif new:
-            raise _LateExtras(self._found)
+            raise _RestartCheck(self._found)
         return self._reader
 
-    def _errors(self, reader: decoding.SampleReader, chunk: list[StoredRecord]) -> list[Any]:
-        """The errors of each record. Without a config, only some need have a semantic mask."""
+    def _find_errors(self, reader: decoding.SampleReader, chunk: list[StoredRecord]) -> list[Any]:
+        """Returns each record's errors. Without a config, a semantic mask is optional."""
         allowed = None if self._given.decoder else "semantic-missing"
         found: dict[int, list[decoding.Finding]] = {}
         for frame in {record.frame for record in chunk}:
@@ -211,28 +215,30 @@ class _Pass:
             found.update(zip(own, errors, strict=True))
         return [[x for x in found[at] if x.code != allowed] for at in range(len(chunk))]
 
-    def _note(self, chunk: list[StoredRecord], future: concurrent.futures.Future) -> int:
+    def _add_chunk(self, chunk: list[StoredRecord], future: concurrent.futures.Future) -> int:
         """Adds a chunk to the report, and returns its bytes, or its number of images."""
-        warned = [list(self._warnings.of_record(record)) for record in chunk]
+        warned = [list(self._warnings.check_record(record)) for record in chunk]
         for record in chunk:
             names = [self._class_name(label) for label in record.labels]
             size = record.image.size if record.image else None
-            statistics.add(self._report.statistics, record.split, names, record.boxes, size)
+            statistics.add_image(self._report.statistics, record.split, names, record.boxes, size)
         for record, errors, warnings in zip(chunk, future.result(), warned, strict=True):
-            self._add(record, ERROR, [*errors, *self._warnings.errors(record)])
-            self._add(record, WARNING, warnings)
+            self._add_findings(record, ERROR, [*errors, *self._warnings.check_pixels(record)])
+            self._add_findings(record, WARNING, warnings)
         if self._dataset:
             return len(chunk)
         return sum(len(each.serialized) + framing.OVERHEAD for each in chunk if not each.frame)
 
     def _class_name(self, label: tuple[str, int | None]) -> str:
         text, number = label
-        meant = self._warnings.class_id(label)
+        meant = self._warnings.get_class_id(label)
         if meant in self._names:
             return self._names[meant]
         return text[:200] or ("(no label)" if number is None else f"id {number}")
 
-    def _add(self, record: StoredRecord, severity: str, found: list[decoding.Finding]) -> None:
+    def _add_findings(
+        self, record: StoredRecord, severity: str, found: list[decoding.Finding]
+    ) -> None:
         if not found:
             return
         frame = "" if record.frame is None else f"frame {record.frame}"
@@ -245,12 +251,12 @@ class _Pass:
             pictured = self._pictured[code]
             if len(pictured) < _PICTURES and record.image and record.place not in pictured:
                 pictured.add(record.place)
-                if picture := thumbnails.thumbnail(record, each.object):
+                if picture := thumbnails.draw_thumbnail(record, each.object):
                     self._report._pictures[finding] = [(message, picture)]
 
-    def _reading(self) -> str:
+    def _describe_validation(self) -> str:
         given = self._given
-        options = given.decoder_for(self._found).reader.options
+        options = given.get_decoder(self._found).reader.options
         with_what = ["boxes", *["masks"] * options.masks]
         with_what += ["oriented boxes"] * options.oriented_boxes + [
             "semantic masks"
@@ -262,7 +268,7 @@ class _Pass:
         return f"Validated images, {', '.join(with_what)}, and classes {classes}."
 
 
-def _chunks(records: Iterable[StoredRecord]) -> Iterator[list[StoredRecord]]:
+def _split_into_chunks(records: Iterable[StoredRecord]) -> Iterator[list[StoredRecord]]:
     chunk: list[StoredRecord] = []
     size = 0
     for record in records:

@@ -1,4 +1,4 @@
-"""Records to try a pipeline on when the user has named none."""
+"""Draws records to try a pipeline on when the user has named none."""
 
 import os
 
@@ -19,8 +19,8 @@ _FIGURE = np.array([(-0.65, 0), *((y, side * x) for y, x in _HALF for side in (1
 _REACH = 0.3
 
 
-def shapes(folder: str, num_keypoints: int) -> tuple[list[str], LabelMap]:
-    """Draws shapes with masks and so many keypoints. Returns the files and the label map."""
+def write_shapes(folder: str, num_keypoints: int) -> tuple[list[str], LabelMap]:
+    """Draws shapes with masks and `num_keypoints`. Returns the files and the label map."""
     written = datasets.draw_shapes(folder)
     labels = LabelMap.load(written.label_map)
     if not num_keypoints:
@@ -29,15 +29,17 @@ def shapes(folder: str, num_keypoints: int) -> tuple[list[str], LabelMap]:
     with tf.io.TFRecordWriter(path) as writer:
         for source in written.files["train"]:
             for index, serialized in framing.read(source):
-                writer.write(_posed(next(stored.parse(source, index, serialized)), num_keypoints))
+                writer.write(
+                    _add_keypoints(next(stored.parse(source, index, serialized)), num_keypoints)
+                )
     slots = range(num_keypoints)
     twins = [0, *(n - 1 + 2 * (n % 2) for n in slots[1:])]
     twins = twins if num_keypoints == len(_FIGURE) else [-n % num_keypoints for n in slots]
     return [path], labels.with_keypoints(dict.fromkeys(map(str, slots), 1), twins)
 
 
-def _posed(record: stored.StoredRecord, count: int) -> bytes:
-    """Puts a stick figure in each box, or for any other count than its 17 a ring of points."""
+def _add_keypoints(record: stored.StoredRecord, count: int) -> bytes:
+    """Puts a stick figure of 17 keypoints in each box, or for other counts a ring of points."""
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
     pose = _FIGURE if count == len(_FIGURE) else np.stack([-np.cos(angles), np.sin(angles)], 1)
     low, high = np.split(np.array(record.boxes)[:, None], 2, axis=2)

@@ -1,4 +1,4 @@
-"""What `check` and `preview` are given: records or a dataset, a label map, a pipeline."""
+"""Resolves what the commands are given: records or a dataset, a label map and a pipeline."""
 
 import collections
 import dataclasses
@@ -42,8 +42,8 @@ class Inputs:
     def frame(self) -> int | None:
         return self.decoder.frame if self.decoder else None
 
-    def decoder_for(self, found: dict[str, Any]) -> layers.DecodeExample:
-        """The pipeline's own, or else one for the masks and keypoints that were `found`."""
+    def get_decoder(self, found: dict[str, Any]) -> layers.DecodeExample:
+        """Returns the pipeline's decoder, or else one for the masks and keypoints `found`."""
         return self.decoder or layers.DecodeExample(self.label_map, **found | self.extras)
 
 
@@ -56,18 +56,18 @@ def resolve(
     split: str | None,
     **extras: Any,
 ) -> Inputs:
-    """`config` is a path, a ready config's name, a `Config`, or a pipeline."""
+    """Finds the records and how to read them. `config` may also be a `Config` or a pipeline."""
     extras = {name: value for name, value in extras.items() if value is not None}
     if extras.get("num_keypoints", 0) < 0:
         raise UsageError(f"num_keypoints must be 0 or more. Received: {extras['num_keypoints']}")
     if isinstance(files, Iterator):
         files = list(files)
-    dataset = annotated(files, split, label_map=label_map, encoding=encoding)
-    listed = _listed(() if files is None or dataset else files)
-    own_map = dataset.label_map if dataset else _label_map_in(listed)
+    dataset = read_annotated(files, split, label_map=label_map, encoding=encoding)
+    listed = _to_path_list(() if files is None or dataset else files)
+    own_map = dataset.label_map if dataset else _find_label_map(listed)
     if _is_path(config):
         load = functools.partial(configs.load, config, training=training, encoding=encoding)
-        label_map = _unless_config_has_one(load, own_map) if label_map is None else label_map
+        label_map = _fallback_label_map(load, own_map) if label_map is None else label_map
         named, given, label_map = label_map or config, load(label_map=label_map), None
     else:
         named, given = label_map, config
@@ -77,7 +77,7 @@ def resolve(
     pipeline = (
         None if given is None else layers.Pipeline(given if isinstance(given, list) else [given])
     )
-    decoder = decoder_of(pipeline)
+    decoder = find_decoder(pipeline)
     if decoder and (clash := [*extras, *["label_map"] * (label_map is not None)]):
         raise UsageError(f"The pipeline's DecodeExample sets {clash[0]}. Change it there.")
     if decoder is None and label_map is None:
@@ -85,29 +85,29 @@ def resolve(
     known = decoder.label_map if decoder else None
     known = known if label_map is None else as_label_map(label_map, encoding)
     path = os.fspath(named) if _is_path(named) and "\n" not in os.fspath(named) else None
-    return Inputs(dataset or _record_paths(listed), pipeline, decoder, known, path, extras)
+    return Inputs(dataset or _find_record_files(listed), pipeline, decoder, known, path, extras)
 
 
-def for_config(
+def load_with_config(
     path: str, files: list[str], split: str | None, *, training: bool, **options: Any
 ) -> tuple[configs.Config, Records]:
-    """A config, and what `files` name: records, or the split of a dataset that suits the mode."""
+    """Loads a config, and finds the records or the dataset split that suits its mode."""
     load = functools.partial(
         configs.load, path, training=training, encoding=options.get("encoding")
     )
-    dataset = annotated(files, split, **options)
+    dataset = read_annotated(files, split, **options)
     if dataset and split is None:
         dataset = dataset.only("train" if training else "val", or_sole=True)
-    own_map = dataset.label_map if dataset else _label_map_in(_listed(files))
-    config = load(label_map=options.get("label_map") or _unless_config_has_one(load, own_map))
-    return config, dataset.warn_of_notes() if dataset else files and _record_paths(files)
+    own_map = dataset.label_map if dataset else _find_label_map(_to_path_list(files))
+    config = load(label_map=options.get("label_map") or _fallback_label_map(load, own_map))
+    return config, dataset.warn_of_notes() if dataset else files and _find_record_files(files)
 
 
-def annotated(files: Files | None, split: str | None, **options: Any) -> FolderSource | None:
-    """The dataset that `files` name, with all its splits or one; None if they name records."""
+def read_annotated(files: Files | None, split: str | None, **options: Any) -> FolderSource | None:
+    """Returns the dataset that `files` name, or one split of it, or None for records."""
     if isinstance(files, FolderSource):
         return files if split is None else files.only(split)
-    listed = _listed(() if files is None else files)
+    listed = _to_path_list(() if files is None else files)
     if not any(map(stored_records.is_dataset, listed)):
         if split is not None:
             raise UsageError(
@@ -125,34 +125,36 @@ def annotated(files: Files | None, split: str | None, **options: Any) -> FolderS
     return found if split is None else found.only(split)
 
 
-def _unless_config_has_one(load: Callable[[], configs.Config], label_map: Any) -> Any:
+def _fallback_label_map(load: Callable[[], configs.Config], label_map: Any) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Those that still hold come again when it is loaded.
         return None if label_map is None or load().label_map else label_map
 
 
-def _record_paths(listed: list[str]) -> list[str]:
-    return file_access.match(path for item in listed for path in stored_records.record_paths(item))
+def _find_record_files(listed: list[str]) -> list[str]:
+    return file_access.match(
+        path for item in listed for path in stored_records.find_record_files(item)
+    )
 
 
-def of_image(dataset: FolderSource, index: int) -> tuple[stored.StoredRecord, list[Note]]:
-    """The record of an annotated image, and what was noted in making it."""
+def build_record(dataset: FolderSource, index: int) -> tuple[stored.StoredRecord, list[Note]]:
+    """Returns the record of an annotated image, and the notes from building it."""
     features, notes = dataset.features(index)
-    [record] = stored.parse(dataset.path_of(index), None, tf_example.serialized(features))
+    [record] = stored.parse(dataset.get_path(index), None, tf_example.serialize(features))
     record.split = str(dataset.entries[index].split)
     return record, notes
 
 
-def decoder_of(pipeline: Any) -> layers.DecodeExample | None:
+def find_decoder(pipeline: Any) -> layers.DecodeExample | None:
     return next((x for x in scenes.steps(pipeline) if isinstance(x, layers.DecodeExample)), None)
 
 
-def spread(
+def take_records(
     given: Records, count: int, start: int = 0, frame: int | None = None
 ) -> list[stored.StoredRecord]:
-    """Up to `count` records from `start` on, taken from the files in turn. A sequence gives one."""
+    """Takes up to `count` records from the files in turn, and one frame of a sequence."""
     if isinstance(given, FolderSource):
-        return [of_image(given, index)[0] for index in range(len(given))[start : start + count]]
+        return [build_record(given, index)[0] for index in range(len(given))[start : start + count]]
 
     def records(path: str) -> Iterator[stored.StoredRecord]:
         try:
@@ -174,23 +176,23 @@ def spread(
     return taken
 
 
-def names_for(pipeline: Any, records: Iterable[stored.StoredRecord]) -> dict[int, str]:
-    """The names of the classes that leave a pipeline: its label map's, or else the records' own."""
+def get_class_names(pipeline: Any, records: Iterable[stored.StoredRecord]) -> dict[int, str]:
+    """Returns the names of a pipeline's output classes, from its label map or the records."""
     if known := scenes.label_map_of(pipeline):
         return known.names
     renumbers = any(isinstance(step, layers.RemapClasses) for step in scenes.steps(pipeline))
-    return {} if renumbers else stored.class_names(records)
+    return {} if renumbers else stored.collect_class_names(records)
 
 
 def _is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def _listed(files: Any) -> list[str]:
+def _to_path_list(files: Any) -> list[str]:
     return [os.path.expanduser(item) for item in ([files] if _is_path(files) else files)]
 
 
-def _label_map_in(listed: list[str]) -> str | None:
-    """The label map that `convert` left in a folder, if the folder itself is what was named."""
+def _find_label_map(listed: list[str]) -> str | None:
+    """Returns the label map that `convert` wrote into a folder, if that folder was named."""
     paths = [file_access.join(item, LABEL_MAP) for item in listed if file_access.is_folder(item)]
     return paths[0] if len(paths) == 1 and file_access.exists(paths[0]) else None

@@ -1,4 +1,4 @@
-"""A report as one HTML page."""
+"""Renders the report of `check` as one HTML page."""
 
 import itertools
 import math
@@ -24,16 +24,16 @@ def render(
         "audit/page.html",
         **heading,
         statistics=totals,
-        groups=[_group(*group, pictures) for group in groups],
-        classes=_bars(dict(totals.objects.most_common())),
+        groups=[_layout_group(*group, pictures) for group in groups],
+        classes=_make_bars(dict(totals.objects.most_common())),
         sides=SIDES,
-        image_sizes=_bars(_image_sizes(totals.image_sizes)),
-        sizes=_bars(_sizes(totals.box_sizes)),
-        crowding=_bars(_binned(totals.objects_per_image)),
+        image_sizes=_make_bars(_label_image_sizes(totals.image_sizes)),
+        sizes=_make_bars(_label_box_sizes(totals.box_sizes)),
+        crowding=_make_bars(_bin_object_counts(totals.objects_per_image)),
     )
 
 
-def _group(findings: list[Any], extent: str, pictures: Mapping[Any, Any]) -> dict[str, Any]:
+def _layout_group(findings: list[Any], extent: str, pictures: Mapping[Any, Any]) -> dict[str, Any]:
     cards = [(each.place, *card) for each in findings for card in pictures.get(each, ())]
     # A note on annotations stands for many images, and has their count.
     rest = [x for x in findings if x not in pictures or x.code.startswith("annotations-")]
@@ -48,20 +48,20 @@ def _group(findings: list[Any], extent: str, pictures: Mapping[Any, Any]) -> dic
     }
 
 
-def _bars(counts: Mapping[str, int]) -> list[tuple[str, int, str]]:
-    """`(label, count, percentage of the largest)`."""
+def _make_bars(counts: Mapping[str, int]) -> list[tuple[str, int, str]]:
+    """Returns `(label, count, percentage of the largest count)` for each bar."""
     most = max(counts.values(), default=0) or 1
     return [(label, count, f"{100 * count / most:.1f}") for label, count in counts.items()]
 
 
-def _sizes(counts: Counter[int]) -> dict[str, int]:
+def _label_box_sizes(counts: Counter[int]) -> dict[str, int]:
     names = [f"{low} to {high}" for low, high in itertools.pairwise(SIDES)]
     names.append(f"{SIDES[-1]} or more")
     return {name: counts[low] for name, low in zip(names, SIDES, strict=True)}
 
 
-def _image_sizes(counts: Counter[tuple[int, int]]) -> dict[str, int]:
-    """The most common sizes, and the range of the others."""
+def _label_image_sizes(counts: Counter[tuple[int, int]]) -> dict[str, int]:
+    """Returns the counts of the most common sizes, and one count for all the others."""
     ranked = counts.most_common()
     bars = {f"{width} x {height}": count for (width, height), count in ranked[:_IMAGE_SIZES]}
     if others := sorted((size for size, _ in ranked[_IMAGE_SIZES:]), key=math.prod):
@@ -70,8 +70,8 @@ def _image_sizes(counts: Counter[tuple[int, int]]) -> dict[str, int]:
     return bars
 
 
-def _binned(counts: Counter[int]) -> dict[str, int]:
-    """Images without objects get a bar of their own, and the others bars of equal width."""
+def _bin_object_counts(counts: Counter[int]) -> dict[str, int]:
+    """Bins object counts evenly. Images without objects get a bin of their own."""
     most = max(counts, default=0)
     step = max(-(-most // _BARS), 1)
     bars = {"0": counts[0]}

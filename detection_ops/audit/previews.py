@@ -1,4 +1,4 @@
-"""`preview`: records before and after augmentation."""
+"""Draws records before and after augmentation."""
 
 import dataclasses
 import os
@@ -11,7 +11,7 @@ from detection_ops import layers
 from detection_ops.audit import inputs, stored
 from detection_ops.audit.inputs import Files, Inputs
 from detection_ops.audit.stored import StoredRecord
-from detection_ops.datasets.annotations import printable
+from detection_ops.datasets.annotations import make_printable
 from detection_ops.decoding.label_map import LabelMap
 from detection_ops.drawing import grids, samples, scenes
 from detection_ops.errors import DataError, UsageError
@@ -73,24 +73,24 @@ def preview(
         num_keypoints=num_keypoints,
     )
     mixed = composer.inputs_needed([given.pipeline]) if given.pipeline and training else 1
-    records = inputs.spread(given.records, max(count, mixed), start, given.frame)
+    records = inputs.take_records(given.records, max(count, mixed), start, given.frame)
     if not records:
         raise UsageError(f"No file has a record {start}. Records count from 0; start earlier.")
-    decoder = _named(given, records).decoder_for(stored.extras(records))
-    names = inputs.names_for(decoder, records)
-    before = [samples.paint(_decoded(decoder, record), names, size) for record in records[:count]]
+    decoder = _add_label_map(given, records).get_decoder(stored.detect_options(records))
+    names = inputs.get_class_names(decoder, records)
+    before = [samples.paint(_decode(decoder, record), names, size) for record in records[:count]]
     for record in records[count:]:  # These are only mixed in, but an error in one needs its name.
-        _decoded(decoder, record)
+        _decode(decoder, record)
     captions = [_caption(record) for record in records[:count]]
     if given.pipeline is None:
         return grids.grid(before, captions=captions)
 
     pipeline = given.pipeline if given.decoder else layers.Pipeline([decoder, given.pipeline])
-    names, draws = inputs.names_for(pipeline, records), draws if training else 1
+    names, draws = inputs.get_class_names(pipeline, records), draws if training else 1
     pictures, texts = [], []
     for row, caption in enumerate(captions):
         for_row = [
-            _processed(pipeline, records, row, draw, training, seed) for draw in range(draws)
+            _run_pipeline(pipeline, records, row, draw, training, seed) for draw in range(draws)
         ]
         pictures += [before[row], *(samples.paint(scene, names, size) for scene in for_row)]
         mode = "training" if training else "evaluation"
@@ -98,8 +98,8 @@ def preview(
     return grids.grid(pictures, captions=texts, columns=1 + draws)
 
 
-def _named(given: Inputs, records: list[StoredRecord]) -> Inputs:
-    """Numbers the classes of records that store only text, for which the reader wants a map."""
+def _add_label_map(given: Inputs, records: list[StoredRecord]) -> Inputs:
+    """Makes a label map for records that store their classes only as text."""
     labels = [label for record in records for label in record.labels]
     if given.label_map or not any(text and number is None for text, number in labels):
         return given
@@ -107,27 +107,27 @@ def _named(given: Inputs, records: list[StoredRecord]) -> Inputs:
     return dataclasses.replace(given, label_map=LabelMap.from_names(dict(enumerate(texts, 1))))
 
 
-def _input(record: StoredRecord) -> Input:
+def _to_input(record: StoredRecord) -> Input:
     frame = None if record.frame is None else tf.constant(record.frame)
     return Input(
-        tf.constant(record.serialized), lambda: tf.constant(printable(record.place)), frame
+        tf.constant(record.serialized), lambda: tf.constant(make_printable(record.place)), frame
     )
 
 
-def _decoded(decoder: layers.DecodeExample, record: StoredRecord) -> scenes.Scene:
+def _decode(decoder: layers.DecodeExample, record: StoredRecord) -> scenes.Scene:
     try:
-        sample, _ = composer.process(decoder, lambda _: _input(record), False, None)
+        sample, _ = composer.process(decoder, lambda _: _to_input(record), False, None)
     except (tf.errors.OpError, UnicodeDecodeError):
         errors = decoder.reader.findings(record.serialized, frame=record.frame, decode=True)
         if not errors:
             raise
         name = f" ({record.name})" if record.name else ""
         said = f"{record.place}{name}: {errors[0].message} [{errors[0].code}]"
-        raise DataError(printable(said)) from None
+        raise DataError(make_printable(said)) from None
     return scenes.scenes(sample)[0][0]
 
 
-def _processed(
+def _run_pipeline(
     pipeline: layers.Pipeline,
     records: list[StoredRecord],
     row: int,
@@ -135,11 +135,11 @@ def _processed(
     training: bool,
     seed: int,
 ) -> scenes.Scene:
-    """One result for `records[row]`. A step that mixes takes further samples from the others."""
+    """Runs the pipeline on `records[row]`. A mixing step takes its samples from the others."""
     others = records[row + 1 :] + records[:row] or records
 
     def input_at(index: int) -> Input:
-        return _input(others[(index - 1 + draw) % len(others)] if index else records[row])
+        return _to_input(others[(index - 1 + draw) % len(others)] if index else records[row])
 
     head, tail = pipeline.split()
     pair = tf.constant([seed, row << 32 | draw], tf.int64) if training else None

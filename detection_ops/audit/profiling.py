@@ -1,4 +1,4 @@
-"""Where a pipeline's time goes, from the clock of every op that it runs."""
+"""Measures the time of each step of a pipeline, from the time of every op that it runs."""
 
 import collections
 import re
@@ -43,14 +43,14 @@ def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> str
             times: collections.Counter[tuple[str, str]] = collections.Counter()
             for index in range(len(records)):
                 chosen = [records[(index + offset) % len(records)] for offset in range(inputs)]
-                times.update(_timed(session, result, {given: chosen, seed: [0, index]}))
+                times.update(_time_ops(session, result, {given: chosen, seed: [0, index]}))
 
     def milliseconds(scope: str, kinds: Sequence[str]) -> float:
         return sum(times[scope, kind] for kind in kinds) / len(records) / 1e6
 
     rows = []
     for layer in head.layers:
-        scopes = _scopes(layer)
+        scopes = _list_scopes(layer)
         time = sum(milliseconds(scope, [*_WORK, _REST]) for scope in scopes)
         renders = any(milliseconds(scope, list(_WORK)) for scope in scopes)
         note = "  forces an early render, whose time is in here" * renders
@@ -60,9 +60,9 @@ def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> str
     rows.append(("total, without reading and batching", total, ""))
     width = max(len(name) for name, _, _ in rows)
     lines = [f"{name:<{width}}  {ms:7.2f}  {ms / total:4.0%}{note}" for name, ms, note in rows]
-    names = {scope: type(layer).__name__ for layer in head.layers for scope in _scopes(layer)}
+    names = {scope: type(layer).__name__ for layer in head.layers for scope in _list_scopes(layer)}
     left = dict.fromkeys(
-        f"  {names.get(_step_of(scope), 'render')}: {what}"
+        f"  {names.get(_find_step_scope(scope), 'render')}: {what}"
         for scope, what in getattr(renderer, "left", ())
     )
     if left:
@@ -70,17 +70,19 @@ def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> str
     return "\n".join(["ms per sample, on one core:", *lines])
 
 
-def _step_of(name: str) -> str:
+def _find_step_scope(name: str) -> str:
     return ["", *_SCOPE.findall(name)][-1]
 
 
-def _scopes(layer: Any) -> set[str]:
+def _list_scopes(layer: Any) -> set[str]:
     inner = layer.layers if isinstance(layer, composer.Group) else ()
-    return {composer.scope_name(layer)}.union(*map(_scopes, inner))
+    return {composer.scope_name(layer)}.union(*map(_list_scopes, inner))
 
 
-def _timed(session: Any, result: Any, feed: dict[Any, Any]) -> collections.Counter[tuple[str, str]]:
-    """Nanoseconds by step and kind of work. The best of a few runs leaves out interruptions."""
+def _time_ops(
+    session: Any, result: Any, feed: dict[Any, Any]
+) -> collections.Counter[tuple[str, str]]:
+    """Returns nanoseconds by step and kind of work, as the best of a few runs."""
     v1 = tf.compat.v1
     best: dict[tuple[str, str], int] = {}
     for _ in range(_RUNS):
@@ -91,6 +93,6 @@ def _timed(session: Any, result: Any, feed: dict[Any, Any]) -> collections.Count
             for node in device.node_stats:
                 op = node.timeline_label.partition(" = ")[2].partition("(")[0]
                 kind = _OPENCV if "opencv/" in node.node_name else _KIND_OF.get(op, _REST)
-                run[_step_of(node.node_name), kind] += node.all_end_rel_nanos
+                run[_find_step_scope(node.node_name), kind] += node.all_end_rel_nanos
         best = {key: min(time, best.get(key, time)) for key, time in run.items()}
     return collections.Counter(best)

@@ -1,4 +1,4 @@
-"""What the reader lets through but is likely a mistake: the warnings of `check`."""
+"""Finds the warnings of `check`: likely mistakes in records that are still valid."""
 
 import collections
 import hashlib
@@ -44,12 +44,12 @@ _FEW_BITS = (
 _Label = tuple[str, int | None]
 
 
-def _found(code: str, index: int | None = None, **values: object) -> Finding:
+def _make_finding(code: str, index: int | None = None, **values: object) -> Finding:
     return Finding(code, index, MESSAGES[code].format(object=index, **values))
 
 
 class WarningFinder:
-    """Looks at records in turn, and remembers a little of each to compare later ones with."""
+    """Inspects records in turn, and remembers enough of each to compare later ones with it."""
 
     def __init__(self, label_map: LabelMap | None, pad_limit: int | None) -> None:
         self._label_map, self._pad_limit = label_map, pad_limit
@@ -64,61 +64,61 @@ class WarningFinder:
         self._used: set[int | None] = set()
         self._images: dict[str, dict[bytes, tuple[str, int | None]]] = collections.defaultdict(dict)
         names = label_map.ids if label_map else ()
-        self._alike = [finding for name in names for finding in self._spelling(name)]
+        self._alike = [finding for name in names for finding in self._check_spelling(name)]
         self._texts |= self._ids.keys()
 
-    def class_id(self, label: _Label) -> int | None:
-        """The class that a stored `(text, id)` stands for."""
+    def get_class_id(self, label: _Label) -> int | None:
+        """Returns the class id that a stored `(text, id)` stands for."""
         text, number = label
         return self._ids.get(text) if text and self._label_map else number
 
-    def of_record(self, record: StoredRecord) -> Iterator[Finding]:
+    def check_record(self, record: StoredRecord) -> Iterator[Finding]:
         if self._first_keys is None and record.encoded:
             self._first_keys = record.keys
-        yield from self._image(record)
-        yield from self._repeats(record)
+        yield from self._check_image(record)
+        yield from self._check_duplicates(record)
         if self._pad_limit is not None and len(record.boxes) > self._pad_limit:
-            yield _found("too-many-to-pad", count=len(record.boxes), limit=self._pad_limit)
+            yield _make_finding("too-many-to-pad", count=len(record.boxes), limit=self._pad_limit)
         seen: dict[object, int] = {}
         for index, (box, label) in enumerate(zip(record.boxes, record.labels, strict=True)):
             ymin, xmin, ymax, xmax = box
             # The reader clips, so a box just past the edge has no area either.
             flat = ymin == ymax or ymin < ymax <= 0 or 1 == ymin < ymax
             if flat or xmin == xmax or xmin < xmax <= 0 or 1 == xmin < xmax:
-                yield _found("zero-area-box", index, side="height" if flat else "width")
+                yield _make_finding("zero-area-box", index, side="height" if flat else "width")
             if (first := seen.setdefault((box, label), index)) != index:
-                yield _found("duplicate-box", index, first=first)
-            yield from self._label(index, label)
+                yield _make_finding("duplicate-box", index, first=first)
+            yield from self._check_label(index, label)
 
-    def errors(self, record: StoredRecord) -> Iterator[Finding]:
-        """What spoils training, but takes a look at the pixels that the reader has no time for."""
+    def check_pixels(self, record: StoredRecord) -> Iterator[Finding]:
+        """Yields the errors that need a look at the pixels, which the reader skips for speed."""
         is_stated = self._label_map and self._label_map.bit_depth == 16
         if record.image and not is_stated and images.is_nearly_black(record.image, record.encoded):
             yield Finding("image-bit-depth", None, _FEW_BITS)
 
-    def of_all(self) -> Iterator[Finding]:
-        """Call it after the last record."""
+    def check_dataset(self) -> Iterator[Finding]:
+        """Yields the warnings about the whole dataset. Call it after the last record."""
         if self._first_keys is not None and not self._used:
-            yield _found("no-objects", keys=", ".join(self._first_keys)[:2000])
+            yield _make_finding("no-objects", keys=", ".join(self._first_keys)[:2000])
 
-    def of_label_map(self) -> Iterator[Finding]:
-        """Call it after the last record."""
+    def check_label_map(self) -> Iterator[Finding]:
+        """Yields the warnings about the label map. Call it after the last record."""
         yield from self._alike
         for number, name in self._label_map.names.items() if self._label_map else ():
             if number and self._used and number not in self._used:
-                yield _found("unused-class", name=name, id=number)
+                yield _make_finding("unused-class", name=name, id=number)
 
-    def _image(self, record: StoredRecord) -> Iterator[Finding]:
+    def _check_image(self, record: StoredRecord) -> Iterator[Finding]:
         if record.image is None:
             return
-        if images.exif_turn(record.image) != images.UPRIGHT:
-            yield _found("exif-rotation")
+        if images.read_exif_rotation(record.image) != images.UPRIGHT:
+            yield _make_finding("exif-rotation")
         claimed, size = record.claimed_size, record.image.size
         if any(side not in (None, true) for side, true in zip(claimed, size, strict=True)):
             sides = " x ".join("nothing" if side is None else str(side) for side in claimed)
-            yield _found("wrong-stored-size", claimed=sides, found=f"{size[0]} x {size[1]}")
+            yield _make_finding("wrong-stored-size", claimed=sides, found=f"{size[0]} x {size[1]}")
 
-    def _repeats(self, record: StoredRecord) -> Iterator[Finding]:
+    def _check_duplicates(self, record: StoredRecord) -> Iterator[Finding]:
         # The stored image/key/sha256 is no guide: some programs write one value for all images.
         if not (encoded := record.encoded):
             return
@@ -127,18 +127,20 @@ class WarningFinder:
         for split, earlier in self._images.items():
             if (first := earlier.get(digest)) and (first != here or split != own):
                 code = "duplicate-image" if split == own else "image-in-two-splits"
-                yield _found(code, first=first[0] + f", record {first[1]}" * (first[1] is not None))
+                yield _make_finding(
+                    code, first=first[0] + f", record {first[1]}" * (first[1] is not None)
+                )
         self._images[own].setdefault(digest, here)
 
-    def _label(self, index: int, label: _Label) -> Iterator[Finding]:
+    def _check_label(self, index: int, label: _Label) -> Iterator[Finding]:
         text, number = label
-        self._used.add(meant := self.class_id(label))
+        self._used.add(meant := self.get_class_id(label))
         if text not in self._texts:
-            yield from self._spelling(text, index)
+            yield from self._check_spelling(text, index)
         if meant == 0:
             by_text = text and not self._label_map
             fix = ", or pass a label map, which goes by the text" if by_text else ""
-            yield _found("class-id-zero", index, fix=fix)
+            yield _make_finding("class-id-zero", index, fix=fix)
         if not text or number is None:
             return
         fix = "Give each class one name and one id."
@@ -153,10 +155,12 @@ class WarningFinder:
             other = f'an earlier object of that id has the text "{first_text[:200]}"'
         else:
             return
-        yield _found("label-mismatch", index, text=text[:200], id=number, other=other, fix=fix)
+        yield _make_finding(
+            "label-mismatch", index, text=text[:200], id=number, other=other, fix=fix
+        )
 
-    def _spelling(self, name: str, index: int | None = None) -> Iterator[Finding]:
+    def _check_spelling(self, name: str, index: int | None = None) -> Iterator[Finding]:
         self._texts.add(name)
         folded = "".join(unicodedata.normalize("NFKC", name).casefold().split())
         if (first := self._spellings.setdefault(folded, name)) != name:
-            yield _found("similar-names", index, name=name[:200], first=first[:200])
+            yield _make_finding("similar-names", index, name=name[:200], first=first[:200])

@@ -1,4 +1,4 @@
-"""What `check` found, as text, JSON and a page."""
+"""The findings of `check`, and their output as text, JSON or HTML."""
 
 import dataclasses
 import json
@@ -6,7 +6,7 @@ from typing import IO, NamedTuple
 
 from detection_ops.audit import page
 from detection_ops.audit.statistics import Statistics
-from detection_ops.datasets.annotations import printable
+from detection_ops.datasets.annotations import make_printable
 from detection_ops.drawing import pages
 from detection_ops.errors import counted
 
@@ -45,12 +45,12 @@ class Finding(NamedTuple):
         return f"{self.file or 'The label map'}{record}"
 
     def __str__(self) -> str:
-        return printable(f"{self.place}: {self.message}")
+        return make_printable(f"{self.place}: {self.message}")
 
 
 @dataclasses.dataclass(kw_only=True, repr=False)
 class Report:
-    """The result of `check`. Printed it is the command's text; a notebook shows the page.
+    """The result of `check`. It prints as the command's text, and a notebook shows its page.
 
     Attributes:
         files: The files that were read.
@@ -77,7 +77,7 @@ class Report:
         return all(finding.severity != ERROR for finding in self.findings)
 
     def groups(self) -> dict[str, list[Finding]]:
-        """The findings of each code: errors first, and the more frequent first."""
+        """Returns the findings by code, with errors first and then the most frequent codes."""
         found: dict[str, list[Finding]] = {}
         for finding in self.findings:
             found.setdefault(finding.code, []).append(finding)
@@ -92,14 +92,14 @@ class Report:
 
     def to_html(self) -> str:
         """Returns one page that needs no other file and runs no script."""
-        texts = {"summary": _summary(self), "reading": self._reading, "files": self.files}
-        groups = [(findings, _extent(findings)) for findings in self.groups().values()]
+        texts = {"summary": _summarize(self), "reading": self._reading, "files": self.files}
+        groups = [(findings, _format_count(findings)) for findings in self.groups().values()]
         return page.render(groups, self._pictures, self.statistics, ok=self.ok, **texts)
 
     def __str__(self) -> str:
         lines = []
         for code, findings in self.groups().items():
-            lines.append(f"{findings[0].severity.capitalize()}: {code} ({_extent(findings)})")
+            lines.append(f"{findings[0].severity.capitalize()}: {code} ({_format_count(findings)})")
             lines += [f"  {finding}" for finding in findings[:_SHOWN]]
             if len(findings) > _SHOWN:
                 lines.append(f"  and {len(findings) - _SHOWN:,} more; --json lists them all")
@@ -107,22 +107,22 @@ class Report:
         if self.statistics.objects_per_image:
             total, most = self.statistics.objects.total(), self.statistics.max_objects()
             lines.append(f"{counted(total, 'object')}, at most {most:,} in an image.")
-        return "\n".join([*lines, printable(self._reading), _summary(self)])
+        return "\n".join([*lines, make_printable(self._reading), _summarize(self)])
 
     def __repr__(self) -> str:
-        return f"<Report: {_summary(self)}>"
+        return f"<Report: {_summarize(self)}>"
 
     def _repr_html_(self) -> str:
         return pages.frame(self.to_html(), "detection-ops check")
 
 
-def _extent(findings: list[Finding]) -> str:
-    """Such as "12 in 3 records"."""
+def _format_count(findings: list[Finding]) -> str:
+    """Returns a text such as "12 in 3 records"."""
     records = len({(each.file, each.record) for each in findings if each.record is not None})
     return f"{len(findings):,}" + (f" in {counted(records, 'record')}" if records else "")
 
 
-def _summary(report: Report) -> str:
+def _summarize(report: Report) -> str:
     errors = sum(finding.severity == ERROR for finding in report.findings)
     return (
         f"{counted(report.records, 'record')} in {counted(len(report.files), 'file')}: "

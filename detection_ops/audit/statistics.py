@@ -1,4 +1,4 @@
-"""Counts over a dataset: of its splits, classes, images and boxes."""
+"""Counts the splits, classes, image sizes and box sizes of a dataset."""
 
 import bisect
 import dataclasses
@@ -14,7 +14,7 @@ SIDES = (0, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 
 @dataclasses.dataclass
 class Statistics:
-    """What the records hold, invalid ones included.
+    """Counts of what the records hold, including the invalid records.
 
     Attributes:
         objects: Class name to its number of objects.
@@ -38,7 +38,7 @@ class Statistics:
     class_box_sizes: Counter[tuple[str, int]] = dataclasses.field(default_factory=Counter)
 
     def max_objects(self, share: float = 1.0) -> int:
-        """The least `max_objects` of `PadObjects` that holds the fraction `share` of images."""
+        """Returns the least `max_objects` of `PadObjects` that fits this fraction of images."""
         counts = sorted(self.objects_per_image)
         covered = list(itertools.accumulate(self.objects_per_image[count] for count in counts))
         if not 0 <= share <= 1:
@@ -46,14 +46,14 @@ class Statistics:
         return counts[bisect.bisect_left(covered, share * covered[-1])] if counts else 0
 
 
-def add(
+def add_image(
     totals: Statistics,
     split: str,
     names: Sequence[str],
     boxes: Sequence[Box],
     size: tuple[int, int] | None,
 ) -> None:
-    """Counts an image of `size`, if that is known. Boxes that make no sense have no size."""
+    """Counts an image and its boxes. Box sizes count only if `size` is known."""
     totals.objects_per_image[len(boxes)] += 1
     totals.objects.update(names)
     totals.images.update(set(names))

@@ -1,4 +1,4 @@
-"""A record together with its place, and what `check` and `preview` ask of it."""
+"""Wraps a record with its file and number, and tells which optional fields it has."""
 
 import collections
 import functools
@@ -13,7 +13,7 @@ from detection_ops.datasets.reading import records as stored_records
 from detection_ops.records import schema, tf_example
 from detection_ops.records.tf_example import BYTES, FLOATS, INTS
 
-_split_of = functools.lru_cache(maxsize=16)(stored_records.split_of)
+_split_of = functools.lru_cache(maxsize=16)(stored_records.get_split)
 
 
 class StoredRecord(tf_example.Record):
@@ -41,14 +41,14 @@ class StoredRecord(tf_example.Record):
 
     @property
     def claimed_size(self) -> tuple[int | None, int | None]:
-        """`(width, height)` as the record states them."""
+        """The `(width, height)` that the record states."""
         return self.first(schema.WIDTH, INTS, None), self.first(schema.HEIGHT, INTS, None)
 
     @functools.cached_property
     def image(self) -> Image.Image | None:
         """The image with only its header read, or None if Pillow cannot open it."""
         try:
-            with images.quietly():
+            with images.ignore_warnings():
                 return images.open_image(self.encoded)
         except Exception:  # Its plug-ins raise errors of many kinds; the reader says what is wrong.
             return None
@@ -59,8 +59,8 @@ class StoredRecord(tf_example.Record):
         return feature is not None and bool(feature.bytes_list.value or feature.float_list.value)
 
     @property
-    def switches(self) -> list[str]:
-        """The reader's options that are needed for the oriented boxes and labels that it has."""
+    def reader_flags(self) -> list[str]:
+        """The reader's options that its oriented boxes and its semantic mask need."""
         has_corners = any(self.values(key, FLOATS) for key in schema.ORIENTED)
         labels = [file for key in schema.SEMANTIC_KEYS for file in self.values(key, BYTES)]
         has_labels = bool(labels) and labels[0][25:26] == b"\0"  # The color type of a grey PNG.
@@ -76,18 +76,18 @@ class StoredRecord(tf_example.Record):
 def parse(
     path: str, index: int | None, serialized: bytes, frame: int | None = None
 ) -> Iterator[StoredRecord]:
-    """Yields the record, or with a `frame` to read, that one and every other of the sequence."""
+    """Yields the record. With a `frame`, it yields every frame of the sequence."""
     for at, features in tf_example.parse(serialized, frame):
         yield StoredRecord(path, index, serialized, at, features)
 
 
-def extras(records: Iterable[StoredRecord]) -> dict[str, Any]:
-    """The reader's options for what beside boxes some of the records have."""
+def detect_options(records: Iterable[StoredRecord]) -> dict[str, Any]:
+    """Returns the reader's options for the masks, keypoints and such that the records have."""
     found: dict[str, Any] = {}
     counts: collections.Counter[int] = collections.Counter()
     all_labelled = True
     for record in records:
-        switches = record.switches
+        switches = record.reader_flags
         all_labelled &= "semantic" in switches
         if record.has_masks:
             found["masks"] = True
@@ -101,7 +101,7 @@ def extras(records: Iterable[StoredRecord]) -> dict[str, Any]:
     return found
 
 
-def class_names(records: Iterable[StoredRecord]) -> dict[int, str]:
-    """Id to name, where the records store both. The first name of an id counts."""
+def collect_class_names(records: Iterable[StoredRecord]) -> dict[int, str]:
+    """Returns `{id: name}` where the records store both. The first name of an id counts."""
     labels = list(itertools.chain.from_iterable(record.labels for record in records))
     return {number: text for text, number in reversed(labels) if text and number is not None}

@@ -1,4 +1,4 @@
-"""A thumbnail of a finding: the image as training sees it, with the offending box marked."""
+"""Draws the thumbnail of a finding: the image as training sees it, with the bad box marked."""
 
 import io
 from typing import Any
@@ -17,8 +17,8 @@ _MARK, _OTHERS = (255, 32, 48), (0, 200, 255)
 _TINY = 12
 
 
-def thumbnail(record: StoredRecord, index: int | None, box: Any = None) -> bytes | None:
-    """A JPEG file, or None if the image cannot be shown.
+def draw_thumbnail(record: StoredRecord, index: int | None, box: Any = None) -> bytes | None:
+    """Returns a JPEG file, or None if the image cannot be shown.
 
     `index` is the object to mark, and `box` its normalised corners if the record lacks them.
     """
@@ -28,7 +28,7 @@ def thumbnail(record: StoredRecord, index: int | None, box: Any = None) -> bytes
         source.draft(None, (_SIZE, _SIZE))
         if source.width * source.height > _MOST_PIXELS:
             return None
-        image = samples.scaled(images.as_eight_bit(source).convert("RGB"), _SIZE)
+        image = samples.scaled(images.to_eight_bit(source).convert("RGB"), _SIZE)
     except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError):
         return None
     boxes = np.array(record.boxes).reshape(-1, 4)

@@ -18,13 +18,13 @@ def define(values: flags.FlagValues) -> None:
         values, "Validate with this config's reader. Without FILES, check its files."
     )
     options.add_input(values, "The same as FILES", "all")
-    options.add_extras(values)
+    options.add_decoding(values)
     options.add(values, "bool", {"json": "Print every finding as JSON."}, default=False)
     options.add(values, "string", {"html": "Also write a page with pictures and statistics here."})
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
-    given = options.for_audit(values, arguments, "detection-ops check FILES")
+    given = options.get_audit_arguments(values, arguments, "detection-ops check FILES")
     options.check_page_name(values.html)
     quiet.import_tensorflow()
     from detection_ops import audit

@@ -39,7 +39,7 @@ _ONLY_WITH_A_MODEL = (
 )
 
 
-class _Quantize(flags.Flag):
+class _QuantizeFlag(flags.Flag):
     """A switch, as in --quantize and --noquantize, that may also take a mode."""
 
     def __init__(self, text: str) -> None:
@@ -70,7 +70,7 @@ def define(values: flags.FlagValues) -> None:
     add("integer", {"max_detections": "NMS keeps this many boxes at most (100)."})
     add("string", options.THRESHOLDS)
     modes = "For LiteRT: alone, weights in 8 bits; or float16; or int8, which needs samples."
-    flags.DEFINE_flag(_Quantize(modes), values)
+    flags.DEFINE_flag(_QuantizeFlag(modes), values)
     add("string", {"input_size": "HxW, such as 480x640, for a static LiteRT or ONNX model."})
     kinds = "raw is all boxes without NMS; task is for MediaPipe and the TFLite Task Library."
     add("enum", {"outputs": kinds}, enum_values=["detections", "raw", "task"], default="detections")
@@ -101,12 +101,12 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     for name in options.given(values, *itertools.chain(*_OWN_FLAGS.values())).keys() - own.keys():
         raise UsageError(f"--{name} does not apply to --format {kind}.")
     if values.input_size is not None:
-        own["input_size"] = _size(values, "input_size")
+        own["input_size"] = _parse_size(values, "input_size")
     tiling = {name[5:]: x for name, x in options.given(values, *_TILING).items()}
     if tiling and (kind != "saved_model" or not values.model or values.tiles is False):
         raise UsageError(f"--tile_{next(iter(tiling))} needs --model, tiles and a SavedModel.")
     if "size" in tiling:
-        tiling["size"] = _size(values, "tile_size")
+        tiling["size"] = _parse_size(values, "tile_size")
     if not values.model and (stray := options.given(values, *_ONLY_WITH_A_MODEL)):
         raise UsageError(f"--{next(iter(stray))} needs --model.")
     limits = options.given(values, *_NMS)
@@ -119,7 +119,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     from detection_ops.evaluation.predictions import keras_model
 
     reading = options.given(values, "label_map", "encoding") | {"training": False}
-    loaded, records = inputs.for_config(values.config, values.input, values.split, **reading)
+    loaded, records = inputs.load_with_config(values.config, values.input, values.split, **reading)
     try:
         suppression = layers.NonMaxSuppression(**limits) if limits else values.suppress
         own["tiles"] = export.Tiles(**tiling) if tiling else values.tiles
@@ -129,10 +129,10 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     model = keras_model(values.model) if values.model else None
     with contextlib.redirect_stdout(sys.stderr), staging.scratch_folder() as scratch:
         samples = list(values.samples or ())
-        decoder = inputs.decoder_of(loaded.pipeline)
+        decoder = inputs.find_decoder(loaded.pipeline)
         frame = decoder.frame if decoder else None
         count = _TO_CALIBRATE if values.quantize == "int8" else _FROM_INPUT
-        for number, record in enumerate(inputs.spread(records, count, frame=frame)):
+        for number, record in enumerate(inputs.take_records(records, count, frame=frame)):
             name = re.sub(r"[^\w.,-]+", "_", os.path.basename(record.place))[-100:]
             samples.append(os.path.join(scratch, f"{number}-{name}"))
             staging.write_bytes(samples[-1], record.encoded)
@@ -154,7 +154,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     return 0
 
 
-def _size(values: flags.FlagValues, name: str) -> tuple[int, int]:
+def _parse_size(values: flags.FlagValues, name: str) -> tuple[int, int]:
     if not (sides := re.fullmatch(r"(\d{1,5})(?:[x,](\d{1,5}))?", str(values[name].value))):
         raise UsageError(f"--{name} takes HxW, such as 480x640. Received: {values[name].value}")
     return int(sides[1]), int(sides[2] or sides[1])

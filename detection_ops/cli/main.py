@@ -49,46 +49,46 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except (UsageError, flags.Error) as error:
-        return _report(str(error), 2)
+        return _print_error(str(error), 2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (DataError, OSError) as error:
-        return _report(str(error), 1)
+        return _print_error(str(error), 1)
     except KeyboardInterrupt:
-        return _report("Interrupted.", 130)
+        return _print_error("Interrupted.", 130)
     except Exception as error:
-        message = quiet.tensorflow_message(error)
+        message = quiet.get_tensorflow_message(error)
         if message is None:
             raise
-        return _report(message, 1)
+        return _print_error(message, 1)
 
 
 def _dispatch(words: list[str]) -> int:
     if not words:
-        raise UsageError(f"Name a command.\n\n{_overview()}")
+        raise UsageError(f"Name a command.\n\n{_format_overview()}")
     name, *rest = words
     if name in ("-h", "--help", "help"):
-        print(_overview())
+        print(_format_overview())
         return 0
     if name == "--version":
         print(detection_ops.__version__)
         return 0
     if name not in _COMMANDS:
         raise UsageError(
-            f'Unknown command "{name}".{did_you_mean(name, _COMMANDS)}\n\n{_overview()}'
+            f'Unknown command "{name}".{did_you_mean(name, _COMMANDS)}\n\n{_format_overview()}'
         )
     command = importlib.import_module(f"detection_ops.cli.{name}")
     values = flags.FlagValues()
     command.define(values)
     if "-h" in rest or "--help" in rest:
-        print(_help(command, values))
+        print(_format_help(command, values))
         return 0
-    return command.run(values, values([name, *_with_underscores(rest, values)])[1:])
+    return command.run(values, values([name, *_normalise_flags(rest, values)])[1:])
 
 
-def _with_underscores(words: list[str], values: flags.FlagValues) -> list[str]:
-    """`--label-map` as `--label_map`, and `--no-masks` as `--nomasks`. Values stay as they are."""
+def _normalise_flags(words: list[str], values: flags.FlagValues) -> list[str]:
+    """Rewrites `--label-map` as `--label_map` and `--no-masks` as `--nomasks`, but no value."""
     spelled: list[str] = []
     is_value = False
     for index, word in enumerate(words):
@@ -104,12 +104,12 @@ def _with_underscores(words: list[str], values: flags.FlagValues) -> list[str]:
     return spelled
 
 
-def _overview() -> str:
+def _format_overview() -> str:
     rows = "\n".join(f"  {name:<10}{summary}" for name, summary in _COMMANDS.items())
     return f"Usage: detection-ops COMMAND [--help]\n\n{rows}"
 
 
-def _help(command: ModuleType, values: flags.FlagValues) -> str:
+def _format_help(command: ModuleType, values: flags.FlagValues) -> str:
     rows = [(command.__doc__ or "").strip(), ""]
     for name in values:
         flag = values[name]
@@ -119,6 +119,6 @@ def _help(command: ModuleType, values: flags.FlagValues) -> str:
     return "\n".join(rows)
 
 
-def _report(message: str, status: int = 0) -> int:
+def _print_error(message: str, status: int = 0) -> int:
     print(f"detection-ops: {message}", file=sys.stderr)
     return status

@@ -1,4 +1,4 @@
-"""Defining flags, and the flags that several commands share."""
+"""Defines and reads the flags that several commands share."""
 
 import contextlib
 import importlib
@@ -21,7 +21,7 @@ def add(values: flags.FlagValues, kind: str, helps: dict[str, str], **settings: 
 
 
 def given(values: flags.FlagValues, *names: str) -> dict[str, Any]:
-    """Those of the flags `names` that are on the command line."""
+    """Returns the values of those flags among `names` that are on the command line."""
     return {name: values[name].value for name in names if values[name].present}
 
 
@@ -34,7 +34,7 @@ THRESHOLDS = {
 
 
 def read_thresholds(values: flags.FlagValues) -> Any:
-    """The dict in the file of --score_thresholds, if there is one."""
+    """Returns the dict in the file of --score_thresholds, or None without that flag."""
     if (path := values.score_thresholds) is None:
         return None
     from detection_ops.datasets.reading.formats.documents import parse_json
@@ -60,7 +60,7 @@ def add_input(values: flags.FlagValues, use: str, splits: str) -> None:
 
 
 def add_reading(values: flags.FlagValues) -> None:
-    """The flags of `READING`, which settle what annotated images leave open."""
+    """Defines the flags of `READING`, which say how to read annotated images."""
     texts = {
         "format": "The annotations' format, if the files do not show it: coco, voc, ...",
         "images": "The folder or .zip file of the images, if it is not in or beside the source.",
@@ -70,7 +70,7 @@ def add_reading(values: flags.FlagValues) -> None:
     add(values, "integer", {"bit_depth": "The bits in use in 16-bit images, such as 10 or 12."})
 
 
-def add_extras(values: flags.FlagValues) -> None:
+def add_decoding(values: flags.FlagValues) -> None:
     add_reading(values)
     add(values, "bool", {"masks": "Read masks, or with --nomasks not. By default, if stored."})
     add(values, "integer", {"num_keypoints": "Keypoints per object. By default, as stored."})
@@ -97,13 +97,15 @@ def import_modules(values: flags.FlagValues) -> None:
 
 
 def check_page_name(path: str | None) -> None:
-    """In "--html train-*" the first file of records would be taken for the page, and replaced."""
+    """Requires .html, since "--html train-*" would otherwise overwrite a file of records."""
     if path is not None and not path.lower().endswith((".html", ".htm")):
         raise UsageError(f"{path}: end the page's name in .html.")
 
 
-def for_audit(values: flags.FlagValues, arguments: list[str], usage: str) -> dict[str, Any]:
-    """The arguments that `audit.check` and `audit.preview` have in common."""
+def get_audit_arguments(
+    values: flags.FlagValues, arguments: list[str], usage: str
+) -> dict[str, Any]:
+    """Returns the arguments that `audit.check` and `audit.preview` have in common."""
     arguments = [*values.input, *arguments]
     if not arguments and not values.config:
         raise UsageError(f"Name the records: {usage}")
@@ -114,7 +116,7 @@ def for_audit(values: flags.FlagValues, arguments: list[str], usage: str) -> dic
 
 
 def with_reading(values: flags.FlagValues, arguments: list[str]) -> Any:
-    """The paths, or the dataset at them if a flag of `READING` says how to read it."""
+    """Returns the paths, or the dataset at them if a flag of `READING` says how to read it."""
     if not (reading := given(values, *READING)):
         return arguments or None
     if len(arguments) != 1:
@@ -126,7 +128,7 @@ def with_reading(values: flags.FlagValues, arguments: list[str]) -> Any:
 
 @contextlib.contextmanager
 def config_errors(config: str | None) -> Iterator[None]:
-    """Names the config in the error of steps that turn out not to fit together once they run."""
+    """Adds the config's name to a ValueError that its steps raise when they run."""
     try:
         yield
     except ValueError as error:

@@ -24,7 +24,7 @@ def define(values: flags.FlagValues) -> None:
     options.add(values, "string", {"output": "The picture: .png, .jpg or .webp."})
     options.add_config(values, "The config to augment with. Without FILES, its files are drawn.")
     options.add_input(values, "The same as FILES", "all, in order")
-    options.add_extras(values)
+    options.add_decoding(values)
     options.add(values, "integer", _NUMBERS)
 
 
@@ -32,7 +32,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     from detection_ops import audit
     from detection_ops.drawing import grids
 
-    given = options.for_audit(values, arguments, _USAGE)
+    given = options.get_audit_arguments(values, arguments, _USAGE)
     if not values.output:
         raise UsageError(f"Name the picture to write: {_USAGE}")
     grids.picture_format(values.output)

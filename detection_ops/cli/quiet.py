@@ -30,8 +30,8 @@ def import_tensorflow() -> None:
     logging.getLogger("absl").setLevel(logging.ERROR)
 
 
-def tensorflow_message(error: BaseException) -> str | None:
-    """What a failed TensorFlow op has to say to a user; None for any other error."""
+def get_tensorflow_message(error: BaseException) -> str | None:
+    """Returns the message of a failed TensorFlow op, or None for any other error."""
     tf = sys.modules.get("tensorflow")
     if tf is None or not isinstance(error, tf.errors.OpError):
         return None

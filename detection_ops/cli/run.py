@@ -42,7 +42,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
 
     paths = [*values.input, *arguments]  # The shell expands a glob without quotes into these.
     loading = options.given(values, "label_map", "encoding") | {"training": not values.eval}
-    prepared = runs.prepared(values.config, paths, values.split, **loading)
+    prepared = runs.prepare(values.config, paths, values.split, **loading)
     with options.config_errors(values.config), prepared as (config, files):
         batching = options.given(values, "batch_size", "seed")
         first, summary = runs.run(config, files, batches=values.batches, **batching)
@@ -50,6 +50,6 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         if values.profile:
             print(f"\n{runs.profile(config, files)}")
         if values.preview is not None:
-            grids.save(runs.picture(first, config, files), values.preview)
+            grids.save(runs.draw_batch(first, config, files), values.preview)
             print(f"Drew the first batch in {values.preview}")
     return 0

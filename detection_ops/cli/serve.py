@@ -88,6 +88,6 @@ def _start(dispatcher: addresses.Address | None, host: str, port: int, work_dir:
         address = f"{host}:%port%"
         return service.WorkerServer(service.WorkerConfig(dispatcher.location, address, port))
     except (RuntimeError, tf.errors.OpError) as error:
-        cause = quiet.tensorflow_message(error) or error
+        cause = quiet.get_tensorflow_message(error) or error
         folder = ", and can --work_dir be written" if work_dir else ""
         raise UsageError(f"Cannot start on port {port} ({cause}). Is it free{folder}?") from None

@@ -1,4 +1,4 @@
-"""Pipelines as text: our configs, and the Object Detection API's `pipeline.config`.
+"""Loads pipelines from text: our configs, and the Object Detection API's `pipeline.config`.
 
 Only building layers imports TensorFlow; reading and translating a file does not.
 """

@@ -1,4 +1,4 @@
-"""Finding and reading a config, and the files that it names, without TensorFlow."""
+"""Finds and reads a config, and the files that it names, without TensorFlow."""
 
 import dataclasses
 import os
@@ -45,7 +45,7 @@ class Document:
 
     @property
     def is_ready(self) -> bool:
-        """Whether it is one of the configs that come with the package."""
+        """Whether this is one of the ready configs that come with the package."""
         return (
             not os.path.isfile(self.source) and self.source.removesuffix(_SUFFIX) in ready_names()
         )
@@ -68,7 +68,7 @@ def _ready_folder() -> Any:
 
 
 def ready_names() -> list[str]:
-    """The names of the configs that come with the package, which `load` takes as paths.
+    """Returns the names of the configs that come with the package. `load` takes them as paths.
 
     Example:
         >>> "jitter_640" in config.ready_names()
@@ -79,7 +79,7 @@ def ready_names() -> list[str]:
 
 
 def text_of(path: files.Path, encoding: str | None) -> str:
-    """The contents of a file, or else of the ready config of that name."""
+    """Returns the contents of a file, or else of the ready config of that name."""
     name = os.path.expanduser(path)
     if files.exists(name) and not files.is_folder(name):
         return files.read_text_with_warning(name, encoding)
@@ -98,8 +98,8 @@ def is_placeholder(path: str) -> bool:
     return _PLACEHOLDER.search(path) is not None
 
 
-def why_missing(path: str) -> str | None:
-    """Why no file can be read at a path or a pattern, or None. URLs are taken on trust."""
+def explain_missing(path: str) -> str | None:
+    """Returns why no file matches a path or a pattern, or None. URLs are not checked."""
     if not path.strip():
         return "The path is empty."
     cause = None
@@ -113,8 +113,8 @@ def why_missing(path: str) -> str | None:
 
 
 def fetch(path: str, encoding: str | None) -> tuple[str, str | None]:
-    """The text of a small file, or else why it cannot be had."""
-    if cause := why_missing(path):
+    """Returns the text of a small file, or else "" and why it cannot be read."""
+    if cause := explain_missing(path):
         return "", cause
     if not files.is_url(path):
         return files.read_text_with_warning(path, encoding), None
@@ -131,8 +131,8 @@ def fetch(path: str, encoding: str | None) -> tuple[str, str | None]:
     return answers[-1]
 
 
-def read_ours(text: str, root: Node, source: str) -> Document:
-    """Parses tidy text, whose outline is `root`."""
+def parse_config(text: str, root: Node, source: str) -> Document:
+    """Parses a config in our own format. `root` is the outline of the tidied `text`."""
     document = Document(source, message := config_pb2.Config(), root)
     for node in root.all("version"):  # First, since a newer file has fields that are unknown here.
         alone = "\n" * (node.line - 1) + text[node.start : node.end]

@@ -1,4 +1,4 @@
-"""A `pipeline.config` as a config of ours. This module does not import TensorFlow."""
+"""Translates a `pipeline.config` to a config in our own format, without TensorFlow."""
 
 import contextlib
 import dataclasses
@@ -13,7 +13,7 @@ from detection_ops.config.document import VERSION, Document
 from detection_ops.config.outline import Node
 from detection_ops.protos import config_pb2, input_reader_pb2
 
-_Placed = tuple[Step, Node]
+_LocatedStep = tuple[Step, Node]
 _DECODER_ARGUMENTS = {
     "label_map_path": "label_map",
     "load_instance_masks": "masks",
@@ -35,24 +35,28 @@ _CONTEXT_IDS = {
 
 
 def translate(file: Document) -> Document:
-    """The config that reads the same batches, outlined with the lines of the `pipeline.config`."""
+    """Returns a config that gives the same batches, with the line numbers of `file`."""
     message, root = config_pb2.Config(version=VERSION), Node("", 1)
     lists = []
     for part, training in (("train", True), ("eval", False)):
-        mode = _Mode(file, training)
+        mode = _ModeTranslator(file, training)
         steps, train_input = mode.steps()
-        getattr(message, part).CopyFrom(config_pb2.Input(**mode.input(), train_input=train_input))
-        root.children.append(mode.outline(part))
+        getattr(message, part).CopyFrom(
+            config_pb2.Input(**mode.translate_input(), train_input=train_input)
+        )
+        root.children.append(mode.make_outline(part))
         lists.append(steps)
-    for (step, node), only in _merged(*lists):
+    for (step, node), only in _merge_modes(*lists):
         message.step.add(**step, only=only)
         inner = dataclasses.replace(node, name=next(iter(step)))
         root.children.append(Node("step", node.line, children=[inner]))
     return Document(file.source, message, root, file.warnings)
 
 
-def _merged(training: list[_Placed], evaluation: list[_Placed]) -> Iterator[tuple[_Placed, Any]]:
-    """One list of steps for both modes, each with the mode that it is limited to."""
+def _merge_modes(
+    training: list[_LocatedStep], evaluation: list[_LocatedStep]
+) -> Iterator[tuple[_LocatedStep, Any]]:
+    """Merges both modes' steps into one list. Each comes with the only mode it is for."""
     a, b = ([repr(step) for step, _ in steps] for steps in (training, evaluation))
     matcher = difflib.SequenceMatcher(None, a, b, autojunk=False)
     for kind, start, end, first, last in matcher.get_opcodes():
@@ -61,8 +65,8 @@ def _merged(training: list[_Placed], evaluation: list[_Placed]) -> Iterator[tupl
         yield from ((placed, "EVALUATION") for placed in evaluation[first:last] if not shared)
 
 
-class _Mode:
-    """Training or evaluation: its reader, its config block, and the model."""
+class _ModeTranslator:
+    """Translates the reader, the config block and the model for training or for evaluation."""
 
     def __init__(self, file: Document, training: bool) -> None:
         self.file, self.training = file, training
@@ -88,20 +92,20 @@ class _Mode:
         self.model_node = root.find("model", self.architecture)
 
     @contextlib.contextmanager
-    def _at(self, node: Node) -> Iterator[None]:
+    def _locate_errors(self, node: Node) -> Iterator[None]:
         try:
             yield
         except OptionError as error:
             raise self.file.error(node, f"{node.name} cannot be used. {error}") from None
 
-    def outline(self, name: str) -> Node:
+    def make_outline(self, name: str) -> Node:
         paths = self.reader_node.find("tf_record_input_reader").all("input_path")
         children = [dataclasses.replace(path, name="files") for path in paths]
         children.append(Node("train_input", self.model_node.find("num_classes").line))
         return Node(name, self.reader_node.line, children=children)
 
-    def input(self) -> dict[str, Any]:
-        """The arguments of an `Input` message."""
+    def translate_input(self) -> dict[str, Any]:
+        """Returns the arguments of an `Input` message."""
         reader, values = self.reader, {"batch_size": self.config.batch_size}
         if not self.has_reader:
             return values
@@ -116,9 +120,9 @@ class _Mode:
         asked = reader.HasField("drop_remainder") or (self.training and "epochs" in values)
         if asked and reader.drop_remainder:
             values["drop_remainder"] = True
-        return values | self._weights()
+        return values | self._translate_weights()
 
-    def _weights(self) -> dict[str, Any]:
+    def _translate_weights(self) -> dict[str, Any]:
         weights = [float(f"{weight:.7g}") for weight in self.reader.sample_from_datasets_weights]
         node = self.reader_node.find("sample_from_datasets_weights")
         if len(weights) not in (0, len(self.reader.tf_record_input_reader.input_path)):
@@ -127,19 +131,22 @@ class _Mode:
             self.file.warn(node, f"{node.name} has no effect: evaluation reads every record once.")
         return {"weights": weights} if self.training else {}
 
-    def steps(self) -> tuple[list[_Placed], dict[str, Any]]:
-        """The steps, and the arguments of the `ToTrainInput` that goes with them."""
-        steps = [self._decoder(), *(self._augmentations() if self.training else [])]
+    def steps(self) -> tuple[list[_LocatedStep], dict[str, Any]]:
+        """Returns the steps, and the arguments of the `ToTrainInput` that goes with them."""
+        steps = [
+            self._translate_decoder(),
+            *(self._translate_augmentations() if self.training else []),
+        ]
         channels = 1 if _turns_gray(steps) else 3
-        resizer = self._resizer(channels)
+        resizer = self._translate_resizer(channels)
         # SSD normalises first, so that its padding is 0; the others pad with black.
         normalises_first = self.architecture == "ssd"
         if _turns_gray(resizer) and not normalises_first:
             channels = 1
         node = self.model_node.find("feature_extractor")
         extractor = self.model.feature_extractor
-        with self._at(node):
-            normalisation = preprocessing.normalisation(
+        with self._locate_errors(node):
+            normalisation = preprocessing.get_normalisation(
                 self.architecture, extractor, channels + self.reader.num_additional_channels
             )
         if not preprocessing.is_known(self.architecture, extractor):
@@ -153,9 +160,9 @@ class _Mode:
         steps += normalise + resizer if normalises_first else resizer + normalise
         padding = {"pad_objects": {"max_objects": self.reader.max_number_of_boxes}}
         steps.append((padding, self.reader_node.find("max_number_of_boxes")))
-        return steps, self._train_input(normalisation)
+        return steps, self._translate_train_input(normalisation)
 
-    def _decoder(self) -> _Placed:
+    def _translate_decoder(self) -> _LocatedStep:
         reader, node = self.reader, self.reader_node
         arguments = {
             ours: getattr(reader, theirs)
@@ -180,8 +187,8 @@ class _Mode:
         path = Node("label_map", node.find("label_map_path").line)
         return {"decode_example": arguments}, Node(node.name, node.line, children=[path])
 
-    def _augmentations(self) -> list[_Placed]:
-        steps: list[_Placed] = []
+    def _translate_augmentations(self) -> list[_LocatedStep]:
+        steps: list[_LocatedStep] = []
         for index, block in enumerate(self.config.data_augmentation_options):
             node = self.config_node.at("data_augmentation_options", index)
             name = block.WhichOneof("preprocessing_step")
@@ -189,11 +196,11 @@ class _Mode:
                 self.file.warn(node, "this data_augmentation_options block is empty.")
                 continue
             node, option = node.find(name), getattr(block, name)
-            with self._at(node):
+            with self._locate_errors(node):
                 self._check_option(name, option, node)
-                made = augmentations.steps_of(name, option)
+                made = augmentations.translate_option(name, option)
             for step in made:
-                if steps and (both := augmentations.joined(steps[-1][0], step)):
+                if steps and (both := augmentations.merge_color_steps(steps[-1][0], step)):
                     steps[-1] = (both, steps[-1][1])
                 else:
                     steps.append((step, node))
@@ -236,7 +243,7 @@ class _Mode:
                 "the crops are square. List the operations.",
             )
 
-    def _resizer(self, channels: int) -> list[_Placed]:
+    def _translate_resizer(self, channels: int) -> list[_LocatedStep]:
         name = self.model.image_resizer.WhichOneof("image_resizer_oneof")
         if name is None:
             raise self.file.error(
@@ -247,11 +254,13 @@ class _Mode:
         if not self.training and self.config.force_no_resize:
             return []
         node = self.model_node.find("image_resizer", name)
-        with self._at(node):
+        with self._locate_errors(node):
             resizer = getattr(self.model.image_resizer, name)
-            return [(step, node) for step in preprocessing.resizer_steps(name, resizer, channels)]
+            return [
+                (step, node) for step in preprocessing.translate_resizer(name, resizer, channels)
+            ]
 
-    def _train_input(self, normalisation: preprocessing.Normalisation) -> dict[str, Any]:
+    def _translate_train_input(self, normalisation: preprocessing.Normalisation) -> dict[str, Any]:
         config, reader, context = self.config, self.reader, self.model.context_config
         if len(reader.keypoint_type_weight) not in (0, reader.num_keypoints):
             text = f"keypoint_type_weight needs num_keypoints values, {reader.num_keypoints}."
@@ -299,5 +308,5 @@ class _Mode:
             self.file.warn(find("retain_original_images"), text)
 
 
-def _turns_gray(steps: list[_Placed]) -> bool:
+def _turns_gray(steps: list[_LocatedStep]) -> bool:
     return any("grayscale" in step for step, _ in steps)

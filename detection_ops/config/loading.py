@@ -1,4 +1,4 @@
-"""`load`: a config file as layers, files and a batch size."""
+"""Loads a config file as a pipeline, its input files and a batch size."""
 
 import dataclasses
 import warnings
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config:
-    """What a config says about training, or about evaluation.
+    """The pipeline and the input that a config describes, for training or for evaluation.
 
     Attributes:
         pipeline: The steps.
@@ -54,7 +54,7 @@ class Config:
     def dataset(
         self, files: Any = None, *, train_input: bool = False, **options: Any
     ) -> "tf.data.Dataset":
-        """Calls `data.load` with all that the config says.
+        """Calls `data.load` with the config's files, pipeline and options.
 
         Args:
             files: Paths or patterns to read in place of the config's.
@@ -63,7 +63,7 @@ class Config:
         """
         from detection_ops import data, layers
 
-        given = _input(self._document, self.training)
+        given = _get_input(self._document, self.training)
         values: dict[str, Any] = {"batch_size": self.batch_size, "training": self.training}
         for field, value in given.ListFields():
             if field.name not in ("files", "train_input"):
@@ -100,7 +100,7 @@ class Config:
             raise MissingFileError(f"{self._document.source} names no files for {mode}. {fix}")
         block = self._document.root.find("train" if self.training else "eval")
         for index, pattern in enumerate(self.files):
-            if cause := documents.why_missing(pattern):
+            if cause := documents.explain_missing(pattern):
                 node = block.at("files", min(index, max(len(block.all("files")) - 1, 0)))
                 raise MissingFileError(f"{self._document.place(node)}: {cause} {fix}")
         return self.files
@@ -145,15 +145,15 @@ def load(
     used = [override]
 
     def find_label_map(message: Any, node: Node) -> LabelMap | None:
-        used.append(override or _own_label_map(message, node, document, encoding))
+        used.append(override or _load_label_map(message, node, document, encoding))
         return used[-1]
 
-    builder = steps.Builder(document, training, find_label_map)
-    pipeline, given, train_input = builder.pipeline(), _input(document, training), None
+    builder = steps.LayerBuilder(document, training, find_label_map)
+    pipeline, given, train_input = builder.pipeline(), _get_input(document, training), None
     if given.HasField("train_input"):
         node = document.root.find("train" if training else "eval", "train_input")
         train_input = builder.build(given.train_input, node)
-    _warn(document)
+    _emit_warnings(document)
     return Config(
         pipeline=pipeline,
         files=list(given.files),
@@ -178,7 +178,7 @@ def migrate(path: file_access.Path, *, encoding: str | None = None) -> str:
         ...
     """
     document = _read(path, encoding)
-    _warn(document)
+    _emit_warnings(document)
     return messages.to_text(document.message)
 
 
@@ -187,11 +187,11 @@ def _read(path: file_access.Path, encoding: str | None, evaluation_only: bool = 
     source, text = str(path), outline.tidy(documents.text_of(path, encoding))
     root = outline.Reader(text, source).root()
     if not pipeline_file.is_one(root):
-        return documents.read_ours(text, root, source)
+        return documents.parse_config(text, root, source)
     return importing.translate(pipeline_file.read(text, root, source, evaluation_only))
 
 
-def _warn(document: Document) -> None:
+def _emit_warnings(document: Document) -> None:
     for warning in dict.fromkeys(document.warnings):
         warnings.warn(warning, ConfigWarning, stacklevel=3)
 
@@ -216,17 +216,17 @@ def to_text(pipeline: "Pipeline", *, batch_size: int | None = None) -> str:
     message = config_pb2.Config(
         version=documents.VERSION,
         batch_size=batch_size,
-        fields=[steps.arguments_of(field) for field in declared],
-        step=[steps.step_of(layer) for layer in pipeline.layers],
+        fields=[steps.get_arguments(field) for field in declared],
+        step=[steps.to_step(layer) for layer in pipeline.layers],
     )
     return messages.to_text(message)
 
 
-def _input(document: Document, training: bool) -> Any:
+def _get_input(document: Document, training: bool) -> Any:
     return document.message.train if training else document.message.eval
 
 
-def _own_label_map(
+def _load_label_map(
     message: Any, node: Node, document: Document, encoding: str | None
 ) -> LabelMap | None:
     written = message.label_map

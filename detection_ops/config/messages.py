@@ -1,4 +1,4 @@
-"""Config messages as text."""
+"""Prints config messages as text."""
 
 from typing import Any
 
@@ -13,11 +13,11 @@ def is_repeated(field: Any) -> bool:
 
 
 def to_text(message: Any) -> str:
-    """The text format, with each block on one line where it fits."""
-    return "".join(f"{line}\n" for line in _lines(message, ""))
+    """Returns a message in protobuf's text format, with each block on one line where it fits."""
+    return "".join(f"{line}\n" for line in _format_lines(message, ""))
 
 
-def _lines(message: Any, indent: str) -> list[str]:
+def _format_lines(message: Any, indent: str) -> list[str]:
     lines = []
     for field, value in message.ListFields():
         if field.message_type is None:
@@ -26,7 +26,7 @@ def _lines(message: Any, indent: str) -> list[str]:
             lines += [indent + line for line in text.rstrip("\n").split("\n")]
             continue
         for item in value if is_repeated(field) else [value]:
-            inner = _lines(item, indent + "  ")
+            inner = _format_lines(item, indent + "  ")
             body = " ".join(line.strip() for line in inner)
             line = f"{indent}{field.name} {{ {body} }}" if body else f"{indent}{field.name} {{}}"
             fits = len(line) <= _WIDTH

@@ -1,4 +1,4 @@
-"""The blocks and fields of a text proto with their lines, read without a schema."""
+"""Finds the blocks and fields of a text proto and their line numbers, without a schema."""
 
 import bisect
 import dataclasses
@@ -37,12 +37,12 @@ class Node:
         return [child for child in self.children if child.name == name]
 
     def at(self, name: str, index: int) -> "Node":
-        """The block at `index` of a repeated field, or this node if it is not written out."""
+        """Returns the block at `index` of a repeated field, or this node if there is none."""
         found = self.all(name)
         return found[index] if index < len(found) else self
 
     def find(self, *path: str) -> "Node":
-        """The node at `path`, with repeats merged as protobuf does, or the last one on the way."""
+        """Returns the node at `path`, or its deepest ancestor. Repeats merge as in protobuf."""
         node = self
         for name in path:
             if not (found := node.all(name)):
@@ -53,13 +53,13 @@ class Node:
 
 
 def tidy(text: str) -> str:
-    """`text_proto.tidy`, with paths as shells take them: backslashes stay, inner quotes go."""
+    """Applies `text_proto.tidy`, but keeps backslashes in paths and drops quotes inside them."""
     text = _INNER_QUOTES.sub(lambda path: path[1] + path[2].replace('"', "") + '"', text)
     # Once before, for a backslash ahead of the closing quote, and once after, for curly quotes.
-    return _PATH.sub(_literal_path, text_proto.tidy(_PATH.sub(_literal_path, text)))
+    return _PATH.sub(_escape_path, text_proto.tidy(_PATH.sub(_escape_path, text)))
 
 
-def _literal_path(path: re.Match[str]) -> str:
+def _escape_path(path: re.Match[str]) -> str:
     body, quote = path["body"], path["quote"]
     rest_of_line = path.string[path.end() :].partition("\n")[0]
     goes_on = body.endswith("\\") and quote in rest_of_line  # That quote was an escaped one.
@@ -68,8 +68,8 @@ def _literal_path(path: re.Match[str]) -> str:
     return path["head"] + quote + body.replace("\\", "\\\\") + quote
 
 
-def blanked(text: str, nodes: Iterable[Node]) -> str:
-    """`text` with spaces in place of `nodes`, so that every line keeps its number."""
+def blank_out(text: str, nodes: Iterable[Node]) -> str:
+    """Replaces `nodes` in `text` with spaces, so that every line keeps its number."""
     characters = list(text)
     for node in nodes:
         characters[node.start : node.end] = re.sub(r".", " ", text[node.start : node.end])
@@ -77,7 +77,7 @@ def blanked(text: str, nodes: Iterable[Node]) -> str:
 
 
 class Reader:
-    """Outlines tidy text. Only brackets that do not pair are an error: values are not looked at."""
+    """Builds the outline of tidied text. It checks only that brackets pair up."""
 
     def __init__(self, text: str, source: str) -> None:
         self.source = source
@@ -87,46 +87,46 @@ class Reader:
 
     def root(self) -> Node:
         root = Node("", 1, is_block=True)
-        self._fill(root, 0)
-        if self._next():
+        self._read_children(root, 0)
+        if self._peek():
             raise DataError(
-                f'{self.source}, line {self._line()}: this "{self._next()}" closes no block. '
+                f'{self.source}, line {self._line()}: this "{self._peek()}" closes no block. '
                 'Remove it, or add the "{" that is missing above.'
             )
         return root
 
-    def _next(self, ahead: int = 0) -> str:
+    def _peek(self, ahead: int = 0) -> str:
         return self.tokens[self.at + ahead][0] if self.at + ahead < len(self.tokens) else ""
 
     def _line(self, ahead: int = 0) -> int:
         return bisect.bisect(self.breaks, self.tokens[self.at + ahead].start()) + 1
 
     def _starts_field(self) -> bool:
-        return self._next().isidentifier() and self._next(1) in (":", "{", "<")
+        return self._peek().isidentifier() and self._peek(1) in (":", "{", "<")
 
-    def _fill(self, parent: Node, depth: int) -> None:
-        while self._next() not in ("", "}", ">"):
-            first, made = self.at, Node(self._next(), self._line())
+    def _read_children(self, parent: Node, depth: int) -> None:
+        while self._peek() not in ("", "}", ">"):
+            first, made = self.at, Node(self._peek(), self._line())
             self.at += made.name not in _OPENERS
-            self.at += self._next() == ":"
-            if self._next() in _OPENERS:
-                nodes = [self._block(made.name, made.line, depth)]
+            self.at += self._peek() == ":"
+            if self._peek() in _OPENERS:
+                nodes = [self._read_block(made.name, made.line, depth)]
             else:
-                nodes = self._values(made, depth) or [made]
-            self.at += self._next() in (",", ";")
+                nodes = self._skip_value(made, depth) or [made]
+            self.at += self._peek() in (",", ";")
             for node in nodes:
                 node.start, node.end = self.tokens[first].start(), self.tokens[self.at - 1].end()
             parent.children += nodes
 
-    def _block(self, name: str, line: int, depth: int) -> Node:
+    def _read_block(self, name: str, line: int, depth: int) -> Node:
         if depth > _MAX_DEPTH:
             raise DataError(
                 f'{self.source}, line {line}: blocks nest too deeply. Close every "{{".'
             )
         node = Node(name, line, is_block=True)
         self.at += 1
-        self._fill(node, depth + 1)
-        if not self._next():
+        self._read_children(node, depth + 1)
+        if not self._peek():
             raise DataError(
                 f'{self.source}, line {line}: the block "{name}" is never closed. Add the "}}" '
                 "that is missing in it or at its end."
@@ -134,21 +134,21 @@ class Reader:
         self.at += 1
         return node
 
-    def _values(self, field: Node, depth: int) -> list[Node]:
-        """Passes a value or a list, and returns the blocks in it."""
+    def _skip_value(self, field: Node, depth: int) -> list[Node]:
+        """Skips a value or a list, and returns the blocks in it."""
         blocks = []
-        if self._next() == "[":
-            while self._next() not in ("", "]", "}") and not self._starts_field():
-                if self._next() in _OPENERS:
-                    blocks.append(self._block(field.name, self._line(), depth))
+        if self._peek() == "[":
+            while self._peek() not in ("", "]", "}") and not self._starts_field():
+                if self._peek() in _OPENERS:
+                    blocks.append(self._read_block(field.name, self._line(), depth))
                 else:
                     self.at += 1
-            self.at += self._next() == "]"
+            self.at += self._peek() == "]"
             return blocks
         taken = 0
         # All that follows on the line is the value's, however it is quoted.
-        while self._next() not in _ENDS_VALUE and not self._starts_field():
-            if taken and self._line() != self._line(-1) and self._next()[0] not in "\"'":
+        while self._peek() not in _ENDS_VALUE and not self._starts_field():
+            if taken and self._line() != self._line(-1) and self._peek()[0] not in "\"'":
                 break
             self.at, taken = self.at + 1, taken + 1
         return blocks

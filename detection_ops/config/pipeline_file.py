@@ -1,4 +1,4 @@
-"""Reads the input side of a `pipeline.config`, and passes over the model and the optimizer."""
+"""Parses the input side of a `pipeline.config`, and skips the model and the optimizer."""
 
 import dataclasses
 import difflib
@@ -46,34 +46,36 @@ _POSITIVE = re.compile(
 
 
 def is_one(root: Node) -> bool:
-    """Whether an outline is that of a `pipeline.config` rather than of a config of ours."""
+    """Returns whether an outline is that of a `pipeline.config`, and not of our own format."""
     return not root.all("step") and any(n.name in _ROOT.fields_by_name for n in root.children)
 
 
 def read(text: str, root: Node, source: str, evaluation_only: bool = False) -> Document:
-    """Parses tidy text. With `evaluation_only`, the augmentations are passed over too."""
+    """Parses tidied text. With `evaluation_only`, the augmentations are skipped too."""
     file = Document(source, pipeline_pb2.TrainEvalPipelineConfig(), root)
     unread = root.find("train_config").all(_OPTIONS) if evaluation_only else []
     for block in root.all("train_config") if evaluation_only else []:
         block.children = [child for child in block.children if child.name != _OPTIONS]
-    unread += _unread(file, root, _ROOT)
-    text_proto.parse(outline.blanked(text, unread), file.message, source, last_wins=True)
+    unread += _find_skipped(file, root, _ROOT)
+    text_proto.parse(outline.blank_out(text, unread), file.message, source, last_wins=True)
     _check_values(file, file.message, root)
     return file
 
 
-def _unread(file: Document, block: Node, descriptor: Any) -> Iterator[Node]:
-    """Yields the nodes that are not of the input side, and refuses what should have been."""
+def _find_skipped(file: Document, block: Node, descriptor: Any) -> Iterator[Node]:
+    """Yields the nodes that do not describe the input, and refuses misspelt ones that do."""
     known = descriptor.fields_by_name
     _warn_of_repeats(file, block, descriptor)
     is_mixed = descriptor.name in _MIXED
     for node in block.children:
         if node.name in known:
             if known[node.name].message_type and node.is_block:
-                yield from _unread(file, node, known[node.name].message_type)
+                yield from _find_skipped(file, node, known[node.name].message_type)
         elif is_mixed or node.name.isidentifier():
             is_open = is_mixed or descriptor is _ROOT
-            _refuse_strays(file, node if is_open else dataclasses.replace(node, children=[]), block)
+            _refuse_misplaced(
+                file, node if is_open else dataclasses.replace(node, children=[]), block
+            )
             _check_unknown(file, node, descriptor)
             yield node
 
@@ -99,7 +101,7 @@ def _check_unknown(file: Document, node: Node, descriptor: Any) -> None:
     file.warn(node, f"{text} It is ignored.")
 
 
-def _refuse_strays(file: Document, node: Node, parent: Node) -> None:
+def _refuse_misplaced(file: Document, node: Node, parent: Node) -> None:
     if node.name in _STRAYS:
         home = "train_config" if node.name == _OPTIONS else _OPTIONS
         wanted = "at the top level" if node.name in _ROOT.fields_by_name else f"directly in {home}"
@@ -108,7 +110,7 @@ def _refuse_strays(file: Document, node: Node, parent: Node) -> None:
             node, f'"{node.name}" is {found}, but belongs {wanted}. Check the brackets above it.'
         )
     for child in node.children:
-        _refuse_strays(file, child, node)
+        _refuse_misplaced(file, child, node)
 
 
 def _warn_of_repeats(file: Document, block: Node, descriptor: Any) -> None:
@@ -134,7 +136,7 @@ def _warn_of_repeats(file: Document, block: Node, descriptor: Any) -> None:
 
 
 def _check_values(file: Document, message: Any, block: Node) -> None:
-    """Refuses numbers that no layer takes, in the file's own names."""
+    """Refuses numbers that no layer takes, naming each field as the file does."""
     for field in message.DESCRIPTOR.fields:
         name, value = field.name, getattr(message, field.name)
         repeated = messages.is_repeated(field)
@@ -145,12 +147,12 @@ def _check_values(file: Document, message: Any, block: Node) -> None:
         if name == "max_number_of_boxes" and message.DESCRIPTOR.name == "TrainConfig":
             continue  # Nothing reads it.
         for number in value if repeated else [value]:
-            if rule := _broken_rule(message, name, number):
+            if rule := _find_broken_rule(message, name, number):
                 given = "is" if block.all(name) else "is left at"
                 raise file.error(block.find(name), f"{name} {given} {number:g}. Make it {rule}.")
 
 
-def _broken_rule(message: Any, name: str, number: Any) -> str | None:
+def _find_broken_rule(message: Any, name: str, number: Any) -> str | None:
     if isinstance(number, str | bool):
         return None
     if not math.isfinite(number):

@@ -1,11 +1,17 @@
-"""What an Object Detection API model does to an image: its resizer and its normalisation."""
+"""Translates the image resizer and the normalisation of an Object Detection API model."""
 
 import dataclasses
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from detection_ops.config.augmentations import OptionError, Step, resize, rounded, sampled
+from detection_ops.config.augmentations import (
+    OptionError,
+    Step,
+    make_resize_step,
+    make_sampling,
+    round_off,
+)
 
 _IMAGENET = (123.68, 116.779, 103.939)
 _KNOWN = re.compile(r"resnet|efficientnet|mobilenet|mobiledet|inception|nas|spaghettinet")
@@ -21,7 +27,7 @@ class Normalisation:
     bgr: bool = False
 
     def then(self, mean: Sequence[float], std: Sequence[float]) -> "Normalisation":
-        """This and a further one, given one value or one for each channel."""
+        """Returns this normalisation followed by another, of one value or one per channel."""
         count = len(self.mean)
         mean, std = ([*values] * count if len(values) == 1 else values for values in (mean, std))
         if len(mean) != count or len(std) != count:
@@ -29,8 +35,8 @@ class Normalisation:
                 f"The image has {count} channels. Give as many means and as many stds."
             )
         return Normalisation(
-            tuple(rounded(a + b * s) for a, b, s in zip(self.mean, mean, self.std, strict=True)),
-            tuple(rounded(a * b) for a, b in zip(self.std, std, strict=True)),
+            tuple(round_off(a + b * s) for a, b, s in zip(self.mean, mean, self.std, strict=True)),
+            tuple(round_off(a * b) for a, b in zip(self.std, std, strict=True)),
             self.bgr,
         )
 
@@ -40,7 +46,7 @@ class Normalisation:
         return Normalisation(self.mean[::-1], self.std[::-1], not self.bgr)
 
     def arguments(self, channels: int | None = None) -> dict[str, list[float]]:
-        """`mean` and `std` of the first channels, each as one value if all are alike."""
+        """Returns `mean` and `std` of the first channels, as one value where all are equal."""
         both = {"mean": list(self.mean[:channels]), "std": list(self.std[:channels])}
         return {name: row[:1] if len(set(row)) == 1 else row for name, row in both.items()}
 
@@ -54,8 +60,8 @@ def is_known(architecture: str, extractor: Any) -> bool:
     return known.search(extractor.type) is not None
 
 
-def normalisation(architecture: str, extractor: Any, channels: int) -> Normalisation:
-    """That of a feature extractor, for an image of `channels`, additional ones included."""
+def get_normalisation(architecture: str, extractor: Any, channels: int) -> Normalisation:
+    """Returns a feature extractor's normalisation. `channels` includes additional ones."""
     kind, unchanged = extractor.type, Normalisation((0.0,) * channels, (1.0,) * channels)
     if architecture == "center_net":
         first = unchanged.reversed() if extractor.bgr_ordering else unchanged
@@ -74,24 +80,24 @@ def normalisation(architecture: str, extractor: Any, channels: int) -> Normalisa
     return unchanged.then([127.5], [127.5])
 
 
-def resizer_steps(name: str, resizer: Any, channels: int) -> list[Step]:
-    """The steps of the `image_resizer` option of that name, its grayscale included."""
+def translate_resizer(name: str, resizer: Any, channels: int) -> list[Step]:
+    """Returns the steps of the `image_resizer` option `name`, including its grayscale."""
     if name == "identity_resizer":
         return []
     if name == "fixed_shape_resizer":
-        step = resize(resizer.height, resizer.width, resizer.resize_method)
+        step = make_resize_step(resizer.height, resizer.width, resizer.resize_method)
     elif name == "pad_to_multiple_resizer":
         step = {"pad_to_multiple": {"multiple": resizer.multiple}}
     elif name == "conditional_shape_resizer":
         side = "max_side" if resizer.condition == resizer.GREATER else "min_side"
-        sampling = sampled(resizer.resize_method, "tf1_corners")
+        sampling = make_sampling(resizer.resize_method, "tf1_corners")
         step = {"limit_size": {side: resizer.size_threshold, **sampling}}
     else:
-        step = {"resize_shortest_side": _keep_aspect(resizer, channels)}
+        step = {"resize_shortest_side": _translate_keep_aspect(resizer, channels)}
     return [step, {"grayscale": {}}] if resizer.convert_to_grayscale else [step]
 
 
-def _keep_aspect(resizer: Any, channels: int) -> dict[str, Any]:
+def _translate_keep_aspect(resizer: Any, channels: int) -> dict[str, Any]:
     arguments = {"min_size": [resizer.min_dimension], "max_size": resizer.max_dimension}
     if resizer.pad_to_max_dimension:
         fill = list(resizer.per_channel_pad_value)
@@ -100,4 +106,4 @@ def _keep_aspect(resizer: Any, channels: int) -> dict[str, Any]:
                 f"per_channel_pad_value needs {channels} values, one for each channel."
             )
         arguments |= {"pad": True, "fill": fill[:channels]}
-    return arguments | sampled(resizer.resize_method)
+    return arguments | make_sampling(resizer.resize_method)

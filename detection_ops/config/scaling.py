@@ -19,7 +19,7 @@ _STRIDE = 32
 
 
 def scale(document: Document, size: int | None, epochs: int | None) -> None:
-    """Changes the document's steps, and its `recipe` block with them."""
+    """Scales the document's steps in place, and updates its `recipe` block."""
     recipe = document.message.recipe
 
     def scale_side(side: int) -> int:
@@ -59,7 +59,7 @@ def _find_fields(message: Any, table: dict[str, Any]) -> Iterator[tuple[Any, Any
 
 
 def _change_field(message: Any, field: Any, change: Callable[[int], int]) -> None:
-    """Leaves 0 alone, and -1, which means no limit."""
+    """Applies `change` to a field, except to 0 and to -1, which means no limit."""
     value = getattr(message, field.name)
     if messages.is_repeated(field):
         value[:] = [change(each) if each > 0 else each for each in value]

@@ -1,4 +1,4 @@
-"""Between steps and layers, in both directions, by the descriptors of `config.proto`."""
+"""Converts config steps to layers and back, using the descriptors of `config.proto`."""
 
 import dataclasses
 import inspect
@@ -25,7 +25,7 @@ _STEP_OF = {
 }
 
 
-def _mapping(pairs: list[Any]) -> dict[int, int]:
+def _parse_mapping(pairs: list[Any]) -> dict[int, int]:
     if not all(pair.HasField("old") and pair.HasField("new") for pair in pairs):
         raise ValueError("Each `mapping` needs both `old` and `new`.")
     mapping = {pair.old: pair.new for pair in pairs}
@@ -34,19 +34,19 @@ def _mapping(pairs: list[Any]) -> dict[int, int]:
     return mapping
 
 
-def _pairs(flat: list[int]) -> list[list[int]]:
+def _to_pairs(flat: list[int]) -> list[list[int]]:
     return [flat[at : at + 2] for at in range(0, len(flat), 2)]
 
 
-def _flat(pairs: Any) -> list[int]:
+def _flatten(pairs: Any) -> list[int]:
     return np.ravel(pairs).tolist()
 
 
 _Change = Callable[[Any], Any]
 # Arguments that no protobuf type holds as they are: how to read each, and how to write it.
 _SPECIAL: dict[tuple[str, str], tuple[_Change, _Change]] = {
-    ("BatchToSpaceND", "crops"): (_pairs, _flat),
-    ("SpaceToBatchND", "paddings"): (_pairs, _flat),
+    ("BatchToSpaceND", "crops"): (_to_pairs, _flatten),
+    ("SpaceToBatchND", "paddings"): (_to_pairs, _flatten),
     ("DecodeExample", "label_map"): (lambda text: text, lambda labels: labels.to_text()),
     ("DecodeExample", "multiclass_scores"): (
         lambda count: True if count == -1 else count,
@@ -54,7 +54,7 @@ _SPECIAL: dict[tuple[str, str], tuple[_Change, _Change]] = {
     ),
     ("DecodeExample", "num_keypoints"): (lambda count: None if count == -1 else count, int),
     ("RemapClasses", "mapping"): (
-        _mapping,
+        _parse_mapping,
         lambda mapping: [{"old": int(old), "new": new} for old, new in mapping.items()],
     ),
     ("ResizeShortestSide", "max_size"): (
@@ -65,8 +65,8 @@ _SPECIAL: dict[tuple[str, str], tuple[_Change, _Change]] = {
 
 
 @dataclasses.dataclass
-class Builder:
-    """Makes layers of messages. `label_map` finds that of a `decode_example` and its node."""
+class LayerBuilder:
+    """Builds layers from messages. `label_map` finds the label map of a `decode_example`."""
 
     document: Document
     training: bool
@@ -75,12 +75,12 @@ class Builder:
     def pipeline(self) -> layers.Pipeline:
         message, root = self.document.message, self.document.root
         return layers.Pipeline(
-            self._repeated(message.step, "step", root),
-            fields=self._repeated(message.fields, "fields", root),
+            self._build_all(message.step, "step", root),
+            fields=self._build_all(message.fields, "fields", root),
         )
 
     def build(self, message: Any, node: Node) -> Any:
-        """The layer or the field that `message` stands for."""
+        """Returns the layer or the field that `message` describes."""
         name = message.DESCRIPTOR.name
         if name == "Step":
             kind = message.WhichOneof("layer")
@@ -92,9 +92,9 @@ class Builder:
             if field.message_type is None:
                 given[field.name] = list(value) if messages.is_repeated(field) else value
             elif messages.is_repeated(field):
-                given[field.name] = self._repeated(value, field.name, node)
+                given[field.name] = self._build_all(value, field.name, node)
             else:
-                built = self._repeated([value], field.name, node)
+                built = self._build_all([value], field.name, node)
                 given[field.name] = built[0] if built else layers.Pipeline([])
         if name == "DecodeExample":
             given["label_map"] = labels = self.label_map(message, node)
@@ -112,7 +112,7 @@ class Builder:
             named = [child for child in node.children if f"`{child.name}`" in str(error)]
             raise self.document.error([*named, node][0], f"in {node.name}, {error}") from None
 
-    def _repeated(self, items: Iterable[Any], name: str, parent: Node) -> list[Any]:
+    def _build_all(self, items: Iterable[Any], name: str, parent: Node) -> list[Any]:
         other = config_pb2.Step.EVALUATION if self.training else config_pb2.Step.TRAINING
         return [
             self.build(item, parent.at(name, index))
@@ -123,11 +123,11 @@ class Builder:
 
 def _construct(name: str, given: dict[str, Any]) -> Any:
     if name == "Custom":
-        return _custom(given.get("name", ""), given.get("arguments", "{}"))
+        return _construct_custom(given.get("name", ""), given.get("arguments", "{}"))
     make = fields.Field if name == "Field" else getattr(layers, name)
     if name == "Pipeline":
         given.setdefault("layers", [])
-    for argument, default in _defaults(make).items():
+    for argument, default in _default_arguments(make).items():
         if argument not in given and default is inspect.Parameter.empty:
             raise ValueError(f"`{argument}` is missing. It has no default, so give it a value.")
         if argument in given and (name, argument) in _SPECIAL:
@@ -135,7 +135,7 @@ def _construct(name: str, given: dict[str, Any]) -> Any:
     return make(**given)
 
 
-def _custom(name: str, arguments: str) -> Any:
+def _construct_custom(name: str, arguments: str) -> Any:
     make = keras.saving.get_registered_object(name) or getattr(keras.layers, name, None)
     if not (isinstance(make, type) and issubclass(make, keras.layers.Layer)):
         known = [*keras.saving.get_custom_objects(), *dir(keras.layers)]
@@ -149,7 +149,7 @@ def _custom(name: str, arguments: str) -> Any:
         raise ValueError(f"`arguments` must be a JSON object that {name} takes: {error}") from None
 
 
-def _defaults(make: Any) -> dict[str, Any]:
+def _default_arguments(make: Any) -> dict[str, Any]:
     parameters = dict(inspect.signature(make if make is fields.Field else make.__init__).parameters)
     if make is layers.DecodeExample:
         parameters |= inspect.signature(Options).parameters  # A config reads no keypoints unasked.
@@ -157,10 +157,10 @@ def _defaults(make: Any) -> dict[str, Any]:
     return {name: parameters[name].default for name in names}
 
 
-def step_of(layer: Any) -> dict[str, Any]:
-    """The arguments of the `Step` message that builds `layer` again."""
+def to_step(layer: Any) -> dict[str, Any]:
+    """Returns the arguments of the `Step` message that builds `layer` again."""
     if type(layer) in _STEP_OF:
-        return {_STEP_OF[type(layer)]: arguments_of(layer)}
+        return {_STEP_OF[type(layer)]: get_arguments(layer)}
     if isinstance(layer, keras.layers.Layer):
         name = keras.saving.get_registered_name(type(layer))
         settings = {k: v for k, v in layer.get_config().items() if k not in ("name", "dtype")}
@@ -173,19 +173,19 @@ def step_of(layer: Any) -> dict[str, Any]:
     )
 
 
-def arguments_of(made: Any) -> dict[str, Any]:
-    """Those arguments of a layer or a field that are not at their default."""
+def get_arguments(made: Any) -> dict[str, Any]:
+    """Returns the arguments of a layer or a field that differ from their defaults."""
     kind = type(made).__name__
     descriptor = getattr(config_pb2, kind).DESCRIPTOR
     written = {}
-    for name, default in _defaults(type(made)).items():
+    for name, default in _default_arguments(type(made)).items():
         value, field = getattr(made, name), descriptor.fields_by_name[name]
         if _is_default(value, default):
             continue
         if (kind, name) in _SPECIAL:
             value = _SPECIAL[kind, name][1](value)
         elif field.message_type is not None:
-            write = step_of if field.message_type.name == "Step" else arguments_of
+            write = to_step if field.message_type.name == "Step" else get_arguments
             value = [*map(write, value)] if messages.is_repeated(field) else write(value)
         written[name] = value
     return written

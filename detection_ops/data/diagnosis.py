@@ -7,7 +7,7 @@ import tensorflow as tf
 from detection_ops.data.planner import ORIGIN, Planner, Request
 from detection_ops.data.sources.base import BadRecordError, RecordKey
 from detection_ops.decoding import wire
-from detection_ops.decoding.reader import PARSER_ERRORS, record_name
+from detection_ops.decoding.reader import PARSER_ERRORS, format_record_name
 from detection_ops.decoding.validation import rules
 from detection_ops.errors import own_words
 from detection_ops.layers import SampleLayer
@@ -69,8 +69,8 @@ def _name(planner: Planner, key: RecordKey) -> str:
     """The element's place and, if it can be read, its image's name."""
     try:
         if planner.spec is None:  # Damage to a record's other features does no harm here.
-            names = wire.texts(tf.constant(key.read()), [schema.FILENAME, schema.SOURCE_ID])
-            name = record_name(lambda: tf.constant(ORIGIN), *tf.unstack(names))
+            names = wire.read_strings(tf.constant(key.read()), [schema.FILENAME, schema.SOURCE_ID])
+            name = format_record_name(lambda: tf.constant(ORIGIN), *tf.unstack(names))
         else:
             name = planner.first_steps(key.read()).name()
     except Exception:

@@ -1,4 +1,4 @@
-"""Annotated datasets, or your own examples, as records, and back."""
+"""Converts annotated datasets, or your own examples, to records and back."""
 
 from detection_ops.datasets.source import read
 from detection_ops.datasets.writing.coco import to_coco

@@ -1,4 +1,4 @@
-"""Images with their objects, as every reader gives them, and the notes of what was changed."""
+"""The types that every reader returns: images, their objects, and notes on what was changed."""
 
 import dataclasses
 import functools
@@ -27,11 +27,11 @@ class Keypoints(NamedTuple):
 
 
 class Instance(NamedTuple):
-    """One object, in the units of its `Entry`."""
+    """One object. Its coordinates are in the units of its `Entry`."""
 
     name: str
     box: Box  # (xmin, ymin, xmax, ymax)
-    mask: Any = None  # a list of flat (x, y, ...) polygons, COCO RLE, [H, W], Parts, Segment
+    mask: Any = None  # flat (x, y, ...) polygons, COCO RLE, [H, W], LayeredMask, Segment
     keypoints: Keypoints | None = None
     area: float | None = None
     is_crowd: bool = False
@@ -44,11 +44,12 @@ class Instance(NamedTuple):
     grouped_box: Any = None  # `box` if "1.234" means 1234, where that may be so
 
 
-class Semantic(NamedTuple):
-    """A class for each pixel. A PNG file's pixel is coded by its index, or as R + 256 G + 65536 B.
+class SemanticMask(NamedTuple):
+    """A semantic mask, which gives every pixel a class.
 
-    `by_index` and `by_color` give a class's name for a code: "" for the background, and None to
-    ignore it. Without them the values are class ids.
+    A pixel of a PNG file has an index, or the color code R + 256 G + 65536 B. `by_index` and
+    `by_color` map these to class names, where "" is the background and None is ignored. Without
+    either table, the values are class ids.
     """
 
     source: Any  # a PNG file's path, or [H, W] values
@@ -76,7 +77,7 @@ class Entry:
     filename: str | None = None  # for the record, if that is not `name`
     tool: str = ""  # the program that wrote `origin`, if it says so
     boxes_on: str | None = None  # STORED or UPRIGHT; None counts as UPRIGHT
-    semantic: Semantic | None = None
+    semantic: SemanticMask | None = None
     labels: dict[str, list[str]] | None = None  # classes that are "present", "absent", "incomplete"
     box_formats: tuple[str, ...] = ()  # the formats its boxes may be in, while they are as written
     content: Callable[[], bytes] | None = None  # gives an image that lies inside the file at `path`
@@ -100,7 +101,7 @@ def _unpickle_entry(origin: str, name: str, rows: list[tuple], *rest: Any) -> En
 
 @dataclasses.dataclass
 class Annotations:
-    """A whole dataset, with the ids that its files declare, counted from 1.
+    """The images of a whole dataset, and what its files declare about the classes.
 
     `numbered` has the ids of classes that it knows only by number, which a label map may name.
     `bare_is_background` is set where the format leaves an image without objects undescribed.
@@ -126,7 +127,7 @@ class Annotations:
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    """What all records of a dataset share."""
+    """The classes, fields and image options that all records of a dataset share."""
 
     classes: Mapping[str, tuple[int, str]]  # name in the source -> (id, name in the label map)
     masks: bool = False
@@ -140,7 +141,7 @@ class Schema:
 
 @dataclasses.dataclass
 class Note:
-    """Things that were treated alike.
+    """Counts the items that were fixed, left out or warned about for one reason.
 
     Attributes:
         action: "Mended" (printed as "Fixed"), "Left out" or "Warning".
@@ -160,11 +161,11 @@ class Note:
         lines = [f"{action}: {self.reason} ({self.count:,})", *shown]
         if self.count > len(shown):
             lines.append(f"and {self.count - len(shown):,} more")
-        return "\n  ".join(printable(line) for line in lines)
+        return "\n  ".join(make_printable(line) for line in lines)
 
 
 class Notes:
-    """Collects notes, so that 10,000 alike read as one."""
+    """Collects notes, and merges those that have the same reason."""
 
     def __init__(self) -> None:
         self._notes: dict[tuple[str, str], Note] = {}
@@ -189,19 +190,19 @@ class Notes:
         return sorted(self._notes.values(), key=lambda note: order.index(note.action))
 
 
-def printable(text: str) -> str:
-    """Escapes what a terminal would act on, or could not encode."""
+def make_printable(text: str) -> str:
+    """Escapes control characters, and others that a terminal cannot show."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def natural_order(text: str) -> list[Any]:
-    """A sort key under which "class2" comes before "class10"."""
+def natural_sort_key(text: str) -> list[Any]:
+    """Returns a sort key under which "class2" comes before "class10"."""
     parts = re.split(r"([0-9]{1,18})", text)
     return [[int(part) if i % 2 else part for i, part in enumerate(parts)], text]
 
 
-def bounds(polygons: Iterable[Any]) -> Box:
-    """The box around flat (x, y, ...) polygons."""
+def compute_bounds(polygons: Iterable[Any]) -> Box:
+    """Returns the box around flat (x, y, ...) polygons."""
     points = np.concatenate([np.reshape(polygon, (-1, 2)) for polygon in polygons])
     (xmin, ymin), (xmax, ymax) = points.min(0).tolist(), points.max(0).tolist()
     return xmin, ymin, xmax, ymax

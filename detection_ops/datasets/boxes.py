@@ -1,4 +1,4 @@
-"""Box formats and rotations in NumPy, since converting a dataset does not load TensorFlow."""
+"""Converts and rotates boxes in NumPy, since converting a dataset does not load TensorFlow."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +20,7 @@ def check_format(box_format: str) -> str:
 
 
 def to_corners(boxes: np.ndarray, box_format: str) -> np.ndarray:
-    """`[N, 4]` as (xmin, ymin, xmax, ymax), in the same unit."""
+    """Converts `[N, 4]` boxes to (xmin, ymin, xmax, ymax), in the same unit."""
     box_format = box_format.removeprefix("rel_")
     if box_format == "xyxy":
         return boxes
@@ -31,14 +31,14 @@ def to_corners(boxes: np.ndarray, box_format: str) -> np.ndarray:
 
 
 def rotate_offsets(offsets: Any, about: Sequence[float], degrees: float) -> np.ndarray:
-    """The points at `[N, 2]` `offsets` from `about`, turned clockwise around it."""
+    """Rotates `[N, 2]` offsets clockwise, and adds them to the point `about`."""
     with np.errstate(invalid="ignore"):  # What is not finite is noted when it is stored.
         moved = (np.asarray(offsets) @ [1, 1j]) * np.exp(1j * np.radians(degrees % 360))
     return np.stack([moved.real, moved.imag], 1) + about
 
 
 def rotate_box(box: Sequence[float], degrees: float) -> np.ndarray:
-    """The `[4, 2]` (x, y) corners of a box that is turned clockwise about its center."""
+    """Returns the `[4, 2]` (x, y) corners of a box rotated clockwise about its center."""
     x0, y0, x1, y1 = box
     offsets = np.multiply(
         [[-1, -1], [1, -1], [1, 1], [-1, 1]], (abs(x1 - x0) / 2, abs(y1 - y0) / 2)

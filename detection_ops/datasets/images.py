@@ -1,4 +1,4 @@
-"""Image bytes as a record needs them: JPEG or PNG, upright, and untouched where possible."""
+"""Prepares images for records: as upright JPEG or PNG, with their bytes unchanged if possible."""
 
 import contextlib
 import io
@@ -24,10 +24,10 @@ _LOW_RANGE = 2**14  # Sensors give 10, 12 or 14 bits.
 
 
 class BitDepthError(DataError):
-    """It stops a whole conversion, since the dataset's other images have the same depth."""
+    """An image's bit depth is unknown. This stops the conversion, as other images share it."""
 
 
-class Prepared(NamedTuple):
+class PreparedImage(NamedTuple):
     encoded: bytes
     format: str  # "jpeg" or "png"
     size: tuple[int, int]  # (width, height) of `encoded`
@@ -37,8 +37,8 @@ class Prepared(NamedTuple):
 
 
 @contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """Hides Pillow's warnings of odd EXIF data and of large images. It is not safe in threads."""
+def ignore_warnings() -> Iterator[None]:
+    """Hides Pillow's warnings about EXIF data and large images. It is not thread-safe."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
@@ -51,17 +51,17 @@ def prepare(
     *,
     exif: bool = True,
     pixels: bool = True,
-) -> Prepared:
-    """Raises DataError if `content` is no image or is cut short. `exif` applies its rotation.
+) -> PreparedImage:
+    """Returns an image as a record stores it. Raises DataError if it is no image or truncated.
 
-    Without `pixels` the image is only measured, and `encoded` is empty.
+    `exif` applies its EXIF rotation. Without `pixels` it is only measured, and `encoded` is empty.
     """
-    with _explained(content):
+    with _explain_errors(content):
         return _prepare(content, max_side, bit_depth, exif, pixels)
 
 
 @contextlib.contextmanager
-def _explained(content: bytes) -> Iterator[None]:
+def _explain_errors(content: bytes) -> Iterator[None]:
     try:
         yield
     except Image.UnidentifiedImageError:
@@ -74,13 +74,13 @@ def _explained(content: bytes) -> Iterator[None]:
         raise DataError(str(error)) from None
 
 
-def read_sizes(entry: Entry) -> tuple[tuple[int, int], Turn] | None:
-    """The stored (width, height) of an entry's image and its EXIF rotation, from the header."""
+def read_header(entry: Entry) -> tuple[tuple[int, int], Turn] | None:
+    """Returns the stored (width, height) of an entry's image, and its EXIF rotation."""
     try:
         with (
             io.BytesIO(entry.content()) if entry.content else open(str(entry.path), "rb") as stream
         ):
-            turn, stored = _orientation(open_image(stream))
+            turn, stored = _read_orientation(open_image(stream))
     except UNREADABLE:
         return None  # `prepare` reports it.
     return stored, turn
@@ -93,19 +93,19 @@ def check_options(max_side: int | None, bit_depth: int | None) -> None:
         raise UsageError(f"bit_depth must be a whole number from 8 to 16. Received: {bit_depth!r}")
 
 
-def upright(image: Image.Image) -> np.ndarray:
-    """The uint8 pixels as a viewer shows them."""
-    return exif_turn(image).pixels(np.asarray(as_eight_bit(image)))
+def to_upright_pixels(image: Image.Image) -> np.ndarray:
+    """Returns the uint8 pixels as a viewer shows them."""
+    return read_exif_rotation(image).pixels(np.asarray(to_eight_bit(image)))
 
 
-def rgb(content: bytes, exif: bool = True, bit_depth: int | None = None) -> np.ndarray:
-    """A file's uint8 `[H, W, 3]` pixels, upright if `exif`. Raises DataError as `prepare` does."""
-    with _explained(content), quietly():
+def decode_rgb(content: bytes, exif: bool = True, bit_depth: int | None = None) -> np.ndarray:
+    """Decodes a file to uint8 `[H, W, 3]`, upright if `exif`. Raises as `prepare` does."""
+    with _explain_errors(content), ignore_warnings():
         image = open_image(content)
-        deep = _deep_pixels(image, content) if bit_depth else None
+        deep = _decode_high_depth(image, content) if bit_depth else None
         shown = _scale_depth(deep, bit_depth) if bit_depth and deep is not None else image
-        pixels = np.asarray(as_eight_bit(shown).convert("RGB"))
-        return exif_turn(image).pixels(pixels) if exif else pixels
+        pixels = np.asarray(to_eight_bit(shown).convert("RGB"))
+        return read_exif_rotation(image).pixels(pixels) if exif else pixels
 
 
 def open_image(content: bytes | IO[bytes]) -> Image.Image:
@@ -117,19 +117,19 @@ def open_image(content: bytes | IO[bytes]) -> Image.Image:
         return Image.open(stream, formats=[c for c in _CODECS if c in Image.OPEN])
 
 
-def _orientation(image: Any) -> tuple[Turn, tuple[int, int]]:
-    """The EXIF rotation and the stored size of an image that is not yet loaded."""
+def _read_orientation(image: Any) -> tuple[Turn, tuple[int, int]]:
+    """Returns the EXIF rotation and the stored size of an image that is not yet loaded."""
     if image.format != "TIFF":
-        return exif_turn(image), image.size
+        return read_exif_rotation(image), image.size
     return TURNS.get(image.tag_v2.get(TAG), UPRIGHT), (image.tag_v2[256], image.tag_v2[257])
 
 
 def _prepare(
     content: bytes, max_side: int | None, bit_depth: int | None, exif: bool, pixels: bool
-) -> Prepared:
+) -> PreparedImage:
     image = open_image(content)
     kind = _FORMATS.get(image.format or "")
-    turn, original = _orientation(image) if exif or not kind else (UPRIGHT, image.size)
+    turn, original = _read_orientation(image) if exif or not kind else (UPRIGHT, image.size)
     shown = size = turn.size(original)
     changes = []
     if kind is None:
@@ -141,10 +141,10 @@ def _prepare(
         size = (width, height)
         changes.append(f"images scaled down to a longer side of {max_side}")
     if not pixels:
-        return Prepared(b"", "", size, shown, turn, [])
+        return PreparedImage(b"", "", size, shown, turn, [])
     scaled, notes = None, []
-    if (deep := _deep_pixels(image, content)) is not None:
-        if (bits := _bit_depth(image, int(deep.max()), bit_depth)) < 16:
+    if (deep := _decode_high_depth(image, content)) is not None:
+        if (bits := _choose_bit_depth(image, int(deep.max()), bit_depth)) < 16:
             scaled = _scale_depth(deep, bits)
             changes.append(f"images of {bits} bits, scaled to 8")
         elif np.ptp(deep) < _LOW_RANGE:
@@ -156,19 +156,21 @@ def _prepare(
         if not content.endswith(_ENDINGS[kind]):
             # Either cut short, which raises, or followed by extra bytes.
             open_image(content).load()
-        return Prepared(content, kind, size, shown, turn, notes)
+        return PreparedImage(content, kind, size, shown, turn, notes)
 
     lossy = kind == "jpeg" or (image.format in ("WEBP", "AVIF") and b"VP8L" not in content[:64])
     left = UPRIGHT if image.format == "TIFF" else turn  # Pillow turns a TIFF as it loads it.
     stored = left.size(size)
     image.draft(None, (2 * stored[0], 2 * stored[1]))
-    image = (scaled or as_eight_bit(image)).resize(stored, Image.Resampling.BICUBIC)
+    image = (scaled or to_eight_bit(image)).resize(stored, Image.Resampling.BICUBIC)
     kind = "jpeg" if lossy else "png"
-    return Prepared(encode(left.pixels(np.asarray(image)), kind), kind, size, shown, turn, notes)
+    return PreparedImage(
+        encode(left.pixels(np.asarray(image)), kind), kind, size, shown, turn, notes
+    )
 
 
-def _deep_pixels(image: Any, content: bytes) -> np.ndarray | None:
-    """The `[H, W]` or `[H, W, 3]` values of a file with more than 8 bits for each."""
+def _decode_high_depth(image: Any, content: bytes) -> np.ndarray | None:
+    """Returns `[H, W]` or `[H, W, 3]` values if the file has more than 8 bits per channel."""
     if image.mode.startswith("I") and image.format != "PPM":  # Pillow scales that one itself.
         return np.asarray(image).clip(0, 65535)
     is_deep_tiff = image.format == "TIFF" and 16 in image.tag_v2.get(_BITS, ())
@@ -182,8 +184,8 @@ def _deep_pixels(image: Any, content: bytes) -> np.ndarray | None:
     return pixels[..., 2::-1] if pixels.ndim == 3 else pixels
 
 
-def _bit_depth(image: Any, brightest: int, stated: int | None) -> int:
-    """How many of a deep image's bits are in use. Only a TIFF file can state that itself."""
+def _choose_bit_depth(image: Any, brightest: int, stated: int | None) -> int:
+    """Returns how many bits per channel are in use. Only a TIFF file can state that itself."""
     own = max(image.tag_v2.get(_BITS, [16])) if image.format == "TIFF" else 16
     bits = own if 8 < own < 16 else stated
     if bits is None and brightest < _LOW_RANGE:
@@ -199,9 +201,9 @@ def _bit_depth(image: Any, brightest: int, stated: int | None) -> int:
 
 
 def is_nearly_black(image: Image.Image, content: bytes) -> bool:
-    """Whether a 16-bit PNG file uses so few of its bits that its high bytes show little."""
+    """Returns whether a 16-bit PNG file would be nearly black once it is cut to 8 bits."""
     try:
-        pixels = _deep_pixels(image, content) if image.format == "PNG" else None
+        pixels = _decode_high_depth(image, content) if image.format == "PNG" else None
     except (OSError, ValueError):  # The reader reports damage.
         return False
     return pixels is not None and 0 < pixels.max() < _LOW_RANGE
@@ -218,8 +220,8 @@ def encode(pixels: np.ndarray, kind: str) -> bytes:
     return stream.getvalue()
 
 
-def exif_turn(image: Image.Image) -> Turn:
-    """The rotation that is still to be applied to the pixels that Pillow gives."""
+def read_exif_rotation(image: Image.Image) -> Turn:
+    """Returns the rotation that must still be applied to the pixels that Pillow gives."""
     try:
         if image.format == "PNG" and (stream := getattr(image, "fp", None)):
             stream.seek(max(0, stream.seek(0, io.SEEK_END) - _PNG_TAIL))
@@ -234,8 +236,8 @@ def exif_turn(image: Image.Image) -> Turn:
         return UPRIGHT
 
 
-def as_eight_bit(image: Image.Image) -> Image.Image:
-    """Gray or RGB, as TensorFlow would decode it: the high byte of 16, and no alpha."""
+def to_eight_bit(image: Image.Image) -> Image.Image:
+    """Converts to gray or RGB as TensorFlow does: it keeps the high byte and drops alpha."""
     if image.mode == "F":
         raise ValueError("its pixels are floats of an unknown range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):

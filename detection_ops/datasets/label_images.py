@@ -1,4 +1,4 @@
-"""PNG files whose pixels are labels: semantic masks, and COCO's panoptic segments."""
+"""Reads PNG files whose pixels are labels: semantic masks and COCO's panoptic segments."""
 
 import functools
 import os
@@ -9,14 +9,14 @@ import numpy as np
 
 from detection_ops import fields
 from detection_ops.datasets import images
-from detection_ops.datasets.annotations import Semantic
+from detection_ops.datasets.annotations import SemanticMask
 from detection_ops.errors import DataError
 
 _GREY = 0x010101  # A grey value times this is its color code.
 
 
 class Segment(NamedTuple):
-    """The pixels of one code in a file, as an object's mask."""
+    """An object's mask, given as the pixels of a PNG file that have one code."""
 
     path: str
     code: int
@@ -25,17 +25,17 @@ class Segment(NamedTuple):
         return read_codes(self.path) == self.code
 
 
-def color_code(red: Any, green: Any, blue: Any) -> Any:
+def pack_color(red: Any, green: Any, blue: Any) -> Any:
     return red + 256 * green + 65536 * blue
 
 
 def read_codes(path: str) -> np.ndarray:
-    """`[H, W]` int32: a file's colors, or the values of a grey one."""
+    """Returns `[H, W]` int32: a file's packed colors, or the values of a grey file."""
     return _read(path)[0]
 
 
 def _read(path: str) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """A file's codes, its colors, and its indices or grey values if it has any."""
+    """Returns a file's codes, its colors, and its palette indices or grey values, if any."""
     try:
         return _decode(path, os.stat(path).st_mtime_ns)
     except images.UNREADABLE as error:
@@ -50,12 +50,12 @@ def _decode(path: str, _: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | Non
         values = np.asarray(image).astype(np.int32)
         grey = values * (255 if image.mode == "1" else 1)
         return values, np.where(grey < 256, grey * _GREY, -1), values
-    colors = color_code(*np.asarray(image.convert("RGB")).astype(np.int32).transpose(2, 0, 1))
+    colors = pack_color(*np.asarray(image.convert("RGB")).astype(np.int32).transpose(2, 0, 1))
     return colors, colors, np.asarray(image).astype(np.int32) if image.mode == "P" else None
 
 
-def class_names(given: Semantic) -> tuple[list[str | None], np.ndarray, list[int]]:
-    """The names in a file, `[H, W]` indices into them, and the values that name no class."""
+def read_class_names(given: SemanticMask) -> tuple[list[str | None], np.ndarray, list[int]]:
+    """Returns a mask's class names, `[H, W]` indices into them, and its unknown values."""
     _, colors, indices = _read(given.source)
     by_index, by_color = given.by_index or {}, given.by_color or {}
     values = colors if indices is None else indices
@@ -71,14 +71,14 @@ def class_names(given: Semantic) -> tuple[list[str | None], np.ndarray, list[int
     return names, where.reshape(values.shape), unknown
 
 
-def class_ids(
-    given: Semantic, classes: Mapping[str, tuple[int, str]]
+def read_class_ids(
+    given: SemanticMask, classes: Mapping[str, tuple[int, str]]
 ) -> tuple[np.ndarray, list[int]]:
-    """The int32 `[H, W]` class ids, and the values that name no class and are ignored."""
+    """Returns a mask's int32 `[H, W]` class ids, and its unknown values, which are ignored."""
     if given.by_index is None and given.by_color is None:
         ids = _read(given.source)[2] if isinstance(given.source, str) else given.source
         if ids is not None:
             return ids.astype(np.int32), []
-    names, where, unknown = class_names(given)
+    names, where, unknown = read_class_names(given)
     ids = [fields.IGNORE if name is None else classes[name][0] if name else 0 for name in names]
     return np.array(ids, np.int32)[where], unknown

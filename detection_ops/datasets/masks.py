@@ -1,4 +1,4 @@
-"""Instance masks between polygons, COCO's run-length encodings and pixels."""
+"""Converts instance masks between polygons, COCO's run-length encodings and pixels."""
 
 from typing import Any, NamedTuple
 
@@ -14,25 +14,25 @@ _LONGEST_OUTLINE = 100  # times the way round the image
 
 
 class Patch(NamedTuple):
-    """A part of a mask. Its runs go along rows, so `rle` is COCO's of the transposed patch."""
+    """A rectangular part of a mask. `rle` is COCO's encoding of the transposed patch."""
 
     left: int
     top: int
     rle: dict[str, Any]
 
     def box(self) -> tuple[float, float, float, float]:
-        top, left, bottom, right = box_of(self.rle)
+        top, left, bottom, right = compute_box(self.rle)
         return self.left + left, self.top + top, self.left + right, self.top + bottom
 
 
-class Parts(NamedTuple):
-    """A mask that is painted in steps. Each has a `Patch` or flat polygons, and whether it adds."""
+class LayeredMask(NamedTuple):
+    """A mask painted in steps. Each has a `Patch` or polygons, and whether it adds or erases."""
 
     steps: list[tuple[Any, bool]]
 
     @classmethod
-    def of(cls, mask: Any) -> "Parts":
-        return mask if isinstance(mask, Parts) else cls([(mask, True)])
+    def of(cls, mask: Any) -> "LayeredMask":
+        return mask if isinstance(mask, LayeredMask) else cls([(mask, True)])
 
     def draw(self, size: Size) -> np.ndarray:
         canvas = Image.new("1", size)
@@ -50,7 +50,7 @@ class Parts(NamedTuple):
 
 
 def rasterise(mask: Any, source: Size, unit: Size, size: Size) -> np.ndarray:
-    """Returns `[H, W]` at `size`: bool, or labels from an array of those.
+    """Draws a mask as `[H, W]` of `size`. It is bool, unless `mask` is an array of labels.
 
     Args:
         mask: See `Instance.mask`.
@@ -60,7 +60,7 @@ def rasterise(mask: Any, source: Size, unit: Size, size: Size) -> np.ndarray:
     """
     if isinstance(mask, list):
         return _from_polygons(mask, unit, size)
-    mask = mask.draw(source) if isinstance(mask, Parts) else mask
+    mask = mask.draw(source) if isinstance(mask, LayeredMask) else mask
     mask = mask.pixels() if hasattr(mask, "pixels") else mask
     height, width = mask["size"] if isinstance(mask, dict) else mask.shape
     if (width, height) != source:
@@ -73,18 +73,18 @@ def rasterise(mask: Any, source: Size, unit: Size, size: Size) -> np.ndarray:
 
 def from_rle(rle: dict[str, Any]) -> np.ndarray:
     """Decodes counts given as a list or as COCO's compressed string to `[H, W]` bool."""
-    runs = _runs(rle)
+    runs = _read_runs(rle)
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(rle["size"][::-1]).T
 
 
-def box_of(rle: dict[str, Any]) -> tuple[float, float, float, float]:
-    """(xmin, ymin, xmax, ymax) in pixels."""
-    checked = {"size": rle["size"], "counts": _runs(rle)}
+def compute_box(rle: dict[str, Any]) -> tuple[float, float, float, float]:
+    """Returns the (xmin, ymin, xmax, ymax) of a run-length encoding, in pixels."""
+    checked = {"size": rle["size"], "counts": _read_runs(rle)}
     x, y, width, height = coco_mask.toBbox(coco_mask.frPyObjects(checked, *rle["size"])).tolist()
     return x, y, x + width, y + height
 
 
-def _runs(rle: dict[str, Any]) -> list[int]:
+def _read_runs(rle: dict[str, Any]) -> list[int]:
     height, width = rle["size"]
     if height * width >= 2**31:
         raise DataError(f"the mask is {width}x{height}, and the limit is 2**31 pixels")
@@ -101,7 +101,7 @@ def to_rle(pixels: np.ndarray) -> dict[str, Any]:
 
 
 def _decompress(text: str) -> list[int]:
-    """Each count is 5 bits a character, signed, and from the fourth on a difference."""
+    """Decodes COCO's counts: signed, 5 bits per character, and differences from the fourth."""
     runs: list[int] = []
     value = shift = 0
     for character in text:

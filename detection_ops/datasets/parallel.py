@@ -1,4 +1,4 @@
-"""An ordered map over all cores that needs no main guard and works in notebooks."""
+"""Maps a function over items on all cores, in order. It needs no `__main__` guard."""
 
 import collections
 import contextlib
@@ -32,7 +32,7 @@ def map_items(
     """Yields `function(item, notes)` for each item, in order. The rest is as in `map_chunks`."""
 
     def run(chunk: Sequence[_Item]) -> tuple[list[_Result], list[Note]]:
-        with images.quietly():
+        with images.ignore_warnings():
             own = Notes()
             return [function(item, own) for item in chunk], own.sorted()
 
@@ -64,7 +64,7 @@ def map_chunks(
         count = workers or loky.cpu_count()
         while done < len(items):
             chunk = items[done : done + step]
-            result, step = _run(function, chunk)
+            result, step = _run_timed(function, chunk)
             yield result
             done += len(chunk)
             bar.update(len(chunk))
@@ -83,7 +83,7 @@ def map_chunks(
             while pending or done < len(items):
                 while done < len(items) and len(pending) < 2 * count + 1:
                     chunk = items[done : done + step]
-                    pending.append((pool.submit(_run, function, chunk), len(chunk)))
+                    pending.append((pool.submit(_run_timed, function, chunk), len(chunk)))
                     done += len(chunk)
                 future, length = pending.popleft()
                 result, step = future.result()
@@ -99,10 +99,10 @@ def map_chunks(
             pool.shutdown()
 
 
-def _run(
+def _run_timed(
     function: Callable[[Sequence[_Item]], _Result], chunk: Sequence[_Item]
 ) -> tuple[_Result, int]:
-    """Returns the result, and the length that suits the next chunk."""
+    """Returns the result, and how long the next chunk should be."""
     start = time.thread_time()
     result = function(chunk)
     each = max(time.thread_time() - start, 1e-6) / len(chunk)

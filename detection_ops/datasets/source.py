@@ -1,4 +1,4 @@
-"""`read`: an annotated folder as records that are made when they are asked for."""
+"""Reads an annotated folder as a source of records, which are built on demand."""
 
 import contextlib
 import copy
@@ -12,11 +12,11 @@ from typing import Any
 from detection_ops import files
 from detection_ops.data.sources import Source
 from detection_ops.datasets import parallel
-from detection_ops.datasets.annotations import LEFT_OUT, Entry, Note, Notes, Schema, printable
-from detection_ops.datasets.images import BitDepthError, Prepared, quietly
+from detection_ops.datasets.annotations import LEFT_OUT, Entry, Note, Notes, Schema, make_printable
+from detection_ops.datasets.images import BitDepthError, PreparedImage, ignore_warnings
 from detection_ops.datasets.lookup.archives import Archives
-from detection_ops.datasets.lookup.folder import Folder
-from detection_ops.datasets.lookup.paths import split_named
+from detection_ops.datasets.lookup.folder import DatasetFolder
+from detection_ops.datasets.lookup.paths import parse_split
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.datasets.reading.dataset import Dataset, read_dataset
 from detection_ops.datasets.writing import example
@@ -25,7 +25,7 @@ from detection_ops.records import tf_example
 
 
 class FolderSource(Source):
-    """The records of a dataset's images. `notes` grows as they are made."""
+    """Builds the record of each image on demand. `notes` grows as records are built."""
 
     def __init__(
         self, name: str, dataset: Dataset, notes: Notes, strict: bool, archives: Archives
@@ -41,15 +41,15 @@ class FolderSource(Source):
 
     @property
     def notes(self) -> list[Note]:
-        shown = self._archives.shown
+        shown = self._archives.restore_paths
         return [
             Note(note.action, shown(note.reason), note.count, [*map(shown, note.examples)])
             for note in self._notes.sorted()
         ]
 
-    def path_of(self, index: int) -> str:
-        """An image's path as messages show it."""
-        return self._archives.shown(str(self.entries[index].path))
+    def get_path(self, index: int) -> str:
+        """Returns an image's path as messages show it."""
+        return self._archives.restore_paths(str(self.entries[index].path))
 
     def close(self) -> None:
         """Removes what was unpacked from a .zip file."""
@@ -62,10 +62,10 @@ class FolderSource(Source):
         return f"<{len(self):,} images of {self.name}>"
 
     def __getitem__(self, index: int) -> bytes:
-        return tf_example.serialized(self.features(index)[0])
+        return tf_example.serialize(self.features(index)[0])
 
     def features(self, index: int, pixels: bool = True) -> tuple[tf_example.Features, list[Note]]:
-        """A record's features and the notes on it. Without `pixels` its image is only measured."""
+        """Returns a record's features and notes. Without `pixels` the image is only measured."""
         entry, notes = self.entries[operator.index(index)], Notes()
         try:
             image = example.load_image(entry, self.schema, pixels)
@@ -73,24 +73,26 @@ class FolderSource(Source):
             raise
         except (DataError, OSError) as error:
             cause = getattr(error, "strerror", None) or error
-            said = f"{self.path_of(index)} cannot be read: {cause}. Replace the file, or remove it."
-            raise DataError(printable(said)) from None
+            said = (
+                f"{self.get_path(index)} cannot be read: {cause}. Replace the file, or remove it."
+            )
+            raise DataError(make_printable(said)) from None
         features, _ = example.build(entry, image, self.schema, notes)
         found = notes.sorted()
         self._refuse_if_strict(found)
         if found and id(entry) not in self._noted:
             self._noted.add(id(entry))
             self._notes.extend(found)
-            self._tell(found, " (the first case; see its `notes` for more)")
+            self._warn(found, " (the first case; see its `notes` for more)")
         return features, found
 
     def convert_all(
         self,
-        function: Callable[[Entry, Prepared, Schema, Notes], Any],
+        function: Callable[[Entry, PreparedImage, Schema, Notes], Any],
         workers: int | None,
         progress: bool,
     ) -> Generator[Any, None, None]:
-        """Yields what `function` makes of each image, from all cores. Unreadable ones are noted."""
+        """Yields `function` of each image, using all cores. Unreadable images are noted."""
         schema = self.schema
 
         def convert(entry: Entry, notes: Notes) -> Any:
@@ -111,22 +113,22 @@ class FolderSource(Source):
         if self._strict and (lost := [str(note) for note in notes if note.action == LEFT_OUT]):
             raise DataError("\n".join(["Fix these, or go without `strict`.", *lost]))
 
-    def _tell(self, notes: list[Note], more: str = "") -> None:
+    def _warn(self, notes: list[Note], more: str = "") -> None:
         for note in notes:
             if self._told is not None and note.reason not in self._told:
                 self._told.add(note.reason)
                 warnings.warn(f"{self.name}: {note}{more}", stacklevel=4)
 
     def warn_of_notes(self) -> "FolderSource":
-        """Gives a warning for each kind of note so far, and from now on for each new kind."""
+        """Warns once of each kind of note, both those so far and those that come later."""
         self._told = set()
-        self._tell(self.notes)
+        self._warn(self.notes)
         return self
 
     def only(self, split: str, or_sole: bool = False) -> "FolderSource":
-        """The images of one split. With `or_sole`, a dataset of one split gives that."""
+        """Returns the images of one split. With `or_sole`, a dataset's only split also serves."""
         known = list(dict.fromkeys(str(entry.split) for entry in self.entries))
-        wanted = split if split in known else split_named(split)
+        wanted = split if split in known else parse_split(split)
         if wanted not in known and not (or_sole and len(known) == 1):
             raise UsageError(
                 f'{self.name} has no split "{split}". Choose one of: {", ".join(known)}.'
@@ -137,7 +139,7 @@ class FolderSource(Source):
         return part
 
 
-def _load_or_note(entry: Entry, schema: Schema, notes: Notes) -> Prepared | None:
+def _load_or_note(entry: Entry, schema: Schema, notes: Notes) -> PreparedImage | None:
     try:
         return example.load_image(entry, schema)
     except BitDepthError:
@@ -157,27 +159,29 @@ def read_all(
     progress: bool = True,
     **options: Any,
 ) -> FolderSource:
-    """`read` for all splits, and without warnings."""
+    """Reads all splits of a dataset as `read` does, but gives no warnings."""
     archives = Archives()
     try:
-        folder = Folder(archives.unpack(source), images and archives.unpack(images))
+        folder = DatasetFolder(archives.unpack(source), images and archives.unpack(images))
         context = ReadContext(folder, encoding, workers, progress)
         dataset = read_dataset(context, **options)
-        found = FolderSource(printable(os.fspath(source)), dataset, context.notes, strict, archives)
+        found = FolderSource(
+            make_printable(os.fspath(source)), dataset, context.notes, strict, archives
+        )
         found._refuse_if_strict(found.notes)
         # An unknown bit depth is refused now, and not in the middle of training.
-        with quietly():
+        with ignore_warnings():
             _load_or_note(dataset.entries[0], dataset.schema, Notes())
     except BaseException as error:
         archives.close()
         if isinstance(error, DataError | UsageError):
-            error.args = (archives.shown(str(error)),)
+            error.args = (archives.restore_paths(str(error)),)
         raise
     return found
 
 
 def read(folder: files.Path, split: str | None = "train", **options: Any) -> FolderSource:
-    """Returns an annotated dataset as a `data.Source` of records, to train on it where it lies.
+    """Returns an annotated dataset as a `data.Source` of records, without converting it first.
 
     The records are those that `convert` writes, in the same order. What it would note comes as a
     warning. An image that it would leave out as unreadable is an error when its turn comes.

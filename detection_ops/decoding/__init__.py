@@ -1,4 +1,4 @@
-"""Records to tensors, and label maps.
+"""Decodes records to tensors, and reads label maps.
 
 Names load on first use, so that reading a label map does not import TensorFlow.
 """

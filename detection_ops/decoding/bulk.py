@@ -1,8 +1,7 @@
-"""Reads many records with the ops that one would take, which saves a tenth of a pipeline's time.
+"""Reads many records with one set of ops, which saves a tenth of a pipeline's time.
 
-Records that store the same lists are valid if the lengths in each are, and if their lists, joined
-end to end, make one valid record. If not, the attempt fails without saying why, and the caller
-turns to `read_one`.
+It joins the records' lists end to end, and validates them as one record, along with each record's
+list lengths. If that fails it gives no cause, and the caller falls back on `read_one`.
 """
 
 import dataclasses
@@ -41,7 +40,7 @@ _MASKS = (
 
 
 def can_read(options: Options) -> bool:
-    """Whether no more than boxes, labels, masks and keypoints are asked for."""
+    """Returns whether the options ask only for boxes, labels, masks and keypoints."""
     usual = Options(masks=options.masks, num_keypoints=options.num_keypoints)
     return options.features() == usual.features() and not (
         options.expand_hierarchy or options.own_fields or options.resize_masks
@@ -60,7 +59,7 @@ class BulkReader:
             self._lists[fields.KEYPOINT_VISIBILITIES] = tf.TensorSpec([None, count], tf.bool)
 
     def read_all(self, records: tf.Tensor) -> Row:
-        """The rows of `[R]` records, each tensor with a leading axis."""
+        """Returns the rows of `[R]` records. Each tensor has a leading axis of `R`."""
         options, classes = self._single.options, self._single.classes
         # Image sizes are not known yet. Only "mend" needs them, and areas, which `finish` scales.
         size, on_bad_box = tf.constant([1, 1]), options.on_bad_box.replace("mend", "error")
@@ -71,15 +70,19 @@ class BulkReader:
         joined = dataclasses.replace(each, counts=tf.reduce_sum(each.counts, 0))
         unlimited = dataclasses.replace(options, max_objects=2**31)
         objects = checks.ObjectChecks(joined, size, unlimited, classes)
-        found = [*checks.framing(each, options), *checks.storage(each), *objects.checks]
-        found += [*checks.lengths(each, options), *_differences(each, joined)]
+        found = [*checks.check_framing(each, options), *checks.check_storage(each), *objects.checks]
+        found += [*checks.check_lengths(each, options), *_check_hidden_errors(each, joined)]
         if options.num_keypoints:
-            found += optional_checks.keypoints(joined, options, classes)
-            found += _some_or_all(each, schema.KEYPOINTS, each.boxes * options.num_keypoints)
+            found += optional_checks.check_keypoints(joined, options, classes)
+            found += _check_full_or_empty(
+                each, schema.KEYPOINTS, each.boxes * options.num_keypoints
+            )
         if options.masks:
             mask_sizes, wrong = _mask_sizes(each, options)
             found += [report.Check(failed, "", {}) for failed in wrong]
-        names = {key: _lasts(each.lists[f], each.count[f]) for key, f in handlers.NAMES.items()}
+        names = {
+            key: _last_values(each.lists[f], each.count[f]) for key, f in handlers.NAMES.items()
+        }
         lists = {**objects.lists, **names, fields.ORIGINAL_SHAPE: size}
         sample = assembly.assemble(report.summarize(found).enforce(lists), options, classes)
 
@@ -107,7 +110,7 @@ class BulkReader:
         return [joined.lists[schema.ENCODED], in_pixels, *names.values(), *boxes]
 
     def read_one(self, record: tf.Tensor) -> Row:
-        """The row of any valid record."""
+        """Returns the row of one record, including one that `read_all` cannot read."""
         parsed = self._single.read(record, terse=True)
         names = [parsed.fields[key] for key in handlers.NAMES]
         boxes = [rows.to_variant(parsed.fields[key]) for key in self._lists]
@@ -119,41 +122,45 @@ class BulkReader:
     def read_header(self, data: tf.Tensor) -> tf.Tensor:
         """Checks a row's image, and returns its height, width and format as int32 `[3]`."""
         header = self._single.options.read_header(data, fast=True)
-        size = report.summarize([checks.image(header, self._single.options)]).enforce(header.size)
+        size = report.summarize([checks.check_image(header, self._single.options)]).enforce(
+            header.size
+        )
         return tf.concat([tf.cast(size, tf.int32), [header.format]], 0)
 
     def finish(self, row: Row, header: tf.Tensor, origin: asserts.Text | None) -> reader.Parsed:
-        """The record of a row, whose image has that `header`."""
+        """Returns the parsed record of a row, given its image's `header`."""
         (data, in_pixels, *columns), options, size = row, self._single.options, header[:2]
         if options.masks:
             *columns, pngs, numbers, mask_rows, mask_size = columns
-            differs = (mask_size > 0) & tf.not_equal(mask_size, _as_number(tf.cast(size, tf.int64)))
+            differs = (mask_size > 0) & tf.not_equal(mask_size, _pack_size(tf.cast(size, tf.int64)))
             size = report.summarize([report.Check(differs, "", {})]).enforce(size)
         image = codecs.EncodedImage(data, size, header[2], options.use_tensorflow_io)
         sample = dict(zip((*handlers.NAMES, *self._lists), columns, strict=True))
         sample |= {key: rows.from_variant(sample[key], spec) for key, spec in self._lists.items()}
-        sample[fields.AREA] *= tf.where(in_pixels, 1.0, assembly.pixel_count(image.size))
+        sample[fields.AREA] *= tf.where(in_pixels, 1.0, assembly.count_pixels(image.size))
         sample[fields.ORIGINAL_SHAPE] = image.size
         masks = None
         if options.masks:
             pngs, numbers, mask_rows = map(rows.from_variant, (pngs, numbers, mask_rows), _MASKS)
             masks = StoredMasks(pngs, numbers, mask_rows, image.size)
-        return reader.Parsed(sample, image, masks, reader.namer(origin, sample))
+        return reader.Parsed(sample, image, masks, reader.make_name_builder(origin, sample))
 
 
-def _some_or_all(each: parsing.Record, keys: Iterable[str], full: tf.Tensor) -> list[report.Check]:
-    """That each record has a list whole or not at all. Their sum then tells that all are alike."""
+def _check_full_or_empty(
+    each: parsing.RecordLists, keys: Iterable[str], full: tf.Tensor
+) -> list[report.Check]:
+    """Checks that each record has a list either in full or not at all."""
     counts = (each.count[key] for key in keys)
     return [report.Check((count > 0) & tf.not_equal(count, full), "", {}) for count in counts]
 
 
-def _mask_sizes(each: parsing.Record, options: Options) -> tuple[tf.Tensor, list[tf.Tensor]]:
-    """The one size of each record's masks, or 0 for none; and where anything is wrong with them."""
+def _mask_sizes(each: parsing.RecordLists, options: Options) -> tuple[tf.Tensor, list[tf.Tensor]]:
+    """Returns the size of each record's masks, or 0 for none, and the checks that failed."""
     counts = each.count[schema.MASK]
     sizes, whole = headers.png_sizes(each.lists[schema.MASK])
-    numbers = _as_number(sizes)
-    last = _lasts(numbers, counts)
-    pixels = _lasts(tf.reduce_prod(tf.cast(sizes, tf.float64), 1), counts)
+    numbers = _pack_size(sizes)
+    last = _last_values(numbers, counts)
+    pixels = _last_values(tf.reduce_prod(tf.cast(sizes, tf.float64), 1), counts)
     return last, [
         tf.not_equal(counts, each.boxes),
         ~whole
@@ -163,18 +170,20 @@ def _mask_sizes(each: parsing.Record, options: Options) -> tuple[tf.Tensor, list
     ]
 
 
-def _as_number(size: tf.Tensor) -> tf.Tensor:
+def _pack_size(size: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(size * [2**31, 1], -1)
 
 
-def _differences(each: parsing.Record, joined: parsing.Record) -> list[report.Check]:
-    """What joining would hide: a record without an image, or with ids where others have text."""
+def _check_hidden_errors(
+    each: parsing.RecordLists, joined: parsing.RecordLists
+) -> list[report.Check]:
+    """Checks what joining would hide: a missing image, or ids where other records have text."""
     has_ids_only = (each.count[schema.IMAGE_LABEL] > 0) & (each.count[schema.IMAGE_TEXT] < 1)
     hidden = (each.count[schema.ENCODED] < 1, has_ids_only & (joined.count[schema.IMAGE_TEXT] > 0))
     return [report.Check(failed, "", {}) for failed in hidden]
 
 
-def _lasts(values: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
-    """Each record's last value, or else 0 or ""."""
+def _last_values(values: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
+    """Returns each record's last value, or 0 or "" if it has none."""
     listed = tf.concat([tf.zeros([1], values.dtype), values], 0)
     return tf.gather(listed, tf.cumsum(counts) * tf.sign(counts))

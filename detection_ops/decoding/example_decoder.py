@@ -1,4 +1,4 @@
-"""The Object Detection API's decoder of `tf.train.Example`s, as lenient as that is."""
+"""A drop-in replacement for the Object Detection API's decoder of `tf.train.Example`s."""
 
 import functools
 from collections.abc import Callable
@@ -74,40 +74,52 @@ class TfExampleDecoder:
         load_keypoint_depth_features: bool = False,
         use_keypoint_label_map: bool = False,
     ) -> None:
-        proto = label_map.lenient_proto(label_map_proto_file) if label_map_proto_file else None
+        proto = label_map.load_lenient_proto(label_map_proto_file) if label_map_proto_file else None
         self.keys_to_features: dict[str, Any] = {}
         self.items_to_handlers: dict[str, Any] = {}
         self._add_image(dct_method)
-        self._add_annotations(None if proto is None else _text_table(proto))
+        self._add_annotations(None if proto is None else _make_text_table(proto))
         if load_instance_masks:
             self._add_masks(instance_mask_type)
         if use_keypoint_label_map and proto is None:
             raise AssertionError("`use_keypoint_label_map` needs `label_map_proto_file`.")
         if num_keypoints > 0:
-            names = label_map.keypoint_slots(proto) if proto and use_keypoint_label_map else None
+            names = (
+                label_map.get_keypoint_slots(proto) if proto and use_keypoint_label_map else None
+            )
             self._add_keypoints(num_keypoints, load_keypoint_depth_features, names)
         if (count := num_additional_channels) > 0:
             self.keys_to_features[schema.CHANNELS] = tf.io.FixedLenFeature((count,), tf.string)
-            channels = functools.partial(handlers.additional_channels, count=count)
+            channels = functools.partial(handlers.decode_channels, count=count)
             self._add({}, channels, fields.ADDITIONAL_CHANNELS)
         if load_multiclass_scores:
-            self._add({schema.SCORES: "float32"}, _copy(schema.SCORES), fields.MULTICLASS_SCORES)
+            self._add(
+                {schema.SCORES: "float32"},
+                _make_copy_handler(schema.SCORES),
+                fields.MULTICLASS_SCORES,
+            )
         if load_context_features:
             self.keys_to_features[schema.CONTEXT_LENGTH] = tf.io.FixedLenFeature((), tf.int64)
             outputs = [fields.CONTEXT_FEATURES, fields.CONTEXT_FEATURE_LENGTH]
-            self._add({schema.CONTEXT: "float32"}, handlers.context, *outputs)
+            self._add({schema.CONTEXT: "float32"}, handlers.build_context, *outputs)
         if load_dense_pose:
             outputs = [fields.DP_NUM_POINTS, fields.DP_PART_IDS, fields.DP_SURFACE_COORDS]
-            self._add(schema.DENSE_POSE, handlers.dense_pose, *outputs)
+            self._add(schema.DENSE_POSE, handlers.build_dense_pose, *outputs)
         if load_track_id:
-            self._add({schema.TRACK: "int64"}, _copy(schema.TRACK, tf.int32), fields.TRACK_IDS)
+            self._add(
+                {schema.TRACK: "int64"},
+                _make_copy_handler(schema.TRACK, tf.int32),
+                fields.TRACK_IDS,
+            )
         if expand_hierarchy_labels and proto is None:
             raise ValueError("`expand_hierarchy_labels` needs `label_map_proto_file`.")
-        self._hierarchy = lookup.hierarchy(proto) if proto and expand_hierarchy_labels else None
+        self._hierarchy = (
+            lookup.make_hierarchy_tables(proto) if proto and expand_hierarchy_labels else None
+        )
 
     def decode(self, tf_example_string_tensor: Any) -> Sample:
         """Returns the fields of a scalar string, a serialised `tf.train.Example`."""
-        serialized = wire.validated(tf.reshape(tf_example_string_tensor, []))
+        serialized = wire.validate(tf.reshape(tf_example_string_tensor, []))
         parsed = tf.io.parse_single_example(serialized, self.keys_to_features)
         lists = {
             key: tf.sparse.to_dense(value) if isinstance(value, tf.SparseTensor) else value
@@ -124,7 +136,7 @@ class TfExampleDecoder:
             sample[key] = result[key] if isinstance(result, dict) else result
         if fields.IMAGE in sample:
             sample[fields.ORIGINAL_SHAPE] = tf.shape(sample[fields.IMAGE])[:2]
-        return _expand(sample, *self._hierarchy) if self._hierarchy else sample
+        return _expand_hierarchy(sample, *self._hierarchy) if self._hierarchy else sample
 
     def _add(self, lists: schema.Features, handler: Callable[[Lists], Any], *outputs: str) -> None:
         for key, dtype in lists.items():
@@ -142,16 +154,22 @@ class TfExampleDecoder:
         self.keys_to_features[schema.FORMAT] = tf.io.FixedLenFeature((), tf.string, "jpeg")
         for key in (schema.HEIGHT, schema.WIDTH):
             self.keys_to_features[key] = tf.io.FixedLenFeature((), tf.int64, 1)
-        self.items_to_handlers[fields.IMAGE] = functools.partial(_image, dct_method=dct_method)
+        self.items_to_handlers[fields.IMAGE] = functools.partial(
+            _decode_image, dct_method=dct_method
+        )
 
     def _add_annotations(self, table: lookup.TextTable | None) -> None:
-        self._add(schema.ANNOTATIONS, _boxes, fields.BOXES)
+        self._add(schema.ANNOTATIONS, _stack_boxes, fields.BOXES)
         for output, key in (handlers.NAMES | handlers.IMAGE_LISTS | _NUMBERS | _FLAGS).items():
-            self.items_to_handlers[output] = _copy(key, tf.bool if output in _FLAGS else None)
+            self.items_to_handlers[output] = _make_copy_handler(
+                key, tf.bool if output in _FLAGS else None
+            )
         self.items_to_handlers |= {
-            fields.WEIGHTS: lambda x: _weights(x[schema.WEIGHT], tf.size(x[schema.CORNERS[0]])),
-            fields.CLASSES: _labels(schema.TEXT, schema.LABEL, table),
-            fields.IMAGE_CLASSES: _labels(schema.IMAGE_TEXT, schema.IMAGE_LABEL, table),
+            fields.WEIGHTS: lambda x: _weights_or_ones(
+                x[schema.WEIGHT], tf.size(x[schema.CORNERS[0]])
+            ),
+            fields.CLASSES: _make_label_handler(schema.TEXT, schema.LABEL, table),
+            fields.IMAGE_CLASSES: _make_label_handler(schema.IMAGE_TEXT, schema.IMAGE_LABEL, table),
         }
 
     def _add_masks(self, mask_type: int) -> None:
@@ -164,8 +182,8 @@ class TfExampleDecoder:
         features = {schema.MASK: "string" if as_png else "float32", schema.MASK_WEIGHT: "float32"}
 
         def handler(lists: Lists) -> Sample:
-            masks = tf.cast(_masks(lists), tf.float32)
-            weights = _weights(lists[schema.MASK_WEIGHT], tf.shape(masks)[0])
+            masks = tf.cast(_decode_masks(lists), tf.float32)
+            weights = _weights_or_ones(lists[schema.MASK_WEIGHT], tf.shape(masks)[0])
             return {fields.MASKS: masks, fields.MASK_WEIGHTS: weights}
 
         self._add(features, handler, fields.MASKS, fields.MASK_WEIGHTS)
@@ -179,8 +197,8 @@ class TfExampleDecoder:
             slots = None
             if table:
                 objects = tf.size(self.items_to_handlers[fields.CLASSES](lists))
-                slots = handlers.keypoint_places(lists, table, objects, count)
-            found = handlers.keypoints(lists, count, depths=depths, slots=slots)
+                slots = handlers.find_keypoint_sources(lists, table, objects, count)
+            found = handlers.build_keypoints(lists, count, depths=depths, slots=slots)
             # The points' own shape is the one that a constant record makes static.
             for values in found.values() if table is None else ():
                 rows = tf.reshape(lists[schema.KEYPOINT_X], [-1, count]).shape
@@ -191,16 +209,16 @@ class TfExampleDecoder:
         self._add(features, handler, *outputs, *(handlers.DEPTH_FIELDS if depths else ()))
 
 
-def _copy(key: str, dtype: tf.DType | None = None) -> Callable[[Lists], tf.Tensor]:
+def _make_copy_handler(key: str, dtype: tf.DType | None = None) -> Callable[[Lists], tf.Tensor]:
     return lambda lists: tf.cast(lists[key], dtype) if dtype else lists[key]
 
 
-def _boxes(lists: Lists) -> tf.Tensor:
-    return _any_length(tf.stack([lists[corner] for corner in schema.CORNERS], axis=1))
+def _stack_boxes(lists: Lists) -> tf.Tensor:
+    return _forget_length(tf.stack([lists[corner] for corner in schema.CORNERS], axis=1))
 
 
-def _text_table(proto: Any) -> lookup.TextTable:
-    """Of a name's id and a display name's, the larger wins. A missing one is the empty text."""
+def _make_text_table(proto: Any) -> lookup.TextTable:
+    """Maps names and display names to ids. If a text is both, the larger id wins."""
     by_name = {item.name: item.id for item in proto.item}
     shown = {item.display_name: item.id for item in proto.item}
     return lookup.TextTable(
@@ -208,19 +226,21 @@ def _text_table(proto: Any) -> lookup.TextTable:
     )
 
 
-def _any_length(values: tf.Tensor) -> tf.Tensor:
+def _forget_length(values: tf.Tensor) -> tf.Tensor:
     """Forgets the static length that a constant record gives, as callers expect."""
     return tf.compat.v1.placeholder_with_default(values, [None, *values.shape[1:]])
 
 
-def _labels(text: str, label: str, table: lookup.TextTable | None) -> Callable[[Lists], tf.Tensor]:
+def _make_label_handler(
+    text: str, label: str, table: lookup.TextTable | None
+) -> Callable[[Lists], tf.Tensor]:
     if table is None:
-        return _copy(label)
-    return lambda lists: _any_length(handlers.labels(lists[text], lists[label], table))
+        return _make_copy_handler(label)
+    return lambda lists: _forget_length(handlers.look_up_labels(lists[text], lists[label], table))
 
 
-def _weights(stored: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    return _any_length(handlers.unless_empty(stored, tf.ones([count])))
+def _weights_or_ones(stored: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    return _forget_length(handlers.replace_if_empty(stored, tf.ones([count])))
 
 
 def _require(condition: tf.Tensor, filename: tf.Tensor, message: str, value: Any) -> Any:
@@ -228,7 +248,7 @@ def _require(condition: tf.Tensor, filename: tf.Tensor, message: str, value: Any
     return asserts.require(condition, text, value)
 
 
-def _image(lists: Lists, dct_method: str) -> tf.Tensor:
+def _decode_image(lists: Lists, dct_method: str) -> tf.Tensor:
     data = lists[schema.ENCODED]
     data = _require(tf.not_equal(data, ""), lists[schema.FILENAME], _NO_IMAGE, data)
 
@@ -246,7 +266,7 @@ def _image(lists: Lists, dct_method: str) -> tf.Tensor:
     return tf.ensure_shape(tf.case(cases, decode), [None, None, 3])
 
 
-def _masks(lists: Lists) -> tf.Tensor:
+def _decode_masks(lists: Lists) -> tf.Tensor:
     stored = lists[schema.MASK]
     size = [tf.cast(lists[key], tf.int32) for key in (schema.HEIGHT, schema.WIDTH)]
     if stored.dtype != tf.string:
@@ -256,10 +276,12 @@ def _masks(lists: Lists) -> tf.Tensor:
         return handlers.decode_image(data, 1)[:, :, 0] > 0
 
     each = functools.partial(tf.map_fn, decode, stored, fn_output_signature=tf.bool)
-    return _any_length(tf.cond(tf.size(stored) > 0, each, lambda: tf.zeros([0, *size], tf.bool)))
+    return _forget_length(tf.cond(tf.size(stored) > 0, each, lambda: tf.zeros([0, *size], tf.bool)))
 
 
-def _expand(sample: Sample, ancestors: lookup.Relatives, descendants: lookup.Relatives) -> Sample:
+def _expand_hierarchy(
+    sample: Sample, ancestors: lookup.HierarchyTable, descendants: lookup.HierarchyTable
+) -> Sample:
     labels = sample[fields.CLASSES]
     known = tf.reduce_all((labels >= 1) & (labels <= ancestors.largest))
     related, rows = ancestors(_require(known, sample[fields.FILENAME], _UNKNOWN_CLASS, labels))

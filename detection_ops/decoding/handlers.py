@@ -1,4 +1,4 @@
-"""One function for each group of features, from a record's flat lists to a sample's fields.
+"""Turns a record's flat lists into a sample's fields, with one function per group of features.
 
 The lenient decoders and the strict reader share them. They validate nothing.
 """
@@ -30,29 +30,29 @@ IMAGE_LISTS = {
 DEPTH_FIELDS = (fields.KEYPOINT_DEPTHS, fields.KEYPOINT_DEPTH_WEIGHTS)
 
 
-def leading(values: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """Returns the first `count` of a flat list that has at least so many."""
+def take_first(values: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """Returns the first `count` values of a flat list that has at least that many."""
     return tf.raw_ops.Slice(input=values, begin=[0], size=tf.expand_dims(count, 0))
 
 
-def filled(values: tf.Tensor, defaults: tf.Tensor) -> tf.Tensor:
-    """Returns as many values as there are `defaults`, which stand in for those that are absent."""
+def fill_missing(values: tf.Tensor, defaults: tf.Tensor) -> tf.Tensor:
+    """Cuts `values` to the length of `defaults`, or extends it with their first values."""
     both = tf.concat([values, defaults], 0)
     return tf.raw_ops.Slice(input=both, begin=[0], size=tf.raw_ops.Shape(input=defaults))
 
 
-def unless_empty(values: tf.Tensor, otherwise: tf.Tensor) -> tf.Tensor:
+def replace_if_empty(values: tf.Tensor, otherwise: tf.Tensor) -> tf.Tensor:
     """Returns `values`, or `otherwise` if there are none. Their lengths may differ."""
     count = tf.where(tf.size(values) > 0, 0, tf.size(otherwise))
-    return tf.concat([values, leading(otherwise, count)], 0)
+    return tf.concat([values, take_first(otherwise, count)], 0)
 
 
-def labels(texts: tf.Tensor, ids: tf.Tensor, table: lookup.TextTable | None) -> tf.Tensor:
+def look_up_labels(texts: tf.Tensor, ids: tf.Tensor, table: lookup.TextTable | None) -> tf.Tensor:
     """Returns the ids of `texts`, or the stored `ids` if there is no text or no table."""
-    return ids if table is None else unless_empty(table(texts), ids)
+    return ids if table is None else replace_if_empty(table(texts), ids)
 
 
-def additional_channels(lists: Lists, count: int) -> Sample:
+def decode_channels(lists: Lists, count: int) -> Sample:
     """Returns `[H, W, count]` uint8 from `count` one-channel images."""
     channels = [decode_image(each, 1) for each in tf.unstack(lists[schema.CHANNELS], count)]
     return {fields.ADDITIONAL_CHANNELS: tf.concat(channels, axis=2)}
@@ -65,13 +65,13 @@ def decode_image(data: tf.Tensor, channels: int) -> tf.Tensor:
     return pixels
 
 
-def keypoints(lists: Lists, count: int, *, depths: bool, slots: Any = None) -> Sample:
-    """Returns the `[N, count, ...]` keypoint fields. `slots` is from `keypoint_places`, if any."""
+def build_keypoints(lists: Lists, count: int, *, depths: bool, slots: Any = None) -> Sample:
+    """Returns the `[N, count, ...]` keypoint fields. See `find_keypoint_sources` for `slots`."""
     y, x = lists[schema.KEYPOINT_Y], lists[schema.KEYPOINT_X]
 
     def beside_x(key: str, otherwise: tf.Tensor) -> tf.Tensor:
         fits = tf.equal(tf.size(lists[key]), tf.size(x))
-        return tf.where(fits, filled(lists[key], otherwise), otherwise)
+        return tf.where(fits, fill_missing(lists[key], otherwise), otherwise)
 
     def in_rows(values: tf.Tensor, empty: Any) -> tf.Tensor:
         if slots is not None:
@@ -91,10 +91,10 @@ def keypoints(lists: Lists, count: int, *, depths: bool, slots: Any = None) -> S
     return found
 
 
-def keypoint_targets(
+def locate_keypoints(
     texts: tf.Tensor, table: lookup.TextTable, objects: tf.Tensor, count: int
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns each named point's object, and its place among `objects * count`, or -1 for none."""
+    """Returns each named point's object, and its index in `objects * count` slots or -1."""
     slots = tf.cast(table(texts), tf.int32)
     each = tf.maximum(tf.size(texts) // tf.maximum(objects, 1), 1)
     owners = tf.range(tf.size(texts)) // each
@@ -102,23 +102,23 @@ def keypoint_targets(
     return owners, tf.where(placed, owners * count + slots, -1)
 
 
-def keypoint_places(
+def find_keypoint_sources(
     lists: Lists, table: lookup.TextTable, objects: tf.Tensor, count: int
 ) -> tf.Tensor:
-    """Returns `[objects * count]`: the stored point that fills each slot, or one past the last."""
-    _, targets = keypoint_targets(lists[schema.KEYPOINT_TEXT], table, objects, count)
+    """Returns the index of the stored point for each slot, or one past the last for none."""
+    _, targets = locate_keypoints(lists[schema.KEYPOINT_TEXT], table, objects, count)
     sources = tf.math.unsorted_segment_min(tf.range(tf.size(targets)), targets, objects * count)
     return tf.minimum(sources, tf.size(lists[schema.KEYPOINT_X]))
 
 
-def context(lists: Lists) -> Sample:
+def build_context(lists: Lists) -> Sample:
     """Returns `[M, length]` context features and their scalar int64 length."""
     length = tf.reshape(lists[schema.CONTEXT_LENGTH], [])
     rows = tf.reshape(lists[schema.CONTEXT], tf.stack([-1, tf.cast(length, tf.int32)]))
     return {fields.CONTEXT_FEATURES: rows, fields.CONTEXT_FEATURE_LENGTH: length}
 
 
-def dense_pose(lists: Lists, *, validate: bool = True) -> Sample:
+def build_dense_pose(lists: Lists, *, validate: bool = True) -> Sample:
     """Returns the DensePose fields, padded with zeros to the object with the most points."""
     counts = lists[schema.DP_NUM]
 
@@ -137,16 +137,16 @@ def take_rows(sample: Sample, keys: Iterable[str], rows: tf.Tensor) -> Sample:
     taken = dict(sample)
     for key in keys:
         count = tf.where(tf.shape(sample[key])[0] > 0, tf.size(rows), 0)
-        taken[key] = tf.gather(sample[key], leading(rows, count))
+        taken[key] = tf.gather(sample[key], take_first(rows, count))
     return taken
 
 
 def expand_image_labels(
-    sample: Sample, ancestors: lookup.Relatives, descendants: lookup.Relatives
+    sample: Sample, ancestors: lookup.HierarchyTable, descendants: lookup.HierarchyTable
 ) -> Sample:
     """Adds the ancestors of the classes that are surely present, and descendants of the absent."""
     classes = sample[fields.IMAGE_CLASSES]
-    confidences = filled(sample[fields.IMAGE_CONFIDENCES], tf.ones_like(classes, tf.float32))
+    confidences = fill_missing(sample[fields.IMAGE_CONFIDENCES], tf.ones_like(classes, tf.float32))
     unsure = tf.not_equal(confidences, 1) & tf.not_equal(confidences, 0)
     ids, values = [classes[unsure]], [confidences[unsure]]
     for confidence, relatives in ((1.0, ancestors), (0.0, descendants)):

@@ -1,4 +1,4 @@
-"""Label maps: class names and their ids. This module does not import TensorFlow."""
+"""Reads and writes label maps, which give class names their ids. It needs no TensorFlow."""
 
 import copy
 import json
@@ -62,26 +62,26 @@ class LabelMap:
         self.ids: dict[str, int] = {}
         names: dict[int, str] = {}
         for index, item in enumerate(self.proto.item):
-            if error := _error(item, self.ids):
-                lines = list(text_proto.block_lines(text_proto.tidy(text)))
+            if error := _find_item_error(item, self.ids):
+                lines = list(text_proto.find_block_lines(text_proto.tidy(text)))
                 place = f"line {lines[index]}" if lines else f"item {index + 1}"
                 raise DataError(f"{source}, {place}: {error}")
-            self.ids[_name(item)] = item.id
-            names.setdefault(item.id, item.display_name or _name(item))
+            self.ids[_item_name(item)] = item.id
+            names.setdefault(item.id, item.display_name or _item_name(item))
         self.names = dict(sorted(names.items()))
         self.num_classes = max(names)
         depth = re.search(r"(?m)^# bit_depth: ([89]|1[0-6])\s*$", text)
         self.bit_depth = int(depth[1]) if depth else None
-        self.source_ids: dict[str, dict[str, int]] = _comment(text, "source_ids", source)
-        self.keypoint_orders: dict[str, list[int]] = _comment(text, "keypoint_orders", source)
-        self._stated_twins: list[int] = _comment(text, "keypoint_permutation", source) or []
+        self.source_ids: dict[str, dict[str, int]] = _read_comment(text, "source_ids", source)
+        self.keypoint_orders: dict[str, list[int]] = _read_comment(text, "keypoint_orders", source)
+        self._stated_twins: list[int] = _read_comment(text, "keypoint_permutation", source) or []
         if sorted(map(str, self._stated_twins)) != sorted(map(str, range(len(self._stated_twins)))):
             raise DataError(f"{source}: keypoint_permutation must list each slot once, from 0.")
         points = {(x.id, x.label) for item in self.proto.item for x in item.keypoints}
         slots = dict(sorted(points))
         self.keypoint_names = (*slots.values(),) if [*slots] == [*range(len(slots))] else ()
         # Names tell nothing if classes use one slot for different points.
-        by_name = twins_by_name(self.keypoint_names) if len(points) == len(slots) else None
+        by_name = infer_flip_permutation(self.keypoint_names) if len(points) == len(slots) else None
         self.keypoint_permutation = tuple(self._stated_twins) or by_name
         self.num_keypoints = len(self._stated_twins or self.keypoint_names)
 
@@ -160,8 +160,8 @@ def as_label_map(source: Any, encoding: str | None = None) -> LabelMap:
     )
 
 
-def lenient_proto(source: Any) -> StringIntLabelMap:
-    """Returns the message for a path, a message or a map, letting repeats and gaps through."""
+def load_lenient_proto(source: Any) -> StringIntLabelMap:
+    """Returns the message for a path, a message or a map. Repeats and gaps are allowed."""
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
         proto = _parse(files.read_text_with_warning(name), name, last_wins=True)
@@ -175,8 +175,8 @@ def lenient_proto(source: Any) -> StringIntLabelMap:
     return proto
 
 
-def keypoint_slots(proto: StringIntLabelMap) -> dict[str, int]:
-    """Returns keypoint name to slot, over all classes. A name with two slots is an error."""
+def get_keypoint_slots(proto: StringIntLabelMap) -> dict[str, int]:
+    """Returns the slot of each keypoint name in any class. A name with two is an error."""
     slots: dict[str, int] = {}
     for item in proto.item:
         for point in item.keypoints:
@@ -188,8 +188,8 @@ def keypoint_slots(proto: StringIntLabelMap) -> dict[str, int]:
     return slots
 
 
-def twins_by_name(names: Sequence[str]) -> tuple[int, ...] | None:
-    """Pairs names such as left_eye and right_eye, or LHip and RHip. None unless all sides pair."""
+def infer_flip_permutation(names: Sequence[str]) -> tuple[int, ...] | None:
+    """Pairs names such as left_eye and right_eye. Returns None unless all sides pair up."""
     words = [[x.lower() for x in _WORD.findall(name)] for name in names]
     own = [" ".join(each) for each in words]
     twins = [_SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name) for name in own]
@@ -203,7 +203,7 @@ def _parse(text: str, source: str, *, last_wins: bool = False) -> StringIntLabel
     return text_proto.parse(text, StringIntLabelMap(), source, last_wins=last_wins)
 
 
-def _comment(text: str, key: str, source: str) -> Any:
+def _read_comment(text: str, key: str, source: str) -> Any:
     found = re.search(rf"(?m)^# {key}: ([{{\[].*)", text)
     try:
         return json.loads(found[1]) if found else {}
@@ -211,12 +211,12 @@ def _comment(text: str, key: str, source: str) -> Any:
         raise DataError(f'{source}: the comment "{key}" is damaged. Remove it.') from None
 
 
-def _name(item: StringIntLabelMapItem) -> str:
+def _item_name(item: StringIntLabelMapItem) -> str:
     return item.name or item.display_name or str(item.id)
 
 
-def _error(item: StringIntLabelMapItem, earlier: Mapping[str, int]) -> str | None:
-    name = _name(item)
+def _find_item_error(item: StringIntLabelMapItem, earlier: Mapping[str, int]) -> str | None:
+    name = _item_name(item)
     if not item.HasField("id"):
         return 'this item has no id. Add one, such as "id: 1".'
     if item.id < 0:

@@ -1,4 +1,4 @@
-"""Lookups in a label map as graph constants, whose size does not depend on the largest id.
+"""Looks up labels in graph constants, whose size does not depend on the largest id.
 
 A hash table would be a resource, which every export, checkpoint and worker would have to track.
 """
@@ -21,8 +21,8 @@ def _fingerprints(texts: tf.Tensor) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(texts, _LARGEST)
 
 
-def _positions(rising: np.ndarray, values: tf.Tensor) -> tf.Tensor:
-    """`rising` ends in `_LARGEST`, so that every position found can be gathered."""
+def _search_sorted(rising: np.ndarray, values: tf.Tensor) -> tf.Tensor:
+    """Returns the index of each value. `rising` ends in `_LARGEST`, so all are valid."""
     found = tf.raw_ops.LowerBound(sorted_inputs=rising[None], values=tf.expand_dims(values, 0))
     return tf.squeeze(found, 0)
 
@@ -49,13 +49,13 @@ class TextTable:
 
     def __call__(self, texts: tf.Tensor) -> tf.Tensor:
         prints, known, ids = self._columns
-        at = _positions(prints, _fingerprints(texts))
+        at = _search_sorted(prints, _fingerprints(texts))
         same = tf.equal(tf.gather(tf.constant(known, tf.string), at), texts)
         return tf.where(same, tf.gather(ids, at), np.int64(MISSING))
 
 
-class Relatives:
-    """Each class with its ancestors, or with its descendants, as the label map lists them."""
+class HierarchyTable:
+    """Maps each class to itself and its ancestors, or to itself and its descendants."""
 
     def __init__(self, proto: StringIntLabelMap, relation: str) -> None:
         related: dict[int, set[int]] = {}
@@ -68,11 +68,11 @@ class Relatives:
         self._splits = np.cumsum([0, *map(len, rows)], dtype=np.int64)
 
     def __call__(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the relatives of `[N]` ids, rising for each, and the row each one stems from.
+        """Returns the sorted relatives of `[N]` ids, and the input row of each.
 
         An id that the label map lacks has only itself.
         """
-        at = _positions(self._ids, ids)
+        at = _search_sorted(self._ids, ids)
         known = tf.equal(tf.gather(self._ids, at), ids)
         [splits], related = tf.raw_ops.RaggedGather(
             params_nested_splits=[self._splits],
@@ -84,8 +84,8 @@ class Relatives:
         return tf.where(tf.gather(known, rows), related, tf.gather(ids, rows)), rows
 
 
-class Classes:
-    """The lookups of the strict reader in one label map, each built on first use."""
+class ClassTables:
+    """The lookup tables of one label map. Each is built on first use."""
 
     def __init__(self, source: label_map.LabelMap) -> None:
         self.source = source
@@ -93,11 +93,11 @@ class Classes:
     def has_id(self, ids: tf.Tensor) -> tf.Tensor:
         """Tells which of `[N]` int64 ids the label map has."""
         rising = np.array([*self.source.names, _LARGEST], np.int64)
-        return tf.equal(tf.gather(np.append(rising[:-1], 0), _positions(rising, ids)), ids)
+        return tf.equal(tf.gather(np.append(rising[:-1], 0), _search_sorted(rising, ids)), ids)
 
     @functools.cached_property
     def by_text(self) -> TextTable:
-        """A name's id, or else a display name's: `AMBIGUOUS` if several classes have that."""
+        """Maps names and display names to ids. A shared display name gives `AMBIGUOUS`."""
         shown: dict[str, int] = {}
         for item in self.source.proto.item:
             if item.display_name and shown.setdefault(item.display_name, item.id) != item.id:
@@ -106,13 +106,13 @@ class Classes:
 
     @functools.cached_property
     def keypoint_slots(self) -> TextTable:
-        return TextTable(label_map.keypoint_slots(self.source.proto))
+        return TextTable(label_map.get_keypoint_slots(self.source.proto))
 
     @functools.cached_property
-    def hierarchy(self) -> tuple[Relatives, Relatives]:
-        return hierarchy(self.source.proto)
+    def hierarchy(self) -> tuple[HierarchyTable, HierarchyTable]:
+        return make_hierarchy_tables(self.source.proto)
 
 
-def hierarchy(proto: StringIntLabelMap) -> tuple[Relatives, Relatives]:
-    """Returns the ancestors and the descendants."""
-    return Relatives(proto, "ancestor_ids"), Relatives(proto, "descendant_ids")
+def make_hierarchy_tables(proto: StringIntLabelMap) -> tuple[HierarchyTable, HierarchyTable]:
+    """Returns the tables of the ancestors and of the descendants."""
+    return HierarchyTable(proto, "ancestor_ids"), HierarchyTable(proto, "descendant_ids")

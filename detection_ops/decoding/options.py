@@ -1,4 +1,4 @@
-"""The options of the strict reader, and the features that they call for."""
+"""The options of `SampleReader`, and the features that each option needs."""
 
 import dataclasses
 from collections.abc import Sequence

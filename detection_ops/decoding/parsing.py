@@ -1,7 +1,7 @@
-"""Parsing a record into flat lists without failing, so that `rules` can say what is wrong.
+"""Parses a record into flat lists without failing, so that validation can say what is wrong.
 
-TensorFlow's parser stops at a wrong type with no word of the record, and a graph cannot catch
-that. So a survey of the record's keys comes first, and only what will parse is asked for.
+TensorFlow's parser stops at a wrong type without naming the record, and a graph cannot catch that.
+So the stored types are read first, and only the features that will parse are requested.
 """
 
 import dataclasses
@@ -23,8 +23,8 @@ TAGS = {tf.string: 0x0A, tf.float32: 0x12, tf.int64: 0x1A}
 
 
 @dataclasses.dataclass
-class Record:
-    """What a record holds.
+class RecordLists:
+    """The feature lists of a record, and what its outer framing shows.
 
     Attributes:
         lists: Each feature's values, flat; empty if it is absent or of the wrong type.
@@ -68,19 +68,19 @@ class Record:
         return tf.raw_ops.ReduceJoin(inputs=self.lists[key], reduction_indices=0)
 
 
-def stored_key(key: str) -> str:
+def get_stored_key(key: str) -> str:
     """Returns the key in the record of the list that is called `key` here."""
     return schema.MASK if key == schema.NUMERIC_MASK else key
 
 
-def parse_example(serialized: tf.Tensor, features: Features, max_bytes: int) -> Record:
+def parse_example(serialized: tf.Tensor, features: Features, max_bytes: int) -> RecordLists:
     """Parses a scalar string. Only damage inside an intact frame can make an op fail."""
-    start, framing = _framing(serialized, max_bytes)
+    start, framing = _read_framing(serialized, max_bytes)
     usable = tf.where(framing["is_example"] & framing["fits"], framing["length"], 0)
     body = tf.raw_ops.Substr(input=serialized, pos=0, len=usable)
     stored = tf.raw_ops.Substr(input=body, pos=tf.minimum(start, usable), len=usable)
-    wanted = [(stored_key(key), dtype) for key, dtype in features.items()]
-    tags, values, counts = _parse_what_fits(body, stored, wanted)
+    wanted = [(get_stored_key(key), dtype) for key, dtype in features.items()]
+    tags, values, counts = _parse_matching_types(body, stored, wanted)
     lists = dict(zip(features, values, strict=True))
     lacks_image = tf.equal(tags[list(features).index(schema.ENCODED)], 0)
     changed = [key for key in features if key in (*schema.CORNERS, *tfds.RENAMED.values())]
@@ -89,20 +89,20 @@ def parse_example(serialized: tf.Tensor, features: Features, max_bytes: int) -> 
         return [lists[key] for key in changed], counts
 
     def from_tfds() -> tuple[list[tf.Tensor], tf.Tensor]:
-        ours = _with_tfds(lists, body, stored)
+        ours = _add_tfds_features(lists, body, stored)
         return [ours[key] for key in changed], tf.stack([tf.size(each) for each in ours.values()])
 
     values, all_counts = tf.cond(lacks_image, from_tfds, as_stored)
     lists |= zip(changed, values, strict=True)
-    return Record(lists, all_counts, tags=tags, keys=lambda: wire.stored_keys(stored), **framing)
+    return RecordLists(lists, all_counts, tags=tags, keys=lambda: wire.read_keys(stored), **framing)
 
 
-def _parse_what_fits(
+def _parse_matching_types(
     body: tf.Tensor, stored: tf.Tensor, wanted: list[tuple[str, tf.DType]], enabled: Any = None
 ) -> tuple[tf.Tensor, list[tf.Tensor], tf.Tensor]:
-    """Each key's tag, its values if it is of the wanted type, and their number."""
+    """Returns each key's type tag, its values if they have the wanted type, and their count."""
     keys, dtypes = map(list, zip(*wanted, strict=True))
-    tags = wire.stored_tags(stored, keys)
+    tags = wire.read_tags(stored, keys)
     fits = tf.equal(tags, [TAGS[dtype] for dtype in dtypes])
     absent = [f"\0{index}" for index in range(len(keys))]
     chosen = tf.where(fits if enabled is None else fits & enabled, keys, absent)
@@ -110,9 +110,11 @@ def _parse_what_fits(
     return tags, parsed.sparse_values, tf.cast(tf.concat(parsed.sparse_shapes, 0), tf.int32)
 
 
-def _with_tfds(lists: dict[str, tf.Tensor], body: tf.Tensor, stored: tf.Tensor) -> dict[str, Any]:
-    """`tfds.as_ours` in a graph: `lists`, with what a record in that layout stores."""
-    has_boxes = tf.reduce_any(tf.equal(wire.stored_keys(stored)[:, None], tfds.BOX_KEYS), 0)
+def _add_tfds_features(
+    lists: dict[str, tf.Tensor], body: tf.Tensor, stored: tf.Tensor
+) -> dict[str, Any]:
+    """Adds the values of a TFDS record to `lists`, as `tfds.convert_features` does in Python."""
+    has_boxes = tf.reduce_any(tf.equal(wire.read_keys(stored)[:, None], tfds.BOX_KEYS), 0)
     # TFDS stores as integers what we keep as floats or as text.
     wanted = [
         (theirs, dtype)
@@ -121,10 +123,10 @@ def _with_tfds(lists: dict[str, tf.Tensor], body: tf.Tensor, stored: tf.Tensor) 
         for dtype in dict.fromkeys([lists[ours].dtype, *[tf.int64] * (theirs != tfds.IMAGE)])
     ]
     wanted += [(key, tf.float32) for key in tfds.BOX_KEYS if schema.CORNERS[0] in lists]
-    needs = [[box in tfds.box_keys_for(key) for box in tfds.BOX_KEYS] for key, _ in wanted]
+    needs = [[box in tfds.get_box_keys(key) for box in tfds.BOX_KEYS] for key, _ in wanted]
     lists, present = dict(lists), tf.reduce_any(has_boxes & needs, 1)
     for (key, _), values in zip(
-        wanted, _parse_what_fits(body, stored, wanted, present)[1], strict=True
+        wanted, _parse_matching_types(body, stored, wanted, present)[1], strict=True
     ):
         if key in tfds.BOX_KEYS:
             found = {ours: values[axis::4] for axis, ours in enumerate(schema.CORNERS)}
@@ -140,12 +142,12 @@ def _with_tfds(lists: dict[str, tf.Tensor], body: tf.Tensor, stored: tf.Tensor) 
     return lists
 
 
-def parse_joined(records: tf.Tensor, features: Features, max_bytes: int) -> Record:
+def parse_joined(records: tf.Tensor, features: Features, max_bytes: int) -> RecordLists:
     """Parses `[R]` Examples, and fails on a wrong type.
 
     Their lists are joined end to end. The other attributes have a leading axis of `R`.
     """
-    _, framing = _framing(records, max_bytes)
+    _, framing = _read_framing(records, max_bytes)
     parsed = _parse(
         asserts.require(tf.reduce_all(framing["fits"]), lambda: "A record is too large.", records),
         ragged_keys=list(features),
@@ -154,19 +156,19 @@ def parse_joined(records: tf.Tensor, features: Features, max_bytes: int) -> Reco
     )
     splits = tf.stack(parsed.ragged_row_splits, 1)
     lists = dict(zip(features, parsed.ragged_values, strict=True))
-    return Record(lists, splits[1:] - splits[:-1], **framing)
+    return RecordLists(lists, splits[1:] - splits[:-1], **framing)
 
 
 def parse_frame(
     serialized: tf.Tensor, features: Features, max_bytes: int, frame: tf.Tensor, origin: tf.Tensor
-) -> Record:
+) -> RecordLists:
     """Parses one frame of a SequenceExample into the lists that an Example would give."""
-    _, framing = _framing(serialized, max_bytes)
+    _, framing = _read_framing(serialized, max_bytes)
     usable = tf.where(framing["is_sequence"] & framing["fits"], framing["length"], 0)
     once = {key: dtype for key, dtype in features.items() if key in schema.IN_CONTEXT}
     names = {key: schema.IN_SEQUENCE.get(key, key) for key in features if key not in once}
     context, each_frame = tf.io.parse_single_sequence_example(
-        wire.validated(tf.raw_ops.Substr(input=serialized, pos=0, len=usable)),
+        wire.validate(tf.raw_ops.Substr(input=serialized, pos=0, len=usable)),
         {key: tf.io.VarLenFeature(dtype) for key, dtype in once.items()},
         {name: tf.io.VarLenFeature(features[key]) for key, name in names.items()},
         example_name=origin,
@@ -183,22 +185,22 @@ def parse_frame(
     }
     counts = tf.stack([tf.size(values) for values in lists.values()])
     frames = tf.cast(each_frame[schema.ENCODED].dense_shape[0], tf.int32)
-    return Record(lists, counts, frame=frame, frames=frames, **framing)
+    return RecordLists(lists, counts, frame=frame, frames=frames, **framing)
 
 
 def _parse(serialized: tf.Tensor, **wanted: Any) -> Any:
-    """TensorFlow's raw parser, asked for nothing but `wanted`."""
+    """Calls TensorFlow's raw parser, with empty values for all arguments but `wanted`."""
     texts = ("names", "sparse_keys", "dense_keys", "ragged_keys")
     lists = (
         "sparse_types", "dense_defaults", "dense_shapes", "ragged_value_types", "ragged_split_types"
     )  # fmt: skip
     nothing: dict[str, Any] = {name: [] for name in lists}
     nothing.update(dict.fromkeys(texts, tf.constant([], tf.string)), num_sparse=0)
-    return tf.raw_ops.ParseExampleV2(serialized=wire.validated(serialized), **nothing | wanted)
+    return tf.raw_ops.ParseExampleV2(serialized=wire.validate(serialized), **nothing | wanted)
 
 
-def _framing(serialized: tf.Tensor, max_bytes: int) -> tuple[tf.Tensor, dict[str, Any]]:
-    """Reads the outermost tag and length. Returns where the features start, and what they show."""
+def _read_framing(serialized: tf.Tensor, max_bytes: int) -> tuple[tf.Tensor, dict[str, Any]]:
+    """Reads the outer tag and length. Returns where the features start, and the record's type."""
     length = tf.strings.length(serialized)
     head = tf.raw_ops.DecodePaddedRaw(input_bytes=serialized, fixed_length=6, out_type=tf.uint8)
     tag, varint = tf.split(tf.cast(head, tf.int32), [1, 5], -1)

@@ -1,4 +1,4 @@
-"""The strict reader: a record to a checked sample whose image and masks are still encoded."""
+"""Reads and validates a record, and leaves its image and masks encoded."""
 
 import concurrent.futures
 import contextlib
@@ -12,12 +12,12 @@ import tensorflow as tf
 from detection_ops import asserts, fields, machine
 from detection_ops.decoding import assembly, parsing
 from detection_ops.decoding.handlers import NAMES, Sample
-from detection_ops.decoding.label_map import as_label_map, keypoint_slots
-from detection_ops.decoding.lookup import Classes
-from detection_ops.decoding.masks import numeric
+from detection_ops.decoding.label_map import as_label_map, get_keypoint_slots
+from detection_ops.decoding.lookup import ClassTables
+from detection_ops.decoding.masks import reshape_numeric
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.validation import checks, optional_checks, report, rules
-from detection_ops.decoding.validation.report import Finding, Outcome
+from detection_ops.decoding.validation.report import Finding, ValidationResult
 from detection_ops.images import codecs, headers
 from detection_ops.images.masks import StoredMasks
 from detection_ops.records import schema
@@ -59,7 +59,7 @@ class Parsed:
 
 
 class SampleReader:
-    """Reads records, and refuses by name those that would be misread.
+    """Reads records, and raises an error that names any record that would be misread.
 
     It holds no resource and adds no stateful op but an assertion, so one reader serves any number
     of graphs, exports and checkpointed iterators. Its work is traced once, on first use.
@@ -86,7 +86,7 @@ class SampleReader:
     ) -> None:
         self.label_map = None if label_map is None else as_label_map(label_map)
         self.options = Options(masks=masks, num_keypoints=num_keypoints, **options)
-        self.classes = Classes(self.label_map) if self.label_map else None
+        self.classes = ClassTables(self.label_map) if self.label_map else None
         self._features = self.options.features()
         self._traced: dict[tuple[Any, ...], Any] = {}
         self._check_against_label_map()
@@ -103,7 +103,7 @@ class SampleReader:
                 "`default_class` must be an id of the label map. "
                 f"Received: default_class={options.default_class}"
             )
-        slots = keypoint_slots(label_map.proto).values() if options.keypoint_names else [0]
+        slots = get_keypoint_slots(label_map.proto).values() if options.keypoint_names else [0]
         if options.keypoint_names and not 0 <= max(slots, default=-1) < options.num_keypoints:
             raise ValueError(
                 "`keypoint_names` needs keypoints in the label map, with ids below "
@@ -134,10 +134,10 @@ class SampleReader:
             InvalidArgumentError: At run time, with the record's name, its first error and its fix.
             DataLossError: At run time, for damage inside a record whose outer frame is whole.
         """
-        arguments = _arguments(serialized, None if terse else origin, frame)
-        examine = self._function(self._examine, *arguments, terse=terse)
+        arguments = _to_tensors(serialized, None if terse else origin, frame)
+        examine = self._trace(self._validate, *arguments, terse=terse)
         outcome, lists = examine(*arguments)
-        assemble = self._function(self._assemble, examine.structured_outputs[1])
+        assemble = self._trace(self._assemble, examine.structured_outputs[1])
         sample, data, kind, *stored = assemble(outcome.enforce(lists))
         size = sample[fields.ORIGINAL_SHAPE]
         image = codecs.EncodedImage(data, size, kind, self.options.use_tensorflow_io)
@@ -145,19 +145,19 @@ class SampleReader:
         if stored:
             pngs, numbers, rows = stored
             masks = StoredMasks(pngs, numbers, rows, size, self.options.resize_masks)
-        return Parsed(sample, image, masks, namer(origin, sample))
+        return Parsed(sample, image, masks, make_name_builder(origin, sample))
 
     def read_image(
         self, serialized: Any, origin: asserts.Text | None = None, *, frame: Any = None
     ) -> codecs.EncodedImage:
         """Returns a record's checked image, and looks at no annotation. Arguments as in `read`."""
-        outcome, found = self._call(self._examine_image, serialized, origin, frame)
+        outcome, found = self._call(self._validate_image, serialized, origin, frame)
         data, header = outcome.enforce(found)
         return codecs.encoded_image(data, header, self.options.use_tensorflow_io)
 
     def count_frames(self, serialized: Any, origin: asserts.Text | None = None) -> tf.Tensor:
         """Returns the frames in a SequenceExample, an int32 above 0. Other records are refused."""
-        outcome, frames = self._call(self._count, serialized, origin, 0)
+        outcome, frames = self._call(self._count_frames, serialized, origin, 0)
         return outcome.enforce(frames)
 
     def faults(self, serialized: Any, *, frame: Any = None) -> tf.Tensor:
@@ -166,7 +166,7 @@ class SampleReader:
         Each ends in its code, in square brackets; `Finding.from_text` takes it apart. Only
         damage inside an intact outer frame, which TensorFlow's parser trips on, raises an error.
         """
-        return self._call(self._examine, serialized, None, frame, terse=False)[0].errors
+        return self._call(self._validate, serialized, None, frame, terse=False)[0].errors
 
     def findings(
         self, serialized: bytes, *, frame: int | None = None, decode: bool = False
@@ -202,7 +202,7 @@ class SampleReader:
         with concurrent.futures.ThreadPoolExecutor(min(machine.cores(), _MOST_AT_ONCE)) as pool:
             return [*map(find, records[:1]), *pool.map(find, records[1:])]  # The first one traces.
 
-    def _function(self, method: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+    def _trace(self, method: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
         """Returns `method` with `options`, traced once for tensors or specs like `inputs`."""
         key = (method.__name__, len(tf.nest.flatten(inputs)), *options.values())
         if key not in self._traced:
@@ -213,15 +213,15 @@ class SampleReader:
         return self._traced[key]
 
     def _call(self, method: Callable[..., Any], *given: Any, **options: Any) -> Any:
-        arguments = _arguments(*given)
-        return self._function(method, *arguments, **options)(*arguments)
+        arguments = _to_tensors(*given)
+        return self._trace(method, *arguments, **options)(*arguments)
 
     # A call to a function with an assertion in it counts as stateful, and an iterator that holds
     # one cannot be saved. So these only report, and their callers assert.
 
-    def _open(
+    def _parse(
         self, features: parsing.Features, data: tf.Tensor, origin: tf.Tensor, frame: Any = None
-    ) -> tuple[parsing.Record, list[report.Check], asserts.Text]:
+    ) -> tuple[parsing.RecordLists, list[report.Check], asserts.Text]:
         limit = self.options.max_record_bytes
         if frame is None:
             record = parsing.parse_example(data, features, limit)
@@ -230,29 +230,35 @@ class SampleReader:
 
         def name() -> tf.Tensor:
             filename, source_id = record.text(schema.FILENAME), record.text(schema.SOURCE_ID)
-            return record_name(lambda: origin, filename, source_id)
+            return format_record_name(lambda: origin, filename, source_id)
 
-        return record, list(checks.framing(record, self.options)), name
+        return record, list(checks.check_framing(record, self.options)), name
 
-    def _count(self, *arguments: tf.Tensor) -> tuple[Outcome, tf.Tensor]:
-        record, found, name = self._open(_IMAGE, *arguments)
+    def _count_frames(self, *arguments: tf.Tensor) -> tuple[ValidationResult, tf.Tensor]:
+        record, found, name = self._parse(_IMAGE, *arguments)
         return report.summarize(found, name), record.frames
 
-    def _examine_image(self, *arguments: tf.Tensor) -> tuple[Outcome, Any]:
-        record, found, name = self._open(_IMAGE, *arguments)
+    def _validate_image(self, *arguments: tf.Tensor) -> tuple[ValidationResult, Any]:
+        record, found, name = self._parse(_IMAGE, *arguments)
         header = self.options.read_header(data := record.text(schema.ENCODED))
         # The names serve only errors here, so their types and counts do not matter.
         only_image = [key == schema.ENCODED for key in record.lists]
-        found += [each._replace(failed=each.failed & only_image) for each in checks.storage(record)]
-        found.append(checks.image(header, self.options, record))
+        found += [
+            each._replace(failed=each.failed & only_image) for each in checks.check_storage(record)
+        ]
+        found.append(checks.check_image(header, self.options, record))
         return report.summarize(found, name), (data, header)
 
-    def _examine(self, *arguments: tf.Tensor, terse: bool) -> tuple[Outcome, Sample]:
+    def _validate(self, *arguments: tf.Tensor, terse: bool) -> tuple[ValidationResult, Sample]:
         options, of_frame = self.options, {schema.IS_ANNOTATED: tf.int64} if arguments[2:] else {}
-        record, found, name = self._open(self._features | of_frame, *arguments)
+        record, found, name = self._parse(self._features | of_frame, *arguments)
         header = options.read_header(data := record.text(schema.ENCODED), fast=terse)
         objects = checks.ObjectChecks(record, header.size, options, self.classes)
-        found += [*checks.storage(record), checks.image(header, options, record), *objects.checks]
+        found += [
+            *checks.check_storage(record),
+            checks.check_image(header, options, record),
+            *objects.checks,
+        ]
         found += optional_checks.validate(record, header, options, self.classes)
         lists = objects.lists | {key: record.text(feature) for key, feature in NAMES.items()}
         lists |= {fields.IMAGE: data, _FORMAT: header.format}
@@ -263,7 +269,7 @@ class SampleReader:
         sample = assembly.assemble(lists, self.options, self.classes)
         masks = []
         if self.options.masks:
-            numbers = numeric(lists, sample[fields.ORIGINAL_SHAPE])
+            numbers = reshape_numeric(lists, sample[fields.ORIGINAL_SHAPE])
             masks = [lists[schema.MASK], numbers, sample.pop(assembly.MASK_ROWS)]
         return sample, lists[fields.IMAGE], lists[_FORMAT], *masks
 
@@ -271,13 +277,13 @@ class SampleReader:
         return self.read(serialized, frame=frame).decode_all()
 
     def _decode_image(self, *arguments: tf.Tensor) -> tf.Tensor:
-        _, (data, header) = self._examine_image(*arguments)
+        _, (data, header) = self._validate_image(*arguments)
         image = codecs.encoded_image(data, header, self.options.use_tensorflow_io)
         is_valid = tf.equal(header.error, headers.VALID)
         return tf.cond(is_valid, lambda: tf.size(image.decode()), lambda: tf.constant(0))
 
 
-def _arguments(serialized: Any, origin: asserts.Text | None, frame: Any) -> list[tf.Tensor]:
+def _to_tensors(serialized: Any, origin: asserts.Text | None, frame: Any) -> list[tf.Tensor]:
     serialized = tf.convert_to_tensor(serialized)
     if serialized.dtype != tf.string or serialized.shape.num_elements() not in (None, 1):
         raise ValueError(
@@ -289,13 +295,17 @@ def _arguments(serialized: Any, origin: asserts.Text | None, frame: Any) -> list
     return [each if each.shape.rank == 0 else tf.reshape(each, []) for each in found]
 
 
-def namer(origin: asserts.Text | None, sample: Sample) -> asserts.Text:
+def make_name_builder(origin: asserts.Text | None, sample: Sample) -> asserts.Text:
     origin = origin or (lambda: tf.constant("record"))
-    return functools.partial(record_name, origin, sample[fields.FILENAME], sample[fields.SOURCE_ID])
+    return functools.partial(
+        format_record_name, origin, sample[fields.FILENAME], sample[fields.SOURCE_ID]
+    )
 
 
-def record_name(origin: asserts.Text, filename: tf.Tensor, source_id: tf.Tensor) -> tf.Tensor:
+def format_record_name(
+    origin: asserts.Text, filename: tf.Tensor, source_id: tf.Tensor
+) -> tf.Tensor:
     """Returns a name for errors, such as "train.tfrecord, record 412 (IMG_0412.jpg)"."""
     image = tf.strings.substr(tf.where(tf.equal(filename, ""), source_id, filename), 0, 300)
     bracket = tf.where(tf.equal(image, ""), "", asserts.join(" (", image, ")"))
-    return report.valid_text(asserts.join(origin(), bracket))
+    return report.replace_invalid_utf8(asserts.join(origin(), bracket))

@@ -1,4 +1,4 @@
-"""The Object Detection API's decoder of `tf.train.SequenceExample`s."""
+"""A drop-in replacement for the Object Detection API's decoder of `tf.train.SequenceExample`s."""
 
 from typing import Any
 
@@ -52,7 +52,7 @@ class TfSequenceExampleDecoder:
                 "`label_map_proto_file` must be a label map. "
                 f"Received: label_map_proto_file={label_map_proto_file!r}"
             )
-        items = label_map.lenient_proto(label_map_proto_file).item
+        items = label_map.load_lenient_proto(label_map_proto_file).item
         self._table = lookup.TextTable({item.name: item.id for item in items})
         number = tf.io.FixedLenFeature((), tf.int64)
         self.keys_to_context_features: dict[str, Any] = {
@@ -77,7 +77,7 @@ class TfSequenceExampleDecoder:
     def decode(self, tf_seq_example_string_tensor: Any) -> handlers.Sample:
         """Returns the fields of a scalar string: boxes `[T, M, 4]`, classes `[T, M]` and so on."""
         context, lists = tf.io.parse_single_sequence_example(
-            wire.validated(tf.reshape(tf_seq_example_string_tensor, [])),
+            wire.validate(tf.reshape(tf_seq_example_string_tensor, [])),
             self.keys_to_context_features,
             self.keys_to_features,
         )
@@ -88,15 +88,17 @@ class TfSequenceExampleDecoder:
             fields.SOURCE_ID: lists[schema.SOURCE_ID],
             fields.ORIGINAL_SHAPE: tf.cast(size, tf.int32),
             fields.IS_ANNOTATED: tf.cast(annotated, tf.bool),
-            **self._objects(lists),
+            **self._object_fields(lists),
         }
         if schema.CONTEXT in context:
-            sample |= handlers.context(context | {schema.CONTEXT: context[schema.CONTEXT].values})
+            sample |= handlers.build_context(
+                context | {schema.CONTEXT: context[schema.CONTEXT].values}
+            )
         if schema.CONTEXT_IDS in context:
             sample[fields.CONTEXT_IMAGE_IDS] = context[schema.CONTEXT_IDS].values
         return sample
 
-    def _objects(self, lists: dict[str, Any]) -> handlers.Sample:
+    def _object_fields(self, lists: dict[str, Any]) -> handlers.Sample:
         xmin, texts = lists[_CORNERS[1]], lists[_TEXT]
         real = tf.sparse.to_dense(xmin.with_values(tf.ones_like(xmin.values)))
         ids = tf.cast(self._table(texts.values), tf.int32)

@@ -1,4 +1,4 @@
-"""Text protos as people type them, with errors that give the file, the line and the fix."""
+"""Parses text protos as people type them, with errors that give the file, line and fix."""
 
 import re
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def _tidy_piece(piece: re.Match[str]) -> str:
     return piece[0]
 
 
-def block_lines(text: str) -> Iterator[int]:
+def find_block_lines(text: str) -> Iterator[int]:
     """Yields the line, from 1, on which each outermost block of tidy text opens."""
     depth, line, seen = 0, 1, 0
     for piece in _PIECE.finditer(text):

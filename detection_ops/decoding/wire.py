@@ -1,4 +1,4 @@
-"""Looks at a record's wire format with protobuf's own parser, before TensorFlow's gets it."""
+"""Inspects a record's wire format with protobuf's own parser, before TensorFlow parses it."""
 
 from collections.abc import Sequence
 
@@ -22,13 +22,13 @@ _LAYOUT: tf_example.Layout = {
     "RawFeatures": {"entry": ["bytes"]},
     "RawEntry": {"key": "bytes", "value": "bytes"},
 }
-_FILE = tf_example.descriptor(_LAYOUT)
+_FILE = tf_example.make_descriptor(_LAYOUT)
 _FILE.message_type[0].field[2].number = 2**29 - 1  # The op needs a field; no record has this.
 _SOURCE = b"bytes://" + descriptor_pb2.FileDescriptorSet(file=[_FILE]).SerializeToString()
 
 
-def validated(serialized: tf.Tensor) -> tf.Tensor:
-    """The same records, or a `DataLossError` if a length in one runs past what encloses it.
+def validate(serialized: tf.Tensor) -> tf.Tensor:
+    """Returns the records, or raises `DataLossError` if a length in one overruns its message.
 
     TensorFlow's parsers trust the lengths in a list. One flipped bit there can make them allocate
     gigabytes, or end the process with a segmentation fault. Give them only what has passed here.
@@ -41,9 +41,9 @@ def validated(serialized: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.Substr(input=serialized, pos=zero, len=2**31 - 1)
 
 
-def stored_tags(features: tf.Tensor, keys: list[str]) -> tf.Tensor:
+def read_tags(features: tf.Tensor, keys: list[str]) -> tf.Tensor:
     """Returns the tag of each key's list in a serialised `Features`, or 0 if absent or empty."""
-    names, values = _entries(features)
+    names, values = _read_entries(features)
     # The tag, and the first byte of the list's length.
     heads = tf.raw_ops.DecodePaddedRaw(input_bytes=values, fixed_length=2, out_type=tf.uint8)
     tags, lengths = tf.unstack(tf.cast(heads, tf.int32), 2, axis=2)
@@ -51,27 +51,27 @@ def stored_tags(features: tf.Tensor, keys: list[str]) -> tf.Tensor:
     return tf.reduce_max(tf.where(tf.equal(*hashes), tags * tf.sign(lengths), 0), 0)
 
 
-def stored_keys(features: tf.Tensor) -> tf.Tensor:
-    """The keys of a serialised `Features`."""
-    return tf.reshape(_entries(features)[0], [-1])
+def read_keys(features: tf.Tensor) -> tf.Tensor:
+    """Returns the keys of a serialised `Features`."""
+    return tf.reshape(_read_entries(features)[0], [-1])
 
 
-def texts(record: tf.Tensor, keys: Sequence[str]) -> tf.Tensor:
-    """Each key's one string in an Example, or "". Damage within other lists does no harm."""
-    names, values = _entries(_inner(record))
+def read_strings(record: tf.Tensor, keys: Sequence[str]) -> tf.Tensor:
+    """Returns each key's string in an Example, or "". Damage in other lists does no harm."""
+    names, values = _read_entries(_unwrap(record))
     features = tf.strings.reduce_join(tf.where(tf.equal(names, keys), values, ""), 0)
-    return _inner(_inner(features))
+    return _unwrap(_unwrap(features))
 
 
-def _entries(features: tf.Tensor) -> list[tf.Tensor]:
-    """The keys and the serialised `Feature`s of a serialised `Features`, each `[E, 1]`."""
-    [entries] = _fields(features, "RawFeatures", ["entry"])
-    return _fields(entries, "RawEntry", ["key", "value"])
+def _read_entries(features: tf.Tensor) -> list[tf.Tensor]:
+    """Returns the keys and the serialised values of a serialised `Features`, each `[E, 1]`."""
+    [entries] = _decode_fields(features, "RawFeatures", ["entry"])
+    return _decode_fields(entries, "RawEntry", ["key", "value"])
 
 
-def _inner(serialized: tf.Tensor) -> tf.Tensor:
-    return _fields(serialized, "Wrapper", ["inner"])[0][..., 0]
+def _unwrap(serialized: tf.Tensor) -> tf.Tensor:
+    return _decode_fields(serialized, "Wrapper", ["inner"])[0][..., 0]
 
 
-def _fields(serialized: tf.Tensor, message: str, names: list[str]) -> list[tf.Tensor]:
+def _decode_fields(serialized: tf.Tensor, message: str, names: list[str]) -> list[tf.Tensor]:
     return tf.io.decode_proto(serialized, message, names, [tf.string] * len(names), _SOURCE).values

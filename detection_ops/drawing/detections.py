@@ -49,7 +49,7 @@ def draw_detections(
         (60, 80, 3)
     """
     if isinstance(image, str | os.PathLike):
-        image = images.rgb(files.read_bytes(os.path.expanduser(image)))
+        image = images.decode_rgb(files.read_bytes(os.path.expanduser(image)))
     [plain], _ = scenes.scenes(np.asarray(image))
     size = plain.pixels.shape[:2]
     if {"boxes", "scores", "labels"} <= detections.keys():

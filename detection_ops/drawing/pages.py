@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from detection_ops.datasets.annotations import printable
+from detection_ops.datasets.annotations import make_printable
 
 
 def render(template: str, **values: Any) -> str:
@@ -32,4 +32,10 @@ def frame(page: str, title: str) -> str:
 
 def _shown(value: Any) -> Any:
     """Spells out control characters, which could reorder or hide the text around them."""
-    return printable(value) if type(value) is str else f"{value:,}" if type(value) is int else value
+    return (
+        make_printable(value)
+        if type(value) is str
+        else f"{value:,}"
+        if type(value) is int
+        else value
+    )

@@ -14,9 +14,9 @@ from PIL import Image
 
 from detection_ops import fields, files
 from detection_ops.datasets import images as image_files
-from detection_ops.datasets.annotations import printable
-from detection_ops.datasets.lookup.outputs import prediction_files
-from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, ending, walk
+from detection_ops.datasets.annotations import make_printable
+from detection_ops.datasets.lookup.outputs import list_prediction_files
+from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, get_extension, walk
 from detection_ops.decoding.label_map import as_label_map
 from detection_ops.drawing import detections
 from detection_ops.drawing.detections import Arrays
@@ -84,7 +84,7 @@ def predict(
 
 def _as_rgb(image: Any) -> np.ndarray:
     if isinstance(image, Image.Image):
-        image = image_files.upright(image)
+        image = image_files.to_upright_pixels(image)
     pixels = np.asarray(image)
     if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3) or np.atleast_3d(pixels).shape[2] > 4:
         raise UsageError(
@@ -138,23 +138,29 @@ class Predictor:
     def on_file(self, path: str) -> Iterator[tuple[int | None, np.ndarray, Arrays]]:
         """Yields the number, pixels and detections of each frame. An image has no number."""
         try:
-            if ending(path) in VIDEO_ENDINGS:
+            if get_extension(path) in VIDEO_ENDINGS:
                 yield from ((n, pixels, self(pixels)) for n, pixels in enumerate(_frames(path)))
                 return
-            pixels = image_files.rgb(content := files.read_bytes(path), True, self.runner.bit_depth)
-            with image_files.quietly():
+            pixels = image_files.decode_rgb(
+                content := files.read_bytes(path), True, self.runner.bit_depth
+            )
+            with image_files.ignore_warnings():
                 image = image_files.open_image(content)
-                as_it_is = image.format == "JPEG" and image_files.exif_turn(image) == UPRIGHT
+                as_it_is = (
+                    image.format == "JPEG" and image_files.read_exif_rotation(image) == UPRIGHT
+                )
             yield None, pixels, self(pixels, content if as_it_is else None)
         except (DataError, OSError, tf.errors.InvalidArgumentError) as error:
             cause = own_words(getattr(error, "message", None) or str(error)).rstrip(".")
             text = f"{path} cannot be read: {cause}. Replace it, or leave it out."
-            raise DataError(printable(text)) from None
+            raise DataError(make_printable(text)) from None
 
     def on_files(self, found: Mapping[str, str]) -> Iterator[tuple[str, int | None, Any, Arrays]]:
         """Like `on_file`, with the file's name first. It reports a bad file, and goes on."""
         total = (
-            None if any(ending(path) in VIDEO_ENDINGS for path in found.values()) else len(found)
+            None
+            if any(get_extension(path) in VIDEO_ENDINGS for path in found.values())
+            else len(found)
         )
         with tqdm.tqdm(desc="Detecting", total=total, unit=" images", delay=1, leave=False) as bar:
             for name, path in found.items():
@@ -194,7 +200,7 @@ def find_files(given: Sequence[str], output: str | None = None) -> dict[str, str
     A folder or a pattern stands for its images, or for its videos if it has no image. The pictures
     of an earlier run in `output` are passed over.
     """
-    earlier = prediction_files(os.path.expanduser(output)) if output else []
+    earlier = list_prediction_files(os.path.expanduser(output)) if output else []
     own = {os.path.realpath(files.join(str(output), name)) for name in earlier}
     paths, roots = [], []
     for item in map(os.path.expanduser, given):
@@ -205,8 +211,10 @@ def find_files(given: Sequence[str], output: str | None = None) -> dict[str, str
             listed += walk(path) if os.path.isdir(path) else [path]
             roots.append(path if os.path.isdir(path) else os.path.dirname(path))
         listed = [path for path in listed if os.path.realpath(path) not in own]
-        found = [path for path in listed if path == item or ending(path) in IMAGE_ENDINGS]
-        if not (found := found or [path for path in listed if ending(path) in VIDEO_ENDINGS]):
+        found = [path for path in listed if path == item or get_extension(path) in IMAGE_ENDINGS]
+        if not (
+            found := found or [path for path in listed if get_extension(path) in VIDEO_ENDINGS]
+        ):
             raise MissingFileError(f"{item} holds no image or video. Name files, or their folder.")
         paths += found
     root = os.path.commonpath([*map(os.path.abspath, roots)])

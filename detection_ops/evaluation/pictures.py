@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from detection_ops import files, staging
-from detection_ops.datasets.lookup.outputs import PICTURES, RESULTS, prediction_files
-from detection_ops.datasets.lookup.paths import ending
+from detection_ops.datasets.lookup.outputs import PICTURES, RESULTS, list_prediction_files
+from detection_ops.datasets.lookup.paths import get_extension
 from detection_ops.drawing.detections import draw_detections
 from detection_ops.errors import UsageError, counted
 from detection_ops.evaluation.inference import VIDEO_ENDINGS, Predictor, open_video
@@ -26,7 +26,7 @@ def write(predictor: Predictor, given: Mapping[str, str], output: str) -> str:
     pictures = _picture_names(given)
 
     def replaced(_: list[str]) -> list[str]:
-        earlier = set(prediction_files(os.path.expanduser(output)))
+        earlier = set(list_prediction_files(os.path.expanduser(output)))
         for name in sorted({RESULTS, PICTURES, *pictures.values()} - earlier):
             if files.exists(path := files.join(output, name)):
                 raise UsageError(f"{path} exists, and predict did not write it. Name a new folder.")
@@ -53,7 +53,7 @@ def write(predictor: Predictor, given: Mapping[str, str], output: str) -> str:
                     add(draw_detections(pixels, predictor.select(found), score_threshold=-np.inf))
         stream.write("\n]\n")
         pathlib.Path(draft, PICTURES).write_text(json.dumps(written, indent=1), "utf-8")
-    videos = sum(ending(name) in VIDEO_ENDINGS for name in written)
+    videos = sum(get_extension(name) in VIDEO_ENDINGS for name in written)
     drawn = [counted(len(written) - videos, "picture")] * (videos < len(written) or not videos)
     drawn += [counted(videos, "video")] * bool(videos)
     listed = f"{counted(count, 'detection')} in {files.join(output, RESULTS)}"
@@ -78,7 +78,7 @@ def _rows(
 def _writer(source: str, target: pathlib.Path) -> Iterator[Callable[[np.ndarray], None]]:
     """Yields a function that saves the picture, or adds a frame to the video."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    if ending(source) not in VIDEO_ENDINGS:
+    if get_extension(source) not in VIDEO_ENDINGS:
         yield lambda pixels: Image.fromarray(pixels).save(target, quality=92)
         return
     import cv2
@@ -102,8 +102,8 @@ def _picture_names(given: Mapping[str, str]) -> dict[str, str]:
     taken, names = {name.casefold() for name in given}, {}
     for name in given:
         names[name] = name
-        if ending(name) not in (".jpg", ".jpeg", ".png", ".mp4"):
+        if get_extension(name) not in (".jpg", ".jpeg", ".png", ".mp4"):
             while names[name].casefold() in taken:
-                names[name] += ".mp4" if ending(name) in VIDEO_ENDINGS else ".png"
+                names[name] += ".mp4" if get_extension(name) in VIDEO_ENDINGS else ".png"
             taken.add(names[name].casefold())
     return names

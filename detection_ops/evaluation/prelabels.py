@@ -9,7 +9,7 @@ import numpy as np
 from detection_ops import files, staging
 from detection_ops.datasets import images, masks
 from detection_ops.datasets.annotations import Instance, Keypoints, Notes
-from detection_ops.datasets.lookup.paths import stem
+from detection_ops.datasets.lookup.paths import get_stem
 from detection_ops.datasets.writing import yolo_rows
 from detection_ops.datasets.writing.coco import CocoDocument
 from detection_ops.datasets.writing.output import FileNames
@@ -43,7 +43,7 @@ def write(predictor: Predictor, given: Mapping[str, str], output: str, format: s
     with staging.staged_folder(output, _MAIN_FILE[format], replaced) as draft:
         for count, (name, frame, pixels, found) in enumerate(predictor.on_files(given), 1):
             content, kind = _encode(given[name], frame, pixels, predictor.runner.bit_depth)
-            flat = name.replace("/", "_") if frame is None else f"{stem(name)}_{frame:06d}.jpg"
+            flat = name.replace("/", "_") if frame is None else f"{get_stem(name)}_{frame:06d}.jpg"
             name, size = taken.take(flat, count, kind, name), pixels.shape[1::-1]
             table = ObjectTable.from_detections(predictor.select(found), pixels.shape[:2])
             for number in table.classes[~np.isin(table.classes, [*names])]:
@@ -60,7 +60,7 @@ def write(predictor: Predictor, given: Mapping[str, str], output: str, format: s
             task = next((task for task, column in has.items() if column is not None), "detect")
             rows = (yolo_rows.to_row(item, task, slots, size, notes, name) for item in items)
             lines = map(yolo_rows.to_line, (numbers[item.name] for item in items), rows)
-            _save(draft, f"labels/{stem(name)}.txt", "".join(lines).encode())
+            _save(draft, f"labels/{get_stem(name)}.txt", "".join(lines).encode())
         if format == "coco":
             document.write(os.path.join(draft, _MAIN_FILE[format]), {"description": _NOTICE})
         else:

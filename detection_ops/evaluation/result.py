@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from detection_ops.datasets.annotations import printable
+from detection_ops.datasets.annotations import make_printable
 from detection_ops.drawing import pages
 from detection_ops.errors import UsageError, counted
 from detection_ops.evaluation import curves, matching, metrics, page
@@ -194,7 +194,7 @@ class Result:
         for each in shown:
             cells = [f"{each.objects:,}", *(page.figure(getattr(each, x)) for x in page.COLUMNS)]
             figures = "".join(f"{cell:>10}" for cell in cells)
-            lines.append(f"{figures}  {each.main_error or '-':<10}  {printable(each.name)}")
+            lines.append(f"{figures}  {each.main_error or '-':<10}  {make_printable(each.name)}")
         matrix = self.confusion
         right = int(np.trace(matrix))
         missed, confused = matrix[:, -1].sum(), matrix[:-1, :-1].sum() - right
@@ -263,7 +263,7 @@ def _cell(value: Any) -> Any:
 @functools.lru_cache(maxsize=4096)
 def _as_text(name: str) -> str:
     """Spreadsheets run "=1+1", and turn "007", "1e5", "3/4", "Mar-1" and "TRUE" into values."""
-    name = printable(name)
+    name = make_printable(name)
     is_value = re.fullmatch(_VALUE, name, re.IGNORECASE)
     return f"'{name}" if is_value or name.lstrip()[:1] in "=+-@'" else name
 

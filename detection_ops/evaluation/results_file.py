@@ -236,6 +236,6 @@ def _mask(row: Mapping[str, Any], size: Any) -> dict[str, Any] | None:
     if isinstance(given, dict) and isinstance(given["counts"], bytes):
         given = given | {"counts": given["counts"].decode("ascii")}
     if isinstance(given, dict) and isinstance(given["counts"], str) and given["size"] == [*size]:
-        masks.box_of(given)  # Refuses run lengths that do not add up.
+        masks.compute_box(given)  # Refuses run lengths that do not add up.
         return given
     return masks.to_rle(masks.rasterise(given, *[size[::-1]] * 3))

@@ -16,7 +16,7 @@ from PIL import Image
 from detection_ops import data, fields, layers
 from detection_ops.data import sources
 from detection_ops.datasets import images, masks
-from detection_ops.datasets.reading.dataset import collector_paused
+from detection_ops.datasets.reading.dataset import pause_garbage_collection
 from detection_ops.datasets.source import FolderSource
 from detection_ops.decoding import LabelMap
 from detection_ops.records import framing, schema, tf_example
@@ -86,7 +86,7 @@ def read(
     """Returns a sample for each image. `extra` is "masks", "keypoints" or "oriented_boxes"."""
     if _is_plain(entries, reading):
         try:
-            with collector_paused(), warnings.catch_warnings():
+            with pause_garbage_collection(), warnings.catch_warnings():
                 warnings.filterwarnings(
                     "ignore", module="PIL"
                 )  # Of odd EXIF data and large images.

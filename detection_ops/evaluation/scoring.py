@@ -10,7 +10,7 @@ import tqdm
 
 from detection_ops import layers
 from detection_ops.data import sources
-from detection_ops.datasets.reading.dataset import collector_paused
+from detection_ops.datasets.reading.dataset import pause_garbage_collection
 from detection_ops.decoding.label_map import as_label_map
 from detection_ops.errors import UsageError
 from detection_ops.evaluation import causes, classes, predictions, results_file, yolo_results
@@ -131,7 +131,7 @@ def detect(runner: Any, truth: Truth, progress: bool) -> ObjectTable:
     return ObjectTable.concatenate(tables)
 
 
-@collector_paused()
+@pause_garbage_collection()
 def _read_results(given: Any, truth: Truth, is_yolo: bool) -> results_file.Results:
     if isinstance(given, list):
         return results_file.Results(given, "The results", truth.images)

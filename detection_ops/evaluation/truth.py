@@ -156,9 +156,9 @@ class Truth:
         ):
             if index in wanted and is_plain:
                 record = first[second] if isinstance(first, FolderSource) else second
-                yield index, images.rgb(samples.parse(record).encoded, exif=False)
+                yield index, images.decode_rgb(samples.parse(record).encoded, exif=False)
             elif index in wanted:
-                yield index, images.rgb(first, exif=False) if first else second[..., :3]
+                yield index, images.decode_rgb(first, exif=False) if first else second[..., :3]
 
 
 def find_label_map(entries: list[Any]) -> LabelMap | None:
@@ -181,7 +181,7 @@ def _image_info(sample: samples.Sample) -> ImageInfo:
         entry = origin.entries[index]
         split, path = entry.split, path if entry.content else str(entry.path)
     else:
-        split = paths.split_named(paths.stem(origin), loosely=True)
+        split = paths.parse_split(paths.get_stem(origin), loosely=True)
         path = f"{split}/{path}" if split else path
     height, width = map(int, sample[fields.ORIGINAL_SHAPE])
     return ImageInfo(

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from detection_ops.datasets.lookup.paths import ending, walk
-from detection_ops.datasets.reading.context import Texts
+from detection_ops.datasets.lookup.paths import get_extension, walk
+from detection_ops.datasets.reading.context import TextReader
 from detection_ops.datasets.reading.formats import class_lists, documents, rows, values
 from detection_ops.errors import DataError
 from detection_ops.evaluation import results_file
@@ -26,7 +26,9 @@ def find(folder: Any) -> list[str]:
     path = os.path.expanduser(folder)
     if not os.path.isdir(path) or os.path.exists(os.path.join(path, "saved_model.pb")):
         return []
-    return [x for x in walk(path) if ending(x) == ".txt" and not class_lists.is_class_list(x)]
+    return [
+        x for x in walk(path) if get_extension(x) == ".txt" and not class_lists.is_class_list(x)
+    ]
 
 
 def load(folder: Any, truth: Truth) -> list[dict[str, Any]]:
@@ -35,7 +37,7 @@ def load(folder: Any, truth: Truth) -> list[dict[str, Any]]:
     paths = {pathlib.Path(x).relative_to(root).with_suffix("").as_posix(): x for x in find(folder)}
     owners, texts, found = (
         results_file.match_images(truth.images, paths, True),
-        Texts(root, None),
+        TextReader(root, None),
         [],
     )
     for name, path in paths.items():
@@ -45,10 +47,10 @@ def load(folder: Any, truth: Truth) -> list[dict[str, Any]]:
             )
         image = truth.images[owners[name]] if owners[name] >= 0 else None
         size = np.array(image.size[::-1] if image else (1, 1))
-        for place, line in rows.numbered(texts, path):
-            with documents.at(place, "YOLO"):
+        for place, line in rows.read_rows(texts, path):
+            with documents.locate_errors(place, "YOLO"):
                 words = line.split()
-                row = _parse(values.numbers(words, ["a value"] * len(words)), size, truth)
+                row = _parse(values.parse_numbers(words, ["a value"] * len(words)), size, truth)
             found.append(row | {"file_name": image.path if image else name})
     if not all(len(row.get("segmentation", [[0] * 8])[0]) == 8 for row in found):
         return found
@@ -66,7 +68,7 @@ def _parse(numbers: list[float], size: np.ndarray, truth: Truth) -> dict[str, An
     if len(numbers) < 6 or (is_label and not is_pose) or not 0 <= numbers[-1] <= 1:
         raise DataError(_NO_SCORE)
     row, given = {"category_id": numbers[0], "score": numbers[-1]}, np.array(numbers[1:-1])
-    values.fractions((*given[:4].tolist(),))
+    values.check_fractions((*given[:4].tolist(),))
     if len(given) > 4 and not is_pose:
         points = given.reshape(-1, 2) * size
         low, high = (x.clip(0, size) for x in (points.min(0), points.max(0)))

@@ -11,7 +11,7 @@ import tensorflow as tf
 from PIL import Image, ImageDraw, ImageFilter
 
 from detection_ops import files
-from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, ending, walk
+from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, get_extension, walk
 from detection_ops.engine.plan import Plan
 from detection_ops.errors import DataError, UsageError
 from detection_ops.export.preparation import Preparation
@@ -68,7 +68,9 @@ def paths_of(samples: files.Path | Iterable[files.Path] | None) -> list[str]:
             )
         item = os.path.expanduser(item)
         inside = (
-            [x for x in walk(item) if ending(x) in IMAGE_ENDINGS] if os.path.isdir(item) else []
+            [x for x in walk(item) if get_extension(x) in IMAGE_ENDINGS]
+            if os.path.isdir(item)
+            else []
         )
         found += inside or files.match(item)
     return found

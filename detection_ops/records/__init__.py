@@ -1,1 +1,1 @@
-"""TFRecord files and tf.Example in plain Python. Nothing here imports TensorFlow."""
+"""Reads and writes TFRecord files and tf.Example in plain Python, without TensorFlow."""

@@ -1,4 +1,4 @@
-"""The framing of TFRecord files in plain Python: writes it, reads it and says what is wrong."""
+"""Writes and reads the framing of TFRecord files, and reports any damage in them."""
 
 import dataclasses
 import itertools
@@ -41,8 +41,8 @@ _FOREIGN = (
 )
 
 
-class Record(NamedTuple):
-    """A whole record: its number in the file, its header's unpacked offset, and its contents."""
+class FramedRecord(NamedTuple):
+    """An intact record, with its number in the file and the unpacked offset of its header."""
 
     number: int
     offset: int
@@ -52,7 +52,7 @@ class Record(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Damage:
-    """A stretch of a file that holds no whole record.
+    """A part of a file that holds no intact record.
 
     Attributes:
         path: The file.
@@ -81,10 +81,10 @@ class DamagedFileError(DataError):
         self.damage = damage
 
 
-def compression(path: files.Path) -> str:
+def detect_compression(path: files.Path) -> str:
     """Returns "", "GZIP" or "ZLIB", from the file's first bytes."""
     with files.open_binary(path) as stream:
-        return _compression(stream.read(HEADER))
+        return _compression_from_head(stream.read(HEADER))
 
 
 def read(
@@ -95,12 +95,12 @@ def read(
     Raises:
         DamagedFileError: At the first damage.
     """
-    return ((each.number, each.data) for each in _whole(scan(path, max_record_bytes)))
+    return ((each.number, each.data) for each in _raise_on_damage(scan(path, max_record_bytes)))
 
 
 def count(path: files.Path) -> int:
-    """The number of records. Raises like `read`, but checks only the headers."""
-    return sum(1 for _ in _whole(scan(path, verify=False)))
+    """Returns the number of records. It raises as `read` does, but checks only the headers."""
+    return sum(1 for _ in _raise_on_damage(scan(path, verify=False)))
 
 
 def scan(
@@ -108,8 +108,8 @@ def scan(
     max_record_bytes: int = 2**63,
     verify: bool = True,
     visit: Callable[[FileBytes], object] | None = None,
-) -> Iterator[Record | Damage]:
-    """Yields each record of a file, or the damage in its place, and goes on wherever it can.
+) -> Iterator[FramedRecord | Damage]:
+    """Yields each record of a file, or the damage in its place, and continues where it can.
 
     A wrong checksum costs one record. After a damaged header, a plain file is searched for the next
     one. Without `verify`, only headers are read and checked. `visit` is called between records.
@@ -117,7 +117,7 @@ def scan(
     path = os.fspath(path)
     with files.open_binary(path) as raw:
         size = files.size(os.path.expanduser(path))
-        kind = _compression(raw.read(HEADER))
+        kind = _compression_from_head(raw.read(HEADER))
         raw.seek(0)
         stream = Inflater(raw, size, kind) if kind else FileBytes(raw, size)
         for number in itertools.count():
@@ -129,10 +129,10 @@ def scan(
                 code = TRUNCATED if len(head) < HEADER else CORRUPT
                 lead = b"" if number else head + stream.read(200)
                 # An archive may hold a whole TFRecord file, which is no reason to read it as one.
-                if not kind and code == CORRUPT and not _foreign_format(lead):
-                    end = _next_header(raw, start, size)
+                if not kind and code == CORRUPT and not _detect_other_format(lead):
+                    end = _find_next_header(raw, start, size)
                 if not number and not stream.error and end is None:
-                    yield _no_records(path, lead, size)
+                    yield _describe_unreadable_file(path, lead, size)
                     return
             elif length > max_record_bytes:
                 code = "record-too-large"
@@ -142,16 +142,16 @@ def scan(
                 tail = stream.read(4)
                 if stream.position < start + length + OVERHEAD:
                     code = TRUNCATED
-                elif verify and checksum(data) != tail:
+                elif verify and compute_checksum(data) != tail:
                     code, end = CORRUPT, stream.position
                 else:
-                    yield Record(number, start, length, data)
+                    yield FramedRecord(number, start, length, data)
                     if visit:
                         visit(stream)
                     continue
             code = stream.error or code
             lost = stream.stored_after(start) - (0 if end is None else stream.stored_after(end))
-            yield _damage(path, number, code, lost, stream, (length, max_record_bytes))
+            yield _describe_damage(path, number, code, lost, stream, (length, max_record_bytes))
             if end is None:
                 return
             if not kind:
@@ -160,22 +160,22 @@ def scan(
 
 
 def frame(record: bytes) -> bytes:
-    """A record with its length and checksums, ready to be appended to a file."""
+    """Adds the length and the checksums to a record, so that it can be appended to a file."""
     length = struct.pack("<Q", len(record))
-    return b"".join((length, checksum(length), record, checksum(record)))
+    return b"".join((length, compute_checksum(length), record, compute_checksum(record)))
 
 
-def checksum(data: bytes) -> bytes:
-    """The four bytes that follow a record, or its length, in a file."""
+def compute_checksum(data: bytes) -> bytes:
+    """Returns the four bytes that follow a record, or its length, in a file."""
     crc = google_crc32c.value(data)
     return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 def is_header(head: bytes) -> bool:
-    return len(head) == HEADER and checksum(head[:8]) == head[8:]
+    return len(head) == HEADER and compute_checksum(head[:8]) == head[8:]
 
 
-def _compression(head: bytes) -> str:
+def _compression_from_head(head: bytes) -> str:
     if is_header(head) or len(head) < 2:  # A length can look like either signature.
         return ""
     if head.startswith(b"\x1f\x8b"):
@@ -184,15 +184,15 @@ def _compression(head: bytes) -> str:
     return "ZLIB" if deflates and head[4:8] != bytes(4) else ""
 
 
-def _whole(found: Iterator[Record | Damage]) -> Iterator[Record]:
+def _raise_on_damage(found: Iterator[FramedRecord | Damage]) -> Iterator[FramedRecord]:
     for each in found:
         if isinstance(each, Damage):
             raise DamagedFileError(each)
         yield each
 
 
-def _next_header(raw: IO[bytes], offset: int, size: int) -> int | None:
-    """Where the first header lies after the damaged one at `offset`."""
+def _find_next_header(raw: IO[bytes], offset: int, size: int) -> int | None:
+    """Returns the offset of the first intact header after the damaged one at `offset`."""
     for start in range(offset + OVERHEAD, min(offset + SEARCHED_BYTES, size), _SEARCH_STEP):
         raw.seek(start)
         data = raw.read(_SEARCH_STEP + HEADER + 4)
@@ -202,7 +202,7 @@ def _next_header(raw: IO[bytes], offset: int, size: int) -> int | None:
     return None
 
 
-def _damage(
+def _describe_damage(
     path: str, number: int, code: str, lost: int, stream: FileBytes, claim: tuple[int, int]
 ) -> Damage:
     cause, fix = {
@@ -218,16 +218,16 @@ def _damage(
     return Damage(path, number, code, lost, f"{cause}, and {amount} are lost{more}. {fix}")
 
 
-def _foreign_format(start: bytes) -> str | None:
+def _detect_other_format(start: bytes) -> str | None:
     if start[4:8] == bytes(4):  # It is a length.
         return None
     return next((name for magic, name in _FOREIGN if start.startswith(magic)), None)
 
 
-def _no_records(path: str, start: bytes, size: int) -> Damage:
-    """Says what a file is that does not start with a record."""
+def _describe_unreadable_file(path: str, start: bytes, size: int) -> Damage:
+    """Describes a file that does not start with a record."""
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
-    kind = _foreign_format(text)
+    kind = _detect_other_format(text)
     if not start:
         code, message = EMPTY, f"the file holds no record. {_AGAIN} Or leave it out."
     elif text.startswith(b"version https://git-lfs"):

@@ -14,7 +14,7 @@ _latest = threading.local()  # Where each thread's last read ended, for one that
 
 
 class IndexedFile:
-    """The whole records of a file. Making it reads their headers, or unpacks a compressed file.
+    """Gives random access to a file's intact records. Creating it scans the file once.
 
     Args:
         path: The file.
@@ -29,7 +29,7 @@ class IndexedFile:
         self, path: str, seek_points: int = 64, progress: Callable[[int], object] = int
     ) -> None:
         self._path, self._size = os.path.abspath(path), os.path.getsize(path)
-        self._compression = framing.compression(path)
+        self._compression = framing.detect_compression(path)
         self._points: list[Inflater] = []
         self._token = object()
         spacing, reported = _LEAST_SPACING, 0
@@ -60,7 +60,7 @@ class IndexedFile:
         return len(self._offsets)
 
     def __getitem__(self, index: int) -> bytes:
-        """The record. Raises `OSError` if the file has gone, or its checksum does not match."""
+        """Returns a record. Raises `OSError` if the file is gone or the checksum is wrong."""
         start, length = self._offsets[index] + framing.HEADER, self._lengths[index]
         with open(self._path, "rb", buffering=0) as raw:
             stream = FileBytes(raw, self._size)
@@ -68,26 +68,26 @@ class IndexedFile:
                 stream = self._inflater_before(start, stream)
             stream.skip(start - stream.position)
             data, tail = stream.read(length), stream.read(4)
-        if framing.checksum(data) != tail:
+        if framing.compute_checksum(data) != tail:
             raise OSError("its checksum does not match")
         return data
 
     def number(self, index: int) -> int:
-        """The record's number in the file, where each damaged stretch counts as one record."""
+        """Returns the record's number in the file. Each damaged part counts as one record."""
         return self._numbers[index]
 
     def offsets(self) -> array.array:
-        """Where each record's header lies, in unpacked bytes."""
+        """Returns the offset of each record's header, in unpacked bytes."""
         return self._offsets
 
     def has_changed(self) -> bool:
-        """Whether the file has another size or first record than when it was indexed."""
+        """Returns whether the file's size or first record differs from when it was indexed."""
         return os.path.exists(self._path) and self._read_signature() != self._signature
 
     def _read_signature(self) -> tuple[int, bytes]:
         with open(self._path, "rb") as raw:
             first = raw.read(min(framing.OVERHEAD + sum(self._lengths[:1]), 2**20))
-        return os.path.getsize(self._path), framing.checksum(first[:-4]) + first[-4:]
+        return os.path.getsize(self._path), framing.compute_checksum(first[:-4]) + first[-4:]
 
     def _last_point(self) -> int:
         return self._points[-1].position if self._points else 0

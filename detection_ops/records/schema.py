@@ -1,4 +1,4 @@
-"""The features of a record, in groups, each with the type that it is stored in."""
+"""Names the features of a record, and the type that each is stored in."""
 
 Features = dict[str, str]
 """Each key with its dtype: "string", "float32" or "int64"."""

@@ -1,4 +1,4 @@
-"""The bytes of a plain or a compressed file, read in order."""
+"""Reads the bytes of a plain or a compressed file in order."""
 
 import copy
 import zlib
@@ -12,7 +12,7 @@ _STORED_STEP, _UNPACKED_STEP = 2**14, 2**20
 
 
 class FileBytes:
-    """The bytes of an open file of `size` bytes.
+    """Reads an open file of `size` bytes.
 
     Attributes:
         position: How many have been read or skipped.
@@ -35,12 +35,12 @@ class FileBytes:
             self.raw.seek(self.position)
 
     def stored_after(self, position: int) -> int:
-        """How many bytes of the file hold what follows `position`."""
+        """Returns how many bytes of the file hold the data after `position`."""
         return self.size - position
 
 
 class Inflater(FileBytes):
-    """The unpacked bytes of a GZIP or ZLIB file. Unlike `gzip`, it gives all before an error.
+    """Unpacks a GZIP or ZLIB file. Unlike `gzip`, it returns all the bytes before an error.
 
     A `copy` is a seek point. zlib's own copy of its state serves here because indexed_gzip cannot
     read ZLIB files, and takes a file that was cut short for a whole one.
@@ -52,27 +52,27 @@ class Inflater(FileBytes):
         self._state, self._pending, self._stored = zlib.decompressobj(self._bits), b"", 0
 
     def read(self, length: int) -> bytes:
-        return b"".join(self._pieces(length))
+        return b"".join(self._inflate(length))
 
     def skip(self, length: int) -> None:
-        for _ in self._pieces(length):
+        for _ in self._inflate(length):
             pass
 
     def stored_after(self, position: int) -> int:
         return self.size - (self._stored - len(self._pending)) * position // max(self.position, 1)
 
     def copy(self) -> "Inflater":
-        """One at the same position, which takes up to 56 kB. Call `attach` before it reads."""
+        """Returns a copy at this position, of up to 56 kB. Call `attach` before it reads."""
         twin = copy.copy(self)
         twin._state = self._state.copy()
         return twin
 
     def attach(self, raw: IO[bytes]) -> None:
-        """Goes on in another handle of the same file."""
+        """Continues reading from another handle of the same file."""
         self.raw = raw
         raw.seek(self._stored)
 
-    def _pieces(self, length: int) -> Iterator[bytes]:
+    def _inflate(self, length: int) -> Iterator[bytes]:
         while length and not self.error:
             if not self._pending:
                 self._pending = self.raw.read(_STORED_STEP)

@@ -37,7 +37,7 @@ Features = Mapping[str, tuple[str, Sequence[Any]]]  # key -> (BYTES, FLOATS or I
 Box = tuple[float, float, float, float]
 
 
-def serialized(features: Features) -> bytes:
+def serialize(features: Features) -> bytes:
     example = _message_classes()["Example"]()
     add = example.features.feature.add
     for key, (kind, values) in features.items():
@@ -46,7 +46,7 @@ def serialized(features: Features) -> bytes:
 
 
 class Record:
-    """What an Example, or one frame of a SequenceExample, stores. Nothing is validated.
+    """The values of an Example, or of one frame of a SequenceExample. Nothing is validated.
 
     Attributes:
         boxes: `(ymin, xmin, ymax, xmax)` of each object.
@@ -67,7 +67,7 @@ class Record:
         self.labels: list[tuple[str, int | None]] = list(zip(texts, ids, strict=True))
 
     def values(self, key: str, kind: str | None = None) -> list[Any]:
-        """The list under `key`. It is empty if the key is absent, or is not of `kind`."""
+        """Returns the list under `key`. It is empty if the key is absent or not of `kind`."""
         if (feature := self._features.get(key)) is None:
             return []
         return getattr(feature, kind).value[:] if kind else _values(feature)[:]
@@ -114,11 +114,11 @@ def _values(feature: Any) -> Any:
 
 def _from_tfds(features: Mapping[str, Any]) -> dict[str, Any]:
     kinds, make = {bytes: BYTES, float: FLOATS, int: INTS}, _message_classes()["Feature"]
-    ours = tfds.as_ours({key: _values(feature) for key, feature in features.items()})
+    ours = tfds.convert_features({key: _values(feature) for key, feature in features.items()})
     return {key: make(**{kinds[type(x[0])]: {"value": x}}) for key, x in ours.items() if x}
 
 
-def descriptor(layout: Layout) -> descriptor_pb2.FileDescriptorProto:
+def make_descriptor(layout: Layout) -> descriptor_pb2.FileDescriptorProto:
     """Returns what a .proto file with these messages would compile to."""
     file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
     for name, fields in layout.items():
@@ -135,4 +135,4 @@ def descriptor(layout: Layout) -> descriptor_pb2.FileDescriptorProto:
 @functools.cache
 def _message_classes() -> Any:
     pool = descriptor_pool.DescriptorPool()
-    return message_factory.GetMessages([descriptor(_EXAMPLE)], pool)
+    return message_factory.GetMessages([make_descriptor(_EXAMPLE)], pool)

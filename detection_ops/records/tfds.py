@@ -1,4 +1,4 @@
-"""The layout of TensorFlow Datasets' detection records, and what it is in ours."""
+"""Maps the detection records of TensorFlow Datasets to the keys of `schema`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -29,17 +29,17 @@ BOX_KEYS = tuple(prefix + BOXES for prefix in OBJECTS)
 """A record has this layout if it has one of these and `IMAGE`, but not our key for the image."""
 
 
-def box_keys_for(key: str) -> list[str]:
-    """A key counts only beside one of these: Open Images' `objects/` are labels of the image."""
+def get_box_keys(key: str) -> list[str]:
+    """Returns the box keys that `key` needs beside it. Open Images' `objects/` have none."""
     return [box for box in BOX_KEYS if key.startswith(box.removesuffix(BOXES))] or [*BOX_KEYS]
 
 
-def as_ours(record: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
-    """The values of a TFDS record under our keys. Any other record gives none."""
+def convert_features(record: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+    """Returns the values of a TFDS record under our keys, and nothing for other records."""
     boxes = [record[key] for key in BOX_KEYS if key in record]
     if schema.ENCODED in record or IMAGE not in record or not boxes:
         return {}
-    used = [key for key in RENAMED if key in record and record.keys() & box_keys_for(key)]
+    used = [key for key in RENAMED if key in record and record.keys() & get_box_keys(key)]
     ours = {RENAMED[key]: list(record[key]) for key in used}
     ours |= {key: list(boxes[0][axis::4]) for axis, key in enumerate(schema.CORNERS)}
     for key, change in (

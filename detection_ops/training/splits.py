@@ -9,7 +9,7 @@ from typing import Any
 from detection_ops import data, files
 from detection_ops.audit.inputs import Records
 from detection_ops.datasets.annotations import Notes
-from detection_ops.datasets.lookup.paths import split_named
+from detection_ops.datasets.lookup.paths import parse_split
 from detection_ops.datasets.reading import records, splits
 from detection_ops.errors import DataError, UsageError, counted
 from detection_ops.records import tf_example
@@ -41,7 +41,7 @@ def by_name(given: Records) -> dict[str, Records]:
     found: dict[str, Any] = {}
     if isinstance(given, list):
         for path in given:
-            name = split_named(records.split_of(path), loosely=True) or "train"
+            name = parse_split(records.get_split(path), loosely=True) or "train"
             found.setdefault(name, []).append(path)
     else:
         names = dict.fromkeys(str(entry.split) for entry in given.entries)

@@ -78,5 +78,5 @@ def test_an_invalid_record_is_named(decoder, tmp_path):
 
 def test_records_come_from_the_files_in_turn(tmp_path):
     paths = [write(tmp_path / name, [record()] * n) for name, n in (("a", 9), ("b", 1), ("c", 3))]
-    found = inputs.spread(paths, 5, start=1)
+    found = inputs.take_records(paths, 5, start=1)
     assert [f"{each.path[-1]}{each.index}" for each in found] == ["a1", "c1", "a2", "c2", "a3"]

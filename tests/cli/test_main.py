@@ -101,7 +101,7 @@ def test_quotes_and_backslashes_in_an_assertion_come_out_as_they_went_in():
     text = 'C:\\photos\\it\'s.jpg has the label "Käse"'
     with pytest.raises(tf.errors.InvalidArgumentError) as caught:
         tf.raw_ops.Assert(condition=False, data=[text])
-    assert quiet.tensorflow_message(caught.value) == text
+    assert quiet.get_tensorflow_message(caught.value) == text
 
 
 def test_flags_take_dashes_and_values_keep_theirs(monkeypatch):

@@ -448,5 +448,5 @@ def test_every_option_of_the_format_has_steps():
     needed["remap_labels"] = {"original_labels": [1]}
     for name in names - {"scale_boxes_to_pixel_coordinates"}:  # It is an option of the labels.
         block = pipeline_pb2.PreprocessingStep(**{name: needed.get(name, {})})
-        assert augmentations.steps_of(name, getattr(block, name)), name
+        assert augmentations.translate_option(name, getattr(block, name)), name
     assert len(names) == 39

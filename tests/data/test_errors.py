@@ -142,7 +142,7 @@ def test_a_file_without_records_is_refused_at_once(tmp_path, on_error):
         (b"", "holds no record"),
         (b"12345", "too short"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (header + framing.checksum(header), "over the limit"),
+        (header + framing.compute_checksum(header), "over the limit"),
     ]:
         (tmp_path / "a").write_bytes(content)
         with pytest.raises(DataError, match=expected):

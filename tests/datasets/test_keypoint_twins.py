@@ -6,7 +6,7 @@ import yaml
 from PIL import Image
 
 from detection_ops import config, data, datasets, layers
-from detection_ops.decoding.label_map import LabelMap, twins_by_name
+from detection_ops.decoding.label_map import LabelMap, infer_flip_permutation
 from detection_ops.errors import DataError
 
 POINTS = [[0.3, 0.2], [0.6, 0.7], [0.5, 0.4]]  # (y, x)
@@ -43,7 +43,7 @@ def assert_flips(source, label_map, twins):
     ],
 )
 def test_twins_by_name(names, twins):
-    assert twins_by_name(names.split()) == twins
+    assert infer_flip_permutation(names.split()) == twins
 
 
 @pytest.mark.parametrize("label_map", [None, {5: "a"}])

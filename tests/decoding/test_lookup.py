@@ -28,7 +28,7 @@ def test_no_table_is_sized_by_the_largest_id(read):
 
 
 def test_an_id_in_a_gap_has_only_itself():
-    ancestors, _ = lookup.hierarchy(SPARSE.proto)
+    ancestors, _ = lookup.make_hierarchy_tables(SPARSE.proto)
     related, rows = ancestors(tf.constant([3, LARGE, LARGE + 1], tf.int64))
     assert related.numpy().tolist() == [3, 5, LARGE, LARGE + 1]
     assert rows.numpy().tolist() == [0, 1, 1, 2]

@@ -29,7 +29,7 @@ def test_files_and_records_get_the_pixels_of_training(tmp_path, converted):
     raw, [scaled] = (tmp_path / "in/a.png").read_bytes(), records(converted)[0]["encoded"]
     for signature, given in (
         ("encoded_image_string_tensor", [raw, scaled]),
-        ("tf_example", [tf_example.serialized({"image/encoded": (tf_example.BYTES, [raw])})]),
+        ("tf_example", [tf_example.serialize({"image/encoded": (tf_example.BYTES, [raw])})]),
     ):
         images = served[signature](input_tensor=tf.constant(given))["image"].numpy()
         assert (images == DEEP // 16).all()

@@ -31,7 +31,7 @@ def read_until_damage(path, **options):
 @pytest.mark.parametrize("kind", PACKERS)
 def test_reads_what_tensorflow_wrote(tmp_path, kind, first):
     path = write(tmp_path / "a", RECORDS[first:], kind)
-    assert framing.compression(path) == kind
+    assert framing.detect_compression(path) == kind
     assert list(framing.read(path)) == list(enumerate(RECORDS[first:]))
     assert data.count(path) == len(RECORDS) - first
 

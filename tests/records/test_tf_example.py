@@ -13,7 +13,7 @@ FEATURES = {
 
 
 def test_tensorflow_reads_what_is_written_and_back(tmp_path):
-    (tmp_path / "ours").write_bytes(framing.frame(tf_example.serialized(FEATURES)))
+    (tmp_path / "ours").write_bytes(framing.frame(tf_example.serialize(FEATURES)))
     [stored] = tf.data.TFRecordDataset(str(tmp_path / "ours")).as_numpy_iterator()
     example = tf.train.Example.FromString(stored)
     for key, (kind, values) in FEATURES.items():

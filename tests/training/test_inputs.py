@@ -80,7 +80,7 @@ def test_a_config_names_both_splits_unless_they_are_the_same(shapes, records, tm
 
 
 def test_a_bad_record_stops_the_run_and_is_named(shapes, records, tmp_path):
-    broken = tf_example.serialized({"image/encoded": (tf_example.BYTES, [b"no image"])})
+    broken = tf_example.serialize({"image/encoded": (tf_example.BYTES, [b"no image"])})
     write(tmp_path / "train.record", [*records, broken])
     shutil.copy(shapes.label_map, tmp_path)
     with pytest.raises(DataError, match=r"(?s)data has errors.*train.record, record 16"):

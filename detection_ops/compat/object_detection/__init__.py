@@ -27,8 +27,8 @@ _REPLACEMENTS = {
 """By the start of a module's name."""
 
 
-class _Missing(importlib.abc.MetaPathFinder):
-    """Comes after Python's own finders, and so is asked only for modules that are not there."""
+class _MissingModuleFinder(importlib.abc.MetaPathFinder):
+    """Names the replacement of a missing module. It runs after Python's own finders."""
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> None:
         if (name := fullname.removeprefix(f"{__name__}.")) == fullname:
@@ -38,4 +38,4 @@ class _Missing(importlib.abc.MetaPathFinder):
         raise ModuleNotFoundError(f"detection_ops has no object_detection.{name}. {instead}.")
 
 
-sys.meta_path.append(_Missing())
+sys.meta_path.append(_MissingModuleFinder())

@@ -56,11 +56,11 @@ def inspect(groups: list[list[str]], max_record_bytes: int, skip: bool) -> list[
         size = files.size(path)
         # A record over the limit that is really there is the reader's to refuse, and to pass over.
         scan = framing.scan(path, max(max_record_bytes, size), verify=False)
-        records = (each.length for each in scan if isinstance(each, framing.Record))
+        records = (each.length for each in scan if isinstance(each, framing.FramedRecord))
         lengths = tuple(itertools.islice(records, depth))
         first = None if lengths else next(framing.scan(path, max(max_record_bytes, size)))
         damage = first if isinstance(first, framing.Damage) else None
-        return Shard(path, size, framing.compression(path), lengths, damage)
+        return Shard(path, size, framing.detect_compression(path), lengths, damage)
 
     with concurrent.futures.ThreadPoolExecutor(32 if is_remote else 1) as pool:
         looked = pool.map(look, paths)

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 
 from detection_ops import files, staging
-from detection_ops.datasets.lookup.paths import ending, parts
+from detection_ops.datasets.lookup.paths import get_extension, split_path
 from detection_ops.errors import DataError
 
 MAX_MEMBERS = 1_000_000
@@ -28,35 +28,37 @@ class Archives:
         return Archives, (), {"_folders": self._folders}  # A copy does not own the files.
 
     def unpack(self, path: files.Path) -> files.Path:
-        """The folder with the contents of a .zip file. Any other path is returned as it is."""
+        """Unpacks a .zip file and returns the folder. Any other path is returned unchanged."""
         name = os.path.expanduser(path)
-        if ending(name) != ".zip" or not os.path.isfile(name):
+        if get_extension(name) != ".zip" or not os.path.isfile(name):
             return path
         scratch = self._stack.enter_context(staging.scratch_folder())
         os.mkdir(folder := os.path.join(scratch, os.path.basename(name)))
         self._folders[folder] = name
         try:
             with zipfile.ZipFile(name) as archive:
-                for member, target in _members(name, archive, folder).items():
+                for member, target in _plan_extraction(name, archive, folder).items():
                     os.makedirs(os.path.dirname(target), exist_ok=True)
                     with archive.open(member) as packed, open(target, "xb") as stream:
                         shutil.copyfileobj(packed, stream)
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
             raise DataError(
-                f"{name} cannot be unpacked: {self.shown(str(error))}. Download it again, or "
-                "unpack it yourself and name the folder."
+                f"{name} cannot be unpacked: {self.restore_paths(str(error))}. Download it again, "
+                "or unpack it yourself and name the folder."
             ) from None
         return folder
 
-    def shown(self, text: str) -> str:
-        """`text` with the paths of unpacked files as paths inside their archive."""
+    def restore_paths(self, text: str) -> str:
+        """Rewrites paths of unpacked files in `text` as paths inside their archive."""
         for folder, name in self._folders.items():
             text = text.replace(folder, name)
         return text
 
 
-def _members(name: str, archive: zipfile.ZipFile, folder: str) -> dict[zipfile.ZipInfo, str]:
-    """Where each file goes. The stated sizes can be trusted: zipfile reads no further."""
+def _plan_extraction(
+    name: str, archive: zipfile.ZipFile, folder: str
+) -> dict[zipfile.ZipInfo, str]:
+    """Returns each member's target path. zipfile reads no more than the sizes checked here."""
     members = archive.infolist()
     size = sum(member.file_size for member in members)
     limit = min(MAX_BYTES, max(_ALWAYS_ALLOWED, MAX_RATIO * os.path.getsize(name)))
@@ -75,7 +77,7 @@ def _members(name: str, archive: zipfile.ZipFile, folder: str) -> dict[zipfile.Z
         if not member.flag_bits & 0x800:  # macOS and Linux write UTF-8 without saying so.
             with contextlib.suppress(UnicodeError):
                 stated = stated.encode("cp437").decode()
-        target = os.path.normpath(os.path.join(folder, *parts(stated)))
+        target = os.path.normpath(os.path.join(folder, *split_path(stated)))
         if stated.endswith(("/", "\\")):
             continue
         if not target.startswith(folder + os.sep) or stated.startswith(("/", "\\")):

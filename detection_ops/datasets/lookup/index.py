@@ -1,4 +1,4 @@
-"""The one rule by which a name finds its image, among files on disk or the names in records.
+"""Matches the image names in annotations to files on disk, or to the names in records.
 
 1. A stated path that exists wins.
 2. Otherwise the file's name may differ in letter case, in its ending, or by an upload's prefix, and
@@ -20,12 +20,12 @@ from detection_ops.datasets.lookup.paths import (
     ANNOTATION_FOLDERS,
     GENERIC_FOLDERS,
     MASK_FOLDER,
-    fold,
-    image_key,
-    parts,
-    shared_length,
-    split_of_folders,
-    stem,
+    count_common_prefix,
+    fold_case,
+    get_stem,
+    parse_folder_split,
+    split_path,
+    to_image_key,
 )
 
 TAKEN, AMBIGUOUS, MISSING = "taken", "ambiguous", "missing"
@@ -40,7 +40,7 @@ Names = tuple[str, ...]
 
 
 class Reference(NamedTuple):
-    """A mention of an image.
+    """An image as an annotation file names it.
 
     Attributes:
         name: A path from any system, a file name or a stem. An int finds "0001.jpg" too.
@@ -56,15 +56,15 @@ class Reference(NamedTuple):
 
 
 class Match(NamedTuple):
-    """A name's file, or else the `problem` and some `namesakes` that were not used."""
+    """The file that a name stands for, or else the `problem` and some unused `namesakes`."""
 
     path: str | None
     problem: str | None = None  # TAKEN by a name that fits better, AMBIGUOUS or MISSING
     namesakes: Sequence[str] = ()
 
 
-class _Place(NamedTuple):
-    """A folder below the root. Its names are in lower case."""
+class _FolderNames(NamedTuple):
+    """The path of a folder below the root, as names in lower case, and its split."""
 
     names: Names
     specific: Names  # without generic names such as "images" and "train"
@@ -72,7 +72,7 @@ class _Place(NamedTuple):
 
 
 class ImageIndex:
-    """Finds images by name, in time that grows in line with their number.
+    """Finds images by name, in linear time.
 
     Args:
         paths: The images' paths or names.
@@ -89,7 +89,9 @@ class ImageIndex:
         self,
         paths: Iterable[str],
         root: str = "",
-        split_of: Callable[[str], str | None] = lambda folder: split_of_folders(parts(folder)),
+        split_of: Callable[[str], str | None] = lambda folder: parse_folder_split(
+            split_path(folder)
+        ),
     ) -> None:
         self._root, self._split_of = root, split_of
         self._mirrored = functools.cache(self._find_mirrored)
@@ -99,34 +101,34 @@ class ImageIndex:
         self._by_other_key: dict[str | int, dict[str, list[str]]] = {}
         self._paths = dict.fromkeys(paths)
         for path in self._paths:
-            folder, name = _split_path(path)
+            folder, name = _split_folder(path)
             self._in_folder[folder].append(path)
-            self._by_key.setdefault(key := _key(name), {}).setdefault(folder, []).append(path)
+            self._by_key.setdefault(key := _name_key(name), {}).setdefault(folder, []).append(path)
             other = int(key) if re.fullmatch("[0-9]{1,18}", key) else _UPLOAD_PREFIX.sub("", key)
             if other != key:
                 self._by_other_key.setdefault(other, {}).setdefault(folder, []).append(path)
-        self._places = {folder: self._place(folder) for folder in self._in_folder}
+        self._places = {folder: self._describe_folder(folder) for folder in self._in_folder}
         self._containing: dict[Names, set[str]] = collections.defaultdict(set)
         self._equal_to: dict[Names, set[str]] = collections.defaultdict(set)
         for folder, place in self._places.items():
             self._equal_to[place.specific].add(folder)
-            for run in (*_runs(place.names), *_runs(place.specific)):
+            for run in (*_sublists(place.names), *_sublists(place.specific)):
                 self._containing[run].add(folder)
 
-    def _place(self, folder: str) -> _Place:
-        own = parts(folder)
-        names = tuple(map(fold, own[shared_length(own, parts(self._root)) :]))
-        return _Place(names, _specific(names), self._split_of(folder))
+    def _describe_folder(self, folder: str) -> _FolderNames:
+        own = split_path(folder)
+        names = tuple(map(fold_case, own[count_common_prefix(own, split_path(self._root)) :]))
+        return _FolderNames(names, _drop_generic(names), self._split_of(folder))
 
     def namesakes(self, name: str | int) -> dict[str, list[str]]:
-        """The files that are called `name` in some spelling, by their folder."""
-        key = _key(_split_path(str(name))[1])
+        """Returns the files that are called `name` in any spelling, grouped by folder."""
+        key = _name_key(_split_folder(str(name))[1])
         found = self._by_key.get(key) or self._by_key.get(_UPLOAD_PREFIX.sub("", key))
         return found or self._by_other_key.get(name if isinstance(name, int) else key, {})
 
-    def images_for(self, origin: str, folder: str) -> list[str]:
-        """All images that the file `origin` could mean by a name in `folder`."""
-        scope = _Scope(self, origin, tuple(parts(fold(folder))), None, set(), ())
+    def list_images(self, origin: str, folder: str) -> list[str]:
+        """Returns all images that the file `origin` could mean by a name in `folder`."""
+        scope = _SearchScope(self, origin, tuple(split_path(fold_case(folder))), None, set(), ())
         return [path for each in sorted(scope.folders) for path in self._in_folder[each]]
 
     def match(
@@ -144,46 +146,44 @@ class ImageIndex:
             stated_path: Given a name and its origin, returns the file at exactly that path, if
                 any. By default that is the one among the index's own.
         """
-        given = [
-            self._unquoted(x if isinstance(x, Reference) else Reference(x)) for x in references
-        ]
+        given = [self._unquote(x if isinstance(x, Reference) else Reference(x)) for x in references]
         groups = collections.defaultdict(list)
         for at, (name, origin, split, _) in enumerate(given):
-            stated = tuple(parts(fold(_split_path(_HOST.sub("", str(name)))[0])))
+            stated = tuple(split_path(fold_case(_split_folder(_HOST.sub("", str(name)))[0])))
             if per_image:  # All files of a folder are one group.
                 origin = os.path.join(os.path.dirname(origin), "")
-                stated = stated if _specific(stated) else self._mirrored(origin) or stated
+                stated = stated if _drop_generic(stated) else self._mirrored(origin) or stated
             groups[origin, stated, split].append(at)
         homes = {os.path.dirname(origin) for origin, _, _ in groups}
-        annotated = {name for home in homes for name in self._place(home).specific}
-        stated_path = stated_path or self._indexed
+        annotated = {name for home in homes for name in self._describe_folder(home).specific}
+        stated_path = stated_path or self._find_exact
         matches = [Match(None, MISSING)] * len(given)
         claims = collections.defaultdict(list)
         for (origin, stated, split), members in groups.items():
             names = [given[at] for at in members]
-            scope = _Scope(self, origin, stated, split, annotated, names)
+            scope = _SearchScope(self, origin, stated, split, annotated, names)
             exact = [None if x.is_stem else stated_path(str(x.name), x.origin) for x in names]
             for at, path, match in zip(members, exact, scope.choose(names, exact), strict=True):
                 matches[at] = match
                 claims[match.path].append((at, None if path else scope))
         for path, rivals in claims.items():
-            for at in _losers(given, path, rivals) if path and rivals[1:] else ():
+            for at in _find_losing_claims(given, path, rivals) if path and rivals[1:] else ():
                 matches[at] = Match(None, TAKEN, [str(path)])
         return matches
 
-    def _indexed(self, name: str, origin: str) -> str | None:
+    def _find_exact(self, name: str, origin: str) -> str | None:
         path = os.path.join(os.path.dirname(origin), name)
         return next((x for x in (path, os.path.normpath(path)) if x in self._paths), None)
 
-    def _unquoted(self, reference: Reference) -> Reference:
-        """Reads "a%20b.jpg" as a URL does, unless a file has that very name."""
+    def _unquote(self, reference: Reference) -> Reference:
+        """Decodes a name like "a%20b.jpg" as a URL, unless a file has exactly that name."""
         if "%" not in (name := str(reference.name)) or self.namesakes(name):
             return reference
         return reference._replace(name=urllib.parse.unquote(name))
 
     def _find_mirrored(self, folder: str) -> Names:
-        """The folders that a file per image states by its place: "labels/day1" is "images/day1"."""
-        names = self._place(folder).names
+        """Returns the image folder that mirrors a label folder, as "images/a" does "labels/a"."""
+        names = self._describe_folder(folder).names
         for at, name in reversed([*enumerate(names)]):
             if camera := re.fullmatch(r"label(_\d)", name):  # KITTI's
                 return (f"image{camera[1]}",)
@@ -194,8 +194,8 @@ class ImageIndex:
         return ()
 
 
-class _Scope:
-    """The folders open to the names that one annotation file, or folder, states alike."""
+class _SearchScope:
+    """The folders to search for the names that one annotation file gives with one path."""
 
     def __init__(
         self,
@@ -208,26 +208,28 @@ class _Scope:
     ) -> None:
         """`annotated` has the specific names of the folders of all annotation files."""
         self._index, self.stated, self._split, self._annotated = index, stated, split, annotated
-        self._home = index._place(os.path.dirname(origin))
-        self._origin = parts(os.path.dirname(origin))
+        self._home = index._describe_folder(os.path.dirname(origin))
+        self._origin = split_path(os.path.dirname(origin))
         # A folder that is stated, or that the annotation lies in, binds if the dataset has it.
         own = (x for x in self._home.specific if not MASK_FOLDER.fullmatch(x))
         limits = [self._stated_folders(), *(index._containing.get((name,)) for name in own)]
         self._within = None
         for limit in sorted((x for x in limits if x is not None), key=len):
             self._within = limit if self._within is None else self._within & limit
-        if _specific(stated) and not self._within:  # The path may start at the root.
-            self._within = index._equal_to.get(_specific(stated), set())
+        if _drop_generic(stated) and not self._within:  # The path may start at the root.
+            self._within = index._equal_to.get(_drop_generic(stated), set())
         # "day1.csv" keeps to the folder "day1", if any of its images is there.
-        named = set() if _specific(stated) else self._folders_named_in(fold(stem(origin)))
+        named = (
+            set() if _drop_generic(stated) else self._folders_named_in(fold_case(get_stem(origin)))
+        )
         found = (named & index.namesakes(each.name).keys() for each in references)
         self._is_named = bool(named) and (not references or any(found))
         self._within = named if self._is_named else self._within
         self._allows = functools.cache(self._agrees_with)
 
     def _stated_folders(self) -> set[str] | None:
-        """Those that have the whole stated path, or else as much of its end as is left here."""
-        index, specific, home = self._index, _specific(self.stated), self._home.specific
+        """Returns the folders that contain the stated path, or else the longest end of it."""
+        index, specific, home = self._index, _drop_generic(self.stated), self._home.specific
         whole = index._containing.get(self.stated) or index._containing.get(specific)
         if whole or not specific:
             return whole
@@ -241,7 +243,7 @@ class _Scope:
         return set()
 
     def _folders_named_in(self, name: str) -> set[str]:
-        """Those whose name is a word of `name`, or several in a row."""
+        """Returns the folders whose name is one or more consecutive words of `name`."""
         gaps = [found.start() for found in re.finditer(r"[\W_]", name)]
         words = {name[start + 1 : end] for start in (-1, *gaps) for end in (*gaps, len(name))}
         runs = ((word,) for word in words - GENERIC_FOLDERS if not MASK_FOLDER.fullmatch(word))
@@ -254,8 +256,8 @@ class _Scope:
         if self._within is not None and folder not in self._within:
             return False
         # As many stated folders count as the file has, since the others are another machine's.
-        telling = [x for x in self.stated if x not in GENERIC_FOLDERS or split_of_folders([x])]
-        split = split_of_folders(telling[-len(place.specific) - 1 :]) or home.split
+        telling = [x for x in self.stated if x not in GENERIC_FOLDERS or parse_folder_split([x])]
+        split = parse_folder_split(telling[-len(place.specific) - 1 :]) or home.split
         if split and place.split not in (None, split):
             return False
         # An annotation in "day2" does not take an image in "day1" if that has its own annotations.
@@ -271,17 +273,17 @@ class _Scope:
         found = self._index.namesakes(reference.name)
         folders = filter(self._allows, found) if len(found) <= _FEW else self.folders
         listed = (path for folder in folders for path in found.get(folder, ()))
-        return sorted(x for x in listed if _spelling(reference, x) and not self._is_mask(x))
+        return sorted(x for x in listed if _score_spelling(reference, x) and not self._is_mask(x))
 
     def _is_mask(self, path: str) -> bool:
-        """Whether `path` lies in a folder of masks that the annotation has nothing to do with."""
+        """Returns whether `path` lies in a folder of masks that the annotation does not name."""
         if not path.lower().endswith(_MASK_ENDINGS):
             return False
-        names = set(self._index._places[_split_path(path)[0]].names)
+        names = set(self._index._places[_split_folder(path)[0]].names)
         return any(map(MASK_FOLDER.fullmatch, names.difference(self.stated, self._home.names)))
 
     def choose(self, references: Sequence[Reference], exact: Sequence[str | None]) -> list[Match]:
-        """The best file for each name, before the names compete. `exact` has the stated paths."""
+        """Returns the best file for each name, ignoring other names. `exact` paths win."""
         found = [self._candidates(reference) for reference in references]
         chosen = [
             [path] if path else self._best(x, own)
@@ -295,12 +297,12 @@ class _Scope:
         passed = taken.copy()
         for reference, own, best in zip(references, found, chosen, strict=True):
             for path in own if has_unused and len(best) == 1 else ():
-                place = _split_path(path)[0], _spelling(reference, path)
+                place = _split_folder(path)[0], _score_spelling(reference, path)
                 taken[place] += path in best
                 passed[place] += path not in used
         matches = []
         for reference, stated, best in zip(references, exact, chosen, strict=True):
-            places = ((_split_path(x)[0], _spelling(reference, x)) for x in best)
+            places = ((_split_folder(x)[0], _score_spelling(reference, x)) for x in best)
             is_doubtful = has_unused and all(passed[x] >= max(taken[x], 1) for x in places)
             if not best or (is_doubtful and not stated):
                 others = next(iter(self._index.namesakes(reference.name).values()), [])
@@ -315,63 +317,69 @@ class _Scope:
         return [path for path, rank in zip(paths, ranks, strict=True) if rank == top]
 
     def rank(self, reference: Reference, path: str) -> tuple:
-        """How well a file fits a name that does not state its exact path. Higher is better."""
-        folder, name = _split_path(path)
-        place, last = self._index._places[folder], fold(os.path.basename(folder))
+        """Scores how well a file fits a name that is not its exact path. Higher is better."""
+        folder, name = _split_folder(path)
+        place, last = self._index._places[folder], fold_case(os.path.basename(folder))
         return (
-            shared_length(reversed(place.names), reversed(self.stated)),
+            count_common_prefix(reversed(place.names), reversed(self.stated)),
             bool(self.stated) and place.names == self.stated,
             not MASK_FOLDER.fullmatch(last),
-            _spelling(reference, path),
+            _score_spelling(reference, path),
             self._split is not None and place.split == self._split,
             self._is_named,
-            shared_length(parts(folder), self._origin),
-            _split_path(str(reference.name))[1] in (name, stem(name)),
+            count_common_prefix(split_path(folder), self._origin),
+            _split_folder(str(reference.name))[1] in (name, get_stem(name)),
             place.specific == self._home.specific,
             last in ("images", "jpegimages"),
         )
 
 
-def _losers(given: list[Reference], path: str, rivals: list[tuple[int, Any]]) -> list[int]:
-    """Those of several names for one file that do not get it. One without a scope is exact."""
+def _find_losing_claims(
+    given: list[Reference], path: str, rivals: list[tuple[int, Any]]
+) -> list[int]:
+    """Returns which of several names do not get a file. A name without a scope is exact."""
     if any(scope is None for _, scope in rivals):
         return [at for at, scope in rivals if scope]
     ranks = {at: scope.rank(given[at], path) for at, scope in rivals}
     top = max(ranks.values())
-    best = {(x.stated, _split_path(str(given[at].name))[1]) for at, x in rivals if ranks[at] == top}
+    best = {
+        (x.stated, _split_folder(str(given[at].name))[1]) for at, x in rivals if ranks[at] == top
+    }
     return [at for at, rank in ranks.items() if rank != top or len(best) > 1]
 
 
-def _split_path(path: str) -> tuple[str, str]:
-    """The folder and the file name of a path from any system."""
+def _split_folder(path: str) -> tuple[str, str]:
+    """Returns the folder and the file name of a path from any operating system."""
     path = path.strip()
     cut = max(path.rfind("/"), path.rfind("\\"))
     return path[: max(cut, 0)], path[cut + 1 :]
 
 
 @functools.lru_cache(maxsize=4096)
-def _key(name: str) -> str:
-    """Gives "a" for "A.JPG" and for "a.webp.jpg"."""
-    return image_key(image_key(name))
+def _name_key(name: str) -> str:
+    """Returns "a" for both "A.JPG" and "a.webp.jpg"."""
+    return to_image_key(to_image_key(name))
 
 
-def _specific(names: Names) -> Names:
+def _drop_generic(names: Names) -> Names:
     return tuple(name for name in names if name not in GENERIC_FOLDERS)
 
 
-def _runs(names: Names) -> Iterable[Names]:
+def _sublists(names: Names) -> Iterable[Names]:
     return (names[i:j] for i in range(len(names)) for j in range(i + 1, len(names) + 1))
 
 
-def _spelling(reference: Reference, path: str) -> int:
-    """How closely a file of the same key is spelt like a name: from 4 down to 0, another image."""
+def _score_spelling(reference: Reference, path: str) -> int:
+    """Scores how closely a file's name matches, from 4 for equal to 0 for another image."""
     if isinstance(reference.name, int):
         return 1
-    name, file = (_UPLOAD_PREFIX.sub("", fold(_split_path(x)[1])) for x in (reference.name, path))
-    file_stem = image_key(file)
+    name, file = (
+        _UPLOAD_PREFIX.sub("", fold_case(_split_folder(x)[1])) for x in (reference.name, path)
+    )
+    file_stem = to_image_key(file)
     if reference.is_stem:
-        ways = [name == file_stem, name == file, False, name == image_key(file_stem)]
+        ways = [name == file_stem, name == file, False, name == to_image_key(file_stem)]
     else:
-        bare = image_key(name)
-        ways = [name == file, name == file_stem, bare == file_stem, bare == image_key(file_stem)]
+        bare = to_image_key(name)
+        ways = [name == file, name == file_stem, bare == file_stem, bare == to_image_key(file_stem)]
     return 4 - [*ways, True].index(True)

@@ -1,6 +1,6 @@
-"""Recognises what any release of ours has written, to replace it or to pass over it.
+"""Recognises the files that any release of this package wrote, to replace them or skip them.
 
-Each `*_files` function takes a folder or its URL, and lists our files by their relative paths.
+Each `list_*_files` function takes a folder or its URL, and returns relative paths.
 """
 
 import json
@@ -32,14 +32,14 @@ class Output(NamedTuple):
 
 
 def find(paths: Iterable[str]) -> list[Output]:
-    """Our outputs among the files `paths`, other than records."""
-    marks = {YOLO_CONFIG: ("yolo", yolo_files), PICTURES: (None, prediction_files)}
+    """Returns this package's outputs among the files `paths`, other than records."""
+    marks = {YOLO_CONFIG: ("yolo", list_yolo_files), PICTURES: (None, list_prediction_files)}
     folders: dict[tuple, None] = {}
     for folder, name in map(os.path.split, paths):
         if name in marks:
             folders[(folder, *marks[name])] = None
         elif name.endswith(".json") and os.path.isdir(os.path.join(folder, name[:-5])):
-            folders[folder, "coco", coco_files] = None
+            folders[folder, "coco", list_coco_files] = None
     return [
         Output(folder, kind, [os.path.join(folder, *name.split("/")) for name in names])
         for folder, kind, list_files in folders
@@ -47,7 +47,7 @@ def find(paths: Iterable[str]) -> list[Output]:
     ]
 
 
-def record_files(folder: str) -> list[str]:
+def list_record_files(folder: str) -> list[str]:
     def is_own(name: str) -> bool:
         try:
             _, record = next(framing.read(files.join(folder, name)))
@@ -59,7 +59,7 @@ def record_files(folder: str) -> list[str]:
     return [name for name in files.list_folder(folder) if SHARD.fullmatch(name) and is_own(name)]
 
 
-def coco_files(folder: str) -> list[str]:
+def list_coco_files(folder: str) -> list[str]:
     found = []
     for name in files.list_folder(folder):
         if not name.endswith(".json") or files.is_folder(path := files.join(folder, name)):
@@ -73,7 +73,7 @@ def coco_files(folder: str) -> list[str]:
     return found
 
 
-def yolo_files(folder: str) -> list[str]:
+def list_yolo_files(folder: str) -> list[str]:
     if not files.exists(path := files.join(folder, YOLO_LIST)):
         return []
     listed = files.read_bytes(path).decode(errors="replace").split("\n")
@@ -81,7 +81,7 @@ def yolo_files(folder: str) -> list[str]:
     return [YOLO_CONFIG, YOLO_LIST, *filter(is_inside, listed)]
 
 
-def prediction_files(folder: str) -> list[str]:
+def list_prediction_files(folder: str) -> list[str]:
     try:
         names = json.loads(files.read_bytes(files.join(folder, PICTURES))).values()
         is_inside = all(not os.path.isabs(x) and ".." not in re.split(r"[/\\]", x) for x in names)

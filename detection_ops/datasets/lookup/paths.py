@@ -1,4 +1,4 @@
-"""What the names of files and folders say: their kind, their split, and their image."""
+"""Tells a file's type, its split and its image from its path."""
 
 import collections
 import functools
@@ -43,27 +43,27 @@ def _words(name: str) -> list[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def split_named(name: str, *, loosely: bool = False) -> str | None:
-    """The split that "valid" or "train2017" names, or `loosely` "instances_val2017" too."""
+def parse_split(name: str, *, loosely: bool = False) -> str | None:
+    """Returns the split in "valid" or "train2017", and `loosely` in "instances_val2017"."""
     words = set(_words(name))
     splits = {_SPLITS[word] for word in words if word in _SPLITS}
     return splits.pop() if len(splits) == 1 and (loosely or words <= _FILLER) else None
 
 
-def split_of_folders(names: Sequence[str]) -> str | None:
-    """The split that the last such folder of a path is named after."""
-    return next(filter(None, map(split_named, reversed(names))), None)
+def parse_folder_split(names: Sequence[str]) -> str | None:
+    """Returns the split of the last folder in `names` that is named after one."""
+    return next(filter(None, map(parse_split, reversed(names))), None)
 
 
-def sibling_splits(names: Iterable[str]) -> dict[str, str]:
-    """The split in each name that has one, provided that two of them differ in nothing else.
+def parse_sibling_splits(names: Iterable[str]) -> dict[str, str]:
+    """Returns the split in each name, provided that two names differ only in their split.
 
     So "pets_train" and "pets_val" are splits, and "train_station" and "test_tube" are not.
     """
     splits, by_rest = {}, collections.defaultdict(set)
     for name in names:
         plain = re.sub("(?i)train_?val", " train", name)
-        if split := split_named(plain, loosely=True):
+        if split := parse_split(plain, loosely=True):
             splits[name] = split
             by_rest[frozenset(_words(plain)) - _FILLER].add(split)
     return splits if any(len(found) > 1 for found in by_rest.values()) else {}
@@ -81,32 +81,32 @@ def check_split(split: str) -> None:
         )
 
 
-def ending(path: str) -> str:
+def get_extension(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
-def parts(name: str) -> list[str]:
-    """The components of a path written on any system."""
+def split_path(name: str) -> list[str]:
+    """Returns the components of a path from any operating system."""
     return [part for part in name.strip().replace("\\", "/").split("/") if part not in ("", ".")]
 
 
-def stem(path: str) -> str:
+def get_stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
-def fold(text: str) -> str:
-    """`text` without the differences of letter case and of how accents are encoded."""
+def fold_case(text: str) -> str:
+    """Removes differences of letter case, and of how accents are encoded."""
     return unicodedata.normalize("NFC", text).casefold()
 
 
-def image_key(name: str) -> str:
-    """A file name without case and image ending: what an annotation and its image share."""
+def to_image_key(name: str) -> str:
+    """Returns a file name in lower case and without its image extension."""
     base, dot, last = name.rpartition(".")
-    return fold(base if dot and f".{last.lower()}" in IMAGE_ENDINGS else name)
+    return fold_case(base if dot and f".{last.lower()}" in IMAGE_ENDINGS else name)
 
 
-def shared_length(first: Iterable[str], second: Iterable[str]) -> int:
-    """How many items two sequences have in common at their start."""
+def count_common_prefix(first: Iterable[str], second: Iterable[str]) -> int:
+    """Returns how many items two sequences have in common at their start."""
     return sum(itertools.takewhile(bool, map(operator.eq, first, second)))
 
 

@@ -20,7 +20,7 @@ _SLACK = 0.02  # A box may overshoot the edge by this fraction of the image.
 
 
 def are_fractions(path: str, rows: Iterable[tuple[int | str, Box]]) -> bool:
-    """Whether a table's boxes, given with their lines or places, are fractions. All must agree."""
+    """Returns whether a table's (line, box) rows are fractions. Mixed units are an error."""
     places: dict[bool, list[int | str]] = {True: [], False: []}
     for place, box in rows:
         if not all(map(math.isfinite, box)):
@@ -43,14 +43,14 @@ def are_fractions(path: str, rows: Iterable[tuple[int | str, Box]]) -> bool:
 
 
 def to_corners(context: ReadContext, entries: list[Entry]) -> None:
-    """Turns the boxes that are still as written into corners."""
-    _settle_thousands(context, entries)
+    """Converts the boxes whose format the file does not state to (xmin, ymin, xmax, ymax)."""
+    _resolve_thousands(context, entries)
     groups = collections.defaultdict(list)
     for entry in entries:
         if entry.box_formats and entry.objects:
             groups[entry.box_formats, entry.normalised].append(entry)
     for group in groups.values():
-        box_format = context.box_format or _fitting_format(context, group)
+        box_format = context.box_format or _infer_box_format(context, group)
         for entry in group:
             placed = boxes.to_corners(np.array([x.box for x in entry.objects]), box_format).tolist()
             entry.normalised = box_format.startswith("rel_")
@@ -67,15 +67,15 @@ def to_corners(context: ReadContext, entries: list[Entry]) -> None:
         )
 
 
-def _settle_thousands(context: ReadContext, entries: list[Entry]) -> None:
-    """Reads "1.234" among whole numbers as the one of 1.234 and 1234 that gives real boxes."""
+def _resolve_thousands(context: ReadContext, entries: list[Entry]) -> None:
+    """Reads "1.234" among whole numbers as 1.234 or 1234, whichever gives valid boxes."""
     files = collections.defaultdict(list)
     for entry in entries:
         if not entry.normalised and any(x.grouped_box not in (None, x.box) for x in entry.objects):
             files[entry.origin].append(entry)
     for origin, group in files.items():
         fit_as_decimals = fit_as_thousands = True
-        for entry, sizes in zip(group, list(context.image_sizes(group)), strict=True):
+        for entry, sizes in zip(group, list(context.read_headers(group)), strict=True):
             limits = (1 + _SLACK) * np.array(sizes[1].size(sizes[0]) if sizes else [np.inf] * 2)
             rows = [
                 (x.box, x.grouped_box) for x in entry.objects if x.grouped_box not in (None, x.box)
@@ -95,12 +95,14 @@ def _settle_thousands(context: ReadContext, entries: list[Entry]) -> None:
 
 
 @np.errstate(invalid="ignore")
-def _fitting_format(context: ReadContext, entries: list[Entry]) -> str:
-    """The one format in which every box has an area, and lies in its image."""
+def _infer_box_format(context: ReadContext, entries: list[Entry]) -> str:
+    """Returns the only format in which every box has an area and lies in its image."""
     unit, names = "rel_" if entries[0].normalised else "", entries[0].box_formats
     sizes = [(1, 1) if unit else entry.size if entry.content else None for entry in entries]
     unknown = [entry for entry, size in zip(entries, sizes, strict=True) if not size]
-    measured = (x[1].size(x[0]) if x else (np.inf, np.inf) for x in [*context.image_sizes(unknown)])
+    measured = (
+        x[1].size(x[0]) if x else (np.inf, np.inf) for x in [*context.read_headers(unknown)]
+    )
     owners = np.repeat(range(len(entries)), [len(entry.objects) for entry in entries])
     limits = np.array([size or next(measured) for size in sizes])[owners]
     written = np.array([item.box for entry in entries for item in entry.objects])

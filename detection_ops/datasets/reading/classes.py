@@ -8,7 +8,13 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from detection_ops.datasets.annotations import Annotations, Entry, Notes, natural_order, printable
+from detection_ops.datasets.annotations import (
+    Annotations,
+    Entry,
+    Notes,
+    make_printable,
+    natural_sort_key,
+)
 from detection_ops.decoding import LabelMap
 from detection_ops.decoding import label_map as label_maps
 from detection_ops.errors import DataError, did_you_mean
@@ -19,10 +25,10 @@ _FREQUENCIES: dict[str, Any] = {"f": 1, "c": 2, "r": 3}  # As in the label map's
 _MOST_HINTED = 5000  # Searching a larger label map for near names takes too long.
 
 
-def assign(
+def assign_ids(
     annotations: Annotations, given: LabelMap | None, notes: Notes
 ) -> tuple[LabelMap, Classes]:
-    """Ids are those of `given`, or else the dataset's own, or else in the order of the names."""
+    """Takes class ids from `given`, or else from the dataset, or else from the name order."""
     used: dict[str, str] = {}
     for entry in annotations.entries:
         for item in entry.objects:
@@ -40,20 +46,20 @@ def assign(
         others = {name: where for name, where in used.items() if name not in aliased}
         return given, aliased | look_up(others, given, annotations.numbered)
     ids = dict(annotations.ids)
-    added = sorted(used.keys() - ids.keys(), key=natural_order)
+    added = sorted(used.keys() - ids.keys(), key=natural_sort_key)
     ids.update((name, i) for i, name in enumerate(added, max(ids.values(), default=0) + 1))
     if not ids:
         raise DataError(
             f"{annotations.entries[0].origin}: the annotations hold no object and name no class. "
             "If the images are all background, name the classes with --label_map."
         )
-    _note_look_alikes(ids, notes)
+    _note_similar_names(ids, notes)
     label_map = LabelMap.from_names(dict(sorted((n, name) for name, n in ids.items())))
     return label_map, {name: (number, name) for name, number in ids.items()}
 
 
-def _note_look_alikes(names: Iterable[str], notes: Notes) -> None:
-    """They are not merged, since "a" and "A" are two classes in a dataset of letters."""
+def _note_similar_names(names: Iterable[str], notes: Notes) -> None:
+    """Warns of similar class names. They stay apart, since "a" and "A" may be two classes."""
     alike: dict[str, list[str]] = {}
     for name in names:
         plain = unicodedata.normalize("NFKC", name).casefold()
@@ -65,28 +71,28 @@ def _note_look_alikes(names: Iterable[str], notes: Notes) -> None:
 
 
 def note_crowds(entries: list[Entry], notes: Notes) -> None:
-    """CVAT marks every object that was drawn as a mask as a crowd."""
+    """Warns of classes that have only crowds. CVAT marks every mask as a crowd."""
     seen = {(item.name, item.is_crowd) for entry in entries for item in entry.objects}
     for name in sorted(name for name, _ in seen if (name, False) not in seen):
         reason = 'classes whose every object is a crowd, which is no training target; see "iscrowd"'
         notes.warn(reason, name)
 
 
-def keypoint_slots(
+def order_keypoints(
     found: Iterable[tuple[str, ...]], declared: Iterable[Iterable[str]], label_map: LabelMap | None
 ) -> tuple[str, ...]:
-    """The order of the keypoint names `found`: the label map's, the skeletons', or by name."""
+    """Orders keypoint names as the label map does, or else the skeletons, or else by name."""
     used = {name for names in found for name in names}
-    slots = label_maps.keypoint_slots(label_map.proto) if label_map else {}
+    slots = label_maps.get_keypoint_slots(label_map.proto) if label_map else {}
     stated = sorted(slots, key=slots.__getitem__) if used & slots.keys() else []
-    every = (*stated, *itertools.chain(*declared), *sorted(used, key=natural_order))
+    every = (*stated, *itertools.chain(*declared), *sorted(used, key=natural_sort_key))
     return (*dict.fromkeys(every),) if used else ()
 
 
-def with_keypoints(
+def add_keypoints(
     label_map: LabelMap, annotations: Annotations, classes: Classes, slots: tuple[str, ...]
 ) -> LabelMap:
-    """Names each slot under the first class that has it, with the twins that the source states."""
+    """Returns a label map that lists each keypoint under the first class that has it."""
     if not slots:
         return copy.deepcopy(label_map)
     used = {(name, own) for name, own in annotations.skeletons.items()}
@@ -102,10 +108,10 @@ def with_keypoints(
     return label_map.with_keypoints(owners, [*map(slots.index, twins)] if is_stated else None)
 
 
-def add_scoring_facts(
+def add_scoring_metadata(
     label_map: LabelMap, annotations: Annotations, classes: Classes, slots: tuple[str, ...]
 ) -> None:
-    """Keeps what scoring needs of the source's classes, where the ids and slots do not show it."""
+    """Stores the source's own ids, keypoint orders and class frequencies in the label map."""
     ids = {name: number for name, (number, _) in classes.items()} | label_map.ids
     tables = {
         split: {str(own): ids[name] for own, name in table.items() if name in ids}
@@ -125,7 +131,7 @@ def add_scoring_facts(
 
 
 def look_up(used: Mapping[str, str], label_map: LabelMap, numbered: Mapping[str, int]) -> Classes:
-    """Finds the names `used` (name -> where), falling back on the ids of `numbered` ones."""
+    """Finds each name of `used` (name -> where) in the label map, or else its `numbered` id."""
     found: Classes = {}
     unknown = []
     shown_as = collections.defaultdict(list)
@@ -148,5 +154,5 @@ def look_up(used: Mapping[str, str], label_map: LabelMap, numbered: Mapping[str,
         ]
         lines += [f"There are {len(unknown) - 10} more."] * (len(unknown) > 10)
         fix = "Add each missing class to the label map with an id of 1 or more, or rename it."
-        raise DataError("\n".join([*map(printable, lines), fix]))
+        raise DataError("\n".join([*map(make_printable, lines), fix]))
     return found

@@ -1,4 +1,4 @@
-"""What readers work with: the files, their text, the notes, and the lists of the splits."""
+"""The state that all format readers share: the files, their text, the notes and the splits."""
 
 import dataclasses
 import os
@@ -9,15 +9,15 @@ from detection_ops import files
 from detection_ops.datasets import images
 from detection_ops.datasets.annotations import Annotations, Entry, Notes
 from detection_ops.datasets.lookup import pairing
-from detection_ops.datasets.lookup.folder import Folder
+from detection_ops.datasets.lookup.folder import DatasetFolder
 from detection_ops.datasets.lookup.index import AMBIGUOUS, Reference
 from detection_ops.datasets.lookup.paths import (
     MASK_FOLDER,
-    image_key,
-    parts,
-    sibling_splits,
-    split_named,
-    stem,
+    get_stem,
+    parse_sibling_splits,
+    parse_split,
+    split_path,
+    to_image_key,
 )
 from detection_ops.datasets.parallel import map_items
 from detection_ops.decoding.label_map import LabelMap
@@ -27,7 +27,7 @@ _Result = TypeVar("_Result")
 
 
 @dataclasses.dataclass
-class Texts:
+class TextReader:
     """Reads the text files of a dataset, and notes those that are not UTF-8."""
 
     root: str
@@ -41,7 +41,7 @@ class Texts:
         self.notes.left_out(reason, path.removeprefix(self.root + os.sep))
 
     def read(self, path: str, declared: str | None = None) -> str:
-        """`declared` is the encoding that the file itself names."""
+        """Returns a file's text. `declared` is the encoding that the file itself names."""
         with open(path, "rb", buffering=0) as stream:
             text, used = files.decode_text(stream.read(), path, self.encoding or declared)
         if used not in ("ascii", "utf-8") and not (self.encoding or declared):
@@ -52,7 +52,7 @@ class Texts:
 class ReadContext:
     def __init__(
         self,
-        folder: Folder,
+        folder: DatasetFolder,
         encoding: str | None = None,
         workers: int | None = None,
         progress: bool = False,
@@ -60,7 +60,7 @@ class ReadContext:
         if workers is not None and workers < 1:
             raise UsageError(f"workers must be 1 or more. Received: {workers!r}")
         self.folder, self.notes = folder, Notes()
-        self.texts = Texts(folder.root, encoding, self.notes)
+        self.texts = TextReader(folder.root, encoding, self.notes)
         self._workers, self._title = workers, "Reading" if progress else None
         # The splits that list each image, and the listed images that are nowhere.
         self.members: dict[str, list[str]] = {}
@@ -70,30 +70,30 @@ class ReadContext:
         self.box_format: str | None = None
         self.label_map: LabelMap | None = None
         self.reported: set[str] = set()  # Images that a reader has counted as left out.
-        self.text_samples: dict[str, Any] = {}  # As `rows.sample` gives them.
+        self.text_samples: dict[str, Any] = {}  # As `rows.sample_files` gives them.
         self.not_yolo: set[str] = set()  # Text files whose rows are another format's.
 
     def map(self, function: Callable[[Any, Notes], _Result], items: Sequence) -> Iterator[_Result]:
-        """Yields `function(item, notes)` for each item, from all cores."""
+        """Yields `function(item, notes)` for each item, using all cores."""
         return map_items(function, items, self.notes, self._workers, self._title)
 
     def parse(self, function: Callable[..., _Result], jobs: Sequence[tuple]) -> Iterator[_Result]:
-        """Yields `function(texts, *job)` for each job, from all cores."""
+        """Yields `function(texts, *job)` for each job, using all cores."""
         root, encoding = self.folder.root, self.texts.encoding
-        return self.map(lambda job, notes: function(Texts(root, encoding, notes), *job), jobs)
+        return self.map(lambda job, notes: function(TextReader(root, encoding, notes), *job), jobs)
 
-    def image_sizes(self, entries: list[Entry]) -> Iterator[Any]:
-        """Yields `images.read_sizes` of each entry."""
+    def read_headers(self, entries: list[Entry]) -> Iterator[Any]:
+        """Yields `images.read_header` of each entry."""
         bare = [Entry("", "", [], entry.path, content=entry.content) for entry in entries]
-        return self.map(lambda entry, _: images.read_sizes(entry), bare)
+        return self.map(lambda entry, _: images.read_header(entry), bare)
 
-    def class_ids(self, declared: Iterable[tuple[int, str]], path: str) -> dict[str, int]:
-        """The id of each name among (id, name) pairs. A repeated name keeps its first."""
+    def collect_class_ids(self, declared: Iterable[tuple[int, str]], path: str) -> dict[str, int]:
+        """Returns `{name: id}` from (id, name) pairs. A repeated name keeps its first id."""
         ids: dict[str, int] = {}
         for number, name in declared:
             if ids.setdefault(name, number) != number:
                 reason = "class names with two ids, merged; rename one to keep them apart"
-                self.notes.warn(reason, f'{self.folder.short(path)}: "{name}"')
+                self.notes.warn(reason, f'{self.folder.shorten(path)}: "{name}"')
         return ids
 
     def add_to_split(self, image: str, split: str) -> None:
@@ -110,49 +110,51 @@ class ReadContext:
         folder = self.folder
         for path, split in sorted(lists, key=lambda pair: pair[1] is None):
             lines = (x.strip().strip("\"'\x1a\ufeff") for x in self.texts.read(path).split("\n"))
-            names = [self._listed_name(x) for x in lines if parts(x) and not x.startswith("#")]
+            names = [
+                self._parse_list_line(x) for x in lines if split_path(x) and not x.startswith("#")
+            ]
             references = [Reference(name, path, split, stems) for name in names]
             # A copy of a dataset lists its own images, though the paths may lead to the original's.
             for name, match in zip(names, folder.index.match(references), strict=True):
-                found = [match.path or folder.stated_path(name, path)]
+                found = [match.path or folder.find_exact(name, path)]
                 homes = {*map(os.path.dirname, match.namesakes)}
                 if match.problem == AMBIGUOUS and len(homes) == 1:
                     found = [*match.namesakes]  # The annotation tells "1.jpg" from "1.png".
                 elif not found[0]:
-                    entry = Entry(folder.short(path), name, [], split=split)
+                    entry = Entry(folder.shorten(path), name, [], split=split)
                     pairing.refuse_ambiguous(folder, entry, match)
                     self._absent.append(entry)
                 for image in filter(None, found):
                     if split or image not in self.members:
                         self.add_to_split(image, split or "train")
 
-    def _listed_name(self, line: str) -> str:
-        """A line may also have a second column, or name the annotation file."""
+    def _parse_list_line(self, line: str) -> str:
+        """Returns the image name in a line, which may have a second column or end in .xml."""
         names = (line, line.split()[0], line.removesuffix(".xml"))
         return next(filter(self.folder.index.namesakes, names), line)
 
-    def pair(self, annotations: Annotations) -> list[Entry]:
-        """The entries with their images and listed splits, then the missing listed images."""
+    def pair_with_images(self, annotations: Annotations) -> list[Entry]:
+        """Finds each entry's image and split, and appends the listed images that are missing."""
         entries = annotations.entries
         outside = [entry for entry in entries if not entry.content]
-        pairing.locate(self.folder, outside, self.notes, per_image=annotations.per_image)
-        if entries and entries[0].origin == self.folder.short(self.folder.source):
+        pairing.locate_images(self.folder, outside, self.notes, per_image=annotations.per_image)
+        if entries and entries[0].origin == self.folder.shorten(self.folder.source):
             # One annotation file stands for its own images alone, whatever the lists name.
             self.members = {e.path: self.members[e.path] for e in entries if e.path in self.members}
-            return self._in_listed_splits(entries)
-        named = {image_key(os.path.basename(e.name)) for e in entries if e.path is None}
-        absent = [e for e in self._absent if image_key(parts(e.name)[-1]) not in named]
-        return self._in_listed_splits(entries + absent)
+            return self._apply_split_lists(entries)
+        named = {to_image_key(os.path.basename(e.name)) for e in entries if e.path is None}
+        absent = [e for e in self._absent if to_image_key(split_path(e.name)[-1]) not in named]
+        return self._apply_split_lists(entries + absent)
 
-    def unannotated(self, entries: list[Entry], *, keep: bool) -> list[Entry]:
-        """Notes the images that nothing describes, and returns entries for them if to `keep`."""
+    def collect_unannotated(self, entries: list[Entry], *, keep: bool) -> list[Entry]:
+        """Notes the images without annotations, and returns entries for them if `keep`."""
         claimed = {entry.path for entry in entries}
         paths = [path for path in self.members if path not in claimed]
         if keep or not self.folder.is_file:
-            paths += [path for path in self._unnamed(entries) if path not in self.members]
+            paths += [path for path in self._find_other_images(entries) if path not in self.members]
         kept = []
         for path in paths:
-            short, split = self.folder.short(path), self.folder.split_of(path)
+            short, split = self.folder.shorten(path), self.folder.get_split(path)
             if keep:
                 kept.append(Entry(short, os.path.basename(path), [], path, split))
                 self.notes.warn("images without annotations, kept as background", short)
@@ -164,10 +166,10 @@ class ReadContext:
             for home in sorted({os.path.dirname(path) for path in self.folder.images} - used):
                 if not MASK_FOLDER.fullmatch(os.path.basename(home)):
                     reason = "folders of images that nothing annotates, not read"
-                    self.notes.warn(reason, self.folder.short(home))
-        return self._in_listed_splits(kept)
+                    self.notes.warn(reason, self.folder.shorten(home))
+        return self._apply_split_lists(kept)
 
-    def _in_listed_splits(self, entries: list[Entry]) -> list[Entry]:
+    def _apply_split_lists(self, entries: list[Entry]) -> list[Entry]:
         listed = []
         for entry in entries:
             splits = self.members.get(entry.path or "", [])
@@ -175,12 +177,14 @@ class ReadContext:
             listed += [entry, *(dataclasses.replace(entry, split=split) for split in splits[1:])]
         return listed
 
-    def _unnamed(self, entries: list[Entry]) -> list[str]:
-        """The images beside those of `entries`, but for twins such as "1.png" of "1.jpg"."""
+    def _find_other_images(self, entries: list[Entry]) -> list[str]:
+        """Returns the other images in the entries' folders, except "1.png" beside "1.jpg"."""
         claimed = {os.path.splitext(entry.path)[0] for entry in entries if entry.path}
         folders = {os.path.dirname(path) for path in claimed}
         claimed |= {
-            os.path.join(os.path.dirname(str(x.path)), stem(x.name)) for x in entries if x.content
+            os.path.join(os.path.dirname(str(x.path)), get_stem(x.name))
+            for x in entries
+            if x.content
         }
         return [
             path
@@ -189,11 +193,11 @@ class ReadContext:
         ]
 
 
-def split_lists(paths: Iterable[str]) -> list[tuple[str, str | None]]:
-    """The text files among `paths` that are named after a split, each with that split."""
-    stems = {path: stem(path) for path in paths if path.lower().endswith(".txt")}
-    splits = {name: split for name in stems.values() if (split := split_named(name))}
+def find_split_lists(paths: Iterable[str]) -> list[tuple[str, str | None]]:
+    """Returns the text files among `paths` that are named after a split, with that split."""
+    stems = {path: get_stem(path) for path in paths if path.lower().endswith(".txt")}
+    splits = {name: split for name in stems.values() if (split := parse_split(name))}
     pooled = {name for name in stems.values() if name.lower().endswith(("trainval", "train_val"))}
-    found: dict[str, str | None] = {**(splits or sibling_splits(stems.values()))}
+    found: dict[str, str | None] = {**(splits or parse_sibling_splits(stems.values()))}
     found |= {name: None for name in pooled if name in found or name.lower().startswith("train")}
     return [(path, found[name]) for path, name in stems.items() if name in found]

@@ -1,4 +1,4 @@
-"""Reads a dataset's annotations in any format, up to where each image can become a record."""
+"""Reads a dataset in any format, and settles its images, splits and class ids."""
 
 import contextlib
 import gc
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from detection_ops import files
 from detection_ops.datasets import boxes, images
-from detection_ops.datasets.annotations import STORED, UPRIGHT, Entry, Schema, printable
+from detection_ops.datasets.annotations import STORED, UPRIGHT, Entry, Schema, make_printable
 from detection_ops.datasets.lookup.paths import check_split
 from detection_ops.datasets.reading import box_formats, classes, formats, orientation, splits
 from detection_ops.datasets.reading.context import ReadContext
@@ -39,7 +39,7 @@ def read_dataset(
     default_val_fraction: float | None = None,
     output: str | None = None,
 ) -> Dataset:
-    """Takes the options of `convert`.
+    """Reads the dataset of `context`. The other arguments are those of `convert`.
 
     Args:
         default_val_fraction: The `val_fraction` for a dataset that has no "val".
@@ -56,14 +56,16 @@ def read_dataset(
         path = os.fspath(label_map)
         label_map = LabelMap.from_text(context.texts.read(path), source=path)
     context.label_map = given = None if label_map is None else as_label_map(label_map)
-    with collector_paused():
+    with pause_garbage_collection():
         annotations = formats.read(context, format, output)
-        entries = _with_images(context, context.pair(annotations))
+        entries = _drop_missing_images(context, context.pair_with_images(annotations))
         box_formats.to_corners(context, entries)
         keep = annotations.bare_is_background if keep_unannotated is None else keep_unannotated
-        entries = splits.settle(context, entries + context.unannotated(entries, keep=keep), split)
+        entries = splits.assign_splits(
+            context, entries + context.collect_unannotated(entries, keep=keep), split
+        )
     present, default = {x.split for x in entries}, None if split else default_val_fraction
-    if fraction := splits.fraction_to_hold_out(present, val_fraction, default, context.notes):
+    if fraction := splits.choose_val_fraction(present, val_fraction, default, context.notes):
         entries = splits.hold_out(context, entries, fraction, seed)
     for entry in entries:
         entry.boxes_on = boxes_on
@@ -71,14 +73,14 @@ def read_dataset(
             entry.objects = [item._replace(mask=None) for item in entry.objects]
             entry.semantic = None
     if boxes_on is None:
-        orientation.decide(context, entries, per_image=annotations.per_image)
-    final_map, lookup = classes.assign(annotations, given, context.notes)
+        orientation.decide_frames(context, entries, per_image=annotations.per_image)
+    final_map, lookup = classes.assign_ids(annotations, given, context.notes)
     classes.note_crowds(entries, context.notes)
     objects = [item for entry in entries for item in entry.objects]
     found = {item.keypoints.names for item in objects if item.keypoints}
-    slots = classes.keypoint_slots(found, annotations.skeletons.values(), given)
-    final_map = classes.with_keypoints(final_map, annotations, lookup, slots)
-    classes.add_scoring_facts(final_map, annotations, lookup, slots)
+    slots = classes.order_keypoints(found, annotations.skeletons.values(), given)
+    final_map = classes.add_keypoints(final_map, annotations, lookup, slots)
+    classes.add_scoring_metadata(final_map, annotations, lookup, slots)
     final_map.bit_depth = bit_depth or final_map.bit_depth
     schema = Schema(
         lookup,
@@ -93,8 +95,8 @@ def read_dataset(
 
 
 @contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Reading makes millions of objects and no cycles, which Python would search over and over."""
+def pause_garbage_collection() -> Iterator[None]:
+    """Pauses the cycle collector, which would scan the millions of objects that are read."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -104,8 +106,8 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _with_images(context: ReadContext, entries: list[Entry]) -> list[Entry]:
-    """The entries whose image was found. It is an error if there are none."""
+def _drop_missing_images(context: ReadContext, entries: list[Entry]) -> list[Entry]:
+    """Returns the entries whose image was found. It is an error if there are none."""
     if not entries:
         raise DataError(
             f"{context.folder.source}: the annotations name no image. Export them again."
@@ -113,7 +115,9 @@ def _with_images(context: ReadContext, entries: list[Entry]) -> list[Entry]:
     sought = f"anywhere under {context.folder.image_root}"
     missing = [entry for entry in entries if entry.path is None]
     if len(missing) == len(entries):
-        lines = [printable(f"{entry.name} (named in {entry.origin})") for entry in missing[:10]]
+        lines = [
+            make_printable(f"{entry.name} (named in {entry.origin})") for entry in missing[:10]
+        ]
         lines += [f"and {len(missing) - 10:,} more"] * (len(missing) > 10)
         lines += [str(note) for note in context.notes.sorted() if "namesakes" in note.reason]
         raise MissingFileError(

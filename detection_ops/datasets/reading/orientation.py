@@ -1,4 +1,4 @@
-"""Decides whether boxes lie on a photo's stored pixels or on the photo as EXIF turns it upright."""
+"""Decides whether boxes were drawn on a photo's stored pixels or after its EXIF rotation."""
 
 import collections
 import os
@@ -13,18 +13,22 @@ _SHOWN = {STORED: "the stored pixels", UPRIGHT: "the upright photo"}
 _SLACK = 1.02  # Boxes overshoot the edge a little in either frame.
 
 
-def decide(context: ReadContext, entries: list[Entry], *, per_image: bool) -> None:
+def decide_frames(context: ReadContext, entries: list[Entry], *, per_image: bool) -> None:
     """Sets `boxes_on` of the entries whose image has an EXIF rotation, and notes the choice.
 
     The entries of one annotation file are decided together, or `per_image` those of one folder.
     """
     annotated = [entry for entry in entries if entry.objects and not entry.content]
     groups = collections.defaultdict(list)
-    for entry, found in zip(annotated, context.image_sizes(annotated), strict=True):
+    for entry, found in zip(annotated, context.read_headers(annotated), strict=True):
         if found and found[1] != orientation.UPRIGHT:
             sizes = found[0], found[1].size(found[0])
             groups[os.path.dirname(entry.origin) if per_image else entry.origin].append(
-                (entry, _by_boxes(entry, *sizes), _only(*(entry.size == each for each in sizes)))
+                (
+                    entry,
+                    _frame_that_fits(entry, *sizes),
+                    _pick_frame(*(entry.size == each for each in sizes)),
+                )
             )
     for group in groups.values():
         tool = group[0][0].tool
@@ -49,12 +53,14 @@ def decide(context: ReadContext, entries: list[Entry], *, per_image: bool) -> No
             context.notes.warn(reason, f"{entry.name} in {entry.origin}")
 
 
-def _by_boxes(entry: Entry, stored: tuple[int, int], upright: tuple[int, int]) -> str | None:
-    """The frame that holds all the boxes, if only one does."""
+def _frame_that_fits(entry: Entry, stored: tuple[int, int], upright: tuple[int, int]) -> str | None:
+    """Returns the frame that contains all the boxes, if only one does."""
     boxes = [item.box for item in entry.objects if not item.rotation] or [(0, 0, 0, 0)]
     right, bottom = (max(max(box[axis::2]) for box in boxes) / _SLACK for axis in (0, 1))
-    return _only(*(right <= width and bottom <= height for width, height in (stored, upright)))
+    return _pick_frame(
+        *(right <= width and bottom <= height for width, height in (stored, upright))
+    )
 
 
-def _only(stored: bool, upright: bool) -> str | None:
+def _pick_frame(stored: bool, upright: bool) -> str | None:
     return None if stored == upright else STORED if stored else UPRIGHT

@@ -14,15 +14,15 @@ from PIL import Image
 
 from detection_ops import files
 from detection_ops.datasets import images
-from detection_ops.datasets.annotations import FLAGS, Instance, Keypoints, Notes, natural_order
-from detection_ops.datasets.lookup.folder import Folder
+from detection_ops.datasets.annotations import FLAGS, Instance, Keypoints, Notes, natural_sort_key
+from detection_ops.datasets.lookup.folder import DatasetFolder
 from detection_ops.datasets.lookup.paths import (
     LABEL_MAP,
     SHARD,
     SPLIT_NAME,
+    get_stem,
     is_record_name,
-    split_named,
-    stem,
+    parse_split,
     walk,
 )
 from detection_ops.datasets.reading import classes, formats, splits
@@ -38,7 +38,7 @@ _LARGEST_MESSAGE = 2**31 - 1  # Of any protocol buffer.
 
 
 def is_dataset(path: files.Path, unknown: bool = False) -> bool:
-    """Whether `path` names annotated images and not records, or `unknown` if nothing tells."""
+    """Returns whether `path` is annotated images and not records, or `unknown` if unclear."""
     name = os.path.expanduser(path)
     if files.is_url(name):
         return False
@@ -46,18 +46,20 @@ def is_dataset(path: files.Path, unknown: bool = False) -> bool:
         found = list(walk(name))
         if not any(map(is_record_name, found)):
             return bool(found) or unknown
-        folder = Folder(name)
+        folder = DatasetFolder(name)
         folder.hide(path for output in folder.outputs for path in output.paths)
         kinds = formats.detect(ReadContext(folder))
         return bool(kinds and (folder.images or kinds.keys() & {"hugging_face", "labelme"}))
     if not os.path.isfile(name):
         return unknown and not (is_record_name(name) or re.search("[*?@]", name))
     with open(name, "rb") as stream:
-        is_framed = framing.is_header(stream.read(framing.HEADER)) or framing.compression(name)
+        is_framed = framing.is_header(stream.read(framing.HEADER)) or framing.detect_compression(
+            name
+        )
     return not (is_framed or is_record_name(name)) and (unknown or bool(_DATASET_FILE.search(name)))
 
 
-def record_paths(records: files.Path | Iterable[files.Path]) -> list[str]:
+def find_record_files(records: files.Path | Iterable[files.Path]) -> list[str]:
     if not isinstance(records, str | os.PathLike):
         return files.match(records)
     name = os.path.expanduser(records)
@@ -72,12 +74,14 @@ def record_paths(records: files.Path | Iterable[files.Path]) -> list[str]:
     )
 
 
-def split_of(path: str) -> str:
+def get_split(path: str) -> str:
     name = os.path.basename(path)
     if (shard := SHARD.fullmatch(name)) and SPLIT_NAME.fullmatch(shard[1]):
         return shard[1]
     return (
-        split_named(stem(name), loosely=True) or split_named(stem(os.path.dirname(path))) or "train"
+        parse_split(get_stem(name), loosely=True)
+        or parse_split(get_stem(os.path.dirname(path)))
+        or "train"
     )
 
 
@@ -90,7 +94,7 @@ class LabelledImage(NamedTuple):
 
 
 class RecordSet:
-    """Records that have been looked through once, for what they all share.
+    """Record files, with the keys, classes and splits that a first pass found in them.
 
     Attributes:
         keys: Those under which any record has a value.
@@ -101,30 +105,30 @@ class RecordSet:
     def __init__(
         self, records: files.Path | Iterable[files.Path], label_map: Any, notes: Notes
     ) -> None:
-        self.paths, self.notes = record_paths(records), notes
+        self.paths, self.notes = find_record_files(records), notes
         self.keys: set[str] = set()
         self._images: list[tuple[bytes, frozenset[str]]] = []  # each one's hash and classes
         skeletons: set[tuple[str, ...]] = set()
         labels, listed = set(), []
         for path, where, record in _read(self.paths, self.notes):
             self.keys.update(x for x in record.keys if x not in self.keys and record.values(x))
-            with _naming(where):
-                skeletons.update(x.names for x in _keypoints(record, (1, 1)) if x)
+            with _locate_errors(where):
+                skeletons.update(x.names for x in _read_keypoints(record, (1, 1)) if x)
             labels.update(record.labels)
             names = frozenset(text or str(number) for text, number in record.labels)
             self._images.append((hashlib.sha256(record.encoded).digest(), names))
             name = "".join(record.texts(schema.FILENAME))
-            same = (stem(name), self._images[-1][0], hash((*sorted(record.boxes), names)))
-            listed.append((same, split_of(path), name or where))
+            same = (get_stem(name), self._images[-1][0], hash((*sorted(record.boxes), names)))
+            listed.append((same, get_split(path), name or where))
         if not listed:
             raise DataError(f"{self.paths[0]} holds no record. Check the path.")
         keep = splits.keep_held_out(listed, self.notes)
         self.splits = [x[1] if is_kept else None for x, is_kept in zip(listed, keep, strict=True)]
         self.label_map = (
-            _own_label_map(self.paths, labels) if label_map is None else as_label_map(label_map)
+            _find_label_map(self.paths, labels) if label_map is None else as_label_map(label_map)
         )
         declared = skeletons if len(skeletons) == 1 else ()
-        self.slots = classes.keypoint_slots(skeletons, declared, self.label_map)
+        self.slots = classes.order_keypoints(skeletons, declared, self.label_map)
 
     def hold_out(self, fraction: float, seed: int) -> None:
         train = [at for at, split in enumerate(self.splits) if split == "train"]
@@ -133,7 +137,7 @@ class RecordSet:
             self.splits[at] = "val"
 
     def read(self, progress: bool) -> Iterator[tuple[LabelledImage, Record, str]]:
-        """Yields each image with its record and that record's place."""
+        """Yields each image with its record, and the record's file and number as text."""
         import tqdm
 
         listed = zip(self.splits, _read(self.paths, Notes()), strict=True)
@@ -142,9 +146,9 @@ class RecordSet:
         ):
             if split is None:
                 continue
-            with _naming(where):
+            with _locate_errors(where):
                 size, name = _open_image(record).size, "".join(record.texts(schema.FILENAME))
-                objects = [*_instances(record, size, self.label_map, self.notes, where)]
+                objects = [*_parse_objects(record, size, self.label_map, self.notes, where)]
             yield LabelledImage(split, name, record.encoded, size, objects), record, where
 
 
@@ -160,7 +164,7 @@ def _read(paths: list[str], notes: Notes) -> Iterator[tuple[str, str, Record]]:
             notes.warn("files that hold no record", path)
 
 
-def _own_label_map(paths: list[str], labels: set[tuple[str, int | None]]) -> LabelMap:
+def _find_label_map(paths: list[str], labels: set[tuple[str, int | None]]) -> LabelMap:
     home = os.path.dirname(paths[0])
     listed = files.list_folder(home or ".")
     beside = [LABEL_MAP] if LABEL_MAP in listed else [n for n in listed if n.endswith(".pbtxt")]
@@ -169,13 +173,13 @@ def _own_label_map(paths: list[str], labels: set[tuple[str, int | None]]) -> Lab
     pairs = {(text or str(i), i) for text, i in labels}
     names = {i: name for name, i in pairs if isinstance(i, int) and 0 < i < 2**31}
     if not pairs or not len(pairs) == len(names) == len(set(names.values())):
-        ordered = sorted({name for name, _ in pairs} or {"object"}, key=natural_order)
+        ordered = sorted({name for name, _ in pairs} or {"object"}, key=natural_sort_key)
         names = dict(enumerate(ordered, 1))
     return LabelMap.from_names(names)
 
 
 @contextlib.contextmanager
-def _naming(where: str) -> Iterator[None]:
+def _locate_errors(where: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, OSError) as error:
@@ -194,10 +198,10 @@ def _open_image(record: Record) -> Image.Image:
         raise DataError(f'"image/encoded" holds no image.{keys}') from None
 
 
-def _instances(
+def _parse_objects(
     record: Record, size: tuple[int, int], label_map: LabelMap, notes: Notes, where: str
 ) -> Iterator[Instance]:
-    """The objects, in pixels and under the label map's names."""
+    """Yields a record's objects, in pixels and under the label map's names."""
     width, height = size
     count = len(record.values(_OBJECT + "bbox/xmin"))
     stated = max(len(record.values(key)) for key in (schema.TEXT, schema.LABEL))
@@ -205,14 +209,14 @@ def _instances(
         raise DataError(f"it has {count} boxes and {stated} classes.")
     if not count:
         return
-    corners = [_column(record, f"bbox/{k}", count) for k in ("xmin", "ymin", "xmax", "ymax")]
+    corners = [_read_column(record, f"bbox/{k}", count) for k in ("xmin", "ymin", "xmax", "ymax")]
     boxes = np.array(corners, float).T * [width, height, width, height]
-    area = _column(record, "area", count)
-    flags = {key: _column(record, key, count) for key in FLAGS}
-    masks, keypoints = _masks(record, count, size), _keypoints(record, size)
-    tracks, turned = _column(record, "track/label", count), [None] * count
+    area = _read_column(record, "area", count)
+    flags = {key: _read_column(record, key, count) for key in FLAGS}
+    masks, keypoints = _read_masks(record, count, size), _read_keypoints(record, size)
+    tracks, turned = _read_column(record, "track/label", count), [None] * count
     if record.values(schema.ORIENTED_X):
-        places = [_column(record, f"oriented_box/{axis}", 4 * count) for axis in "xy"]
+        places = [_read_column(record, f"oriented_box/{axis}", 4 * count) for axis in "xy"]
         turned = list((np.transpose(places) * size).reshape(count, 8))
     for i, box in enumerate(boxes):
         name = _class_name(label_map, *record.labels[i])
@@ -226,7 +230,7 @@ def _instances(
 
 
 def _class_name(label_map: LabelMap, text: str, number: int | None) -> str | None:
-    """As in training, the text counts before the id."""
+    """Returns an object's class. As in training, the text counts before the id."""
     ids, names = label_map.ids, label_map.names
     if text in ids or (not text and str(number) in ids and number not in names):
         number = ids[text or str(number)]
@@ -238,43 +242,49 @@ def _class_name(label_map: LabelMap, text: str, number: int | None) -> str | Non
     return names[number] if number else None
 
 
-def _column(record: Record, key: str, count: int) -> list[Any]:
+def _read_column(record: Record, key: str, count: int) -> list[Any]:
     found = record.values(_OBJECT + key)
     if len(found) != count and (found or key.startswith(("bbox", "keypoint"))):
         raise DataError(f'"{_OBJECT}{key}" has {len(found)} values where {count} are needed.')
     return found or [None] * count
 
 
-def _masks(record: Record, count: int, size: tuple[int, int]) -> list[Any]:
+def _read_masks(record: Record, count: int, size: tuple[int, int]) -> list[Any]:
     stored = record.values(schema.MASK)
     if not stored:
         return [None] * count
     if isinstance(stored[0], bytes):
         opened = (
-            Image.open(io.BytesIO(png), formats=["PNG"]) for png in _column(record, "mask", count)
+            Image.open(io.BytesIO(png), formats=["PNG"])
+            for png in _read_column(record, "mask", count)
         )
         found = [np.asarray(mask.convert("L")) > 0 for mask in opened]
     else:
         found = list(
-            np.reshape(_column(record, "mask", count * size[0] * size[1]), (count, -1, size[0])) > 0
+            np.reshape(
+                _read_column(record, "mask", count * size[0] * size[1]), (count, -1, size[0])
+            )
+            > 0
         )
     if any(mask.shape != size[::-1] for mask in found):
         raise DataError("its masks are not as large as its image.")
-    weights = _column(record, "mask/weight", count)
+    weights = _read_column(record, "mask/weight", count)
     return [
         None if w == 0 and not mask.any() else mask for mask, w in zip(found, weights, strict=True)
     ]
 
 
-def _keypoints(record: Record, size: tuple[int, int]) -> list[Any]:
+def _read_keypoints(record: Record, size: tuple[int, int]) -> list[Any]:
     count, total = len(record.boxes), len(record.values(schema.KEYPOINT_X))
     if not (count and total):
         return [None] * count
     if total % count:
         raise DataError(f"its {total} keypoints cannot be divided among {count} objects.")
-    places = np.array([_column(record, f"keypoint/{axis}", total) for axis in "xy"], float).T * size
+    places = (
+        np.array([_read_column(record, f"keypoint/{axis}", total) for axis in "xy"], float).T * size
+    )
     has_flags = bool(record.values(schema.KEYPOINT_VISIBILITY))
-    seen = _column(record, "keypoint/visibility", total) if has_flags else [2] * total
+    seen = _read_column(record, "keypoint/visibility", total) if has_flags else [2] * total
     points = np.column_stack([places, seen])
     points[~np.isfinite(points).all(1) | (points[:, 2] <= 0)] = 0
     written = record.texts(schema.KEYPOINT_TEXT)

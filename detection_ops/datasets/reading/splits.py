@@ -8,7 +8,7 @@ import os
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from detection_ops.datasets.annotations import Entry, Instance, Notes
-from detection_ops.datasets.lookup.paths import GENERIC_FOLDERS, fold, parts, split_named
+from detection_ops.datasets.lookup.paths import GENERIC_FOLDERS, fold_case, parse_split, split_path
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.errors import UsageError
 
@@ -16,12 +16,12 @@ _ORDER = {"train": 0, "val": 1, "test": 2}
 _HELD_OUT = {"train": 0, "val": 2, "test": 3}  # Other splits count as 1.
 
 
-def split_order(split: str | None) -> tuple:
+def rank_split(split: str | None) -> tuple:
     return _ORDER.get(str(split), 3), split
 
 
-def settle(context: ReadContext, entries: list[Entry], forced: str | None) -> list[Entry]:
-    """Makes one entry of all that describe the same image. They are ordered by their split."""
+def assign_splits(context: ReadContext, entries: list[Entry], forced: str | None) -> list[Entry]:
+    """Merges the entries of each image, puts it in one split, and sorts them by split."""
     notes = context.notes
     by_image: dict[str | None, dict[str | None, Entry]] = {}
     for entry in entries:
@@ -45,19 +45,19 @@ def settle(context: ReadContext, entries: list[Entry], forced: str | None) -> li
             settled.append(entry)
     listed = zip(_image_keys(context, settled), settled, strict=True)
     keep = keep_held_out([(key, str(x.split), x.name) for key, x in listed], notes)
-    return sorted(itertools.compress(settled, keep), key=lambda entry: split_order(entry.split))
+    return sorted(itertools.compress(settled, keep), key=lambda entry: rank_split(entry.split))
 
 
 def _image_keys(context: ReadContext, entries: list[Entry]) -> list[Hashable]:
-    """What stands for each entry's image. A copy in another split's folder is the same image.
+    """Returns a key for each entry's image, which a copy in another split shares.
 
-    It has the same name, objects and bytes. Looking in that order reads hardly any file.
+    A copy has the same name, objects and bytes. Comparing in that order reads hardly any file.
     """
 
     @functools.cache
     def without_splits(folder: str) -> tuple[str, ...]:
-        names = parts(fold(context.folder.short(os.path.join(folder, ""))))
-        return (*(x for x in names if not (x in GENERIC_FOLDERS or split_named(x, loosely=True))),)
+        names = split_path(fold_case(context.folder.shorten(os.path.join(folder, ""))))
+        return (*(x for x in names if not (x in GENERIC_FOLDERS or parse_split(x, loosely=True))),)
 
     homes = (without_splits(os.path.dirname(str(entry.path))) for entry in entries)
     keys: list[Hashable] = [
@@ -72,18 +72,18 @@ def _image_keys(context: ReadContext, entries: list[Entry]) -> list[Hashable]:
 
     namesakes = in_two_splits(range(len(entries)))
     for at in namesakes:
-        keys[at] = keys[at], (*sorted(map(_identity, entries[at].objects)),)
+        keys[at] = keys[at], (*sorted(map(_object_key, entries[at].objects)),)
     suspects = in_two_splits(namesakes)
-    digests = context.map(_digest, [entries[at] for at in suspects])
+    digests = context.map(_hash_image, [entries[at] for at in suspects])
     found = zip(suspects, digests, strict=True)
     copies = {entries[at].path: (keys[at], digest) for at, digest in found if digest}
     return [copies.get(entry.path, entry.path) for entry in entries]
 
 
 def keep_held_out(images: Sequence[tuple[Hashable, str, str]], notes: Notes) -> list[bool]:
-    """Which to keep of images given as (key, split, name), so that each key is in one split.
+    """Returns which (key, split, name) images to keep, so that each key is in one split.
 
-    That is the held-out one, unless it has all of the other's images and so is no split at all.
+    The held-out split wins, unless it repeats all images of the other split.
     """
     listed = collections.defaultdict(set)
     for key, split, _ in images:
@@ -106,7 +106,7 @@ def keep_held_out(images: Sequence[tuple[Hashable, str, str]], notes: Notes) -> 
 
 
 def _merge(kept: Entry, other: Entry, notes: Notes) -> None:
-    """Objects of one class and box are one, such as a person with a mask and with keypoints."""
+    """Adds the objects of `other` to `kept`. Two with the same class and box become one."""
     origins = " and ".join(dict.fromkeys((kept.origin, other.origin)))
     if kept.normalised != other.normalised or len({kept.size, other.size} - {None}) > 1:
         reason = "second descriptions of an image, in other units or for another size"
@@ -115,10 +115,10 @@ def _merge(kept: Entry, other: Entry, notes: Notes) -> None:
     notes.fixed("images described twice, merged", f"{kept.name} in {origins}")
     places = collections.defaultdict(list)
     for index, item in enumerate(kept.objects):
-        places[_identity(item)].append(index)
+        places[_object_key(item)].append(index)
     kept.objects = list(kept.objects)
     for item in other.objects:
-        if twins := places[_identity(item)]:
+        if twins := places[_object_key(item)]:
             index = twins.pop(0)
             old = kept.objects[index]
             kept.objects[index] = old._replace(
@@ -128,7 +128,7 @@ def _merge(kept: Entry, other: Entry, notes: Notes) -> None:
             kept.objects.append(item)
 
 
-def _identity(item: Instance) -> tuple:
+def _object_key(item: Instance) -> tuple:
     return item.name, *(round(value, 3) for value in item.box)
 
 
@@ -141,10 +141,10 @@ def check_fraction(fraction: float | None, seed: int) -> None:
         raise UsageError(f"seed must be a whole number. Received: {seed!r}")
 
 
-def fraction_to_hold_out(
+def choose_val_fraction(
     splits: Collection[str | None], stated: float | None, default: float | None, notes: Notes
 ) -> float | None:
-    """The user's fraction, or else `default` if the dataset has a train and no val."""
+    """Returns the user's fraction, or else `default` if the dataset has a train and no val."""
     if "train" in splits and "val" not in splits:
         if default and not stated:
             reason = f"datasets without a val, which got {default:.0%} of train; see --val_fraction"
@@ -160,20 +160,20 @@ def fraction_to_hold_out(
 
 
 def hold_out(context: ReadContext, entries: list[Entry], fraction: float, seed: int) -> list[Entry]:
-    """`entries`, still ordered by split, with a part of "train" as "val"."""
+    """Moves a fraction of "train" to "val", and returns the entries sorted by split."""
     train = [entry for entry in entries if entry.split == "train"]
     names = ([item.name for item in entry.objects] for entry in train)
-    images = zip(context.map(_digest, train), names, strict=True)
+    images = zip(context.map(_hash_image, train), names, strict=True)
     held = choose_val([*images], fraction, seed, context.notes)
     for entry, is_held in zip(train, held, strict=True):
         entry.split = "val" if is_held else "train"
-    return sorted(entries, key=lambda entry: split_order(entry.split))
+    return sorted(entries, key=lambda entry: rank_split(entry.split))
 
 
 def choose_val(
     images: Sequence[tuple[bytes, Iterable[str]]], fraction: float, seed: int, notes: Notes
 ) -> list[bool]:
-    """Which go to validation, of images given as the SHA-256 of their bytes and their classes."""
+    """Returns which images go to validation. Each is given as its SHA-256 and its classes."""
     # A draw depends on nothing else, so an image keeps its side, as its copies do.
     hashes = (digest and hashlib.sha256(b"%d:" % seed + digest).digest() for digest, _ in images)
     draws = [int.from_bytes(each[:6], "big") / 2**48 if each else 1.0 for each in hashes]
@@ -184,7 +184,7 @@ def choose_val(
 def _cover_classes(
     images: Iterable[tuple[float, Iterable[str]]], fraction: float, notes: Notes
 ) -> set[float]:
-    """The draws below `fraction`, with the few changes that put each class on both sides."""
+    """Returns the draws below `fraction`, adjusted so that each class is in both splits."""
     classes: dict[float, set[str]] = collections.defaultdict(set)
     holders: dict[str, set[float]] = collections.defaultdict(set)
     for number, names in images:
@@ -209,7 +209,7 @@ def _cover_classes(
     return held if len(held) < len(classes) else set()
 
 
-def _digest(entry: Entry, _: Notes) -> bytes:
+def _hash_image(entry: Entry, _: Notes) -> bytes:
     try:
         return hashlib.sha256(entry.read_image()).digest()
     except (OSError, ValueError):

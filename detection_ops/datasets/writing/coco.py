@@ -1,4 +1,4 @@
-"""Records back to COCO JSON and image files."""
+"""Writes records as COCO JSON and image files."""
 
 import array
 import json
@@ -12,10 +12,10 @@ import numpy as np
 from detection_ops import files, staging
 from detection_ops.datasets import images, masks
 from detection_ops.datasets.annotations import OWN_TOOL, Instance, Notes
-from detection_ops.datasets.lookup.outputs import coco_files
-from detection_ops.datasets.lookup.paths import LABEL_MAP, stem
+from detection_ops.datasets.lookup.outputs import list_coco_files
+from detection_ops.datasets.lookup.paths import LABEL_MAP, get_stem
 from detection_ops.datasets.reading.records import LabelledImage, RecordSet
-from detection_ops.datasets.writing.output import FileNames, Written, draft_folder, final_path
+from detection_ops.datasets.writing.output import FileNames, Written, get_final_path, stage_output
 from detection_ops.decoding.label_map import LabelMap
 from detection_ops.records import schema
 from detection_ops.records.tf_example import Record
@@ -51,26 +51,26 @@ def to_coco(
         >>> datasets.to_coco("train-*.tfrecord", "exported").files
         {'train': ['exported/train.json']}
     """
-    by_split: dict[str, _Split] = {}
-    with draft_folder(output, coco_files, overwrite=overwrite) as draft:
+    by_split: dict[str, _SplitWriter] = {}
+    with stage_output(output, list_coco_files, overwrite=overwrite) as draft:
         stored = RecordSet(records, label_map, Notes())
         for image, record, where in stored.read(progress):
             if image.split not in by_split:
-                by_split[image.split] = _Split(os.path.join(draft, image.split), stored)
+                by_split[image.split] = _SplitWriter(os.path.join(draft, image.split), stored)
             by_split[image.split].add(image, record, where)
         for name, split in by_split.items():
             split.document.write(os.path.join(draft, f"{name}.json"))
         staging.write_bytes(os.path.join(draft, LABEL_MAP), stored.label_map.to_text().encode())
     return Written(
-        {name: [final_path(output, f"{name}.json")] for name in by_split},
-        final_path(output, LABEL_MAP),
+        {name: [get_final_path(output, f"{name}.json")] for name in by_split},
+        get_final_path(output, LABEL_MAP),
         {name: len(split.ids) for name, split in by_split.items()},
         {name: split.objects for name, split in by_split.items()},
         stored.notes.sorted(),
     )
 
 
-class _Split:
+class _SplitWriter:
     def __init__(self, folder: str, stored: RecordSet) -> None:
         os.mkdir(folder)
         self._folder, self._notes = folder, stored.notes
@@ -131,35 +131,44 @@ class CocoDocument:
         for item in objects:
             category = self._categories[item.name]
             left, top, right, bottom = item.box
-            x, y = _shortest(left, size[0]), _shortest(top, size[1])
-            box = [x, y, _shortest(right, size[0], x), _shortest(bottom, size[1], y)]
+            x, y = _round_losslessly(left, size[0]), _round_losslessly(top, size[1])
+            box = [
+                x,
+                y,
+                _round_losslessly(right, size[0], x),
+                _round_losslessly(bottom, size[1], y),
+            ]
             measured = box[2] * box[3] if item.mask is None else int(np.count_nonzero(item.mask))
             annotation = {
                 "id": len(self._annotations) + 1,
                 "image_id": image_id,
                 "category_id": category["id"],
                 "bbox": box,
-                "area": _shortest(item.area or measured, 1),
+                "area": _round_losslessly(item.area or measured, 1),
                 "iscrowd": int(item.is_crowd),
                 "segmentation": [] if item.mask is None else masks.to_rle(item.mask),
             }
             annotation |= {k: 1 for k in ("difficult", "truncated", "group_of") if getattr(item, k)}
-            posed = self._with_keypoints(annotation, item, size)
+            posed = self._format_with_keypoints(annotation, item, size)
             self._annotations.append((item.name, json.dumps(annotation), posed))
 
-    def _with_keypoints(self, annotation: dict, item: Instance, size: tuple[int, int]) -> str:
+    def _format_with_keypoints(
+        self, annotation: dict, item: Instance, size: tuple[int, int]
+    ) -> str:
         name, keypoints = item.name, item.keypoints
         if keypoints is None:
             return ""
         given = dict(zip(keypoints.names, keypoints.values.tolist(), strict=True))
         points = [given.get(slot, (0, 0, 0)) for slot in self.slots]
-        flat = [v for x, y, seen in points for v in (*map(_shortest, (x, y), size), int(seen))]
+        flat = [
+            v for x, y, seen in points for v in (*map(_round_losslessly, (x, y), size), int(seen))
+        ]
         if labelled := sum(seen > 0 for _, _, seen in points):
             self._categories[name]["keypoints"] = self.slots
         return json.dumps({**annotation, "keypoints": flat, "num_keypoints": labelled})
 
     def write(self, path: str, info: Mapping[str, str] | None = None) -> None:
-        """Without an `info`, the file says that it is ours, which lets `convert` replace it."""
+        """Writes the file. Without `info` it is marked as ours, so `convert` may replace it."""
         categories = sorted(self._categories.values(), key=lambda category: category["id"])
         sections = {
             "categories": [json.dumps(category) for category in categories],
@@ -173,12 +182,12 @@ class CocoDocument:
         body = ",\n".join(
             f'"{key}": [\n' + ",\n".join(rows) + "\n]" for key, rows in sections.items()
         )
-        about = json.dumps(info or {"contributor": OWN_TOOL, "split": stem(path)})
+        about = json.dumps(info or {"contributor": OWN_TOOL, "split": get_stem(path)})
         staging.write_bytes(path, f'{{"info": {about}, "licenses": [],\n{body}}}\n'.encode())
 
 
-def _shortest(place: float, side: int, start: float = 0) -> float:
-    """`place - start` in few digits, yet enough to give the same float32 fraction of `side`."""
+def _round_losslessly(place: float, side: int, start: float = 0) -> float:
+    """Rounds `place - start` to few digits that still give the same float32 fraction of `side`."""
     for digits in (2, 4, 6):
         rounded = round(place - start, digits)
         ours, theirs = array.array("f", ((start + rounded) / side, place / side))

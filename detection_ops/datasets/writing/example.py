@@ -1,4 +1,4 @@
-"""One image and its objects as a record in the Object Detection API's schema."""
+"""Builds the record of one image and its objects, in the Object Detection API's schema."""
 
 import hashlib
 import math
@@ -21,8 +21,8 @@ from detection_ops.datasets.annotations import (
     Instance,
     Notes,
     Schema,
-    bounds,
-    printable,
+    compute_bounds,
+    make_printable,
 )
 from detection_ops.errors import DataError
 from detection_ops.images.orientation import UPRIGHT
@@ -40,7 +40,7 @@ _flags_of = operator.attrgetter(*FLAGS)
 _ROUNDING = 0.01  # Pixels. Overshooting the edge by less is not worth a note.
 
 
-def load_image(entry: Entry, schema: Schema, pixels: bool = True) -> images.Prepared:
+def load_image(entry: Entry, schema: Schema, pixels: bool = True) -> images.PreparedImage:
     """Reads the entry's image file. Raises DataError or OSError if it cannot be used."""
     # Our own export comes back as it was, whatever EXIF data the records held.
     as_it_was = entry.tool == OWN_TOOL and entry.boxes_on == STORED and not schema.max_side
@@ -49,17 +49,17 @@ def load_image(entry: Entry, schema: Schema, pixels: bool = True) -> images.Prep
             entry.read_image(), schema.max_side, schema.bit_depth, exif=not as_it_was, pixels=pixels
         )
     except images.BitDepthError as error:
-        raise images.BitDepthError(printable(f"{entry.path}: {error}.")) from None
+        raise images.BitDepthError(make_printable(f"{entry.path}: {error}.")) from None
 
 
 def build(
-    entry: Entry, image: images.Prepared, schema: Schema, notes: Notes
+    entry: Entry, image: images.PreparedImage, schema: Schema, notes: Notes
 ) -> tuple[dict[str, tuple[str, list]], int]:
     """Returns the features of the record, and how many objects it holds.
 
     For an image that was only measured, masks are run-length encodings, as scoring takes them.
     """
-    frame = _Frame(entry, image, notes)
+    frame = _AnnotationMapper(entry, image, notes)
     placed = [(i, item, frame.box(i, item)) for i, item in enumerate(entry.objects)]
     kept = [(i, item, box) for i, item, box in placed if box]
     objects = [item for _, item, _ in kept]
@@ -131,9 +131,11 @@ def build(
     return features, len(kept)
 
 
-def place_objects(entry: Entry, image: images.Prepared, notes: Notes) -> Iterator[Instance]:
-    """The objects that a record would hold, in pixels of `image`. A single polygon stays one."""
-    frame = _Frame(entry, image, notes)
+def transform_objects(
+    entry: Entry, image: images.PreparedImage, notes: Notes
+) -> Iterator[Instance]:
+    """Yields the objects that a record would hold, in pixels. A single polygon stays one."""
+    frame = _AnnotationMapper(entry, image, notes)
     for index, item in enumerate(entry.objects):
         if (box := frame.box(index, item)) is None:
             continue
@@ -145,25 +147,25 @@ def place_objects(entry: Entry, image: images.Prepared, notes: Notes) -> Iterato
         if item.keypoints:
             rows = frame.keypoints(index, item, item.keypoints.names)
             points = item.keypoints._replace(values=np.multiply(rows, (*image.size, 1)))
-        box = bounds([np.reshape(box, (2, 2)) * image.size])
+        box = compute_bounds([np.reshape(box, (2, 2)) * image.size])
         yield item._replace(box=box, mask=mask, keypoints=points, corners=corners, rotation=0.0)
 
 
-def frame_record(
-    entry: Entry, image: images.Prepared, schema: Schema, notes: Notes
+def build_framed_record(
+    entry: Entry, image: images.PreparedImage, schema: Schema, notes: Notes
 ) -> tuple[bytes, int]:
     features, count = build(entry, image, schema, notes)
-    return framing.frame(tf_example.serialized(features)), count
+    return framing.frame(tf_example.serialize(features)), count
 
 
 def _encode(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
-class _Frame:
-    """Carries annotations from the pixels they were drawn on to the pixels that are stored."""
+class _AnnotationMapper:
+    """Maps annotations from the image that they were drawn on to the image that is stored."""
 
-    def __init__(self, entry: Entry, image: images.Prepared, notes: Notes) -> None:
+    def __init__(self, entry: Entry, image: images.PreparedImage, notes: Notes) -> None:
         for action, reason in image.notes:
             notes.add(action, reason, entry.name)
         self._entry, self._notes, self._size = entry, notes, image.size
@@ -181,11 +183,11 @@ class _Frame:
         self._unit = (1, 1) if entry.normalised else self._source
 
     def box(self, index: int, item: Instance) -> Box | None:
-        """Normalised (xmin, ymin, xmax, ymax), or None for a box that is left out."""
+        """Returns the normalised (xmin, ymin, xmax, ymax), or None if the box is left out."""
         width, height = self._unit
         left, top, right, bottom = item.box
         if item.rotation:
-            left, top, right, bottom = bounds([boxes.rotate_box(item.box, item.rotation)])
+            left, top, right, bottom = compute_bounds([boxes.rotate_box(item.box, item.rotation)])
         left, top, right, bottom = left / width, top / height, right / width, bottom / height
         if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
             fixed = self._fix(index, item, (left, top, right, bottom))
@@ -197,10 +199,10 @@ class _Frame:
             self._note(WARNING, reason, index, item)
         if self._turn == UPRIGHT:
             return left, top, right, bottom
-        return _ordered((*self._turn.point(left, top), *self._turn.point(right, bottom)))
+        return _sort_corners((*self._turn.point(left, top), *self._turn.point(right, bottom)))
 
     def corners(self, item: Instance, box: Box) -> list[tuple[float, float]]:
-        """Normalised (x, y), never clipped. An object without any has those of its `box`."""
+        """Returns four normalised, unclipped (x, y). An upright object gets those of `box`."""
         if item.corners is None and not item.rotation:
             return [(box[x], box[y]) for x, y in ((0, 1), (2, 1), (2, 3), (0, 3))]
         flat = boxes.rotate_box(item.box, item.rotation) if item.rotation else item.corners
@@ -213,13 +215,13 @@ class _Frame:
         return [self._turn.point(x, y) for x, y in points.tolist()]
 
     def ignored_regions(self) -> list[float]:
-        """Normalised (ymin, xmin, ymax, xmax) of each, in one list."""
+        """Returns the normalised (ymin, xmin, ymax, xmax) of each region, in one flat list."""
         points = np.reshape(self._entry.ignored_regions, (-1, 2)) / self._unit
         turned = np.reshape([self._turn.point(x, y)[::-1] for x, y in points.tolist()], (-1, 2, 2))
         return np.sort(np.nan_to_num(turned), 1).clip(0, 1).ravel().tolist()
 
     def polygon(self, item: Instance) -> list[np.ndarray] | None:
-        """In stored pixels, if the mask is one polygon inside the image."""
+        """Returns the mask in stored pixels, if it is one polygon inside the image."""
         if not isinstance(item.mask, list) or len(item.mask) != 1:
             return None
         points = np.reshape(item.mask[0], (-1, 2)) / self._unit
@@ -228,13 +230,13 @@ class _Frame:
         return [np.multiply([self._turn.point(x, y) for x, y in points.tolist()], self._size)]
 
     def semantic(self, classes: Mapping[str, tuple[int, str]]) -> bytes:
-        """The PNG file of the image's class ids."""
+        """Returns a PNG file of the image's class ids."""
         ids, name = np.full(self._size[::-1], fields.IGNORE), self._entry.name
         try:
             if self._entry.semantic is None:
                 self._notes.warn("images without a semantic mask; theirs is all 255", name)
             else:
-                labels, unknown = label_images.class_ids(self._entry.semantic, classes)
+                labels, unknown = label_images.read_class_ids(self._entry.semantic, classes)
                 size = self._turn.size(self._size)
                 ids = self._turn.pixels(masks.rasterise(labels, self._source, self._unit, size))
                 if unknown:
@@ -250,7 +252,7 @@ class _Frame:
         return images.encode(ids.astype(np.uint8 if ids.max() < 256 else np.uint16), "png")
 
     def _fix(self, index: int, item: Instance, box: Box) -> Box | None:
-        ordered = _ordered(box)
+        ordered = _sort_corners(box)
         left, top, right, bottom = clipped = [min(max(value, 0.0), 1.0) for value in ordered]
         problem = None
         if not all(map(math.isfinite, box)):
@@ -291,12 +293,12 @@ class _Frame:
         return pixels
 
     def box_area(self, box: Box, margin: int = 0) -> float:
-        """In stored pixels."""
+        """Returns the area of a normalised box in stored pixels."""
         width, height = self._size
         return ((box[2] - box[0]) * width + margin) * ((box[3] - box[1]) * height + margin)
 
     def stated_area(self, index: int, item: Instance, box: Box) -> float | None:
-        """In stored pixels, if the annotation gives one that can be right."""
+        """Returns the annotation's area in stored pixels, if it has one that fits the box."""
         if not item.area:
             return None
         stated = item.area * self._size[0] * self._size[1] / (self._source[0] * self._source[1])
@@ -309,7 +311,7 @@ class _Frame:
     def keypoints(
         self, index: int, item: Instance, names: tuple[str, ...]
     ) -> list[tuple[float, float, int]]:
-        """One normalised (x, y, visibility) for each of `names`; all 0 if it is not labelled."""
+        """Returns a normalised (x, y, visibility) for each name, or zeros if it is unlabelled."""
         found = dict.fromkeys(names, (0.0, 0.0, 0))
         if item.keypoints is None:
             return list(found.values())
@@ -333,6 +335,6 @@ class _Frame:
         self._notes.add(action, reason, where)
 
 
-def _ordered(box: Box) -> Box:
+def _sort_corners(box: Box) -> Box:
     x0, y0, x1, y1 = box
     return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)

@@ -1,4 +1,4 @@
-"""The output folder: shards, the label map, and putting them in place all at once."""
+"""Writes shards and the label map, and moves them into the output folder all at once."""
 
 import contextlib
 import dataclasses
@@ -12,11 +12,11 @@ from detection_ops.datasets.annotations import FIXED, LEFT_OUT, Note, Notes
 from detection_ops.datasets.lookup.paths import (
     LABEL_MAP,
     SHARD,
-    ending,
-    fold,
-    image_key,
-    parts,
-    stem,
+    fold_case,
+    get_extension,
+    get_stem,
+    split_path,
+    to_image_key,
 )
 from detection_ops.errors import DataError, UsageError, counted
 
@@ -26,7 +26,7 @@ _PLAIN = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")  # Ultralyt
 
 @dataclasses.dataclass(frozen=True)
 class Written:
-    """What was written. Printing it gives the summary that the command shows.
+    """The result of a conversion. Printing it gives the summary that the command shows.
 
     Attributes:
         files: The paths of each split's files.
@@ -51,26 +51,28 @@ class Written:
         lines = [str(note) for note in self.notes]
         for split, paths in self.files.items():
             where = paths[0] + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-            lines.append(f"{split}: {_counts(self.images[split], self.objects[split])} in {where}")
+            lines.append(
+                f"{split}: {_format_counts(self.images[split], self.objects[split])} in {where}"
+            )
         fixed, left_out = (
             sum(note.count for note in self.notes if note.action == action)
             for action in (FIXED, LEFT_OUT)
         )
-        total = _counts(sum(self.images.values()), sum(self.objects.values()))
+        total = _format_counts(sum(self.images.values()), sum(self.objects.values()))
         lines.append(f"Label map: {self.label_map}")
         lines.append(f"Wrote {total}; fixed {fixed:,}, left out {left_out:,}.")
         return "\n".join(lines).encode(errors="backslashreplace").decode()
 
 
-def _counts(images: int, objects: int) -> str:
+def _format_counts(images: int, objects: int) -> str:
     return f"{counted(images, 'image')}, {counted(objects, 'object')}"
 
 
-def final_path(output: files.Path, name: str) -> str:
+def get_final_path(output: files.Path, name: str) -> str:
     return files.join(os.path.expanduser(output), name)
 
 
-class Shards:
+class ShardWriter:
     """Appends records to the shards of each split, starting a new one every 128 MB."""
 
     def __init__(self, draft: str) -> None:
@@ -102,28 +104,30 @@ class Shards:
             for index, stream in enumerate(streams):
                 name = f"{split}-{index:05d}-of-{len(streams):05d}.tfrecord"
                 os.rename(stream.name, os.path.join(self._draft, name))
-                paths.setdefault(split, []).append(final_path(output, name))
+                paths.setdefault(split, []).append(get_final_path(output, name))
         staging.write_bytes(os.path.join(self._draft, LABEL_MAP), label_map.encode())
-        return Written(paths, final_path(output, LABEL_MAP), self.images, self.objects, notes)
+        return Written(paths, get_final_path(output, LABEL_MAP), self.images, self.objects, notes)
 
 
 class FileNames:
-    """Names for the images of one folder. With `by_stem`, their endings do not tell them apart."""
+    """Gives unique names to the images of a folder. `by_stem` ignores their extensions."""
 
     def __init__(self, notes: Notes, by_stem: bool = False) -> None:
-        self._notes, self._key = notes, image_key if by_stem else fold
+        self._notes, self._key = notes, to_image_key if by_stem else fold_case
         self._taken: set[str] = set()
         self._by_stem = by_stem
 
     def take(self, written: str, number: int, kind: str | None, where: str) -> str:
-        """A name of one component that is safe on any system, visible and not yet taken."""
-        stated = (parts(written) or [""])[-1]
+        """Returns a file name that is valid on any system, not hidden, and not yet taken."""
+        stated = (split_path(written) or [""])[-1]
         name = re.sub(r'[\x00-\x1f<>:"|?*]', "_", stated).lstrip(".~ ") or str(number)
         name = name.encode(errors="replace")[-200:].decode(errors="ignore").replace("?", "_")
-        if image_key(name) == fold(name) or (self._by_stem and ending(name) not in _PLAIN):
+        if to_image_key(name) == fold_case(name) or (
+            self._by_stem and get_extension(name) not in _PLAIN
+        ):
             name += ".jpg" if kind in ("JPEG", "MPO") else f".{str(kind).lower()}"
         while self._key(name) in self._taken:
-            name = f"{stem(name)}_{number}{os.path.splitext(name)[1]}"
+            name = f"{get_stem(name)}_{number}{os.path.splitext(name)[1]}"
         self._taken.add(self._key(name))
         if stated and not name.startswith(stated):
             reason = "image names that were taken or unfit for a file, changed"
@@ -131,7 +135,7 @@ class FileNames:
         return name
 
 
-def draft_folder(
+def stage_output(
     output: files.Path, *earlier: Callable[[str], list[str]], overwrite: bool, last: str = LABEL_MAP
 ) -> contextlib.AbstractContextManager[str]:
     """Yields a local folder whose files appear in `output` on success.

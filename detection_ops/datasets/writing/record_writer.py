@@ -1,4 +1,4 @@
-"""Records from examples that a program of your own supplies."""
+"""Writes records from examples that your own program supplies."""
 
 import contextlib
 import copy
@@ -18,21 +18,21 @@ from detection_ops.datasets.annotations import (
     Keypoints,
     Notes,
     Schema,
-    Semantic,
-    bounds,
+    SemanticMask,
+    compute_bounds,
 )
 from detection_ops.datasets.boxes import check_format, to_corners
-from detection_ops.datasets.lookup.outputs import record_files
+from detection_ops.datasets.lookup.outputs import list_record_files
 from detection_ops.datasets.lookup.paths import check_split
 from detection_ops.datasets.reading import classes as class_ids
 from detection_ops.datasets.writing import example
-from detection_ops.datasets.writing.output import Shards, Written, draft_folder
+from detection_ops.datasets.writing.output import ShardWriter, Written, stage_output
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import DataError, UsageError
 
 
 class RecordWriter:
-    """Writes your own examples as `convert` would: with the same fixes, all at once at the end.
+    """Writes your own examples as records, with the same fixes as `convert`.
 
     Args:
         output: A folder or its URL.
@@ -76,13 +76,13 @@ class RecordWriter:
         self._names_keypoints = bool(keypoint_names)
         self._output, self._overwrite = output, overwrite
         self._max_side = max_side
-        self._shards: Shards | None = None
+        self._shards: ShardWriter | None = None
         self._result: Written | None = None
         self._has_semantic = False
 
     @property
     def result(self) -> Written:
-        """What was written, once the `with` block has ended."""
+        """The paths and counts. It is available after the `with` block."""
         if self._result is None:
             raise UsageError("The result exists only after the `with` block has ended well.")
         return self._result
@@ -90,9 +90,9 @@ class RecordWriter:
     def __enter__(self) -> "RecordWriter":
         self._stack = contextlib.ExitStack()
         draft = self._stack.enter_context(
-            draft_folder(self._output, record_files, overwrite=self._overwrite)
+            stage_output(self._output, list_record_files, overwrite=self._overwrite)
         )
-        self._shards = self._stack.enter_context(contextlib.closing(Shards(draft)))
+        self._shards = self._stack.enter_context(contextlib.closing(ShardWriter(draft)))
         self._notes, self._count, self._has_objects = Notes(), 0, False
         return self
 
@@ -154,13 +154,15 @@ class RecordWriter:
             filename = os.path.basename(image)
         origin = f"example {self._count}"
         try:
-            with images.quietly():
+            with images.ignore_warnings():
                 prepared = images.prepare(
-                    _encoded(image), self._max_side, self._label_map.bit_depth
+                    _encode_image(image), self._max_side, self._label_map.bit_depth
                 )
-            corners = self._in_own_units(oriented_boxes, prepared)
-            objects = self._objects(boxes, classes, masks, keypoints, is_crowd, difficult, corners)
-            labels = self._semantic(semantic, prepared)
+            corners = self._scale_corners(oriented_boxes, prepared)
+            objects = self._parse_objects(
+                boxes, classes, masks, keypoints, is_crowd, difficult, corners
+            )
+            labels = self._parse_semantic(semantic, prepared)
             if (
                 objects
                 and masks is not None
@@ -171,25 +173,25 @@ class RecordWriter:
                     f"Received: {objects[0].mask.shape}"
                 )
             lookup = class_ids.look_up({o.name: "`classes`" for o in objects}, self._label_map, {})
-            self._check_like_earlier(objects)
+            self._check_same_fields(objects)
         except DataError as error:
             raise type(error)(f"{origin}{f' ({filename})' if filename else ''}: {error}") from None
         entry = Entry(origin, filename or f"{self._count:06d}.{prepared.format}", objects)
         entry.normalised, entry.semantic = self._normalised, labels
         entry.source_id = None if source_id is None else str(source_id)
         schema = dataclasses.replace(self._schema, classes=lookup, semantic=labels is not None)
-        self._shards.add(split, *example.frame_record(entry, prepared, schema, self._notes))
+        self._shards.add(split, *example.build_framed_record(entry, prepared, schema, self._notes))
         self._count += 1
 
-    def _in_own_units(self, oriented_boxes: Any, image: images.Prepared) -> np.ndarray | None:
+    def _scale_corners(self, oriented_boxes: Any, image: images.PreparedImage) -> np.ndarray | None:
         if oriented_boxes is None:
             return None
-        corners = _array("oriented_boxes", oriented_boxes, float, (None, 4, 2))
+        corners = _to_array("oriented_boxes", oriented_boxes, float, (None, 4, 2))
         if not np.isfinite(corners).all() or (corners.size and 0 < corners.max() < 1):
             raise DataError("`oriented_boxes` must be finite pixels, not fractions.")
         return corners / image.upright_size if self._normalised else corners
 
-    def _semantic(self, given: Any, image: images.Prepared) -> Semantic | None:
+    def _parse_semantic(self, given: Any, image: images.PreparedImage) -> SemanticMask | None:
         if self._count and self._has_semantic != (given is not None):
             raise DataError("it differs from the examples before it in having `semantic`.")
         self._has_semantic = given is not None
@@ -204,9 +206,9 @@ class RecordWriter:
             raise DataError(
                 "`semantic` must hold ids from 0 to 65,535, with 255 to ignore a pixel."
             )
-        return Semantic(ids.reshape(size))
+        return SemanticMask(ids.reshape(size))
 
-    def _objects(
+    def _parse_objects(
         self,
         boxes: Any,
         classes: Any,
@@ -216,38 +218,41 @@ class RecordWriter:
         difficult: Any,
         oriented: np.ndarray | None,
     ) -> list[Instance]:
-        corners = to_corners(_array("boxes", boxes, float, (None, 4)), self._box_format).tolist()
+        corners = to_corners(_to_array("boxes", boxes, float, (None, 4)), self._box_format).tolist()
         if oriented is not None and not corners:
-            corners = [bounds([each]) for each in oriented]
+            corners = [compute_bounds([each]) for each in oriented]
         count = len(corners)
         if self._normalised and any(max(box) > 2 for box in corners):
             raise DataError('`boxes` look like pixels. Take "rel_" out of `box_format`.')
         if not self._normalised and corners and all(0 < max(box) < 1 for box in corners):
             raise DataError('`boxes` look like fractions. Put "rel_" before `box_format`.')
-        names = [self._name(c) for c in _array("classes", classes, object, (count,)).tolist()]
+        names = [
+            self._get_class_name(c)
+            for c in _to_array("classes", classes, object, (count,)).tolist()
+        ]
         objects = [Instance(name, tuple(box)) for name, box in zip(names, corners, strict=True)]
         extras: dict[str, Any] = {}
         if oriented is not None:
-            extras["corners"] = _array("oriented_boxes", oriented, float, (count, 4, 2))
+            extras["corners"] = _to_array("oriented_boxes", oriented, float, (count, 4, 2))
         if masks is not None:
-            extras["mask"] = _array("masks", masks, bool, (count, None, None))
+            extras["mask"] = _to_array("masks", masks, bool, (count, None, None))
         if keypoints is not None and count:
-            extras["keypoints"] = self._keypoints(keypoints, count)
+            extras["keypoints"] = self._parse_keypoints(keypoints, count)
         for key, flags in (("is_crowd", is_crowd), ("difficult", difficult)):
             if flags is not None:
-                extras[key] = _array(key, flags, bool, (count,))
+                extras[key] = _to_array(key, flags, bool, (count,))
         return [o._replace(**{k: v[i] for k, v in extras.items()}) for i, o in enumerate(objects)]
 
-    def _name(self, label: Any) -> str:
+    def _get_class_name(self, label: Any) -> str:
         if isinstance(label, str | bytes):
             return label if isinstance(label, str) else label.decode()
         if label not in self._label_map.names or label < 1:
             raise DataError(f"the label map has no class with id {label}. Ids count from 1.")
         return self._label_map.names[label]
 
-    def _keypoints(self, keypoints: Any, count: int) -> list[Keypoints]:
+    def _parse_keypoints(self, keypoints: Any, count: int) -> list[Keypoints]:
         names = self._schema.keypoints
-        points = _array("keypoints", keypoints, float, (count, len(names) or None, None))
+        points = _to_array("keypoints", keypoints, float, (count, len(names) or None, None))
         if points.shape[2] not in (2, 3):
             raise DataError(f"`keypoints` must be [N, K, 2] or [N, K, 3]. Received: {points.shape}")
         places = points[..., 1::-1] if self._box_format == "yxyx" else points[..., :2]
@@ -256,8 +261,8 @@ class RecordWriter:
         names = names or tuple(str(i) for i in range(points.shape[1]))
         return [Keypoints(names, row) for row in table]
 
-    def _check_like_earlier(self, objects: list[Instance]) -> None:
-        """The first image with objects decides whether there are masks and keypoints."""
+    def _check_same_fields(self, objects: list[Instance]) -> None:
+        """Raises unless the objects have the same fields as those of the earlier images."""
         if not objects:
             return
         first = objects[0]
@@ -271,12 +276,14 @@ class RecordWriter:
         self._schema, self._has_objects = schema, True
 
 
-def _encoded(image: Any) -> bytes:
+def _encode_image(image: Any) -> bytes:
     if isinstance(image, str | os.PathLike):
         return files.read_bytes(image)
     if isinstance(image, bytes | bytearray):
         return bytes(image)
-    pixels = np.asarray(images.upright(image) if isinstance(image, Image.Image) else image)
+    pixels = np.asarray(
+        images.to_upright_pixels(image) if isinstance(image, Image.Image) else image
+    )
     if pixels.ndim == 0 and isinstance(pixels.item(), bytes):
         return pixels.item()
     shaped = pixels.size and pixels.ndim > 1 and pixels.shape[2:] in ((), (1,), (3,), (4,))
@@ -287,7 +294,7 @@ def _encoded(image: Any) -> bytes:
     return images.encode(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels, "png")
 
 
-def _array(name: str, value: Any, dtype: type, shape: tuple[int | None, ...]) -> np.ndarray:
+def _to_array(name: str, value: Any, dtype: type, shape: tuple[int | None, ...]) -> np.ndarray:
     wanted = f"`{name}` must have the shape {list(shape)}, with one row for each box."
     try:
         found: np.ndarray = np.asarray(value).astype(dtype)

@@ -4,11 +4,16 @@ import contextlib
 
 from detection_ops import files
 from detection_ops.datasets.annotations import Entry, Notes, Schema
-from detection_ops.datasets.images import Prepared
-from detection_ops.datasets.lookup.outputs import record_files
+from detection_ops.datasets.images import PreparedImage
+from detection_ops.datasets.lookup.outputs import list_record_files
 from detection_ops.datasets.source import read_all
 from detection_ops.datasets.writing import example
-from detection_ops.datasets.writing.output import Shards, Written, draft_folder, refuse_left_out
+from detection_ops.datasets.writing.output import (
+    ShardWriter,
+    Written,
+    refuse_left_out,
+    stage_output,
+)
 from detection_ops.decoding.label_map import LabelMap
 
 
@@ -71,8 +76,8 @@ def convert(
         {'train': 16}
     """
     with contextlib.ExitStack() as stack:
-        draft = stack.enter_context(draft_folder(output, record_files, overwrite=overwrite))
-        shards = stack.enter_context(contextlib.closing(Shards(draft)))
+        draft = stack.enter_context(stage_output(output, list_record_files, overwrite=overwrite))
+        shards = stack.enter_context(contextlib.closing(ShardWriter(draft)))
         dataset = read_all(
             source,
             format=format,
@@ -99,5 +104,5 @@ def convert(
         return shards.finish(output, dataset.label_map.to_text(), dataset.notes)
 
 
-def _to_record(entry: Entry, image: Prepared, schema: Schema, notes: Notes) -> tuple:
-    return entry.split, *example.frame_record(entry, image, schema, notes)
+def _to_record(entry: Entry, image: PreparedImage, schema: Schema, notes: Notes) -> tuple:
+    return entry.split, *example.build_framed_record(entry, image, schema, notes)

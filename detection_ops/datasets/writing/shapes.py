@@ -1,4 +1,4 @@
-"""A small dataset of drawn shapes, for trying things out with no data of your own."""
+"""Draws a small dataset of shapes, for trying things out without data of your own."""
 
 import colorsys
 import contextlib
@@ -12,10 +12,10 @@ from PIL import Image, ImageDraw, ImageFilter
 from detection_ops import files, staging
 from detection_ops.datasets import images
 from detection_ops.datasets.annotations import Entry, Instance, Notes, Schema
-from detection_ops.datasets.lookup.outputs import coco_files, record_files
+from detection_ops.datasets.lookup.outputs import list_coco_files, list_record_files
 from detection_ops.datasets.writing import example
 from detection_ops.datasets.writing.coco import CocoDocument
-from detection_ops.datasets.writing.output import Shards, Written, draft_folder
+from detection_ops.datasets.writing.output import ShardWriter, Written, stage_output
 from detection_ops.decoding import LabelMap
 from detection_ops.errors import UsageError
 
@@ -59,31 +59,33 @@ def draw_shapes(
     schema = Schema({name: (number, name) for number, name in names.items()}, masks=True)
     document = CocoDocument(names)
     notes = Notes()
-    drafted = draft_folder(output, record_files, _annotated_files, overwrite=overwrite)
-    with drafted as draft, contextlib.closing(Shards(draft)) as shards:
+    drafted = stage_output(output, list_record_files, _list_annotated_files, overwrite=overwrite)
+    with drafted as draft, contextlib.closing(ShardWriter(draft)) as shards:
         folder = os.path.join(draft, "annotated")
         for index in range(count):
-            pixels, objects = _scene(generator, _SIZES[index % len(_SIZES)])
+            pixels, objects = _draw_scene(generator, _SIZES[index % len(_SIZES)])
             image = images.prepare(images.encode(pixels, "jpeg"))
             entry = Entry("drawn", f"shapes_{index:04d}.jpg", objects, source_id=str(index + 1))
-            shards.add("train", *example.frame_record(entry, image, schema, notes))
+            shards.add("train", *example.build_framed_record(entry, image, schema, notes))
             staging.write_bytes(os.path.join(folder, "train", entry.name), image.encoded)
             document.add(index + 1, entry.name, image.size, objects)
         document.write(os.path.join(folder, "train.json"))
         return shards.finish(output, LabelMap.from_names(names).to_text(), notes.sorted())
 
 
-def _annotated_files(folder: str) -> list[str]:
-    return [f"annotated/{name}" for name in coco_files(files.join(folder, "annotated"))]
+def _list_annotated_files(folder: str) -> list[str]:
+    return [f"annotated/{name}" for name in list_coco_files(files.join(folder, "annotated"))]
 
 
-def _scene(generator: random.Random, size: tuple[int, int]) -> tuple[np.ndarray, list[Instance]]:
-    canvas = _backdrop(generator, size)
+def _draw_scene(
+    generator: random.Random, size: tuple[int, int]
+) -> tuple[np.ndarray, list[Instance]]:
+    canvas = _draw_background(generator, size)
     objects = []
-    places = _places(generator, size)
+    places = _place_discs(generator, size)
     for (x, y, radius), color in zip(places, generator.sample(_PALETTE, 5), strict=False):
         name = generator.choice(list(_OUTLINES))
-        cover = _cover(_OUTLINES[name], x, y, radius, generator.uniform(0, math.tau), size)
+        cover = _draw_coverage(_OUTLINES[name], x, y, radius, generator.uniform(0, math.tau), size)
         shadow = cover.filter(ImageFilter.GaussianBlur(5)).point(lambda value: value // 4)
         canvas.paste("#28324a", (2, 4, size[0] + 2, size[1] + 4), shadow)
         canvas.paste(color, mask=cover)
@@ -94,16 +96,18 @@ def _scene(generator: random.Random, size: tuple[int, int]) -> tuple[np.ndarray,
     return np.asarray(canvas), objects
 
 
-def _backdrop(generator: random.Random, size: tuple[int, int]) -> Image.Image:
-    """A pale gradient between four related hues."""
+def _draw_background(generator: random.Random, size: tuple[int, int]) -> Image.Image:
+    """Draws a pale gradient between four related hues."""
     hue = generator.random()
     corners = [colorsys.hls_to_rgb(hue + 0.07 * i, 0.93 - 0.025 * i, 0.6) for i in range(4)]
     small = Image.fromarray((255 * np.reshape(corners, (2, 2, 3))).astype(np.uint8))
     return small.resize(size, Image.Resampling.BICUBIC)
 
 
-def _places(generator: random.Random, size: tuple[int, int]) -> list[tuple[float, float, float]]:
-    """(x, y, radius) of discs that neither touch each other nor the edge."""
+def _place_discs(
+    generator: random.Random, size: tuple[int, int]
+) -> list[tuple[float, float, float]]:
+    """Returns the (x, y, radius) of discs that touch neither each other nor the edge."""
     places: list[tuple[float, float, float]] = []
     wanted = generator.randint(2, 5)
     largest = 0.27
@@ -117,7 +121,7 @@ def _places(generator: random.Random, size: tuple[int, int]) -> list[tuple[float
     return places
 
 
-def _cover(
+def _draw_coverage(
     outline: tuple[float, ...],
     x: float,
     y: float,
@@ -125,7 +129,7 @@ def _cover(
     turn: float,
     size: tuple[int, int],
 ) -> Image.Image:
-    """How much of each pixel the shape covers, from 0 to 255."""
+    """Returns how much of each pixel the shape covers, from 0 to 255."""
     angles = turn + np.linspace(0, math.tau, len(outline), endpoint=False)
     reach = radius * np.array(outline)
     corners = np.stack([x + reach * np.cos(angles), y + reach * np.sin(angles)], 1)

@@ -1,4 +1,4 @@
-"""Any dataset, or records, as a folder that Ultralytics reads."""
+"""Writes any dataset, or records, as a folder that Ultralytics reads."""
 
 import collections
 import contextlib
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from detection_ops import files
 from detection_ops.datasets import images
 from detection_ops.datasets.annotations import Entry, Notes, Schema
-from detection_ops.datasets.lookup.outputs import YOLO_CONFIG, YOLO_LIST, yolo_files
-from detection_ops.datasets.lookup.paths import stem
+from detection_ops.datasets.lookup.outputs import YOLO_CONFIG, YOLO_LIST, list_yolo_files
+from detection_ops.datasets.lookup.paths import get_stem
 from detection_ops.datasets.reading import splits
 from detection_ops.datasets.reading.records import LabelledImage, RecordSet, is_dataset
 from detection_ops.datasets.source import read_all
@@ -19,11 +19,11 @@ from detection_ops.datasets.writing import example, yolo_rows
 from detection_ops.datasets.writing.output import (
     FileNames,
     Written,
-    draft_folder,
-    final_path,
+    get_final_path,
     refuse_left_out,
+    stage_output,
 )
-from detection_ops.decoding.label_map import LabelMap, twins_by_name
+from detection_ops.decoding.label_map import LabelMap, infer_flip_permutation
 from detection_ops.errors import UsageError
 from detection_ops.images.orientation import UPRIGHT
 from detection_ops.records import schema as keys
@@ -70,7 +70,7 @@ def to_yolo(
         raise UsageError(f"task must be one of {', '.join(yolo_rows.TASKS)}. Received: {task!r}")
     strict, notes = options.pop("strict", False), Notes()
     with contextlib.ExitStack() as stack:
-        drafted = draft_folder(output, yolo_files, overwrite=overwrite, last=YOLO_CONFIG)
+        drafted = stage_output(output, list_yolo_files, overwrite=overwrite, last=YOLO_CONFIG)
         draft = stack.enter_context(drafted)
         if isinstance(source, str | os.PathLike) and (
             "format" in options or is_dataset(source, True)
@@ -79,13 +79,13 @@ def to_yolo(
             found = read_all(source, default_val_fraction=_VAL_FRACTION, output=target, **options)
             stack.callback(found.close)
             placed = found.convert_all(
-                _place, options.get("workers"), options.get("progress", True)
+                _to_labelled_image, options.get("workers"), options.get("progress", True)
             )
             has_labels = any(entry.labels or entry.ignored_regions for entry in found.entries)
             dataset = _Dataset(placed, found.label_map, found.schema, has_labels)
             stack.callback(placed.close)
         else:
-            found, dataset = None, _from_records(source, notes, **options)
+            found, dataset = None, _read_records(source, notes, **options)
         schema = dataset.schema
         if task == "pose" and not schema.keypoints:
             raise UsageError("The dataset has no keypoints. Choose another task.")
@@ -94,21 +94,23 @@ def to_yolo(
                 "semantic masks, ignored regions and image labels, which YOLO has no place for",
                 "all",
             )
-        task = task or yolo_rows.default_task(schema)
+        task = task or yolo_rows.choose_task(schema)
         counts, objects, written = _write(draft, dataset, task, notes)
         notes.extend(found.notes if found else ())
         refuse_left_out(source, notes.sorted(), is_empty=not counts, strict=strict)
-        pathlib.Path(draft, YOLO_CONFIG).write_bytes(_config(dataset, task, counts, notes).encode())
+        pathlib.Path(draft, YOLO_CONFIG).write_bytes(
+            _format_config(dataset, task, counts, notes).encode()
+        )
         pathlib.Path(draft, YOLO_LIST).write_bytes("\n".join([YOLO_CONFIG, *written]).encode())
-    folders = {split: [final_path(output, f"images/{split}")] for split in counts}
-    return Written(folders, final_path(output, YOLO_CONFIG), counts, objects, notes.sorted())
+    folders = {split: [get_final_path(output, f"images/{split}")] for split in counts}
+    return Written(folders, get_final_path(output, YOLO_CONFIG), counts, objects, notes.sorted())
 
 
 def _write(
     draft: str, dataset: _Dataset, task: str, notes: Notes
 ) -> tuple[dict[str, int], dict[str, int], list[str]]:
-    """Returns the images and the objects of each split, and the names of the files."""
-    numbers = {name: n for n, name in enumerate(_names(dataset.label_map))}
+    """Writes the files. Returns the image and object counts per split, and the file names."""
+    numbers = {name: n for n, name in enumerate(_class_names(dataset.label_map))}
     names: dict[str, FileNames] = {}
     counts: collections.Counter[str] = collections.Counter()
     objects, written = counts.copy(), []
@@ -118,7 +120,7 @@ def _write(
             for kind in ("images", "labels"):
                 os.makedirs(os.path.join(draft, kind, split))
         counts[split] += 1
-        encoded = _without_rotation(encoded)
+        encoded = _drop_exif_rotation(encoded)
         name = names[split].take(stated, counts[split], images.open_image(encoded).format, split)
         rows = []
         for index, item in enumerate(given):
@@ -127,27 +129,27 @@ def _write(
                 notes.left_out("crowds, which YOLO has no place for", where)
             else:
                 row = yolo_rows.to_row(item, task, dataset.schema.keypoints, size, notes, where)
-                rows.append(yolo_rows.to_line(numbers[_shown_name(dataset, item.name)], row))
+                rows.append(yolo_rows.to_line(numbers[_display_name(dataset, item.name)], row))
         objects[split] += len(rows)
-        written += [f"images/{split}/{name}", f"labels/{split}/{stem(name)}.txt"]
+        written += [f"images/{split}/{name}", f"labels/{split}/{get_stem(name)}.txt"]
         pathlib.Path(draft, written[-2]).write_bytes(encoded)
         pathlib.Path(draft, written[-1]).write_bytes("".join(rows).encode())
-    return {x: counts[x] for x in sorted(counts, key=splits.split_order)}, dict(objects), written
+    return {x: counts[x] for x in sorted(counts, key=splits.rank_split)}, dict(objects), written
 
 
-def _names(label_map: LabelMap) -> list[str]:
+def _class_names(label_map: LabelMap) -> list[str]:
     return list(dict.fromkeys(name for i, name in sorted(label_map.names.items()) if i > 0))
 
 
-def _shown_name(dataset: _Dataset, name: str) -> str:
+def _display_name(dataset: _Dataset, name: str) -> str:
     known = dataset.schema.classes
     return dataset.label_map.names[known[name][0]] if name in known else name
 
 
-def _config(dataset: _Dataset, task: str, present: Iterable[str], notes: Notes) -> str:
+def _format_config(dataset: _Dataset, task: str, present: Iterable[str], notes: Notes) -> str:
     import yaml
 
-    names, slots = dict(enumerate(_names(dataset.label_map))), dataset.schema.keypoints
+    names, slots = dict(enumerate(_class_names(dataset.label_map))), dataset.schema.keypoints
     if max(dataset.label_map.names, default=0) != len(names):
         notes.fixed("class ids with gaps, numbered from 0 in their order", YOLO_CONFIG)
     config: dict[str, Any] = {split: f"images/{split}" for split in present}
@@ -158,7 +160,7 @@ def _config(dataset: _Dataset, task: str, present: Iterable[str], notes: Notes) 
         config |= {"kpt_shape": [len(slots), 3], "kpt_names": {n: list(slots) for n in names}}
         labels = dataset.label_map
         stated = labels.keypoint_permutation if labels.num_keypoints == len(slots) else None
-        if permutation := stated or twins_by_name(slots):
+        if permutation := stated or infer_flip_permutation(slots):
             config["flip_idx"] = list(permutation)
         else:
             reason = "keypoints with no known left and right; add flip_idx to flip them"
@@ -166,22 +168,24 @@ def _config(dataset: _Dataset, task: str, present: Iterable[str], notes: Notes) 
     return yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
 
 
-def _place(entry: Entry, image: images.Prepared, _: Schema, notes: Notes) -> LabelledImage:
-    objects = [*example.place_objects(entry, image, notes)]
+def _to_labelled_image(
+    entry: Entry, image: images.PreparedImage, _: Schema, notes: Notes
+) -> LabelledImage:
+    objects = [*example.transform_objects(entry, image, notes)]
     name = entry.filename or entry.name
     return LabelledImage(str(entry.split), name, image.encoded, image.size, objects)
 
 
-def _without_rotation(encoded: bytes) -> bytes:
-    """Ultralytics applies an EXIF rotation, and records do not."""
+def _drop_exif_rotation(encoded: bytes) -> bytes:
+    """Removes an EXIF rotation, which Ultralytics would apply and records do not."""
     image = images.open_image(encoded)
-    if image.format in ("JPEG", "MPO", "PNG") and images.exif_turn(image) == UPRIGHT:
+    if image.format in ("JPEG", "MPO", "PNG") and images.read_exif_rotation(image) == UPRIGHT:
         return encoded
     kind = "jpeg" if image.format == "JPEG" else "png"
-    return images.encode(images.rgb(encoded, exif=False), kind)
+    return images.encode(images.decode_rgb(encoded, exif=False), kind)
 
 
-def _from_records(
+def _read_records(
     source: Any,
     notes: Notes,
     *,
@@ -196,7 +200,7 @@ def _from_records(
     splits.check_fraction(val_fraction, seed)
     stored = RecordSet(source, label_map, notes)
     present = set(filter(None, stored.splits))
-    if fraction := splits.fraction_to_hold_out(present, val_fraction, _VAL_FRACTION, notes):
+    if fraction := splits.choose_val_fraction(present, val_fraction, _VAL_FRACTION, notes):
         stored.hold_out(fraction, seed)
     schema = Schema(
         {},

@@ -1,4 +1,4 @@
-"""Objects as the rows of Ultralytics' label files."""
+"""Formats objects as the rows of Ultralytics' label files."""
 
 from typing import Any
 
@@ -12,14 +12,14 @@ TASKS = ("detect", "segment", "pose", "obb")
 _SLACK = 0.01  # Ultralytics drops an image whose box has a centre or side further out than this.
 
 
-def default_task(schema: Schema) -> str:
+def choose_task(schema: Schema) -> str:
     return "pose" if schema.keypoints else "obb" if schema.oriented else TASKS[schema.masks]
 
 
 def to_row(
     item: Instance, task: str, slots: tuple[str, ...], size: masks.Size, notes: Notes, where: str
 ) -> list[float]:
-    """What follows the class. `item` is in pixels of `size`."""
+    """Returns the numbers that follow the class in a row. `item` is in pixels of `size`."""
     left, top, right, bottom = item.box
     frame = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
     corners = frame if item.corners is None else np.reshape(item.corners, (4, 2))
@@ -36,12 +36,12 @@ def to_row(
         notes.warn("flags and track ids of objects, which YOLO has no place for", where)
     if task == "obb":
         corners = corners / size
-        if not _is_taken(corners):
+        if not _ultralytics_accepts(corners):
             notes.fixed("oriented boxes mostly outside their image, clipped for Ultralytics", where)
             corners = corners.clip(0, 1)
         return corners.ravel().tolist()
     if task == "segment":
-        if (outline := _outline(item.mask, size)) is None:
+        if (outline := _trace_polygon(item.mask, size)) is None:
             notes.fixed("objects without a mask, written as the polygon of their box", where)
         return ((corners if outline is None else outline) / size).ravel().tolist()
     row = (np.stack([frame.mean(0), np.ptp(frame, axis=0)]) / size).ravel().tolist()
@@ -57,13 +57,13 @@ def to_line(number: int, row: list[float]) -> str:
     return f"{number} {' '.join(digits)}\n"
 
 
-def _is_taken(points: np.ndarray) -> bool:
+def _ultralytics_accepts(points: np.ndarray) -> bool:
     centre, sides = (points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0)
     return bool(centre.min() > -_SLACK and max(centre.max(), sides.max()) < 1 + _SLACK)
 
 
-def _outline(mask: Any, size: masks.Size) -> np.ndarray | None:
-    """One polygon. Further parts and holes hang on it by bridges without width."""
+def _trace_polygon(mask: Any, size: masks.Size) -> np.ndarray | None:
+    """Returns a mask as one polygon. Lines of no width join further parts and holes to it."""
     if not isinstance(mask, np.ndarray):
         return None if mask is None else np.reshape(mask[0], (-1, 2))
     import cv2

@@ -1,7 +1,7 @@
-"""Validates a record, its image, boxes and labels against `rules`, with ops that cannot fail.
+"""Validates a record's image, boxes and labels against `rules`, with ops that cannot fail.
 
-This runs on every record, so it keeps to few ops: what only a message needs is in a lambda.
-`framing`, `storage` and `lengths` also take the counts of many records at once.
+This runs on every record, so it uses few ops: values that only a message needs are in lambdas.
+`check_framing`, `check_storage` and `check_lengths` also take many records at once.
 """
 
 import functools
@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from detection_ops import asserts, fields
 from detection_ops.decoding import assembly, handlers, parsing
-from detection_ops.decoding.lookup import AMBIGUOUS, Classes
+from detection_ops.decoding.lookup import AMBIGUOUS, ClassTables
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.validation import rules
 from detection_ops.decoding.validation.report import Check, Rule
@@ -28,8 +28,8 @@ _FLAGS = (schema.IS_CROWD, schema.GROUP_OF, schema.DIFFICULT)
 _OPTIONAL = (schema.WEIGHT, schema.AREA, *_FLAGS, schema.MASK_WEIGHT, schema.TRACK)
 
 
-def framing(record: parsing.Record, options: Options) -> Iterator[Check]:
-    """Whether the bytes are the kind of record that was asked for."""
+def check_framing(record: parsing.RecordLists, options: Options) -> Iterator[Check]:
+    """Checks that the bytes are the kind of record that was asked for."""
     limit, frame, frames = options.max_record_bytes, record.frame, record.frames
     yield check("record-too-large", ~record.fits, length=record.length, limit=limit)
     yield check("not-an-example", ~(record.is_example | record.is_sequence))
@@ -40,9 +40,9 @@ def framing(record: parsing.Record, options: Options) -> Iterator[Check]:
         yield check("no-such-frame", (frame < 0) | (frame >= frames), frame=frame, frames=frames)
 
 
-def storage(record: parsing.Record) -> Iterator[Check]:
-    """The type of each list, and the length of those that hold one value."""
-    keys = [parsing.stored_key(key) for key in record.lists]
+def check_storage(record: parsing.RecordLists) -> Iterator[Check]:
+    """Checks the type of each list, and the length of those that must hold one value."""
+    keys = [parsing.get_stored_key(key) for key in record.lists]
     if (tags := record.tags) is not None:
         wanted = [parsing.TAGS[values.dtype] for values in record.lists.values()]
         wrong = (tags > 0) & tf.not_equal(tags, wanted)
@@ -57,8 +57,10 @@ def storage(record: parsing.Record) -> Iterator[Check]:
     yield check("several-values", record.counts > most, key=keys, count=record.counts)
 
 
-def image(header: headers.Header, options: Options, record: parsing.Record | None = None) -> Check:
-    """The image, by its header. If `record` has none, the message lists what it has."""
+def check_image(
+    header: headers.Header, options: Options, record: parsing.RecordLists | None = None
+) -> Check:
+    """Checks the image's header. If `record` has no image, the message lists its keys."""
 
     def cause() -> tf.Tensor:
         text = headers.describe(header, options.max_pixels)
@@ -74,11 +76,11 @@ def image(header: headers.Header, options: Options, record: parsing.Record | Non
     return Check(tf.not_equal(header.error, headers.VALID), Rule("{code}", "{cause}").text, values)
 
 
-def lengths(record: parsing.Record, options: Options) -> Iterator[Check]:
-    """The number of objects, and whether each list has values for all of them."""
+def check_lengths(record: parsing.RecordLists, options: Options) -> Iterator[Check]:
+    """Checks the number of objects, and that each list has values for all of them."""
     boxes, limit = record.boxes, min(options.max_objects, 2**31 - 1)
     yield check("too-many-objects", boxes > limit, count=boxes, limit=limit)
-    widths = _widths(record, options)
+    widths = _values_per_object(record, options)
     keys = [key for key in widths if key in _REQUIRED or options.on_uneven_lists == "error"]
     counts = tf.stack([record.count[key] for key in keys], -1)
     wanted = tf.expand_dims(boxes, -1) * [widths[key] for key in keys]
@@ -89,8 +91,8 @@ def lengths(record: parsing.Record, options: Options) -> Iterator[Check]:
     yield check("uneven-lists", present & tf.not_equal(counts, wanted), **values)
 
 
-def _widths(record: parsing.Record, options: Options) -> dict[str, int]:
-    """How many values each per-object list has per object."""
+def _values_per_object(record: parsing.RecordLists, options: Options) -> dict[str, int]:
+    """Returns how many values each per-object list has per object."""
     widths = {key: 1 for key in (*_REQUIRED, *_OPTIONAL) if key in record.lists}
     for field in options.own_fields:
         if field.per_object:
@@ -108,21 +110,28 @@ class ObjectChecks:
     """
 
     def __init__(
-        self, record: parsing.Record, size: tf.Tensor, options: Options, classes: Classes | None
+        self,
+        record: parsing.RecordLists,
+        size: tf.Tensor,
+        options: Options,
+        classes: ClassTables | None,
     ) -> None:
         self._record, self._options = record, options
         self._dropped: list[tf.Tensor] = []
-        self.checks = [too_many, _] = list(lengths(record, options))
+        self.checks = [too_many, _] = list(check_lengths(record, options))
         # No single object is validated unless there is a row for each.
         short = tf.reduce_min(record.corner_counts, 0) < record.boxes
         self._rows = tf.where(too_many.failed | short, 0, record.boxes)
         self.lists = dict(record.lists)
-        for key, width in _widths(record, options).items():
+        for key, width in _values_per_object(record, options).items():
             if options.on_uneven_lists == "ignore" and key not in _REQUIRED:
                 wanted = record.boxes * width
                 kept = tf.where(tf.equal(record.count[key], wanted), wanted, 0)
-                self.lists[key] = handlers.leading(record.lists[key], kept)
-        self.lists |= {fields.CLASSES: self._labels(classes), fields.BOXES: self._boxes(size)}
+                self.lists[key] = handlers.take_first(record.lists[key], kept)
+        self.lists |= {
+            fields.CLASSES: self._check_labels(classes),
+            fields.BOXES: self._check_boxes(size),
+        }
         weights = self.lists[schema.WEIGHT]
         self.checks.append(check("bad-weight", ~tf.math.is_finite(weights), weight=weights))
         if self._dropped:
@@ -134,13 +143,13 @@ class ObjectChecks:
         else:
             self.checks += checks
 
-    def _labels(self, classes: Classes | None) -> tf.Tensor:
+    def _check_labels(self, classes: ClassTables | None) -> tf.Tensor:
         record, default = self._record, self._options.default_class
         boxes, choice = record.boxes, self._options.on_unknown_label
         texts, ids = record.count[schema.TEXT], record.count[schema.LABEL]
         rows, has_ids, by_id = tf.expand_dims(self._rows, 0), ids > 0, tf.equal(ids, boxes)
         absent = tf.fill(rows, np.int64(-1 if default is None else default))
-        stored = handlers.filled(record.lists[schema.LABEL], absent)
+        stored = handlers.fill_missing(record.lists[schema.LABEL], absent)
         if default is None:
             no_ids = (boxes > 0) & ~has_ids
             self.checks.append(check("no-labels", no_ids & (texts < 1), boxes=boxes))
@@ -151,7 +160,7 @@ class ObjectChecks:
             self._refuse_or_drop(choice, negative)
             return stored
 
-        text = handlers.filled(record.lists[schema.TEXT], tf.fill(rows, ""))
+        text = handlers.fill_missing(record.lists[schema.TEXT], tf.fill(rows, ""))
         named = classes.by_text(text)
         # Empty text beside an id counts as no text.
         by_text = tf.equal(texts, boxes) & (tf.not_equal(text, "") | ~has_ids)
@@ -167,9 +176,9 @@ class ObjectChecks:
         self._refuse_or_drop(choice, check("unknown-id", unknown, id=stored, problem=lacks))
         return tf.where(by_text, named, stored)
 
-    def _boxes(self, size: tf.Tensor) -> tf.Tensor:
+    def _check_boxes(self, size: tf.Tensor) -> tf.Tensor:
         flat = tf.concat([self._record.lists[key] for key in schema.CORNERS], 0)
-        corners = tf.reshape(handlers.leading(flat, 4 * self._rows), [4, -1])
+        corners = tf.reshape(handlers.take_first(flat, 4 * self._rows), [4, -1])
         low, high = tf.split(corners, 2)
         finite = tf.reduce_all(tf.math.is_finite(corners), 0)
         in_pixels = finite & (tf.reduce_max(corners, 0) > rules.PIXEL_VALUED)

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from detection_ops import asserts
 from detection_ops.decoding import handlers, masks
-from detection_ops.decoding.lookup import Classes
+from detection_ops.decoding.lookup import ClassTables
 from detection_ops.decoding.options import Options
-from detection_ops.decoding.parsing import Record
+from detection_ops.decoding.parsing import RecordLists
 from detection_ops.decoding.validation import rules
 from detection_ops.decoding.validation.report import Check
 from detection_ops.decoding.validation.rules import check
@@ -20,27 +20,27 @@ from detection_ops.records import schema
 
 
 def validate(
-    record: Record, image: headers.Header, options: Options, classes: Classes | None
+    record: RecordLists, image: headers.Header, options: Options, classes: ClassTables | None
 ) -> Iterator[Check]:
     """Yields the checks of a record whose image has the header `image`."""
     if options.masks:
-        yield from _masks(record, image, options)
+        yield from _check_masks(record, image, options)
     if options.num_keypoints:
-        yield from keypoints(record, options, classes)
+        yield from check_keypoints(record, options, classes)
     if options.oriented_boxes:
-        yield from _oriented_boxes(record)
+        yield from _check_oriented_boxes(record)
     if options.semantic:
-        yield from _semantic(record, image, options)
+        yield from _check_semantic(record, image, options)
     if options.multiclass_scores:
-        yield _scores(record, options.multiclass_scores)
+        yield _check_scores(record, options.multiclass_scores)
     if options.dense_pose:
-        yield _dense_pose(record)
+        yield _check_dense_pose(record)
     if options.context_features:
-        yield _context(record)
+        yield _check_context(record)
     if options.num_additional_channels:
-        yield from _channels(record, image, options)
+        yield from _check_channels(record, image, options)
     if options.expand_hierarchy and classes:
-        yield from _image_labels(record, options, classes)
+        yield from _check_image_labels(record, options, classes)
     for field in options.own_fields:
         if not field.per_object:
             key, width = field.feature, math.prod(options.row_shape(field))
@@ -48,36 +48,40 @@ def validate(
             yield check("uneven-lists/rows", count % width > 0, key=key, count=count, wanted=width)
 
 
-def _sides(size: tf.Tensor) -> asserts.Text:
+def _format_size(size: tf.Tensor) -> asserts.Text:
     return lambda: asserts.join(size[..., 1], " x ", size[..., 0])
 
 
-def _pixels(size: tf.Tensor) -> tf.Tensor:
+def _count_pixels(size: tf.Tensor) -> tf.Tensor:
     return tf.reduce_prod(tf.cast(size, tf.float64), -1)  # Claimed sides could overflow an int64.
 
 
-def _masks(record: Record, image: headers.Header, options: Options) -> Iterator[Check]:
+def _check_masks(record: RecordLists, image: headers.Header, options: Options) -> Iterator[Check]:
     count, numbers = record.count[schema.MASK], record.count[schema.NUMERIC_MASK]
     boxes, has_image = record.boxes, tf.equal(image.error, headers.VALID)
     yield check("mask-count", (numbers < 1) & tf.not_equal(count, boxes), count=count, boxes=boxes)
-    stored, numeric = masks.numeric_size(record.lists, image.size), has_image & (numbers > 0)
+    stored, numeric = masks.get_numeric_size(record.lists, image.size), has_image & (numbers > 0)
     rows = tf.cast(boxes, tf.float64)
-    wrong = numeric & tf.not_equal(tf.cast(numbers, tf.float64), rows * _pixels(stored))
-    yield check("mask-size/numbers", wrong, count=numbers, boxes=boxes, size=_sides(stored))
+    wrong = numeric & tf.not_equal(tf.cast(numbers, tf.float64), rows * _count_pixels(stored))
+    yield check("mask-size/numbers", wrong, count=numbers, boxes=boxes, size=_format_size(stored))
     sizes, whole = headers.png_sizes(record.lists[schema.MASK])
     yield check("mask-damaged", ~whole)
-    total, limit = rows * _pixels(image.size), options.max_mask_bytes
+    total, limit = rows * _count_pixels(image.size), options.max_mask_bytes
     if options.resize_masks:
-        total = tf.maximum(total, tf.reduce_sum(_pixels(sizes) * tf.cast(whole, tf.float64)))
+        total = tf.maximum(total, tf.reduce_sum(_count_pixels(sizes) * tf.cast(whole, tf.float64)))
     else:
         wrong = numeric & tf.reduce_any(tf.not_equal(stored, image.size), 0)
-        yield check("mask-size/stored", wrong, found=_sides(stored), wanted=_sides(image.size))
+        yield check(
+            "mask-size/stored", wrong, found=_format_size(stored), wanted=_format_size(image.size)
+        )
         wrong = whole & has_image & tf.reduce_any(tf.not_equal(sizes, image.size), 1)
-        yield check("mask-size", wrong, found=_sides(sizes), wanted=_sides(image.size))
+        yield check("mask-size", wrong, found=_format_size(sizes), wanted=_format_size(image.size))
     yield check("masks-too-large", has_image & (total > limit), size=total, limit=limit)
 
 
-def keypoints(record: Record, options: Options, classes: Classes | None) -> Iterator[Check]:
+def check_keypoints(
+    record: RecordLists, options: Options, classes: ClassTables | None
+) -> Iterator[Check]:
     required = [schema.KEYPOINT_Y, schema.KEYPOINT_X]
     required += [schema.KEYPOINT_TEXT] if options.keypoint_names else []
     optional = [schema.KEYPOINT_VISIBILITY, *(schema.DEPTHS if options.keypoint_depths else ())]
@@ -92,21 +96,23 @@ def keypoints(record: Record, options: Options, classes: Classes | None) -> Iter
     yield check("keypoint-count", present & tf.not_equal(counts, values["wanted"]), **values)
 
     x = record.lists[schema.KEYPOINT_X]
-    y = handlers.filled(record.lists[schema.KEYPOINT_Y], x)
-    state = handlers.filled(record.lists[schema.KEYPOINT_VISIBILITY], tf.ones_like(x, tf.int64))
+    y = handlers.fill_missing(record.lists[schema.KEYPOINT_Y], x)
+    state = handlers.fill_missing(
+        record.lists[schema.KEYPOINT_VISIBILITY], tf.ones_like(x, tf.int64)
+    )
     owners = lambda: tf.range(tf.size(x)) // each  # noqa: E731
     yield check("keypoint-visibility", (state < 0) | (state > 2), object=owners, value=state)
     in_pixels = (state > 0) & (tf.maximum(tf.abs(y), tf.abs(x)) > rules.PIXEL_VALUED)
     yield check("keypoint-in-pixels", in_pixels, object=owners, y=y, x=x)
     if options.keypoint_names and classes:
         texts, slots = record.lists[schema.KEYPOINT_TEXT], classes.keypoint_slots
-        objects, targets = handlers.keypoint_targets(texts, slots, boxes, options.num_keypoints)
+        objects, targets = handlers.locate_keypoints(texts, slots, boxes, options.num_keypoints)
         _, groups, repeats = tf.unique_with_counts(targets)
         repeated = (targets >= 0) & (tf.gather(repeats, groups) > 1)
         yield check("keypoint-repeated", repeated, object=objects, text=texts)
 
 
-def _oriented_boxes(record: Record) -> Iterator[Check]:
+def _check_oriented_boxes(record: RecordLists) -> Iterator[Check]:
     keys, boxes = [*schema.ORIENTED], record.boxes
     counts = tf.stack([record.count[key] for key in keys])
     wrong = tf.not_equal(counts, 4 * boxes)
@@ -124,27 +130,31 @@ def _oriented_boxes(record: Record) -> Iterator[Check]:
     yield check("oriented-box-order", is_usable & (lefts > 1) & (rights > 1))
 
 
-def _semantic(record: Record, image: headers.Header, options: Options) -> Iterator[Check]:
-    file = masks.semantic_file(record.lists)
+def _check_semantic(
+    record: RecordLists, image: headers.Header, options: Options
+) -> Iterator[Check]:
+    file = masks.get_semantic_png(record.lists)
     present, (sizes, whole) = tf.not_equal(file, ""), headers.png_sizes(file[None])
     yield check("semantic-missing", ~present)
-    depth, color = tf.unstack(masks.png_mode(file))
+    depth, color = tf.unstack(masks.read_png_mode(file))
     yield check("semantic-format", present & (~whole[0] | (depth < 8) | (color > 0)))
     wrong = tf.reduce_any(tf.not_equal(sizes[0], image.size))
     if options.resize_masks:
-        wrong = _pixels(sizes[0]) > options.max_pixels
+        wrong = _count_pixels(sizes[0]) > options.max_pixels
     wrong &= whole[0] & tf.equal(image.error, headers.VALID)
-    yield check("mask-size/semantic", wrong, found=_sides(sizes[0]), wanted=_sides(image.size))
+    yield check(
+        "mask-size/semantic", wrong, found=_format_size(sizes[0]), wanted=_format_size(image.size)
+    )
 
 
-def _scores(record: Record, width: bool | int) -> Check:
+def _check_scores(record: RecordLists, width: bool | int) -> Check:
     count, boxes = record.count[schema.SCORES], record.boxes
     each, said = (count // tf.maximum(boxes, 1), "as many") if width is True else (width, width)
     wrong = (count > 0) & tf.not_equal(count, boxes * each)
     return check("score-count", wrong, count=count, boxes=boxes, each=said)
 
 
-def _dense_pose(record: Record) -> Check:
+def _check_dense_pose(record: RecordLists) -> Check:
     keys, claimed = [schema.DP_PART, *schema.DP_COORDS], record.lists[schema.DP_NUM]
     counts = tf.cast(tf.stack([record.count[key] for key in keys]), tf.int64)
     wanted = tf.reduce_sum(claimed)
@@ -152,17 +162,19 @@ def _dense_pose(record: Record) -> Check:
     return check("dense-pose-count", wrong, key=keys, count=counts, wanted=wanted)
 
 
-def _context(record: Record) -> Check:
+def _check_context(record: RecordLists) -> Check:
     count = tf.cast(record.count[schema.CONTEXT], tf.int64)
     length = tf.reduce_sum(record.lists[schema.CONTEXT_LENGTH])
     wrong = (length < 1) | (length >= 2**31) | (count % tf.maximum(length, 1) > 0)
     return check("context-length", wrong, count=count, length=length)
 
 
-def _channels(record: Record, image: headers.Header, options: Options) -> Iterator[Check]:
+def _check_channels(
+    record: RecordLists, image: headers.Header, options: Options
+) -> Iterator[Check]:
     count, wanted = record.count[schema.CHANNELS], options.num_additional_channels
     yield check("channel-count", tf.not_equal(count, wanted), count=count, wanted=wanted)
-    encoded = handlers.filled(record.lists[schema.CHANNELS], tf.fill([wanted], ""))
+    encoded = handlers.fill_missing(record.lists[schema.CHANNELS], tf.fill([wanted], ""))
     found = [
         headers.read_header(data, max_pixels=options.max_pixels, use_tensorflow_io=False)
         for data in tf.unstack(encoded, wanted)
@@ -171,12 +183,18 @@ def _channels(record: Record, image: headers.Header, options: Options) -> Iterat
     wrong = tf.reduce_any(tf.not_equal(sizes, image.size), 1) & tf.equal(image.error, headers.VALID)
     wrong |= (errors > headers.VALID) | (kinds > headers.PNG)
     indices = np.arange(wanted, dtype=np.int32)
-    yield check("bad-channel", wrong & (count > indices), index=indices, wanted=_sides(image.size))
+    yield check(
+        "bad-channel", wrong & (count > indices), index=indices, wanted=_format_size(image.size)
+    )
 
 
-def _image_labels(record: Record, options: Options, classes: Classes) -> Iterator[Check]:
+def _check_image_labels(
+    record: RecordLists, options: Options, classes: ClassTables
+) -> Iterator[Check]:
     lists = record.lists
-    ids = handlers.labels(lists[schema.IMAGE_TEXT], lists[schema.IMAGE_LABEL], classes.by_text)
+    ids = handlers.look_up_labels(
+        lists[schema.IMAGE_TEXT], lists[schema.IMAGE_LABEL], classes.by_text
+    )
     count, wanted = record.count[schema.IMAGE_CONFIDENCE], tf.size(ids)
     uneven = (count > 0) & tf.not_equal(count, wanted)
     yield check("uneven-lists/confidences", uneven, count=count, wanted=wanted)

@@ -1,4 +1,4 @@
-"""The result of validating a record: one cheap test, and messages only when that fails."""
+"""Combines a record's checks into one cheap test, and builds messages only if that fails."""
 
 import dataclasses
 import re
@@ -44,7 +44,7 @@ class Rule(NamedTuple):
 
     @property
     def text(self) -> str:
-        """Both in the form that `Finding.from_text` reads."""
+        """The message and the code, in the form that `Finding.from_text` reads."""
         return f"{self.message} [{self.code}]"
 
     def finding(self) -> Finding:
@@ -72,15 +72,15 @@ class Check(NamedTuple):
         return asserts.fill(self.text, **index | self.values)
 
 
-class Outcome(NamedTuple):
-    """`valid` is a scalar bool, `errors` `[F]` strings, and `headline` the error to raise."""
+class ValidationResult(NamedTuple):
+    """Holds a scalar bool `valid`, `[F]` strings `errors`, and the `headline` to raise."""
 
     valid: tf.Tensor
     errors: tf.Tensor
     headline: tf.Tensor
 
     def enforce(self, value: Any) -> Any:
-        """Returns `value`, a nest of tensors, after raising the headline unless `valid`."""
+        """Raises the headline unless `valid`, and returns `value`, a nest of tensors."""
         if tf.executing_eagerly():
             return asserts.require(self.valid, lambda: self.headline, value)
         # The message is made already, so this needs no branch of its own.
@@ -89,29 +89,29 @@ class Outcome(NamedTuple):
             return tf.nest.pack_sequence_as(value, tf.identity_n(tf.nest.flatten(value)))
 
 
-def summarize(checks: Sequence[Check], name: asserts.Text | None = None) -> Outcome:
-    """Sums up checks in order, with no stateful op. Without a `name` it gives no causes."""
+def summarize(checks: Sequence[Check], name: asserts.Text | None = None) -> ValidationResult:
+    """Combines checks in order, with no stateful op. Without `name` it builds no messages."""
     scalars = [each.failed for each in checks if each.failed.shape.rank == 0]
     others = [each.failed for each in checks if each.failed.shape.rank != 0]
-    failed = tf.reduce_any(_joined([*([tf.stack(scalars)] if scalars else []), *others]), 0)
+    failed = tf.reduce_any(_concat_flat([*([tf.stack(scalars)] if scalars else []), *others]), 0)
     nothing = lambda: (tf.constant([], tf.string), tf.constant("The record is invalid."))  # noqa: E731
     if name is None:
-        return Outcome(~failed, *nothing())
+        return ValidationResult(~failed, *nothing())
 
     def explain() -> tuple[tf.Tensor, tf.Tensor]:
-        texts = _joined([each.messages() for each in checks])
-        errors = tf.gather_nd(texts, tf.where(_joined([each.failed for each in checks])))
+        texts = _concat_flat([each.messages() for each in checks])
+        errors = tf.gather_nd(texts, tf.where(_concat_flat([each.failed for each in checks])))
         final = tf.reduce_any([each.failed for each in checks if each.final], 0)
-        errors = valid_text(errors[: tf.where(final, 1, tf.size(errors))])
+        errors = replace_invalid_utf8(errors[: tf.where(final, 1, tf.size(errors))])
         return errors, asserts.join(name(), ": ", errors[0])
 
-    return Outcome(~failed, *tf.cond(failed, asserts.rarely(explain), nothing))
+    return ValidationResult(~failed, *tf.cond(failed, asserts.rarely(explain), nothing))
 
 
-def valid_text(text: tf.Tensor) -> tf.Tensor:
-    """Replaces bytes that are not UTF-8, on which Python could not even raise the error."""
+def replace_invalid_utf8(text: tf.Tensor) -> tf.Tensor:
+    """Replaces bytes that are not UTF-8, since Python cannot raise an error that has them."""
     return tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", replace_control_characters=True)
 
 
-def _joined(parts: Sequence[tf.Tensor]) -> tf.Tensor:
+def _concat_flat(parts: Sequence[tf.Tensor]) -> tf.Tensor:
     return tf.concat([x if x.shape.rank == 1 else tf.reshape(x, [-1]) for x in parts], 0)

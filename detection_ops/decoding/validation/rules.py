@@ -1,4 +1,4 @@
-"""Every reason to refuse a record: its code, its cause and how to fix it.
+"""Lists every reason to refuse a record, with its code, its cause and how to fix it.
 
 The errors in an image's own bytes are in `images.headers.ERRORS`. Codes are stable, since people
 filter and count by them.

@@ -71,8 +71,10 @@ LAYOUTS = {
 def test_videos_that_share_frame_names_cost_a_look_at_their_own_folder(layout, monkeypatch):
     frames = [(f"video{video}", frame) for video in range(200) for frame in range(3)]
     paths = [f"{video}/img1/{frame}.png" for video, frame in frames]
-    looks, agrees = [], index._Scope._agrees_with
-    monkeypatch.setattr(index._Scope, "_agrees_with", lambda *x: looks.append(1) or agrees(*x))
+    looks, agrees = [], index._SearchScope._agrees_with
+    monkeypatch.setattr(
+        index._SearchScope, "_agrees_with", lambda *x: looks.append(1) or agrees(*x)
+    )
     references = [LAYOUTS[layout](*each) for each in frames]
     matches = ImageIndex(paths[1:]).match(references, per_image=references[0].is_stem)
     assert [match.path for match in matches] == [None, *paths[1:]]

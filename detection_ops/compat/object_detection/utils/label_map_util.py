@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from detection_ops.decoding.label_map import keypoint_slots, lenient_proto
+from detection_ops.decoding.label_map import get_keypoint_slots, load_lenient_proto
 from detection_ops.errors import DataError
 from detection_ops.protos import label_map_pb2
 
@@ -18,7 +18,7 @@ _FREQUENCIES = {label_map_pb2.FREQUENT: "f", label_map_pb2.COMMON: "c", label_ma
 
 def load_labelmap(path: Any) -> label_map_pb2.StringIntLabelMap:
     """Reads a `.pbtxt` file. Ids start at 1; only "background" may have the id 0."""
-    label_map = lenient_proto(path)
+    label_map = load_lenient_proto(path)
     for item in label_map.item:
         if item.id == 0 and "background" not in (item.name, item.display_name):
             source = os.fspath(path) if isinstance(path, str | os.PathLike) else "The label map"
@@ -116,7 +116,7 @@ def get_keypoint_label_map_dict(label_map_path_or_proto: Any) -> dict[str, int]:
     points = [point for item in label_map.item for point in item.keypoints]
     _refuse_repeats("label", (point.label for point in points))
     _refuse_repeats("id", (point.id for point in points))
-    return keypoint_slots(label_map)
+    return get_keypoint_slots(label_map)
 
 
 def get_label_map_hierarchy_lut(

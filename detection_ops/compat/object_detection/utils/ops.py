@@ -1,4 +1,4 @@
-"""Boxes from normalised coordinates to pixels, and masks from boxes to their image."""
+"""Converts normalised boxes to pixels, and pastes box masks into their image."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ __all__ = ["normalized_to_image_coordinates", "reframe_box_masks_to_image_masks"
 def reframe_box_masks_to_image_masks(
     box_masks: Any, boxes: Any, image_height: Any, image_width: Any, resize_method: str = "bilinear"
 ) -> tensorflow.Tensor:
-    """`[N, image_height, image_width]` masks, in the type of the `[N, h, w]` `box_masks`.
+    """Pastes `[N, h, w]` masks into `[N, image_height, image_width]`, and keeps their dtype.
 
     `boxes` are normalised `[N, 4]`. uint8 masks are always read at the nearest sample.
     """

@@ -1,4 +1,4 @@
-"""Padding, clipping, reshaping and checking tensors whose shapes may be partly unknown."""
+"""Pads, clips, reshapes and checks tensors whose shapes may be partly unknown."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ def static_or_dynamic_map_fn(
     parallel_iterations: int = 32,
     back_prop: bool = True,
 ) -> Any:
-    """`ops.static_or_dynamic_map_fn` for a tensor or a flat list of tensors."""
+    """Calls `ops.static_or_dynamic_map_fn` on a tensor or a flat list of tensors."""
     leaves = elems if isinstance(elems, list) else [elems]
     if not all(isinstance(leaf, tf.Tensor) for leaf in leaves):
         raise ValueError(
@@ -109,7 +109,7 @@ def assert_shape_equal(shape_a: Sequence[Any], shape_b: Sequence[Any]) -> Any:
 
 
 def assert_shape_equal_along_first_dimension(shape_a: Sequence[Any], shape_b: Sequence[Any]) -> Any:
-    """`assert_shape_equal` for axis 0 alone."""
+    """Does what `assert_shape_equal` does, for axis 0 alone."""
     return _assert_equal([shape_a[0]], [shape_b[0]], "Unequal first dimension.")
 
 

@@ -63,37 +63,41 @@ def read(context: ReadContext, name: str | None, output: str | None = None) -> A
         raise UsageError(
             f'Unknown format "{name}".{did_you_mean(kind, READERS)} Use {", ".join(READERS)}.'
         )
-    found = _detect_beside_outputs(context, kind, output) or _likeliest(context, kind)
+    found = _detect_beside_outputs(context, kind, output) or _pick_unrecognised(context, kind)
     if not found:
-        _suggest(context, kind)
+        _refuse_wrong_format(context, kind)
         unread.refuse(folder.files)
         what = name or "COCO, Pascal VOC, YOLO or CSV"
         nor = "" if name else ", nor those of any other format that is read"
         fix = "Name the dataset's folder or its .json, .xml, .yaml or .csv file."
         if any(map(is_record_name, folder.files)):
             fix = "It holds records. If they are in a .zip file, unpack it first."
-        elif packed := folder.with_ending(".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"):
-            fix = f"Unpack {folder.short(packed[0])} first, or name it if it is a .zip file."
+        elif packed := folder.find_files(".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"):
+            fix = f"Unpack {folder.shorten(packed[0])} first, or name it if it is a .zip file."
         raise DataError(f"{folder.source}: found no {what} annotations{nor}. {fix}")
     chosen, *others = found
     for other in others:
         if rest := sorted(set(found[other]) - set(found[chosen])):
             reason = f"annotations in another format than {chosen}, not read; --format chooses"
-            context.notes.warn(reason, f"{other}: {folder.short(rest[0])}")
+            context.notes.warn(reason, f"{other}: {folder.shorten(rest[0])}")
     try:
         annotations = READERS[chosen].read(context, found[chosen])
     except DataError:
         unread.refuse(found[chosen])
-        _suggest(context, kind)
+        _refuse_wrong_format(context, kind)
         raise
     if context.box_format and not any(entry.box_formats for entry in annotations.entries):
         raise UsageError(f"These {chosen} files state their box format. Leave out --box_format.")
     return annotations
 
 
-def _suggest(context: ReadContext, kind: str | None) -> None:
+def _refuse_wrong_format(context: ReadContext, kind: str | None) -> None:
     """Raises if the format that the user named has no files here, and another has."""
-    if kind and not READERS[kind].find(context) and not (kind == "dota" and dota.doubtful(context)):
+    if (
+        kind
+        and not READERS[kind].find(context)
+        and not (kind == "dota" and dota.find_ambiguous(context))
+    ):
         for other, reader in READERS.items():
             if reader.find(context):
                 raise DataError(
@@ -105,7 +109,7 @@ def _suggest(context: ReadContext, kind: str | None) -> None:
 def _detect_beside_outputs(
     context: ReadContext, kind: str | None, output: str | None
 ) -> dict[str, list[str]]:
-    """Passes over what we wrote into the source, unless that is all there is to read."""
+    """Detects formats, skipping this package's own outputs unless there is nothing else."""
     folder, passed = context.folder, context.folder.outputs
     folder.hide(path for each in passed for path in each.paths)
     found = detect(context, kind)
@@ -121,14 +125,14 @@ def _detect_beside_outputs(
     for each in passed:
         if each.format and each.folder != output and not folder.is_file:
             reason = "earlier outputs of detection_ops in the source, not read"
-            context.notes.warn(reason, folder.short(each.paths[0]))
+            context.notes.warn(reason, folder.shorten(each.paths[0]))
     return found
 
 
 def detect(context: ReadContext, kind: str | None = None) -> dict[str, list[str]]:
-    """The source's files in each format, in order of preference, or in `kind` alone."""
+    """Returns the source's files in each format, in order of preference, or in `kind` only."""
     tried = [kind, *["voc_segmentation"] * (kind == "voc")] if kind else list(READERS)
-    context.text_samples = rows.sample(context)
+    context.text_samples = rows.sample_files(context)
     by_rows = {name: READERS[name].find(context) for name in _OF_ROWS}
     context.not_yolo = {path for paths in by_rows.values() for path in paths}
     listed = {
@@ -136,7 +140,7 @@ def detect(context: ReadContext, kind: str | None = None) -> dict[str, list[str]
     }
     found = {name: paths for name, paths in listed.items() if paths}
     if not kind and next(iter(found), "yolo") == "yolo" and not context.not_yolo:
-        doubtful = dota.doubtful(context)
+        doubtful = dota.find_ambiguous(context)
         if doubtful and os.path.basename(os.path.dirname(doubtful[0])).lower() == "labeltxt":
             return {"dota": doubtful}
         if doubtful:
@@ -147,13 +151,13 @@ def detect(context: ReadContext, kind: str | None = None) -> dict[str, list[str]
     return found
 
 
-def _likeliest(context: ReadContext, kind: str | None) -> dict[str, list[str]]:
-    """Files that no reader recognised, for the reader that can say what is wrong with them."""
+def _pick_unrecognised(context: ReadContext, kind: str | None) -> dict[str, list[str]]:
+    """Assigns unrecognised files to the reader that can best say what is wrong with them."""
     folder = context.folder
-    if kind in _OF_ROWS and (paths := rows.of_images(context)):
+    if kind in _OF_ROWS and (paths := rows.find_by_image_name(context)):
         return {str(kind): paths}
     found: dict[str, list[str]] = {}
     for last, name in _ENDINGS.items():
-        if kind in (None, name) and len(paths := folder.with_ending(last)) == 1:
+        if kind in (None, name) and len(paths := folder.find_files(last)) == 1:
             found.setdefault(name, paths)
     return found or ({kind: folder.files} if kind and folder.is_file else {})

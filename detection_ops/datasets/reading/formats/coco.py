@@ -17,11 +17,11 @@ from detection_ops.datasets.annotations import (
     Entry,
     Instance,
     Keypoints,
-    Semantic,
-    bounds,
+    SemanticMask,
+    compute_bounds,
 )
 from detection_ops.datasets.label_images import Segment
-from detection_ops.datasets.lookup.paths import SPLIT_NAME, stem
+from detection_ops.datasets.lookup.paths import SPLIT_NAME, get_stem
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.datasets.reading.formats import documents, label_studio, values
 from detection_ops.errors import DataError
@@ -34,9 +34,9 @@ _Category = tuple[str, tuple[str, ...]]  # its name, and the names of its keypoi
 
 
 def find(context: ReadContext) -> list[str]:
-    """The JSON files that look like COCO's."""
+    """Returns the JSON files that look like COCO's."""
     found = []
-    for path in context.folder.with_ending(".json"):
+    for path in context.folder.find_files(".json"):
         with open(path, "rb") as stream:
             head = stream.read(1 << 20).replace(b"\0", b"")  # UTF-16 too
             if b'"annotations"' in head or b'"images"' in head or stream.read(1):
@@ -48,7 +48,7 @@ def find(context: ReadContext) -> list[str]:
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
-    documents.note_others(context, paths, "COCO")
+    documents.note_other_json(context, paths, "COCO")
     entries: list[Entry] = []
     declared: set[tuple[int, str]] = set()
     skeletons: dict[str, tuple[str, ...]] = {}
@@ -63,24 +63,24 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
             if isinstance(first, dict) and "segments_info" in first:
                 panoptic.append(path)
             elif isinstance(first, dict) and "caption" in first:
-                context.notes.left_out("JSON files of captions", context.folder.short(path))
+                context.notes.left_out("JSON files of captions", context.folder.shorten(path))
             else:
                 yield path, document
         has_others = any(entry.objects for entry in entries)
         for path in panoptic:
             if has_others:
                 reason = "panoptic JSON files beside others; name one to convert it"
-                context.notes.left_out(reason, context.folder.short(path))
+                context.notes.left_out(reason, context.folder.shorten(path))
             else:
                 yield path, _load(path, context.texts.read(path))
 
     for path, document in loaded():
-        categories = _categories(path, document)
-        entries += _entries(context, path, document, categories)
+        categories = _parse_categories(path, document)
+        entries += _parse_images(context, path, document, categories)
         declared |= {(number, name) for number, (name, _) in categories.items()}
         own = source_ids.setdefault((entries and entries[-1].split) or "train", {})
         for item in document.get("categories") or ():
-            name = categories[number := _key(item["id"])][0]
+            name = categories[number := _normalise_id(item["id"])][0]
             frequencies[name] = str(item.get("frequency"))
             if isinstance(number, int):
                 own[number] = name
@@ -88,14 +88,14 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
             del own[0]  # Roboflow's unused parent.
         for name, points in categories.values():
             skeletons[name] = (*dict.fromkeys((*skeletons.get(name, ()), *points)),)
-    ids = _ids(context, declared, entries)
+    ids = _choose_class_ids(context, declared, entries)
     return Annotations(
         entries, ids, skeletons=skeletons, source_ids=source_ids, frequencies=frequencies
     )
 
 
 def _load(path: str, text: str) -> dict[str, Any]:
-    document = documents.parse_json(path, text, object_hook=_compact)
+    document = documents.parse_json(path, text, object_hook=_pack_polygons)
     if (
         not isinstance(document, dict)
         or not isinstance(document.get("images"), list)
@@ -110,7 +110,7 @@ def _load(path: str, text: str) -> dict[str, Any]:
     return document
 
 
-def _compact(item: dict[str, Any]) -> dict[str, Any]:
+def _pack_polygons(item: dict[str, Any]) -> dict[str, Any]:
     """Packs polygons while parsing: as lists of floats they take four times the memory."""
     outline = item.get("segmentation")
     if outline and isinstance(outline, list):
@@ -121,41 +121,41 @@ def _compact(item: dict[str, Any]) -> dict[str, Any]:
     return item
 
 
-def _key(value: Any) -> Any:
+def _normalise_id(value: Any) -> Any:
     """Makes 7, 7.0 and "7" the same id."""
     return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
 
 
-def _malformed(path: str, section: str, index: int, item: Any, error: Exception) -> DataError:
+def _make_error(path: str, section: str, index: int, item: Any, error: Exception) -> DataError:
     label = f" (id {item['id']})" if isinstance(item, dict) and "id" in item else ""
-    return DataError(f"{path}, {section}[{index}]{label}: {documents.cause(error, 'COCO')}")
+    return DataError(f"{path}, {section}[{index}]{label}: {documents.explain_error(error, 'COCO')}")
 
 
-def _categories(path: str, document: dict[str, Any]) -> dict[Any, _Category]:
+def _parse_categories(path: str, document: dict[str, Any]) -> dict[Any, _Category]:
     categories: dict[Any, _Category] = {}
     for index, item in enumerate(document.get("categories") or []):
         try:
-            name = values.name(item["name"])
-            points = tuple(values.name(point) for point in item.get("keypoints") or ())
+            name = values.clean_name(item["name"])
+            points = tuple(values.clean_name(point) for point in item.get("keypoints") or ())
             if not name:
                 raise DataError("its name is empty. Give it one.")
             if len(set(points)) < len(points):
                 points = tuple(f"{point}_{i}" for i, point in enumerate(points))
-            if categories.setdefault(_key(item["id"]), (name, points))[0] != name:
+            if categories.setdefault(_normalise_id(item["id"]), (name, points))[0] != name:
                 raise DataError("another category has this id. Give each its own.")
         except documents.MALFORMED as error:
-            raise _malformed(path, "categories", index, item, error) from None
+            raise _make_error(path, "categories", index, item, error) from None
     return categories
 
 
-def _entries(
+def _parse_images(
     context: ReadContext, path: str, document: dict[str, Any], categories: dict[Any, _Category]
 ) -> list[Entry]:
-    origin, split = context.folder.short(path), context.folder.split_of_table(path)
+    origin, split = context.folder.shorten(path), context.folder.get_table_split(path)
     info = document["info"] if isinstance(document.get("info"), dict) else {}
     tool = str(info.get("contributor"))
-    exported = tool == OWN_TOOL and info.get("split") == stem(path)
-    split = stem(path) if exported and SPLIT_NAME.fullmatch(stem(path)) else split
+    exported = tool == OWN_TOOL and info.get("split") == get_stem(path)
+    split = get_stem(path) if exported and SPLIT_NAME.fullmatch(get_stem(path)) else split
     entries: dict[Any, Entry] = {}
     for index, item in enumerate(document.pop("images")):
         try:
@@ -165,30 +165,34 @@ def _entries(
             number = item["id"]
             own = str(int(number) if isinstance(number, float) and number.is_integer() else number)
             entry = Entry(origin, name, [], split=split, source_id=own, tool=tool)
-            entry.size = values.stated_size(item.get("width"), item.get("height"))
-            entry.labels = _labels(context, origin, item, categories)
+            entry.size = values.parse_size(item.get("width"), item.get("height"))
+            entry.labels = _parse_image_labels(context, origin, item, categories)
             if exported:
                 entry.name, entry.filename = (
-                    f"{stem(path)}/{name}",
+                    f"{get_stem(path)}/{name}",
                     str(item.get("source_name", name)),
                 )
                 entry.source_id = str(item.get("source_id", own))
-            if entries.setdefault(_key(item["id"]), entry).name != entry.name:
+            if entries.setdefault(_normalise_id(item["id"]), entry).name != entry.name:
                 raise DataError("another image has this id. Give each its own.")
         except documents.MALFORMED as error:
-            raise _malformed(path, "images", index, item, error) from None
+            raise _make_error(path, "images", index, item, error) from None
     listed = document.get("annotations") or []
-    stuff = {_key(x["id"]) for x in document.get("categories") or () if not x.get("isthing", 1)}
+    stuff = {
+        _normalise_id(x["id"]) for x in document.get("categories") or () if not x.get("isthing", 1)
+    }
     for index, item in enumerate(listed):
         listed[index] = None  # Frees the parsed form as the compact one grows.
         try:
-            owner = entries.get(_key(item["image_id"]))
+            owner = entries.get(_normalise_id(item["image_id"]))
             if owner and "segments_info" in item:
-                _add_segments(owner, _segment_file(context, path, item), item, categories, stuff)
+                _add_segments(
+                    owner, _find_segment_file(context, path, item), item, categories, stuff
+                )
                 continue
-            instance = _instance(item, categories)
+            instance = _parse_object(item, categories)
         except documents.MALFORMED as error:
-            raise _malformed(path, "annotations", index, item, error) from None
+            raise _make_error(path, "annotations", index, item, error) from None
         if owner and instance:
             owner.objects.append(instance)
         else:
@@ -197,13 +201,13 @@ def _entries(
     return list(entries.values())
 
 
-def _labels(
+def _parse_image_labels(
     context: ReadContext, origin: str, item: dict[str, Any], categories: dict[Any, _Category]
 ) -> dict[str, list[str]] | None:
-    """LVIS's lists of an image."""
+    """Returns LVIS's lists of the absent and the incompletely labelled classes of an image."""
     found: dict[str, list[str]] = {}
     for key, kind in _LISTS.items():
-        for number in map(_key, item.get(key) or ()):
+        for number in map(_normalise_id, item.get(key) or ()):
             if number in categories:
                 found.setdefault(kind, []).append(categories[number][0])
             else:
@@ -212,8 +216,8 @@ def _labels(
     return found or None
 
 
-def _segment_file(context: ReadContext, path: str, item: dict[str, Any]) -> str:
-    """It is in the folder named like the JSON file, or else is the only one of its name."""
+def _find_segment_file(context: ReadContext, path: str, item: dict[str, Any]) -> str:
+    """Finds a panoptic PNG in the folder named like the JSON file, or by a unique name."""
     name = os.path.basename(str(item["file_name"]))
     usual = os.path.join(os.path.splitext(path)[0], name)
     if os.path.isfile(usual):
@@ -226,43 +230,43 @@ def _segment_file(context: ReadContext, path: str, item: dict[str, Any]) -> str:
 def _add_segments(
     entry: Entry, file: str, item: dict[str, Any], categories: dict[Any, _Category], stuff: set[Any]
 ) -> None:
-    """Things become objects, and all segments the semantic mask."""
+    """Adds the "things" as objects, and all segments as the semantic mask."""
     names: dict[int, str | None] = {0: None}
     for segment in item["segments_info"]:
-        if (instance := _instance(segment, categories)) is None:
+        if (instance := _parse_object(segment, categories)) is None:
             raise KeyError("bbox")
         names[code := int(segment["id"])] = instance.name
-        if _key(segment["category_id"]) not in stuff:
+        if _normalise_id(segment["category_id"]) not in stuff:
             entry.objects.append(instance._replace(mask=Segment(file, code)))
-    entry.semantic = Semantic(file, names, names, colors_first=True)
+    entry.semantic = SemanticMask(file, names, names, colors_first=True)
 
 
-def _instance(item: dict[str, Any], categories: dict[Any, _Category]) -> Instance | None:
-    category = categories.get(_key(item["category_id"]))
+def _parse_object(item: dict[str, Any], categories: dict[Any, _Category]) -> Instance | None:
+    category = categories.get(_normalise_id(item["category_id"]))
     if category is None:
         raise DataError(f'category {item["category_id"]} is not under "categories". Add it there.')
-    mask = _mask(item.get("segmentation"))
-    keypoints = _keypoints(item.get("keypoints"), category[1])
+    mask = _parse_mask(item.get("segmentation"))
+    keypoints = _parse_keypoints(item.get("keypoints"), category[1])
     box: Box | None
     if item.get("bbox"):
         if not isinstance(item["bbox"], list) or len(item["bbox"]) != 4:
             raise DataError(f'"bbox" is {item["bbox"]}. Write it as [x, y, width, height].')
-        x, y, width, height = values.numbers(item["bbox"], ('a value of "bbox"',) * 4)
+        x, y, width, height = values.parse_numbers(item["bbox"], ('a value of "bbox"',) * 4)
         box = (x, y, x + width, y + height)
     else:
         box = _box_around(mask, keypoints)
     if box is None:
         return None
-    area = values.number(item.get("area") or 0, '"area"') or None
-    flags = [key in item and values.flag(item[key], f'"{key}"') for key in _FLAGS]
+    area = values.parse_number(item.get("area") or 0, '"area"') or None
+    flags = [key in item and values.parse_flag(item[key], f'"{key}"') for key in _FLAGS]
     # CVAT writes a rotated box unrotated, but draws a mask as it lies.
     extras = item.get("attributes")
     degrees = extras.get("rotation") if isinstance(extras, dict) and mask is None else None
-    rotation = values.number(degrees or 0, '"rotation"')
+    rotation = values.parse_number(degrees or 0, '"rotation"')
     return Instance(category[0], box, mask, keypoints, area, *flags, rotation)  # type: ignore[call-arg]
 
 
-def _mask(outline: Any) -> Any:
+def _parse_mask(outline: Any) -> Any:
     if not outline:
         return None
     if isinstance(outline, dict):
@@ -278,7 +282,7 @@ def _mask(outline: Any) -> Any:
     return [polygon for polygon in polygons if len(polygon)] or None
 
 
-def _keypoints(flat: Any, names: tuple[str, ...]) -> Keypoints | None:
+def _parse_keypoints(flat: Any, names: tuple[str, ...]) -> Keypoints | None:
     if not flat:
         return None
     points = np.array(flat, float).ravel()
@@ -293,18 +297,18 @@ def _keypoints(flat: Any, names: tuple[str, ...]) -> Keypoints | None:
 
 def _box_around(mask: Any, keypoints: Keypoints | None) -> Box | None:
     if isinstance(mask, list):
-        return bounds(mask)
+        return compute_bounds(mask)
     if mask:
-        return masks.box_of(mask)
+        return masks.compute_box(mask)
     if keypoints and (labelled := keypoints.values[:, 2] > 0).any():
-        return bounds([keypoints.values[labelled, :2]])
+        return compute_bounds([keypoints.values[labelled, :2]])
     return None
 
 
-def _ids(
+def _choose_class_ids(
     context: ReadContext, declared: set[tuple[Any, str]], entries: list[Entry]
 ) -> dict[str, int]:
-    """The files' own ids where a label map can hold them."""
+    """Returns the files' own category ids, changed only where a label map cannot hold them."""
     if not all(
         isinstance(number, int | float) and abs(number) < 2**31 - 1 for number, _ in declared
     ):
@@ -313,7 +317,7 @@ def _ids(
     # Roboflow lists an unused parent as category 0, at times under the name of a class.
     wanted = used - {name for number, name in declared if number > 0}
     pairs = sorted((int(number), name) for number, name in declared if number > 0 or name in wanted)
-    ids = context.class_ids(pairs, context.folder.source)
+    ids = context.collect_class_ids(pairs, context.folder.source)
     if len(set(ids.values())) < len(ids):
         reason = "category ids that differ between files, numbered again by name"
         context.notes.fixed(reason, context.folder.source)

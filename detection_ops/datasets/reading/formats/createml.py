@@ -14,26 +14,28 @@ _SIGN = (
 
 
 def find(context: ReadContext) -> list[str]:
-    return documents.showing(context, ".json", _SIGN)
+    return documents.find_matching(context, ".json", _SIGN)
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
-    documents.note_others(context, paths, NAME)
+    documents.note_other_json(context, paths, NAME)
     folder, entries = context.folder, []
     for path in paths:
         rows = documents.parse_json(path, context.texts.read(path))
         rows = rows if isinstance(rows, list) else [rows]
-        split = folder.split_of_table(path) if rows[1:] or not paths[3:] else folder.split_of(path)
+        split = (
+            folder.get_table_split(path) if rows[1:] or not paths[3:] else folder.get_split(path)
+        )
         for index, row in enumerate(rows):
-            with documents.at(f"{path}, image {index}", NAME):
+            with documents.locate_errors(f"{path}, image {index}", NAME):
                 name = row.get("imagefilename") or row.get("imageFilename") or row["image"]
                 listed = row["annotation"] if "annotation" in row else row["annotations"]
-                objects = [*map(_instance, documents.listed(listed or []))]
-                entries.append(Entry(folder.short(path), str(name), objects, split=split))
-    return Annotations(entries, class_lists.ids(context, entries))
+                objects = [*map(_parse_object, documents.expect_list(listed or []))]
+                entries.append(Entry(folder.shorten(path), str(name), objects, split=split))
+    return Annotations(entries, class_lists.read_ids(context, entries))
 
 
-def _instance(item: dict) -> Instance:
-    x, y, width, height = values.numbers([item["coordinates"][key] for key in _BOX], _BOX)
+def _parse_object(item: dict) -> Instance:
+    x, y, width, height = values.parse_numbers([item["coordinates"][key] for key in _BOX], _BOX)
     box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    return Instance(values.class_name(item["label"]), box)
+    return Instance(values.parse_class(item["label"]), box)

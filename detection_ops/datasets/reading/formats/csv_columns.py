@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, ending
+from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, get_extension
 
 # Spelt without case, spaces and punctuation, the likelier first.
 _HEADINGS = {
@@ -50,8 +50,8 @@ class Columns:
     spare: list[int]  # columns with a heading that means nothing to us
 
 
-def from_header(row: Sequence[str]) -> Columns | None:
-    """None if `row` does not name the four numbers of a box."""
+def parse_header(row: Sequence[str]) -> Columns | None:
+    """Returns the columns that a header names, or None if it has no four for a box."""
     words = [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", cell[:200].casefold()) for cell in row]
     bare = [re.sub(r"^(bbox|bndbox|box)(?!width|height|[wh]$)", "", word) for word in words]
     if "x3" in bare:  # x1, y1, x2, y2 are then two neighbouring corners of four.
@@ -64,12 +64,12 @@ def from_header(row: Sequence[str]) -> Columns | None:
                 break
     if "name" in bare and not {"image", "class"} <= index.keys():
         index["class" if "image" in index else "image"] = bare.index("name")
-    box = CORNERS if index.keys() >= set(CORNERS) else _sized_box(index)
+    box = CORNERS if index.keys() >= set(CORNERS) else _find_size_columns(index)
     spare = [i for i, word in enumerate(words) if word and i not in index.values()]
     return Columns(index, box, row, spare) if box else None
 
 
-def _sized_box(index: dict[str, int]) -> tuple[str, ...] | None:
+def _find_size_columns(index: dict[str, int]) -> tuple[str, ...] | None:
     for side in ("width", "height"):
         if f"box_{side}" not in index and side in index:
             index[f"box_{side}"] = index.pop(side)
@@ -77,19 +77,20 @@ def _sized_box(index: dict[str, int]) -> tuple[str, ...] | None:
     return next((box for box in boxes if index.keys() >= set(box)), None)
 
 
-def from_values(row: Sequence[str]) -> Columns | None:
-    """The usual meaning of a row such as `row`, or None if there is none."""
-    kinds = "".join(kind(cell) for cell in row).rstrip("-")
+def infer_from_values(row: Sequence[str]) -> Columns | None:
+    """Returns the usual columns for a row of such values, or None if there are none."""
+    kinds = "".join(classify_cell(cell) for cell in row).rstrip("-")
     for pattern, roles in _BARE.items():
         if re.fullmatch(pattern, kinds):
             index = {role: column for column, role in enumerate(roles)}
-            return Columns(index, _sized_box(index) if "x" in index else CORNERS, (), [])  # type: ignore[arg-type]
+            return Columns(index, _find_size_columns(index) if "x" in index else CORNERS, (), [])  # type: ignore[arg-type]
     return None
 
 
-def kind(cell: str) -> str:
+def classify_cell(cell: str) -> str:
+    """Returns "i" for an image name, "n" for a number, "t" for text and "-" for nothing."""
     if not cell.strip():
         return "-"
-    if ending(cell.strip()) in IMAGE_ENDINGS:
+    if get_extension(cell.strip()) in IMAGE_ENDINGS:
         return "i"
     return "n" if re.fullmatch(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*", cell) else "t"

@@ -10,7 +10,7 @@ from typing import Any
 
 from detection_ops.datasets.annotations import FLAGS, Annotations, Box, Entry, Instance
 from detection_ops.datasets.reading import box_formats
-from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import csv_columns, rows, values
 from detection_ops.datasets.reading.formats.csv_columns import CORNERS, Columns
 from detection_ops.errors import DataError
@@ -25,9 +25,9 @@ _HOW = "Start it with a header such as: filename,class,xmin,ymin,xmax,ymax"
 
 def find(context: ReadContext) -> list[str]:
     folder, found = context.folder, []
-    for path in folder.files if folder.is_file else folder.with_ending(".csv", ".tsv"):
+    for path in folder.files if folder.is_file else folder.find_files(".csv", ".tsv"):
         try:
-            _BoxTable(Texts(folder.root, context.texts.encoding), path)
+            _BoxTable(TextReader(folder.root, context.texts.encoding), path)
         except DataError:
             continue
         found.append(path)
@@ -35,10 +35,10 @@ def find(context: ReadContext) -> list[str]:
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
-    for path in sorted(set(context.folder.with_ending(".csv", ".tsv")) - set(paths)):
+    for path in sorted(set(context.folder.find_files(".csv", ".tsv")) - set(paths)):
         reason = "CSV files without the columns of a box, or in an unknown --encoding"
-        context.notes.left_out(reason, context.folder.short(path))
-    found = [entry for path in paths for entry in entries(context, path)]
+        context.notes.left_out(reason, context.folder.shorten(path))
+    found = [entry for path in paths for entry in read_entries(context, path)]
     names = {item.name for entry in found for item in entry.objects}
     numbered = {name: int(name) for name in names if re.fullmatch(r"[0-9]{1,9}", name)}
     if len(numbered) < len(names):
@@ -50,16 +50,15 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
 
 
 class Table:
-    """A CSV file. Its separator is the one under which a row near its start has one of `layouts`.
+    """A CSV file whose separator is found by trying `layouts` on its first rows.
 
-    Attributes:
-        columns: What that layout makes of that row.
+    A layout is a function of a row. `columns` is the first result that is not None or False.
     """
 
-    def __init__(self, texts: Texts, path: str, *layouts: Callable[[list[str]], Any]) -> None:
+    def __init__(self, texts: TextReader, path: str, *layouts: Callable[[list[str]], Any]) -> None:
         self.path, self._text = path, texts.read(path).rstrip("\x1a")
         for layout, self._separator in itertools.product(layouts, _SEPARATORS):
-            first = _rows(path, self._text[:50_000], self._separator, lenient=True)
+            first = _parse_rows(path, self._text[:50_000], self._separator, lenient=True)
             for self._start, row in itertools.islice(first, _ROWS_SEARCHED):
                 if columns := layout(row):
                     self.columns = columns
@@ -67,20 +66,20 @@ class Table:
         raise DataError(f"{path}: found no columns for the four numbers of a box. {_HOW}")
 
     def all_rows(self) -> Iterator[tuple[int, list[str]]]:
-        """The rows that are not empty, with their line numbers."""
-        return _rows(self.path, self._text, self._separator, lenient=False)
+        """Yields the rows that are not empty, with their line numbers."""
+        return _parse_rows(self.path, self._text, self._separator, lenient=False)
 
 
 class _BoxTable(Table):
     columns: Columns
 
-    def __init__(self, texts: Texts, path: str) -> None:
-        super().__init__(texts, path, csv_columns.from_header, csv_columns.from_values)
+    def __init__(self, texts: TextReader, path: str) -> None:
+        super().__init__(texts, path, csv_columns.parse_header, csv_columns.infer_from_values)
         # Without a header, a row above may be an image with no object.
         self._start = self._start if self.columns.headings else 0
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """The rows below the header that are not empty, with their line numbers."""
+        """Yields the rows below the header that are not empty, with their line numbers."""
         header, used = list(self.columns.headings), self.columns.index.values()
         for line, row in self.all_rows():
             # A remark may span lines, but not a name, and not with rows in it.
@@ -94,13 +93,17 @@ class _BoxTable(Table):
                         f"{self.path}, line {line}: a quote opens here and takes in the next "
                         "lines. Close it, or remove it."
                     )
-            is_box = line < self._start and len(rows.numbers_in(" ".join(row))) >= 4
-            is_box = is_box and "i" in map(csv_columns.kind, row)  # The header was sorted in.
+            is_box = line < self._start and len(rows.find_numbers(" ".join(row))) >= 4
+            is_box = is_box and "i" in map(
+                csv_columns.classify_cell, row
+            )  # The header was sorted in.
             if (line > self._start or is_box) and row != header:
                 yield line, row
 
 
-def _rows(path: str, text: str, separator: str, lenient: bool) -> Iterator[tuple[int, list[str]]]:
+def _parse_rows(
+    path: str, text: str, separator: str, lenient: bool
+) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
@@ -115,12 +118,12 @@ def _rows(path: str, text: str, separator: str, lenient: bool) -> Iterator[tuple
             raise DataError(f"{place}: {error}. Look for an unclosed quote.") from None
 
 
-def entries(context: ReadContext, path: str, *, fractions: bool = False) -> list[Entry]:
-    """`fractions` is for a format that has no other unit."""
+def read_entries(context: ReadContext, path: str, *, fractions: bool = False) -> list[Entry]:
+    """Reads one table. `fractions` says that its format has no other unit."""
     table = _BoxTable(context.texts, path)
-    origin = context.folder.short(table.path)
-    default_split = context.folder.split_of_table(table.path)
-    columns = _settled(context, table)
+    origin = context.folder.shorten(table.path)
+    default_split = context.folder.get_table_split(table.path)
+    columns = _resolve_columns(context, table)
     index = columns.index
     numeric = [index[role] for role in columns.box]
     written = {row[i] for _, row in table.rows() for i in numeric if i < len(row)}
@@ -140,7 +143,7 @@ def entries(context: ReadContext, path: str, *, fractions: bool = False) -> list
             context.notes.left_out("rows of text", f"{origin}, line {line}: {row[0][:40]}")
             continue
         try:
-            if len(row) < 4 and len(rows.numbers_in(" ".join(row))) >= 4:
+            if len(row) < 4 and len(rows.find_numbers(" ".join(row))) >= 4:
                 raise DataError("the row has another separator than the rest. Save the file again.")
             if any(row[width:]):
                 raise DataError(
@@ -149,17 +152,19 @@ def entries(context: ReadContext, path: str, *, fractions: bool = False) -> list
                 )
             if not cells["image"]:
                 raise DataError("the row names no image. Fill in the name, or remove the row.")
-            key = (cells["image"], values.split(cells.get("split")) or default_split)
+            key = (cells["image"], values.parse_split_name(cells.get("split")) or default_split)
             if key not in entries:
-                size = values.stated_size(cells.get("width"), cells.get("height"))
+                size = values.parse_size(cells.get("width"), cells.get("height"))
                 entries[key] = Entry(origin, key[0], [], split=key[1], size=size)
                 entries[key].box_formats = box_formats.SIZED if is_open else ()
             if has_box:
-                item = _instance(cells, columns, decimal_comma, is_open)
+                item = _parse_object(cells, columns, decimal_comma, is_open)
                 if may_be_grouped:
-                    item = item._replace(grouped_box=_instance(cells, columns, True, is_open).box)
+                    item = item._replace(
+                        grouped_box=_parse_object(cells, columns, True, is_open).box
+                    )
                 entries[key].objects.append(item)
-                places.append((line, values.fractions(item.box) if fractions else item.box))
+                places.append((line, values.check_fractions(item.box) if fractions else item.box))
             elif cells.get("class"):
                 context.notes.left_out("classes without a box", f"{origin}, line {line}")
         except DataError as error:
@@ -170,11 +175,14 @@ def entries(context: ReadContext, path: str, *, fractions: bool = False) -> list
     return list(entries.values())
 
 
-def _settled(context: ReadContext, table: _BoxTable) -> Columns:
+def _resolve_columns(context: ReadContext, table: _BoxTable) -> Columns:
     """Finds an image or class column with an unknown heading by its contents."""
-    columns, origin = table.columns, context.folder.short(table.path)
+    columns, origin = table.columns, context.folder.shorten(table.path)
     sample = [row for _, row in itertools.islice(table.rows(), 200)]
-    kinds = {i: {csv_columns.kind(row[i]) for row in sample if i < len(row)} for i in columns.spare}
+    kinds = {
+        i: {csv_columns.classify_cell(row[i]) for row in sample if i < len(row)}
+        for i in columns.spare
+    }
     for role, wanted in (("image", "i"), ("class", "t")):
         fitting = [i for i in columns.spare if wanted in kinds[i]]
         if role not in columns.index and len(fitting) == 1:
@@ -199,7 +207,7 @@ def _settled(context: ReadContext, table: _BoxTable) -> Columns:
 def _is_remark(
     context: ReadContext, table: _BoxTable, cells: dict[str, str], row: list[str]
 ) -> bool:
-    """Whether a row is a title, a comment, units or totals. A box that is misspelt is none."""
+    """Returns whether a row is a title, a comment, units or totals, and not a mistyped box."""
     name, filled = cells["image"], [cells[role] for role in table.columns.box if cells[role]]
     has_digits = any(re.search(r"\d", cell) for cell in filled)
     if cells.get("class", name) and has_digits:
@@ -208,15 +216,15 @@ def _is_remark(
         return False
     if re.match(rows.COMMENT, row[0]) or re.match(_TOTALS, row[0]):
         return True
-    is_box = len(rows.numbers_in(" ".join(row))) >= 4 or (cells.get("class") and len(filled) == 4)
-    return not (is_box or csv_columns.kind(name) == "i")
+    is_box = len(rows.find_numbers(" ".join(row))) >= 4 or (cells.get("class") and len(filled) == 4)
+    return not (is_box or csv_columns.classify_cell(name) == "i")
 
 
-def _instance(
+def _parse_object(
     cells: dict[str, str], columns: Columns, decimal_comma: bool, is_open: bool
 ) -> Instance:
     a, b, c, d = [
-        values.number(cells[role], role, decimal_comma=decimal_comma) for role in columns.box
+        values.parse_number(cells[role], role, decimal_comma=decimal_comma) for role in columns.box
     ]
     box: Box = (a, b, c, d)
     if is_open:
@@ -230,9 +238,9 @@ def _instance(
             f"the file has no header, and its boxes are not {', '.join(CORNERS)}. {_HOW}, "
             "or give --box_format."
         )
-    name = sys.intern(values.name(cells.get("class", "object")))
+    name = sys.intern(values.clean_name(cells.get("class", "object")))
     if not name:
         raise DataError("the box has no class. Fill it in, or remove the row.")
     # Open Images writes -1 for "not annotated".
-    flags = [cells.get(role) != "-1" and values.flag(cells.get(role), role) for role in FLAGS]
+    flags = [cells.get(role) != "-1" and values.parse_flag(cells.get(role), role) for role in FLAGS]
     return Instance(name, box, None, None, None, *flags)

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from detection_ops.datasets.annotations import natural_order
-from detection_ops.datasets.lookup.paths import stem
+from detection_ops.datasets.annotations import natural_sort_key
+from detection_ops.datasets.lookup.paths import get_stem
 from detection_ops.errors import DataError
 
 
@@ -17,7 +17,7 @@ class Task(NamedTuple):
 
 
 def read_tasks(root: Element) -> dict[str, list[Task]]:
-    """The tasks of a project by their subset, or the one task or job under ""."""
+    """Returns a project's tasks by their subset, or the single task or job under ""."""
     tasks: dict[str, list[Task]] = collections.defaultdict(list)
     offsets: collections.Counter[str] = collections.Counter()
     single = [*root.iterfind("meta/task"), *root.iterfind("meta/job")]
@@ -41,7 +41,7 @@ def read_tasks(root: Element) -> dict[str, list[Task]]:
 def assign_images(
     tasks: list[Task], images: list[str], drawn_on: Collection[int]
 ) -> dict[int, str]:
-    """The image of each frame that was shown. Without `tasks`, only `drawn_on` is known to be."""
+    """Returns the image of each shown frame. Without `tasks`, those are `drawn_on`."""
 
     def was_shown(frame: int) -> bool:
         return any(frame in task.frames for task in tasks) if tasks else frame in drawn_on
@@ -53,11 +53,11 @@ def assign_images(
         )
     is_video = all(task.is_video for task in tasks)
     # CVAT sorts image files as text. Frames that someone took from a video are sorted as numbers.
-    ordered = sorted(images, key=natural_order if is_video else None)
+    ordered = sorted(images, key=natural_sort_key if is_video else None)
     named = [
-        (int(x[1]), path) for path in images if (x := re.fullmatch(r"frame_(\d+)", stem(path)))
+        (int(x[1]), path) for path in images if (x := re.fullmatch(r"frame_(\d+)", get_stem(path)))
     ]
-    numbers = [int([-1, *re.findall(r"\d{1,18}", stem(path))][-1]) for path in ordered]
+    numbers = [int([-1, *re.findall(r"\d{1,18}", get_stem(path))][-1]) for path in ordered]
     is_gapless = bool(numbers) and numbers == [*range(numbers[0], numbers[0] + len(numbers))]
     frames = tasks[0].frames if len(tasks) == 1 else range(0)
     if frames and (is_gapless or not (named and is_video)):

@@ -1,4 +1,4 @@
-"""JSON and XML files: a look at their start, their parsed form, and errors that name the place."""
+"""Detects and parses JSON and XML files, with errors that name the place."""
 
 import contextlib
 import encodings
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.errors import DataError
 
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
@@ -17,24 +17,28 @@ _DECLARATION = re.compile(r"\A\s*(<\?xml[^>]*>)?")
 _ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"'](?!(?i:utf))([\w.-]+)")
 
 
-def head(path: str, length: int = 1 << 16) -> bytes:
-    """A file's start, in which ASCII can be sought whatever the encoding."""
+def read_head(path: str, length: int = 1 << 16) -> bytes:
+    """Returns a file's first bytes in a form in which ASCII is found in any encoding."""
     with open(path, "rb") as stream:
         return stream.read(length).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
 
 
-def showing(context: ReadContext, ending: str, sign: bytes, length: int = 1 << 16) -> list[str]:
-    """The files with that `ending` whose start matches the pattern `sign`."""
-    return [x for x in context.folder.with_ending(ending) if re.search(sign, head(x, length))]
+def find_matching(
+    context: ReadContext, ending: str, sign: bytes, length: int = 1 << 16
+) -> list[str]:
+    """Returns the files with that `ending` whose start matches the pattern `sign`."""
+    return [x for x in context.folder.find_files(ending) if re.search(sign, read_head(x, length))]
 
 
-def note_others(context: ReadContext, paths: list[str], name: str) -> None:
-    for path in sorted(set(context.folder.with_ending(".json")) - set(paths)):
-        context.notes.warn(f"JSON files that are not {name}, not read", context.folder.short(path))
+def note_other_json(context: ReadContext, paths: list[str], name: str) -> None:
+    for path in sorted(set(context.folder.find_files(".json")) - set(paths)):
+        context.notes.warn(
+            f"JSON files that are not {name}, not read", context.folder.shorten(path)
+        )
 
 
 def parse_json(path: str, text: str, first_line: int = 1, **options: Any) -> Any:
-    """None if it is nested too deeply to be any annotation."""
+    """Parses JSON text. Returns None if it is nested too deeply to be annotations."""
     try:
         return json.loads(text.rstrip("\x1a"), **options)
     except json.JSONDecodeError as error:
@@ -48,7 +52,7 @@ def parse_json(path: str, text: str, first_line: int = 1, **options: Any) -> Any
         return None
 
 
-def parse_xml(texts: Texts, path: str) -> ElementTree.Element:
+def parse_xml(texts: TextReader, path: str) -> ElementTree.Element:
     with open(path, "rb") as stream:
         declared = _ENCODING.match(stream.read(256))
     is_known = declared and encodings.search_function(declared[1].decode().lower())
@@ -69,8 +73,8 @@ def parse_xml(texts: Texts, path: str) -> ElementTree.Element:
         ) from None
 
 
-def cause(error: Exception, name: str) -> str:
-    """What one of `MALFORMED` means in a file of the format `name`."""
+def explain_error(error: Exception, name: str) -> str:
+    """Explains what one of the `MALFORMED` errors means in a file of the format `name`."""
     if isinstance(error, DataError):
         return str(error)
     if isinstance(error, KeyError):
@@ -78,22 +82,22 @@ def cause(error: Exception, name: str) -> str:
     return f"it is not laid out as {name} prescribes ({str(error)[:200]}). Fix or remove it."
 
 
-class _PlacedError(DataError):
-    """Its message has the place already."""
+class _LocatedError(DataError):
+    """An error whose message already names the place."""
 
 
 @contextlib.contextmanager
-def at(place: str, name: str) -> Iterator[None]:
-    """Turns what goes wrong in the block into an error that names the innermost `place`."""
+def locate_errors(place: str, name: str) -> Iterator[None]:
+    """Turns an error in the block into a DataError that names the innermost `place`."""
     try:
         yield
-    except _PlacedError:
+    except _LocatedError:
         raise
     except MALFORMED as error:
-        raise _PlacedError(f"{place}: {cause(error, name)}") from None
+        raise _LocatedError(f"{place}: {explain_error(error, name)}") from None
 
 
-def listed(value: Any) -> list[Any]:
+def expect_list(value: Any) -> list[Any]:
     if not isinstance(value, list):
         raise TypeError("a list is needed")
     return value

@@ -4,8 +4,8 @@ import collections
 import os
 import re
 
-from detection_ops.datasets.annotations import Annotations, Instance, bounds
-from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.datasets.annotations import Annotations, Instance, compute_bounds
+from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import class_lists, documents, rows, values
 from detection_ops.errors import DataError
 
@@ -23,52 +23,52 @@ def find(context: ReadContext) -> list[str]:
     return rows.find(context, _ROW)
 
 
-def doubtful(context: ReadContext) -> list[str]:
-    """Files of pixels whose classes are numbers, so that the class could be first as well."""
+def find_ambiguous(context: ReadContext) -> list[str]:
+    """Returns files of pixels and numeric classes, in which the class may be first or last."""
     return rows.find(context, _NUMBERS)
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
-    entries = rows.entries(context, _one_version(context, paths), _objects)
-    return Annotations(entries, class_lists.ids(context, entries), per_image=True)
+    entries = rows.read_entries(context, _keep_newest_version(context, paths), _read_objects)
+    return Annotations(entries, class_lists.read_ids(context, entries), per_image=True)
 
 
-def _one_version(context: ReadContext, paths: list[str]) -> list[str]:
-    """DOTA is published in several versions, each with oriented and with upright boxes.
+def _keep_newest_version(context: ReadContext, paths: list[str]) -> list[str]:
+    """Keeps the oriented label file of the newest version for each image.
 
-    Of an image's label files this keeps the oriented one of the newest version.
+    DOTA is published in several versions, each with oriented and with upright boxes.
     """
 
     def rank(path: str) -> tuple:
-        home = os.path.dirname(context.folder.short(path))
+        home = os.path.dirname(context.folder.shorten(path))
         return not re.search(_UPRIGHT, home), max(re.findall(_VERSION, home), default="")
 
     versions = collections.defaultdict(list)
     for path in paths:
         # The folders above the labels tell the images of one name apart.
         above = re.split(
-            rf"[^/\\]*({_UPRIGHT}|{_VERSION}|(?i:labeltxt))", context.folder.short(path)
+            rf"[^/\\]*({_UPRIGHT}|{_VERSION}|(?i:labeltxt))", context.folder.shorten(path)
         )[0]
-        versions[above, context.folder.split_of(path), os.path.basename(path)].append(path)
+        versions[above, context.folder.get_split(path), os.path.basename(path)].append(path)
     passed = {x for found in versions.values() for x in found if rank(x) < max(map(rank, found))}
     for home in sorted({*map(os.path.dirname, passed)}):
         reason = "other versions of DOTA's labels, not read; name one as the source, with --images"
-        context.notes.warn(reason, context.folder.short(home))
+        context.notes.warn(reason, context.folder.shorten(home))
     return [path for path in paths if path not in passed]
 
 
-def _objects(texts: Texts, path: str) -> list[Instance]:
+def _read_objects(texts: TextReader, path: str) -> list[Instance]:
     objects = []
-    for place, line in rows.numbered(texts, path, "(imagesource|gsd|acquisition dates?):"):
+    for place, line in rows.read_rows(texts, path, "(imagesource|gsd|acquisition dates?):"):
         words = line.split()
-        with documents.at(place, NAME):
+        with documents.locate_errors(place, NAME):
             if len(words) < 9:
                 raise DataError(
                     f"the row has {len(words)} values. Write x and y of four corners, the class, "
                     "and 0 or 1 for difficult."
                 )
-            corners = values.numbers(words[:8], _WHATS)
+            corners = values.parse_numbers(words[:8], _WHATS)
             difficult = words.pop() if words[9:] and words[-1] in ("0", "1", "2") else "0"
-            item = Instance(values.class_name(" ".join(words[8:])), bounds([corners]))
+            item = Instance(values.parse_class(" ".join(words[8:])), compute_bounds([corners]))
             objects.append(item._replace(difficult=difficult != "0", corners=corners))
     return objects

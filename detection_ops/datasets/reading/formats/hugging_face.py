@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from detection_ops.datasets.annotations import Annotations, Entry, Instance
-from detection_ops.datasets.lookup.paths import ending, stem
+from detection_ops.datasets.lookup.paths import get_extension, get_stem
 from detection_ops.datasets.reading import box_formats
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.datasets.reading.formats import class_lists, documents, values
@@ -23,28 +23,32 @@ _READ = {*_BOXES, *_CLASSES, "id", "area"}
 
 
 def find(context: ReadContext) -> list[str]:
-    rows = documents.showing(context, ".jsonl", rb'"(\w+_)?file_name"\s*:')
-    return rows + documents.showing(context, ".parquet", rb"\APAR1", 4)
+    rows = documents.find_matching(context, ".jsonl", rb'"(\w+_)?file_name"\s*:')
+    return rows + documents.find_matching(context, ".parquet", rb"\APAR1", 4)
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     entries: list[Entry] = []
-    declared = class_lists.names(context)
+    declared = class_lists.read_names(context)
     for path in paths:
-        if ending(path) == ".parquet":
-            declared = _declared(_open(path)) or declared
-        rows = _parquet_rows(path) if ending(path) == ".parquet" else _json_rows(context, path)
-        origin, split = context.folder.short(path), context.folder.split_of_table(path)
+        if get_extension(path) == ".parquet":
+            declared = _read_class_names(_open_parquet(path)) or declared
+        rows = (
+            _read_parquet_rows(path)
+            if get_extension(path) == ".parquet"
+            else _read_json_rows(context, path)
+        )
+        origin, split = context.folder.shorten(path), context.folder.get_table_split(path)
         for place, row, content in rows:
-            with documents.at(f"{path}, {place}", NAME):
+            with documents.locate_errors(f"{path}, {place}", NAME):
                 own = row.get("image") if isinstance(row.get("image"), dict) else {}
                 name = next((row[key] for key in row if key.endswith("file_name")), own.get("path"))
                 if not (name or content):
                     raise KeyError("file_name")
-                entry = Entry(origin, str(name or f"{stem(path)}-{place[4:]}"), [], split=split)
-                entry.size = values.stated_size(row.get("width"), row.get("height"))
+                entry = Entry(origin, str(name or f"{get_stem(path)}-{place[4:]}"), [], split=split)
+                entry.size = values.parse_size(row.get("width"), row.get("height"))
                 entry.source_id = None if row.get("image_id") is None else str(row["image_id"])
-                entry.objects = _objects(context, row, declared, f"{origin}, {place}")
+                entry.objects = _parse_objects(context, row, declared, f"{origin}, {place}")
             if content:
                 entry.content, entry.path = content, f"{path}, {place}"
             entries.append(entry)
@@ -55,7 +59,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     for entry in entries:
         entry.normalised, entry.box_formats = in_fractions, box_formats.ANY
     if declared:
-        return Annotations(entries, context.class_ids(enumerate(declared, 1), paths[0]))
+        return Annotations(entries, context.collect_class_ids(enumerate(declared, 1), paths[0]))
     used = {item.name for entry in entries for item in entry.objects}
     if not all(re.fullmatch(r"0|[1-9][0-9]{0,8}", name) for name in used):
         return Annotations(entries)
@@ -64,13 +68,13 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     return Annotations(entries, ids := {name: int(name) + 1 for name in used}, numbered=ids)
 
 
-def _json_rows(context: ReadContext, path: str) -> Iterator[tuple[str, Any, None]]:
+def _read_json_rows(context: ReadContext, path: str) -> Iterator[tuple[str, Any, None]]:
     for number, line in enumerate(context.texts.read(path).split("\n"), 1):
         if line := line.strip("\x1a\ufeff \t"):
             yield f"line {number}", documents.parse_json(path, line, number), None
 
 
-def _open(path: str) -> Any:
+def _open_parquet(path: str) -> Any:
     try:
         from pyarrow import parquet
     except ImportError:
@@ -81,54 +85,58 @@ def _open(path: str) -> Any:
         raise DataError(f"{path}: not a whole parquet file ({error}). Fetch it again.") from None
 
 
-def _parquet_rows(path: str) -> Iterator[tuple[str, Any, Any]]:
-    file, numbers = _open(path), itertools.count()
+def _read_parquet_rows(path: str) -> Iterator[tuple[str, Any, Any]]:
+    file, numbers = _open_parquet(path), itertools.count()
     for group in range(file.num_row_groups):
         try:
             batches = file.iter_batches(64, [group])
             for index, row in enumerate(x for batch in batches for x in batch.to_pylist()):
                 is_inside = isinstance(row.get("image"), dict) and row["image"].get("bytes")
-                content = functools.partial(_image, path, group, index) if is_inside else None
+                content = functools.partial(_read_image, path, group, index) if is_inside else None
                 yield f"row {next(numbers)}", row, content
         except (OSError, ValueError) as error:
             raise DataError(f"{path}, row group {group}: {error}. Fetch it again.") from None
 
 
-def _image(path: str, group: int, index: int) -> bytes:
-    return _images(path, group, os.stat(path).st_mtime_ns)[index]["bytes"].as_py()
+def _read_image(path: str, group: int, index: int) -> bytes:
+    return _read_image_column(path, group, os.stat(path).st_mtime_ns)[index]["bytes"].as_py()
 
 
 @functools.lru_cache(maxsize=1)
-def _images(path: str, group: int, _: int) -> Any:
-    return _open(path).read_row_group(group, ["image"], use_threads=False)["image"]
+def _read_image_column(path: str, group: int, _: int) -> Any:
+    return _open_parquet(path).read_row_group(group, ["image"], use_threads=False)["image"]
 
 
-def _declared(file: Any) -> list[str]:
-    """The names of the objects' ClassLabel."""
+def _read_class_names(file: Any) -> list[str]:
+    """Returns the names of the objects' ClassLabel feature."""
     stored = (file.schema_arrow.metadata or {}).get(b"huggingface", "{}")
-    with documents.at("The features of a parquet file", NAME):
+    with documents.locate_errors("The features of a parquet file", NAME):
         node = json.loads(stored).get("info", {}).get("features", {})
         for keys in (("objects", "annotations"), _CLASSES, ()):
             while isinstance(node, list) or "feature" in node:
                 node = node[0] if isinstance(node, list) else node["feature"]
             node = next((node[key] for key in keys if key in node), node)
-        return [*map(values.class_name, node.get("names", []))]
+        return [*map(values.parse_class, node.get("names", []))]
 
 
-def _objects(context: ReadContext, row: Any, declared: list[str], where: str) -> list[Instance]:
-    """Their boxes are still the four numbers as written."""
+def _parse_objects(
+    context: ReadContext, row: Any, declared: list[str], where: str
+) -> list[Instance]:
+    """Returns a row's objects. Their boxes are still the four numbers as written."""
     key = next(filter(row.__contains__, ("objects", "annotations")), None)
     given = row[key] or [] if key else {x: row[x] for x in row if x in (*_BOXES, *_CLASSES)}
     if not (key or given):
         raise KeyError("objects")
     if isinstance(given, dict):
-        columns = {x: documents.listed(column) for x, column in given.items() if column is not None}
+        columns = {
+            x: documents.expect_list(column) for x, column in given.items() if column is not None
+        }
         if len({*map(len, columns.values())}) > 1:
             counts = ", ".join(f"{len(column)} {x}" for x, column in columns.items())
             raise DataError(f"it has {counts}. Give one of each for every object.")
         given = [dict(zip(columns, x, strict=True)) for x in zip(*columns.values(), strict=True)]
     objects = []
-    for item in documents.listed(given):
+    for item in documents.expect_list(given):
         box, label = (item[next(filter(item.__contains__, x), x[0])] for x in (_BOXES, _CLASSES))
         if declared and isinstance(label, int | float):
             if label not in range(len(declared)):
@@ -137,10 +145,10 @@ def _objects(context: ReadContext, row: Any, declared: list[str], where: str) ->
                 )
             label = declared[int(label)]
         label = int(label) if isinstance(label, float) and label.is_integer() else label
-        a, b, c, d = values.numbers(documents.listed(box), ['a value of "bbox"'] * 5)
-        known, others = values.attributes({x: item[x] for x in item if x not in _READ})
+        a, b, c, d = values.parse_numbers(documents.expect_list(box), ['a value of "bbox"'] * 5)
+        known, others = values.split_attributes({x: item[x] for x in item if x not in _READ})
         for other in others:
             context.notes.warn(values.UNUSED, f"{where}: {other}")
-        area = values.number(item.get("area") or 0, '"area"') or None
-        objects.append(Instance(values.class_name(label), (a, b, c, d), area=area, **known))
+        area = values.parse_number(item.get("area") or 0, '"area"') or None
+        objects.append(Instance(values.parse_class(label), (a, b, c, d), area=area, **known))
     return objects

@@ -3,7 +3,7 @@
 import re
 
 from detection_ops.datasets.annotations import Annotations, Instance
-from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import class_lists, documents, rows, values
 from detection_ops.errors import DataError
 
@@ -20,20 +20,23 @@ def find(context: ReadContext) -> list[str]:
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
-    entries = rows.entries(context, paths, _objects)
-    return Annotations(entries, class_lists.ids(context, entries), per_image=True)
+    entries = rows.read_entries(context, paths, _read_objects)
+    return Annotations(entries, class_lists.read_ids(context, entries), per_image=True)
 
 
-def _objects(texts: Texts, path: str) -> list[Instance]:
+def _read_objects(texts: TextReader, path: str) -> list[Instance]:
     objects = []
-    for place, line in rows.numbered(texts, path):
-        with documents.at(place, NAME):
+    for place, line in rows.read_rows(texts, path):
+        with documents.locate_errors(place, NAME):
             if not (found := _PARTS.fullmatch(" ".join(line.split()))):
                 raise DataError(
                     "write the class and then 14 numbers: truncated, occluded, alpha, left, top, "
                     "right, bottom, and seven of the 3D box."
                 )
-            name, numbers = values.class_name(found[1]), values.numbers(found[2].split(), _WHATS)
+            name, numbers = (
+                values.parse_class(found[1]),
+                values.parse_numbers(found[2].split(), _WHATS),
+            )
         truncated, occluded, _, left, top, right, bottom, height = numbers[:8]
         if name.lower() == "dontcare":
             objects.append(Instance(rows.IGNORED, (left, top, right, bottom)))

@@ -1,4 +1,4 @@
-"""Reads Open Images: a table of boxes, and beside it those of class names and image labels."""
+"""Reads Open Images: a table of boxes, with tables of class names and image labels beside it."""
 
 import collections
 import os
@@ -6,7 +6,7 @@ import re
 import sys
 
 from detection_ops.datasets.annotations import Annotations, Entry
-from detection_ops.datasets.lookup.paths import ending
+from detection_ops.datasets.lookup.paths import get_extension
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.datasets.reading.formats import csv_table, documents, values
 
@@ -19,24 +19,25 @@ _CODE = re.compile(r"/[mg]/\w+")
 
 
 def find(context: ReadContext) -> list[str]:
-    return documents.showing(context, ".csv", _BOXES, 512)
+    return documents.find_matching(context, ".csv", _BOXES, 512)
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     folder = context.folder
-    tables = [x for x in folder.around if ending(x) == ".csv" and x not in paths]
+    tables = [x for x in folder.all_files if get_extension(x) == ".csv" and x not in paths]
     of_names, of_labels = (
-        [x for x in tables if re.search(sign, documents.head(x, 512))] for sign in (_NAMES, _LABELS)
+        [x for x in tables if re.search(sign, documents.read_head(x, 512))]
+        for sign in (_NAMES, _LABELS)
     )
-    for path in sorted(set(folder.with_ending(".csv")) - {*paths, *of_names, *of_labels}):
+    for path in sorted(set(folder.find_files(".csv")) - {*paths, *of_names, *of_labels}):
         context.notes.warn(
-            "CSV files that are not boxes, names or labels, not read", folder.short(path)
+            "CSV files that are not boxes, names or labels, not read", folder.shorten(path)
         )
     entries = [
-        entry for path in paths for entry in csv_table.entries(context, path, fractions=True)
+        entry for path in paths for entry in csv_table.read_entries(context, path, fractions=True)
     ]
     used = {item.name for entry in entries for item in entry.objects}
-    names, listed = _names(context, of_names, used)
+    names, listed = _read_class_names(context, of_names, used)
     for entry in entries:
         entry.objects = [item._replace(name=names[item.name]) for item in entry.objects]
     for path in of_labels:
@@ -45,17 +46,17 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     return Annotations(entries, ids, aliases={name: code for code, name in names.items()})
 
 
-def _names(
+def _read_class_names(
     context: ReadContext, paths: list[str], used: set[str]
 ) -> tuple[dict[str, str], list[str]]:
-    """The name of each machine id, and those of the list of classes that have boxes, in order."""
+    """Returns the name of each machine id, and the ids of the "boxable" classes in order."""
     described: dict[str, str] = {}
     boxable: dict[str, str] = {}
     for path in paths:
         table = csv_table.Table(context.texts, path, lambda row: any(map(_CODE.fullmatch, row)))
         for _, row in table.all_rows():
             code, *rest = sorted(row, key=lambda cell: not _CODE.fullmatch(cell))
-            if code.startswith("/") and (name := values.name(next(filter(None, rest), ""))):
+            if code.startswith("/") and (name := values.clean_name(next(filter(None, rest), ""))):
                 described[code] = name
                 boxable |= {code: name} if "boxable" in os.path.basename(path).lower() else {}
     for code in sorted(x for x in used - described.keys() if x.startswith("/")):
@@ -71,17 +72,17 @@ def _names(
 def _add_labels(
     context: ReadContext, path: str, entries: list[Entry], names: dict[str, str]
 ) -> None:
-    by_name, origin = {entry.name: entry for entry in entries}, context.folder.short(path)
+    by_name, origin = {entry.name: entry for entry in entries}, context.folder.shorten(path)
     for line, row in csv_table.Table(
         context.texts, path, lambda row: row[0] == "ImageID"
     ).all_rows():
         if row[0] == "ImageID":
             continue
-        with documents.at(f"{path}, line {line}", NAME):
+        with documents.locate_errors(f"{path}, line {line}", NAME):
             entry, name, confidence = (
                 by_name.get(row[0]),
                 names.get(row[2]),
-                values.number(row[3], "Confidence"),
+                values.parse_number(row[3], "Confidence"),
             )
         if entry and name and confidence in (0, 1):
             entry.labels = entry.labels or {}

@@ -1,4 +1,4 @@
-"""The shapes that labelling tools draw, as objects."""
+"""Turns the shapes that labelling tools draw, such as ellipses and lines, into objects."""
 
 import collections
 from collections.abc import Hashable, Iterable, Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detection_ops.datasets import boxes, masks
-from detection_ops.datasets.annotations import Instance, Keypoints, bounds
+from detection_ops.datasets.annotations import Instance, Keypoints, compute_bounds
 from detection_ops.datasets.reading.formats import values
 from detection_ops.errors import DataError
 
@@ -21,9 +21,11 @@ class Point(NamedTuple):
     group: Hashable = None
 
 
-def points(given: Any, least: int, most: int | None = None) -> np.ndarray:
-    """`[N, 2]` from pairs of numbers."""
-    found = np.array([values.numbers(pair, ["a coordinate"] * len(pair)) for pair in given], float)
+def parse_points(given: Any, least: int, most: int | None = None) -> np.ndarray:
+    """Converts pairs of numbers to `[N, 2]`, and checks how many there are."""
+    found = np.array(
+        [values.parse_numbers(pair, ["a coordinate"] * len(pair)) for pair in given], float
+    )
     if found.shape[1:] != (2,) or not least <= len(found) <= (most or len(found)):
         wanted = f"{least} or more" if most is None else most
         raise DataError(
@@ -32,7 +34,7 @@ def points(given: Any, least: int, most: int | None = None) -> np.ndarray:
     return found
 
 
-def ellipse(
+def make_ellipse(
     centre: Sequence[float], radii: Sequence[float], degrees: float = 0, count: int = 96
 ) -> np.ndarray:
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
@@ -41,26 +43,26 @@ def ellipse(
     )
 
 
-def dots(centres: np.ndarray) -> list[np.ndarray]:
-    return list(ellipse((0, 0), (DOT, DOT), count=16) + centres[:, None])
+def make_dots(centres: np.ndarray) -> list[np.ndarray]:
+    return list(make_ellipse((0, 0), (DOT, DOT), count=16) + centres[:, None])
 
 
-def stroke(line: np.ndarray) -> list[np.ndarray]:
-    """The polygons of a wide line, with round joints and flat ends."""
+def make_stroke(line: np.ndarray) -> list[np.ndarray]:
+    """Returns the polygons of a wide line, with round joints and flat ends."""
     along = np.diff(line, axis=0)
     across = along[:, ::-1] * [DOT, -DOT] / np.maximum(np.hypot(*along.T), 1e-9)[:, None]
     start, end = line[:-1], line[1:]
     sides = np.stack([start + across, end + across, end - across, start - across], 1)
-    return [*sides, *dots(line[1:-1])]
+    return [*sides, *make_dots(line[1:-1])]
 
 
-def filled(name: str, polygons: Iterable[np.ndarray]) -> Instance:
+def make_object(name: str, polygons: Iterable[np.ndarray]) -> Instance:
     flat = [polygon.ravel() for polygon in polygons]
-    return Instance(name, bounds(flat), flat)
+    return Instance(name, compute_bounds(flat), flat)
 
 
-def joined(objects: Iterable[tuple[Hashable, Instance]]) -> dict[Hashable, Instance]:
-    """One object of all with the same name and group, by `(group, name)`. None is no group."""
+def merge_groups(objects: Iterable[tuple[Hashable, Instance]]) -> dict[Hashable, Instance]:
+    """Merges the objects of one group and name, by `(group, name)`. None is no group."""
     groups = collections.defaultdict(list)
     for index, (group, item) in enumerate(objects):
         groups[(None, index) if group is None else (group, item.name)].append(item)
@@ -68,23 +70,25 @@ def joined(objects: Iterable[tuple[Hashable, Instance]]) -> dict[Hashable, Insta
 
 
 def _union(items: list[Instance]) -> Instance:
-    """A plain box in a group adds to the group's box, and not to its mask."""
+    """Merges objects. A plain box adds to the merged box, and not to the mask."""
     drawn = [item.mask for item in items if item.mask is not None]
     mask: Any = [polygon for mask in drawn if isinstance(mask, list) for polygon in mask] or None
     if not all(isinstance(each, list) for each in drawn):
-        mask = masks.Parts([step for each in drawn for step in masks.Parts.of(each).steps])
+        mask = masks.LayeredMask(
+            [step for each in drawn for step in masks.LayeredMask.of(each).steps]
+        )
     return items[0]._replace(
-        box=bounds([item.box for item in items]),
+        box=compute_bounds([item.box for item in items]),
         mask=mask,
         keypoints=next(filter(None, (item.keypoints for item in items)), None),
         corners=next((item.corners for item in items if item.corners is not None), None),
     )
 
 
-def with_points(
+def attach_keypoints(
     objects: dict[Any, Instance], marked: Sequence[Point]
 ) -> tuple[list[Instance], list[Point]]:
-    """Makes each point a keypoint of the one object of its group. Also gives those that remain."""
+    """Makes each point a keypoint of its group's only object. Also returns the other points."""
     members, left = collections.defaultdict(list), []
     taken: dict[Any, dict[str, tuple]] = collections.defaultdict(dict)
     for key in objects:

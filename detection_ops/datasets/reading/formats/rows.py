@@ -1,4 +1,4 @@
-"""What the formats with a text file per image and a row per object have in common."""
+"""Helpers for the formats that have a text file per image and a row per object."""
 
 import collections
 import itertools
@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 
 from detection_ops.datasets.annotations import Entry, Instance
-from detection_ops.datasets.lookup.paths import ending, stem
-from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.datasets.lookup.paths import get_extension, get_stem
+from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import class_lists, documents
 from detection_ops.errors import DataError
 
@@ -23,27 +23,30 @@ _VALUE = re.compile(rf"(?i){NUMBER}|[-+]?(nan|inf)")
 _SAMPLED = 50  # Files of each folder, and a tenth of that among many folders.
 
 
-def lines(path: str) -> list[str]:
-    """The first few that are not empty."""
-    text = documents.head(path, 2048).decode("latin-1").replace("\r", "\n").replace('"', "")
+def read_first_lines(path: str) -> list[str]:
+    """Returns the first few lines of a file that are not empty."""
+    text = documents.read_head(path, 2048).decode("latin-1").replace("\r", "\n").replace('"', "")
     return [line.strip() for line in text.split("\n") if line.strip(_PADDING)][:12]
 
 
-def sample(context: ReadContext) -> dict[str, tuple[list[str], list[list[str]]]]:
-    """Each folder's text files, and the first lines of some that have numbers."""
+def sample_files(context: ReadContext) -> dict[str, tuple[list[str], list[list[str]]]]:
+    """Returns each folder's text files, and the first lines of some that hold numbers."""
     by_folder = collections.defaultdict(list)
-    for path in context.folder.with_ending(".txt"):
+    for path in context.folder.find_files(".txt"):
         if not class_lists.is_class_list(path):
             by_folder[os.path.dirname(path)].append(path)
     count = _SAMPLED if len(by_folder) < 100 else _SAMPLED // 10
     return {
-        home: (paths, [*itertools.islice(filter(_has_numbers, map(lines, paths)), count)])
+        home: (
+            paths,
+            [*itertools.islice(filter(_has_numbers, map(read_first_lines, paths)), count)],
+        )
         for home, paths in by_folder.items()
     }
 
 
 def find(context: ReadContext, row: re.Pattern[str]) -> list[str]:
-    """The label files of each folder in which most files have such a `row`."""
+    """Returns the label files of each folder in which most files have such a `row`."""
 
     def fits(start: list[str]) -> bool:
         return any(map(row.fullmatch, start))
@@ -55,7 +58,9 @@ def find(context: ReadContext, row: re.Pattern[str]) -> list[str]:
     homes |= {x for x, found in samples.items() if not found and kin & {*os.path.split(x)}}
     listed = (path for home in sorted(homes) for path in context.text_samples[home][0])
     return [
-        path for path in listed if context.folder.index.namesakes(stem(path)) or fits(lines(path))
+        path
+        for path in listed
+        if context.folder.index.namesakes(get_stem(path)) or fits(read_first_lines(path))
     ]
 
 
@@ -63,14 +68,14 @@ def _has_numbers(start: list[str]) -> bool:
     return any(len(re.findall(r"[\d.]+", line)) > 3 for line in start)
 
 
-def numbers_in(text: str) -> list[str]:
+def find_numbers(text: str) -> list[str]:
     return [word for word in re.split(r"[\s,;|\"]+", text) if _VALUE.fullmatch(word)]
 
 
-def numbered(texts: Texts, path: str, header: str = "(?!)") -> Iterator[tuple[str, str]]:
-    """The place and the text of each row, without quotes.
+def read_rows(texts: TextReader, path: str, header: str = "(?!)") -> Iterator[tuple[str, str]]:
+    """Yields the place and the text of each row, without quotes.
 
-    Passed over are comments, lines that start like `header`, and a title above the rows.
+    It skips comments, lines that start like `header`, and a title above the rows.
     """
     title, has_rows = None, False
     for number, line in enumerate(texts.read(path).replace('"', "").split("\n"), 1):
@@ -78,7 +83,7 @@ def numbered(texts: Texts, path: str, header: str = "(?!)") -> Iterator[tuple[st
         if not line[:1].isdigit():
             if not line.strip(_PADDING) or re.match(f"{COMMENT}|{header}", line):
                 continue
-            found = numbers_in(line)
+            found = find_numbers(line)
             if (
                 not has_rows
                 and line[0].isalpha()
@@ -97,23 +102,27 @@ def numbered(texts: Texts, path: str, header: str = "(?!)") -> Iterator[tuple[st
         texts.warn("label files with text above the rows, which was passed over", path)
 
 
-def entries(
-    context: ReadContext, paths: list[str], objects: Callable[[Texts, str], list[Instance]]
+def read_entries(
+    context: ReadContext, paths: list[str], objects: Callable[[TextReader, str], list[Instance]]
 ) -> list[Entry]:
     folder = context.folder
     return [
         Entry(
-            folder.short(path),
-            stem(path),
+            folder.shorten(path),
+            get_stem(path),
             [item for item in found if item.name != IGNORED],
-            split=folder.split_of(path),
+            split=folder.get_split(path),
             ignored_regions=[item.box for item in found if item.name == IGNORED],
         )
         for path, found in zip(paths, context.parse(objects, [(x,) for x in paths]), strict=True)
     ]
 
 
-def of_images(context: ReadContext) -> list[str]:
-    """For a format that the user named: every text file that is called like an image."""
+def find_by_image_name(context: ReadContext) -> list[str]:
+    """Returns every text file that has the name of an image."""
     folder = context.folder
-    return [x for x in folder.files if ending(x) == ".txt" and folder.index.namesakes(stem(x))]
+    return [
+        x
+        for x in folder.files
+        if get_extension(x) == ".txt" and folder.index.namesakes(get_stem(x))
+    ]

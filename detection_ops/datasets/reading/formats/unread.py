@@ -1,4 +1,4 @@
-"""Formats that are known and not read, so that an error can name them."""
+"""Recognises formats that are not supported, so that an error can name them."""
 
 import os
 import re
@@ -32,9 +32,9 @@ _LOOKED_AT = 100
 
 
 def refuse(paths: Sequence[str]) -> None:
-    """Raises if one of the first `paths` is in such a format."""
+    """Raises if one of the first `paths` is in an unsupported format."""
     for path in [x for x in paths if x.lower().endswith(_ENDINGS)][:_LOOKED_AT]:
-        start = os.fsencode(os.path.basename(path)) + b"\n" + documents.head(path, 1 << 14)
+        start = os.fsencode(os.path.basename(path)) + b"\n" + documents.read_head(path, 1 << 14)
         for sign, (name, way) in _SIGNS.items():
             if re.search(sign, start):
                 raise DataError(

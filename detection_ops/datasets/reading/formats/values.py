@@ -1,4 +1,4 @@
-"""Numbers, flags and names as people and their programs write them."""
+"""Parses numbers, flags and names as people and their programs write them."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from detection_ops.datasets.annotations import Box
-from detection_ops.datasets.lookup.paths import SPLIT_NAME, split_named
+from detection_ops.datasets.lookup.paths import SPLIT_NAME, parse_split
 from detection_ops.errors import DataError
 
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
@@ -26,8 +26,8 @@ _TRUE = frozenset({"1", "1.0", "true", "yes", "y"})
 _FALSE = frozenset({"", "0", "0.0", "false", "no", "n", "none", "null", "unspecified"})
 
 
-def number(value: Any, what: str, *, decimal_comma: bool = False) -> float:
-    """Reads `value`. "1,234" is refused unless the file is known to use a `decimal_comma`."""
+def parse_number(value: Any, what: str, *, decimal_comma: bool = False) -> float:
+    """Parses a number. "1,234" is refused unless the file is known to use a `decimal_comma`."""
     if decimal_comma and _GROUPED.fullmatch(value) and value[-4:-3] == ".":
         return float(value.replace(".", ""))
     try:
@@ -51,27 +51,27 @@ def number(value: Any, what: str, *, decimal_comma: bool = False) -> float:
         raise DataError(f"{what} is {found}. Write a number there.") from None
 
 
-def numbers(listed: Sequence[Any], whats: Sequence[str]) -> list[float]:
+def parse_numbers(listed: Sequence[Any], whats: Sequence[str]) -> list[float]:
     try:
         return list(map(float, listed))
     except (TypeError, ValueError, OverflowError):
-        return list(map(number, listed, whats))
+        return list(map(parse_number, listed, whats))
 
 
-def fractions(box: Box) -> Box:
-    """A box of a format that has no other unit. It may overshoot the edge, but not by far."""
+def check_fractions(box: Box) -> Box:
+    """Returns a box that must be in fractions. It may cross the edge, but not by far."""
     if large := [value for value in box if 2 <= value < math.inf]:
         raise DataError(f"{large[0]:g} is no fraction of the image. Divide it by the size.")
     return box
 
 
 def may_be_thousands(texts: Iterable[str]) -> bool:
-    """Whether a file's coordinates have points, but only as in "1.234"."""
+    """Returns whether all dots in a file's coordinates could separate thousands: "1.234"."""
     dotted = [text for text in texts if "." in text]
     return bool(dotted) and all(map(_THOUSANDS.fullmatch, dotted))
 
 
-def flag(value: Any, what: str) -> bool:
+def parse_flag(value: Any, what: str) -> bool:
     if not value or isinstance(value, int | float):
         return bool(value)
     text = str(value).strip().lower()
@@ -80,22 +80,22 @@ def flag(value: Any, what: str) -> bool:
     return text in _TRUE
 
 
-def name(value: Any) -> str:
-    """A class name without the differences that cannot be seen."""
+def clean_name(value: Any) -> str:
+    """Returns a name without invisible differences, such as spaces at its ends."""
     text = "" if value is None else str(value)
     if _SURROGATE.search(text):
         raise DataError(f"the name {text[:40]!a} holds half a character. Write it again.")
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
 
 
-def class_name(value: Any) -> str:
-    if isinstance(value, list | dict) or not (text := name(value)):
+def parse_class(value: Any) -> str:
+    if isinstance(value, list | dict) or not (text := clean_name(value)):
         raise DataError("it has no class. Give it a name.")
     return sys.intern(text)
 
 
-def attributes(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Those that are flags of an `Instance`, and the names of the others that are set."""
+def split_attributes(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Returns the attributes that are `Instance` flags, and the names of the other set ones."""
     known, others = {}, []
     for key, value in given.items():
         text = str(value).strip().lower() if value else ""
@@ -107,15 +107,15 @@ def attributes(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     return known, others
 
 
-def split(text: str | None) -> str | None:
+def parse_split_name(text: str | None) -> str | None:
     if text and not SPLIT_NAME.fullmatch(text := text.strip().replace(" ", "_")):
         raise DataError(f'"{text[:40]}" cannot name a split. Write train, val or test.')
-    return text and (split_named(text) or text.lower())
+    return text and (parse_split(text) or text.lower())
 
 
-def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
-    """The size that an annotation gives, which is only compared with the image's."""
+def parse_size(width: Any, height: Any) -> tuple[float, float] | None:
+    """Returns the (width, height) that an annotation states, or None if it is no number."""
     try:
-        return (number(width, "width"), number(height, "height"))
+        return (parse_number(width, "width"), parse_number(height, "height"))
     except DataError:
         return None

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from detection_ops.datasets.annotations import Annotations, Instance
-from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import documents, rows, values
 from detection_ops.errors import DataError
 
@@ -27,19 +27,19 @@ def find(context: ReadContext) -> list[str]:
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     ids = {name: number for number, name in enumerate(_CLASSES, 1)}
-    return Annotations(rows.entries(context, paths, _objects), ids, per_image=True)
+    return Annotations(rows.read_entries(context, paths, _read_objects), ids, per_image=True)
 
 
-def _objects(texts: Texts, path: str) -> list[Instance]:
-    """What VisDrone does not score is `difficult`."""
+def _read_objects(texts: TextReader, path: str) -> list[Instance]:
+    """Reads a label file. Objects that VisDrone does not score become `difficult`."""
     objects, ignored = [], []
-    for place, line in rows.numbered(texts, path):
-        with documents.at(place, NAME):
+    for place, line in rows.read_rows(texts, path):
+        with documents.locate_errors(place, NAME):
             if len(words := re.split(r"\s*[,;]\s*|\s+", line.rstrip(",; "))) != len(_WHATS):
                 raise DataError(f"the row has {len(words)} values. Write {', '.join(_WHATS)}.")
             if values.may_be_thousands(words):
                 raise DataError("a number such as 1.234 may be thousands. Write whole pixels.")
-            x, y, width, height, score, category, cut, hidden = values.numbers(words, _WHATS)
+            x, y, width, height, score, category, cut, hidden = values.parse_numbers(words, _WHATS)
             if category not in range(12):
                 raise DataError(f"there is no category {category:g}. Write one from 0 to 11.")
         box = (x, y, x + width, y + height)

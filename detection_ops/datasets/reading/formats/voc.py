@@ -7,8 +7,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from detection_ops.datasets.annotations import Annotations, Entry, Instance
-from detection_ops.datasets.lookup.paths import stem
-from detection_ops.datasets.reading.context import ReadContext, Texts
+from detection_ops.datasets.lookup.paths import get_stem
+from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import class_lists, documents, values, voc_segmentation
 from detection_ops.errors import DataError
 
@@ -19,17 +19,17 @@ _FLAGS = ("difficult", "truncated")
 
 
 def find(context: ReadContext) -> list[str]:
-    return context.folder.with_ending(".xml") if voc_segmentation.has_xml(context) else []
+    return context.folder.find_files(".xml") if voc_segmentation.has_xml(context) else []
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     folder = context.folder
     entries = []
-    for path, entry in zip(paths, context.parse(_entry, [(p,) for p in paths]), strict=True):
+    for path, entry in zip(paths, context.parse(_read_entry, [(p,) for p in paths]), strict=True):
         if entry is None:
-            context.notes.left_out("XML files that are not Pascal VOC", folder.short(path))
+            context.notes.left_out("XML files that are not Pascal VOC", folder.shorten(path))
         else:
-            entry.origin, entry.split = folder.short(path), folder.split_of(path)
+            entry.origin, entry.split = folder.shorten(path), folder.get_split(path)
             entries.append(entry)
     if not entries:
         raise DataError(
@@ -37,51 +37,53 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
             "Export the dataset as Pascal VOC, COCO or YOLO."
         )
     voc_segmentation.read_split_lists(context, "main")
-    voc_segmentation.attach(context, entries)
-    return Annotations(entries, class_lists.ids(context, entries), per_image=True)
+    voc_segmentation.attach_masks(context, entries)
+    return Annotations(entries, class_lists.read_ids(context, entries), per_image=True)
 
 
 @functools.lru_cache(maxsize=1024)
-def _plain(tag: str) -> str:
+def _strip_namespace(tag: str) -> str:
     return tag.rpartition("}")[2].lower()
 
 
-def _entry(texts: Texts, path: str) -> Entry | None:
+def _read_entry(texts: TextReader, path: str) -> Entry | None:
     root = documents.parse_xml(texts, path)
     for element in root.iter():
-        element.tag = _plain(element.tag)
+        element.tag = _strip_namespace(element.tag)
     if root.tag != "annotation":
         return None
     objects = []
     grouped = values.may_be_thousands(x.text or "" for box in root.iter("bndbox") for x in box)
     for index, element in enumerate(root.iter("object")):
         try:
-            objects += _instances(element, grouped)
+            objects += _parse_objects(element, grouped)
         except DataError as error:
             raise DataError(f"{path}, object {index}: {error}") from None
     size = root.find("size")
-    stated = None if size is None else values.stated_size(*map(size.findtext, ("width", "height")))
-    return Entry(path, root.findtext("filename", "").strip() or stem(path), objects, size=stated)
+    stated = None if size is None else values.parse_size(*map(size.findtext, ("width", "height")))
+    return Entry(
+        path, root.findtext("filename", "").strip() or get_stem(path), objects, size=stated
+    )
 
 
-def _instances(element: ElementTree.Element, may_be_grouped: bool) -> list[Instance]:
-    """Usually one. Some programs put several boxes under one name."""
-    name = sys.intern(values.name(element.findtext("name")))
+def _parse_objects(element: ElementTree.Element, may_be_grouped: bool) -> list[Instance]:
+    """Parses an <object>. It usually has one box, but some programs write several."""
+    name = sys.intern(values.clean_name(element.findtext("name")))
     if not name:
         raise DataError("it has no <name>. Add the name of its class.")
     degrees = element.findtext("attributes/attribute[name='rotation']/value", "").strip()  # CVAT's
-    extras: dict[str, Any] = {t: values.flag(element.findtext(t), f"<{t}>") for t in _FLAGS}
-    extras["rotation"] = values.number(degrees or 0, "its rotation")
+    extras: dict[str, Any] = {t: values.parse_flag(element.findtext(t), f"<{t}>") for t in _FLAGS}
+    extras["rotation"] = values.parse_number(degrees or 0, "its rotation")
     instances = []
     for box in element.findall("bndbox"):
         written = [box.findtext(tag) for tag in _CORNERS]
-        x0, y0, x1, y1 = values.numbers(written, _CORNER_TAGS)
+        x0, y0, x1, y1 = values.parse_numbers(written, _CORNER_TAGS)
         if may_be_grouped:
             whole = [str(text).replace(".", "") for text in written]
-            extras["grouped_box"] = tuple(values.numbers(whole, _CORNER_TAGS))
+            extras["grouped_box"] = tuple(values.parse_numbers(whole, _CORNER_TAGS))
         instances.append(Instance(name, (x0, y0, x1, y1), **extras))
     for box in element.findall("robndbox"):
-        x, y, width, height, angle = values.numbers([*map(box.findtext, _TURNED)], _TURNED)
+        x, y, width, height, angle = values.parse_numbers([*map(box.findtext, _TURNED)], _TURNED)
         upright = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
         # Some forks write the box around it as well.
         instances = [item for item in instances if item.rotation]

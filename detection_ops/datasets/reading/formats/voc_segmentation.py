@@ -7,10 +7,21 @@ import numpy as np
 
 from detection_ops import fields
 from detection_ops.datasets import label_images
-from detection_ops.datasets.annotations import Annotations, Entry, Instance, Semantic, bounds
-from detection_ops.datasets.label_images import color_code
-from detection_ops.datasets.lookup.paths import ANNOTATION_FOLDERS, ending, fold, stem
-from detection_ops.datasets.reading.context import ReadContext, Texts, split_lists
+from detection_ops.datasets.annotations import (
+    Annotations,
+    Entry,
+    Instance,
+    SemanticMask,
+    compute_bounds,
+)
+from detection_ops.datasets.label_images import pack_color
+from detection_ops.datasets.lookup.paths import (
+    ANNOTATION_FOLDERS,
+    fold_case,
+    get_extension,
+    get_stem,
+)
+from detection_ops.datasets.reading.context import ReadContext, TextReader, find_split_lists
 from detection_ops.datasets.reading.formats import class_lists, documents, values
 from detection_ops.errors import DataError
 
@@ -24,75 +35,80 @@ _ROOT = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 
 
 def has_xml(context: ReadContext) -> bool:
-    return any(_ROOT.search(documents.head(x, 8192)) for x in context.folder.with_ending(".xml"))
+    return any(
+        _ROOT.search(documents.read_head(x, 8192)) for x in context.folder.find_files(".xml")
+    )
 
 
 def find(context: ReadContext) -> list[str]:
-    found = [*_masks(context.folder.files, "segmentationclass").values()]
+    found = [*_find_masks(context.folder.files, "segmentationclass").values()]
     return found if found and not has_xml(context) else []
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     folder = context.folder
-    classes, objects = (_masks(folder.files, f"segmentation{x}") for x in ("class", "object"))
+    classes, objects = (_find_masks(folder.files, f"segmentation{x}") for x in ("class", "object"))
     folder.hide({*folder.hidden, *paths, *objects.values()})
-    tables = _tables(context, set(), paths[0])
-    jobs = [(objects.get(key), Semantic(path, *tables)) for key, path in classes.items()]
+    tables = _read_class_tables(context, set(), paths[0])
+    jobs = [(objects.get(key), SemanticMask(path, *tables)) for key, path in classes.items()]
     entries = []
     for (_, name), (_, mask), found in zip(
-        classes, jobs, context.parse(_objects, jobs), strict=True
+        classes, jobs, context.parse(_read_objects, jobs), strict=True
     ):
-        origin, split = folder.short(mask.source), folder.split_of(mask.source)
+        origin, split = folder.shorten(mask.source), folder.get_split(mask.source)
         entries.append(Entry(origin, name, found, split=split, semantic=mask))
     read_split_lists(context, "segmentation")
-    return Annotations(entries, class_lists.ids(context, entries), per_image=True)
+    return Annotations(entries, class_lists.read_ids(context, entries), per_image=True)
 
 
 def read_split_lists(context: ReadContext, task: str) -> None:
-    """VOC's lists for detection, segmentation and layout split the same images differently."""
-    every = context.folder.around
+    """Reads the split lists of one VOC task, since each task splits the images differently."""
+    every = context.folder.all_files
     own = (path for path in every if os.path.basename(os.path.dirname(path)).lower() == task)
-    context.read_split_lists(split_lists(own) or split_lists(every), stems=True)
+    context.read_split_lists(find_split_lists(own) or find_split_lists(every), stems=True)
 
 
-def attach(context: ReadContext, entries: list[Entry]) -> None:
+def attach_masks(context: ReadContext, entries: list[Entry]) -> None:
     """Gives the entries of XML files their semantic masks."""
     folder = context.folder
-    unread = _masks(folder.around, "segmentationobject").values()
+    unread = _find_masks(folder.all_files, "segmentationobject").values()
     for home in sorted({*map(os.path.dirname, unread)}):
-        context.notes.warn("instance masks of Pascal VOC, not read", folder.short(home))
-    if not (found := _masks(folder.around, "segmentationclass")):
+        context.notes.warn("instance masks of Pascal VOC, not read", folder.shorten(home))
+    if not (found := _find_masks(folder.all_files, "segmentationclass")):
         return
     used = {item.name for entry in entries for item in entry.objects}
-    tables = _tables(context, used, next(iter(found.values())))
-    folded = {(home, fold(name)): path for (home, name), path in found.items()}
+    tables = _read_class_tables(context, used, next(iter(found.values())))
+    folded = {(home, fold_case(name)): path for (home, name), path in found.items()}
     for entry in entries:
         origin = os.path.join(folder.root, entry.origin)
-        home, name = os.path.dirname(origin), stem(origin)
-        places = (_place(origin, ANNOTATION_FOLDERS) or (os.path.dirname(home), name), (home, name))
-        if path := next(filter(None, (folded.get((x, fold(y))) for x, y in places)), None):
-            entry.semantic = Semantic(path, *tables)
+        home, name = os.path.dirname(origin), get_stem(origin)
+        places = (
+            _split_at_folder(origin, ANNOTATION_FOLDERS) or (os.path.dirname(home), name),
+            (home, name),
+        )
+        if path := next(filter(None, (folded.get((x, fold_case(y))) for x, y in places)), None):
+            entry.semantic = SemanticMask(path, *tables)
 
 
-def _place(path: str, names: tuple[str, ...]) -> tuple[str, str] | None:
-    """What comes before the last folder of one of `names`, and what after it without the ending."""
+def _split_at_folder(path: str, names: tuple[str, ...]) -> tuple[str, str] | None:
+    """Splits a path at its last folder in `names`, and drops that folder and the extension."""
     steps = os.path.splitext(path)[0].split(os.sep)
     at = max((at for at, step in enumerate(steps[:-1]) if step.lower() in names), default=None)
     return None if at is None else (os.sep.join(steps[:at]), "/".join(steps[at + 1 :]))
 
 
-def _masks(paths: list[str], name: str) -> dict[tuple[str, str], str]:
-    pngs = (path for path in paths if name in path.lower() and ending(path) == ".png")
-    return {place: path for path in pngs if (place := _place(path, (name,)))}
+def _find_masks(paths: list[str], name: str) -> dict[tuple[str, str], str]:
+    pngs = (path for path in paths if name in path.lower() and get_extension(path) == ".png")
+    return {place: path for path in pngs if (place := _split_at_folder(path, (name,)))}
 
 
-def _objects(texts: Texts, path: str | None, semantic: Semantic) -> list[Instance]:
-    """Each color of a SegmentationObject file is an object, of the class that covers most of it."""
+def _read_objects(texts: TextReader, path: str | None, semantic: SemanticMask) -> list[Instance]:
+    """Makes an object of each color in an instance mask, of the class that covers most of it."""
     if path is None:
         return []
     try:
         codes = label_images.read_codes(path)
-        names, classes, _ = label_images.class_names(semantic)
+        names, classes, _ = label_images.read_class_names(semantic)
         if codes.shape != classes.shape:
             raise DataError(f"{path} is not as large as {semantic.source}")
     except DataError as error:
@@ -103,29 +119,29 @@ def _objects(texts: Texts, path: str | None, semantic: Semantic) -> list[Instanc
         ys, xs = np.nonzero(codes == code)
         name = names[np.bincount(classes[ys, xs]).argmax()]
         if name and code != _voc_color(fields.IGNORE):
-            box = bounds([[xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]])
+            box = compute_bounds([[xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]])
             objects.append(Instance(name, box, label_images.Segment(path, code)))
     return objects
 
 
-def _tables(context: ReadContext, used: set[str], example: str) -> tuple:
-    """The last arguments of `Semantic`, from the class list, or else from VOC's twenty classes.
+def _read_class_tables(context: ReadContext, used: set[str], example: str) -> tuple:
+    """Returns the tables of a `SemanticMask`, from the class list or VOC's twenty classes.
 
-    There are none if the values are class ids, since the classes `used` or the label map's differ.
+    There are none if the dataset has other classes and no list. The values are then class ids.
     """
-    listed = class_lists.outermost(context)
+    listed = class_lists.find_outermost(context)
     known = (
         {name for i, name in context.label_map.names.items() if i} if context.label_map else used
     )
     if not listed and not known <= set(_CLASSES):
         reason = "semantic masks with no labelmap.txt, whose values are taken for class ids"
-        context.notes.warn(reason, context.folder.short(example))
+        context.notes.warn(reason, context.folder.shorten(example))
         return ()
     if not (listed or known):
         reason = (
             "semantic masks with no labelmap.txt, read as VOC's twenty classes; see --label_map"
         )
-        context.notes.warn(reason, context.folder.short(example))
+        context.notes.warn(reason, context.folder.shorten(example))
     names = class_lists.read(context.texts, listed) if listed else list(_CLASSES)
     names = ["" if x.lower() in class_lists.BACKGROUND else x for x in names if x != "__ignore__"]
     by_index: dict[int, str | None] = {fields.IGNORE: None}
@@ -137,16 +153,16 @@ def _tables(context: ReadContext, used: set[str], example: str) -> tuple:
     ]:
         by_color = {_voc_color(fields.IGNORE): None, 0: ""}
         for found in stated:
-            name = values.name(found[1])
+            name = values.clean_name(found[1])
             if not (color := re.fullmatch(r"\s*(\d{1,3})\W+(\d{1,3})\W+(\d{1,3})\s*", found[2])):
                 raise DataError(f'{listed}: "{found[0]}" has no color. Write it like cat:255,0,0::')
-            by_color[color_code(*map(int, color.groups()))] = name if name in names else ""
+            by_color[pack_color(*map(int, color.groups()))] = name if name in names else ""
     return by_index, by_color, bool(stated)
 
 
 def _voc_color(index: int) -> int:
-    """The index's bits go to red, green and blue in turn, from each one's highest bit down."""
+    """Returns VOC's color for an index, whose bits go to red, green and blue in turn."""
     channels = (
         sum((index >> (3 * bit + at) & 1) << (7 - bit) for bit in range(3)) for at in range(3)
     )
-    return color_code(*channels)
+    return pack_color(*channels)

@@ -10,17 +10,23 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from detection_ops.datasets.annotations import Annotations, Entry, Instance, Keypoints, bounds
+from detection_ops.datasets.annotations import (
+    Annotations,
+    Entry,
+    Instance,
+    Keypoints,
+    compute_bounds,
+)
 from detection_ops.datasets.lookup.paths import (
     IMAGE_ENDINGS,
-    ending,
-    shared_length,
-    stem,
+    count_common_prefix,
+    get_extension,
+    get_stem,
     walk,
 )
-from detection_ops.datasets.reading.context import ReadContext, Texts, split_lists
+from detection_ops.datasets.reading.context import ReadContext, TextReader, find_split_lists
 from detection_ops.datasets.reading.formats import class_lists, documents, rows, values, yolo_config
-from detection_ops.datasets.reading.formats.yolo_config import Config
+from detection_ops.datasets.reading.formats.yolo_config import YoloConfig
 from detection_ops.errors import DataError
 
 _ROW = re.compile(rb"(?m)^\W*\d+(\.0*)?([ \t,;|]+[-+]?[\d.][\d.,eE+-]*){4}")
@@ -33,42 +39,42 @@ _NOTES = {
     "pose": 'label files read as boxes with keypoints, though no "kpt_shape" says so',
 }
 
-Readings = dict[str, Instance]  # What a row may be, the likelier first: "polygon", "box", ...
+Candidates = dict[str, Instance]  # What a row may be, the likelier first: "polygon", "box", ...
 
 
 def find(context: ReadContext) -> list[str]:
-    """Configs, or else the first file that has a YOLO row."""
+    """Returns the YOLO configs, or else the first file that has a YOLO row."""
     folder = context.folder
     configs = [path for path in folder.files if yolo_config.is_config(path)]
-    texts = (path for path in folder.with_ending(".txt") if path not in context.not_yolo)
+    texts = (path for path in folder.find_files(".txt") if path not in context.not_yolo)
     first = list(itertools.islice(filter(_has_row, texts), 1))
     # Roboflow puts a data.yaml beside DOTA's files too.
     return first if context.not_yolo and not first else configs or first
 
 
 def _has_row(path: str) -> bool:
-    return bool(_ROW.search(documents.head(path, 512).replace(b'"', b"")))
+    return bool(_ROW.search(documents.read_head(path, 512).replace(b'"', b"")))
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     folder = context.folder
-    one_label = folder.is_file and ending(folder.source) == ".txt"
+    one_label = folder.is_file and get_extension(folder.source) == ".txt"
     from_config = folder.is_file and not one_label
-    configs = _configs(context, from_config)
+    configs = _load_configs(context, from_config)
     if not one_label:
         _find_splits(context, configs)
-    labels = {folder.source: None} if one_label else _label_files(context, from_config)
-    config_of = _nearest(configs)
+    labels = {folder.source: None} if one_label else _find_label_files(context, from_config)
+    config_of = _make_config_finder(configs)
     jobs = [(path, config_of(os.path.dirname(path))) for path in labels]
     parsed = list(context.parse(_read_file, jobs))
     stated = {"polygon"} if context.format in POLYGON_FORMATS else set()
     in_dataset = {kind for found in parsed for row in found if len(row) == 1 for kind in row}
     entries = []
     for (path, image), found in zip(labels.items(), parsed, strict=True):
-        objects = _choose_readings(context, path, found, stated, in_dataset)
-        split = folder.split_of(path)
+        objects = _choose_candidates(context, path, found, stated, in_dataset)
+        split = folder.get_split(path)
         entries.append(
-            Entry(folder.short(path), stem(path), objects, image, split, normalised=True)
+            Entry(folder.shorten(path), get_stem(path), objects, image, split, normalised=True)
         )
     if not entries and context.members:
         raise DataError(
@@ -77,8 +83,8 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
         )
     if not stated:
         _check_polygons(context, entries)
-    _keep_rotation(entries)
-    annotations = _with_ids(context, entries, configs)
+    _mark_oriented_boxes(entries)
+    annotations = _assign_class_ids(context, entries, configs)
     annotations.per_image = True
     for config in configs:
         for number, name in sorted(config.names.items()):
@@ -94,13 +100,15 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     return annotations
 
 
-def _configs(context: ReadContext, from_config: bool) -> list[Config]:
-    """One for each folder that has any, the outermost first."""
+def _load_configs(context: ReadContext, from_config: bool) -> list[YoloConfig]:
+    """Returns one config for each folder that has any, the outermost first."""
     folder = context.folder
-    found = [p for p in folder.around if yolo_config.is_config(p) or class_lists.is_class_list(p)]
-    chosen: dict[str, Config] = {}
+    found = [
+        p for p in folder.all_files if yolo_config.is_config(p) or class_lists.is_class_list(p)
+    ]
+    chosen: dict[str, YoloConfig] = {}
     given = [folder.source] if from_config else []
-    for path in [*given, *sorted(found, key=yolo_config.priority)]:
+    for path in [*given, *sorted(found, key=yolo_config.rank_config)]:
         kept = chosen.get(os.path.dirname(path))
         if kept is None:
             chosen[os.path.dirname(path)] = kept = yolo_config.load(context.texts, path)
@@ -111,19 +119,19 @@ def _configs(context: ReadContext, from_config: bool) -> list[Config]:
     return sorted(chosen.values(), key=lambda config: config.path.count(os.sep))
 
 
-def _nearest(configs: list[Config]) -> Callable[[str], Config]:
-    """Gives the config that names the classes of the labels in a folder."""
+def _make_config_finder(configs: list[YoloConfig]) -> Callable[[str], YoloConfig]:
+    """Returns a function from a folder to the config that names its classes."""
     named = (
         [c for c in configs if c.names or c.keypoints]
         or [c for c in configs if c.count]
-        or [Config("")]
+        or [YoloConfig("")]
     )
 
     @functools.cache
-    def config_of(folder: str) -> Config:
-        def fit(config: Config) -> tuple[bool, int]:
+    def config_of(folder: str) -> YoloConfig:
+        def fit(config: YoloConfig) -> tuple[bool, int]:
             home = os.path.dirname(config.path).split(os.sep)
-            shared = shared_length(home, folder.split(os.sep))
+            shared = count_common_prefix(home, folder.split(os.sep))
             # A data.yaml outranks the classes.txt that labelImg leaves among the labels.
             return shared == len(home) and not class_lists.is_class_list(config.path), shared
 
@@ -132,7 +140,7 @@ def _nearest(configs: list[Config]) -> Callable[[str], Config]:
     return config_of
 
 
-def _find_splits(context: ReadContext, configs: list[Config]) -> None:
+def _find_splits(context: ReadContext, configs: list[YoloConfig]) -> None:
     """Finds the images of each split."""
     lists: list[tuple[str, str | None]] = []
     for config in configs:
@@ -142,25 +150,25 @@ def _find_splits(context: ReadContext, configs: list[Config]) -> None:
             if path is None and not (any(inside) and ".." in written):
                 path = yolo_config.resolve_as_written(config, written)
             if path is None:
-                where = f"{context.folder.short(config.path)}: {split} at {written}"
+                where = f"{context.folder.shorten(config.path)}: {split} at {written}"
                 context.notes.warn("splits that are named but not there", where)
             elif os.path.isdir(path):
                 for image in walk(path):
-                    if ending(image) in IMAGE_ENDINGS and image not in context.folder.hidden:
+                    if get_extension(image) in IMAGE_ENDINGS and image not in context.folder.hidden:
                         context.add_to_split(image, split)
             else:
                 lists.append((path, split))
     if not any(config.splits for config in configs):
         # "train_7.txt" may be a label file.
-        named = split_lists(context.folder.around)
+        named = find_split_lists(context.folder.all_files)
         lists = [
             (path, split) for path, split in named if os.path.getsize(path) and not _has_row(path)
         ]
     context.read_split_lists(lists)
 
 
-def _label_files(context: ReadContext, only_listed: bool) -> dict[str, str | None]:
-    """Each label file, with its image where a split's list already tells."""
+def _find_label_files(context: ReadContext, only_listed: bool) -> dict[str, str | None]:
+    """Returns each label file, with its image if a split's list already tells it."""
     labels: dict[str, str | None] = {}
     for image in context.members:
         own = os.path.splitext(image)[0] + ".txt"
@@ -168,22 +176,26 @@ def _label_files(context: ReadContext, only_listed: bool) -> dict[str, str | Non
         if path := next(filter(os.path.isfile, (mirrored, own)), None):
             labels.setdefault(path, image)
     homes = {os.path.dirname(path) for path in labels}
-    for path in context.folder.around:
-        if ending(path) != ".txt" or path in labels or class_lists.is_class_list(path):
+    for path in context.folder.all_files:
+        if get_extension(path) != ".txt" or path in labels or class_lists.is_class_list(path):
             continue
         if path in context.not_yolo:
             continue
         if only_listed and homes and os.path.dirname(path) not in homes:
             continue
-        if context.folder.index.namesakes(stem(path)) or _has_row(path):
+        if context.folder.index.namesakes(get_stem(path)) or _has_row(path):
             labels[path] = None
     return dict(sorted(labels.items()))
 
 
-def _with_ids(context: ReadContext, entries: list[Entry], configs: list[Config]) -> Annotations:
+def _assign_class_ids(
+    context: ReadContext, entries: list[Entry], configs: list[YoloConfig]
+) -> Annotations:
     ids: dict[str, int] = {}
     for config in configs:
-        for name, index in context.class_ids(sorted(config.names.items()), config.path).items():
+        for name, index in context.collect_class_ids(
+            sorted(config.names.items()), config.path
+        ).items():
             if name not in ids:
                 ids[name] = index + 1 if config is configs[0] else max(ids.values(), default=0) + 1
     if ids:
@@ -195,10 +207,10 @@ def _with_ids(context: ReadContext, entries: list[Entry], configs: list[Config])
     return Annotations(entries, ids, numbered=ids)
 
 
-def _choose_readings(
-    context: ReadContext, path: str, found: list[Readings], stated: set[str], in_dataset: set[str]
+def _choose_candidates(
+    context: ReadContext, path: str, found: list[Candidates], stated: set[str], in_dataset: set[str]
 ) -> list[Instance]:
-    """A row with two readings is read like its file's other rows, or else like the dataset's."""
+    """Reads an ambiguous row like the other rows of its file, or else of the dataset."""
     in_file = {kind for row in found if len(row) == 1 for kind in row}
     objects, kinds = [], set()
     for row in found:
@@ -211,11 +223,11 @@ def _choose_readings(
 
 
 def _check_polygons(context: ReadContext, entries: list[Entry]) -> None:
-    """One polygon may look like something else by chance, but hardly most of a dataset's."""
+    """Raises if most of the dataset's polygons look like poses or like tracked boxes."""
     found = [(e.origin, item.mask[0]) for e in entries for item in e.objects if item.mask]
     sample = [row for _, row in found[:: 1 + len(found) // 100] if len(row) < 1000]
     is_posed = len({len(row) for _, row in found}) == 1 and any(
-        2 * sum(_holds_points(row[: len(row) - extra], width) for row in sample) > len(sample)
+        2 * sum(_looks_like_pose(row[: len(row) - extra], width) for row in sample) > len(sample)
         for width, extra in itertools.product((2, 3), range(3))
     )
     if is_posed and 2 * sum(map(_crosses_itself, sample)) > len(sample):
@@ -232,39 +244,39 @@ def _check_polygons(context: ReadContext, entries: list[Entry]) -> None:
 
 
 def _crosses_itself(polygon: Sequence[float]) -> bool:
-    """An outline hardly ever does, and a line through keypoints nearly always."""
+    """Returns whether edges cross, which is rare in outlines and usual through keypoints."""
     start = np.reshape(polygon, (-1, 2)) @ [1, 1j]
     sides = ((np.roll(start, -1) - start).conj()[:, None] * (start - start[:, None])).imag
     separates = sides * np.roll(sides, -1, 1) < -1e-12  # [i, j]: j has an end on each side of i.
     return bool((separates & separates.T).any())
 
 
-def _keep_rotation(entries: list[Entry]) -> None:
-    """Only this tells YOLO-OBB from polygons: that each has four corners. They stay masks too."""
+def _mark_oriented_boxes(entries: list[Entry]) -> None:
+    """Makes polygons oriented boxes too, if all have four corners. YOLO-OBB has no other sign."""
     if {len(item.mask[0]) for entry in entries for item in entry.objects if item.mask} == {8}:
         for entry in entries:
             entry.objects = [x._replace(corners=x.mask[0]) if x.mask else x for x in entry.objects]
 
 
-def _holds_points(row: Sequence[float], width: int) -> bool:
-    """Whether `row` reads as a box and then keypoints of `width` values that lie in it."""
+def _looks_like_pose(row: Sequence[float], width: int) -> bool:
+    """Returns whether `row` is a box and then points of `width` values that lie in it."""
     (x, y, w, h), rest = row[:4], row[4:]
     points = [point for point in zip(rest[::width], rest[1::width], strict=False) if any(point)]
     inside = all(abs(a - x) <= 0.6 * w and abs(b - y) <= 0.6 * h for a, b in points)
     return inside and len(rest) >= width and len(rest) % width == 0
 
 
-def _read_file(texts: Texts, path: str, config: Config) -> list[Readings]:
+def _read_file(texts: TextReader, path: str, config: YoloConfig) -> list[Candidates]:
     found = []
-    for place, line in rows.numbered(texts, path):
+    for place, line in rows.read_rows(texts, path):
         try:
-            found.append(_readings(_numbers(_COMMENT.split(line)[0]), config))
+            found.append(_parse_row(_parse_numbers(_COMMENT.split(line)[0]), config))
         except DataError as error:
             raise DataError(f"{place}: {error}") from None
     return found
 
 
-def _numbers(line: str) -> list[float]:
+def _parse_numbers(line: str) -> list[float]:
     try:
         return [float(word) for word in line.split()]
     except ValueError:
@@ -272,20 +284,20 @@ def _numbers(line: str) -> list[float]:
     if sum(map(bool, words)) < 5:
         words = [word.strip("\"' ") for word in line.split(",")]
     return [
-        values.number(word.replace(",", "."), f"value {index}")
+        values.parse_number(word.replace(",", "."), f"value {index}")
         for index, word in enumerate(filter(None, words), 1)
     ]
 
 
-def _readings(row: list[float], config: Config) -> Readings:
-    name, rest = _class_name(row[0] if row else math.nan, config), row[1:]
+def _parse_row(row: list[float], config: YoloConfig) -> Candidates:
+    name, rest = _parse_class(row[0] if row else math.nan, config), row[1:]
     length = 4 + len(config.keypoints) * config.keypoint_values
     extra, found = rest[length:], {}
     # Predictions end in a confidence, a track id or both.
     is_scored = len(extra) == 1 or (len(extra) == 2 and any(map(float.is_integer, extra)))
     is_scored |= len(extra) == 2 and bool(config.keypoints)
     own = rest[:length] if is_scored else rest
-    keypoints = _keypoints(own, config, int(row[0]))
+    keypoints = _parse_keypoints(own, config, int(row[0]))
     if (keypoints or len(own) == 4) and not max(own[:4]) >= _LARGEST:
         x, y, width, height = own[:4]
         box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
@@ -294,8 +306,8 @@ def _readings(row: list[float], config: Config) -> Readings:
     is_outline = len(rest) >= 6 and len(rest) % 2 == 0 and not config.keypoints
     if is_outline and not max(rest) >= _LARGEST:
         outline = [array.array("d", rest)]
-        polygon = {"polygon": Instance(name, bounds(outline), outline)}
-        is_likelier = found and (_holds_points(rest, 3) if keypoints else _is_first_track(rest))
+        polygon = {"polygon": Instance(name, compute_bounds(outline), outline)}
+        is_likelier = found and (_looks_like_pose(rest, 3) if keypoints else _is_first_track(rest))
         found = found | polygon if is_likelier else polygon | found
     if found:
         return found
@@ -312,12 +324,12 @@ def _readings(row: list[float], config: Config) -> Readings:
 
 
 def _is_first_track(row: list[float]) -> bool:
-    """Whether six values are a box in the image, a confidence and the track id 1."""
+    """Returns whether six values are a box in the image, a confidence and the track id 1."""
     x, y, width, height = row[:4]
     return max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2) < 0.51 and row[-1] == 1
 
 
-def _class_name(value: float, config: Config) -> str:
+def _parse_class(value: float, config: YoloConfig) -> str:
     if not (value.is_integer() and 0 <= value < 1e9):
         raise DataError(f"the row starts with {value:g}. Start it with the class: 0, 1, 2, ...")
     if (known := config.names or range(config.count)) and int(value) not in known:
@@ -328,7 +340,7 @@ def _class_name(value: float, config: Config) -> str:
     return config.names.get(int(value)) or str(int(value))
 
 
-def _keypoints(row: list[float], config: Config, number: int) -> Keypoints | None:
+def _parse_keypoints(row: list[float], config: YoloConfig, number: int) -> Keypoints | None:
     if not (extra := row[4:]):
         return None
     names, width = config.keypoints_of.get(number, config.keypoints), config.keypoint_values

@@ -1,12 +1,12 @@
-"""The files that describe a YOLO dataset: data.yaml, Darknet's obj.data, and lists of classes."""
+"""Reads the files that describe a YOLO dataset: data.yaml, Darknet's obj.data and class lists."""
 
 import dataclasses
 import os
 import re
 from typing import Any
 
-from detection_ops.datasets.lookup.paths import ending, parts, split_named, stem
-from detection_ops.datasets.reading.context import Texts
+from detection_ops.datasets.lookup.paths import get_extension, get_stem, parse_split, split_path
+from detection_ops.datasets.reading.context import TextReader
 from detection_ops.datasets.reading.formats import class_lists, values
 from detection_ops.errors import DataError
 
@@ -18,7 +18,7 @@ _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "se
 
 
 @dataclasses.dataclass
-class Config:
+class YoloConfig:
     path: str
     names: dict[int, str] = dataclasses.field(default_factory=dict)
     splits: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # (split, as written)
@@ -31,7 +31,7 @@ class Config:
 
 
 def is_config(path: str) -> bool:
-    kind = ending(path)
+    kind = get_extension(path)
     if kind not in (".yaml", ".yml", ".data"):
         return False
     with open(path, "rb") as stream:
@@ -42,42 +42,42 @@ def is_config(path: str) -> bool:
     return bool(keys & {b"names", b"kpt_shape"}) or (b"nc" in keys and b"backbone" not in keys)
 
 
-def load(texts: Texts, path: str) -> Config:
+def load(texts: TextReader, path: str) -> YoloConfig:
     if class_lists.is_class_list(path):
-        return Config(path, dict(enumerate(class_lists.read(texts, path))))
-    if ending(path) == ".data":
-        return _darknet(texts, path)
-    config = _ultralytics(path, _read_yaml(path, texts.read(path)))
+        return YoloConfig(path, dict(enumerate(class_lists.read(texts, path))))
+    if get_extension(path) == ".data":
+        return _load_darknet(texts, path)
+    config = _load_ultralytics(path, _read_yaml(path, texts.read(path)))
     if config.flips is None:
         texts.warn("configs whose flip_idx does not list each keypoint once, not used", path)
     return config
 
 
-def priority(path: str) -> tuple[int, bool, str]:
-    """Which of several in one folder counts."""
-    rank = {".yaml": 0, ".yml": 0, ".data": 1}.get(ending(path), 2)
-    return rank, stem(path).lower() not in ("data", "dataset", "obj", "classes"), path
+def rank_config(path: str) -> tuple[int, bool, str]:
+    """Returns a sort key. Of several configs in one folder, the first counts."""
+    rank = {".yaml": 0, ".yml": 0, ".data": 1}.get(get_extension(path), 2)
+    return rank, get_stem(path).lower() not in ("data", "dataset", "obj", "classes"), path
 
 
-def resolve_inside(config: Config, written: str) -> str | None:
+def resolve_inside(config: YoloConfig, written: str) -> str | None:
     """Finds a path under the config's folder by dropping the leading folders of another machine."""
-    wanted = [part for part in [*parts(config.base), *parts(written)] if part != ".."]
+    wanted = [part for part in [*split_path(config.base), *split_path(written)] if part != ".."]
     # "../test/images" must not shrink to "images".
-    own = range(max(0, len(wanted) - min(2, len(parts(written)))), len(wanted))
-    last = max((i for i in own if split_named(wanted[i])), default=len(wanted) - 1)
+    own = range(max(0, len(wanted) - min(2, len(split_path(written)))), len(wanted))
+    last = max((i for i in own if parse_split(wanted[i])), default=len(wanted) - 1)
     for start in range(last + 1):
-        if found := _existing(os.path.dirname(config.path), wanted[start:]):
+        if found := _follow_path(os.path.dirname(config.path), wanted[start:]):
             return found
     return None
 
 
-def resolve_as_written(config: Config, written: str) -> str | None:
+def resolve_as_written(config: YoloConfig, written: str) -> str | None:
     pieces = (os.path.expanduser(piece.replace("\\", "/")) for piece in (config.base, written))
     path = os.path.abspath(os.path.join(os.path.dirname(config.path), *pieces))
     return path if os.path.exists(path) else None
 
 
-def _existing(folder: str, names: list[str]) -> str | None:
+def _follow_path(folder: str, names: list[str]) -> str | None:
     """Follows `names` down from `folder`, in any letter case."""
     for name in names:
         listed = os.listdir(folder) if os.path.isdir(folder) else []
@@ -88,12 +88,12 @@ def _existing(folder: str, names: list[str]) -> str | None:
     return folder
 
 
-def _darknet(texts: Texts, path: str) -> Config:
-    config = Config(path)
+def _load_darknet(texts: TextReader, path: str) -> YoloConfig:
+    config = YoloConfig(path)
     for line in texts.read(path).split("\n"):
         key, _, value = map(str.strip, line.partition("="))
         if value and key.lower() in _SPLIT_KEYS:  # "eval" chooses the format of results.
-            config.splits.append((split_named(key) or key, value))
+            config.splits.append((parse_split(key) or key, value))
         elif (
             key == "names"
             and value
@@ -103,8 +103,8 @@ def _darknet(texts: Texts, path: str) -> Config:
     return config
 
 
-def _ultralytics(path: str, document: dict[str, Any]) -> Config:
-    config = Config(path, _names(path, document.get("names")))
+def _load_ultralytics(path: str, document: dict[str, Any]) -> YoloConfig:
+    config = YoloConfig(path, _parse_names(path, document.get("names")))
     if not config.names and (count := document.get("nc", "")) not in _NULLS:
         if not (isinstance(count, str) and re.fullmatch(r"[0-9]{1,5}", count)):
             raise DataError(f'{path}: "nc" must be a number of classes, at most 99,999.')
@@ -118,21 +118,21 @@ def _ultralytics(path: str, document: dict[str, Any]) -> Config:
             and value not in _NULLS
             and key not in document.get("stand_ins", ())
         ):
-            listed = _texts(path, key, value if isinstance(value, list) else [value])
-            config.splits += [(split_named(key) or key, item) for item in listed]
+            listed = _parse_list(path, key, value if isinstance(value, list) else [value])
+            config.splits += [(parse_split(key) or key, item) for item in listed]
     if (shape := document.get("kpt_shape", "")) not in _NULLS:
-        if not re.fullmatch(r"\d{1,4} [23]", " ".join(_texts(path, "kpt_shape", shape))):
+        if not re.fullmatch(r"\d{1,4} [23]", " ".join(_parse_list(path, "kpt_shape", shape))):
             raise DataError(f'{path}: write "kpt_shape" as [keypoints, 2 or 3], such as [17, 3].')
         count, config.keypoint_values = map(int, shape)
         _name_keypoints(config, document, count)
     return config
 
 
-def _name_keypoints(config: Config, document: dict[str, Any], count: int) -> None:
-    """A class that `kpt_names` lacks has the names of its first class."""
+def _name_keypoints(config: YoloConfig, document: dict[str, Any], count: int) -> None:
+    """Reads the keypoint names. A class that `kpt_names` lacks gets those of the first class."""
     named, numbers = document.get("kpt_names") or [], {x: str(n) for n, x in config.names.items()}
     for key, listed in (named if isinstance(named, dict) else {"0": named}).items():
-        names = tuple(_texts(config.path, "kpt_names", listed))
+        names = tuple(_parse_list(config.path, "kpt_names", listed))
         if len(set(names)) == len(names) == count:
             config.keypoints = config.keypoints or names
             if re.fullmatch(
@@ -141,7 +141,7 @@ def _name_keypoints(config: Config, document: dict[str, Any], count: int) -> Non
                 config.keypoints_of[int(number)] = names
     config.keypoints = config.keypoints or tuple(str(i) for i in range(count))
     if (flips := document.get("flip_idx") or "") not in _NULLS:
-        if sorted(_texts(config.path, "flip_idx", flips)) == sorted(map(str, range(count))):
+        if sorted(_parse_list(config.path, "flip_idx", flips)) == sorted(map(str, range(count))):
             config.flips = tuple(map(int, flips))
         else:
             config.flips = None
@@ -176,23 +176,25 @@ def _read_yaml(path: str, text: str) -> dict[str, Any]:
     return document
 
 
-def _texts(path: str, key: str, listed: Any) -> list[str]:
+def _parse_list(path: str, key: str, listed: Any) -> list[str]:
     # Nested values are refused unseen: aliases can make them as large as they like.
     if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
         raise DataError(f'{path}: "{key}" must be a flat list. Write it as [a, b].')
     try:
-        return [values.name(item) for item in listed]
+        return [values.clean_name(item) for item in listed]
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
 
 
-def _names(path: str, names: Any) -> dict[int, str]:
+def _parse_names(path: str, names: Any) -> dict[int, str]:
     if names is None or names in _NULLS:
         return {}
     if not isinstance(names, dict):
-        found = dict(enumerate(_texts(path, "names", names)))
+        found = dict(enumerate(_parse_list(path, "names", names)))
     elif all(re.fullmatch(r"[0-9]{1,9}", key) for key in names):
-        found = dict(zip(map(int, names), _texts(path, "names", list(names.values())), strict=True))
+        found = dict(
+            zip(map(int, names), _parse_list(path, "names", list(names.values())), strict=True)
+        )
     else:
         raise DataError(f'{path}: the keys under "names" must be class numbers, as in "0: cat".')
     if not all(found.values()):
