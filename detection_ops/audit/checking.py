@@ -16,7 +16,7 @@ from detection_ops.audit.inputs import Files, Inputs
 from detection_ops.audit.record_warnings import WarningFinder
 from detection_ops.audit.report import ERROR, WARNING, Finding, Report
 from detection_ops.audit.stored import StoredRecord
-from detection_ops.datasets.annotations import FIXED, LEFT_OUT, STORED, Entry, Note
+from detection_ops.datasets.annotations import FIXED, LEFT_OUT, STATED, STORED, Entry, Note
 from detection_ops.datasets.source import FolderSource
 from detection_ops.drawing import scenes
 from detection_ops.errors import DataError
@@ -64,16 +64,8 @@ def check(
         >>> audit.check("train-*.tfrecord", label_map="label_map.pbtxt")
         <Report: 16 records in 1 file: 0 errors, 0 warnings.>
     """
-    given = inputs.resolve(
-        files,
-        label_map,
-        config,
-        training,
-        encoding,
-        split,
-        masks=masks,
-        num_keypoints=num_keypoints,
-    )
+    extras = {"masks": masks, "num_keypoints": num_keypoints}
+    given = inputs.resolve(files, label_map, config, training, encoding, split, **extras)
     found: dict[str, Any] = {}
     while True:
         try:
@@ -185,7 +177,7 @@ class _Checker:
         named = re.match(
             rf"{re.escape(f'{entry.origin}: {entry.name}')}, object (\d+)", note.examples[0]
         )
-        if named and entry.boxes_on != STORED:
+        if named and entry.boxes_on not in (STORED, STATED):
             xmin, ymin, xmax, ymax = entry.objects[int(named[1])].box
             width, height = (1, 1) if entry.normalised else record.image.size
             box = (ymin / height, xmin / width, ymax / height, xmax / width)
@@ -257,11 +249,14 @@ class _Checker:
     def _describe_validation(self) -> str:
         given = self._given
         options = given.get_decoder(self._found).reader.options
-        with_what = ["boxes", *["masks"] * options.masks]
-        with_what += ["oriented boxes"] * options.oriented_boxes + [
-            "semantic masks"
-        ] * options.semantic
-        with_what += [f"{options.num_keypoints} keypoints"] if options.num_keypoints else []
+        validated = {
+            "boxes": True,
+            "masks": options.masks,
+            "oriented boxes": options.oriented_boxes,
+            "semantic masks": options.semantic,
+            f"{options.num_keypoints} keypoints": options.num_keypoints,
+        }
+        with_what = [name for name, is_validated in validated.items() if is_validated]
         classes = "by their stored ids, as there is no label map"
         if given.label_map:
             classes = f"by {given.label_map_path or 'the label map'}"

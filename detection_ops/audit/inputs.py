@@ -78,7 +78,8 @@ def resolve(
         None if given is None else layers.Pipeline(given if isinstance(given, list) else [given])
     )
     decoder = find_decoder(pipeline)
-    if decoder and (clash := [*extras, *["label_map"] * (label_map is not None)]):
+    clash = [*extras] if label_map is None else [*extras, "label_map"]
+    if decoder and clash:
         raise UsageError(f"The pipeline's DecodeExample sets {clash[0]}. Change it there.")
     if decoder is None and label_map is None:
         named = label_map = own_map
@@ -127,7 +128,7 @@ def read_annotated(files: Files | None, split: str | None, **options: Any) -> Fo
 
 def _fallback_label_map(load: Callable[[], configs.Config], label_map: Any) -> Any:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Those that still hold come again when it is loaded.
+        warnings.simplefilter("ignore")  # The caller loads it again, and warns then.
         return None if label_map is None or load().label_map else label_map
 
 

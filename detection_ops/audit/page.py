@@ -37,7 +37,7 @@ def _layout_group(findings: list[Any], extent: str, pictures: Mapping[Any, Any])
     cards = [(each.place, *card) for each in findings for card in pictures.get(each, ())]
     # A note on annotations stands for many images, and has their count.
     rest = [x for x in findings if x not in pictures or x.code.startswith("annotations-")]
-    shown = 3 if not cards else len(rest) * findings[0].code.startswith("annotations-")
+    shown = 3 if not cards else len(rest) if findings[0].code.startswith("annotations-") else 0
     return {
         "first": findings[0],
         "extent": extent,

@@ -62,16 +62,8 @@ def preview(
     for name, (value, lowest) in least.items():
         if value < lowest:
             raise UsageError(f"{name} must be {lowest} or more. Received: {value}")
-    given = inputs.resolve(
-        files,
-        label_map,
-        config,
-        training,
-        encoding,
-        split,
-        masks=masks,
-        num_keypoints=num_keypoints,
-    )
+    extras = {"masks": masks, "num_keypoints": num_keypoints}
+    given = inputs.resolve(files, label_map, config, training, encoding, split, **extras)
     mixed = composer.inputs_needed([given.pipeline]) if given.pipeline and training else 1
     records = inputs.take_records(given.records, max(count, mixed), start, given.frame)
     if not records:

@@ -53,7 +53,7 @@ def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> str
         scopes = _list_scopes(layer)
         time = sum(milliseconds(scope, [*_WORK, _REST]) for scope in scopes)
         renders = any(milliseconds(scope, list(_WORK)) for scope in scopes)
-        note = "  forces an early render, whose time is in here" * renders
+        note = "  forces an early render, whose time is in here" if renders else ""
         rows.append((type(layer).__name__, time, note))
     rows += [(f"render: {k}", time, "") for k in (*_WORK, _REST) if (time := milliseconds("", [k]))]
     total = sum(time for _, time, _ in rows)

@@ -119,7 +119,7 @@ class WarningFinder:
             yield _make_finding("wrong-stored-size", claimed=sides, found=f"{size[0]} x {size[1]}")
 
     def _check_duplicates(self, record: StoredRecord) -> Iterator[Finding]:
-        # The stored image/key/sha256 is no guide: some programs write one value for all images.
+        # The stored image/key/sha256 is not used: some programs write one value for all images.
         if not (encoded := record.encoded):
             return
         digest = hashlib.sha256(encoded).digest()
@@ -127,9 +127,8 @@ class WarningFinder:
         for split, earlier in self._images.items():
             if (first := earlier.get(digest)) and (first != here or split != own):
                 code = "duplicate-image" if split == own else "image-in-two-splits"
-                yield _make_finding(
-                    code, first=first[0] + f", record {first[1]}" * (first[1] is not None)
-                )
+                place = first[0] if first[1] is None else f"{first[0]}, record {first[1]}"
+                yield _make_finding(code, first=place)
         self._images[own].setdefault(digest, here)
 
     def _check_label(self, index: int, label: _Label) -> Iterator[Finding]:

@@ -62,7 +62,8 @@ def run(config: configs.Config, files: Any, *, batches: int, **options: Any) -> 
     rows = [(name, leaf.dtype.name, list(leaf.shape)) for name, leaf in _name_tensors(first)]
     names, types = (max(len(row[column]) for row in rows) for column in (0, 1))
     table = "\n".join(f"{name:<{names}}  {dtype:<{types}}  {shape}" for name, dtype, shape in rows)
-    done = f"{counted(sum(sizes), 'image')} in {len(sizes):,} batch{'es' * (len(sizes) != 1)}"
+    noun = "batch" if len(sizes) == 1 else "batches"
+    done = f"{counted(sum(sizes), 'image')} in {len(sizes):,} {noun}"
     start = f"{'after' if steady else 'including'} {times[0]:.1f} s to the first batch"
     return first, f"{table}\n\n{done}: {rate:,.1f} images per second, {start}."
 

@@ -64,7 +64,8 @@ class StoredRecord(tf_example.Record):
         has_corners = any(self.values(key, FLOATS) for key in schema.ORIENTED)
         labels = [file for key in schema.SEMANTIC_KEYS for file in self.values(key, BYTES)]
         has_labels = bool(labels) and labels[0][25:26] == b"\0"  # The color type of a grey PNG.
-        return ["oriented_boxes"] * has_corners + ["semantic"] * has_labels
+        flags = {"oriented_boxes": has_corners, "semantic": has_labels}
+        return [name for name, is_needed in flags.items() if is_needed]
 
     @property
     def num_keypoints(self) -> int:

@@ -4,7 +4,7 @@ import io
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import ImageDraw
 
 from detection_ops.audit.stored import StoredRecord
 from detection_ops.datasets import images
@@ -29,7 +29,7 @@ def draw_thumbnail(record: StoredRecord, index: int | None, box: Any = None) -> 
         if source.width * source.height > _MOST_PIXELS:
             return None
         image = samples.scaled(images.to_eight_bit(source).convert("RGB"), _SIZE)
-    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError):
+    except images.UNREADABLE:
         return None
     boxes = np.array(record.boxes).reshape(-1, 4)
     in_pixels = (boxes > rules.PIXEL_VALUED).any(1, keepdims=True)

@@ -19,7 +19,7 @@ from detection_ops.cli import options, quiet
 from detection_ops.errors import UsageError
 
 _ONLY_FOR_DATASETS = (
-    *options.READING, "split", "max_side", "masks", "keep_unannotated", "boxes_on", "val_fraction",
+    *options.READING, "split", "max_side", "masks", "keep_unannotated", "val_fraction",
     "seed", "encoding", "strict", "workers",
 )  # fmt: skip
 
@@ -33,7 +33,6 @@ def define(values: flags.FlagValues) -> None:
     add("integer", {"max_side": "Scale images with a longer side down to this many pixels."})
     add("bool", {"masks": "Store SOURCE's masks; --nomasks leaves them out."}, default=True)
     add("bool", {"keep_unannotated": "Keep images without annotations as background (YOLO does)."})
-    add("string", {"boxes_on": "Where boxes lie if EXIF rotates a photo: stored or upright."})
     add("float", {"val_fraction": "Move this fraction of the training images to val."})
     add("integer", {"seed": "Another seed moves other images."}, default=0)
     add(

@@ -25,7 +25,7 @@ def given(values: flags.FlagValues, *names: str) -> dict[str, Any]:
     return {name: values[name].value for name in names if values[name].present}
 
 
-READING = ("format", "images", "box_format", "bit_depth")
+READING = ("format", "images", "box_format", "boxes_on", "bit_depth")
 ENCODING = {"encoding": "That of the config and the label map, such as gbk, if it is not UTF-8."}
 THRESHOLDS = {
     "score_thresholds": "A score threshold for each class: a file with the output of evaluate "
@@ -65,6 +65,8 @@ def add_reading(values: flags.FlagValues) -> None:
         "format": "The annotations' format, if the files do not show it: coco, voc, ...",
         "images": "The folder or .zip file of the images, if it is not in or beside the source.",
         "box_format": "That of Hugging Face's or a CSV file's boxes, such as xywh or center_xywh.",
+        "boxes_on": "What boxes were drawn on: a rotated photo as stored or upright, or an image "
+        "of the stated size.",
     }
     add(values, "string", texts)
     add(values, "integer", {"bit_depth": "The bits in use in 16-bit images, such as 10 or 12."})

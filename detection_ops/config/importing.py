@@ -34,12 +34,15 @@ _CONTEXT_IDS = {
 }
 
 
-def translate(file: Document) -> Document:
-    """Returns a config that gives the same batches, with the line numbers of `file`."""
+def translate(file: Document, *, is_draft: bool) -> Document:
+    """Returns a config that gives the same batches, with the line numbers of `file`.
+
+    An unknown normalisation is an error, except in a draft, which its reader can correct.
+    """
     message, root = config_pb2.Config(version=VERSION), Node("", 1)
     lists = []
     for part, training in (("train", True), ("eval", False)):
-        mode = _ModeTranslator(file, training)
+        mode = _ModeTranslator(file, training, is_draft)
         steps, train_input = mode.steps()
         getattr(message, part).CopyFrom(
             config_pb2.Input(**mode.translate_input(), train_input=train_input)
@@ -68,8 +71,8 @@ def _merge_modes(
 class _ModeTranslator:
     """Translates the reader, the config block and the model for training or for evaluation."""
 
-    def __init__(self, file: Document, training: bool) -> None:
-        self.file, self.training = file, training
+    def __init__(self, file: Document, training: bool, is_draft: bool) -> None:
+        self.file, self.training, self.is_draft = file, training, is_draft
         message, root = file.message, file.root
         block = "train_config" if training else "eval_config"
         self.config, self.config_node = getattr(message, block), root.find(block)
@@ -114,7 +117,7 @@ class _ModeTranslator:
             values["epochs"] = reader.num_epochs
         if reader.sample_1_of_n_examples > 1:
             values["every_nth"] = reader.sample_1_of_n_examples
-        # Evaluation is in order and whole, unless the file says otherwise in so many words.
+        # Evaluation is in order and whole, unless the file explicitly says otherwise.
         if reader.HasField("shuffle") and reader.shuffle != self.training:
             values["shuffle"] = reader.shuffle
         asked = reader.HasField("drop_remainder") or (self.training and "epochs" in values)
@@ -150,12 +153,15 @@ class _ModeTranslator:
                 self.architecture, extractor, channels + self.reader.num_additional_channels
             )
         if not preprocessing.is_known(self.architecture, extractor):
+            cause = f'the feature extractor "{extractor.type}" is unknown'
+            if not self.is_draft:
+                raise self.file.error(
+                    node.find("type"),
+                    f"{cause}, and so is its normalisation. Name a type that normalises alike, or "
+                    'run "detection-ops migrate" and correct the normalize step in its output.',
+                )
             assumed = ", ".join(f"{k} {v}" for k, v in normalisation.arguments().items())
-            self.file.warn(
-                node.find("type"),
-                f'the feature extractor "{extractor.type}" is unknown, so its normalisation is '
-                f"taken to be {assumed}. If it is another, migrate the config and correct that.",
-            )
+            self.file.warn(node.find("type"), f"{cause}. Correct the normalize step, {assumed}.")
         normalise = [(step, node) for step in normalisation.steps(channels)]
         steps += normalise + resizer if normalises_first else resizer + normalise
         padding = {"pad_objects": {"max_objects": self.reader.max_number_of_boxes}}

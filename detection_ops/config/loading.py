@@ -31,7 +31,7 @@ class Config:
         label_map: The label map that the pipeline reads with, if it has one.
         training: Whether it was loaded for training.
         size: The side of the images that its steps are made for, if it states one.
-        epochs: Likewise, how many epochs to train for so that its schedule runs to its end.
+        epochs: How many epochs its schedule is made for, if it states that.
         train_input: The layer that turns the pipeline's batches into the Object Detection API's
             `(features, labels)`. Every `pipeline.config` has one.
 
@@ -70,7 +70,7 @@ class Config:
                 values[field.name] = list(value) if messages.is_repeated(field) else value
         if files is None:
             files = self._checked_files()
-        else:  # They belong to the config's own files.
+        else:  # The weights belong to the config's own files.
             values.pop("weights", None)
         pipeline = self.pipeline
         if train_input:
@@ -125,8 +125,8 @@ def load(
         epochs: Scales its schedule to a run of so many epochs. It does not end the dataset.
         training: Whether to take the files and steps of training, or those of evaluation.
         label_map: A path, a `LabelMap` or `{id: name}` to use in place of the config's.
-        encoding: That of the config and the label map, such as "gbk". By default UTF-8, UTF-16,
-            UTF-32 and cp1252 are told apart, with a warning for all but the first.
+        encoding: The encoding of the config and the label map, such as "gbk". By default UTF-8,
+            UTF-16, UTF-32 and cp1252 are told apart, with a warning for all but the first.
 
     Example:
         >>> config.load("ssd_320", label_map={1: "cat"}).label_map.names
@@ -170,25 +170,32 @@ def load(
 def migrate(path: file_access.Path, *, encoding: str | None = None) -> str:
     """Returns a `pipeline.config` as the text of a config of ours, which loads to the same layers.
 
-    It does not import TensorFlow. `path`, `encoding`, errors and warnings are as in `load`.
+    It does not import TensorFlow. `path`, `encoding`, errors and warnings are as in `load`, but an
+    unknown feature extractor gets a `normalize` step and a warning to correct it.
 
     Example:
         >>> print(config.migrate("letterbox_640"))  # A config of ours is only formatted.
         version: 1
         ...
     """
-    document = _read(path, encoding)
+    document = _read(path, encoding, is_draft=True)
     _emit_warnings(document)
     return messages.to_text(document.message)
 
 
-def _read(path: file_access.Path, encoding: str | None, evaluation_only: bool = False) -> Document:
+def _read(
+    path: file_access.Path,
+    encoding: str | None,
+    evaluation_only: bool = False,
+    is_draft: bool = False,
+) -> Document:
     """Reads either kind of file as a config of ours, without TensorFlow."""
     source, text = str(path), outline.tidy(documents.text_of(path, encoding))
     root = outline.Reader(text, source).root()
     if not pipeline_file.is_one(root):
         return documents.parse_config(text, root, source)
-    return importing.translate(pipeline_file.read(text, root, source, evaluation_only))
+    file = pipeline_file.read(text, root, source, evaluation_only)
+    return importing.translate(file, is_draft=is_draft)
 
 
 def _emit_warnings(document: Document) -> None:

@@ -141,7 +141,9 @@ def _check_values(file: Document, message: Any, block: Node) -> None:
         name, value = field.name, getattr(message, field.name)
         repeated = messages.is_repeated(field)
         if field.message_type is not None:
-            for index, item in enumerate(value if repeated else [value] * message.HasField(name)):
+            if not (repeated or message.HasField(name)):
+                continue
+            for index, item in enumerate(value if repeated else [value]):
                 _check_values(file, item, block.at(name, index) if repeated else block.find(name))
             continue
         if name == "max_number_of_boxes" and message.DESCRIPTOR.name == "TrainConfig":

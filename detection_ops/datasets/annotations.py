@@ -13,6 +13,7 @@ LEFT_OUT = "Left out"
 WARNING = "Warning"
 
 STORED, UPRIGHT = "stored", "upright"  # The frames of a photo with an EXIF rotation.
+STATED = "stated"  # The frame of the size that an annotation states, if the image was resized.
 FLAGS = ("is_crowd", "difficult", "truncated", "group_of")  # as in `Instance` and in records
 OWN_TOOL = "detection_ops"
 
@@ -76,7 +77,7 @@ class Entry:
     source_id: str | None = None
     filename: str | None = None  # for the record, if that is not `name`
     tool: str = ""  # the program that wrote `origin`, if it says so
-    boxes_on: str | None = None  # STORED or UPRIGHT; None counts as UPRIGHT
+    boxes_on: str | None = None  # STORED, UPRIGHT or STATED; None counts as UPRIGHT
     semantic: SemanticMask | None = None
     labels: dict[str, list[str]] | None = None  # classes that are "present", "absent", "incomplete"
     box_formats: tuple[str, ...] = ()  # the formats its boxes may be in, while they are as written

@@ -33,7 +33,7 @@ class FolderSource(Source):
         self.entries, self.schema, self.label_map = dataset
         self._name, self._notes, self._strict, self._archives = name, notes, strict, archives
         self._noted: set[int] = set()
-        self._told: set[str] | None = None
+        self._warned: set[str] | None = None
 
     @property
     def name(self) -> str:
@@ -115,13 +115,13 @@ class FolderSource(Source):
 
     def _warn(self, notes: list[Note], more: str = "") -> None:
         for note in notes:
-            if self._told is not None and note.reason not in self._told:
-                self._told.add(note.reason)
+            if self._warned is not None and note.reason not in self._warned:
+                self._warned.add(note.reason)
                 warnings.warn(f"{self.name}: {note}{more}", stacklevel=4)
 
     def warn_of_notes(self) -> "FolderSource":
         """Warns once of each kind of note, both those so far and those that come later."""
-        self._told = set()
+        self._warned = set()
         self._warn(self.notes)
         return self
 
@@ -183,8 +183,8 @@ def read_all(
 def read(folder: files.Path, split: str | None = "train", **options: Any) -> FolderSource:
     """Returns an annotated dataset as a `data.Source` of records, without converting it first.
 
-    The records are those that `convert` writes, in the same order. What it would note comes as a
-    warning. An image that it would leave out as unreadable is an error when its turn comes.
+    The records are those that `convert` writes, in the same order. Its notes come as
+    warnings. An unreadable image, which it would leave out, is an error when it is read.
 
     Args:
         folder: A dataset's folder, its .zip file, or one annotation file of it.

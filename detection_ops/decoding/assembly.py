@@ -93,7 +93,7 @@ def _keypoint_fields(
         axes = (schema.KEYPOINT_Y, schema.KEYPOINT_X)
         lists = {**lists, **{key: fill_missing(lists[key], absent) for key in axes}}
     found = handlers.build_keypoints(lists, each, depths=options.keypoint_depths, slots=slots)
-    # Half a point is no point.
+    # A point with one missing coordinate counts as absent.
     lost = tf.reduce_any(tf.math.is_nan(found[fields.KEYPOINTS]), 2)
     found[fields.KEYPOINT_VISIBILITIES] = ~lost
     found[fields.KEYPOINTS] = tf.where(lost[..., None], np.float32("nan"), found[fields.KEYPOINTS])

@@ -93,11 +93,8 @@ class TfExampleDecoder:
             channels = functools.partial(handlers.decode_channels, count=count)
             self._add({}, channels, fields.ADDITIONAL_CHANNELS)
         if load_multiclass_scores:
-            self._add(
-                {schema.SCORES: "float32"},
-                _make_copy_handler(schema.SCORES),
-                fields.MULTICLASS_SCORES,
-            )
+            scores = _copy_handler(schema.SCORES)
+            self._add({schema.SCORES: "float32"}, scores, fields.MULTICLASS_SCORES)
         if load_context_features:
             self.keys_to_features[schema.CONTEXT_LENGTH] = tf.io.FixedLenFeature((), tf.int64)
             outputs = [fields.CONTEXT_FEATURES, fields.CONTEXT_FEATURE_LENGTH]
@@ -106,11 +103,8 @@ class TfExampleDecoder:
             outputs = [fields.DP_NUM_POINTS, fields.DP_PART_IDS, fields.DP_SURFACE_COORDS]
             self._add(schema.DENSE_POSE, handlers.build_dense_pose, *outputs)
         if load_track_id:
-            self._add(
-                {schema.TRACK: "int64"},
-                _make_copy_handler(schema.TRACK, tf.int32),
-                fields.TRACK_IDS,
-            )
+            tracks = _copy_handler(schema.TRACK, tf.int32)
+            self._add({schema.TRACK: "int64"}, tracks, fields.TRACK_IDS)
         if expand_hierarchy_labels and proto is None:
             raise ValueError("`expand_hierarchy_labels` needs `label_map_proto_file`.")
         self._hierarchy = (
@@ -161,7 +155,7 @@ class TfExampleDecoder:
     def _add_annotations(self, table: lookup.TextTable | None) -> None:
         self._add(schema.ANNOTATIONS, _stack_boxes, fields.BOXES)
         for output, key in (handlers.NAMES | handlers.IMAGE_LISTS | _NUMBERS | _FLAGS).items():
-            self.items_to_handlers[output] = _make_copy_handler(
+            self.items_to_handlers[output] = _copy_handler(
                 key, tf.bool if output in _FLAGS else None
             )
         self.items_to_handlers |= {
@@ -199,7 +193,7 @@ class TfExampleDecoder:
                 objects = tf.size(self.items_to_handlers[fields.CLASSES](lists))
                 slots = handlers.find_keypoint_sources(lists, table, objects, count)
             found = handlers.build_keypoints(lists, count, depths=depths, slots=slots)
-            # The points' own shape is the one that a constant record makes static.
+            # A constant record gives these a static length, as in the Object Detection API.
             for values in found.values() if table is None else ():
                 rows = tf.reshape(lists[schema.KEYPOINT_X], [-1, count]).shape
                 values.set_shape(rows.concatenate(values.shape[2:]))
@@ -209,7 +203,7 @@ class TfExampleDecoder:
         self._add(features, handler, *outputs, *(handlers.DEPTH_FIELDS if depths else ()))
 
 
-def _make_copy_handler(key: str, dtype: tf.DType | None = None) -> Callable[[Lists], tf.Tensor]:
+def _copy_handler(key: str, dtype: tf.DType | None = None) -> Callable[[Lists], tf.Tensor]:
     return lambda lists: tf.cast(lists[key], dtype) if dtype else lists[key]
 
 
@@ -235,7 +229,7 @@ def _make_label_handler(
     text: str, label: str, table: lookup.TextTable | None
 ) -> Callable[[Lists], tf.Tensor]:
     if table is None:
-        return _make_copy_handler(label)
+        return _copy_handler(label)
     return lambda lists: _forget_length(handlers.look_up_labels(lists[text], lists[label], table))
 
 

@@ -120,7 +120,8 @@ def _add_tfds_features(
         (theirs, dtype)
         for theirs, ours in tfds.RENAMED.items()
         if ours in lists
-        for dtype in dict.fromkeys([lists[ours].dtype, *[tf.int64] * (theirs != tfds.IMAGE)])
+        for dtype in dict.fromkeys([lists[ours].dtype, tf.int64])
+        if theirs != tfds.IMAGE or dtype == tf.string
     ]
     wanted += [(key, tf.float32) for key in tfds.BOX_KEYS if schema.CORNERS[0] in lists]
     needs = [[box in tfds.get_box_keys(key) for box in tfds.BOX_KEYS] for key, _ in wanted]

@@ -24,7 +24,7 @@ from detection_ops.records import schema
 
 _FORMAT = "image format"
 _IMAGE = dict.fromkeys(schema.IMAGE, tf.string)
-_MOST_AT_ONCE = 8  # Each holds a decoded image.
+_MAX_THREADS = 8  # Each holds a decoded image.
 # TensorFlow quotes the bad bytes in its error, which Python may then fail to decode.
 PARSER_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
 
@@ -190,7 +190,7 @@ class SampleReader:
         try:
             if decode and found:  # An error in the labels must not hide one in the image.
                 self._call(self._decode_image, serialized, None, frame)
-            return found or [rules.UNDECODABLE.finding()] * decode
+            return [rules.UNDECODABLE.finding()] if decode and not found else found
         except PARSER_ERRORS:
             return [*found, rules.UNDECODABLE.finding()]
 
@@ -199,7 +199,7 @@ class SampleReader:
     ) -> list[list[Finding]]:
         """Returns `findings` for each record, working on several cores."""
         find = functools.partial(self.findings, frame=frame, decode=decode)
-        with concurrent.futures.ThreadPoolExecutor(min(machine.cores(), _MOST_AT_ONCE)) as pool:
+        with concurrent.futures.ThreadPoolExecutor(min(machine.cores(), _MAX_THREADS)) as pool:
             return [*map(find, records[:1]), *pool.map(find, records[1:])]  # The first one traces.
 
     def _trace(self, method: Callable[..., Any], *inputs: Any, **options: Any) -> Any:

@@ -213,7 +213,8 @@ def _describe_damage(
             "Shrink it, or raise max_record_bytes.",
         ),
     }[code]
-    amount = f"{'about ' * isinstance(stream, Inflater)}{lost:,} of its {stream.size:,} bytes"
+    about = "about " if isinstance(stream, Inflater) else ""
+    amount = f"{about}{lost:,} of its {stream.size:,} bytes"
     more = ", besides those that were cut off" if code == TRUNCATED else ""
     return Damage(path, number, code, lost, f"{cause}, and {amount} are lost{more}. {fix}")
 

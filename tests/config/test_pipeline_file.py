@@ -162,6 +162,12 @@ def test_a_trap_gives_a_warning_with_its_line(migrate, text, said):
         migrate(text)
 
 
+def test_an_unknown_normalisation_is_not_guessed_for_training(tmp_path):
+    (tmp_path / "a.config").write_text(pipeline_config(extractor='type: "mine"'))
+    with pytest.raises(DataError, match=r'line 5: .*"mine" is unknown.*detection-ops migrate'):
+        config.load(tmp_path / "a.config")
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

@@ -72,7 +72,7 @@ def test_annotations_made_on_the_stored_pixels_turn_with_them(convert, orientati
 
 
 def test_the_size_comes_from_the_image(convert):
-    written = convert({"a.xml": voc(size=(640, 480)), "a.jpg": None})
+    written = convert({"a.xml": voc(size=(640, 480)), "a.jpg": None}, boxes_on="upright")
     (record,) = records(written)
     assert (*record["width"], *record["height"]) == SIZE
     np.testing.assert_allclose(record.boxes, [BOX])
@@ -93,7 +93,7 @@ def test_unreadable_images_are_left_out_with_the_cause(convert):
 def test_the_size_of_every_kind_of_jpeg_is_found(convert, mode, progressive):
     options = {"progressive": progressive, "comment": picture((8, 8))}
     Image.new(mode, (301, 77)).save(stream := io.BytesIO(), "JPEG", **options)
-    (record,) = records(convert({"a.xml": voc(), "a.jpg": stream.getvalue()}))
+    (record,) = records(convert({"a.xml": voc(size=(0, 0)), "a.jpg": stream.getvalue()}))
     assert (record["width"], record["height"]) == ([301], [77])
     assert record["encoded"] == [stream.getvalue()]
 

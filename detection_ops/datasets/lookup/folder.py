@@ -61,7 +61,7 @@ class DatasetFolder:
     @functools.cached_property
     def files(self) -> list[str]:
         if self.is_file:
-            return [self.source] * (self.source not in self.hidden)
+            return [] if self.source in self.hidden else [self.source]
         return [path for path in self.all_files if path.startswith(os.path.join(self.source, ""))]
 
     @functools.cached_property

@@ -210,7 +210,7 @@ class _SearchScope:
         self._index, self.stated, self._split, self._annotated = index, stated, split, annotated
         self._home = index._describe_folder(os.path.dirname(origin))
         self._origin = split_path(os.path.dirname(origin))
-        # A folder that is stated, or that the annotation lies in, binds if the dataset has it.
+        # The search keeps to the stated folder and the annotation's own, if they hold images.
         own = (x for x in self._home.specific if not MASK_FOLDER.fullmatch(x))
         limits = [self._stated_folders(), *(index._containing.get((name,)) for name in own)]
         self._within = None
@@ -233,7 +233,7 @@ class _SearchScope:
         whole = index._containing.get(self.stated) or index._containing.get(specific)
         if whole or not specific:
             return whole
-        # The folders that were dropped are another machine's. The annotation's own may be added.
+        # Drops leading folders, which may be from another machine, and tries the annotation's.
         for start in range(1, len(specific) + 1):
             ends = [(*home[:length], *specific[start:]) for length in range(len(home) + 1)]
             if found := set().union(*(index._equal_to.get(end, ()) for end in ends)):
@@ -255,7 +255,7 @@ class _SearchScope:
         place, home = self._index._places[folder], self._home
         if self._within is not None and folder not in self._within:
             return False
-        # As many stated folders count as the file has, since the others are another machine's.
+        # Only the end of the stated path counts, since its start may be from another machine.
         telling = [x for x in self.stated if x not in GENERIC_FOLDERS or parse_folder_split([x])]
         split = parse_folder_split(telling[-len(place.specific) - 1 :]) or home.split
         if split and place.split not in (None, split):
@@ -291,8 +291,8 @@ class _SearchScope:
         ]
         used = {best[0] for best in chosen if len(best) == 1}
         has_unused = not all(map(used.issuperset, found))
-        # A folder of masks or of thumbnails shows itself by holding as many namesakes that nobody
-        # takes as images that someone would.
+        # A folder holds masks or thumbnails if at least half of its matching files are unused,
+        # because a better file has the same name.
         taken: collections.Counter[tuple[str, int]] = collections.Counter()
         passed = taken.copy()
         for reference, own, best in zip(references, found, chosen, strict=True):

@@ -25,7 +25,7 @@ _SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "label", "anns", "ann", "xml", "xmls")
-# Folder names that say what is inside, and so tell no two images apart.
+# Folder names that only say what is inside, and so do not distinguish images.
 GENERIC_FOLDERS = frozenset(
     {*ANNOTATION_FOLDERS, "images", "image", "imgs", "img", "jpegimages", "photos", "pictures"}
     | {"frames", "data", "dataset", "..", *_SPLITS}

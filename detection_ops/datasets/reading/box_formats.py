@@ -13,7 +13,7 @@ from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.errors import DataError
 
 ANY = ("xywh", "xyxy", "center_xywh", "yxyx")
-SIZED = ("xywh", "center_xywh")  # Columns x, y, w, h: the top left corner, or the center.
+SIZED = ("xywh", "center_xywh")  # In x, y, w, h, the point is the top left or the center.
 
 _LARGEST_FRACTION = 1.5
 _SLACK = 0.02  # A box may overshoot the edge by this fraction of the image.

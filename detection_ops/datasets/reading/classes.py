@@ -152,7 +152,8 @@ def look_up(used: Mapping[str, str], label_map: LabelMap, numbered: Mapping[str,
             f'{where}: the label map has no class "{name}".{did_you_mean(name, known - {name})}'
             for name, where in unknown[:10]
         ]
-        lines += [f"There are {len(unknown) - 10} more."] * (len(unknown) > 10)
+        if len(unknown) > 10:
+            lines.append(f"There are {len(unknown) - 10} more.")
         fix = "Add each missing class to the label map with an id of 1 or more, or rename it."
         raise DataError("\n".join([*map(make_printable, lines), fix]))
     return found

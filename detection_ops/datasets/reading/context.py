@@ -46,7 +46,8 @@ class TextReader:
             text, used = files.decode_text(stream.read(), path, self.encoding or declared)
         if used not in ("ascii", "utf-8") and not (self.encoding or declared):
             self.warn(f"files that are not UTF-8, read as {used}; see --encoding", path)
-        return text
+        # Files that were concatenated have byte-order marks and DOS end marks in the middle.
+        return text.replace("\ufeff", "").replace("\x1a", "")
 
 
 class ReadContext:
@@ -65,7 +66,7 @@ class ReadContext:
         # The splits that list each image, and the listed images that are nowhere.
         self.members: dict[str, list[str]] = {}
         self._absent: list[Entry] = []
-        # What the user has stated.
+        # The user's options.
         self.format: str | None = None
         self.box_format: str | None = None
         self.label_map: LabelMap | None = None
@@ -109,7 +110,7 @@ class ReadContext:
         """
         folder = self.folder
         for path, split in sorted(lists, key=lambda pair: pair[1] is None):
-            lines = (x.strip().strip("\"'\x1a\ufeff") for x in self.texts.read(path).split("\n"))
+            lines = (x.strip().strip("\"'") for x in self.texts.read(path).split("\n"))
             names = [
                 self._parse_list_line(x) for x in lines if split_path(x) and not x.startswith("#")
             ]

@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 from detection_ops import files
 from detection_ops.datasets import boxes, images
-from detection_ops.datasets.annotations import STORED, UPRIGHT, Entry, Schema, make_printable
+from detection_ops.datasets.annotations import (
+    STATED,
+    STORED,
+    UPRIGHT,
+    Entry,
+    Schema,
+    make_printable,
+)
 from detection_ops.datasets.lookup.paths import check_split
 from detection_ops.datasets.reading import box_formats, classes, formats, orientation, splits
 from detection_ops.datasets.reading.context import ReadContext
@@ -45,8 +52,8 @@ def read_dataset(
         default_val_fraction: The `val_fraction` for a dataset that has no "val".
         output: The folder that is being written, which is not to be read.
     """
-    if boxes_on not in (None, STORED, UPRIGHT):
-        raise UsageError(f'boxes_on must be "{STORED}" or "{UPRIGHT}". Received: {boxes_on!r}')
+    if boxes_on not in (None, STORED, UPRIGHT, STATED):
+        raise UsageError(f"boxes_on must be stored, upright or stated. Received: {boxes_on!r}")
     images.check_options(max_side, bit_depth)
     splits.check_fraction(val_fraction, seed)
     context.box_format = box_format and boxes.check_format(box_format)
@@ -68,12 +75,13 @@ def read_dataset(
     if fraction := splits.choose_val_fraction(present, val_fraction, default, context.notes):
         entries = splits.hold_out(context, entries, fraction, seed)
     for entry in entries:
-        entry.boxes_on = boxes_on
+        entry.boxes_on = None if boxes_on == STATED else boxes_on
         if not masks:
             entry.objects = [item._replace(mask=None) for item in entry.objects]
             entry.semantic = None
-    if boxes_on is None:
-        orientation.decide_frames(context, entries, per_image=annotations.per_image)
+    if boxes_on in (None, STATED):
+        per_image, scale_boxes = annotations.per_image, boxes_on == STATED
+        orientation.decide_frames(context, entries, per_image=per_image, scale_boxes=scale_boxes)
     final_map, lookup = classes.assign_ids(annotations, given, context.notes)
     classes.note_crowds(entries, context.notes)
     objects = [item for entry in entries for item in entry.objects]
@@ -118,7 +126,8 @@ def _drop_missing_images(context: ReadContext, entries: list[Entry]) -> list[Ent
         lines = [
             make_printable(f"{entry.name} (named in {entry.origin})") for entry in missing[:10]
         ]
-        lines += [f"and {len(missing) - 10:,} more"] * (len(missing) > 10)
+        if len(missing) > 10:
+            lines.append(f"and {len(missing) - 10:,} more")
         lines += [str(note) for note in context.notes.sorted() if "namesakes" in note.reason]
         raise MissingFileError(
             "\n  ".join([f"All {len(missing):,} images are missing:", *lines])

@@ -1,35 +1,54 @@
-"""Decides whether boxes were drawn on a photo's stored pixels or after its EXIF rotation."""
+"""Decides which frame boxes were drawn in, for photos that are rotated or have been resized."""
 
 import collections
 import os
 
-from detection_ops.datasets.annotations import OWN_TOOL, STORED, UPRIGHT, Entry
+from detection_ops.datasets.annotations import (
+    OWN_TOOL,
+    STATED,
+    STORED,
+    UPRIGHT,
+    Entry,
+    make_printable,
+)
 from detection_ops.datasets.reading.context import ReadContext
+from detection_ops.errors import DataError
 from detection_ops.images import orientation
 
 # Label Studio shows the upright photo, but states the size of the stored pixels.
 _TOOLS = {"Label Studio": UPRIGHT, "LabelMe": UPRIGHT, OWN_TOOL: STORED}
 _SHOWN = {STORED: "the stored pixels", UPRIGHT: "the upright photo"}
+_WHICH_SIZE = (
+    "If the images were resized after labelling, scale the boxes with --boxes_on stated. "
+    "If the stated sizes are wrong, keep the boxes with --boxes_on upright."
+)
 _SLACK = 1.02  # Boxes overshoot the edge a little in either frame.
+_MAX_PIXELS = 179_000_000  # Pillow's limit. A larger stated size is a mistake.
 
 
-def decide_frames(context: ReadContext, entries: list[Entry], *, per_image: bool) -> None:
-    """Sets `boxes_on` of the entries whose image has an EXIF rotation, and notes the choice.
+def decide_frames(
+    context: ReadContext, entries: list[Entry], *, per_image: bool, scale_boxes: bool
+) -> None:
+    """Sets `boxes_on` of the entries whose image is rotated or resized, and notes the choice.
 
-    The entries of one annotation file are decided together, or `per_image` those of one folder.
+    The rotated photos of one annotation file are decided together, or `per_image` those of one
+    folder. An image of another size than the stated one is an error, unless `scale_boxes`.
     """
     annotated = [entry for entry in entries if entry.objects and not entry.content]
     groups = collections.defaultdict(list)
-    for entry, found in zip(annotated, context.read_headers(annotated), strict=True):
-        if found and found[1] != orientation.UPRIGHT:
-            sizes = found[0], found[1].size(found[0])
-            groups[os.path.dirname(entry.origin) if per_image else entry.origin].append(
-                (
-                    entry,
-                    _frame_that_fits(entry, *sizes),
-                    _pick_frame(*(entry.size == each for each in sizes)),
-                )
-            )
+    for entry, header in zip(annotated, list(context.read_headers(annotated)), strict=True):
+        if header is None:
+            continue
+        stored, rotation = header
+        upright = rotation.size(stored)
+        if _is_resized(entry, stored) and _is_resized(entry, upright):
+            if not scale_boxes:
+                raise DataError(make_printable(f"{describe_sizes(entry, upright)}. {_WHICH_SIZE}"))
+            entry.boxes_on = STATED
+        elif rotation != orientation.UPRIGHT:
+            by_size = _pick_frame(entry.size == stored, entry.size == upright)
+            key = os.path.dirname(entry.origin) if per_image else entry.origin
+            groups[key].append((entry, _frame_that_fits(entry, stored, upright), by_size))
     for group in groups.values():
         tool = group[0][0].tool
         agreeing = sum(1 if boxes == size else -1 for _, boxes, size in group if boxes and size)
@@ -53,13 +72,26 @@ def decide_frames(context: ReadContext, entries: list[Entry], *, per_image: bool
             context.notes.warn(reason, f"{entry.name} in {entry.origin}")
 
 
+def describe_sizes(entry: Entry, size: tuple[int, int]) -> str:
+    stated = "{:g}x{:g}".format(*entry.size or size)
+    return f"{entry.name} is {size[0]}x{size[1]}, {entry.origin} says {stated}"
+
+
+def _is_resized(entry: Entry, size: tuple[int, int]) -> bool:
+    """Returns whether the entry's boxes are in pixels, and it states a size other than `size`."""
+    if entry.normalised or not entry.size:
+        return False
+    if not (min(entry.size) >= 1 and entry.size[0] * entry.size[1] <= _MAX_PIXELS):
+        return False
+    return any(max(pair) > _SLACK * min(pair) for pair in zip(entry.size, size, strict=True))
+
+
 def _frame_that_fits(entry: Entry, stored: tuple[int, int], upright: tuple[int, int]) -> str | None:
     """Returns the frame that contains all the boxes, if only one does."""
     boxes = [item.box for item in entry.objects if not item.rotation] or [(0, 0, 0, 0)]
     right, bottom = (max(max(box[axis::2]) for box in boxes) / _SLACK for axis in (0, 1))
-    return _pick_frame(
-        *(right <= width and bottom <= height for width, height in (stored, upright))
-    )
+    fits = (right <= width and bottom <= height for width, height in (stored, upright))
+    return _pick_frame(*fits)
 
 
 def _pick_frame(stored: bool, upright: bool) -> str | None:

@@ -29,7 +29,7 @@ def assign_splits(context: ReadContext, entries: list[Entry], forced: str | None
         kept = by_image.setdefault(entry.path, {}).setdefault(entry.split, entry)
         if kept is not entry:
             _merge(kept, entry, notes)
-    # What no split claims is training data, unless that would add to a stated training set.
+    # Images without a split go to "train", unless the dataset states its own training set.
     rest = "unlisted" if any(entry.split == "train" for entry in entries) else "train"
     settled = []
     for by_split in by_image.values():
@@ -174,7 +174,7 @@ def choose_val(
     images: Sequence[tuple[bytes, Iterable[str]]], fraction: float, seed: int, notes: Notes
 ) -> list[bool]:
     """Returns which images go to validation. Each is given as its SHA-256 and its classes."""
-    # A draw depends on nothing else, so an image keeps its side, as its copies do.
+    # A draw depends only on the bytes and the seed, so copies of an image go to the same split.
     hashes = (digest and hashlib.sha256(b"%d:" % seed + digest).digest() for digest, _ in images)
     draws = [int.from_bytes(each[:6], "big") / 2**48 if each else 1.0 for each in hashes]
     held = _cover_classes(zip(draws, (names for _, names in images), strict=True), fraction, notes)

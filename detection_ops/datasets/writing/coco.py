@@ -95,7 +95,7 @@ class _SplitWriter:
             stream.write(image.encoded)
         for key in filter(record.values, _NO_PLACE):
             self._notes.warn(f"records whose {key} COCO has no place for", where)
-        # What COCO's own keys cannot hold is kept for the way back.
+        # Extra keys keep what COCO has no key for, so that converting back restores it.
         stated = (("source_id", source_id, str(number)), ("source_name", image.name, name))
         extras: dict[str, Any] = {key: text for key, text, own in stated if text not in ("", own)}
         for key in filter(record.values, (schema.NEGATIVES, schema.NOT_EXHAUSTIVE)):

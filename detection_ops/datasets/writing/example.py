@@ -14,6 +14,7 @@ from detection_ops.datasets.annotations import (
     FLAGS,
     LEFT_OUT,
     OWN_TOOL,
+    STATED,
     STORED,
     WARNING,
     Box,
@@ -24,6 +25,7 @@ from detection_ops.datasets.annotations import (
     compute_bounds,
     make_printable,
 )
+from detection_ops.datasets.reading.orientation import describe_sizes
 from detection_ops.errors import DataError
 from detection_ops.images.orientation import UPRIGHT
 from detection_ops.records import framing, tf_example
@@ -42,11 +44,15 @@ _ROUNDING = 0.01  # Pixels. Overshooting the edge by less is not worth a note.
 
 def load_image(entry: Entry, schema: Schema, pixels: bool = True) -> images.PreparedImage:
     """Reads the entry's image file. Raises DataError or OSError if it cannot be used."""
-    # Our own export comes back as it was, whatever EXIF data the records held.
-    as_it_was = entry.tool == OWN_TOOL and entry.boxes_on == STORED and not schema.max_side
+    # Images that `to_coco` exported keep their bytes, even if they have an EXIF rotation.
+    keep_bytes = entry.tool == OWN_TOOL and entry.boxes_on == STORED and not schema.max_side
     try:
         return images.prepare(
-            entry.read_image(), schema.max_side, schema.bit_depth, exif=not as_it_was, pixels=pixels
+            entry.read_image(),
+            schema.max_side,
+            schema.bit_depth,
+            exif=not keep_bytes,
+            pixels=pixels,
         )
     except images.BitDepthError as error:
         raise images.BitDepthError(make_printable(f"{entry.path}: {error}.")) from None
@@ -173,13 +179,13 @@ class _AnnotationMapper:
         stored = image.turn.size(image.upright_size)
         if entry.boxes_on == STORED:
             self._source, self._turn = stored, image.turn
-        if entry.size and entry.size not in (stored, image.upright_size):
-            notes.warn(
-                "images of another size than their annotation says; the image's size was "
-                "used, so look whether the boxes fit",
-                f"{entry.name} is {self._source[0]}x{self._source[1]}, "
-                f"{entry.origin} says {entry.size[0]:g}x{entry.size[1]:g}",
-            )
+        if entry.size and entry.boxes_on == STATED:
+            reason = "images of another size than their annotation says; the boxes were scaled"
+            notes.fixed(reason, describe_sizes(entry, self._source))
+            self._source = (round(entry.size[0]), round(entry.size[1]))
+        elif entry.size and entry.size not in (stored, image.upright_size):
+            reason = "images of another size than their annotation says; the image's size was used"
+            notes.warn(reason, describe_sizes(entry, self._source))
         self._unit = (1, 1) if entry.normalised else self._source
 
     def box(self, index: int, item: Instance) -> Box | None:

@@ -57,6 +57,8 @@ def convert(
             or are left out. By default they are kept for YOLO, where that is the convention.
         boxes_on: For photos with an EXIF rotation, whether the annotations lie on the "stored"
             pixels or on the "upright" photo. By default it is decided for each annotation file.
+            An image of another size than its annotation states is an error until this is given:
+            "stated" scales the boxes from the stated size, and the other two keep them.
         box_format: For Hugging Face's files and CSV files that state none; as in `RecordWriter`.
         val_fraction: Moves about this fraction of the training images to "val".
         seed: Another seed moves other images.

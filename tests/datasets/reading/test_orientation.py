@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from detection_ops.errors import UsageError
+from detection_ops.errors import DataError, UsageError
 from tests.datasets.support import SIZE, extent, noted, records, turned, voc
 
 STORED = [20, 10, 120, 60]
@@ -59,6 +59,21 @@ def test_boxes_that_fit_one_frame_outweigh_the_stated_sizes(convert):
 def test_the_tool_outweighs_the_stated_sizes(convert, tool, box):
     written = convert(dataset((6, [10, 20, 50, 40], SIZE), info={"contributor": tool}))
     np.testing.assert_allclose(records(written)[0].boxes, [box])
+
+
+def test_a_resized_image_needs_a_choice_of_size(convert):
+    doubled = dataset((1, [2 * x for x in STORED], [2 * x for x in SIZE]), (6, STORED, SIZE))
+    with pytest.raises(DataError, match=r"0\.jpg is 200x100, a\.json says 400x200.*boxes_on"):
+        convert(doubled)
+    assert_on_the_white(convert(doubled, boxes_on="stated"))
+    assert_on_the_white(convert(dataset((1, STORED, (400, 200))), boxes_on="upright"))
+
+
+@pytest.mark.parametrize("size", [(0, 0), (201, 99), (10**9, 10**9)])
+def test_an_impossible_or_nearly_right_size_is_only_reported(convert, size):
+    written = convert(dataset((1, STORED, size)))
+    assert_on_the_white(written)
+    assert noted(written, "the image's size was used") == 1
 
 
 def test_a_file_merged_from_two_tools_keeps_both_frames(convert):

@@ -238,7 +238,7 @@ def test_the_strict_reader_accepts_real_photos_of_every_kind(shared_data, tmp_pa
     tree = {f"{i}.json": coco(objects, {}, name=path.name) for i, path in enumerate(photos)}
     source = make(tmp_path / "source", tree)
     written = datasets.convert(
-        source, tmp_path / "out", images=shared_data / "images", bit_depth=16
+        source, tmp_path / "out", images=shared_data / "images", bit_depth=16, boxes_on="upright"
     )
     reader = SampleReader(written.label_map, masks=True, num_keypoints=2, keypoint_names=True)
     stored = list(tf.data.TFRecordDataset(written.files["train"]).as_numpy_iterator())

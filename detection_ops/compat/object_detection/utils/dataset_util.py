@@ -1,6 +1,5 @@
 """Helpers for scripts that write records."""
 
-import io
 from collections.abc import Iterable
 from typing import Any
 
@@ -41,7 +40,7 @@ def bytes_feature(value: bytes) -> tf.train.Feature:
 
 def read_examples_list(path: files.Path) -> list[str]:
     """Returns the text before the first space of each line, as in VOC's `ImageSets`."""
-    lines = io.StringIO(files.read_text(path), newline=None)
+    lines = files.read_text(path).splitlines()
     return [line.strip().partition(" ")[0] for line in lines]
 
 

@@ -22,7 +22,7 @@ from detection_ops.datasets.reading.formats import (
     labelme,
     open_images,
     rows,
-    unread,
+    unsupported,
     visdrone,
     voc,
     voc_segmentation,
@@ -48,17 +48,17 @@ READERS = {
     "hugging_face": hugging_face,
     "voc_segmentation": voc_segmentation,
 }
-_ALSO = {"lvis": "coco", "rolabelimg": "voc", "huggingface": "hugging_face"}
-_ALSO |= dict.fromkeys(yolo.POLYGON_FORMATS, "yolo")
+_ALIASES = {"lvis": "coco", "rolabelimg": "voc", "huggingface": "hugging_face"}
+_ALIASES |= dict.fromkeys(yolo.POLYGON_FORMATS, "yolo")
 _ENDINGS = {".json": "coco", ".xml": "voc", ".csv": "csv", ".tsv": "csv", ".jsonl": "hugging_face"}
-_OF_ROWS = ("dota", "kitti", "visdrone")
+_ROW_FORMATS = ("dota", "kitti", "visdrone")
 
 
 def read(context: ReadContext, name: str | None, output: str | None = None) -> Annotations:
     """Reads the format `name`, or the one that is found. `output` is the folder being written."""
     folder = context.folder
     context.format = name and name.lower().replace("-", "_")
-    kind = context.format and _ALSO.get(context.format, context.format)
+    kind = context.format and _ALIASES.get(context.format, context.format)
     if kind is not None and kind not in READERS:
         raise UsageError(
             f'Unknown format "{name}".{did_you_mean(kind, READERS)} Use {", ".join(READERS)}.'
@@ -66,7 +66,7 @@ def read(context: ReadContext, name: str | None, output: str | None = None) -> A
     found = _detect_beside_outputs(context, kind, output) or _pick_unrecognised(context, kind)
     if not found:
         _refuse_wrong_format(context, kind)
-        unread.refuse(folder.files)
+        unsupported.refuse(folder.files)
         what = name or "COCO, Pascal VOC, YOLO or CSV"
         nor = "" if name else ", nor those of any other format that is read"
         fix = "Name the dataset's folder or its .json, .xml, .yaml or .csv file."
@@ -83,7 +83,7 @@ def read(context: ReadContext, name: str | None, output: str | None = None) -> A
     try:
         annotations = READERS[chosen].read(context, found[chosen])
     except DataError:
-        unread.refuse(found[chosen])
+        unsupported.refuse(found[chosen])
         _refuse_wrong_format(context, kind)
         raise
     if context.box_format and not any(entry.box_formats for entry in annotations.entries):
@@ -131,9 +131,11 @@ def _detect_beside_outputs(
 
 def detect(context: ReadContext, kind: str | None = None) -> dict[str, list[str]]:
     """Returns the source's files in each format, in order of preference, or in `kind` only."""
-    tried = [kind, *["voc_segmentation"] * (kind == "voc")] if kind else list(READERS)
+    tried = [kind] if kind else list(READERS)
+    if kind == "voc":
+        tried.append("voc_segmentation")
     context.text_samples = rows.sample_files(context)
-    by_rows = {name: READERS[name].find(context) for name in _OF_ROWS}
+    by_rows = {name: READERS[name].find(context) for name in _ROW_FORMATS}
     context.not_yolo = {path for paths in by_rows.values() for path in paths}
     listed = {
         name: by_rows[name] if name in by_rows else READERS[name].find(context) for name in tried
@@ -154,7 +156,7 @@ def detect(context: ReadContext, kind: str | None = None) -> dict[str, list[str]
 def _pick_unrecognised(context: ReadContext, kind: str | None) -> dict[str, list[str]]:
     """Assigns unrecognised files to the reader that can best say what is wrong with them."""
     folder = context.folder
-    if kind in _OF_ROWS and (paths := rows.find_by_image_name(context)):
+    if kind in _ROW_FORMATS and (paths := rows.find_by_image_name(context)):
         return {str(kind): paths}
     found: dict[str, list[str]] = {}
     for last, name in _ENDINGS.items():

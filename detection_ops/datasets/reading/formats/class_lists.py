@@ -18,11 +18,10 @@ def is_class_list(path: str) -> bool:
 
 
 def read(texts: TextReader, path: str) -> list[str]:
-    lines = [values.clean_name(line.strip("\x1a\ufeff")) for line in texts.read(path).split("\n")]
+    lines = [values.clean_name(line) for line in texts.read(path).split("\n")]
     found = [line for line in lines if line and not line.startswith("# ")]
-    if 2 * sum(name.count(":") >= 3 for name in found) > len(
-        found
-    ):  # CVAT writes label:color:parts:actions.
+    # CVAT writes label:color:parts:actions.
+    if 2 * sum(name.count(":") >= 3 for name in found) > len(found):
         found = [name for name in found if not name.startswith('"#')]
         return [name.rsplit(":", 3)[0].strip('"') for name in found]
     return found

@@ -27,6 +27,7 @@ from detection_ops.datasets.reading.formats import documents, label_studio, valu
 from detection_ops.errors import DataError
 
 _COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
+_HEAD_BYTES = 1 << 20
 _LISTS = {"neg_category_ids": "absent", "not_exhaustive_category_ids": "incomplete"}
 _FLAGS = ("iscrowd", "difficult", "truncated", "group_of")
 
@@ -35,16 +36,17 @@ _Category = tuple[str, tuple[str, ...]]  # its name, and the names of its keypoi
 
 def find(context: ReadContext) -> list[str]:
     """Returns the JSON files that look like COCO's."""
-    found = []
-    for path in context.folder.find_files(".json"):
-        with open(path, "rb") as stream:
-            head = stream.read(1 << 20).replace(b"\0", b"")  # UTF-16 too
-            if b'"annotations"' in head or b'"images"' in head or stream.read(1):
-                is_list = head.lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t").startswith(b"[")
-                is_list = is_list or label_studio.holds_tasks(head)
-                if not is_list and (_COCO_KEY.search(head) or b'"categories"' in head):
-                    found.append(path)
-    return found
+    return list(filter(_looks_like_coco, context.folder.find_files(".json")))
+
+
+def _looks_like_coco(path: str) -> bool:
+    head = documents.read_head(path, _HEAD_BYTES)
+    if b'"categories"' in head:  # In a long file, the other lists may come much later.
+        is_long = os.path.getsize(path) > _HEAD_BYTES
+        has_lists = is_long or b'"annotations"' in head or b'"images"' in head
+    else:
+        has_lists = bool(_COCO_KEY.search(head))
+    return has_lists and not (head.lstrip().startswith(b"[") or label_studio.holds_tasks(head))
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
@@ -117,7 +119,7 @@ def _pack_polygons(item: dict[str, Any]) -> dict[str, Any]:
         try:  # noqa: SIM105
             item["segmentation"] = [array.array("d", polygon) for polygon in outline]
         except (TypeError, OverflowError):
-            pass  # _mask reads the other forms.
+            pass  # `_parse_mask` reads the other forms.
     return item
 
 

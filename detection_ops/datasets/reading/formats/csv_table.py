@@ -11,7 +11,7 @@ from typing import Any
 from detection_ops.datasets.annotations import FLAGS, Annotations, Box, Entry, Instance
 from detection_ops.datasets.reading import box_formats
 from detection_ops.datasets.reading.context import ReadContext, TextReader
-from detection_ops.datasets.reading.formats import csv_columns, rows, values
+from detection_ops.datasets.reading.formats import csv_columns, documents, rows, values
 from detection_ops.datasets.reading.formats.csv_columns import CORNERS, Columns
 from detection_ops.errors import DataError
 
@@ -56,7 +56,7 @@ class Table:
     """
 
     def __init__(self, texts: TextReader, path: str, *layouts: Callable[[list[str]], Any]) -> None:
-        self.path, self._text = path, texts.read(path).rstrip("\x1a")
+        self.path, self._text = path, texts.read(path)
         for layout, self._separator in itertools.product(layouts, _SEPARATORS):
             first = _parse_rows(path, self._text[:50_000], self._separator, lenient=True)
             for self._start, row in itertools.islice(first, _ROWS_SEARCHED):
@@ -82,7 +82,7 @@ class _BoxTable(Table):
         """Yields the rows below the header that are not empty, with their line numbers."""
         header, used = list(self.columns.headings), self.columns.index.values()
         for line, row in self.all_rows():
-            # A remark may span lines, but not a name, and not with rows in it.
+            # Only an unused cell may span lines, and only if it does not seem to hold rows.
             for i, cell in enumerate(row):
                 if (
                     "\n" in cell
@@ -96,7 +96,7 @@ class _BoxTable(Table):
             is_box = line < self._start and len(rows.find_numbers(" ".join(row))) >= 4
             is_box = is_box and "i" in map(
                 csv_columns.classify_cell, row
-            )  # The header was sorted in.
+            )  # Sorted above the header.
             if (line > self._start or is_box) and row != header:
                 yield line, row
 
@@ -108,7 +108,7 @@ def _parse_rows(
     line = 1
     try:
         for row in reader:
-            cells = [cell.strip().lstrip("\ufeff") for cell in row]
+            cells = [cell.strip() for cell in row]
             if any(cells):
                 yield line, cells
             line = reader.line_num + 1
@@ -133,7 +133,7 @@ def read_entries(context: ReadContext, path: str, *, fractions: bool = False) ->
     may_be_grouped = not (decimal_comma or fractions) and values.may_be_thousands(written)
     width = max(len(columns.headings), max(index.values()) + 1)
     entries: dict[tuple[str, str | None], Entry] = {}
-    # The headings x and y, or none at all, leave it open what the numbers are.
+    # With the headings x and y, or with none, the box format is not stated.
     is_open = columns.box[0] == "x" or bool(context.box_format and not columns.headings)
     places = []
     for line, row in table.rows():
@@ -142,7 +142,7 @@ def read_entries(context: ReadContext, path: str, *, fractions: bool = False) ->
         if _is_remark(context, table, cells, row):
             context.notes.left_out("rows of text", f"{origin}, line {line}: {row[0][:40]}")
             continue
-        try:
+        with documents.locate_errors(f"{table.path}, line {line}", "CSV"):
             if len(row) < 4 and len(rows.find_numbers(" ".join(row))) >= 4:
                 raise DataError("the row has another separator than the rest. Save the file again.")
             if any(row[width:]):
@@ -167,8 +167,6 @@ def read_entries(context: ReadContext, path: str, *, fractions: bool = False) ->
                 places.append((line, values.check_fractions(item.box) if fractions else item.box))
             elif cells.get("class"):
                 context.notes.left_out("classes without a box", f"{origin}, line {line}")
-        except DataError as error:
-            raise DataError(f"{table.path}, line {line}: {error}") from None
     fractions = fractions or box_formats.are_fractions(path, places)
     for entry in entries.values():
         entry.normalised = fractions
@@ -194,14 +192,25 @@ def _resolve_columns(context: ReadContext, table: _BoxTable) -> Columns:
             f"{table.path}: cannot tell which of the columns {', '.join(columns.headings)} is the "
             f'{heading}. Give it the heading "{heading}".'
         )
-    if any(re.search(r"rotation|(?<![a-z])angle|theta", heading.lower()) for heading in spare):
-        context.notes.warn("files with a column of angles, which was not used", origin)
+    for i in columns.spare:
+        if re.search(r"rotation|(?<![a-z])angle|theta", columns.headings[i].lower()):
+            _refuse_angles(table, i)
     if "class" not in columns.index:
         context.notes.warn('files without a class column; all are "object"', origin)
     if not columns.headings:
         reason = f"files without a header, read as {', '.join(columns.index)}"
         context.notes.warn(reason, origin)
     return columns
+
+
+def _refuse_angles(table: _BoxTable, column: int) -> None:
+    for line, row in table.rows():
+        if re.search("[1-9]", "".join(row[column : column + 1])):
+            raise DataError(
+                f'{table.path}, line {line}: "{table.columns.headings[column]}" is {row[column]}, '
+                "and rotated boxes are not read from CSV. Export them as DOTA or YOLO-OBB. If the "
+                "column does not rotate the boxes, rename or remove it."
+            )
 
 
 def _is_remark(

@@ -64,9 +64,8 @@ def assign_images(
         if len(ordered) == len(frames):
             return dict(zip(frames, ordered, strict=True))
         skips = frames.start or frames.step > 1
-        if len(ordered) > frames[-1] and (
-            is_gapless if is_video else skips
-        ):  # All that it skips too.
+        # The folder may also hold the frames that the task skips.
+        if len(ordered) > frames[-1] and (is_gapless if is_video else skips):
             return {frame: ordered[frame] for frame in frames}
     if not images or (named and is_video and len(dict(named)) == len(named)):
         return {frame: path for frame, path in named if was_shown(frame)}

@@ -56,7 +56,7 @@ def parse_xml(texts: TextReader, path: str) -> ElementTree.Element:
     with open(path, "rb") as stream:
         declared = _ENCODING.match(stream.read(256))
     is_known = declared and encodings.search_function(declared[1].decode().lower())
-    text = texts.read(path, declared[1].decode() if declared and is_known else None).rstrip("\x1a")
+    text = texts.read(path, declared[1].decode() if declared and is_known else None)
     text = _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text)
     try:
         # Entities can only be declared in a DOCTYPE. Without one the fast parser is safe.

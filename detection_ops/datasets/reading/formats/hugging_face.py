@@ -70,7 +70,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
 
 def _read_json_rows(context: ReadContext, path: str) -> Iterator[tuple[str, Any, None]]:
     for number, line in enumerate(context.texts.read(path).split("\n"), 1):
-        if line := line.strip("\x1a\ufeff \t"):
+        if line := line.strip():
             yield f"line {number}", documents.parse_json(path, line, number), None
 
 

@@ -26,9 +26,8 @@ def find(context: ReadContext) -> list[str]:
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     for path in sorted(set(context.folder.find_files(".json")) - set(paths)):
-        if context.folder.index.namesakes(
-            get_stem(path)
-        ):  # It may be an image's file that was cut short.
+        # A file that is named after an image may be a truncated LabelMe file.
+        if context.folder.index.namesakes(get_stem(path)):
             documents.parse_json(path, context.texts.read(path))
     documents.note_other_json(context, paths, NAME)
     entries = list(context.parse(_read_entry, [(path,) for path in paths]))

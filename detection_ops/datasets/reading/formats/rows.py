@@ -14,11 +14,11 @@ from detection_ops.errors import DataError
 
 NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 
-COMMENT = r"#(?![A-Z/0]+[!?]|N/A|#+[\s,;]+[\d.])"  # A spreadsheet's #REF!, #N/A or #### is none.
+COMMENT = r"#(?![A-Z/0]+[!?]|N/A|#+[\s,;]+[\d.])"  # Not a spreadsheet's #REF!, #N/A or ####.
 
 IGNORED = "\0"  # The class of a row that is an ignored region, and no object.
 
-_PADDING = "\x1a\ufeff \t\u00a0,;|"
+_PADDING = "\x1a \t\u00a0,;|"
 _VALUE = re.compile(rf"(?i){NUMBER}|[-+]?(nan|inf)")
 _SAMPLED = 50  # Files of each folder, and a tenth of that among many folders.
 
@@ -79,7 +79,7 @@ def read_rows(texts: TextReader, path: str, header: str = "(?!)") -> Iterator[tu
     """
     title, has_rows = None, False
     for number, line in enumerate(texts.read(path).replace('"', "").split("\n"), 1):
-        place, line = f"{path}, line {number}", line.strip("\x1a\ufeff \t\u00a0")
+        place, line = f"{path}, line {number}", line.strip()
         if not line[:1].isdigit():
             if not line.strip(_PADDING) or re.match(f"{COMMENT}|{header}", line):
                 continue

@@ -55,10 +55,8 @@ def _read_entry(texts: TextReader, path: str) -> Entry | None:
     objects = []
     grouped = values.may_be_thousands(x.text or "" for box in root.iter("bndbox") for x in box)
     for index, element in enumerate(root.iter("object")):
-        try:
+        with documents.locate_errors(f"{path}, object {index}", "Pascal VOC"):
             objects += _parse_objects(element, grouped)
-        except DataError as error:
-            raise DataError(f"{path}, object {index}: {error}") from None
     size = root.find("size")
     stated = None if size is None else values.parse_size(*map(size.findtext, ("width", "height")))
     return Entry(

@@ -138,10 +138,10 @@ def _read_class_tables(context: ReadContext, used: set[str], example: str) -> tu
         context.notes.warn(reason, context.folder.shorten(example))
         return ()
     if not (listed or known):
-        reason = (
-            "semantic masks with no labelmap.txt, read as VOC's twenty classes; see --label_map"
+        raise DataError(
+            f"{example}: nothing names the classes of this mask. List them in a labelmap.txt, or "
+            "pass --label_map."
         )
-        context.notes.warn(reason, context.folder.shorten(example))
     names = class_lists.read(context.texts, listed) if listed else list(_CLASSES)
     names = ["" if x.lower() in class_lists.BACKGROUND else x for x in names if x != "__ignore__"]
     by_index: dict[int, str | None] = {fields.IGNORE: None}

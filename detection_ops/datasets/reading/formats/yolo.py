@@ -32,7 +32,7 @@ from detection_ops.errors import DataError
 _ROW = re.compile(rb"(?m)^\W*\d+(\.0*)?([ \t,;|]+[-+]?[\d.][\d.,eE+-]*){4}")
 _SEPARATORS = re.compile(r"[\s;|]+")
 POLYGON_FORMATS = ("yolo_segment", "yolo_obb")
-_LARGEST = 2.0  # A fraction may overshoot the edge. From here on it is something else.
+_LARGEST = 2.0  # A fraction may overshoot the edge, but a value this large is no fraction.
 _COMMENT = re.compile(rows.COMMENT)
 _NOTES = {
     "scored": "label files whose last values were taken for a confidence or track id, not used",
@@ -269,10 +269,8 @@ def _looks_like_pose(row: Sequence[float], width: int) -> bool:
 def _read_file(texts: TextReader, path: str, config: YoloConfig) -> list[Candidates]:
     found = []
     for place, line in rows.read_rows(texts, path):
-        try:
+        with documents.locate_errors(place, "YOLO"):
             found.append(_parse_row(_parse_numbers(_COMMENT.split(line)[0]), config))
-        except DataError as error:
-            raise DataError(f"{place}: {error}") from None
     return found
 
 

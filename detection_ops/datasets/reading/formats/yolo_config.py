@@ -7,10 +7,10 @@ from typing import Any
 
 from detection_ops.datasets.lookup.paths import get_extension, get_stem, parse_split, split_path
 from detection_ops.datasets.reading.context import TextReader
-from detection_ops.datasets.reading.formats import class_lists, values
+from detection_ops.datasets.reading.formats import class_lists, documents, values
 from detection_ops.errors import DataError
 
-_YAML_KEY = re.compile(rb"(?m)(?:^|[{,\xbf\xfe\xff\r])[ \t]*[\"']?(\w+)[\"']?[ \t]*:")
+_YAML_KEY = re.compile(rb"(?m)(?:^|[{,\r])[ \t]*[\"']?(\w+)[\"']?[ \t]*:")
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 _DEEPEST = 20
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
@@ -34,8 +34,7 @@ def is_config(path: str) -> bool:
     kind = get_extension(path)
     if kind not in (".yaml", ".yml", ".data"):
         return False
-    with open(path, "rb") as stream:
-        head = stream.read(1 << 16).replace(b"\0", b"")
+    head = documents.read_head(path)
     if kind == ".data":
         return bool(re.search(rb"names\s*=", head))
     keys = set(_YAML_KEY.findall(head))  # A model's file has "nc" too.
@@ -150,7 +149,7 @@ def _name_keypoints(config: YoloConfig, document: dict[str, Any], count: int) ->
 def _read_yaml(path: str, text: str) -> dict[str, Any]:
     import yaml
 
-    text = text.rstrip("\x1a").replace("\u00a0", " ").replace("\t", "  ")
+    text = text.replace("\u00a0", " ").replace("\t", "  ")
     depth = 0
     try:
         for event in yaml.parse(text, yaml.BaseLoader):
@@ -177,7 +176,7 @@ def _read_yaml(path: str, text: str) -> dict[str, Any]:
 
 
 def _parse_list(path: str, key: str, listed: Any) -> list[str]:
-    # Nested values are refused unseen: aliases can make them as large as they like.
+    # Nested values are never expanded, since YAML aliases can make them huge.
     if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
         raise DataError(f'{path}: "{key}" must be a flat list. Write it as [a, b].')
     try:

@@ -110,7 +110,9 @@ def test_category_ids_are_kept_where_a_label_map_allows(convert, categories, use
 def test_the_official_layout_with_ids_that_differ_between_splits(convert):
     tree = {
         "annotations/instances_train2017.json": coco(),
-        "annotations/instances_val2017.json": coco(categories=[{"id": 1, "name": "ant"}]),
+        "annotations/instances_val2017.json": coco(
+            categories=[{"id": 1, "name": "ant"}], size=(400, 200)
+        ),
         "annotations/captions_val2017.json": coco({"caption": "An ant."}),
         "train2017/a.jpg": None,
         "val2017/a.jpg": picture((400, 200)),

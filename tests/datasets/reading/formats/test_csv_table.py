@@ -92,7 +92,10 @@ def test_numbers_that_are_spelt_differently_are_two_classes(convert):
 def wide_datasets(*box):
     image = io.BytesIO()
     Image.new("RGB", (2000, 100)).save(image, "JPEG")
-    texts = {"a.csv": f"{HEADER}a.jpg,cat,{','.join(box)}"}, {"a.xml": voc(corners=box)}
+    texts = (
+        {"a.csv": f"{HEADER}a.jpg,cat,{','.join(box)}"},
+        {"a.xml": voc(corners=box, size=(2000, 100))},
+    )
     return [each | {"a.jpg": image.getvalue()} for each in texts]
 
 
@@ -133,10 +136,11 @@ def test_fractions_in_a_format_of_pixels_are_refused(convert):
         convert({"a.xml": voc(corners=(0.1, 0.2, 0.5, 0.6)), "a.jpg": None})
 
 
-def test_a_remark_may_span_lines_and_unused_angles_are_reported(convert):
-    table = f'{HEADER[:-1]},angle,remark\n{ROW[:-1]},30,"big,\nyellow"'
-    written = convert({"boxes.csv": table, "a b.jpg": None})
-    assert (written.objects, noted(written, "angles")) == ({"train": 1}, 1)
+def test_a_remark_may_span_lines_and_angles_must_be_zero(convert):
+    table = f'{HEADER[:-1]},angle,remark\n{ROW[:-1]},%s,"big,\nyellow"'
+    assert convert({"boxes.csv": table % "0.0", "a b.jpg": None}).objects == {"train": 1}
+    with pytest.raises(DataError, match=r'boxes\.csv, line 2: "angle" is 30'):
+        convert({"boxes.csv": table % "30", "a b.jpg": None})
 
 
 @pytest.mark.parametrize(

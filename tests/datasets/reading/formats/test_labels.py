@@ -10,6 +10,7 @@ from PIL import Image
 
 from detection_ops import datasets
 from detection_ops.datasets import images
+from tests.datasets.support import voc
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -80,9 +81,7 @@ def test_a_palette_index_becomes_the_label_maps_id_also_when_scaled(tmp_path):
     for name in ("JPEGImages", "Annotations", "SegmentationClass"):
         (tmp_path / name).mkdir()
     Image.new("L", (8, 2)).save(tmp_path / "JPEGImages/a.jpg")
-    (tmp_path / "Annotations/a.xml").write_text(
-        "<annotation><filename>a.jpg</filename></annotation>"
-    )
+    (tmp_path / "Annotations/a.xml").write_text(voc("person", corners=(2, 0, 4, 2), size=(8, 2)))
     mask = Image.fromarray(np.uint8([[0, 15, 255, 99]]).repeat(2, 0).repeat(2, 1))
     mask.putpalette(bytes(range(256)) * 3)
     mask.save(tmp_path / "SegmentationClass/a.png")

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from detection_ops.decoding import LabelMap
+from detection_ops.errors import DataError
 from tests.datasets.support import BOX, extent, names, records, voc
 
 LABELS = "# label:color_rgb:parts:actions\nbackground:0,0,0::\nrust:250,50,83::\ncrack:{}::\n"
@@ -46,6 +47,11 @@ def test_the_label_map_decides_what_a_value_means(convert, color, mask, wanted, 
     tree = {"labelmap.txt": LABELS.format(color), "SegmentationClass/a.png": mask}
     [record] = records(convert(tree | xml | {"JPEGImages/a.png": None}))
     assert class_in_box(record) == wanted
+
+
+def test_masks_whose_classes_nothing_names_are_refused(convert):
+    with pytest.raises(DataError, match=r"a\.png: nothing names the classes.*--label_map"):
+        convert({"SegmentationClass/a.png": None, "JPEGImages/a.jpg": None})
 
 
 def test_without_a_class_list_the_values_are_the_ids_of_a_given_label_map(convert):
