@@ -70,7 +70,7 @@ def write_bytes(path: files.Path, content: bytes) -> None:
     with scratch_folder(None if remote else folder) as draft:
         pathlib.Path(draft, name).write_bytes(content)
         if remote:
-            _move_in(draft, folder, [name], [name] * files.exists(target))
+            _move_in(draft, folder, [name], [name] if files.exists(target) else [])
         else:
             os.replace(os.path.join(draft, name), target)
 

@@ -136,22 +136,12 @@ def masks_of(found: Arrays, height: int, width: int) -> Iterator[np.ndarray]:
     """Each detection's bool `[height, width]` mask."""
     if fields.DETECTION_MASKS_REFRAMED in found:
         return (_at_size(mask, height, width) for mask in found[fields.DETECTION_MASKS_REFRAMED])
-    pairs = zip(found[fields.DETECTION_MASKS], found[fields.DETECTION_BOXES], strict=True)
-    return (_paste(mask, box, (height, width)) for mask, box in pairs)
+    from detection_ops.ops.masks import paste_binary_mask
 
-
-def _paste(mask: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Pastes into the pixels around the box only, since a photo may be far larger."""
-    from detection_ops.ops.masks import paste_masks
-
-    whole, last = np.zeros(size, bool), np.subtract(size, 1)
-    corners = np.nan_to_num(box.reshape(2, 2)) * last
-    low, high = np.floor(corners[0]).clip(0, last), np.ceil(corners[1]).clip(0, last)
-    if (high > low).all():
-        window = whole[int(low[0]) : int(high[0]) + 1, int(low[1]) : int(high[1]) + 1]
-        inside = ((corners - low) / (high - low)).reshape(1, 4)
-        window[:] = paste_masks(mask[None], inside, *window.shape)[0] > 0.5
-    return whole
+    masks, boxes = found[fields.DETECTION_MASKS], found[fields.DETECTION_BOXES]
+    pairs = zip(masks.astype(np.float32), boxes.astype(np.float32), strict=True)
+    size = np.array([height, width], np.int32)
+    return (paste_binary_mask(mask, box, size).numpy().view(bool) for mask, box in pairs)
 
 
 def _at_size(mask: np.ndarray, height: int, width: int) -> np.ndarray:

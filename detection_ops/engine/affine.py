@@ -1,23 +1,49 @@
-"""Affine maps: `[3, 3]` matrices on `(x, y, 1)`, and what they make of points and boxes."""
+"""Affine transforms of points and boxes. A matrix is `[3, 3]` and acts on `(x, y, 1)`."""
+
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from detection_ops.engine.view import View, floats, rounded
+from detection_ops.ops import oriented
+
+Affine = tuple[Any, Any, Any, Any, Any, Any]
+"""The first two rows of a matrix, as floats or as scalar tensors. Both renderers use this form."""
 
 _GRID = (np.mgrid[:8, :8].reshape(2, -1).T.astype(np.float32) + 0.5) / 8
 _CORNERS = np.array([[0, 0], [0, 1], [1, 1], [1, 0]], np.float32)
 
 
+def to_entries(matrix: tf.Tensor) -> Affine:
+    return tuple(tf.unstack(tf.reshape(matrix[:2], [6])))
+
+
+def determinant(matrix: Affine) -> Any:
+    return matrix[0] * matrix[4] - matrix[1] * matrix[3]
+
+
+def adjugate(matrix: Affine) -> Affine:
+    """Returns the inverse, multiplied by the determinant."""
+    a, b, x, c, d, y = matrix
+    return d, -b, b * y - d * x, -c, a, c * x - a * y
+
+
+def compose(second: Affine, first: Affine) -> Affine:
+    """Returns the transform that applies `first` and then `second`."""
+    a, b, x, c, d, y = second
+    e, f, u, g, h, v = first
+    return (
+        a * e + b * g, a * f + b * h, a * u + b * v + x,
+        c * e + d * g, c * f + d * h, c * u + d * v + y,
+    )  # fmt: skip
+
+
 def invert(matrix: tf.Tensor) -> tf.Tensor:
     """Inverts an affine `[3, 3]`. Unlike `tf.linalg.inv` it cannot fail, and LiteRT has its ops."""
-    a, b, x, c, d, y = tf.unstack(tf.reshape(matrix[:2], [6]))
-    rows = tf.stack([[d, -b, b * y - d * x], [-c, a, c * x - a * y]]) / (a * d - b * c)
+    entries = to_entries(matrix)
+    rows = tf.reshape(tf.stack(adjugate(entries)), [2, 3]) / determinant(entries)
     return tf.concat([rows, [[0.0, 0.0, 1.0]]], 0)
-
-
-def determinant(matrix: tf.Tensor) -> tf.Tensor:
-    return matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]
 
 
 def move_points(matrix: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
@@ -40,27 +66,7 @@ def _spread(matrix: tf.Tensor, boxes: tf.Tensor, places: np.ndarray) -> tf.Tenso
 
 def move_boxes(matrix: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
     """Warps normalised `[..., 4]` boxes, and encloses the part of each that is on the canvas."""
-    start, end = boxes[..., None, :2], boxes[..., None, 2:]
-    corners = _spread(matrix, boxes, _CORNERS)
-
-    # The visible polygon's vertices: where its edges enter and leave, and covered canvas corners.
-    along = tf.roll(corners, -1, -2) - corners
-    along = tf.where(tf.abs(along) < 1e-9, 1e-9, along)
-    crossings = (-1e-6 - corners) / along, (1 + 1e-6 - corners) / along
-    enters = tf.maximum(tf.reduce_max(tf.minimum(*crossings), -1, keepdims=True), 0.0)
-    leaves = tf.minimum(tf.reduce_min(tf.maximum(*crossings), -1, keepdims=True), 1.0)
-    origins = move_points(invert(matrix), tf.constant(_CORNERS))
-    covered = tf.reduce_all((origins >= start) & (origins <= end), -1, keepdims=True)
-    vertices = [
-        corners + enters * along,
-        corners + leaves * along,
-        tf.zeros_like(corners) + _CORNERS,
-    ]
-    points = tf.clip_by_value(tf.concat(vertices, -2), 0.0, 1.0)
-    real = tf.concat([enters <= leaves, enters <= leaves, covered], -2)
-    low = tf.reduce_min(tf.where(real, points, 1.0), -2)
-    high = tf.maximum(tf.reduce_max(tf.where(real, points, 0.0), -2), low)
-    return tf.concat([low, high], -1)
+    return oriented.visible_bounds(_spread(matrix, boxes, _CORNERS), floats([0, 0, 1, 1]))
 
 
 def fraction_on_canvas(matrix: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
@@ -81,6 +87,6 @@ def before_warp(
     """
     total = view.matrix() @ matrix
     native = tf.maximum(1 / tf.reduce_min(tf.abs(inner.full_scale)), 1.0)
-    zoom = tf.minimum(detail * tf.sqrt(tf.abs(determinant(total))), native)
+    zoom = tf.minimum(detail * tf.sqrt(tf.abs(determinant(to_entries(total)))), native)
     step = inner.resized(tf.maximum(rounded(floats(inner.size) * zoom), 1))
     return step, step.matrix() @ invert(total)

@@ -15,8 +15,8 @@ from detection_ops.images.masks import StoredMasks
 RATIOS = (1, 2, 4, 8)
 """By how much a JPEG decoder can shrink an image. A level is an index into these."""
 
-EDGE_ERROR = 0.01
-"""Of a source pixel: the error that float32 can leave in a window's edge."""
+MAX_SCALE = 1.0001
+"""The most that a shrunk image may be enlarged again: 1, with room for rounding."""
 
 BLACK = np.array([0], np.float32)
 MEAN = "mean"
@@ -25,7 +25,7 @@ MEAN = "mean"
 
 def level_for(scale: tf.Tensor) -> tf.Tensor:
     """How often an image can be halved, up to 3 times, and keep the detail that `scale` shows."""
-    return tf.reduce_sum(tf.cast(scale * floats(RATIOS[1:]) <= 1.0001, tf.int32))
+    return tf.reduce_sum(tf.cast(scale * floats(RATIOS[1:]) <= MAX_SCALE, tf.int32))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -116,7 +116,7 @@ class Warp(Move):
     def __init__(self, matrix: tf.Tensor, before: tf.Tensor, after: Any, fill: Any) -> None:
         self.matrix, self.fill, self.cuts = matrix, fill, True
         self.canvas = View.of(after, sampling=Sampling())
-        self.zoom = tf.abs(affine.determinant(matrix))
+        self.zoom = tf.abs(affine.determinant(affine.to_entries(matrix)))
         self._relative = affine.normalised(matrix, before, self.canvas.size)
 
     def points(self, points: tf.Tensor) -> tf.Tensor:

@@ -70,10 +70,31 @@ def pad(sample: Sample, table: fields.Table, count: int | tf.Tensor) -> Sample:
     return padded
 
 
+def fill_rows(value: tf.Tensor, real: tf.Tensor, filler: Any = 0) -> tf.Tensor:
+    """Writes `filler` into the rows of `[..., N, ...]` where `real`, `[..., N]`, is false."""
+    real = real[(..., *[None] * (value.shape.rank - real.shape.rank))]
+    filled = tf.where(real, value, tf.cast(filler, value.dtype))
+    filled.set_shape(value.shape)
+    return filled
+
+
 def repadded(value: tf.Tensor, count: tf.Tensor, filler: Any) -> tf.Tensor:
     """`[..., N, ...]` with `filler` in the rows from `count`, `[...]`, on. A move changes those."""
     real = tf.sequence_mask(tf.cast(count, tf.int32), tf.shape(value)[count.shape.rank])
-    return tf.where(real[(..., *[None] * (value.shape.rank - real.shape.rank))], value, filler)
+    return fill_rows(value, real, filler)
+
+
+def reorder(value: tf.Tensor, order: tf.Tensor, real: tf.Tensor, filler: Any = 0) -> tf.Tensor:
+    """Applies `fill_rows`, and then puts each image's rows in the `[..., N]` `order`."""
+    moved = tf.gather(fill_rows(value, real, filler), order, batch_dims=real.shape.rank - 1)
+    moved.set_shape(value.shape)
+    return moved
+
+
+def compact(values: Sample, real: tf.Tensor, padding: Mapping[str, int]) -> Sample:
+    """Moves each image's `real` rows to the front. The others become `padding`, by default 0."""
+    order = tf.argsort(tf.cast(~real, tf.int32), stable=True)
+    return {key: reorder(value, order, real, padding.get(key, 0)) for key, value in values.items()}
 
 
 def count_before_zeros(boxes: tf.Tensor, classes: tf.Tensor | None) -> tf.Tensor:
@@ -102,8 +123,6 @@ def blanked(sample: Sample, table: fields.Table, total: int | None) -> Sample:
         sample = pad(sample | {key: sample[key][:total] for key in present}, table, total)
     fillers = {key: kinds.of(key, table).padding(sample[key].dtype) for key in present}
     changed = {key: repadded(sample[key], count, filler) for key, filler in fillers.items()}
-    for key, value in changed.items():
-        value.set_shape(sample[key].shape)
     return sample | changed | {fields.NUM_BOXES: count}
 
 

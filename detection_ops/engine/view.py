@@ -10,6 +10,9 @@ import tensorflow as tf
 METHODS = ("bilinear", "nearest", "bicubic", "area")
 CONVENTIONS = ("half_pixel", "tf1", "tf1_corners")
 
+EDGE_ERROR = 0.01
+"""The float32 rounding error to allow at the edge of a window, in source pixels."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Sampling:
@@ -49,6 +52,17 @@ def image_size(image: tf.Tensor) -> tf.Tensor:
     """The int32 `(height, width)` of `[H, W, ...]`, as a constant where it is known."""
     known = image.shape[:2]
     return tf.constant(known.as_list()) if known.is_fully_defined() else tf.shape(image)[:2]
+
+
+def cover_with_pixels(corners: tf.Tensor, size: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the start and end of the whole pixels between two opposite `[2, 2]` corners.
+
+    The window lies inside an image of float32 `size`, and holds at least one pixel.
+    """
+    start = tf.floor(tf.reduce_min(corners, 0) + EDGE_ERROR)
+    start = tf.maximum(tf.minimum(start, size - 1), 0.0)
+    end = tf.math.ceil(tf.reduce_max(corners, 0) - EDGE_ERROR)
+    return start, tf.maximum(tf.minimum(end, size), start + 1)
 
 
 def pick(index: tf.Tensor, options: Sequence[Any]) -> Any:

@@ -107,7 +107,7 @@ class Conversion:
             saved.write(folder, {SIGNATURE: function}, resources=self._resources)
             converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=[SIGNATURE])
             converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-            converter.optimizations = [tf.lite.Optimize.DEFAULT] * weights_in_8_bits
+            converter.optimizations = [tf.lite.Optimize.DEFAULT] if weights_in_8_bits else []
             return converter.convert()
 
     def require_static(self, content: bytes, function: Any) -> None:
@@ -120,7 +120,7 @@ class Conversion:
             rotated = "If it gives oriented boxes, their NMS is a loop: pass suppression=False. "
             raise UsageError(
                 f"{name} cannot be part of a static model: it needs {problem}. "
-                + rotated * (name == "The model")
+                + (rotated if name == "The model" else "")
                 + "Write it with fixed shapes and tf.where, or leave out `input_size`."
             )
 

@@ -8,10 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import fields, layers, ops
+from detection_ops.engine import rows
 from detection_ops.engine.kinds import Sample
 from detection_ops.errors import UsageError, did_you_mean
 from detection_ops.export import masks, models
-from detection_ops.export.facts import names_of
+from detection_ops.export.facts import Facts
 from detection_ops.layers import arguments
 from detection_ops.layers.restore import SOURCE_KEYS
 from detection_ops.ops.boxes import FORMATS, corner_format
@@ -104,7 +105,7 @@ class Detector:
         self.model, self.suppression, self.reframes = model, suppression, reframes
         self.first_class = arguments.integer(first_class or 0, "first_class", 0)
         self.box_format = _box_format(box_format, model, pipeline)
-        self.names = names_of(pipeline, label_map)
+        self.names = Facts.from_pipeline(pipeline, label_map).names
         self.thresholds, self.limit = thresholds_by_id(score_thresholds, self.names), limit
         self.use_thresholds: tf.Variable | None = None
 
@@ -142,32 +143,26 @@ class Detector:
         rank = tf.where(real, found["scores"], tf.float32.min)
         order = tf.math.top_k(rank, tf.shape(rank)[1]).indices
 
-        def arranged(value: tf.Tensor, padding: float) -> tf.Tensor:
-            shown = real[(..., *[None] * (value.shape.rank - 2))]
-            moved = tf.gather(tf.where(shown, value, padding), order, batch_dims=1)
-            moved.set_shape(value.shape)
-            return moved
+        def arranged(value: tf.Tensor, padding: int = 0) -> tf.Tensor:
+            return rows.reorder(value, order, real, padding)
 
         result = {
-            BOXES: arranged(found["boxes"], 0.0),
-            SCORES: arranged(found["scores"], 0.0),
+            BOXES: arranged(found["boxes"]),
+            SCORES: arranged(found["scores"]),
             CLASSES: arranged(found["labels"] + 1 - found["first_class"], -1),
             COUNT: tf.reduce_sum(tf.cast(real, tf.int32), 1),
         }
-        if "keypoints" in found:
-            result[KEYPOINTS] = arranged(found["keypoints"], 0.0)
-        if "oriented_boxes" in found:
-            result[fields.DETECTION_ORIENTED_BOXES] = arranged(found["oriented_boxes"], 0.0)
-        if "keypoint_scores" in found:
-            result[fields.DETECTION_KEYPOINT_SCORES] = arranged(found["keypoint_scores"], 0.0)
+        for key in ("keypoints", "oriented_boxes", "keypoint_scores"):
+            if key in found:
+                result[f"detection_{key}"] = arranged(found[key])
         if "masks" not in found and "box_masks" not in found:
             return result
         way, covered = masks.Way(batch), None
-        own = arranged(found.get("masks", found.get("box_masks")), 0.0)
+        own = arranged(found.get("masks", found.get("box_masks")))
         if "masks" not in found:
             size = dict(zip(("height", "width"), tf.unstack(way.canvas), strict=True))
             covered = ops.convert_box_format(own_boxes, self.box_format, "rel_yxyx", **size)
-            covered = arranged(covered, 0.0)
+            covered = arranged(covered)
         result[fields.DETECTION_MASKS] = per_box = masks.in_boxes(own, covered, result[BOXES], way)
         if self.reframes is not False and self.limit <= 100:  # More whole masks take gigabytes.
             given, of = (own, None) if covered is None else (per_box, result[BOXES])
@@ -230,10 +225,8 @@ class Detector:
     def _predict(self, images: tf.Tensor) -> Sample:
         """`_outputs` after any NMS, with one score and one label in each row."""
         found, own = self._outputs(images)
-        first, per_class = (
-            {"first_class": found.pop("first_class")},
-            found["scores"].shape.rank == 3,
-        )
+        first = {"first_class": found.pop("first_class")}
+        per_class = found["scores"].shape.rank == 3
         layer, floor = self.suppression, None
         if layer is True or (layer is None and per_class):
             layer = own or layers.NonMaxSuppression()
@@ -250,11 +243,8 @@ class Detector:
         corners = "rel_yxyx" if self.box_format.startswith("rel_") else "yxyx"
         found["boxes"] = ops.convert_box_format(found["boxes"], self.box_format, corners)
         kept = layer(found)
-        return (
-            kept
-            | first
-            | {"boxes": ops.convert_box_format(kept["boxes"], corners, self.box_format)}
-        )
+        kept["boxes"] = ops.convert_box_format(kept["boxes"], corners, self.box_format)
+        return kept | first
 
     def _apply_thresholds(self, found: Sample, floor: float | None) -> tf.Tensor:
         """Gives the lowest score to what is below its class's threshold, or not above `floor`."""

@@ -108,8 +108,3 @@ def _find_fit(steps: list[Any]) -> dict[str, Any]:
         if isinstance(step, layers.Mosaic):
             return {"letterbox": {"center": step.layout == "yolo"}}
     return {}
-
-
-def names_of(pipeline: layers.Pipeline, label_map: Any = None) -> dict[int, str]:
-    """The names of `label_map`, or the pipeline's under the ids that the model was trained on."""
-    return Facts.from_pipeline(pipeline, label_map).names

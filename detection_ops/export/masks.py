@@ -1,7 +1,4 @@
-"""A model's masks on the source image: per box, as the Object Detection API has them, and whole.
-
-A box's mask has its outer samples on the box's edges, where pixel `y` of `H` lies at `y / (H - 1)`.
-"""
+"""Moves a model's masks onto the source image. `ops.masks` defines a box's mask."""
 
 from typing import Any
 
@@ -10,7 +7,7 @@ import tensorflow as tf
 from detection_ops import fields
 from detection_ops.engine.view import floats
 from detection_ops.ops.map_fn import static_or_dynamic_map_fn
-from detection_ops.ops.masks import paste_masks
+from detection_ops.ops.masks import paste_binary_mask
 
 BOX_SIDE = 64
 """The samples along each side of a box, if the model's masks are of the whole image."""
@@ -96,20 +93,21 @@ def whole(
     blank = tf.zeros(largest, tf.uint8)
 
     def drawn(image: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
-        mask, size = masks[image, row][None], sizes[image]
+        mask, size = masks[image, row], sizes[image]
         if boxes is not None:
-            mask = paste_masks(mask, boxes[image, row][None], size[0], size[1])[0]
+            mask = paste_binary_mask(mask, boxes[image, row], size)
         else:
-            scale = tf.reverse(floats(tf.shape(mask)[1:]) / way.canvas, [0])[:, None]
+            scale = tf.reverse(floats(tf.shape(mask)) / way.canvas, [0])[:, None]
             linear, shift = tf.split(way.matrix[image, :2] * scale, [2, 1], 1)
             linear *= tf.reverse(way.source[image] / floats(size), [0])
             shift += tf.reduce_sum(linear, 1, keepdims=True) / 2 - 0.5  # It counts from centres.
             entries = tf.pad(tf.reshape(tf.concat([linear, shift], 1), [1, 6]), [[0, 0], [0, 2]])
-            mask = tf.raw_ops.ImageProjectiveTransformV3(
-                images=mask[..., None], transforms=entries, output_shape=size, fill_value=0.0,
+            warped = tf.raw_ops.ImageProjectiveTransformV3(
+                images=mask[None, ..., None], transforms=entries, output_shape=size, fill_value=0.0,
                 interpolation="BILINEAR",
             )[0, :, :, 0]  # fmt: skip
-        return tf.pad(tf.cast(mask > 0.5, tf.uint8), tf.stack([[0, 0], largest - size], 1))
+            mask = tf.cast(warped > 0.5, tf.uint8)
+        return tf.pad(mask, tf.stack([[0, 0], largest - size], 1))
 
     def one(index: tf.Tensor) -> tf.Tensor:
         image, row = index // rows, index % rows

@@ -86,10 +86,8 @@ def _pairs(
         low, high = tf.maximum(at - grid.reach, 0), tf.minimum(at + grid.reach + 1, grid.counts)
         firsts = tf.range(low[0], tf.where(tile < total, high[0], low[0])) * grid.counts[1]
         near = tf.ragged.range(*(tf.gather(splits, firsts + end[1]) for end in (low, high)))
-        own, others = (
-            tf.range(splits[tile], splits[tile + 1]),
-            tf.concat([near.flat_values, whole], 0),
-        )
+        own = tf.range(splits[tile], splits[tile + 1])
+        others = tf.concat([near.flat_values, whole], 0)
         ours, theirs = tf.gather(found.boxes, own)[:, None], tf.gather(found.boxes, others)
         touch = tf.reduce_all((ours[..., :2] < theirs[:, 2:]) & (ours[..., 2:] > theirs[:, :2]), 2)
         touch &= tf.equal(tf.gather(found.classes, own)[:, None], tf.gather(found.classes, others))

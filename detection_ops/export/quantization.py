@@ -32,7 +32,8 @@ def _layers(model: Any) -> list[Any]:
     for op in graph.operators:
         if (kind := flatbuffer.kind_of(model, op)) in _LAYERS and op.inputs[1] not in computed:
             size = np.prod(graph.tensors[op.inputs[1]].shape)
-            found += [op] * bool(kind != "FULLY_CONNECTED" or size >= _SMALLEST_MATRIX)
+            if kind != "FULLY_CONNECTED" or size >= _SMALLEST_MATRIX:
+                found.append(op)
     return found
 
 
@@ -57,11 +58,8 @@ def float16(content: bytes) -> bytes:
         half.type, half.name = schema.TensorType.FLOAT16, weights.name + b"/float16"
         most = np.finfo(np.float16).max
         half.buffer = flatbuffer.add_buffer(model, values.clip(-most, most).astype("<f2").tobytes())
-        op.opcodeIndex, op.inputs, op.outputs = (
-            len(model.operatorCodes) - 1,
-            [len(graph.tensors)],
-            [at],
-        )
+        op.opcodeIndex = len(model.operatorCodes) - 1
+        op.inputs, op.outputs = [len(graph.tensors)], [at]
         graph.tensors.append(half)
         graph.operators.insert(0, op)
         weights.buffer = 0

@@ -68,9 +68,7 @@ class Albumentations(SampleLayer):
         is_list = isinstance(transforms, list | tuple) and len(transforms) > 0
         self._transforms = tuple(map(_as_transform, transforms if is_list else [transforms]))
         self.min_visible = arguments.fraction(min_visible, "min_visible")
-        self.keypoint_permutation = arguments.permutation(
-            keypoint_permutation, "keypoint_permutation"
-        )
+        self.keypoint_permutation = arguments.permutation(keypoint_permutation)
         leaves = list(_leaves(self._transforms))
         self.geometric = not all(isinstance(x, library.ImageOnlyTransform) for x in leaves)
         self._mirrors = any(map(_can_mirror, leaves))

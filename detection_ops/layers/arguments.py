@@ -1,7 +1,7 @@
 """Checks on constructor arguments. Each returns its argument in one canonical form."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,11 @@ def _refuse_variables(value: Any, name: str) -> None:
             f"`{name}` is read once, so it cannot be a variable. Pass a number. To change the "
             "steps during training, use Schedule, or call data.load again with start_step."
         )
+
+
+def optional(check: Callable[..., Any], value: Any, *details: Any) -> Any:
+    """Returns `check(value, *details)`, or None if `value` is None."""
+    return None if value is None else check(value, *details)
 
 
 def numbers(
@@ -104,7 +109,7 @@ def fill(value: Any) -> tuple[float, ...]:
     return numbers(value, "fill")
 
 
-def permutation(value: Any, name: str) -> tuple[int, ...] | None:
+def permutation(value: Any, name: str = "keypoint_permutation") -> tuple[int, ...] | None:
     if value is None:
         return None
     order = integers(value, name, 0)

@@ -126,6 +126,13 @@ def as_tensor(value: Any) -> Any:
     return value if isinstance(value, tf.RaggedTensor) else tf.convert_to_tensor(value)
 
 
+def to_dense(value: Any, padding: int | None = None) -> tf.Tensor:
+    """Pads a ragged tensor, by default with zeros. A dense tensor is returned as it is."""
+    if not isinstance(value, tf.RaggedTensor):
+        return value
+    return value.to_tensor(None if padding is None else tf.cast(padding, value.dtype))
+
+
 def call_with_options(layer: Callable[..., Any], x: Any, **options: Any) -> Any:
     """Calls any layer or function, with those of `options` that it takes."""
     is_layer = isinstance(layer, keras.layers.Layer)

@@ -12,7 +12,7 @@ from detection_ops.engine.color import Color
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.view import floats
 from detection_ops.layers import arguments, composer
-from detection_ops.layers.arguments import Range, Values
+from detection_ops.layers.arguments import Range, Values, optional
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
 
@@ -144,12 +144,8 @@ class ColorJitter(SampleLayer):
         self.hue = span(hue, "hue", -0.5, 0.5, around=0)
         self.brightness_factor = span(brightness_factor, "brightness_factor", 0, np.inf, around=1)
         self.probability = arguments.fraction(probability, "probability")
-        self.grayscale = None if grayscale is None else arguments.fraction(grayscale, "grayscale")
-        self.shuffle_channels = (
-            None
-            if shuffle_channels is None
-            else arguments.fraction(shuffle_channels, "shuffle_channels")
-        )
+        self.grayscale = optional(arguments.fraction, grayscale, "grayscale")
+        self.shuffle_channels = optional(arguments.fraction, shuffle_channels, "shuffle_channels")
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:

@@ -12,7 +12,7 @@ from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import filters
 from detection_ops.engine.view import floats
 from detection_ops.layers import arguments, composer
-from detection_ops.layers.arguments import Values
+from detection_ops.layers.arguments import Values, optional
 from detection_ops.layers.color import require_raw
 from detection_ops.layers.context import Context
 from detection_ops.layers.flip_rotate import affine_matrix, centred
@@ -129,9 +129,7 @@ class Schedule(LayerGroup):
     ) -> None:
         super().__init__([layers] if callable(layers) else layers, **kwargs)
         self.start_epoch = arguments.integer(start_epoch, "start_epoch", 0)
-        self.stop_epoch = None
-        if stop_epoch is not None:
-            self.stop_epoch = arguments.integer(stop_epoch, "stop_epoch", self.start_epoch)
+        self.stop_epoch = optional(arguments.integer, stop_epoch, "stop_epoch", self.start_epoch)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         steps, own = composer.as_steps(self.layers), context.branch()

@@ -13,6 +13,7 @@ from detection_ops.engine.lazy import EncodedMasks, LazyMasks
 from detection_ops.engine.plan import Plan
 from detection_ops.errors import did_you_mean
 from detection_ops.layers import arguments, composer
+from detection_ops.layers.arguments import optional
 from detection_ops.layers.context import Context, Input
 from detection_ops.layers.sample_layer import SampleLayer
 
@@ -65,7 +66,7 @@ class DecodeExample(SampleLayer, composer.Reader):
         super().__init__(fields=reader.options.fields, **kwargs)
         self.reader = reader
         self.label_map: LabelMap | None = reader.label_map
-        self.frame = None if frame is None else arguments.integer(frame, "frame", -1)
+        self.frame = optional(arguments.integer, frame, "frame", -1)
         for name in _OPTIONS:
             setattr(self, name, getattr(reader.options, name))
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from detection_ops import asserts, fields
 from detection_ops.layers import arguments
-from detection_ops.layers.base import TensorLayer, as_tensor
+from detection_ops.layers.base import TensorLayer, as_tensor, to_dense
 from detection_ops.layers.keras_targets import ToKerasTargets
 from detection_ops.ops.arguments import dimensions
 
@@ -54,8 +54,7 @@ class DenseTargets(ToKerasTargets):
         encode, shapes = self._encoder(size)
 
         def column(key: str, default: float) -> tf.Tensor:
-            value = x.get(key, tf.fill(tf.shape(labels), default))
-            return tf.cast(value.to_tensor() if hasattr(value, "to_tensor") else value, tf.float32)
+            return tf.cast(to_dense(x.get(key, tf.fill(tf.shape(labels), default))), tf.float32)
 
         def one(rows: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
             boxes, labels, weights, crowd = rows

@@ -14,7 +14,7 @@ from detection_ops.engine import affine, kinds, rows
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
-from detection_ops.layers.arguments import Range, Size, Values
+from detection_ops.layers.arguments import Range, Size, Values, optional
 from detection_ops.layers.context import Context
 from detection_ops.layers.resizing import letterbox
 from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer, Zoom
@@ -50,9 +50,7 @@ class RandomFlip(SampleLayer):
     ) -> None:
         super().__init__(**kwargs)
         self.probability = arguments.fraction(probability, "probability")
-        self.keypoint_permutation = arguments.permutation(
-            keypoint_permutation, "keypoint_permutation"
-        )
+        self.keypoint_permutation = arguments.permutation(keypoint_permutation)
         self.direction = arguments.one_of(direction, "direction", ("horizontal", "vertical"))
         self.densepose_symmetry = (
             None if densepose_symmetry is None else os.fspath(densepose_symmetry)
@@ -130,9 +128,7 @@ class RandomRotation90(SampleLayer):
     ) -> None:
         super().__init__(**kwargs)
         self.probability = arguments.fraction(probability, "probability")
-        self.keypoint_permutation = arguments.permutation(
-            keypoint_permutation, "keypoint_permutation"
-        )
+        self.keypoint_permutation = arguments.permutation(keypoint_permutation)
         self.turns = arguments.integers(turns, "turns", 0)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
@@ -212,7 +208,7 @@ class RandomAffine(SampleLayer):
         self.scale = arguments.factors(scale, "scale")
         self.shear = arguments.span(shear, "shear", -80, 80, around=0)
         self.shift = arguments.fraction(shift, "shift")
-        self.size = None if size is None else arguments.size(size)
+        self.size = optional(arguments.size, size)
         self.fill = arguments.fill(fill)
         self.min_visible = arguments.fraction(min_visible, "min_visible")
         self.needs_pixels = any((*self.degrees, *self.shear))

@@ -9,7 +9,7 @@ from detection_ops import asserts, fields
 from detection_ops.engine import rows
 from detection_ops.engine.kinds import Sample
 from detection_ops.layers import arguments, composer
-from detection_ops.layers.base import TensorLayer, as_tensor
+from detection_ops.layers.base import TensorLayer, as_tensor, to_dense
 from detection_ops.layers.mistakes import check_coordinates
 from detection_ops.ops import boxes as box_ops
 
@@ -26,28 +26,6 @@ _EXTRAS = {
     "object_weights": {"weights": fields.WEIGHTS},
 }
 _SAMPLE_KEYS = {name: key for group in _EXTRAS.values() for name, key in group.items()}
-
-
-def _dense(value: Any, padding: int) -> tf.Tensor:
-    return (
-        value.to_tensor(tf.cast(padding, value.dtype))
-        if isinstance(value, tf.RaggedTensor)
-        else value
-    )
-
-
-def _to_front(
-    real: tf.Tensor, padding: dict[str, int], values: dict[str, tf.Tensor]
-) -> dict[str, tf.Tensor]:
-    """Moves the `real` rows of each image ahead of the others, which become `padding`."""
-    order = tf.argsort(tf.cast(~real, tf.int32), stable=True)
-    moved = {}
-    for key, value in values.items():
-        shown = real[(..., *[None] * (value.shape.rank - real.shape.rank))]
-        masked = tf.where(shown, value, tf.cast(padding.get(key, 0), value.dtype))
-        moved[key] = tf.gather(masked, order, batch_dims=real.shape.rank - 1)
-        moved[key].set_shape(value.shape)
-    return moved
 
 
 def _convert(boxes: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf.Tensor:
@@ -94,7 +72,7 @@ class _Targets(TensorLayer):
 
     def _converted(self, values: Sample, source: str, target: str, image: Any) -> Sample:
         """Boxes and points in another format. Hidden keypoints are NaN in a sample, else 0."""
-        values = {name: _dense(value, 0) for name, value in values.items()}
+        values = {name: to_dense(value) for name, value in values.items()}
         values["boxes"] = _convert(values["boxes"], source, target, image)
         for name in values.keys() & {"keypoints", "oriented_boxes"}:
             values[name] = _convert_points(values[name], source, target, image)
@@ -171,14 +149,14 @@ class ToKerasTargets(_Targets):
         if any(key not in keys for key in needed):
             received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
             raise ValueError(f"ToKerasTargets takes a sample with {needed}. Received: {received}")
-        classes = tf.cast(_dense(x[fields.CLASSES], -1), tf.int32)
+        classes = tf.cast(to_dense(x[fields.CLASSES], -1), tf.int32)
         if fields.NUM_BOXES in x:
             real = tf.sequence_mask(x[fields.NUM_BOXES], tf.shape(classes)[-1])
             real.set_shape(classes.shape)
         elif isinstance(x[fields.CLASSES], tf.RaggedTensor):
             real = tf.ones_like(x[fields.CLASSES], tf.bool).to_tensor()
         elif classes.shape.rank == 2:
-            count = rows.count_before_zeros(_dense(x[fields.BOXES], 0), classes)
+            count = rows.count_before_zeros(to_dense(x[fields.BOXES]), classes)
             real = tf.sequence_mask(count, tf.shape(classes)[-1])
             real.set_shape(classes.shape)
         else:
@@ -197,22 +175,22 @@ class ToKerasTargets(_Targets):
 
         classes = asserts.require(~tf.reduce_any(wrong), message, classes)
         if not self.keep_crowds and fields.IS_CROWD in x:
-            real &= ~tf.cast(_dense(x[fields.IS_CROWD], 0), tf.bool)
+            real &= ~tf.cast(to_dense(x[fields.IS_CROWD]), tf.bool)
         if self._expects_unit_weights and fields.WEIGHTS in x:
-            weighted = real & tf.not_equal(_dense(x[fields.WEIGHTS], 0), 1)
+            weighted = real & tf.not_equal(to_dense(x[fields.WEIGHTS]), 1)
             text = (
                 "Objects have weights other than 1. Give ToKerasTargets object_weights=True to "
                 'pass them to your loss as "weights", or False to leave them out.'
             )
             classes = asserts.require(~tf.reduce_any(weighted), lambda: tf.constant(text), classes)
         image = x[fields.IMAGE]
-        given = {key: _dense(x[key], 0) for key in (*needed[1:], fields.TRANSFORM) if key in x}
+        given = {key: to_dense(x[key]) for key in (*needed[1:], fields.TRANSFORM) if key in x}
         given = check_coordinates(given, fields.STANDARD)
         targets = {"boxes": given[fields.BOXES], "labels": classes - 1}
         targets |= {name: given[_SAMPLE_KEYS[name]] for name in extras if name != "semantic_mask"}
         targets = self._converted(targets, "rel_yxyx", self.box_format, image)
         whole = {"semantic_mask": x[fields.SEMANTIC_MASK]} if "semantic_mask" in extras else {}
-        return image, _to_front(real, {"boxes": -1, "labels": -1}, targets) | whole
+        return image, rows.compact(targets, real, {"boxes": -1, "labels": -1}) | whole
 
 
 class FromKerasTargets(_Targets):
@@ -274,12 +252,12 @@ class FromKerasTargets(_Targets):
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> dict[str, Any]:
         image, targets = self._selected(x)
-        labels = tf.cast(_dense(targets["labels"], -1), tf.int64)
-        boxes = _dense(targets["boxes"], 0)
+        labels = tf.cast(to_dense(targets["labels"], -1), tf.int64)
+        boxes = to_dense(targets["boxes"])
         if boxes.shape.rank == labels.shape.rank and boxes.shape[-1] == 0:  # An empty list.
             boxes = tf.repeat(boxes[..., None], 4, -1)
         if labels.shape.rank == 2 and not isinstance(targets["labels"], tf.RaggedTensor):
-            labels = rows.repadded(labels, rows.count_before_zeros(boxes, labels), labels * 0 - 1)
+            labels = rows.repadded(labels, rows.count_before_zeros(boxes, labels), -1)
         values = {name: value for name, value in targets.items() if name in _SAMPLE_KEYS}
         whole = (
             {fields.SEMANTIC_MASK: values.pop("semantic_mask")} if "semantic_mask" in values else {}
@@ -288,5 +266,5 @@ class FromKerasTargets(_Targets):
         objects = {fields.BOXES: values.pop("boxes"), fields.CLASSES: labels + 1}
         objects |= {_SAMPLE_KEYS[name]: value for name, value in values.items()}
         count = tf.reduce_sum(tf.cast(labels >= 0, tf.int32), -1)
-        objects = _to_front(labels >= 0, {fields.BOXES: 0, fields.CLASSES: -1}, objects)
+        objects = rows.compact(objects, labels >= 0, {fields.CLASSES: -1})
         return {fields.IMAGE: image, fields.NUM_BOXES: count, **objects, **whole}

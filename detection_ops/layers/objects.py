@@ -9,6 +9,7 @@ from detection_ops import _tf_compat, asserts, fields
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.view import floats
 from detection_ops.layers import arguments
+from detection_ops.layers.arguments import optional
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
 
@@ -101,21 +102,13 @@ class FilterObjects(SampleLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.min_size = None if min_size is None else arguments.number(min_size, "min_size")
-        self.max_size = None if max_size is None else arguments.number(max_size, "max_size")
-        self.min_area = None if min_area is None else arguments.number(min_area, "min_area")
-        self.max_aspect_ratio = None
-        if max_aspect_ratio is not None:
-            self.max_aspect_ratio = arguments.number(max_aspect_ratio, "max_aspect_ratio", 1)
-        self.min_visible = (
-            None if min_visible is None else arguments.fraction(min_visible, "min_visible")
-        )
-        self.classes = None if classes is None else arguments.integers(classes, "classes", -1)
-        self.exclude_classes = (
-            None
-            if exclude_classes is None
-            else arguments.integers(exclude_classes, "exclude_classes", -1)
-        )
+        self.min_size = optional(arguments.number, min_size, "min_size")
+        self.max_size = optional(arguments.number, max_size, "max_size")
+        self.min_area = optional(arguments.number, min_area, "min_area")
+        self.max_aspect_ratio = optional(arguments.number, max_aspect_ratio, "max_aspect_ratio", 1)
+        self.min_visible = optional(arguments.fraction, min_visible, "min_visible")
+        self.classes = optional(arguments.integers, classes, "classes", -1)
+        self.exclude_classes = optional(arguments.integers, exclude_classes, "exclude_classes", -1)
         self.drop_crowds = bool(drop_crowds)
         self.probability = arguments.fraction(probability, "probability")
 

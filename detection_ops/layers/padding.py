@@ -8,7 +8,7 @@ from detection_ops.engine.lazy import MEAN
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments, composer
-from detection_ops.layers.arguments import Size, Values
+from detection_ops.layers.arguments import Size, Values, optional
 from detection_ops.layers.context import Context
 from detection_ops.layers.pipeline import LayerGroup
 from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer
@@ -79,11 +79,9 @@ class RandomPad(SampleLayer):
         if max_padding is not None and max_size is not None:
             raise ValueError("Give `max_padding` or `max_size`. Received: both")
         self.max_scale = arguments.number(max_scale, "max_scale", 1)
-        self.max_padding = (
-            None if max_padding is None else arguments.size(max_padding, "max_padding", 0)
-        )
-        self.max_size = None if max_size is None else arguments.size(max_size, "max_size")
-        self.min_size = None if min_size is None else arguments.size(min_size, "min_size")
+        self.max_padding = optional(arguments.size, max_padding, "max_padding", 0)
+        self.max_size = optional(arguments.size, max_size, "max_size")
+        self.min_size = optional(arguments.size, min_size, "min_size")
         self.keep_aspect = bool(keep_aspect)
         self.probability = arguments.fraction(probability, "probability")
         self.fill = arguments.fill(fill)

@@ -17,7 +17,7 @@ from detection_ops.engine.render.tensorflow import filters
 from detection_ops.engine.render.tensorflow.resample import when
 from detection_ops.engine.view import floats, rounded
 from detection_ops.layers import arguments
-from detection_ops.layers.arguments import Range, Values
+from detection_ops.layers.arguments import Range, Values, optional
 from detection_ops.layers.base import call_with_options
 from detection_ops.layers.color import require_raw
 from detection_ops.layers.context import Context
@@ -136,7 +136,7 @@ class RandomNoise(_RandomPixels):
     ) -> None:
         super().__init__(probability, **kwargs)
         self.stddev = arguments.span(stddev, "stddev", 0)
-        self.factor = None if factor is None else arguments.span(factor, "factor", 0)
+        self.factor = optional(arguments.span, factor, "factor", 0)
         self.supports_jit &= patch_size is None
         self.patch_size = None
         if patch_size is not None:
@@ -220,7 +220,7 @@ class RandomErasing(_RandomPixels):
         super().__init__(probability, **kwargs)
         self.area = arguments.factors(area, "area", 1)
         self.aspect_ratio = arguments.factors(aspect_ratio, "aspect_ratio")
-        self.side = None if side is None else arguments.fraction(side, "side")
+        self.side = optional(arguments.fraction, side, "side")
         self.count = arguments.integer(count, "count")
         self.fill = arguments.fill(fill)
 

@@ -10,7 +10,7 @@ from detection_ops.engine.plan import Plan
 from detection_ops.engine.render import xla
 from detection_ops.engine.view import Sampling, View, floats, rounded
 from detection_ops.layers import arguments
-from detection_ops.layers.arguments import Range, Size, Values
+from detection_ops.layers.arguments import Range, Size, Values, optional
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer, Zoom
 
@@ -320,8 +320,8 @@ class LimitSize(Resizer):
         super().__init__(method, sampling, **kwargs)
         if min_side is None and max_side is None:
             raise ValueError("LimitSize needs `min_side` or `max_side`. Received: neither")
-        self.min_side = None if min_side is None else arguments.integer(min_side, "min_side")
-        self.max_side = None if max_side is None else arguments.integer(max_side, "max_side")
+        self.min_side = optional(arguments.integer, min_side, "min_side")
+        self.max_side = optional(arguments.integer, max_side, "max_side")
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         size = floats(plan.size)
@@ -357,9 +357,7 @@ class RandomScale(Resizer):
     ) -> None:
         super().__init__(method, sampling, **kwargs)
         self.scale = arguments.factors(scale, "scale")
-        self.max_pixels = (
-            None if max_pixels is None else arguments.span(max_pixels, "max_pixels", 1)
-        )
+        self.max_pixels = optional(arguments.span, max_pixels, "max_pixels", 1)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:

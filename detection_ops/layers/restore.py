@@ -11,9 +11,10 @@ from detection_ops.engine.moves import Move
 from detection_ops.engine.view import floats
 from detection_ops.fields import table
 from detection_ops.layers import arguments
-from detection_ops.layers.base import TensorLayer, as_tensor
+from detection_ops.layers.base import TensorLayer, as_tensor, to_dense
 from detection_ops.ops import boxes as box_ops
 from detection_ops.ops import nms
+from detection_ops.ops.boxes import align_leading
 
 SOURCE_KEYS = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE, fields.TRUE_SHAPE)
 """What of a sample shows the way back."""
@@ -79,10 +80,8 @@ class RestoreBoxes(TensorLayer):
                 "RestoreBoxes takes (predictions, sample) or a sample. "
                 f"Received: {type(x).__name__}"
             )
-        predictions, sample = (
-            x[0],
-            {key: as_tensor(x[1][key]) for key in SOURCE_KEYS if key in x[1]},
-        )
+        predictions = x[0]
+        sample = {key: as_tensor(x[1][key]) for key in SOURCE_KEYS if key in x[1]}
         if isinstance(predictions, Mapping):
             return {key: as_tensor(value) for key, value in predictions.items()}, sample
         return as_tensor(predictions), sample
@@ -108,7 +107,7 @@ class RestoreBoxes(TensorLayer):
                 self.output_format if key in _PREDICTED else "rel_yxyx",
                 self.clip,
             )
-            dense = kinds.of(key, known).restore(value.to_tensor() if ragged else value, back)
+            dense = kinds.of(key, known).restore(to_dense(value), back)
             count = given.get(fields.NUM_BOXES if is_truth else "num_detections")
             if ragged:
                 dense = tf.RaggedTensor.from_tensor(dense, value.row_lengths())
@@ -124,7 +123,7 @@ class _Back(Move):
     def __init__(self, sample: Mapping[str, Any], given: str, wanted: str, clip: bool) -> None:
         self.formats, self.clip = (given, wanted), clip
         moved = fields.TRANSFORM in sample
-        for key in (fields.IMAGE, *[fields.ORIGINAL_SHAPE] * moved):
+        for key in (fields.IMAGE, fields.ORIGINAL_SHAPE) if moved else (fields.IMAGE,):
             if key not in sample:
                 raise ValueError(
                     f'RestoreBoxes needs "{key}" in the sample. Pass the sample as the pipeline '
@@ -139,7 +138,7 @@ class _Back(Move):
 
     def _back(self, y: tf.Tensor, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """From pixels of the canvas to pixels of the source."""
-        (a, b, tx), (c, d, ty) = ([_leading(entry, y) for entry in row] for row in self.rows)
+        (a, b, tx), (c, d, ty) = ([align_leading(entry, y) for entry in row] for row in self.rows)
         x, y, determinant = x - tx, y - ty, a * d - b * c
         return (a * y - c * x) / determinant, (d * x - b * y) / determinant
 
@@ -152,7 +151,7 @@ class _Back(Move):
         )
         height, width = self.source
         if self.clip:
-            bottom, right = (_leading(side, y[..., 0]) for side in self.source)
+            bottom, right = (align_leading(side, y[..., 0]) for side in self.source)
             boxes = box_ops.clip_to_window(
                 boxes, tf.stack([0 * bottom, 0 * right, bottom, right], -1)
             )
@@ -166,20 +165,14 @@ class _Back(Move):
         pair = list(self._back(y, x))
         if target.startswith("rel_"):
             pair = [
-                value / _leading(side, y) for value, side in zip(pair, self.source, strict=True)
+                value / align_leading(side, y)
+                for value, side in zip(pair, self.source, strict=True)
             ]
         return tf.stack(pair[:: _order(target)], -1)
 
 
 def _order(box_format: str) -> int:
-    return 1 if box_ops.corner_format(box_format).endswith("yxyx") else -1
-
-
-def _leading(value: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-    """Lines `value` up with the first axes of `like`."""
-    for _ in range(like.shape.rank - value.shape.rank):
-        value = tf.expand_dims(value, -1)
-    return value
+    return 1 if box_ops.is_y_first(box_format) else -1
 
 
 class NonMaxSuppression(TensorLayer):

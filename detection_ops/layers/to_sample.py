@@ -12,6 +12,7 @@ from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import binary
 from detection_ops.engine.view import floats
 from detection_ops.layers import arguments, composer, mistakes
+from detection_ops.layers.base import as_tensor, to_dense
 from detection_ops.layers.context import Context, Input
 from detection_ops.layers.sample_layer import SampleLayer
 from detection_ops.ops import boxes as box_ops
@@ -96,12 +97,7 @@ class ToSample(SampleLayer, composer.Reader):
     def read(self, given: Input, context: Context) -> Plan:
         if not isinstance(given.value, Mapping):
             return composer.plan_of(given, context.table)
-        theirs = {
-            key: value.to_tensor()
-            if isinstance(value, tf.RaggedTensor)
-            else tf.convert_to_tensor(value)
-            for key, value in self.select(given.value).items()
-        }
+        theirs = {key: to_dense(as_tensor(x)) for key, x in self.select(given.value).items()}
         image = theirs[self.image]
         if image.shape.rank == 2 or image.shape[2:] == [1]:
             image = tf.repeat(image[..., None] if image.shape.rank == 2 else image, 3, 2)
@@ -180,12 +176,11 @@ class ToSample(SampleLayer, composer.Reader):
             given = tf.reshape(given, [tf.shape(given)[0], tf.shape(given)[1] // 3, 3])
         if given.shape.rank != 3:
             raise arguments.refuse("keypoints", "[N, K, 2], [N, K, 3] or [N, 3 * K]", given.shape)
-        points = given[..., :2] if "yx" in self.box_format[-4:-2] else given[..., 1::-1]
+        points = given[..., :2] if box_ops.is_y_first(self.box_format) else given[..., 1::-1]
         points /= 1.0 if self.box_format.startswith("rel_") else size
         points.set_shape([None, given.shape[1], 2])
-        points = mistakes.check_coordinates({fields.KEYPOINTS: points}, fields.STANDARD)[
-            fields.KEYPOINTS
-        ]
+        checked = mistakes.check_coordinates({fields.KEYPOINTS: points}, fields.STANDARD)
+        points = checked[fields.KEYPOINTS]
         visible = tf.reduce_all(given[..., 2:] > 0, 2) & tf.reduce_all(abs(points - 0.5) <= 0.5, 2)
         return {
             fields.KEYPOINTS: tf.where(visible[..., None], points, float("nan")),

@@ -9,10 +9,10 @@ import tensorflow as tf
 from detection_ops import asserts, fields
 from detection_ops.engine.color import LUMA
 from detection_ops.engine.kinds import Sample
-from detection_ops.engine.rows import count_before_zeros
+from detection_ops.engine.rows import compact, count_before_zeros, fill_rows
 from detection_ops.layers import arguments
-from detection_ops.layers.arguments import Values
-from detection_ops.layers.base import TensorLayer
+from detection_ops.layers.arguments import Values, optional
+from detection_ops.layers.base import TensorLayer, to_dense
 from detection_ops.layers.mistakes import check_coordinates
 
 _DENSE_POSE_POINTS = 336
@@ -93,9 +93,7 @@ class ToTrainInput(TensorLayer):
         super().__init__(**kwargs)
         self.num_classes = arguments.integer(num_classes, "num_classes")
         self.max_objects = arguments.integer(max_objects, "max_objects")
-        self.keypoint_weights = None
-        if keypoint_weights is not None:
-            self.keypoint_weights = arguments.numbers(keypoint_weights, "keypoint_weights", 0)
+        self.keypoint_weights = optional(arguments.numbers, keypoint_weights, "keypoint_weights", 0)
         self.multiclass_scores = bool(multiclass_scores)
         self.merge_boxes = bool(merge_boxes)
         self.empty_image_classes_to_ones = bool(empty_image_classes_to_ones)
@@ -111,7 +109,8 @@ class ToTrainInput(TensorLayer):
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> tuple[Sample, Sample]:
         needed = [fields.IMAGE, fields.BOXES, fields.CLASSES]
-        needed += [fields.MULTICLASS_SCORES] * self.multiclass_scores
+        if self.multiclass_scores:
+            needed.append(fields.MULTICLASS_SCORES)
         if not isinstance(x, Mapping) or any(key not in x for key in needed):
             received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
             raise ValueError(f"ToTrainInput takes a sample with {needed}. Received: {received}")
@@ -119,9 +118,7 @@ class ToTrainInput(TensorLayer):
         batch = {key: value[None] if single else value for key, value in x.items()}
         if isinstance(batch[fields.CLASSES], tf.RaggedTensor):
             batch[fields.NUM_BOXES] = batch[fields.CLASSES].row_lengths()
-        for key, value in batch.items():
-            batch[key] = value.to_tensor() if isinstance(value, tf.RaggedTensor) else value
-        batch = check_coordinates(batch, fields.STANDARD)
+        batch = check_coordinates({key: to_dense(x) for key, x in batch.items()}, fields.STANDARD)
         if not single and fields.NUM_BOXES not in batch:
             count = count_before_zeros(batch[fields.BOXES], batch[fields.CLASSES])
             batch[fields.NUM_BOXES] = count
@@ -229,7 +226,7 @@ class ToTrainInput(TensorLayer):
             objects[fields.AREA] /= tf.where(zoom > 0, zoom, 1.0)
         if fields.KEYPOINTS in objects:
             objects |= self._keypoint_weights(objects)
-        objects = {key: _zeroed(value, real) for key, value in objects.items()}
+        objects = {key: fill_rows(value, real) for key, value in objects.items()}
         if fields.MASKS in batch:  # Too large for a pass of their own, and their padding is 0.
             objects[fields.MASKS] = batch[fields.MASKS]
         return objects
@@ -329,17 +326,4 @@ def _merged(objects: Sample, real: tf.Tensor) -> tuple[Sample, tf.Tensor]:
     same = tf.cast(same, tf.float32)
     kept = real & tf.equal(tf.reduce_sum(tf.linalg.band_part(same, -1, 0), 2), 1)
     objects = objects | {fields.CLASSES: tf.minimum(same @ classes, 1.0)}
-    order = tf.argsort(tf.cast(~kept, tf.int32), stable=True)
-    kept = tf.gather(kept, order, batch_dims=1)
-    moved = {
-        key: _zeroed(tf.gather(value, order, batch_dims=1), kept) for key, value in objects.items()
-    }
-    return moved, tf.reduce_sum(tf.cast(kept, tf.int32), 1)
-
-
-def _zeroed(value: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
-    """`value` with zeros in the rows where `real`, `[B, N]`, is false."""
-    shown = real[(..., *[None] * (value.shape.rank - 2))]
-    zeroed = tf.where(shown, value, tf.zeros([], value.dtype))
-    zeroed.set_shape(value.shape)
-    return zeroed
+    return compact(objects, kept, {}), tf.reduce_sum(tf.cast(kept, tf.int32), 1)

@@ -188,17 +188,17 @@ def convert_format(
         return boxes
     columns = tf.unstack(boxes, num=4, axis=-1)
     axes = [columns[0::2], columns[1::2]]
-    y, x = axes if _is_y_first(source) else axes[::-1]
+    y, x = axes if is_y_first(source) else axes[::-1]
     y, x = (_restyle(a, b, _style(source), _style(target)) for a, b in (y, x))
     if rescale:
         scale = tf.multiply if source.startswith("rel_") else tf.divide
-        height, width = (_leading(size, columns[0]) for size in (height, width))
+        height, width = (align_leading(size, columns[0]) for size in (height, width))
         y, x = [scale(value, height) for value in y], [scale(value, width) for value in x]
-    first, second = (y, x) if _is_y_first(target) else (x, y)
+    first, second = (y, x) if is_y_first(target) else (x, y)
     return tf.stack([first[0], second[0], first[1], second[1]], axis=-1)
 
 
-def _is_y_first(box_format: str) -> bool:
+def is_y_first(box_format: str) -> bool:
     return box_format[-4] == "y"
 
 
@@ -219,7 +219,7 @@ def _restyle(a: tf.Tensor, b: tf.Tensor, source: str, target: str) -> list[tf.Te
     return [start + size / 2 if target == "center" else start, size]
 
 
-def _leading(size: Any, column: tf.Tensor) -> tf.Tensor:
+def align_leading(size: Any, column: tf.Tensor) -> tf.Tensor:
     """Lines `size` up with the first axes of `column`, where broadcasting would take the last."""
     size = tf.cast(tf.convert_to_tensor(size, dtype_hint=column.dtype), column.dtype)
     if size.shape.rank and column.shape.rank:
@@ -244,5 +244,5 @@ def image_indices(boxes: tf.RaggedTensor) -> tf.Tensor:
 
 def corner_format(box_format: str) -> str:
     """The format of corners that has the units and the axis order of `box_format`."""
-    order = "yxyx" if "yx" in box_format[-4:-2] else "xyxy"
+    order = "yxyx" if is_y_first(box_format) else "xyxy"
     return f"rel_{order}" if box_format.startswith("rel_") else order

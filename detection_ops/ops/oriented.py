@@ -90,10 +90,8 @@ def to_corners(boxes: Any, convention: str, *, height: Any, width: Any) -> tf.Te
     x, y, along, across, angle = tf.split(boxes, 5, -1)
     cos, sin = (function(angle * (_RADIANS / rule.turn)) for function in (tf.cos, tf.sin))
     shift = 0.0 if rule.corner else 0.5
-    u, v = (
-        along * (tf.constant([0.0, 1, 1, 0]) - shift),
-        across * (tf.constant([0.0, 0, 1, 1]) - shift),
-    )
+    u = along * (tf.constant([0.0, 1, 1, 0]) - shift)
+    v = across * (tf.constant([0.0, 0, 1, 1]) - shift)
     return tf.stack([y + u * sin + v * cos, x + u * cos - v * sin], -1) / _size(height, width)
 
 
@@ -112,9 +110,8 @@ def from_corners(corners: Any, convention: str, *, height: Any, width: Any) -> t
     rule, points = _convention(convention), _corners(corners) * _size(height, width)
     edges = _next(points) - points
     turns = tf.atan2(edges[..., 0], edges[..., 1]) / _RADIANS
-    turns -= (
-        tf.round(4 * (turns - turns[..., :1])) / 4
-    )  # Each as near to the first edge's as it gets.
+    # Turn each edge by quarter turns to lie nearest to the first.
+    turns -= tf.round(4 * (turns - turns[..., :1])) / 4
     areas = tf.reduce_prod(_fitted(points[..., None, :, :], turns)[1], -1)
     best = tf.argmin(areas * tf.constant([1 - 1e-4, 1, 1, 1]), -1)
     turn = tf.reduce_sum(turns * tf.one_hot(best, 4), -1)
@@ -218,8 +215,9 @@ def visible_bounds(corners: tf.Tensor, windows: tf.Tensor) -> tf.Tensor:
     own = of_boxes(windows)
     sides = _cross(edges[..., None, :, :], own[..., None, :] - corners[..., None, :, :])
     covered = (tf.reduce_min(sides, -1) > 0) | (tf.reduce_max(sides, -1) < 0)
-    points = tf.concat([corners + enters * along, corners + leaves * along, own], -2)
-    points = tf.minimum(tf.maximum(points, low), high)
+    # The visible polygon's vertices: where its edges enter and leave, and covered window corners.
+    vertices = [corners + enters * along, corners + leaves * along, tf.zeros_like(corners) + own]
+    points = tf.minimum(tf.maximum(tf.concat(vertices, -2), low), high)
     real = tf.concat([enters <= leaves, enters <= leaves, covered[..., None]], -2)
     start = tf.reduce_min(tf.where(real, points, high), -2)
     return tf.concat([start, tf.maximum(tf.reduce_max(tf.where(real, points, low), -2), start)], -1)
@@ -232,8 +230,7 @@ def shrunk_to(corners: tf.Tensor, windows: tf.Tensor) -> tf.Tensor:
     offsets, scale = of_boxes(windows) - tf.reduce_mean(corners, -2, keepdims=True), _cross(u, v)
     own = tf.stack([_cross(u, offsets), _cross(offsets, v)], -1)
     own = own / tf.where(tf.equal(scale, 0), 1.0, scale)[..., None] + 0.5
-    whole = tf.zeros_like(windows) + tf.constant([0.0, 0, 1, 1])
-    down, across = tf.split(of_boxes(visible_bounds(own, whole)), 2, -1)
+    down, across = tf.split(of_boxes(visible_bounds(own, tf.constant([0.0, 0, 1, 1]))), 2, -1)
     top, bottom = first + across * (second - first), fourth + across * (third - fourth)
     is_inside = (corners >= windows[..., None, :2]) & (corners <= windows[..., None, 2:])
     return tf.where(

@@ -36,16 +36,15 @@ class Pool:
             self._spares.append(memory)
 
 
-def aligned(shape: Sequence[int], dtype: Any) -> np.ndarray:
+def aligned(shape: Sequence[int], dtype: Any, allocate: Any = np.empty) -> np.ndarray:
     """An array in fresh memory that TensorFlow takes without a copy."""
     needed = math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT
-    return _within(np.empty(needed, np.uint8), shape, dtype)
+    return _within(allocate(needed, np.uint8), shape, dtype)
 
 
 def zeros(shape: Sequence[int], dtype: Any) -> np.ndarray:
     """`aligned`, but all 0. A page that is never written to takes no time and no memory."""
-    needed = math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT
-    return _within(np.zeros(needed, np.uint8), shape, dtype)
+    return aligned(shape, dtype, np.zeros)
 
 
 def _within(memory: np.ndarray, shape: Sequence[int], dtype: Any) -> np.ndarray:

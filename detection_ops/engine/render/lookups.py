@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from detection_ops.engine import affine, lazy
-from detection_ops.engine.view import View, floats
+from detection_ops.engine.view import View, cover_with_pixels, floats
 
 
 class Grid(NamedTuple):
@@ -69,15 +69,13 @@ def of(masks: lazy.LazyMasks) -> Lookup:
 
 def nearest(view: View, size: tf.Tensor, stored: tf.Tensor, whole: bool = False) -> list[tf.Tensor]:
     """For y and x, the stored index of each visible pixel, or of each of the `whole` canvas."""
-    extent = view.orient(floats(size))
+    extent, stored = view.orient(floats(size)), floats(stored)
     scale, offset = view.full_scale, view.full_offset
     convention = view.sampling.convention if view.sampling else "half_pixel"
     start, end = tf.unstack(view.bounds)
     # Indices stay inside the visible window, so that nothing cropped away comes back.
-    window = (view.visible - offset) / scale * floats(stored) / extent
-    last = floats(stored) - 1
-    low = tf.clip_by_value(tf.floor(tf.reduce_min(window, 0) + 0.01), 0.0, last)
-    high = tf.clip_by_value(tf.math.ceil(tf.reduce_max(window, 0) - 0.01) - 1, low, last)
+    first, stop = cover_with_pixels((view.visible - offset) / scale * stored / extent, stored)
+    low, high, density = tf.unstack(first), tf.unstack(stop - 1), stored / extent
     indices = []
     for axis in (0, 1):
         canvas = floats(tf.range(view.size[axis]) if whole else tf.range(start[axis], end[axis]))
@@ -90,6 +88,6 @@ def nearest(view: View, size: tf.Tensor, stored: tf.Tensor, whole: bool = False)
             centre = 0.5 if convention == "half_pixel" else 0.0
             position = (canvas + centre - offset[axis]) / scale[axis]
             # A position on the border of two pixels belongs to the one that comes later on canvas.
-            position = position * (floats(stored) / extent)[axis] + 2e-4 * tf.sign(scale[axis])
+            position = position * density[axis] + 2e-4 * tf.sign(scale[axis])
         indices.append(tf.cast(tf.clip_by_value(position, low[axis], high[axis]), tf.int32))
     return indices

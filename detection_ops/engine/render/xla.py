@@ -12,11 +12,11 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops.engine import lazy
-from detection_ops.engine.lazy import EDGE_ERROR, MEAN, RATIOS, LazyImage, LazyMasks
+from detection_ops.engine.lazy import MEAN, RATIOS, LazyImage, LazyMasks
 from detection_ops.engine.render import lookups
 from detection_ops.engine.render import tensorflow as reference
 from detection_ops.engine.render.tensorflow.colors import convert
-from detection_ops.engine.view import Sampling, View, floats
+from detection_ops.engine.view import Sampling, View, cover_with_pixels, floats
 
 METHODS = ("bilinear", "nearest")
 
@@ -69,8 +69,7 @@ def map_batch(fn: Callable[[Any], Any], batch: Any) -> Any:
 
     The gradient runs `fn` again, since XLA cannot read back shapes that a loop has stored.
     """
-    specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), batch)
-    traced = tf.function(fn, autograph=False).get_concrete_function(specs)
+    traced = _trace_for_element(fn, batch)
     if traced.variables or not _floating(batch):
         return _mapped(traced, batch)
 
@@ -94,10 +93,14 @@ def map_batch(fn: Callable[[Any], Any], batch: Any) -> Any:
     return tf.nest.map_structure(lambda x: next(changed) if x.dtype.is_floating else x, stacked)
 
 
+def _trace_for_element(fn: Callable[[Any], Any], batch: Any) -> Any:
+    specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), batch)
+    return tf.function(fn, autograph=False).get_concrete_function(specs)
+
+
 def _mapped(fn: Callable[[Any], Any], batch: Any) -> Any:
     """A plain loop: XLA knows the results' shapes even where tracing does not."""
-    specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), batch)
-    traced = tf.function(fn, autograph=False).get_concrete_function(specs)
+    traced = _trace_for_element(fn, batch)
     results = tf.nest.map_structure(tf.TensorSpec.from_tensor, traced.structured_outputs)
     step = tf.autograph.experimental.do_not_convert(lambda element: traced(element))
     return tf.map_fn(step, batch, fn_output_signature=results)
@@ -133,9 +136,7 @@ def _stored(source: lazy.Stored, view: View) -> tf.Tensor:
         ratio, top = tf.gather(floats(RATIOS), level), tf.gather(tops, level)
         extent = tf.math.ceil(extent / ratio)
     scale, offset = view.full_scale * ratio, view.full_offset
-    window = (view.visible - offset) / scale
-    first = tf.clip_by_value(tf.floor(tf.reduce_min(window, 0) + EDGE_ERROR), 0.0, extent - 1)
-    last = tf.clip_by_value(tf.math.ceil(tf.reduce_max(window, 0) - EDGE_ERROR), first + 1, extent)
+    first, last = cover_with_pixels((view.visible - offset) / scale, extent)
     for axis in (0, 1):
         shift = floats(top) if axis == 0 else 0.0
         along = functools.partial(_along, first[axis] + shift, last[axis] + shift, scale[axis] < 0)

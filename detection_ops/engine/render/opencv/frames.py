@@ -3,14 +3,13 @@
 import math
 from typing import Any, NamedTuple
 
+from detection_ops.engine.affine import Affine, adjugate, determinant
 from detection_ops.engine.render.slots import Values
 from detection_ops.engine.view import Sampling
 
 Pair = tuple[Any, Any]
 Bounds = tuple[int, int, int, int]
 """The top, left, bottom and right."""
-Affine = tuple[float, float, float, float, float, float]
-"""The first two rows of a `[3, 3]` on `(x, y, 1)`."""
 
 _ONE, _ZERO = (1.0, 1.0), (0.0, 0.0)
 
@@ -85,23 +84,9 @@ class Frame(NamedTuple):
         return (0, along_x, x, along_y, 0, y) if self.swapped else (along_x, 0, x, 0, along_y, y)
 
 
-def product(second: Affine, first: Affine) -> Affine:
-    a, b, x, c, d, y = second
-    e, f, u, g, h, v = first
-    return (
-        a * e + b * g, a * f + b * h, a * u + b * v + x,
-        c * e + d * g, c * f + d * h, c * u + d * v + y,
-    )  # fmt: skip
-
-
-def determinant(matrix: Affine) -> float:
-    return matrix[0] * matrix[4] - matrix[1] * matrix[3]
-
-
 def inverse(matrix: Affine) -> Affine:
-    a, b, x, c, d, y = matrix
-    k = 1 / determinant(matrix)
-    return d * k, -b * k, (b * y - d * x) * k, -c * k, a * k, (c * x - a * y) * k
+    (a, b, x, c, d, y), k = adjugate(matrix), 1 / determinant(matrix)
+    return a * k, b * k, x * k, c * k, d * k, y * k
 
 
 def reached(back: Affine, source: Bounds, within: Bounds) -> Bounds:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import tensorflow as tf
 
-from detection_ops.engine import lazy
+from detection_ops.engine import affine, lazy
 from detection_ops.engine.color import Color
 from detection_ops.engine.render.opencv import colors, frames, resample
 from detection_ops.engine.render.opencv.frames import Bounds, Frame, Pair
@@ -124,21 +124,19 @@ def _warped(source: Any, frame: Frame, values: Values) -> Pixels:
     """The source is drawn at the size that `affine.before_warp` gives, so no warp shrinks much."""
     image, (first, second, _), fill = source.image, values[source.matrix], _scalar(source.fill)
     inner = Frame.read(image.view, values)
-    total = frames.product(frame.affine(), (*first, *second))
+    total = affine.compose(frame.affine(), (*first, *second))
     native = max(1 / min(map(abs, inner.scale)), 1.0)
-    zoom = min(math.sqrt(abs(frames.determinant(total))), native)
+    zoom = min(math.sqrt(abs(affine.determinant(total))), native)
     height, width = (max(round(side * zoom), 1) for side in inner.size)
     step = Frame.of((height, width), (height / inner.size[0], width / inner.size[1]))
     shown = _content(image, step, values)
     if shown and _scalar(colors.array(image.fill, values)) == fill:
         step = step.within(*shown)  # The warp makes the same padding for less.
-    back, pixels = (
-        frames.product(step.affine(), frames.inverse(total)),
-        prepared(image, values, step),
-    )
+    back = affine.compose(step.affine(), frames.inverse(total))
+    pixels = prepared(image, values, step)
     reach = -1, -1, step.size[0] + 1, step.size[1] + 1
     top, left, bottom, right = bounds = frames.reached(back, reach, (0, 0, *frame.size))
-    a, b, x, c, d, y = frames.product(back, (1, 0, left + 0.5, 0, 1, top + 0.5))
+    a, b, x, c, d, y = affine.compose(back, (1, 0, left + 0.5, 0, 1, top + 0.5))
     warp = resample.warper((a, b, x - 0.5, c, d, y - 0.5), (bottom - top, right - left), fill)
     margins = _margins(frame.size, bounds)
 

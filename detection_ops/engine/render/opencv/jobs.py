@@ -10,10 +10,9 @@ import tensorflow as tf
 
 from detection_ops import _tf_compat
 from detection_ops.engine.render import UndecodableError, buffers, slots
+from detection_ops.engine.render.opencv.images import Paint
 from detection_ops.engine.render.slots import Values
 from detection_ops.images import detached
-
-Paint = Callable[[np.ndarray], Any]
 
 
 class Job:

@@ -9,11 +9,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from detection_ops.engine.lazy import EDGE_ERROR, RATIOS
+from detection_ops.engine.affine import Affine
+from detection_ops.engine.lazy import MAX_SCALE, RATIOS
 from detection_ops.engine.render.decoding import ImageFile
-from detection_ops.engine.render.opencv.frames import Affine, Frame, Pair
+from detection_ops.engine.render.opencv.frames import Frame, Pair
 from detection_ops.engine.render.slots import Slot, Values
-from detection_ops.engine.view import Sampling
+from detection_ops.engine.view import EDGE_ERROR, Sampling
 from detection_ops.images import headers
 
 Into = np.ndarray | None
@@ -67,7 +68,7 @@ def _level(frame: Frame) -> int:
     scale = max(abs(frame.scale[0]), abs(frame.scale[1]))
     if scale > 0.51 or frame.sampling is None or frame.sampling.convention != "half_pixel":
         return 0
-    return sum(scale * ratio <= 1.0001 for ratio in RATIOS[1:])
+    return sum(scale * ratio <= MAX_SCALE for ratio in RATIOS[1:])
 
 
 def resampled(source: Pixels, size: Pair, frame: Frame) -> Pixels:

@@ -12,9 +12,9 @@ import tensorflow as tf
 from detection_ops import _tf_compat
 from detection_ops.asserts import rarely
 from detection_ops.engine.color import Color
-from detection_ops.engine.lazy import EDGE_ERROR, RATIOS, Shrunk, Stored, level_for
+from detection_ops.engine.lazy import RATIOS, Shrunk, Stored, level_for
 from detection_ops.engine.render.tensorflow.colors import convert
-from detection_ops.engine.view import Sampling, View, floats, image_size, rounded
+from detection_ops.engine.view import Sampling, View, cover_with_pixels, floats, image_size, rounded
 from detection_ops.images.codecs import EncodedImage
 
 _TOLERANCE = 0.1  # Of a pixel: how far pixels may land from where the view puts them.
@@ -95,11 +95,7 @@ def window(source: Stored, view: View) -> tuple[tf.Tensor, Finish]:
 
     start, end = tf.zeros([2]), extent
     if view.cuts:
-        shown = (view.visible - offset) / scale
-        start = tf.floor(tf.reduce_min(shown, 0) + EDGE_ERROR)
-        start = tf.maximum(tf.minimum(start, extent - 1), 0.0)
-        end = tf.math.ceil(tf.reduce_max(shown, 0) - EDGE_ERROR)
-        end = tf.maximum(tf.minimum(end, extent), start + 1)
+        start, end = cover_with_pixels((view.visible - offset) / scale, extent)
     corner, size = (tf.cast(view.orient(pair), tf.int32) for pair in (start, end - start))
     pixels = reorient(read(source.image, corner, size, level), view)
     if sampling is None:
