@@ -54,7 +54,7 @@ def montage(samples: list[dict[str, Any]]) -> dict[str, Any]:
 
 def beside_sahi(python: str, untiled: Any, image: np.ndarray) -> None:
     """Both merge the same detections of each tile."""
-    grid, parts = tiling.grid_of(export.Tiles(TILE), tf.constant(image.shape[:2])), []
+    grid, parts = tiling.make_grid(export.Tiles(TILE), tf.constant(image.shape[:2])), []
     for number, (top, left, bottom, right) in enumerate(np.int32(grid.windows[:-1])):
         found = {k: v[0].numpy() for k, v in untiled(image[None, top:bottom, left:right]).items()}
         sure = found["detection_scores"] > 0.1
@@ -65,7 +65,7 @@ def beside_sahi(python: str, untiled: Any, image: np.ndarray) -> None:
     given = json.dumps([each.tolist() for each in columns[:3]])
     theirs = json.loads(subprocess.check_output([python, "-c", SAHI], input=given, text=True))
     for method, boxes in theirs.items():
-        every = merging.Found(*map(tf.constant, columns), None)  # type: ignore[call-arg]
+        every = merging.TileDetections(*map(tf.constant, columns), None)  # type: ignore[call-arg]
         ours = merging.merge(every, grid, method, 0.5, True)[1]
         same = np.sum(np.max(ops.box_iou(ours, np.float32(boxes)), 1) > 0.99)
         print(f"{method}: {len(columns[0])} to {len(ours)}, SAHI {len(boxes)}, {same} the same")

@@ -1,4 +1,4 @@
-"""The only home of private TensorFlow and Keras APIs, each with the reason that it is needed."""
+"""All uses of private TensorFlow and Keras APIs, each with the reason that it is needed."""
 
 import contextlib
 import functools
@@ -20,20 +20,20 @@ _SEEDING = threading.RLock()
 
 
 def flat_paths(nest: Any) -> list[tuple[Any, ...]]:
-    """The keys that lead to each leaf of `tf.nest.flatten(nest)`. `tf.nest` has no such call."""
+    """Returns the path of each leaf of `tf.nest.flatten(nest)`. `tf.nest` has no such call."""
     return list(tf.__internal__.nest.yield_flat_paths(nest))
 
 
-def converted_like_caller(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Has AutoGraph treat a user's function as it treats the code that called us."""
+def convert_like_caller(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes AutoGraph treat a user's function as it treats the code that called us."""
     autograph = tf.__internal__.autograph
     return autograph.tf_convert(function, autograph.control_status_ctx(), convert_by_default=False)
 
 
-def never_inlined(function: Callable[..., Any]) -> Any:
-    """A `tf.function` that stays one op in its caller's graph.
+def make_uninlined(function: Callable[..., Any]) -> Any:
+    """Returns a `tf.function` that stays one op in its caller's graph.
 
-    Marked as tf.data's own, it spares Grappler a separate run over each branch and loop in it.
+    It is marked as tf.data's own, so that Grappler does not run separately on each branch and loop.
     """
     attributes = {"_noinline": True, "_tf_data_function": True}
     return tf.function(function, autograph=False, experimental_attributes=attributes)
@@ -47,7 +47,7 @@ class CpuFunction:
 
     Attributes:
         concrete: The traced function.
-        op_types: Those of its ops, at any depth.
+        op_types: The types of its ops, including nested ones.
     """
 
     def __init__(self, function: Callable[..., Any], *specs: tf.TensorSpec) -> None:
@@ -74,7 +74,7 @@ class CpuFunction:
 
 
 def keep_readable(variable: Any) -> None:
-    """Has `read_integer` work during Keras's `fit` on JAX, which empties all variables."""
+    """Lets `read_integer` work during Keras's `fit` on JAX, which empties all variables."""
     if hasattr(variable, "_direct_assign") and not tf.is_tensor(variable.value):
         assign = type(variable)._direct_assign
 
@@ -86,14 +86,14 @@ def keep_readable(variable: Any) -> None:
 
 
 def read_integer(value: Any) -> int:
-    """An integer, or what a variable of TensorFlow or Keras holds."""
+    """Returns an integer, or the value of a TensorFlow or Keras variable."""
     value = getattr(value, "last_value", value)
     with eager_mode():
         return value if isinstance(value, int) else int(value.numpy())
 
 
 def is_fit_endless() -> bool:
-    """Whether a callback's caller, `fit`, reads a dataset without end. Keras does not tell it."""
+    """Returns whether the `fit` that called a callback reads an endless dataset. Keras hides it."""
     frame = inspect.currentframe()
     while frame and not (frame.f_code.co_name == "fit" and "epoch_iterator" in frame.f_locals):
         frame = frame.f_back
@@ -102,7 +102,7 @@ def is_fit_endless() -> bool:
 
 
 def explain_restoring(iterator_class: Any, text: str) -> dict[str, Any]:
-    """The method by which an iterator's subclass raises `text` for a state that does not fit."""
+    """Returns the method with which an iterator's subclass raises `text` for a wrong state."""
 
     def restore(self: Any, tensors: Any) -> Any:
         try:
@@ -114,7 +114,7 @@ def explain_restoring(iterator_class: Any, text: str) -> dict[str, Any]:
 
 
 class IteratorPart(NamedTuple):
-    """What one dataset within an iterator saved: the names of its values, and those, packed."""
+    """The state of one dataset within an iterator: the names of its values, and their bytes."""
 
     keys: list[str]
     packed: bytes
@@ -127,8 +127,8 @@ class IteratorPart(NamedTuple):
         return {key: value.numpy() for key, value in zip(self.keys, values, strict=True)}
 
 
-def iterator_state(prefix: str, key: str) -> dict[str, IteratorPart]:
-    """An iterator in a checkpoint, by each dataset's path. Its format has no public reader."""
+def read_iterator_state(prefix: str, key: str) -> dict[str, IteratorPart]:
+    """Reads a checkpointed iterator, keyed by dataset path. Its format has no public reader."""
     [parts] = tf.raw_ops.RestoreV2(
         prefix=prefix, tensor_names=[key], shape_and_slices=[""], dtypes=[tf.variant]
     )
@@ -148,17 +148,17 @@ def iterator_state(prefix: str, key: str) -> dict[str, IteratorPart]:
 
 
 def eager_mode() -> Any:
-    """A context that runs ops at once. Unlike `tf.init_scope`, it also leaves a v1 graph."""
+    """Returns a context that runs ops eagerly. Unlike `tf.init_scope`, it leaves a v1 graph too."""
     return tf.__internal__.eager_context.eager_mode()
 
 
 def is_compiling() -> bool:
-    """Whether the graph that is being traced is for XLA, which needs fixed shapes and no text."""
+    """Returns whether the graph being traced is for XLA, which needs fixed shapes and no text."""
     return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
 
 
 def is_watched(tensors: Sequence[tf.Tensor]) -> bool:
-    """Whether a `GradientTape` records what is done with any of them."""
+    """Returns whether a `GradientTape` watches any of the tensors."""
     return record.should_record_backprop(tensors)
 
 
@@ -182,28 +182,28 @@ def _without_grappler(serialized: bytes) -> Any:
 
 
 def keep_message(error: Exception) -> None:
-    """Has Keras raise `error` as it is, not between a heading and a list of all arguments."""
+    """Makes Keras raise `error` as it is, without a heading and a list of all arguments."""
     error._keras_call_info_injected = True  # type: ignore[attr-defined]
 
 
 def is_trackable(value: Any) -> bool:
-    """Whether a SavedModel can hold `value`. The class that says so is not exported."""
+    """Returns whether a SavedModel can hold `value`. The class for that is not exported."""
     return isinstance(value, tf.__internal__.tracking.Trackable)
 
 
 def bound_port(server: Any) -> int:
-    """The port that a tf.data service server took. A worker has no public way to tell."""
+    """Returns the port of a tf.data service server. A worker has no public way to tell."""
     return server._server.bound_port()
 
 
 def all_layers(layer: Any) -> list[Any]:
-    """A Keras layer and every layer inside it. `.layers` exists only on models, one level deep."""
+    """Lists a Keras layer and all layers inside it. `.layers` covers one level of a model only."""
     return layer._flatten_layers()
 
 
 @contextlib.contextmanager
-def seeded(layers: Sequence[Any], seed: Any) -> Iterator[None]:
-    """Has Keras layers draw from `seed`, an int64 `[2]`, and not from their own variables."""
+def use_seed(layers: Sequence[Any], seed: Any) -> Iterator[None]:
+    """Makes Keras layers draw from `seed`, an int64 `[2]`, and not from their own variables."""
     import keras
 
     generators = [
@@ -233,13 +233,13 @@ def seeded(layers: Sequence[Any], seed: Any) -> Iterator[None]:
 
 
 def keep_inputs_as_given(layer: Any) -> None:
-    """Keras would convert a layer's inputs to its backend's arrays, which fails in tf.data."""
+    """Stops Keras from converting a layer's inputs to backend arrays, which fails in tf.data."""
     layer._convert_input_args = False
     layer._allow_non_tensor_positional_args = True
 
 
 def saved_model_names(content: bytes) -> set[str]:
-    """The signatures and attributes of a `saved_model.pb`, read without loading the model."""
+    """Reads the signature and attribute names of a `saved_model.pb` without loading the model."""
     from tensorflow.core.protobuf import saved_model_pb2
 
     return {
@@ -251,16 +251,16 @@ def saved_model_names(content: bytes) -> set[str]:
 
 
 def litert_schema() -> Any:
-    """The classes of LiteRT's file format, which TensorFlow does not export."""
+    """Returns the classes of LiteRT's file format, which TensorFlow does not export."""
     from tensorflow.lite.python import schema_py_generated
 
     return schema_py_generated
 
 
-def quantized_in_part(content: bytes, inputs: Iterable[Any], kept: Sequence[str]) -> bytes:
-    """A LiteRT model in int8, but for the ops whose results are named in `kept`.
+def quantize_partly(content: bytes, inputs: Iterable[Any], kept: Sequence[str]) -> bytes:
+    """Quantises a LiteRT model to int8, except for the ops whose results are named in `kept`.
 
-    The converter can spare no op, and calibrates only on `inputs` of one shape.
+    The public converter cannot skip an op, and calibrates only on `inputs` of one shape.
     """
     from tensorflow.lite.python import convert
     from tensorflow.lite.python.optimize import calibrator
@@ -272,13 +272,13 @@ def quantized_in_part(content: bytes, inputs: Iterable[Any], kept: Sequence[str]
 
 
 @contextlib.contextmanager
-def folding_constants() -> Iterator[None]:
-    """While tracing, small ops on constants give constants, so that sizes and branches are known.
+def fold_constants() -> Iterator[None]:
+    """Evaluates small ops on constants while tracing, so that sizes and branches are known.
 
     LiteRT's converter folds too, but gives up on a long chain of shapes.
     """
 
-    def folded(kind: str, inputs: Any, _: Any, outputs: Any, **more: Any) -> Any:
+    def fold(kind: str, inputs: Any, _: Any, outputs: Any, **more: Any) -> Any:
         if more.get("graph") is None or not inputs or not outputs or outputs[0].op._is_stateful:
             return None
         is_small = all((each.shape.num_elements() or 0) <= 4096 for each in outputs)
@@ -298,8 +298,8 @@ def folding_constants() -> Iterator[None]:
             found = execute.quick_execute(kind, len(outputs), given, attributes, context.context())
         return [tf.constant(each.numpy(), each.dtype) for each in found]
 
-    op_callbacks.add_op_callback(folded)
+    op_callbacks.add_op_callback(fold)
     try:
         yield
     finally:
-        op_callbacks.remove_op_callback(folded)
+        op_callbacks.remove_op_callback(fold)

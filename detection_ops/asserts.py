@@ -17,12 +17,12 @@ _is_terse = contextvars.ContextVar("is_terse", default=False)
 
 
 def join(*parts: Any) -> tf.Tensor:
-    """Joins strings and numbers, Python's or tensors. Scalars go with every entry of a vector."""
+    """Joins strings and numbers, which may be tensors. A scalar is joined to each vector entry."""
     return tf.strings.join([_as_text(part) for part in parts])
 
 
 def fill(template: str, /, **values: Any) -> tf.Tensor:
-    """`str.format` for what `join` takes, for lists of it, and for functions that give either."""
+    """Formats `template` with values that `join` takes, lists of them, or functions of either."""
     parts = []
     for literal, slot, _, _ in string.Formatter().parse(template):
         parts += [literal] if literal else []
@@ -40,20 +40,20 @@ def _as_text(part: Any) -> Any:
     return tf.strings.as_string(part, shortest=part.dtype.is_floating)
 
 
-def rarely(branch: Callable[[], Any]) -> Callable[[], Any]:
-    """Makes a branch of `tf.cond` one op: each op of a branch not taken still costs time.
+def wrap_rare_branch(branch: Callable[[], Any]) -> Callable[[], Any]:
+    """Makes a branch of `tf.cond` one op, since each op of a branch not taken still costs time.
 
     The branch must not raise. Its error would cancel loops that run beside it, and might then be
     reported as a cancellation, which tf.data never skips.
     """
     if tf.executing_eagerly() or _tf_compat.is_compiling():
         return branch
-    return _tf_compat.never_inlined(branch)
+    return _tf_compat.make_uninlined(branch)
 
 
 @contextlib.contextmanager
 def terse() -> Iterator[None]:
-    """Has `require` make no message, and so no branch, for a caller that finds the cause itself."""
+    """Makes `require` skip its message and its branch, for a caller that finds the cause itself."""
     token = _is_terse.set(True)
     try:
         yield

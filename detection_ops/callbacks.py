@@ -10,7 +10,7 @@ from detection_ops.evaluation.result import Result
 from detection_ops.evaluation.truth import Truth
 from detection_ops.export import models
 from detection_ops.export.detector import Detector
-from detection_ops.export.preparation import as_pipeline
+from detection_ops.export.preprocessing import as_pipeline
 from detection_ops.layers import arguments
 
 __all__ = ["CocoMetrics"]

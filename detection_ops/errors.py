@@ -41,11 +41,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as "1 image" and "1,200 images"."""
+    """Formats a count with its noun, as in "1 image" and "1,200 images"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def own_words(message: str) -> str:
-    """The message of a TensorFlow error, without the names of ops and iterators around it."""
+def strip_op_names(message: str) -> str:
+    """Returns the message of a TensorFlow error without the names of ops and iterators."""
     assertion = _ASSERTION.search(message)
     return _ESCAPED.sub(r"\1", assertion[1]) if assertion else _NODE.sub("", message).strip()

@@ -60,7 +60,7 @@ def is_folder(path: Path) -> bool:
 
 
 def list_folder(path: Path) -> list[str]:
-    """The names in a folder; none if there is no such folder."""
+    """Lists the names in a folder. A folder that does not exist has none."""
     if not is_folder(path):
         return []
     listed = (gfile(path) if is_url(path) else os).listdir(os.fspath(path))

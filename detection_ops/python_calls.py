@@ -1,4 +1,4 @@
-"""Calls from a dataset's threads into Python, which stop before the interpreter does.
+"""Calls Python from a dataset's threads, and stops those calls before the interpreter exits.
 
 A thread that asks for the GIL while Python shuts down is killed, and that aborts the process.
 """
@@ -17,13 +17,13 @@ import tensorflow as tf
 _QUIET_SECONDS = 0.05
 
 
-def patience() -> float:
-    """How many seconds an exiting process waits for work under way: hardly any after Ctrl-C."""
+def exit_timeout() -> float:
+    """Returns how many seconds an exiting process waits for running work. Ctrl-C shortens it."""
     return 0.5 if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) else 60
 
 
-class _Gate:
-    """Open while a file in TensorFlow's own memory exists, which no other process can see."""
+class _ExitGate:
+    """Allows calls while a marker file exists in this process's in-memory file system."""
 
     def __init__(self) -> None:
         self.mark = f"ram://detection_ops_{uuid.uuid4().hex}"
@@ -36,12 +36,12 @@ class _Gate:
     def _close(self) -> None:
         tf.io.gfile.remove(self.mark)
         self.last_left = time.monotonic()  # A thread may have passed the gate, and not be in yet.
-        deadline = time.monotonic() + patience()
+        deadline = time.monotonic() + exit_timeout()
         while time.monotonic() < (deadline if self.inside else self.last_left + _QUIET_SECONDS):
             time.sleep(_QUIET_SECONDS / 10)
 
 
-_gate = functools.cache(_Gate)
+_gate = functools.cache(_ExitGate)
 
 
 def call(
@@ -50,7 +50,7 @@ def call(
     specs: Sequence[tf.TensorSpec],
     elsewhere: str,
 ) -> list[tf.Tensor]:
-    """`tf.numpy_function`, which raises the error `elsewhere` if another process runs the graph."""
+    """Wraps `tf.numpy_function`. In another process, the graph fails with the text `elsewhere`."""
     gate = _gate()
 
     def inside(*values: Any) -> Any:

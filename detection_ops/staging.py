@@ -1,7 +1,7 @@
-"""Writing files whole or not at all, local or remote.
+"""Writes local or remote files atomically.
 
-Output is drafted in a scratch folder and then renamed into place, so that a whole version, the old
-or the new one, exists at every moment.
+Output is written to a scratch folder and then renamed into place, so that a complete version, the
+old or the new one, exists at every moment.
 """
 
 import contextlib
@@ -31,7 +31,7 @@ def scratch_folder(parent: str | None = None) -> Iterator[str]:
             if signal.getsignal(number := signal.Signals[name]) is signal.SIG_DFL:
                 with contextlib.suppress(ValueError):  # Only the main thread can set a handler.
                     signal.signal(number, _unwind)
-                    stack.callback(_restore, number)
+                    stack.callback(_restore_handler, number)
         home = parent or tempfile.gettempdir()
         folder = os.path.join(home, PARTIAL + uuid.uuid4().hex[:8])
         try:
@@ -43,19 +43,19 @@ def scratch_folder(parent: str | None = None) -> Iterator[str]:
 
 
 def _unwind(number: int, _: object) -> None:
-    signal.signal(number, _received)
+    signal.signal(number, _ignore_repeat)
     sys.exit(128 + number)
 
 
-def _received(*_: object) -> None:
+def _ignore_repeat(*_: object) -> None:
     """Ignores a repeated signal, as `timeout` sends one, so that the clean-up finishes."""
 
 
-def _restore(number: int) -> None:
-    if (handler := signal.getsignal(number)) in (_unwind, _received):
+def _restore_handler(number: int) -> None:
+    if (handler := signal.getsignal(number)) in (_unwind, _ignore_repeat):
         with contextlib.suppress(ValueError):
             signal.signal(number, signal.SIG_DFL)
-            if handler is _received:
+            if handler is _ignore_repeat:
                 signal.raise_signal(number)
 
 
@@ -70,7 +70,7 @@ def write_bytes(path: files.Path, content: bytes) -> None:
     with scratch_folder(None if remote else folder) as draft:
         pathlib.Path(draft, name).write_bytes(content)
         if remote:
-            _move_in(draft, folder, [name], [name] if files.exists(target) else [])
+            _swap_files(draft, folder, [name], [name] if files.exists(target) else [])
         else:
             os.replace(os.path.join(draft, name), target)
 
@@ -107,14 +107,14 @@ def staged_folder(
         for name in old:
             if files.is_folder(folder := files.join(target, name)):
                 raise UsageError(f"{folder} is a folder. Choose another output.")
-        _move_in(draft, target, new, old)
+        _swap_files(draft, target, new, old)
         for name in sorted({*map(os.path.dirname, old)} - {""}, reverse=True):
             with contextlib.suppress(OSError):  # Only a folder that the old files leave empty goes.
                 os.rmdir(os.path.join(target, name))
 
 
-def _move_in(draft: str, target: str, new: list[str], old: list[str]) -> None:
-    """Swaps the files `old` of `target` for `new` of `draft` by renames, or takes them all back."""
+def _swap_files(draft: str, target: str, new: list[str], old: list[str]) -> None:
+    """Replaces the files `old` of `target` by `new` of `draft`, and undoes that on failure."""
     remote = files.gfile(target) if files.is_url(target) else None
     side = files.join(target, PARTIAL + uuid.uuid4().hex[:8])
 

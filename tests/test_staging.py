@@ -32,7 +32,7 @@ def read(folder):
 
 
 def write_model(target, tree):
-    replaced = lambda new: saved._earlier_model(target, True, new)  # noqa: E731
+    replaced = lambda new: saved._find_replaced_files(target, True, new)  # noqa: E731
     with staging.staged_folder(target, "saved_model.pb", replaced) as draft:
         put(draft, tree)
 

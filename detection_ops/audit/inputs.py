@@ -147,7 +147,9 @@ def build_record(dataset: FolderSource, index: int) -> tuple[stored.StoredRecord
 
 
 def find_decoder(pipeline: Any) -> layers.DecodeExample | None:
-    return next((x for x in scenes.steps(pipeline) if isinstance(x, layers.DecodeExample)), None)
+    return next(
+        (x for x in scenes.flatten_steps(pipeline) if isinstance(x, layers.DecodeExample)), None
+    )
 
 
 def take_records(
@@ -179,9 +181,11 @@ def take_records(
 
 def get_class_names(pipeline: Any, records: Iterable[stored.StoredRecord]) -> dict[int, str]:
     """Returns the names of a pipeline's output classes, from its label map or the records."""
-    if known := scenes.label_map_of(pipeline):
+    if known := scenes.find_label_map(pipeline):
         return known.names
-    renumbers = any(isinstance(step, layers.RemapClasses) for step in scenes.steps(pipeline))
+    renumbers = any(
+        isinstance(step, layers.RemapClasses) for step in scenes.flatten_steps(pipeline)
+    )
     return {} if renumbers else stored.collect_class_names(records)
 
 

@@ -64,7 +64,7 @@ def preview(
             raise UsageError(f"{name} must be {lowest} or more. Received: {value}")
     extras = {"masks": masks, "num_keypoints": num_keypoints}
     given = inputs.resolve(files, label_map, config, training, encoding, split, **extras)
-    mixed = composer.inputs_needed([given.pipeline]) if given.pipeline and training else 1
+    mixed = composer.count_inputs([given.pipeline]) if given.pipeline and training else 1
     records = inputs.take_records(given.records, max(count, mixed), start, given.frame)
     if not records:
         raise UsageError(f"No file has a record {start}. Records count from 0; start earlier.")
@@ -116,7 +116,7 @@ def _decode(decoder: layers.DecodeExample, record: StoredRecord) -> scenes.Scene
         name = f" ({record.name})" if record.name else ""
         said = f"{record.place}{name}: {errors[0].message} [{errors[0].code}]"
         raise DataError(make_printable(said)) from None
-    return scenes.scenes(sample)[0][0]
+    return scenes.to_scenes(sample)[0][0]
 
 
 def _run_pipeline(
@@ -140,7 +140,7 @@ def _run_pipeline(
         x = tf.nest.map_structure(lambda leaf: leaf[None], x)
     for layer in tail:
         x = call_with_options(layer, x, training=training, seed=pair)
-    return scenes.scenes(x, pipeline)[0][0]
+    return scenes.to_scenes(x, pipeline)[0][0]
 
 
 def _caption(record: StoredRecord) -> str:

@@ -28,7 +28,7 @@ _REST = "color, padding and the rest"
 def profile(pipeline: Pipeline, records: Sequence[bytes], training: bool) -> str:
     """Runs the per-sample steps on `records`, and returns a table of the time of each."""
     head, _ = pipeline.split()
-    inputs = composer.inputs_needed([head]) if training else 1
+    inputs = composer.count_inputs([head]) if training else 1
     renderer = renderers.choose("auto", training)
     # Only a session gives each op's time without writing a trace to disk.
     v1 = tf.compat.v1

@@ -81,7 +81,7 @@ def draw_batch(batch: Any, config: configs.Config, files: Any) -> Image.Image:
         with contextlib.suppress(DataError):  # Names are optional, and the batch was valid.
             records = _take_records(config, files, _NAMED_BY)
     names = inputs.get_class_names(config.pipeline, records)
-    found, _ = scenes.scenes(tf.nest.map_structure(lambda x: x[:_DRAWN], batch), config.pipeline)
+    found, _ = scenes.to_scenes(tf.nest.map_structure(lambda x: x[:_DRAWN], batch), config.pipeline)
     pictures = [samples.paint(scene, names, _DRAWN_SIZE) for scene in found]
     return grids.grid(pictures, captions=[scene.name for scene in found])
 

@@ -28,24 +28,24 @@ def draw_thumbnail(record: StoredRecord, index: int | None, box: Any = None) -> 
         source.draft(None, (_SIZE, _SIZE))
         if source.width * source.height > _MOST_PIXELS:
             return None
-        image = samples.scaled(images.to_eight_bit(source).convert("RGB"), _SIZE)
+        image = samples.resize(images.to_eight_bit(source).convert("RGB"), _SIZE)
     except images.UNREADABLE:
         return None
     boxes = np.array(record.boxes).reshape(-1, 4)
     in_pixels = (boxes > rules.PIXEL_VALUED).any(1, keepdims=True)
     boxes = np.where(in_pixels, boxes / [height, width, height, width], boxes)
-    corners = [samples.rectangle(each, image.size) for each in boxes]
+    corners = [samples.to_rectangle(each, image.size) for each in boxes]
     canvas = ImageDraw.Draw(image)
     for other in filter(None, corners):
         canvas.rectangle(other, outline=_OTHERS, width=2 if index is None else 1)
     own = corners[index] if index is not None and index < len(corners) else None
-    if marked := own if box is None else samples.rectangle(box, image.size):
+    if marked := own if box is None else samples.to_rectangle(box, image.size):
         left, top, right, bottom = marked
         reach = _TINY // 2 if min(right - left, bottom - top) < _TINY else 0
         frame = (left - reach, top - reach, right + reach, bottom + reach)
         canvas.rectangle(marked, outline=_MARK)
         canvas.rectangle(frame, outline=_MARK, width=3)
-        samples.tag(image, [(frame, f"object {index}", _MARK)])
+        samples.draw_labels(image, [(frame, f"object {index}", _MARK)])
     content = io.BytesIO()
     image.save(content, "JPEG", quality=85, subsampling=0)
     return content.getvalue()

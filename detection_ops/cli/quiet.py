@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 
-from detection_ops.errors import own_words
+from detection_ops.errors import strip_op_names
 
 
 def import_tensorflow() -> None:
@@ -35,4 +35,4 @@ def get_tensorflow_message(error: BaseException) -> str | None:
     tf = sys.modules.get("tensorflow")
     if tf is None or not isinstance(error, tf.errors.OpError):
         return None
-    return own_words(error.message)
+    return strip_op_names(error.message)

@@ -44,10 +44,10 @@ class Batcher:
             image = result[fields.IMAGE]
             shape = jobs[image.ref()].shape if image.ref() in jobs else None
             varies = not image.shape[:2].is_fully_defined()
-            result = batching.before_padding(result, table, objects=True, size=varies, shape=shape)
+            result = batching.record_sizes(result, table, objects=True, size=varies, shape=shape)
             if plan is not None and (count := plan.state.max_objects) is not None:
                 self._mask_rows = dict.fromkeys(plan.masks, count)
-        self._packing, self._results = batching.Packing(result, table), tf.nest.flatten(result)
+        self._packing, self._results = batching.Collator(result, table), tf.nest.flatten(result)
         self._pixels = {
             index: jobs.get(value.ref())
             for index, value in enumerate(self._results)
@@ -64,7 +64,7 @@ class Batcher:
     def planned(self) -> list[tf.Tensor]:
         """The sample as tensors of known shapes: the annotations, and then each field of pixels."""
         flat = [
-            self._packing.packed(index, value)
+            self._packing.pack_leaf(index, value)
             for index, value in enumerate(self._results)
             if index not in self._pixels
         ]
@@ -89,7 +89,7 @@ class Batcher:
             ]
             batch = packing.unpack(flat, None if ragged else self._mask_rows)
             if ragged and self._is_sample:
-                batch = batching.as_ragged(batch, rows.keys(batch, packing.table))
+                batch = batching.as_ragged(batch, rows.object_keys(batch, packing.table))
             batch = tf.nest.map_structure(_tensor, tail(batch, seed))
             structure.append(tf.nest.map_structure(tf.type_spec_from_value, batch))
             return tf.nest.flatten(batch, expand_composites=True)

@@ -19,7 +19,7 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops import files
-from detection_ops.engine.lazy import RATIOS, Shrunk
+from detection_ops.engine.lazy import RATIOS, ShrunkImage
 from detection_ops.engine.render import UndecodableError
 from detection_ops.engine.render.decoding import ImageFile
 from detection_ops.errors import UsageError
@@ -99,7 +99,7 @@ class ImageCache:
         with tf.control_dependencies([intact]):
             pixels, level = tf.identity(pixels), tf.reshape(level, [])
         pixels.set_shape([None, None, 3])
-        return pixels if self._bound is None else Shrunk(pixels, image.size, level)
+        return pixels if self._bound is None else ShrunkImage(pixels, image.size, level)
 
 
 class MemoryStore:

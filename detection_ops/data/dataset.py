@@ -16,7 +16,7 @@ from detection_ops.data.loader import Loader, Position
 from detection_ops.data.orders import ENDLESS
 from detection_ops.data.sources.base import BadRecordError
 from detection_ops.engine.render import buffers
-from detection_ops.errors import own_words
+from detection_ops.errors import strip_op_names
 
 STATE_SIZE = 5
 """An iterator's state is int64 `[5]`: the `Position`, the run's fingerprint, and a token."""
@@ -65,7 +65,7 @@ class _Iterators:
         *numbers, fingerprint, token = state.tolist()
         position, error, arrays = Position(*numbers), "", self.nothing
         batches = self._running.pop(token, None)
-        state, token = buffers.aligned([STATE_SIZE], np.int64), secrets.randbits(63)
+        state, token = buffers.empty([STATE_SIZE], np.int64), secrets.randbits(63)
         try:
             if fingerprint != self._fingerprint:
                 raise BadRecordError(_OTHER_RUN)
@@ -78,7 +78,7 @@ class _Iterators:
         except StopIteration:
             raise
         except Exception as failure:
-            error = " ".join(own_words(getattr(failure, "message", str(failure))).split("\n"))
+            error = " ".join(strip_op_names(getattr(failure, "message", str(failure))).split("\n"))
             if not isinstance(failure, BadRecordError):
                 _foreign_error.clear()
                 _foreign_error[error := error or repr(failure)] = failure
@@ -198,7 +198,7 @@ def _iterator_class(base: Any) -> type:
                     return _pullers.submit(method, self).result()
                 return method(self)
             except tf.errors.InvalidArgumentError as error:
-                text = own_words(error.message)
+                text = strip_op_names(error.message)
                 raise _foreign_error.pop(text, type(error)(None, None, text)) from None
 
         return wrapped

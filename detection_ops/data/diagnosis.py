@@ -9,7 +9,7 @@ from detection_ops.data.sources.base import BadRecordError, RecordKey
 from detection_ops.decoding import wire
 from detection_ops.decoding.reader import PARSER_ERRORS, format_record_name
 from detection_ops.decoding.validation import rules
-from detection_ops.errors import own_words
+from detection_ops.errors import strip_op_names
 from detection_ops.layers import SampleLayer
 from detection_ops.records import schema
 
@@ -56,7 +56,7 @@ def explain(planner: Planner, request: Request, failure: Exception) -> str:
 
 def _describe(planner: Planner, key: RecordKey, error: Exception, code: str) -> str:
     """A step's own error, after the name of the element and before a code."""
-    text = own_words(getattr(error, "message", None) or str(error)).replace("\n", " ")
+    text = strip_op_names(getattr(error, "message", None) or str(error)).replace("\n", " ")
     if ORIGIN in text:
         text = text.replace(ORIGIN, key.name)
     else:

@@ -150,7 +150,7 @@ def load(
             head, service = remote.for_workers(head, training), remote.check_address(service)
         seeks = shuffle is True or (not training and not shuffle)
         inputs = _open(entries, head, skip, seeks)
-        mixes = training and composer.inputs_needed([head]) > 1
+        mixes = training and composer.count_inputs([head]) > 1
         window = _window(inputs, batch_size) if mixes or (skip and training) else 0
         bound = largest_scale(head, training)
         cached: Any = None

@@ -33,7 +33,7 @@ def saved_step(path: files.Path) -> int:
         )
     try:
         keys = [key for key, _ in tf.train.list_variables(prefix) if key.endswith("ITERATOR_STATE")]
-        steps = {_step(_tf_compat.iterator_state(prefix, key)) for key in keys} - {None}
+        steps = {_step(_tf_compat.read_iterator_state(prefix, key)) for key in keys} - {None}
     except tf.errors.OpError as error:
         raise DataError(f"{prefix} cannot be read: {error.message}. Copy it again.") from None
     if len(steps) != 1:

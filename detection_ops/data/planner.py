@@ -58,7 +58,7 @@ class Planner:
         self.decoder = decoder_of(head) if spec is None else None
         self.frame = None if self.decoder is None else self.decoder.frame
         self.takes_all_frames = not training and self.frame is not None
-        self.inputs = composer.inputs_needed([head]) if training else 1
+        self.inputs = composer.count_inputs([head]) if training else 1
         self._bulk, columns = None, [_TEXTS]
         # A subclass of the decoder may look at the record itself.
         is_plain = type(self.decoder) is DecodeExample and self.frame is None
@@ -112,7 +112,7 @@ class Planner:
         """The plan after only those steps that make a sample of an element."""
         given = self._input(tf.convert_to_tensor(element), frame)
         context = Context(False, None, self.head.field_table(), lambda _: given)
-        return composer.begin(composer.reading_steps(self.head.layers, raw=True), context)
+        return composer.start_plan(composer.reading_steps(self.head.layers, raw=True), context)
 
     def _read(self, keys: Sequence[RecordKey]) -> list[tf.Tensor]:
         """Parses and checks elements. The result has a row for each."""
@@ -180,7 +180,7 @@ class Planner:
             if self._bulk is not None:
                 one = one._replace(value=row[0], parsed=self._bulk.finish(row, last, one.origin))
             given.append(one._replace(cache=self._cache, epoch=epoch, batch_seed=batch_seed))
-        result, plan, later = given[0].value, None, self._renderer.later()
+        result, plan, later = given[0].value, None, self._renderer.defer()
         if self.head.layers or self.spec is not None:
             seed = seed if self.training else None
             result, plan = composer.process(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops.layers.context import salt_of
+from detection_ops.layers.context import hash_salt
 
 
 def for_purpose(seed: int, purpose: str, first: int = 0, second: int = 0) -> np.ndarray:
@@ -31,4 +31,4 @@ def uniform(seed: Any, shape: list[int], dtype: tf.DType = tf.float64) -> np.nda
 
 @functools.lru_cache(256)
 def _salt(seed: int, purpose: str) -> tuple[int, int]:
-    return salt_of(f"{seed}/{purpose}")
+    return hash_salt(f"{seed}/{purpose}")

@@ -95,4 +95,4 @@ def prefetch(values: Iterator[T], depth: int) -> Iterator[T]:
 def _finish_tasks() -> None:
     """A thread that returns from TensorFlow while Python shuts down would abort the process."""
     _exiting.set()
-    wait(_running.copy(), python_calls.patience())
+    wait(_running.copy(), python_calls.exit_timeout())

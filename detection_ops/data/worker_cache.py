@@ -10,9 +10,9 @@ from typing import Any
 import tensorflow as tf
 
 from detection_ops.data import cache
-from detection_ops.engine.lazy import Shrunk, level_for
-from detection_ops.engine.render.tensorflow import shrunk
-from detection_ops.engine.view import floats
+from detection_ops.engine.lazy import ShrunkImage, choose_level
+from detection_ops.engine.render.tensorflow import decode_shrunk
+from detection_ops.engine.view import to_float
 from detection_ops.images.codecs import EncodedImage
 
 _DIGITS = 19  # Of a fingerprint.
@@ -31,9 +31,9 @@ class WorkerCache:
         self._warned = f"ram://detection_ops_{uuid.uuid4().hex}/warned"
 
     def in_graph(self, image: EncodedImage) -> Any:
-        level, sides = tf.constant(0), floats(image.size)
+        level, sides = tf.constant(0), to_float(image.size)
         if self._bound is not None:
-            level = level_for(self._bound(tf.reduce_max(sides), tf.reduce_min(sides)))
+            level = choose_level(self._bound(tf.reduce_max(sides), tf.reduce_min(sides)))
         key = tf.bitwise.bitwise_xor(_fingerprint(image.data), tf.cast(level, tf.int64))
         name = tf.strings.join([tf.strings.as_string(key % 256), "/", _digits(key)])
 
@@ -44,7 +44,7 @@ class WorkerCache:
             return tf.cond(whole, lambda: value, lambda: tf.constant(""))
 
         def decode() -> tf.Tensor:
-            fresh = tf.io.serialize_tensor(shrunk(image, level))
+            fresh = tf.io.serialize_tensor(decode_shrunk(image, level))
             with tf.control_dependencies([self._write(name, fresh)]):
                 return tf.identity(fresh)
 
@@ -53,7 +53,7 @@ class WorkerCache:
         stored = tf.cond(tf.strings.length(kept) > 0, lambda: kept, decode)
         pixels = tf.io.parse_tensor(stored, tf.uint8)
         pixels.set_shape([None, None, 3])
-        return pixels if self._bound is None else Shrunk(pixels, image.size, level)
+        return pixels if self._bound is None else ShrunkImage(pixels, image.size, level)
 
     def _write(self, name: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
         def write() -> tf.Tensor:

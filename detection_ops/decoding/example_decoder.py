@@ -250,7 +250,7 @@ def _decode_image(lists: Lists, dct_method: str) -> tf.Tensor:
         return handlers.decode_image(data, 3)
 
     def decode_bmp() -> tf.Tensor:
-        file = bmp.layout(data)
+        file = bmp.read_layout(data)
         readable = file.is_supported & (file.end <= binary.length(data))
         return tf.cond(readable, lambda: bmp.decode(data), decode)
 

@@ -153,7 +153,7 @@ class SampleReader:
         """Returns a record's checked image, and looks at no annotation. Arguments as in `read`."""
         outcome, found = self._call(self._validate_image, serialized, origin, frame)
         data, header = outcome.enforce(found)
-        return codecs.encoded_image(data, header, self.options.use_tensorflow_io)
+        return codecs.wrap_validated(data, header, self.options.use_tensorflow_io)
 
     def count_frames(self, serialized: Any, origin: asserts.Text | None = None) -> tf.Tensor:
         """Returns the frames in a SequenceExample, an int32 above 0. Other records are refused."""
@@ -278,7 +278,7 @@ class SampleReader:
 
     def _decode_image(self, *arguments: tf.Tensor) -> tf.Tensor:
         _, (data, header) = self._validate_image(*arguments)
-        image = codecs.encoded_image(data, header, self.options.use_tensorflow_io)
+        image = codecs.wrap_validated(data, header, self.options.use_tensorflow_io)
         is_valid = tf.equal(header.error, headers.VALID)
         return tf.cond(is_valid, lambda: tf.size(image.decode()), lambda: tf.constant(0))
 

@@ -1,4 +1,4 @@
-"""An export's outputs for one image as arrays, and as a picture."""
+"""Extracts one image's detections from an export's outputs, and draws them."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -50,27 +50,27 @@ def draw_detections(
     """
     if isinstance(image, str | os.PathLike):
         image = images.decode_rgb(files.read_bytes(os.path.expanduser(image)))
-    [plain], _ = scenes.scenes(np.asarray(image))
+    [plain], _ = scenes.to_scenes(np.asarray(image))
     size = plain.pixels.shape[:2]
     if {"boxes", "scores", "labels"} <= detections.keys():
         detections = _from_nms(detections, box_format, size)
-    found = of_image(detections)
-    found = above(found, score_threshold, {})
+    found = select_image(detections)
+    found = filter_by_score(found, score_threshold, {})
     scores = found.get(fields.DETECTION_KEYPOINT_SCORES)
     scene = scenes.Scene(
         plain.pixels, "", found[fields.DETECTION_BOXES], found[fields.DETECTION_CLASSES],
-        masks=np.array([*masks_of(found, *size)]) if has_masks(found) else None,
+        masks=np.array([*iterate_masks(found, *size)]) if has_masks(found) else None,
         keypoints=found.get(fields.DETECTION_KEYPOINTS),
         visible=None if scores is None else scores >= KEYPOINT_THRESHOLD,
         scores=found[fields.DETECTION_SCORES], corners=found.get(fields.DETECTION_ORIENTED_BOXES),
     )  # fmt: skip
-    names = names_in(found) if label_map is None else as_label_map(label_map).names
+    names = collect_names(found) if label_map is None else as_label_map(label_map).names
     picture: Image.Image = samples.paint(scene, names, max(size), skeleton=skeleton)
     return np.array(picture)
 
 
 def _from_nms(kept: Mapping[str, Any], box_format: str | None, size: Any) -> dict[str, Any]:
-    """Gives the output of NMS the names and the normalised `(y, x)` of an export's."""
+    """Converts the output of NMS to the keys and the normalised `(y, x)` of an export."""
     if box_format not in (None, "rel_yxyx", "rel_xyxy", "yxyx", "xyxy"):
         raise ValueError(
             f'`box_format` must name corners, such as "xyxy". Received: {box_format!r}'
@@ -92,8 +92,8 @@ def _from_nms(kept: Mapping[str, Any], box_format: str | None, size: Any) -> dic
     return found | {fields.NUM_DETECTIONS: kept.get(fields.NUM_DETECTIONS, [])}
 
 
-def of_image(outputs: Mapping[str, Any], index: int | None = None) -> Arrays:
-    """The real rows of image `index` of a batch; by default of the one image that there is."""
+def select_image(outputs: Mapping[str, Any], index: int | None = None) -> Arrays:
+    """Returns the detections of image `index` without padding. A single image needs no index."""
     if missing := [key for key in _PER_DETECTION[:3] if key not in outputs]:
         raise ValueError(
             f'Detections need "{missing[0]}". Pass the outputs of an export with a model. '
@@ -110,14 +110,14 @@ def of_image(outputs: Mapping[str, Any], index: int | None = None) -> Arrays:
     return {key: value[:count] for key, value in found.items()}
 
 
-def above(found: Arrays, threshold: float, by_id: Mapping[int, float]) -> Arrays:
-    """The rows whose score reaches their class's threshold, or else the common one."""
+def filter_by_score(found: Arrays, threshold: float, by_id: Mapping[int, float]) -> Arrays:
+    """Keeps the detections whose score reaches their class's threshold, or else `threshold`."""
     least = [by_id.get(int(number), threshold) for number in found[fields.DETECTION_CLASSES]]
     kept = found[fields.DETECTION_SCORES].astype(np.float32) >= np.array(least, np.float32)
     return {key: value[kept] for key, value in found.items()}
 
 
-def names_in(found: Arrays) -> dict[int, str]:
+def collect_names(found: Arrays) -> dict[int, str]:
     pairs = zip(
         found[fields.DETECTION_CLASSES], found.get(fields.DETECTION_NAMES, ()), strict=False
     )
@@ -132,10 +132,13 @@ def has_masks(found: Arrays) -> bool:
     return fields.DETECTION_MASKS_REFRAMED in found or fields.DETECTION_MASKS in found
 
 
-def masks_of(found: Arrays, height: int, width: int) -> Iterator[np.ndarray]:
-    """Each detection's bool `[height, width]` mask."""
+def iterate_masks(found: Arrays, height: int, width: int) -> Iterator[np.ndarray]:
+    """Yields each detection's bool `[height, width]` mask."""
     if fields.DETECTION_MASKS_REFRAMED in found:
-        return (_at_size(mask, height, width) for mask in found[fields.DETECTION_MASKS_REFRAMED])
+        return (
+            _restore_mask_size(mask, height, width)
+            for mask in found[fields.DETECTION_MASKS_REFRAMED]
+        )
     from detection_ops.ops.masks import paste_binary_mask
 
     masks, boxes = found[fields.DETECTION_MASKS], found[fields.DETECTION_BOXES]
@@ -144,7 +147,7 @@ def masks_of(found: Arrays, height: int, width: int) -> Iterator[np.ndarray]:
     return (paste_binary_mask(mask, box, size).numpy().view(bool) for mask, box in pairs)
 
 
-def _at_size(mask: np.ndarray, height: int, width: int) -> np.ndarray:
+def _restore_mask_size(mask: np.ndarray, height: int, width: int) -> np.ndarray:
     """Takes a batch's padding off a whole-image mask, and enlarges one that an export shrank."""
     if max(mask.shape) >= max(height, width):
         return mask[:height, :width] > 0.5

@@ -1,4 +1,4 @@
-"""Text in pictures: each character from an installed font that has it."""
+"""Writes text in pictures, and takes each character from an installed font that has it."""
 
 import functools
 import itertools
@@ -29,17 +29,17 @@ _PROBE_SIZE = 24
 _UNASSIGNED = "\U0010ffff"
 
 
-def width(text: str, size: int) -> int:
-    """The pixels that `write` takes for `text`."""
-    return round(sum(_font(path, size).getlength(run) for path, run in _runs(text)))
+def measure(text: str, size: int) -> int:
+    """Returns the width of `text` in pixels."""
+    return round(sum(_load_font(path, size).getlength(run) for path, run in _split_by_font(text)))
 
 
-def shortened(text: str, size: int, room: int) -> str:
-    """`text`, less as much of its middle as it takes to fit in `room` pixels."""
+def shorten(text: str, size: int, room: int) -> str:
+    """Removes as much of the middle of `text` as it takes to fit in `room` pixels."""
     kept = min(len(text), 200)
     while kept > 2:
         shown = text if kept == len(text) else f"{text[: kept // 2]}…{text[-(kept // 2) :]}"
-        taken = width(shown, size)
+        taken = measure(shown, size)
         if taken <= room:
             return shown
         kept = min(kept - 1, kept * room // taken + 1)
@@ -51,64 +51,64 @@ def write(
 ) -> None:
     """Writes one line, centered on the height `middle`."""
     baseline = round(middle + 0.35 * size)
-    for path, run in _runs(text):
-        font = _font(path, size)
+    for path, run in _split_by_font(text):
+        font = _load_font(path, size)
         canvas.text((left, baseline), run, fill=color, font=font, anchor="ls")
         left += font.getlength(run)
 
 
 @functools.lru_cache(maxsize=4096)
-def _runs(text: str) -> list[tuple[str, str]]:
-    """Cuts text into `(font, characters)`. What no font has is spelled as an escape, not a box."""
-    text = "".join(map(_printable, unicodedata.normalize("NFC", text)))
-    paths = list(dict.fromkeys(map(_font_with, text)))
+def _split_by_font(text: str) -> list[tuple[str, str]]:
+    """Splits text into `(font, characters)`. A character that no font has becomes an escape."""
+    text = "".join(map(_escape_control, unicodedata.normalize("NFC", text)))
+    paths = list(dict.fromkeys(map(_find_font, text)))
     # One font for the whole line, where there is one, keeps joined and right-to-left scripts whole.
     for path in paths:
-        if path is not None and all(_has(path, char) for char in text):
+        if path is not None and all(_has_glyph(path, char) for char in text):
             return [(path, text)]
     runs = []
-    for path, chars in itertools.groupby(text, _font_with):
+    for path, chars in itertools.groupby(text, _find_font):
         run = "".join(chars)
-        runs.append((_fonts()[0], ascii(run)[1:-1]) if path is None else (path, run))
+        runs.append((_list_fonts()[0], ascii(run)[1:-1]) if path is None else (path, run))
     return runs
 
 
-def _printable(char: str) -> str:
+def _escape_control(char: str) -> str:
     return ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") else char
 
 
 @functools.cache
-def _font_with(char: str) -> str | None:
-    return next((path for path in _fonts() if _has(path, char)), None)
+def _find_font(char: str) -> str | None:
+    return next((path for path in _list_fonts() if _has_glyph(path, char)), None)
 
 
 @functools.cache
-def _has(path: str, char: str) -> bool:
+def _has_glyph(path: str, char: str) -> bool:
     if unicodedata.category(char) in ("Zs", "Cf"):
         return True
     try:
-        shape = _shape(path, char)
-        return any(shape[1]) and shape != _shape(path, _UNASSIGNED)
+        shape = _render_glyph(path, char)
+        return any(shape[1]) and shape != _render_glyph(path, _UNASSIGNED)
     except (OSError, ValueError):  # A damaged font, or one with bitmaps of a single size.
         return False
 
 
-def _shape(path: str, char: str) -> tuple[tuple[int, int], bytes]:
+def _render_glyph(path: str, char: str) -> tuple[tuple[int, int], bytes]:
     # Shaping would put a dotted circle under a lone vowel sign, and hide that the font lacks it.
-    mask = _font(path, _PROBE_SIZE, ImageFont.Layout.BASIC).getmask(char)
+    mask = _load_font(path, _PROBE_SIZE, ImageFont.Layout.BASIC).getmask(char)
     return mask.size, bytes(mask)
 
 
 @functools.lru_cache(maxsize=64)
-def _font(path: str, size: int, layout: Any = None) -> Any:
+def _load_font(path: str, size: int, layout: Any = None) -> Any:
     if path == _BUILT_IN:
         return ImageFont.load_default(size)
     return ImageFont.truetype(path, size, layout_engine=layout)
 
 
 @functools.cache
-def _fonts() -> list[str]:
-    """The installed fonts, plain sans-serif ones first, and then Pillow's own."""
+def _list_fonts() -> list[str]:
+    """Lists the installed fonts and Pillow's own, with plain sans-serif ones first."""
     found = [
         path
         for folder in _FOLDERS

@@ -1,4 +1,4 @@
-"""`grid`: several pictures on one image, and saving it."""
+"""Lays several pictures out in a grid, and saves pictures."""
 
 import io
 import math
@@ -43,7 +43,7 @@ def grid(
         )
     if columns is not None and columns < 1:
         raise ValueError(f"`columns` must be at least 1. Received: columns={columns}")
-    columns = min(columns or _columns(len(pictures)), len(pictures))
+    columns = min(columns or _choose_columns(len(pictures)), len(pictures))
     widths = [max(each.width for each in pictures[i::columns]) for i in range(columns)]
     starts = range(0, len(pictures), columns)
     heights = [max(each.height for each in pictures[i : i + columns]) for i in starts]
@@ -60,12 +60,12 @@ def grid(
         left = _GAP + sum(widths[:column]) + _GAP * column
         top = _GAP + sum(heights[:row]) + (below + _GAP) * row
         sheet.paste(picture, (left, top))
-        line = fonts.shortened(text, size, widths[column])
+        line = fonts.shorten(text, size, widths[column])
         fonts.write(canvas, left, top + picture.height + below / 2, line, size, _TEXT)
     return sheet
 
 
-def _columns(count: int) -> int:
+def _choose_columns(count: int) -> int:
     if count <= 4:
         return count
     least = math.ceil(math.sqrt(count))
@@ -73,7 +73,7 @@ def _columns(count: int) -> int:
 
 
 def picture_format(path: files.Path) -> str:
-    """The format that a path's ending names. Asked before the work, it spares a late refusal."""
+    """Returns the format that a path's ending names. Call it early, to refuse before the work."""
     ending = os.path.splitext(path)[1].lower()
     if ending not in _FORMATS:
         raise UsageError(f"{os.fspath(path)}: end a picture's name in .png, .jpg or .webp.")
@@ -81,7 +81,7 @@ def picture_format(path: files.Path) -> str:
 
 
 def save(picture: Image.Image, path: files.Path) -> None:
-    """Writes a picture to a path or a URL, whole or not at all."""
+    """Writes a picture atomically to a path or a URL."""
     content = io.BytesIO()
     picture.save(content, picture_format(path), quality=90)
     staging.write_bytes(path, content.getvalue())

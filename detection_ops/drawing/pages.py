@@ -1,4 +1,4 @@
-"""HTML pages that stand alone, and in which users' text stays text."""
+"""Renders standalone HTML pages, with users' text escaped."""
 
 import base64
 import html
@@ -16,21 +16,21 @@ def render(template: str, **values: Any) -> str:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
-        finalize=_shown,
+        finalize=_format_value,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     return environment.get_template(template).render(**values)
 
 
 def frame(page: str, title: str) -> str:
-    """A page for a notebook. A frame keeps the styles of the two apart."""
+    """Wraps a page in an iframe for a notebook, so that their styles stay separate."""
     return (
         f'<iframe sandbox title="{title}" style="width:100%;height:40rem;border:0" '
         f'srcdoc="{html.escape(page)}"></iframe>'
     )
 
 
-def _shown(value: Any) -> Any:
+def _format_value(value: Any) -> Any:
     """Spells out control characters, which could reorder or hide the text around them."""
     return (
         make_printable(value)

@@ -1,4 +1,4 @@
-"""`draw`: a sample or a batch as a picture."""
+"""Draws a sample or a batch as a picture."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -67,8 +67,8 @@ def draw(
     """
     if size is not None and size < 1:
         raise ValueError(f"`size` must be at least 1. Received: size={size}")
-    known = scenes.label_map_of(pipeline) if label_map is None else as_label_map(label_map)
-    found, is_batch = scenes.scenes(x, pipeline, scores)
+    known = scenes.find_label_map(pipeline) if label_map is None else as_label_map(label_map)
+    found, is_batch = scenes.to_scenes(x, pipeline, scores)
     names = known.names if known else {}
     size = size or (_IN_A_GRID if is_batch else None)
     pictures = [paint(scene, names, size, labels=labels, skeleton=skeleton) for scene in found]
@@ -86,17 +86,19 @@ def paint(
     skeleton: Edges | None = None,
 ) -> Image.Image:
     """Draws one scene with a longer side of `size`."""
-    picture = scaled(Image.fromarray(scene.pixels), size)
+    picture = resize(Image.fromarray(scene.pixels), size)
     count = len(scene.boxes)
     ids = range(count) if scene.classes is None else scene.classes.astype(int) - 1
     colors = [PALETTE[index % len(PALETTE)] for index in ids]
-    corners = {i: at for i, box in enumerate(scene.boxes) if (at := rectangle(box, picture.size))}
+    corners = {
+        i: at for i, box in enumerate(scene.boxes) if (at := to_rectangle(box, picture.size))
+    }
     areas = np.nan_to_num(np.prod(scene.boxes[:, 2:] - scene.boxes[:, :2], axis=1))
     order = np.argsort(-areas, kind="stable").tolist()  # Small objects end up on top.
-    regions = {} if scene.labels is None else _wash(picture, scene.labels)
+    regions = {} if scene.labels is None else _draw_semantic_mask(picture, scene.labels)
     if scene.masks is not None:
         for i in order:
-            _tint(picture, scene.masks[i], colors[i])
+            _draw_mask(picture, scene.masks[i], colors[i])
     canvas = ImageDraw.Draw(picture)
     drawn = [i for i in order if i in corners]
     for i in drawn:
@@ -108,7 +110,7 @@ def paint(
             ).ravel()
             canvas.line(outline.tolist(), colors[i], line_width(picture), joint="curve")
     if scene.keypoints is not None:
-        _mark_keypoints(picture, scene, colors, skeleton)
+        _draw_keypoints(picture, scene, colors, skeleton)
     if labels:
         boxed = () if scene.classes is None else scene.classes.tolist()
         tags = [
@@ -116,11 +118,13 @@ def paint(
             for number, place in regions.items()
             if number not in boxed
         ]
-        tag(picture, tags + [(corners[i], _label(scene, i, names), colors[i]) for i in drawn])
+        draw_labels(
+            picture, tags + [(corners[i], _format_label(scene, i, names), colors[i]) for i in drawn]
+        )
     return picture
 
 
-def scaled(image: Image.Image, size: int | None) -> Image.Image:
+def resize(image: Image.Image, size: int | None) -> Image.Image:
     longer = max(image.size)
     factor = (size or min(max(longer, _SMALLEST), _LARGEST)) / longer
     width, height = (max(1, round(side * factor)) for side in image.size)
@@ -132,8 +136,8 @@ def line_width(picture: Image.Image) -> int:
     return max(2, round(max(picture.size) / 320))
 
 
-def rectangle(box: Any, size: tuple[int, int]) -> Rectangle | None:
-    """The first and last pixels of a normalised box, kept in view. None if it is not finite."""
+def to_rectangle(box: Any, size: tuple[int, int]) -> Rectangle | None:
+    """Returns the first and last pixels of a normalised box, clipped, or None if not finite."""
     if not np.isfinite(box).all():
         return None
     ends = np.sort(np.clip(np.asarray(box, float).reshape(2, 2)[:, ::-1], 0, 1), axis=0)
@@ -143,7 +147,7 @@ def rectangle(box: Any, size: tuple[int, int]) -> Rectangle | None:
     return int(first[0]), int(first[1]), int(last[0]), int(last[1])
 
 
-def _label(scene: Scene, i: int, names: Mapping[int, str]) -> str:
+def _format_label(scene: Scene, i: int, names: Mapping[int, str]) -> str:
     words = []
     if scene.classes is not None:
         words.append(names.get(int(scene.classes[i]), str(int(scene.classes[i]))))
@@ -154,8 +158,8 @@ def _label(scene: Scene, i: int, names: Mapping[int, str]) -> str:
     return " ".join(words)
 
 
-def _wash(picture: Image.Image, labels: np.ndarray) -> dict[int, Rectangle]:
-    """Tints each pixel in its class's color, but for the background and what is ignored.
+def _draw_semantic_mask(picture: Image.Image, labels: np.ndarray) -> dict[int, Rectangle]:
+    """Tints each pixel in its class's color, except for background and ignored pixels.
 
     Returns a pixel inside each of the largest classes, for its name.
     """
@@ -173,7 +177,7 @@ def _wash(picture: Image.Image, labels: np.ndarray) -> dict[int, Rectangle]:
     return places
 
 
-def _tint(picture: Image.Image, mask: np.ndarray, color: Color) -> None:
+def _draw_mask(picture: Image.Image, mask: np.ndarray, color: Color) -> None:
     inside = (mask.reshape(mask.shape[:2]) > 0.5).astype(np.uint8) * np.uint8(255)
     if not inside.any():
         return
@@ -181,12 +185,12 @@ def _tint(picture: Image.Image, mask: np.ndarray, color: Color) -> None:
     left, top, right, bottom = cover.getbbox() or (0, 0, 1, 1)
     window = (left - 1, top - 1, right + 1, bottom + 1)
     cover = cover.crop(window)
-    whole, core = np.asarray(cover), np.asarray(cover.filter(ImageFilter.MinFilter(3)))
-    opacity = whole - (1 - _MASK_OPACITY) * core  # The rim is solid.
+    outer, core = np.asarray(cover), np.asarray(cover.filter(ImageFilter.MinFilter(3)))
+    opacity = outer - (1 - _MASK_OPACITY) * core  # The rim is solid.
     picture.paste(color, window, Image.fromarray(opacity.astype(np.uint8)))
 
 
-def _mark_keypoints(
+def _draw_keypoints(
     picture: Image.Image, scene: Scene, colors: list[Color], skeleton: Edges | None
 ) -> None:
     assert scene.keypoints is not None
@@ -200,8 +204,8 @@ def _mark_keypoints(
     # Pillow does not smooth lines and circles, so they are drawn large and reduced.
     layer = Image.new("RGBA", (picture.width * _SMOOTHING, picture.height * _SMOOTHING))
     canvas, line = ImageDraw.Draw(layer), line_width(picture) * _SMOOTHING
-    everyone = scene.keypoints[..., ::-1].astype(float) * layer.size
-    for points, seen, color in zip(everyone, shown, colors, strict=True):
+    all_points = scene.keypoints[..., ::-1].astype(float) * layer.size
+    for points, seen, color in zip(all_points, shown, colors, strict=True):
         for a, b in skeleton:
             if seen[a] and seen[b]:
                 canvas.line([*points[a], *points[b]], fill=_WHITE, width=round(0.75 * line))
@@ -212,7 +216,7 @@ def _mark_keypoints(
     picture.paste(layer, (0, 0), layer)
 
 
-def tag(picture: Image.Image, tags: Sequence[tuple[Rectangle, str, Color]]) -> None:
+def draw_labels(picture: Image.Image, tags: Sequence[tuple[Rectangle, str, Color]]) -> None:
     """Writes each text at the corner of its box where it hides the least.
 
     In a crowd, a text that is already there is not repeated over other texts and small objects.
@@ -228,8 +232,8 @@ def tag(picture: Image.Image, tags: Sequence[tuple[Rectangle, str, Color]]) -> N
     for (left, top, right, bottom), text, color in tags:
         if not text:
             continue
-        text = fonts.shortened(text, size, picture.width - 2 * margin)
-        width = fonts.width(text, size) + 2 * margin
+        text = fonts.shorten(text, size, picture.width - 2 * margin)
+        width = fonts.measure(text, size) + 2 * margin
         places = [
             (max(min(x, picture.width - width), 0), y)
             for y in (top - height, top, bottom + 1, bottom + 1 - height)

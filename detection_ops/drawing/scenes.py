@@ -1,4 +1,4 @@
-"""From samples and batches, as tensors or arrays, to what a picture shows."""
+"""Converts samples and batches, as tensors or arrays, to scenes that can be drawn."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -38,21 +38,21 @@ class Scene:
     labels: np.ndarray | None = None  # The semantic mask.
 
 
-def steps(pipeline: Any) -> Iterator[Any]:
-    """The layers of a pipeline, a layer or a list, with nested ones in their place."""
+def flatten_steps(pipeline: Any) -> Iterator[Any]:
+    """Yields the layers of a pipeline, a layer or a list, including nested ones."""
     for layer in pipeline if isinstance(pipeline, list | tuple) else [pipeline]:
         inner = layer.layers if hasattr(layer, "chooses") else ()
-        yield from steps(list(inner)) if inner else [layer]
+        yield from flatten_steps(list(inner)) if inner else [layer]
 
 
-def label_map_of(pipeline: Any) -> LabelMap | None:
-    """The label map that a pipeline reads with, unless it renumbers the classes afterwards."""
+def find_label_map(pipeline: Any) -> LabelMap | None:
+    """Returns the label map of a pipeline's reader, or None if classes are remapped later."""
     if pipeline is None:
         return None
     from detection_ops import layers
 
     found = None
-    for layer in steps(pipeline):
+    for layer in flatten_steps(pipeline):
         if isinstance(layer, layers.DecodeExample):
             found = layer.label_map
         elif isinstance(layer, layers.RemapClasses):
@@ -60,9 +60,9 @@ def label_map_of(pipeline: Any) -> LabelMap | None:
     return found
 
 
-def scenes(x: Any, pipeline: Any = None, scores: Any = None) -> tuple[list[Scene], bool]:
+def to_scenes(x: Any, pipeline: Any = None, scores: Any = None) -> tuple[list[Scene], bool]:
     """Returns the scenes of an image, a sample or a batch, and whether it was a batch."""
-    x, scalings = _undone(x, pipeline)
+    x, scalings = _undo_targets(x, pipeline)
     sample = dict(x) if isinstance(x, Mapping) else {fields.IMAGE: x}
     if fields.IMAGE not in sample or isinstance(x, tuple):
         received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else "a tuple"
@@ -79,22 +79,22 @@ def scenes(x: Any, pipeline: Any = None, scores: Any = None) -> tuple[list[Scene
         fields.SEMANTIC_MASK,
         *_PER_OBJECT.values(),
     )
-    arrays = {key: _array(sample[key]) for key in wanted if key in sample}
+    arrays = {key: _to_array(sample[key]) for key in wanted if key in sample}
     image = arrays[fields.IMAGE]
     if image.ndim == 4 or (image.ndim == 1 and image.dtype == object):
         rows = [{key: value[i] for key, value in arrays.items()} for i in range(len(image))]
-        return [_scene(row, scalings) for row in rows], True
-    return [_scene(arrays, scalings)], False
+        return [_to_scene(row, scalings) for row in rows], True
+    return [_to_scene(arrays, scalings)], False
 
 
-def _undone(x: Any, pipeline: Any) -> tuple[Any, list[tuple[Any, Any]]]:
+def _undo_targets(x: Any, pipeline: Any) -> tuple[Any, list[tuple[Any, Any]]]:
     """Turns Keras targets back into a sample, and lists each `(mean, std)` that was applied."""
     if pipeline is None:
         return x, []
     from detection_ops import layers
 
     scalings = []
-    for layer in steps(pipeline):
+    for layer in flatten_steps(pipeline):
         if isinstance(layer, layers.Normalize):
             scalings.append((np.array(layer.mean), np.array(layer.std)))
         elif isinstance(layer, layers.ToKerasTargets) and isinstance(x, tuple):
@@ -115,11 +115,11 @@ def _undone(x: Any, pipeline: Any) -> tuple[Any, list[tuple[Any, Any]]]:
     return x, scalings
 
 
-def _array(value: Any) -> np.ndarray:
+def _to_array(value: Any) -> np.ndarray:
     return np.asarray(value.numpy() if hasattr(value, "numpy") else value)
 
 
-def _scene(sample: dict[str, Any], scalings: list[tuple[Any, Any]]) -> Scene:
+def _to_scene(sample: dict[str, Any], scalings: list[tuple[Any, Any]]) -> Scene:
     objects = {name: np.asarray(sample[key]) for name, key in _PER_OBJECT.items() if key in sample}
     count = max(map(len, objects.values()), default=0)
     objects["boxes"] = objects.get("boxes", np.full((count, 4), np.nan)).reshape(-1, 4)
@@ -136,14 +136,14 @@ def _scene(sample: dict[str, Any], scalings: list[tuple[Any, Any]]) -> Scene:
         real = real[objects["classes"][real] >= 0]
     title = np.asarray(sample.get(fields.FILENAME, "")).item()
     return Scene(
-        _pixels(np.asarray(sample[fields.IMAGE]), scalings),
+        _to_rgb(np.asarray(sample[fields.IMAGE]), scalings),
         title.decode(errors="replace") if isinstance(title, bytes) else str(title),
         labels=sample.get(fields.SEMANTIC_MASK),
         **{name: rows[real] for name, rows in objects.items()},
     )
 
 
-def _pixels(image: np.ndarray, scalings: list[tuple[Any, Any]]) -> np.ndarray:
+def _to_rgb(image: np.ndarray, scalings: list[tuple[Any, Any]]) -> np.ndarray:
     if image.ndim not in (2, 3) or not image.size:
         raise ValueError(f"An image is [H, W, C], with pixels. Received: shape={image.shape}")
     image = np.atleast_3d(image)
@@ -152,11 +152,11 @@ def _pixels(image: np.ndarray, scalings: list[tuple[Any, Any]]) -> np.ndarray:
         image = np.nan_to_num(image.astype(np.float32))
         for mean, std in reversed(scalings):
             image = image * std + mean
-        image = np.rint(image if known else _guessed(image)).clip(0, 255).astype(np.uint8)
+        image = np.rint(image if known else _rescale_to_bytes(image)).clip(0, 255).astype(np.uint8)
     return image[..., :3] if image.shape[2] >= 3 else image[..., :1].repeat(3, 2)
 
 
-def _guessed(image: np.ndarray) -> np.ndarray:
+def _rescale_to_bytes(image: np.ndarray) -> np.ndarray:
     """Maps the nearest usual range onto 0..255, or else the image's own."""
     least, most = float(image.min()), float(image.max())
     for low, high in ((0, 1), (-1, 1), (0, 255)):

@@ -1,1 +1,1 @@
-"""Plan, then render: annotations follow each step at once, and pixels are drawn at the end."""
+"""Plans and renderers. Each step moves the annotations at once, and pixels are drawn at the end."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detection_ops.engine.view import View, floats, rounded
+from detection_ops.engine.view import View, round_to_int, to_float
 from detection_ops.ops import oriented
 
 Affine = tuple[Any, Any, Any, Any, Any, Any]
@@ -52,35 +52,45 @@ def move_points(matrix: tf.Tensor, points: tf.Tensor) -> tf.Tensor:
     return points[..., :1] * from_y + points[..., 1:] * from_x + offset
 
 
-def normalised(matrix: tf.Tensor, before: tf.Tensor, after: tf.Tensor) -> tf.Tensor:
-    """`matrix` between coordinates that run from 0 to 1, for canvases of the two sizes."""
-    source, target = (tf.concat([tf.reverse(floats(s), [0]), [1.0]], 0) for s in (before, after))
+def normalize(matrix: tf.Tensor, before: tf.Tensor, after: tf.Tensor) -> tf.Tensor:
+    """Converts `matrix` from pixels to normalised coordinates, for canvases of the two sizes."""
+    source, target = (tf.concat([tf.reverse(to_float(s), [0]), [1.0]], 0) for s in (before, after))
     return matrix * source / target[:, None]
 
 
-def _spread(matrix: tf.Tensor, boxes: tf.Tensor, places: np.ndarray) -> tf.Tensor:
-    """Where `[P, 2]` places within each of `[..., 4]` boxes land, `[..., P, 2]`."""
+def _move_box_points(matrix: tf.Tensor, boxes: tf.Tensor, places: np.ndarray) -> tf.Tensor:
+    """Moves `[P, 2]` relative positions in each of `[..., 4]` boxes. Returns `[..., P, 2]`."""
     start, end = boxes[..., None, :2], boxes[..., None, 2:]
     return move_points(matrix, start + (end - start) * places)
 
 
 def move_boxes(matrix: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
     """Warps normalised `[..., 4]` boxes, and encloses the part of each that is on the canvas."""
-    return oriented.visible_bounds(_spread(matrix, boxes, _CORNERS), floats([0, 0, 1, 1]))
+    return oriented.visible_bounds(
+        _move_box_points(matrix, boxes, _CORNERS), to_float([0, 0, 1, 1])
+    )
 
 
-def fraction_on_canvas(matrix: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
-    """Roughly how much of each warped box is on the canvas: 1 only for all of it, and never 0."""
-    corners, grid = _spread(matrix, boxes, _CORNERS), _spread(matrix, boxes, _GRID)
-    fraction = tf.reduce_mean(floats(tf.reduce_all((grid >= 0) & (grid <= 1), -1)), -1)
-    whole = tf.reduce_all((corners >= -1e-6) & (corners <= 1 + 1e-6), [-1, -2])
-    return tf.where(whole, 1.0, tf.clip_by_value(fraction, 0.5 / len(_GRID), 1 - 0.5 / len(_GRID)))
+def estimate_visible_fraction(matrix: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
+    """Estimates the fraction of each warped box that is on the canvas.
+
+    The result is 1 only if the box is fully visible, and is never 0.
+    """
+    corners, grid = (
+        _move_box_points(matrix, boxes, _CORNERS),
+        _move_box_points(matrix, boxes, _GRID),
+    )
+    fraction = tf.reduce_mean(to_float(tf.reduce_all((grid >= 0) & (grid <= 1), -1)), -1)
+    is_inside = tf.reduce_all((corners >= -1e-6) & (corners <= 1 + 1e-6), [-1, -2])
+    return tf.where(
+        is_inside, 1.0, tf.clip_by_value(fraction, 0.5 / len(_GRID), 1 - 0.5 / len(_GRID))
+    )
 
 
-def before_warp(
+def prepare_warp(
     inner: View, matrix: tf.Tensor, view: View, detail: float
 ) -> tuple[View, tf.Tensor]:
-    """How to render what is to be warped, and the matrix from output pixels to that rendering.
+    """Returns the resize to apply before a warp, and the matrix from the output to its result.
 
     It is rendered at `detail` times the output's resolution, so that the warp never shrinks by
     much, but is not enlarged past both its source and its own canvas.
@@ -88,5 +98,5 @@ def before_warp(
     total = view.matrix() @ matrix
     native = tf.maximum(1 / tf.reduce_min(tf.abs(inner.full_scale)), 1.0)
     zoom = tf.minimum(detail * tf.sqrt(tf.abs(determinant(to_entries(total)))), native)
-    step = inner.resized(tf.maximum(rounded(floats(inner.size) * zoom), 1))
+    step = inner.resize_step(tf.maximum(round_to_int(to_float(inner.size) * zoom), 1))
     return step, step.matrix() @ invert(total)

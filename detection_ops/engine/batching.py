@@ -1,4 +1,4 @@
-"""Samples of different sizes into one batch: padded to the largest, annotations still in place."""
+"""Pads samples of different sizes into one batch, and rescales their annotations to match."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from detection_ops import _tf_compat, fields
 from detection_ops.engine import kinds, moves, rows
 from detection_ops.engine.kinds import Kind, Sample
 from detection_ops.engine.render import xla
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import to_float
 from detection_ops.ops.map_fn import static_or_dynamic_map_fn
 
 _OWN_SIZE = "size_before_batching"
@@ -19,15 +19,15 @@ def is_sample(value: Any) -> bool:
     return isinstance(value, Mapping) and fields.IMAGE in value
 
 
-def before_padding(
+def record_sizes(
     sample: Sample, table: fields.Table, *, objects: bool, size: bool, shape: Any = None
 ) -> Sample:
-    """Notes what padding would hide: how many `objects` there are, and the image's `size`.
+    """Stores the number of `objects` and the image's `size`, which padding would hide.
 
-    `shape` is the image's, if that is not drawn yet.
+    Pass the image's `shape` if it has not been drawn yet.
     """
     noted = dict(sample)
-    per_object = rows.keys(sample, table)
+    per_object = rows.object_keys(sample, table)
     if objects and per_object and fields.NUM_BOXES not in sample:
         noted[fields.NUM_BOXES] = tf.shape(sample[per_object[0]])[0]
     if size:
@@ -38,21 +38,21 @@ def before_padding(
 
 
 def as_ragged(batch: Sample, keys: Sequence[str]) -> Sample:
-    """The batch without the padding rows of the per-object fields `keys`."""
+    """Makes the per-object fields `keys` ragged, without their padding rows."""
     count = {key: tf.cast(batch[fields.NUM_BOXES], tf.int64) for key in keys}
     return batch | {key: tf.RaggedTensor.from_tensor(batch[key], count[key]) for key in keys}
 
 
-class Packing:
-    """How one result of a pipeline travels as flat tensors, and how their stacks become a batch.
+class Collator:
+    """Flattens each result of a pipeline into tensors, and pads stacks of those into a batch.
 
-    A tensor whose shape varies travels in a scalar variant, so that it can be stacked without a
+    A tensor whose shape varies is wrapped in a scalar variant, so that it can be stacked without a
     copy and is padded only once, in `unpack`.
 
     Attributes:
         spec: The result's structure, with a `TensorSpec` for each tensor.
-        leaves: Those specs, flat.
-        kinds: The kind of each.
+        leaves: The same specs, flattened.
+        kinds: The kind of each leaf.
     """
 
     def __init__(self, result: Any, table: fields.Table, trust_shapes: bool = True) -> None:
@@ -62,37 +62,37 @@ class Packing:
         self.table, self.spec = table, tf.nest.map_structure(spec, result)
         self.leaves = tf.nest.flatten(self.spec)
         paths = _tf_compat.flat_paths(self.spec)
-        self.kinds = [kinds.of(path[-1] if path else None, table) for path in paths]
+        self.kinds = [kinds.get(path[-1] if path else None, table) for path in paths]
 
     def pack(self, result: Any) -> list[tf.Tensor]:
-        """The flat tensors of one result, each with a known shape."""
-        return [self.packed(index, x) for index, x in enumerate(tf.nest.flatten(result))]
+        """Flattens one result into tensors that each have a known shape."""
+        return [self.pack_leaf(index, x) for index, x in enumerate(tf.nest.flatten(result))]
 
-    def packed(self, index: int, value: tf.Tensor) -> tf.Tensor:
+    def pack_leaf(self, index: int, value: tf.Tensor) -> tf.Tensor:
         leaf = self.leaves[index]
-        return value if leaf.shape.is_fully_defined() else rows.to_variant(_in_words(value, leaf))
+        return value if leaf.shape.is_fully_defined() else rows.to_variant(_to_words(value, leaf))
 
     def unpack(self, columns: Sequence[tf.Tensor], counts: Mapping[str, int] | None = None) -> Any:
-        """The batch, from stacks of flat tensors. `counts` has the rows that some fields need."""
+        """Builds the batch from stacked tensors. `counts` fixes the row count of some fields."""
         padded = [
-            _padded(column, leaf, kind, (counts or {}).get(kind.key))
+            _pad_column(column, leaf, kind, (counts or {}).get(kind.key))
             for column, leaf, kind in zip(columns, self.leaves, self.kinds, strict=True)
         ]
         batch = tf.nest.pack_sequence_as(self.spec, padded)
         if not is_sample(batch) or _OWN_SIZE not in batch:
             return batch
         batch = dict(batch)
-        fractions = floats(batch.pop(_OWN_SIZE)) / floats(tf.shape(batch[fields.IMAGE])[1:3])
-        moved = kinds.move(batch, self.table, moves.Scale(fractions))
-        for key in rows.keys(batch, self.table):
-            if moved[key] is not batch[key] and (kind := kinds.of(key, self.table)).field.padding:
+        fractions = to_float(batch.pop(_OWN_SIZE)) / to_float(tf.shape(batch[fields.IMAGE])[1:3])
+        moved = kinds.move(batch, self.table, moves.BatchPadding(fractions))
+        for key in rows.object_keys(batch, self.table):
+            if moved[key] is not batch[key] and (kind := kinds.get(key, self.table)).field.padding:
                 filler = kind.padding(moved[key].dtype)
-                moved[key] = rows.repadded(moved[key], batch[fields.NUM_BOXES], filler)
+                moved[key] = rows.reset_padding(moved[key], batch[fields.NUM_BOXES], filler)
         return moved
 
 
 def map_padded(fn: Callable[[Any], Any], batch: Any, table: fields.Table) -> Any:
-    """`static_or_dynamic_map_fn`, with results of different shapes padded to the largest."""
+    """Maps `fn` over a batch, and pads results of different shapes to the largest."""
     eager, packings = tf.executing_eagerly(), []
     if _tf_compat.is_compiling():  # All results have one shape.
         stacked = xla.map_batch(fn, batch)
@@ -101,20 +101,18 @@ def map_padded(fn: Callable[[Any], Any], batch: Any, table: fields.Table) -> Any
         )
     is_traced = not eager or tf.nest.flatten(batch)[0].shape[0] == 0
 
-    def packed(element: Any) -> list[tf.Tensor]:
+    def pack(element: Any) -> list[tf.Tensor]:
         result = fn(element)
-        packings.append(Packing(result, table, trust_shapes=is_traced))
+        packings.append(Collator(result, table, trust_shapes=is_traced))
         return packings[-1].pack(result)
 
     # A function of its own is traced once, however many copies an unrolled batch makes.
-    columns = static_or_dynamic_map_fn(
-        packed if eager else tf.function(packed, autograph=False), batch
-    )
+    columns = static_or_dynamic_map_fn(pack if eager else tf.function(pack, autograph=False), batch)
     return packings[0].unpack(columns)
 
 
-def _padded(column: tf.Tensor, leaf: tf.TensorSpec, kind: Kind, count: int | None) -> tf.Tensor:
-    """A stack of one field as `[B, ...]`, with `count` rows or else the most."""
+def _pad_column(column: tf.Tensor, leaf: tf.TensorSpec, kind: Kind, count: int | None) -> tf.Tensor:
+    """Pads one stacked field to `[B, ...]`, with `count` rows or else as many as the longest."""
     if column.dtype == tf.variant and leaf.shape[1:].is_fully_defined():
         return _pad_rows(column, leaf, kind.padding(leaf.dtype), count)
     if column.dtype == tf.variant:
@@ -128,14 +126,14 @@ def _padded(column: tf.Tensor, leaf: tf.TensorSpec, kind: Kind, count: int | Non
     return padded
 
 
-def _words(leaf: tf.TensorSpec) -> int:
-    """How many 8-byte words a row of masks makes, or 0. Unpacking copies value by value."""
+def _count_words(leaf: tf.TensorSpec) -> int:
+    """Counts the 8-byte words in one mask, or returns 0. Words are copied faster than bytes."""
     size = leaf.shape[1:].num_elements() or 0
     return size // 8 if leaf.dtype == tf.uint8 and size % 8 == 0 else 0
 
 
-def _in_words(value: tf.Tensor, leaf: tf.TensorSpec) -> tf.Tensor:
-    words = _words(leaf)
+def _to_words(value: tf.Tensor, leaf: tf.TensorSpec) -> tf.Tensor:
+    words = _count_words(leaf)
     return tf.bitcast(tf.reshape(value, [-1, words, 8]), tf.int64) if words else value
 
 
@@ -143,7 +141,7 @@ def _pad_rows(
     variants: tf.Tensor, leaf: tf.TensorSpec, value: tf.Tensor, count: int | None
 ) -> tf.Tensor:
     row = leaf.shape[1:].as_list()
-    if words := _words(leaf):
+    if words := _count_words(leaf):
         value = tf.bitcast(tf.fill([8], value), tf.int64)
     [splits], values = tf.raw_ops.RaggedTensorFromVariant(
         encoded_ragged=variants, input_ragged_rank=0, output_ragged_rank=1, Tvalues=value.dtype
@@ -167,9 +165,9 @@ def _pad_all_axes(variants: tf.Tensor, leaf: tf.TensorSpec, kind: Kind) -> tf.Te
     shapes = static_or_dynamic_map_fn(lambda x: tf.shape(rows.from_variant(x, leaf)), variants)
     largest = tf.maximum(tf.reduce_max(shapes, 0), [size or 0 for size in leaf.shape])
 
-    def one(variant: tf.Tensor) -> tf.Tensor:
+    def pad(variant: tf.Tensor) -> tf.Tensor:
         padded = kind.pad(rows.from_variant(variant, leaf), largest)
         padded.set_shape(leaf.shape)
         return padded
 
-    return static_or_dynamic_map_fn(one, variants)
+    return static_or_dynamic_map_fn(pad, variants)

@@ -1,4 +1,4 @@
-"""A choice among plans that is made when the graph runs."""
+"""Chooses one of several plans when the graph runs."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -9,25 +9,25 @@ import tensorflow as tf
 from detection_ops import _tf_compat, fields
 from detection_ops.engine import rows
 from detection_ops.engine.kinds import Sample
-from detection_ops.engine.lazy import Chosen, LazyImage, LazyMasks
+from detection_ops.engine.lazy import ChosenImage, LazyImage, LazyMasks
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.view import View, pick
 
 _CHOICES = "The results of all choices"
 
 
-def alike(plans: Sequence[Plan], what: str) -> list[Plan]:
-    """The plans with the same fields: those that only some steps add are added to all."""
+def unify_fields(plans: Sequence[Plan], what: str) -> list[Plan]:
+    """Adds to every plan the fields that only some steps add, and checks that the rest match."""
 
-    def traits(plan: Plan) -> dict[str, str]:
+    def describe(plan: Plan) -> dict[str, str]:
         return {
             key: f"{v.dtype.name}, {v.channels} channels" if isinstance(v, LazyImage) else "present"
             for key, v in plan.values.items()
         }
 
-    plans = [_completed(plan) for plan in plans]
-    first = traits(plans[0])
-    for other in map(traits, plans[1:]):
+    plans = [_add_optional_fields(plan) for plan in plans]
+    first = describe(plans[0])
+    for other in map(describe, plans[1:]):
         for key in (first | other).keys() - {fields.TRANSFORM, fields.TRUE_SHAPE}:
             if first.get(key) != other.get(key):
                 raise ValueError(
@@ -37,10 +37,10 @@ def alike(plans: Sequence[Plan], what: str) -> list[Plan]:
     return plans
 
 
-def _completed(plan: Plan) -> Plan:
+def _add_optional_fields(plan: Plan) -> Plan:
     if plan.source_size is not None and fields.ORIGINAL_SHAPE not in plan.fields:
         plan = plan.with_fields({fields.ORIGINAL_SHAPE: plan.source_size})
-    if _tf_compat.is_compiling() and rows.keys(plan.values, plan.table):
+    if _tf_compat.is_compiling() and rows.object_keys(plan.values, plan.table):
         count = plan.fields.get(fields.NUM_BOXES, plan.count)
         plan = plan.with_fields({fields.NUM_BOXES: tf.cast(count, tf.int32)})
     if fields.BOXES not in plan.fields or fields.VISIBLE_SHARE in plan.fields:
@@ -48,8 +48,8 @@ def _completed(plan: Plan) -> Plan:
     return plan.with_fields({fields.VISIBLE_SHARE: tf.ones_like(plan.fields[fields.BOXES][:, 0])})
 
 
-def _switch(index: tf.Tensor, options: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """`options[index]`. It makes no branch, which would cost more than all these ops."""
+def _select_fields(index: tf.Tensor, options: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Returns `options[index]` without a branch, which would cost more than all these ops."""
     return {key: _select(index, [option[key] for option in options]) for key in options[0]}
 
 
@@ -68,8 +68,8 @@ def _select(index: tf.Tensor, values: Sequence[Any]) -> Any:
 
 
 def choose(index: tf.Tensor, plans: Sequence[Plan]) -> Plan | None:
-    """`plans[index]` with nothing rendered, or None if they differ too much for that."""
-    first, *_ = plans = alike(plans, _CHOICES)
+    """Returns `plans[index]` without rendering, or None if the plans differ too much for that."""
+    first, *_ = plans = unify_fields(plans, _CHOICES)
     common: dict[str, Any] = {
         "rows_vary": any(plan.state.rows_vary for plan in plans),
         "geometric": first.state.geometric,
@@ -93,28 +93,32 @@ def choose(index: tf.Tensor, plans: Sequence[Plan]) -> Plan | None:
         if key not in first.fields:
             options = [plan.values[key] for plan in plans]
             values[key] = (
-                _masks(index, options) if key in first.masks else _image(index, options, view)
+                _choose_masks(index, options)
+                if key in first.masks
+                else _choose_image(index, options, view)
             )
     if None in values.values():
         return None
     shared = [
         {key: plan.fields.get(key, own) for key, own in first.fields.items()} for plan in plans
     ]
-    values |= _switch(index, shared)
+    values |= _select_fields(index, shared)
     return first.replace(values=values, view=view, transform=transform, state=states[0])
 
 
-def _image(index: tf.Tensor, options: Sequence[LazyImage], view: View) -> LazyImage | None:
+def _choose_image(index: tf.Tensor, options: Sequence[LazyImage], view: View) -> LazyImage | None:
     if (folded := LazyImage.choose(index, options)) is not None or _tf_compat.is_compiling():
         return folded
-    return options[0].drawn_by(Chosen(options, index), View.of(view.size))
+    return options[0].with_source(ChosenImage(options, index), View.from_size(view.size))
 
 
-def _masks(index: tf.Tensor, options: Sequence[LazyMasks]) -> LazyMasks | None:
+def _choose_masks(index: tf.Tensor, options: Sequence[LazyMasks]) -> LazyMasks | None:
     source, view = options[0].source, View.choose(index, [option.view for option in options])
     if view is None or any(option.source is not source for option in options):
         return None
-    return LazyMasks(source, view, **_switch(index, [{"rows": each.rows} for each in options]))
+    return LazyMasks(
+        source, view, **_select_fields(index, [{"rows": each.rows} for each in options])
+    )
 
 
 def choose_rendered(index: tf.Tensor, start: Plan, branches: Sequence[Callable[[], Plan]]) -> Plan:
@@ -122,10 +126,12 @@ def choose_rendered(index: tf.Tensor, start: Plan, branches: Sequence[Callable[[
     results: list[Plan] = []
 
     def run(branch: Callable[[], Plan]) -> tuple[Sample, tf.Tensor]:
-        results[:] = alike([*results, branch()], _CHOICES)
-        return _rendered(results[-1]), tf.convert_to_tensor(results[-1].state.boxes_from_masks)
+        results[:] = unify_fields([*results, branch()], _CHOICES)
+        return _render(results[-1]), tf.convert_to_tensor(results[-1].state.boxes_from_masks)
 
-    sample, slanted = _either(index, [functools.partial(run, branch) for branch in branches])
+    sample, from_masks = _switch_by_conds(
+        index, [functools.partial(run, branch) for branch in branches]
+    )
     sizes = {tuple(plan.view.static_size) for plan in results}
     size = sizes.pop() if len(sizes) == 1 else (None, None)
     sample[fields.IMAGE].set_shape([*size, results[0].image.channels])
@@ -136,33 +142,33 @@ def choose_rendered(index: tf.Tensor, start: Plan, branches: Sequence[Callable[[
         first, *others = (getattr(each, name) for each in states)
         if isinstance(first, int) and all(other is first for other in others):
             start = start.with_state(**{name: first})
-    return _restarted(start, sample).with_state(
-        boxes_from_masks=any(each.boxes_from_masks is not False for each in states) and slanted,
+    return _restart(start, sample).with_state(
+        boxes_from_masks=any(each.boxes_from_masks is not False for each in states) and from_masks,
         rows_vary=tf.executing_eagerly() or any(each.rows_vary for each in states),
         normalised=states[0].normalised,
     )
 
 
-def _either(index: tf.Tensor, branches: Sequence[Callable[[], Any]]) -> Any:
-    """`tf.switch_case` as conds: a `Dataset.map` with an assertion in a switch cannot be saved."""
+def _switch_by_conds(index: tf.Tensor, branches: Sequence[Callable[[], Any]]) -> Any:
+    """Switches with `tf.cond`. A `Dataset.map` with an assertion in a switch cannot be saved."""
     if len(branches) == 1:
         return branches[0]()
     half = len(branches) // 2
     return tf.cond(
         index < half,
-        lambda: _either(index, branches[:half]),
-        lambda: _either(index - half, branches[half:]),
+        lambda: _switch_by_conds(index, branches[:half]),
+        lambda: _switch_by_conds(index - half, branches[half:]),
     )
 
 
-def settle(plan: Plan) -> Plan:
-    """Renders what is pending, and starts planning again."""
-    return _restarted(plan, _rendered(plan))
+def materialize(plan: Plan) -> Plan:
+    """Renders the pixels, and starts a new plan from them."""
+    return _restart(plan, _render(plan))
 
 
-def _rendered(plan: Plan) -> Sample:
-    return plan.unpadded(geometric=True, mask_stride=1)
+def _render(plan: Plan) -> Sample:
+    return plan.render_unpadded(geometric=True, mask_stride=1)
 
 
-def _restarted(plan: Plan, sample: Sample) -> Plan:
-    return Plan.of(sample, plan.table, plan.name, aligned=True).replace(state=plan.state)
+def _restart(plan: Plan, sample: Sample) -> Plan:
+    return Plan.from_sample(sample, plan.table, plan.name, aligned=True).replace(state=plan.state)

@@ -21,7 +21,7 @@ _RANGES = {
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Color:
+class ColorTransform:
     """Sends pixel `x` to `matrix @ x + of_mean @ mean + offset`, clipped to `limits`.
 
     `mean` is the image's mean pixel. Parts that are known when tracing are NumPy arrays.
@@ -45,53 +45,55 @@ class Color:
     def channels(self, before: int) -> int:
         return self.matrix.shape[0] if self.mixes else before
 
-    def within(self, dtype: tf.DType) -> "Color":
-        """This change, clipped to what an 8-bit or 16-bit `dtype` holds."""
+    def clip_to(self, dtype: tf.DType) -> "ColorTransform":
+        """Returns this transform, clipped to the range of an 8-bit or 16-bit `dtype`."""
         return dataclasses.replace(self, limits=_RANGES[dtype]) if dtype in _RANGES else self
 
-    def folds_into(self, earlier: "Color") -> bool:
-        """Whether `earlier.then(self)` can keep the limits of `earlier`."""
+    def folds_into(self, earlier: "ColorTransform") -> bool:
+        """Returns whether `earlier.then(self)` can keep the limits of `earlier`."""
         keeps_limits = isinstance(self.matrix, np.ndarray) and not self.mixes
         return earlier.limits is None or self.limits is not None or keeps_limits
 
-    def then(self, step: "Color") -> "Color":
-        """This change followed by `step`, with one clip at the end."""
+    def then(self, step: "ColorTransform") -> "ColorTransform":
+        """Returns this transform followed by `step`, with one clip at the end."""
         limits = step.limits
         if limits is None and self.limits is not None:
             ends = [end * step.matrix + step.offset for end in self.limits]
             limits = (np.minimum(*ends), np.maximum(*ends))
-        of_mean = None if self.of_mean is None else _product(step.matrix, self.of_mean)
-        offset = _times(step.matrix, self.offset) + step.offset
+        of_mean = None if self.of_mean is None else _compose(step.matrix, self.of_mean)
+        offset = _multiply(step.matrix, self.offset) + step.offset
         if step.of_mean is not None:
-            more = _product(step.of_mean, self.matrix)
+            more = _compose(step.of_mean, self.matrix)
             if self.of_mean is not None:
-                more = more + of_mean + _product(step.of_mean, self.of_mean)
-            of_mean, offset = more, offset + _times(step.of_mean, self.offset)
-        return Color(_product(step.matrix, self.matrix), offset, of_mean, limits)
+                more = more + of_mean + _compose(step.of_mean, self.of_mean)
+            of_mean, offset = more, offset + _multiply(step.of_mean, self.offset)
+        return ColorTransform(_compose(step.matrix, self.matrix), offset, of_mean, limits)
 
-    def given_mean(self, mean: tf.Tensor) -> "Color":
-        """This change for an image whose mean pixel is `mean`."""
+    def bind_mean(self, mean: tf.Tensor) -> "ColorTransform":
+        """Returns this transform for an image whose mean pixel is `mean`."""
         if self.of_mean is None:
             return self
-        offset = self.offset + _times(self.of_mean, mean)
+        offset = self.offset + _multiply(self.of_mean, mean)
         return dataclasses.replace(self, offset=offset, of_mean=None)
 
-    def of_pixel(self, pixel: Any) -> Any:
-        """What becomes of one color, for a change that does not depend on the mean."""
-        changed = _times(self.matrix, pixel) + self.offset
+    def apply(self, pixel: Any) -> Any:
+        """Transforms one color. The transform must not depend on the image's mean."""
+        changed = _multiply(self.matrix, pixel) + self.offset
         if self.limits is None:
             return changed
         return (np.clip if isinstance(changed, np.ndarray) else clip)(changed, *self.limits)
 
     @staticmethod
-    def choose(index: tf.Tensor, colors: Sequence["Color | None"]) -> "Color | None":
-        """`colors[index]`, for changes from RGB to RGB that are all in the same units."""
+    def choose(
+        index: tf.Tensor, colors: Sequence["ColorTransform | None"]
+    ) -> "ColorTransform | None":
+        """Returns `colors[index]`. All must map RGB to RGB, in the same units."""
         if all(color is colors[0] for color in colors):
             return colors[0]
-        given = [color or Color() for color in colors]
+        given = [color or ColorTransform() for color in colors]
         of_means = [_EYE * 0 if c.of_mean is None else c.of_mean for c in given]
-        return Color(
-            pick(index, [_product(c.matrix, _EYE) for c in given]),
+        return ColorTransform(
+            pick(index, [_compose(c.matrix, _EYE) for c in given]),
             pick(index, [c.offset + np.zeros(3, np.float32) for c in given]),
             pick(index, of_means) if any(c.of_mean is not None for c in given) else None,
             next((c.limits for c in given if c.limits is not None), None),
@@ -102,42 +104,42 @@ def clip(values: tf.Tensor, low: Any, high: Any) -> tf.Tensor:
     return tf.minimum(tf.maximum(values, low), high)
 
 
-def _product(second: Any, first: Any) -> Any:
+def _compose(second: Any, first: Any) -> Any:
     if len(second.shape) == 1:
         return second * first if len(first.shape) == 1 else second[:, None] * first
     return second * first if len(first.shape) == 1 else second @ first
 
 
-def _times(matrix: Any, pixel: Any) -> Any:
+def _multiply(matrix: Any, pixel: Any) -> Any:
     if len(matrix.shape) == 1:
         return matrix * pixel
     terms = matrix * pixel
     return terms.sum(1) if isinstance(terms, np.ndarray) else tf.reduce_sum(terms, 1)
 
 
-def brightness(delta: tf.Tensor, white: float | tf.Tensor) -> Color:
+def brightness(delta: tf.Tensor, white: float | tf.Tensor) -> ColorTransform:
     """Adds `delta` times the full range, which ends at `white`."""
-    return Color(offset=tf.reshape(white * delta, [1]))
+    return ColorTransform(offset=tf.reshape(white * delta, [1]))
 
 
-def gain(factor: tf.Tensor) -> Color:
+def gain(factor: tf.Tensor) -> ColorTransform:
     """Scales each value's distance from black."""
-    return Color(tf.reshape(factor, [1]))
+    return ColorTransform(tf.reshape(factor, [1]))
 
 
-def contrast(factor: tf.Tensor) -> Color:
+def contrast(factor: tf.Tensor) -> ColorTransform:
     """Scales each channel's distance from its mean."""
-    return Color(factor * _EYE, of_mean=(1 - factor) * _EYE)
+    return ColorTransform(factor * _EYE, of_mean=(1 - factor) * _EYE)
 
 
-def saturation(factor: tf.Tensor) -> Color:
+def saturation(factor: tf.Tensor) -> ColorTransform:
     """Scales each pixel's distance from its grey."""
-    return Color(factor * (_EYE - _GREY) + _GREY)
+    return ColorTransform(factor * (_EYE - _GREY) + _GREY)
 
 
-def hue(turns: tf.Tensor) -> Color:
+def hue(turns: tf.Tensor) -> ColorTransform:
     """Rotates colors about the grey axis; a third of a turn takes red to green."""
     angle = 2 * math.pi * turns
     level = np.full([3, 3], 1 / 3, np.float32)
     cross = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], np.float32) / np.float32(math.sqrt(3))
-    return Color(tf.cos(angle) * (_EYE - level) + tf.sin(angle) * cross + level)
+    return ColorTransform(tf.cos(angle) * (_EYE - level) + tf.sin(angle) * cross + level)

@@ -1,4 +1,4 @@
-"""Kinds of field: how each one moves, is clipped, padded, mixed and restored."""
+"""The kinds of field. Each defines how its values are moved, clipped, padded and mixed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from detection_ops import fields
 from detection_ops.engine import lazy
 from detection_ops.engine.lazy import LazyImage, LazyMasks
 from detection_ops.engine.moves import Move
-from detection_ops.engine.view import View, floats
+from detection_ops.engine.view import View, to_float
 from detection_ops.ops import oriented
 
 Sample = dict[str, Any]
@@ -22,14 +22,14 @@ _MIRRORED_PARTS = [0, 1, *(part ^ 1 for part in range(2, 24))]
 
 
 class Mix(NamedTuple):
-    """Several samples that become one on `canvas`. `source` joins the images of one field."""
+    """Describes how samples are joined on `canvas`. `source` joins the images of one field."""
 
     canvas: View
     source: Callable[[Sequence[LazyImage]], lazy.ImageSource]
 
 
 class Kind:
-    """The values of one field. This base class is the kind "plain", which never changes.
+    """The behaviour of one field. This base class is the kind "plain", which never changes.
 
     `class Line(Kind, name="line")` lets a `Field` have `kind="line"`. A kind that is made of
     points needs only `move`.
@@ -43,30 +43,30 @@ class Kind:
     def __init__(self, field: fields.Field) -> None:
         self.field, self.key = field, field.key
 
-    def begin(self, value: tf.Tensor, canvas: View) -> Any:
-        """What a plan keeps of a sample's `value`."""
+    def wrap(self, value: tf.Tensor, canvas: View) -> Any:
+        """Converts a sample's `value` to the form that a plan holds."""
         return value
 
     def move(self, value: Any, step: Move) -> Any:
-        """The value after `step`. It may have a batch axis, so leave its leading axes alone."""
+        """Returns the value after `step`. It may have a batch axis, so keep its leading axes."""
         return value
 
     def refit(
         self, before: Sample, after: Sample, step: Move, left: tf.Tensor
     ) -> tuple[Sample, tf.Tensor]:
-        """For a kind that outlines objects better than boxes: moved fields, and what is `left`."""
+        """Returns tighter boxes and visible fractions, if this kind outlines objects better."""
         return {}, left
 
     def clip(self, sample: Sample, step: Move, left: tf.Tensor | None) -> Sample:
-        """The moved fields that change as `step` hides things, leaving `left` of each object."""
+        """Returns the fields that change as `step` hides things. `left` is the visible fraction."""
         return {}
 
     def take(self, value: Any, rows: tf.Tensor) -> Any:
-        """The value with only those objects' rows."""
+        """Keeps only the objects in `rows`."""
         return tf.gather(value, rows) if self.field.per_object else value
 
     def padding(self, dtype: tf.DType) -> tf.Tensor:
-        """The scalar that fills up rows and batches."""
+        """Returns the scalar that pads rows and batches."""
         if dtype == tf.string:
             return tf.constant("")
         return tf.constant(np.array(self.field.padding).astype(dtype.as_numpy_dtype))
@@ -78,7 +78,7 @@ class Kind:
         return tf.pad(value, margins, constant_values=self.padding(value.dtype))
 
     def mix(self, values: Sequence[Any], mix: Mix) -> Any:
-        """The rows of all samples with inner axes padded, or the first sample's own value."""
+        """Concatenates the objects of all samples. A per-image value is the first sample's."""
         if not self.field.per_object:
             return values[0]
         sizes = zip(*(value.shape[1:] for value in values), strict=True)
@@ -91,7 +91,7 @@ class Kind:
         return tf.concat(values, 0)
 
     def restore(self, value: tf.Tensor, back: Move) -> tf.Tensor:
-        """A rendered value on the source image, where `back` undoes all steps."""
+        """Moves a rendered value onto the source image. `back` undoes all steps."""
         return self.move(value, back)
 
 
@@ -100,11 +100,11 @@ class Box(Kind, name="box"):
         return step.boxes(value)
 
     def clip(self, sample: Sample, step: Move, left: tf.Tensor | None) -> Sample:
-        return {self.key: step.clipped(sample[self.key])}
+        return {self.key: step.clip_boxes(sample[self.key])}
 
 
 class Point(Kind, name="point"):
-    """Points out of view become NaN, and keypoints invisible."""
+    """Points that leave the image become NaN, and such keypoints are marked invisible."""
 
     _FLAGS = (fields.KEYPOINT_VISIBILITIES, fields.KEYPOINT_WEIGHTS, fields.KEYPOINT_DEPTH_WEIGHTS)
 
@@ -113,7 +113,7 @@ class Point(Kind, name="point"):
 
     def clip(self, sample: Sample, step: Move, left: tf.Tensor | None) -> Sample:
         points = sample[self.key]
-        if (shown := step.shown(points)) is None:
+        if (shown := step.is_visible(points)) is None:
             return {}
         flags = [key for key in self._FLAGS if key in sample and self.key == fields.KEYPOINTS]
         return {
@@ -134,33 +134,33 @@ class OrientedBox(Kind, name="oriented_box"):
         if self.key != fields.ORIENTED_BOXES or not step.cuts:
             return {}, left
         # The upright boxes tell what earlier steps have left in view.
-        corners, earlier = after[self.key], floats(before[self.key])
+        corners, earlier = after[self.key], to_float(before[self.key])
         shown = tf.clip_by_value(after[fields.BOXES], 0.0, 1.0)
-        whole, had = oriented.area(earlier), _inside(earlier, floats(before[fields.BOXES]))
-        fraction = _inside(corners, shown) * whole / (oriented.area(corners) * had)
+        whole, had = oriented.area(earlier), _area_inside(earlier, to_float(before[fields.BOXES]))
+        fraction = _area_inside(corners, shown) * whole / (oriented.area(corners) * had)
         fraction = tf.where((left >= 1) | (fraction > 1 - 1e-4), 1.0, fraction)
         fraction = tf.where((left > 0) & (fraction > 1e-4), fraction, 0.0)
-        tight = oriented.visible_bounds(corners, step.clipped(after[fields.BOXES]))
+        tight = oriented.visible_bounds(corners, step.clip_boxes(after[fields.BOXES]))
         is_solid = had > 0
         boxes = tf.where(is_solid[:, None], tight, after[fields.BOXES])
         return {fields.BOXES: boxes}, tf.where(is_solid, fraction, left)
 
 
-def _inside(corners: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
-    return oriented.intersection(corners, oriented.of_boxes(boxes))
+def _area_inside(corners: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
+    return oriented.intersection(corners, oriented.from_boxes(boxes))
 
 
 class Area(Kind, name="area"):
     def move(self, value: tf.Tensor, step: Move) -> tf.Tensor:
-        return value if step.zoom is None else floats(value) * step.zoom
+        return value if step.zoom is None else to_float(value) * step.zoom
 
     def clip(self, sample: Sample, step: Move, left: tf.Tensor | None) -> Sample:
         shrinks = left is not None and self.field.per_object
-        return {self.key: floats(sample[self.key]) * left} if shrinks else {}
+        return {self.key: to_float(sample[self.key]) * left} if shrinks else {}
 
 
 class DensePose(Kind, name="dense_pose"):
-    """`[N, P, 4]` `(y, x, v, u)`. Each object's points in view come first, and the rest are 0."""
+    """`[N, P, 4]` points `(y, x, v, u)`. An object's visible points come first, then zeros."""
 
     def move(self, value: tf.Tensor, step: Move) -> tf.Tensor:
         position, surface = tf.split(value, 2, -1)
@@ -170,7 +170,7 @@ class DensePose(Kind, name="dense_pose"):
         coordinates, counts = sample[self.key], sample[fields.DP_NUM_POINTS]
         parts, width = sample[fields.DP_PART_IDS], tf.shape(coordinates)[1]
         kept = tf.sequence_mask(counts, width)
-        if (shown := step.shown(coordinates[..., :2])) is not None:
+        if (shown := step.is_visible(coordinates[..., :2])) is not None:
             kept &= shown
         order = tf.argsort(tf.cast(~kept, tf.int32), stable=True)
         counts = tf.reduce_sum(tf.cast(kept, counts.dtype), 1)
@@ -185,13 +185,13 @@ class DensePose(Kind, name="dense_pose"):
         return changed
 
     def mirror(self, sample: Sample, mirrored: tf.Tensor, symmetry: tf.Tensor) -> Sample:
-        """Swaps left and right body parts. `symmetry` is `[24, V, U, 2]`: each `(v, u)`'s twin."""
+        """Swaps left and right body parts. `symmetry`, `[24, V, U, 2]`, mirrors each `(v, u)`."""
         parts = sample[fields.DP_PART_IDS]
         known = tf.clip_by_value(tf.cast(parts, tf.int32), 0, len(_MIRRORED_PARTS) - 1)
         twins = tf.cast(tf.gather(_MIRRORED_PARTS, known), parts.dtype)
         changed = {fields.DP_PART_IDS: tf.where(mirrored, twins, parts)}
         position, surface = tf.split(sample[self.key], 2, -1)
-        last = floats(tf.shape(symmetry)[1:3] - 1)
+        last = to_float(tf.shape(symmetry)[1:3] - 1)
         cell = tf.cast(tf.clip_by_value(surface, 0, 1) * last, tf.int32)
         twin = tf.gather_nd(symmetry, tf.concat([known[..., None], cell], -1))
         changed[self.key] = tf.concat([position, tf.where(mirrored, twin, surface)], -1)
@@ -199,8 +199,8 @@ class DensePose(Kind, name="dense_pose"):
 
 
 class InstanceMasks(Kind, name="mask"):
-    def begin(self, value: tf.Tensor, canvas: View) -> LazyMasks:
-        return LazyMasks.of(value, canvas)
+    def wrap(self, value: tf.Tensor, canvas: View) -> LazyMasks:
+        return LazyMasks.wrap(value, canvas)
 
     def move(self, value: LazyMasks, step: Move) -> LazyMasks:
         return step.masks(value)
@@ -214,38 +214,38 @@ class InstanceMasks(Kind, name="mask"):
 
 
 class Pixels(Kind, name="pixels"):
-    """The image, and what is sampled like it. Only the image takes a step's `fill`."""
+    """The image, or a field that is resampled like it. Only the image takes a step's `fill`."""
 
     nearest = False
 
-    def begin(self, value: tf.Tensor, canvas: View) -> LazyImage:
+    def wrap(self, value: tf.Tensor, canvas: View) -> LazyImage:
         if value.shape.rank != 3 or value.shape[-1] is None:
             raise ValueError(
                 f"{self.key} must be [height, width, channels] with a known channel count. "
                 f"Received: shape {value.shape}"
             )
-        image = LazyImage.of(value, nearest=self.nearest)
+        image = LazyImage.wrap(value, nearest=self.nearest)
         stored, wanted = image.view.static_size, canvas.static_size
         if None not in stored and stored == wanted:
             return image
-        return image.move(image.view.resized(canvas.size))
+        return image.move(image.view.resize_step(canvas.size))
 
     def move(self, value: LazyImage, step: Move) -> LazyImage:
         own = np.array([self.field.padding], np.float32)
         return step.image(value, step.fill if self.key == fields.IMAGE else own)
 
     def mix(self, values: Sequence[LazyImage], mix: Mix) -> LazyImage:
-        return values[0].drawn_by(mix.source(values), mix.canvas)
+        return values[0].with_source(mix.source(values), mix.canvas)
 
 
 class LabelImage(Pixels):
-    """A "mask" of the whole image: pixels that are labels, and so are never blended."""
+    """A per-image "mask", such as a semantic mask. Its labels are never interpolated."""
 
     nearest = True
 
 
-def of(key: Any, table: fields.Table) -> Kind:
-    """The kind of the field `key`. One that is not in `table` is a plain value of the image."""
+def get(key: Any, table: fields.Table) -> Kind:
+    """Returns the kind of the field `key`. A key that `table` lacks is a plain per-image value."""
     field = _IMAGE if key == fields.IMAGE else table.get(key) or fields.Field(key, per_object=False)
     if field.kind == "mask" and not field.per_object:
         return LabelImage(field)
@@ -253,5 +253,5 @@ def of(key: Any, table: fields.Table) -> Kind:
 
 
 def move(sample: Mapping[str, Any], table: fields.Table, step: Move) -> Sample:
-    """Every field after `step`, with nothing clipped yet."""
-    return {key: of(key, table).move(value, step) for key, value in sample.items()}
+    """Moves every field by `step`, without clipping."""
+    return {key: get(key, table).move(value, step) for key, value in sample.items()}

@@ -1,4 +1,4 @@
-"""The rows of per-object fields, one for each object: checked, padded and put in order."""
+"""Checks, pads and reorders per-object fields, which have one row for each object."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ import tensorflow as tf
 from detection_ops import _tf_compat, asserts, fields
 from detection_ops.engine import kinds
 from detection_ops.engine.kinds import Sample
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import to_float
 
 _OPTIONAL = {
     fields.WEIGHTS: 1,
@@ -20,17 +20,17 @@ _OPTIONAL = {
 }
 
 
-def keys(sample: Mapping[str, Any], table: fields.Table) -> list[str]:
+def object_keys(sample: Mapping[str, Any], table: fields.Table) -> list[str]:
     return [key for key in sample if key in table and table[key].per_object]
 
 
-def where(keep: tf.Tensor) -> tf.Tensor:
-    """The indices of the true entries of `[N]`."""
+def true_indices(keep: tf.Tensor) -> tf.Tensor:
+    """Returns the indices of the true entries of `[N]`."""
     return tf.reshape(tf.where(keep), [-1])
 
 
 def to_variant(value: tf.Tensor, splits: tf.Tensor | None = None) -> tf.Tensor:
-    """`value` in a scalar, without a copy; or its rows, parted at `splits`, in a vector."""
+    """Wraps `value` in a scalar variant without a copy, or with `splits` in a vector of them."""
     is_unpacked = tf.is_symbolic_tensor(value) and value.op.type == "RaggedTensorFromVariant"
     if splits is None and is_unpacked and len(value.op.outputs) == 1:
         return value.op.inputs[0]
@@ -53,14 +53,14 @@ def from_variant(variant: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
 
 def pad(sample: Sample, table: fields.Table, count: int | tf.Tensor) -> Sample:
     """Pads to `count` rows, which must be at least as many as there are."""
-    padded, present = dict(sample), keys(sample, table)
+    padded, present = dict(sample), object_keys(sample, table)
     if not present:
         return padded
     missing = count - tf.shape(sample[present[0]])[0]
     margins = {1: missing * tf.constant([[0, 1]]), 2: missing * tf.constant([[0, 1], [0, 0]])}
     for key in present:
         value = sample[key]
-        filler = kinds.of(key, table).padding(value.dtype)
+        filler = kinds.get(key, table).padding(value.dtype)
         if value.shape.rank in margins:
             padded[key] = tf.pad(value, margins[value.shape.rank], constant_values=filler)
         else:  # A concat copies whole rows much faster.
@@ -78,8 +78,8 @@ def fill_rows(value: tf.Tensor, real: tf.Tensor, filler: Any = 0) -> tf.Tensor:
     return filled
 
 
-def repadded(value: tf.Tensor, count: tf.Tensor, filler: Any) -> tf.Tensor:
-    """`[..., N, ...]` with `filler` in the rows from `count`, `[...]`, on. A move changes those."""
+def reset_padding(value: tf.Tensor, count: tf.Tensor, filler: Any) -> tf.Tensor:
+    """Writes `filler` into the rows of `[..., N, ...]` from `count`, `[...]`, onwards."""
     real = tf.sequence_mask(tf.cast(count, tf.int32), tf.shape(value)[count.shape.rank])
     return fill_rows(value, real, filler)
 
@@ -97,41 +97,41 @@ def compact(values: Sample, real: tf.Tensor, padding: Mapping[str, int]) -> Samp
     return {key: reorder(value, order, real, padding.get(key, 0)) for key, value in values.items()}
 
 
-def count_before_zeros(boxes: tf.Tensor, classes: tf.Tensor | None) -> tf.Tensor:
-    """int32 `[...]`: the rows of `[..., N, 4]` before those that `padded_batch` added.
+def count_unpadded(boxes: tf.Tensor, classes: tf.Tensor | None) -> tf.Tensor:
+    """Counts the rows of `[..., N, 4]` boxes before the padding that `padded_batch` adds.
 
-    Those are the last ones, with a box of zeros and no class above 0.
+    Padding rows come last, and have a box of zeros and no class above 0.
     """
     real = tf.reduce_any(tf.not_equal(boxes, 0), -1)
     if classes is not None and classes.dtype != tf.string and classes.shape.rank == real.shape.rank:
-        real |= floats(classes) > 0
+        real |= to_float(classes) > 0
     numbers = tf.range(1, tf.shape(real)[-1] + 1)
     return tf.maximum(tf.reduce_max(tf.where(real, numbers, 0), -1), 0)
 
 
-def to_front(kept: tf.Tensor, sample: Sample) -> tuple[tf.Tensor, tf.Tensor]:
-    """For XLA, where no row can go: all rows with the `kept` objects first, and their count."""
+def order_kept_first(kept: tf.Tensor, sample: Sample) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the order that puts `kept` objects first, and their count. XLA cannot drop rows."""
     if fields.NUM_BOXES in sample:
         kept &= tf.range(tf.size(kept)) < tf.cast(sample[fields.NUM_BOXES], tf.int32)
     return tf.argsort(tf.cast(~kept, tf.int32), stable=True), tf.reduce_sum(tf.cast(kept, tf.int32))
 
 
-def blanked(sample: Sample, table: fields.Table, total: int | None) -> Sample:
-    """For XLA: the sample with padding in all rows past its count, and with `total` rows."""
-    present, count = keys(sample, table), tf.cast(sample[fields.NUM_BOXES], tf.int32)
+def pad_for_xla(sample: Sample, table: fields.Table, total: int | None) -> Sample:
+    """Writes padding into all rows past the sample's count, and gives it `total` rows."""
+    present, count = object_keys(sample, table), tf.cast(sample[fields.NUM_BOXES], tf.int32)
     if total is not None:
         sample = pad(sample | {key: sample[key][:total] for key in present}, table, total)
-    fillers = {key: kinds.of(key, table).padding(sample[key].dtype) for key in present}
-    changed = {key: repadded(sample[key], count, filler) for key, filler in fillers.items()}
+    fillers = {key: kinds.get(key, table).padding(sample[key].dtype) for key in present}
+    changed = {key: reset_padding(sample[key], count, filler) for key, filler in fillers.items()}
     return sample | changed | {fields.NUM_BOXES: count}
 
 
-def unpadded(sample: Sample, table: fields.Table) -> tuple[Sample, Any]:
-    """The sample without its padding rows, and the row count that it was padded to or None.
+def strip_padding(sample: Sample, table: fields.Table) -> tuple[Sample, Any]:
+    """Returns the sample without its padding rows, and its former row count or None.
 
     Under XLA they stay, and the sample's `NUM_BOXES` is kept up to date instead.
     """
-    present = keys(sample, table)
+    present = object_keys(sample, table)
     if fields.NUM_BOXES not in sample or not present or _tf_compat.is_compiling():
         return sample, None
     first = sample[present[0]]
@@ -139,9 +139,9 @@ def unpadded(sample: Sample, table: fields.Table) -> tuple[Sample, Any]:
     return sample | {key: sample[key][: sample[fields.NUM_BOXES]] for key in present}, total
 
 
-def aligned(sample: Sample, table: fields.Table, name: asserts.Text) -> Sample:
-    """Checks that all fields have the same rows, and fills optional lists that are empty."""
-    present = keys(sample, table)
+def align(sample: Sample, table: fields.Table, name: asserts.Text) -> Sample:
+    """Checks that all fields have the same row count, and fills in empty optional fields."""
+    present = object_keys(sample, table)
     if len(present) < 2:
         return sample
     lead = fields.BOXES if fields.BOXES in sample else present[0]
@@ -173,7 +173,7 @@ def aligned(sample: Sample, table: fields.Table, name: asserts.Text) -> Sample:
 def permute_keypoints(
     sample: Sample, table: fields.Table, permutation: Sequence[int], times: tf.Tensor
 ) -> Sample:
-    """Makes keypoint `j` of what was keypoint `permutation[j]`, `times` (0 to 3) over."""
+    """Replaces keypoint `j` by keypoint `permutation[j]`, and does so `times` (0 to 3) times."""
     powers = [list(range(len(permutation)))]
     for _ in range(3):
         powers.append([powers[-1][index] for index in permutation])

@@ -1,4 +1,4 @@
-"""A view: which part of a source lands where on what canvas. Pairs are `(y, x)`, in pixels."""
+"""Views: axis-aligned maps from a source image to a canvas. Pairs are `(y, x)`, in pixels."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ EDGE_ERROR = 0.01
 
 @dataclasses.dataclass(frozen=True)
 class Sampling:
-    """How a resize reads its source."""
+    """The interpolation method and the pixel convention of a resize."""
 
     method: str = "bilinear"
     convention: str = "half_pixel"
@@ -30,26 +30,26 @@ class Sampling:
             )
 
 
-def floats(value: Any) -> tf.Tensor:
-    """As float32. A constant stays one, which tf.data would work out anew for each sample."""
+def to_float(value: Any) -> tf.Tensor:
+    """Casts to float32. A constant stays a constant, or tf.data would cast it for each sample."""
     if not tf.is_tensor(value):
         return tf.constant(value, tf.float32)
-    if value.dtype == tf.float32 or (known := _constant(value)) is None:
+    if value.dtype == tf.float32 or (known := _get_static_pair(value)) is None:
         return tf.cast(value, tf.float32)
     return tf.constant(known.astype(np.float32))
 
 
-def _constant(value: tf.Tensor) -> np.ndarray | None:
+def _get_static_pair(value: tf.Tensor) -> np.ndarray | None:
     is_pair = tf.is_symbolic_tensor(value) and value.shape.is_compatible_with([2])
     return tf.get_static_value(value) if is_pair else None
 
 
-def rounded(value: tf.Tensor) -> tf.Tensor:
+def round_to_int(value: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.round(value), tf.int32)
 
 
 def image_size(image: tf.Tensor) -> tf.Tensor:
-    """The int32 `(height, width)` of `[H, W, ...]`, as a constant where it is known."""
+    """Returns the int32 `(height, width)` of `[H, W, ...]`, as a constant if it is known."""
     known = image.shape[:2]
     return tf.constant(known.as_list()) if known.is_fully_defined() else tf.shape(image)[:2]
 
@@ -66,7 +66,7 @@ def cover_with_pixels(corners: tf.Tensor, size: tf.Tensor) -> tuple[tf.Tensor, t
 
 
 def pick(index: tf.Tensor, options: Sequence[Any]) -> Any:
-    """`options[index]`, for small values of one shape. Equal constants stay constants."""
+    """Returns `options[index]` for small values of one shape. Equal constants stay constants."""
     if all(option is options[0] for option in options):
         return options[0]
     tensors = [tf.convert_to_tensor(option) for option in options]
@@ -107,11 +107,13 @@ class View:
     pads: bool = False
 
     @classmethod
-    def of(cls, size: Any, **parts: Any) -> "View":
-        """A view that fills a canvas of `size`: with no other parts, the one that does nothing."""
+    def from_size(cls, size: Any, **parts: Any) -> "View":
+        """Returns a view that fills a canvas of `size`. Without `parts`, it is the identity."""
         size = tf.cast(size, tf.int32) if tf.is_tensor(size) else tf.stack(size)
-        known, ends = _constant(size), np.array([[0], [1]], np.float32)
-        return cls(size, floats(size) * ends if known is None else floats(known * ends), **parts)
+        known, ends = _get_static_pair(size), np.array([[0], [1]], np.float32)
+        return cls(
+            size, to_float(size) * ends if known is None else to_float(known * ends), **parts
+        )
 
     @property
     def moves(self) -> bool:
@@ -124,7 +126,7 @@ class View:
 
     @property
     def bounds(self) -> tf.Tensor:
-        """`visible` in whole pixels, int32 `[2, 2]`."""
+        """The corners of `visible`, rounded to int32 `[2, 2]`."""
         nearest = tf.cast(self.visible + 0.5, tf.int32)
         return tf.minimum(nearest, self.size)
 
@@ -135,14 +137,14 @@ class View:
         return tf.where(self.swapped, tf.reverse(pairs, [-1]), pairs)
 
     def points(self, points: tf.Tensor) -> tf.Tensor:
-        """Where `[..., 2]` source positions land."""
+        """Maps `[..., 2]` source positions to the canvas."""
         points = self.orient(points)
         if self.scale is not None:
             points = points * self.scale
         return points if self.offset is None else points + self.offset
 
     def corners(self, corners: tf.Tensor) -> tf.Tensor:
-        """Where `[..., 2, 2]` rectangles land, the top-left corner still first."""
+        """Maps `[..., 2, 2]` rectangles to the canvas, and keeps the top-left corner first."""
         moved = self.points(corners)
         if not self.flips:
             return moved
@@ -157,7 +159,7 @@ class View:
         return tf.zeros([2]) if self.offset is None else self.offset
 
     def then(self, step: "View") -> "View":
-        """This view followed by `step`, a view of this one's canvas."""
+        """Returns this view followed by `step`, which is a view of this one's canvas."""
         visible = step.corners(self.visible)
         if step.cuts:
             low, high = tf.unstack(step.visible)
@@ -180,27 +182,27 @@ class View:
             pads=self.pads or step.pads,
         )
 
-    def resized(self, size: Any, sampling: Sampling | None = None) -> "View":
-        """The step that stretches this view's canvas to `size`."""
-        step = View.of(size, sampling=sampling or Sampling())
-        return dataclasses.replace(step, scale=floats(step.size) / floats(self.size))
+    def resize_step(self, size: Any, sampling: Sampling | None = None) -> "View":
+        """Returns the step that stretches this view's canvas to `size`."""
+        step = View.from_size(size, sampling=sampling or Sampling())
+        return dataclasses.replace(step, scale=to_float(step.size) / to_float(self.size))
 
-    def content(self) -> "View":
-        """The same view on a canvas that holds the visible part alone."""
+    def crop_to_content(self) -> "View":
+        """Returns the same view on a canvas that holds only the visible part."""
         if not self.pads:
             return self
         start, end = tf.unstack(self.bounds)
         return dataclasses.replace(
             self,
             size=end - start,
-            visible=self.visible - floats(start),
-            offset=self.full_offset - floats(start),
+            visible=self.visible - to_float(start),
+            offset=self.full_offset - to_float(start),
             pads=False,
         )
 
-    def upright(self) -> "View":
-        """This view before its mirroring and transposing."""
-        scale, size = self.full_scale, floats(self.size)
+    def without_flips(self) -> "View":
+        """Returns this view without its mirroring and transposing."""
+        scale, size = self.full_scale, to_float(self.size)
         mirrored = scale < 0
         visible = tf.where(mirrored, size - tf.reverse(self.visible, [0]), self.visible)
         return dataclasses.replace(
@@ -213,17 +215,17 @@ class View:
             flips=False,
         )
 
-    def normalised(self, source_size: tf.Tensor) -> "View":
-        """The same move between coordinates that run from 0 to 1 on both sides."""
-        size = floats(self.size)
+    def normalize(self, source_size: tf.Tensor) -> "View":
+        """Returns the same map between coordinates that run from 0 to 1 on both sides."""
+        size = to_float(self.size)
         return dataclasses.replace(
             self,
-            scale=self.full_scale * self.orient(floats(source_size)) / size,
+            scale=self.full_scale * self.orient(to_float(source_size)) / size,
             offset=None if self.offset is None else self.offset / size,
         )
 
     def matrix(self) -> tf.Tensor:
-        """The move as float32 `[3, 3]` on `(x, y, 1)`."""
+        """Returns the map as a float32 `[3, 3]` matrix on `(x, y, 1)`."""
         sy, sx = tf.unstack(self.full_scale)
         ty, tx = tf.unstack(self.full_offset)
         entries = tf.stack([sx, 0.0, tx, 0.0, sy, ty, 0.0, 0.0, 1.0])
@@ -235,7 +237,7 @@ class View:
 
     @staticmethod
     def choose(index: tf.Tensor, views: Sequence["View"]) -> "View | None":
-        """`views[index]`, or None if they sample in different ways."""
+        """Returns `views[index]`, or None if they differ in their sampling."""
         if all(view is views[0] for view in views):
             return views[0]
         samplings = {view.sampling for view in views} - {None}

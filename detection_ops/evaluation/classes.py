@@ -11,7 +11,7 @@ from detection_ops.errors import DataError, counted
 from detection_ops.evaluation import matching
 from detection_ops.evaluation.objects import ObjectTable
 from detection_ops.evaluation.truth import Truth
-from detection_ops.export.facts import Facts
+from detection_ops.export.metadata import ExportMetadata
 
 READINGS = {
     "source": "the annotation file's own ids",
@@ -27,7 +27,7 @@ def are_names(names: Mapping[int, str]) -> bool:
     return not all(name.isdecimal() for name in names.values())
 
 
-def match_names(truth: Truth, model: Facts, *, is_complete: bool, is_stated: bool) -> None:
+def match_names(truth: Truth, model: ExportMetadata, *, is_complete: bool, is_stated: bool) -> None:
     """Gives the ground truth the model's ids, by the names of the classes.
 
     Args:

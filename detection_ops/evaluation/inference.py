@@ -20,11 +20,11 @@ from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, get_extension, wa
 from detection_ops.decoding.label_map import as_label_map
 from detection_ops.drawing import detections
 from detection_ops.drawing.detections import Arrays
-from detection_ops.errors import DataError, MissingFileError, UsageError, own_words
+from detection_ops.errors import DataError, MissingFileError, UsageError, strip_op_names
 from detection_ops.evaluation import predictions
 from detection_ops.evaluation.truth import Stored
 from detection_ops.export.detector import thresholds_by_id
-from detection_ops.export.preparation import as_pipeline
+from detection_ops.export.preprocessing import as_pipeline
 from detection_ops.images.orientation import UPRIGHT
 
 VIDEO_ENDINGS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv")
@@ -133,7 +133,7 @@ class Predictor:
         return found | {fields.DETECTION_NAMES: np.array(names, str)}
 
     def select(self, found: Arrays) -> dict[str, Any]:
-        return detections.above(found, *self._thresholds)
+        return detections.filter_by_score(found, *self._thresholds)
 
     def on_file(self, path: str) -> Iterator[tuple[int | None, np.ndarray, Arrays]]:
         """Yields the number, pixels and detections of each frame. An image has no number."""
@@ -151,7 +151,7 @@ class Predictor:
                 )
             yield None, pixels, self(pixels, content if as_it_is else None)
         except (DataError, OSError, tf.errors.InvalidArgumentError) as error:
-            cause = own_words(getattr(error, "message", None) or str(error)).rstrip(".")
+            cause = strip_op_names(getattr(error, "message", None) or str(error)).rstrip(".")
             text = f"{path} cannot be read: {cause}. Replace it, or leave it out."
             raise DataError(make_printable(text)) from None
 

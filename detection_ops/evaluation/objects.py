@@ -75,7 +75,7 @@ class ObjectTable:
             scores = found.get(fields.DETECTION_KEYPOINT_SCORES, np.ones(points.shape[:2]))
             points = pixel_keypoints(points, scores, size)
         if detections.has_masks(found):
-            masks = np.array([*map(to_rle, detections.masks_of(found, *size))], object)
+            masks = np.array([*map(to_rle, detections.iterate_masks(found, *size))], object)
         corners = found.get(fields.DETECTION_ORIENTED_BOXES)
         return cls(
             np.full(len(found[fields.DETECTION_BOXES]), image),

@@ -114,9 +114,9 @@ def _crop(image: Image.Image, card: Card, others: np.ndarray) -> bytes:
     for box, text, color, width in [*((box, "", _OTHERS, 1) for box in others), *marks]:
         left, top, right, bottom = (corners(np.array(box)) - np.tile(start, 2)) / np.tile(sides, 2)
         is_seen = text or (min(right, bottom) > 0 and max(left, top) < 1)
-        if is_seen and (at := samples.rectangle([top, left, bottom, right], picture.size)):
+        if is_seen and (at := samples.to_rectangle([top, left, bottom, right], picture.size)):
             canvas.rectangle(at, outline=color, width=width)
             tags += [(at, text, color)] * bool(text)
-    samples.tag(picture, tags)
+    samples.draw_labels(picture, tags)
     picture.save(content := io.BytesIO(), "JPEG", quality=80, subsampling=0)
     return content.getvalue()

@@ -19,9 +19,9 @@ from detection_ops.errors import DataError, MissingFileError, UsageError
 from detection_ops.evaluation.objects import ObjectTable
 from detection_ops.evaluation.truth import Stored, Truth
 from detection_ops.export import detector, flatbuffer, lite, models, onnx_model, saved
-from detection_ops.export.facts import Facts
-from detection_ops.export.fitting import Fitter
-from detection_ops.export.preparation import Preparation
+from detection_ops.export.fitting import InputResizer
+from detection_ops.export.metadata import ExportMetadata
+from detection_ops.export.preprocessing import Preprocessor
 
 _FILES = "encoded_image_string_tensor"
 
@@ -42,13 +42,15 @@ class Export:
         self._limit, self._rows = limit, 0
         self._name = os.fspath(model) if is_path(model) else "The export"
         model, facts = (
-            _loaded(self._name) if is_path(model) else (model, Facts.from_saved_model(model))
+            _loaded(self._name)
+            if is_path(model)
+            else (model, ExportMetadata.from_saved_model(model))
         )
         self._held, shape = model, [None] * 4
         self._runs: dict[str, Callable[..., Any]] = dict(getattr(model, "signatures", {}))
         if hasattr(model, "get_modelmeta") or isinstance(model, onnx_model.Runner):
             run = model if isinstance(model, onnx_model.Runner) else onnx_model.Runner(model)
-            self._runs["image_tensor"], shape, facts = run, run.shape, run.facts
+            self._runs["image_tensor"], shape, facts = run, run.shape, run.metadata
         elif not hasattr(model, "signatures"):
             run = model.get_signature_runner() if hasattr(model, "get_signature_runner") else model
             self._runs["image_tensor"] = run
@@ -56,7 +58,7 @@ class Export:
         self.facts, self.names, self.bit_depth = facts, facts.names, facts.bit_depth
         self.takes_files = _FILES in self._runs
         is_static = len(shape) == 4 and all(isinstance(x, int) and x > 0 for x in shape[1:3])
-        self._fitter = Fitter(shape[1:3], facts) if is_static else None
+        self._fitter = InputResizer(shape[1:3], facts) if is_static else None
 
     def __call__(self, image: Stored) -> Arrays:
         """One image's detections. A static model gets it at its size, and one without NMS ours."""
@@ -66,7 +68,7 @@ class Export:
         if self._fitter is None:
             return self._found(name, image.pixels[None])
         pixels, window = self._fitter(image.pixels)
-        return self._fitter.restored(self._found(name, pixels[None]), window)
+        return self._fitter.restore(self._found(name, pixels[None]), window)
 
     def _found(self, signature: str, given: np.ndarray) -> Arrays:
         is_saved = hasattr(self._held, "signatures")
@@ -77,13 +79,13 @@ class Export:
             outputs = self._runs[signature](input_tensor=batch)
             is_raw = detector.RAW_BOXES in outputs and detector.BOXES not in outputs
             outputs = self._from_raw(outputs) if is_raw else outputs
-            found, self._rows = detections.of_image(outputs), outputs[detector.SCORES].shape[-1]
+            found, self._rows = detections.select_image(outputs), outputs[detector.SCORES].shape[-1]
         except (TypeError, ValueError) as error:
             raise UsageError(
                 f"{self._name} is no detector that takes uint8 images as `input_tensor`. "
                 f"Export the pipeline with a model. It fails with: {error}"
             ) from error
-        self.names = detections.names_in(found) | self.names
+        self.names = detections.collect_names(found) | self.names
         return found
 
     @functools.cached_property
@@ -122,7 +124,7 @@ class InProcess:
 
     def __init__(self, finder: detector.Detector, pipeline: layers.Pipeline, batch_size: int = 1):
         self.detector, self.names = finder, finder.names
-        self._preparation, self._batch_size = Preparation(pipeline), batch_size
+        self._preparation, self._batch_size = Preprocessor(pipeline), batch_size
         self.bit_depth = self._preparation.bit_depth
         self._batches: Any = None
         self._detect: Any = finder
@@ -132,7 +134,7 @@ class InProcess:
 
     def __call__(self, image: Stored) -> Arrays:
         assert image.pixels is not None
-        return detections.of_image(self._detect(self._prepare(image.pixels[None])))
+        return detections.select_image(self._detect(self._prepare(image.pixels[None])))
 
     def get_ready(self, truth: Truth) -> None:
         """Traces the model for the batches of `truth`, so that an unusable one fails early."""
@@ -143,16 +145,18 @@ class InProcess:
         pipeline = layers.Pipeline([*truth.reading, *own, *later])
         batches = data.load(truth.entries, pipeline, batch_size=self._batch_size)
         if models.can_trace(self.detector.model):
-            self._detect = self._detect.get_concrete_function(detector.needed(batches.element_spec))
+            self._detect = self._detect.get_concrete_function(
+                detector.select_inputs(batches.element_spec)
+            )
         self._batches = batches
 
     def on(self, truth: Truth) -> Iterator[Arrays]:
         """Each image's detections with the model's current weights."""
         self.get_ready(truth)
         for batch in self._batches:
-            outputs = {k: v.numpy() for k, v in self._detect(detector.needed(batch)).items()}
+            outputs = {k: v.numpy() for k, v in self._detect(detector.select_inputs(batch)).items()}
             for index in range(len(outputs[fields.NUM_DETECTIONS])):
-                yield detections.of_image(outputs, index)
+                yield detections.select_image(outputs, index)
 
 
 def make_runner(
@@ -195,7 +199,7 @@ def is_export(model: Any) -> bool:
     return (is_path(model) and not is_keras_file(model)) or any(hasattr(model, x) for x in marks)
 
 
-def _loaded(path: str) -> tuple[Any, Facts]:
+def _loaded(path: str) -> tuple[Any, ExportMetadata]:
     """Also gives what a SavedModel or a LiteRT file says of itself."""
     path = os.path.expanduser(path)
     kinds = "Name a SavedModel's folder, or a .tflite, .onnx or .keras file."
@@ -205,12 +209,12 @@ def _loaded(path: str) -> tuple[Any, Facts]:
         if not files.exists(files.join(path, "saved_model.pb")):
             raise DataError(f"{path} holds no saved_model.pb. Name the folder that does.")
         loaded = tf.saved_model.load(path)
-        return loaded, Facts.from_saved_model(loaded)
+        return loaded, ExportMetadata.from_saved_model(loaded)
     content = files.read_bytes(path)
     try:
         if path.lower().endswith(".onnx") or content[4:].startswith(onnx_model.PRODUCER.encode()):
-            return onnx_model.Runner(content), Facts()
-        return lite.runner(content), flatbuffer.facts_in(content)
+            return onnx_model.Runner(content), ExportMetadata()
+        return lite.make_runner(content), flatbuffer.read_metadata(content)
     except UsageError:
         raise
     except ValueError as error:

@@ -17,8 +17,8 @@ from detection_ops.evaluation import causes, classes, predictions, results_file,
 from detection_ops.evaluation.objects import ObjectTable
 from detection_ops.evaluation.result import Result
 from detection_ops.evaluation.truth import Truth, find_label_map
-from detection_ops.export.facts import Facts
-from detection_ops.export.preparation import as_pipeline
+from detection_ops.export.metadata import ExportMetadata
+from detection_ops.export.preprocessing import as_pipeline
 from detection_ops.layers import arguments
 
 
@@ -92,12 +92,12 @@ def evaluate(
     if is_yolo or isinstance(model, list) or str(model).lower().endswith(".json"):
         predictions.refuse_options(options)
         results = _read_results(model, truth, is_yolo)
-        found, facts = results.found, Facts(names=results.names)
+        found, facts = results.found, ExportMetadata(names=results.names)
         class_ids = class_ids or ("from_0" if is_yolo and first_class is None else None)
     else:
         given = None if pipeline is None else reading
         runner = predictions.make_runner(model, given, batch_size, first_class, limit, **options)
-        found, facts = detect(runner, truth, progress), Facts()
+        found, facts = detect(runner, truth, progress), ExportMetadata()
         if isinstance(runner, predictions.Export):
             facts = dataclasses.replace(runner.facts, names=runner.names)
         else:
@@ -140,7 +140,7 @@ def _read_results(given: Any, truth: Truth, is_yolo: bool) -> results_file.Resul
 
 
 def _match_classes(
-    truth: Truth, found: ObjectTable, model: Facts, stated: str | None, is_file: bool
+    truth: Truth, found: ObjectTable, model: ExportMetadata, stated: str | None, is_file: bool
 ) -> ObjectTable:
     """Returns the detections, after which they and `truth` have the same ids."""
     own = model.source_names if model.remap else model.names

@@ -18,7 +18,7 @@ from detection_ops.engine import lazy
 from detection_ops.errors import DataError
 from detection_ops.evaluation import objects, samples
 from detection_ops.evaluation.objects import ObjectTable
-from detection_ops.export.facts import Facts
+from detection_ops.export.metadata import ExportMetadata
 from detection_ops.images import exif
 from detection_ops.images.codecs import EncodedImage
 from detection_ops.layers import composer
@@ -67,7 +67,7 @@ class Truth:
         self.objects, self.regions = _objects(read), _regions(read)
         self.num_keypoints = max(sample.get(samples.NUM_KEYPOINTS, 0) for sample in read)
         self.own_label_map = find_label_map(self.entries)
-        self.facts = Facts.from_pipeline(pipeline, label_map)
+        self.facts = ExportMetadata.from_pipeline(pipeline, label_map)
         maps = [getattr(step, "label_map", None) for step in self.reading]
         maps += [None if self.facts.remap else label_map, self.own_label_map]
         self.label_map: LabelMap | None = next(filter(None, maps), None)
@@ -260,7 +260,7 @@ class _KeepImage(layers.SampleLayer):
 
     def apply(self, plan: layers.Plan, context: layers.Context) -> layers.Plan:
         source = plan.image.source
-        image = source.image if isinstance(source, lazy.Stored) else None
+        image = source.image if isinstance(source, lazy.StoredImage) else None
 
         def pixels() -> tuple[tf.Tensor, tf.Tensor]:
             drawn = plan.state.renderer.draw_image(plan.image)

@@ -24,8 +24,8 @@ _FIXES = {
 }
 
 
-def used_ops(function: Any) -> set[str]:
-    """The kinds of op that a concrete function's results depend on. Assertions are not such."""
+def find_used_ops(function: Any) -> set[str]:
+    """Returns the op types that a concrete function's results depend on, without assertions."""
     definition = function.graph.as_graph_def()
     library = {each.signature.name: each for each in definition.library.function}
     kinds: set[str] = set()
@@ -46,28 +46,31 @@ def used_ops(function: Any) -> set[str]:
     return kinds
 
 
-def unsupported(kinds: Iterable[str]) -> set[str]:
-    """Those of `kinds` that are known to have no builtin."""
+def find_unsupported(kinds: Iterable[str]) -> set[str]:
+    """Returns those of `kinds` that are known to have no builtin op."""
     return {kind for kind in kinds if any(re.fullmatch(pattern, kind) for pattern in _FIXES)}
 
 
-def named_by(error: Exception) -> set[str]:
-    """The ops that the converter gave up on."""
+def parse_failed_ops(error: Exception) -> set[str]:
+    """Returns the op types that the converter's error names."""
     return set(re.findall(r"'tf\.(\w+)' op", str(error)))
 
 
-def error_for(
+def make_error(
     kinds: set[str], stages: Iterable[tuple[str, Callable[[], Any]]], target: str
 ) -> UsageError:
-    """Names the first stage that needs any of `kinds`. A stage is a name and what traces to it."""
+    """Builds an error that names the first stage with any of `kinds`.
+
+    Each stage is a name and a function that traces the export up to it.
+    """
     culprit = "The export"
     for name, trace in stages:
-        if own := kinds & used_ops(trace()):
+        if own := kinds & find_used_ops(trace()):
             culprit, kinds = name, own
             break
     fixes = [fix for pattern, fix in _FIXES.items() if re.fullmatch(pattern, min(kinds))]
-    way = "" if target == "LiteRT" else f"{target} by way of "
+    route = "" if target == "LiteRT" else f"{target} by way of "
     return UsageError(
-        f"{culprit} cannot convert to {way}LiteRT, which has no builtin op for "
+        f"{culprit} cannot convert to {route}LiteRT, which has no builtin op for "
         f"{', '.join(sorted(kinds))}. {next(iter(fixes), 'Replace it')}, or export a SavedModel."
     )

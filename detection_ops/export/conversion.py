@@ -1,4 +1,4 @@
-"""A pipeline and a model through the LiteRT converter: the way of LiteRT and ONNX exports."""
+"""Runs the LiteRT converter on a pipeline and a model, for LiteRT and ONNX exports."""
 
 import contextlib
 import dataclasses
@@ -16,8 +16,8 @@ from detection_ops.engine.render.tensorflow import resample
 from detection_ops.errors import UsageError
 from detection_ops.export import builtin_ops, examples, fitting, flatbuffer, models, parity, saved
 from detection_ops.export.detector import RAW_BOXES, Detector, from_raw
-from detection_ops.export.facts import Facts
-from detection_ops.export.preparation import Preparation, name_of
+from detection_ops.export.metadata import ExportMetadata
+from detection_ops.export.preprocessing import Preprocessor, step_name
 from detection_ops.export.tiling import refuse_tiles
 from detection_ops.layers import arguments
 
@@ -27,11 +27,13 @@ OUTPUTS = ("detections", "raw", "task")
 Finish = Callable[[Sample], Sample]
 
 
-class Conversion:
-    """The arguments are those of `export.litert`. `target` names the format in errors.
+class Converter:
+    """Converts and checks one export. The arguments are those of `export.litert`.
+
+    `target` names the format in errors.
 
     Attributes:
-        finish: From a prepared batch to the outputs, without class names.
+        finish: Turns a preprocessed batch into the outputs, without class names.
     """
 
     def __init__(
@@ -51,8 +53,8 @@ class Conversion:
         except ValueError as error:
             raise UsageError(str(error)) from None
         models.refuse_half_precision(model, target)
-        self.preparation, self.target = Preparation(pipeline, options[2]), target
-        self.detector = detector = Detector.of(model, pipeline, *options, reframes=False)
+        self.preprocessor, self.target = Preprocessor(pipeline, options[2]), target
+        self.detector = detector = Detector.for_export(model, pipeline, *options, reframes=False)
         if detector is None and outputs != "detections":
             raise UsageError(f'outputs="{outputs}" needs a `model`.')
         if outputs == "task" and self.size is None:
@@ -61,47 +63,51 @@ class Conversion:
             raise UsageError(
                 'outputs="raw" leaves NMS out. Leave out `suppression` and `score_thresholds` too.'
             )
-        self.alone = self.finish = saved.outputs_of(None)
+        self.pipeline_outputs = self.finish = saved.make_output_fn(None)
         if detector is not None:
-            self.finish = {"raw": detector.raw, "task": detector.for_tasks}.get(outputs, detector)
-        facts = Facts.from_pipeline(pipeline, options[2])
-        self.facts = dataclasses.replace(facts, thresholds=detector.thresholds if detector else {})
-        self._fitter = self.size and fitting.Fitter(self.size, self.facts)
-        self._resources = models.resources(model, *pipeline.flat_layers())
+            self.finish = {"raw": detector.raw, "task": detector.detect_for_tasks}.get(
+                outputs, detector
+            )
+        metadata = ExportMetadata.from_pipeline(pipeline, options[2])
+        self.metadata = dataclasses.replace(
+            metadata, thresholds=detector.thresholds if detector else {}
+        )
+        self._fitter = self.size and fitting.InputResizer(self.size, self.metadata)
+        self._resources = models.find_resources(model, *pipeline.flat_layers())
 
-    def traced(self, finish: Finish, steps: int | None = None) -> Any:
-        """The concrete function of one image, which arrives as a batch of one."""
+    def trace(self, finish: Finish, steps: int | None = None) -> Any:
+        """Traces the export for a batch of one image, optionally through only the first `steps`."""
         shape = [1, *(self.size or (None, None)), 3]
 
         def function(images: tf.Tensor) -> Sample:
-            with _tf_compat.folding_constants() if self.size else contextlib.nullcontext():
-                batch = self.preparation.one(tf.squeeze(images, [0]), steps)
+            with _tf_compat.fold_constants() if self.size else contextlib.nullcontext():
+                batch = self.preprocessor.single_image(tf.squeeze(images, [0]), steps)
             return finish(batch)
 
-        token = resample.in_bands.set(True)
+        token = resample.shrink_in_bands.set(True)
         try:
             return saved.trace(function, shape, tf.uint8).get_concrete_function()
         finally:
-            resample.in_bands.reset(token)
+            resample.shrink_in_bands.reset(token)
 
-    def stages(self, whole: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
-        """The name of each step and then the model, and what traces all up to it."""
-        for count, step in enumerate([*self.preparation.steps, *self.preparation.batch_steps], 1):
-            yield name_of(step), functools.partial(self.traced, self.alone, count)
-        yield "The model", lambda: whole
+    def list_stages(self, function: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
+        """Yields the name of each step and of the model, with a function that traces up to it."""
+        for count, step in enumerate([*self.preprocessor.steps, *self.preprocessor.batch_steps], 1):
+            yield step_name(step), functools.partial(self.trace, self.pipeline_outputs, count)
+        yield "The model", lambda: function
 
-    def converted(self, function: Any, weights_in_8_bits: bool = False) -> bytes:
-        """The LiteRT model. What cannot convert raises a `UsageError` that names its stage."""
-        kinds = builtin_ops.unsupported(builtin_ops.used_ops(function))
+    def convert(self, function: Any, weights_in_8_bits: bool = False) -> bytes:
+        """Returns the LiteRT model, or raises a `UsageError` that names the stage that fails."""
+        kinds = builtin_ops.find_unsupported(builtin_ops.find_used_ops(function))
         try:
             if not kinds:
-                return self._convert(function, weights_in_8_bits)
+                return self._run_converter(function, weights_in_8_bits)
         except Exception as error:  # The converter's own error class is private.
-            if not (kinds := builtin_ops.named_by(error)):
+            if not (kinds := builtin_ops.parse_failed_ops(error)):
                 raise
-        raise builtin_ops.error_for(kinds, self.stages(function), self.target)
+        raise builtin_ops.make_error(kinds, self.list_stages(function), self.target)
 
-    def _convert(self, function: Any, weights_in_8_bits: bool) -> bytes:
+    def _run_converter(self, function: Any, weights_in_8_bits: bool) -> bytes:
         # Only the way through a SavedModel converts Keras 3's weights on every TensorFlow.
         with staging.scratch_folder() as folder:
             saved.write(folder, {SIGNATURE: function}, resources=self._resources)
@@ -111,11 +117,11 @@ class Conversion:
             return converter.convert()
 
     def require_static(self, content: bytes, function: Any) -> None:
-        """Names the first stage that leaves control flow or a size that depends on values."""
-        if self.size is not None and (problem := flatbuffer.not_static(content)):
-            stages = self.stages(function)
+        """Raises an error that names the first stage with control flow or a dynamic size."""
+        if self.size is not None and (problem := flatbuffer.find_dynamic_op(content)):
+            stages = self.list_stages(function)
             name = next(
-                name for name, trace in stages if flatbuffer.not_static(self.converted(trace()))
+                name for name, trace in stages if flatbuffer.find_dynamic_op(self.convert(trace()))
             )
             rotated = "If it gives oriented boxes, their NMS is a loop: pass suppression=False. "
             raise UsageError(
@@ -124,26 +130,26 @@ class Conversion:
                 + "Write it with fixed shapes and tf.where, or leave out `input_size`."
             )
 
-    def fitted(self, example: examples.Example) -> examples.Example:
+    def fit_to_input(self, example: examples.Example) -> examples.Example:
         if not self._fitter:
             return example
         return dataclasses.replace(example, pixels=self._fitter(example.pixels)[0])
 
-    def to_try(self, paths: Sequence[str]) -> list[examples.Example]:
-        return [*map(self.fitted, examples.examples(paths, True, self.preparation))]
+    def load_examples(self, paths: Sequence[str]) -> list[examples.Example]:
+        return [*map(self.fit_to_input, examples.load(paths, True, self.preprocessor))]
 
     def check(
-        self, path: files.Path, tried: Sequence[Any], runners: Sequence[Any]
+        self, path: files.Path, checked: Sequence[Any], runners: Sequence[Any]
     ) -> parity.ParityReport:
-        """`runners` run the export and then, if it has a model, its pipeline alone."""
+        """Checks parity. `runners` run the export and then, if it has a model, its pipeline."""
         detect: Any = self.detector
         if self.detector and self.outputs == "raw":
             detect = lambda batch: from_raw(self.finish(batch))  # noqa: E731
-        reference, pairs = parity.Reference(self.preparation, detect), []
-        for each in tried:
-            pixels = np.ascontiguousarray(each.input_for(SIGNATURE))
+        reference, pairs = parity.Reference(self.preprocessor, detect), []
+        for each in checked:
+            pixels = np.ascontiguousarray(each.make_input(SIGNATURE))
             first, *others = (run(input_tensor=pixels) for run in runners)
             first = from_raw(first) if RAW_BOXES in first else first
             pairs.append((first | (others[0] if others else {}), reference(each, SIGNATURE)))
         rows = [reference.compare(SIGNATURE, pairs)]
-        return parity.ParityReport(os.fspath(path), len(tried), rows)
+        return parity.ParityReport(os.fspath(path), len(checked), rows)

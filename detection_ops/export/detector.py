@@ -1,4 +1,4 @@
-"""A model's predictions, whatever their form, as detections on the source image."""
+"""Converts a model's predictions, whatever their form, to detections on the source image."""
 
 import numbers
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from detection_ops.engine import rows
 from detection_ops.engine.kinds import Sample
 from detection_ops.errors import UsageError, did_you_mean
 from detection_ops.export import masks, models
-from detection_ops.export.facts import Facts
+from detection_ops.export.metadata import ExportMetadata
 from detection_ops.layers import arguments
 from detection_ops.layers.restore import SOURCE_KEYS
 from detection_ops.ops.boxes import FORMATS, corner_format
@@ -42,13 +42,13 @@ _FORMS = (
 )
 
 
-def needed(batch: Sample) -> Sample:
-    """What a `Detector` reads of a batch."""
+def select_inputs(batch: Sample) -> Sample:
+    """Returns the fields of a batch that a `Detector` reads."""
     return {key: batch[key] for key in SOURCE_KEYS if key in batch}
 
 
 def from_raw(outputs: Mapping[str, Any], nms: Any = None) -> Sample:
-    """The usual outputs from those of `Detector.raw`, by `nms` or the default NMS."""
+    """Turns the outputs of `Detector.raw` into the usual ones, by `nms` or the default NMS."""
     given = {"boxes": outputs[RAW_BOXES], "scores": outputs[RAW_SCORES]}
     if RAW_CLASSES in outputs:
         given["labels"] = outputs[RAW_CLASSES]
@@ -58,7 +58,7 @@ def from_raw(outputs: Mapping[str, Any], nms: Any = None) -> Sample:
 
 
 def widen(nms: layers.NonMaxSuppression, limit: int) -> layers.NonMaxSuppression:
-    """The same NMS for scoring: it keeps unsure detections too, and at least `limit` of them."""
+    """Returns `nms` set up for scoring: it keeps low scores too, and at least `limit` boxes."""
     return layers.NonMaxSuppression(
         nms.iou_threshold,
         min(nms.score_threshold, _LOWEST_SCORE),
@@ -72,7 +72,7 @@ class Detector:
     """Calls a model on a prepared batch. The arguments are those of `export.saved_model`.
 
     Args:
-        limit: For scoring: the default NMS keeps at least so many detections, however unsure.
+        limit: If set, the default NMS keeps at least this many detections, for scoring.
 
     Attributes:
         use_thresholds: None, or a variable that turns the score thresholds off while it is 0.
@@ -104,16 +104,16 @@ class Detector:
         models.refuse_own_preprocessing(model, pipeline)
         self.model, self.suppression, self.reframes = model, suppression, reframes
         self.first_class = arguments.integer(first_class or 0, "first_class", 0)
-        self.box_format = _box_format(box_format, model, pipeline)
-        self.names = Facts.from_pipeline(pipeline, label_map).names
+        self.box_format = _find_box_format(box_format, model, pipeline)
+        self.names = ExportMetadata.from_pipeline(pipeline, label_map).names
         self.thresholds, self.limit = thresholds_by_id(score_thresholds, self.names), limit
         self.use_thresholds: tf.Variable | None = None
 
     @classmethod
-    def of(
+    def for_export(
         cls, model: Any, pipeline: layers.Pipeline, *options: Any, reframes: bool | None
     ) -> "Detector | None":
-        """The detector to export, or None if there is no model."""
+        """Returns the detector to export, or None if there is no model."""
         if not models.can_trace(model):
             raise UsageError(
                 "A model on another Keras backend than TensorFlow does not export. Save it as "
@@ -143,37 +143,39 @@ class Detector:
         rank = tf.where(real, found["scores"], tf.float32.min)
         order = tf.math.top_k(rank, tf.shape(rank)[1]).indices
 
-        def arranged(value: tf.Tensor, padding: int = 0) -> tf.Tensor:
+        def sort(value: tf.Tensor, padding: int = 0) -> tf.Tensor:
             return rows.reorder(value, order, real, padding)
 
         result = {
-            BOXES: arranged(found["boxes"]),
-            SCORES: arranged(found["scores"]),
-            CLASSES: arranged(found["labels"] + 1 - found["first_class"], -1),
+            BOXES: sort(found["boxes"]),
+            SCORES: sort(found["scores"]),
+            CLASSES: sort(found["labels"] + 1 - found["first_class"], -1),
             COUNT: tf.reduce_sum(tf.cast(real, tf.int32), 1),
         }
         for key in ("keypoints", "oriented_boxes", "keypoint_scores"):
             if key in found:
-                result[f"detection_{key}"] = arranged(found[key])
+                result[f"detection_{key}"] = sort(found[key])
         if "masks" not in found and "box_masks" not in found:
             return result
-        way, covered = masks.Way(batch), None
-        own = arranged(found.get("masks", found.get("box_masks")))
+        geometry, covered = masks.BatchGeometry(batch), None
+        own = sort(found.get("masks", found.get("box_masks")))
         if "masks" not in found:
-            size = dict(zip(("height", "width"), tf.unstack(way.canvas), strict=True))
+            size = dict(zip(("height", "width"), tf.unstack(geometry.canvas), strict=True))
             covered = ops.convert_box_format(own_boxes, self.box_format, "rel_yxyx", **size)
-            covered = arranged(covered)
-        result[fields.DETECTION_MASKS] = per_box = masks.in_boxes(own, covered, result[BOXES], way)
+            covered = sort(covered)
+        result[fields.DETECTION_MASKS] = per_box = masks.crop_to_boxes(
+            own, covered, result[BOXES], geometry
+        )
         if self.reframes is not False and self.limit <= 100:  # More whole masks take gigabytes.
-            given, of = (own, None) if covered is None else (per_box, result[BOXES])
-            result[fields.DETECTION_MASKS_REFRAMED] = masks.whole(
-                given, of, result[COUNT], way, bool(self.reframes)
+            given, spanned = (own, None) if covered is None else (per_box, result[BOXES])
+            result[fields.DETECTION_MASKS_REFRAMED] = masks.reframe(
+                given, spanned, result[COUNT], geometry, bool(self.reframes)
             )
         return result
 
     def raw(self, batch: Sample) -> Sample:
-        """Every box that the model gives, on the source image, with no NMS and no sorting."""
-        found, _ = self._outputs(batch[fields.IMAGE])
+        """Returns every box of the model on the source image, without NMS or sorting."""
+        found, _ = self._call_model(batch[fields.IMAGE])
         result = {
             RAW_BOXES: layers.RestoreBoxes(self.box_format)((found["boxes"], batch)),
             RAW_SCORES: found["scores"],
@@ -183,25 +185,27 @@ class Detector:
             result[RAW_CLASSES] = tf.where(found["labels"] >= 0, ids, -1)
         return result
 
-    def for_tasks(self, batch: Sample) -> Sample:
-        """The four float32 outputs of the Task Library and MediaPipe. Padding is 0."""
+    def detect_for_tasks(self, batch: Sample) -> Sample:
+        """Returns the four float32 outputs of the Task Library and MediaPipe. Padding is 0."""
         found = self(batch)
-        whole = {key: tf.cast(tf.maximum(found[key], 0), tf.float32) for key in (CLASSES, COUNT)}
-        return {BOXES: found[BOXES], SCORES: found[SCORES], **whole}
+        counts = {key: tf.cast(tf.maximum(found[key], 0), tf.float32) for key in (CLASSES, COUNT)}
+        return {BOXES: found[BOXES], SCORES: found[SCORES], **counts}
 
-    def named(self, batch: Sample) -> Sample:
+    def detect_with_names(self, batch: Sample) -> Sample:
         """Returns every output. A class that the label map lacks has an empty name."""
-        return self.with_names(self(batch))
+        return self.add_names(self(batch))
 
-    def with_names(self, result: Sample) -> Sample:
+    def add_names(self, result: Sample) -> Sample:
         ids = tf.constant([-1, *self.names], tf.int32)
         matches = tf.cast(tf.equal(result[CLASSES][..., None], ids), tf.int32)
         at = tf.argmax(matches, -1, tf.int32)
         return result | {NAMES: tf.gather(["", *self.names.values()], at)}
 
-    def _outputs(self, images: tf.Tensor) -> tuple[Sample, Any]:
-        """`boxes` in `box_format`, `scores` and `labels`, negative for padding, and what else
-        the model gives. `first_class` is the label of id 1. Also the NMS that the model wants.
+    def _call_model(self, images: tf.Tensor) -> tuple[Sample, Any]:
+        """Returns the model's outputs under standard keys, and the NMS that the model asks for.
+
+        `boxes` are in `box_format`, `labels` are negative for padding, and `first_class` is the
+        label of id 1.
         """
         try:
             raw, own = models.predict(self.model, images)
@@ -212,9 +216,9 @@ class Detector:
                 f"The model fails on the pipeline's {images.dtype.name} images of shape "
                 f"{images.shape}. {fix} the model take those. It says: {error}"
             ) from error
-        found = _standardized(raw, self.box_format)
+        found = _standardize(raw, self.box_format)
         per_class = found["scores"].shape.rank == 3
-        # The Object Detection API's output is ids already, which `_standardized` counts from 0.
+        # The Object Detection API's output is ids already, which `_standardize` counts from 0.
         first = {
             "first_class": 0 if isinstance(raw, Mapping) and CLASSES in raw else self.first_class
         }
@@ -223,8 +227,8 @@ class Detector:
         return found | first, own
 
     def _predict(self, images: tf.Tensor) -> Sample:
-        """`_outputs` after any NMS, with one score and one label in each row."""
-        found, own = self._outputs(images)
+        """Returns the model's outputs after any NMS, with one score and one label in each row."""
+        found, own = self._call_model(images)
         first = {"first_class": found.pop("first_class")}
         per_class = found["scores"].shape.rank == 3
         layer, floor = self.suppression, None
@@ -276,7 +280,7 @@ def thresholds_by_id(given: Any, names: Mapping[int, str]) -> dict[int, float]:
     return found
 
 
-def _standardized(raw: Any, box_format: str) -> Sample:
+def _standardize(raw: Any, box_format: str) -> Sample:
     if isinstance(raw, list | tuple) and len(raw) in (2, 3, 4):
         raw = dict(zip(("boxes", "scores", "labels", COUNT), raw, strict=False))
     found = {
@@ -325,7 +329,7 @@ def _standardized(raw: Any, box_format: str) -> Sample:
     return found
 
 
-def _box_format(stated: str | None, model: Any, pipeline: layers.Pipeline) -> str:
+def _find_box_format(stated: str | None, model: Any, pipeline: layers.Pipeline) -> str:
     trained = [x.box_format for x in pipeline.flat_layers() if isinstance(x, layers.ToKerasTargets)]
     known = (stated, models.box_format(model), *trained)
     if (found := next((x for x in known if x is not None), None)) not in tuple(FORMATS):

@@ -14,11 +14,11 @@ from detection_ops import files
 from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, get_extension, walk
 from detection_ops.engine.plan import Plan
 from detection_ops.errors import DataError, UsageError
-from detection_ops.export.preparation import Preparation
+from detection_ops.export.preprocessing import Preprocessor
 from detection_ops.images import codecs, exif
 from detection_ops.records import schema
 
-_DRAWN = ((640, 480, "JPEG"), (211, 333, "PNG"), (1501, 1003, "JPEG"))
+_SYNTHETIC = ((640, 480, "JPEG"), (211, 333, "PNG"), (1501, 1003, "JPEG"))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,8 +31,8 @@ class Example:
     orientation: int
     is_sequence: bool  # Whether its record is a SequenceExample.
 
-    def input_for(self, signature: str) -> Any:
-        """A batch of this one image."""
+    def make_input(self, signature: str) -> Any:
+        """Returns this image as a batch of one, in the form that `signature` takes."""
         if signature.endswith("image_tensor"):
             return self.pixels[None].astype(np.float32 if "float" in signature else np.uint8)
         if signature != "tf_example":
@@ -46,16 +46,16 @@ class Example:
         return [record.SerializeToString()]
 
 
-def examples(paths: Iterable[str], upright: bool, preparation: Preparation) -> list[Example]:
-    """The drawn images, and those of `paths`."""
-    scale = min((preparation.max_pixels / (1501 * 1003)) ** 0.5, 1)
-    drawn = {f"drawn {seed}": _draw(seed, scale, *each) for seed, each in enumerate(_DRAWN)}
-    made = [_example(name, data, upright, preparation) for name, data in drawn.items()]
-    return made + [read(path, upright, preparation) for path in dict.fromkeys(paths)]
+def load(paths: Iterable[str], upright: bool, preprocessor: Preprocessor) -> list[Example]:
+    """Returns a few synthetic images, followed by those of `paths`."""
+    scale = min((preprocessor.max_pixels / (1501 * 1003)) ** 0.5, 1)
+    synthetic = {f"drawn {seed}": _draw(seed, scale, *each) for seed, each in enumerate(_SYNTHETIC)}
+    made = [_decode_example(name, data, upright, preprocessor) for name, data in synthetic.items()]
+    return made + [read(path, upright, preprocessor) for path in dict.fromkeys(paths)]
 
 
-def paths_of(samples: files.Path | Iterable[files.Path] | None) -> list[str]:
-    """The files that `samples` name. A local folder stands for the images in it."""
+def expand_paths(samples: files.Path | Iterable[files.Path] | None) -> list[str]:
+    """Lists the files that `samples` name. A local folder stands for the images in it."""
     given = (
         [samples] if isinstance(samples, str | os.PathLike) else () if samples is None else samples
     )
@@ -76,20 +76,20 @@ def paths_of(samples: files.Path | Iterable[files.Path] | None) -> list[str]:
     return found
 
 
-def read(path: str, upright: bool, preparation: Preparation) -> Example:
-    return _example(path, files.read_bytes(path), upright, preparation)
+def read(path: str, upright: bool, preprocessor: Preprocessor) -> Example:
+    return _decode_example(path, files.read_bytes(path), upright, preprocessor)
 
 
-def _example(name: str, data: bytes, upright: bool, preparation: Preparation) -> Example:
+def _decode_example(name: str, data: bytes, upright: bool, preprocessor: Preprocessor) -> Example:
     try:
         image = codecs.inspect(
-            data, name.__str__, max_pixels=preparation.max_pixels, use_tensorflow_io=False
+            data, name.__str__, max_pixels=preprocessor.max_pixels, use_tensorflow_io=False
         )
         turn = int(exif.orientation(image)) if upright else 1
-        image = codecs.scale_bit_depth(image, preparation.bit_depth)
+        image = codecs.scale_bit_depth(image, preprocessor.bit_depth)
         pixels = image.decode()
         if turn != 1:
-            pixels = Plan.of({"image": pixels}).upright(turn).render()["image"]
+            pixels = Plan.from_sample({"image": pixels}).apply_orientation(turn).render()["image"]
     except tf.errors.InvalidArgumentError as error:
         named = error.message.startswith(name)
         raise DataError(error.message if named else f"{name} is damaged. Replace it.") from None
@@ -98,12 +98,12 @@ def _example(name: str, data: bytes, upright: bool, preparation: Preparation) ->
         image.data.numpy(),
         pixels.numpy(),
         turn,
-        getattr(preparation.decoder, "frame", None) is not None,
+        getattr(preprocessor.decoder, "frame", None) is not None,
     )
 
 
 def _draw(seed: int, scale: float, width: int, height: int, kind: str) -> bytes:
-    """Colored shapes on a ground that is flat nowhere, so that a model's scores do not tie."""
+    """Draws shapes on a background without flat areas, so that a model's scores do not tie."""
     random = np.random.default_rng(seed)
     size = (max(int(width * scale), 1), max(int(height * scale), 1))
     shapes = Image.new("RGB", size, "grey")

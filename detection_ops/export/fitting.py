@@ -1,35 +1,35 @@
-"""Images of any size through a model that takes one size."""
+"""Fits images of any size to a model that takes one size."""
 
 from typing import Any
 
 import numpy as np
 
 from detection_ops import fields, layers
-from detection_ops.export.facts import Facts
+from detection_ops.export.metadata import ExportMetadata
 
-_WHOLE = np.array([0, 0, 1, 1], np.float32)
+_FULL_BOX = np.array([0, 0, 1, 1], np.float32)
 
 
-class Fitter:
-    """Brings `[H, W, 3]` pixels to `size` as the pipeline would, and their detections back."""
+class InputResizer:
+    """Resizes `[H, W, 3]` pixels to `size` as the pipeline would, and maps detections back."""
 
-    def __init__(self, size: Any, facts: Facts) -> None:
+    def __init__(self, size: Any, metadata: ExportMetadata) -> None:
         self._size = tuple(size)
-        stretches = facts.fit == "stretch"
+        stretches = metadata.fit == "stretch"
         self._layer = (
-            layers.Resize(*size) if stretches else layers.Letterbox(size, **facts.letterbox)
+            layers.Resize(*size) if stretches else layers.Letterbox(size, **metadata.letterbox)
         )
 
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Also gives the normalised box that the image takes up."""
+        """Returns the resized pixels, and the normalised box that the image takes up in them."""
         if pixels.shape[:2] == self._size:
-            return pixels, _WHOLE
-        sample = self._layer({fields.IMAGE: pixels, fields.BOXES: _WHOLE[None]})
+            return pixels, _FULL_BOX
+        sample = self._layer({fields.IMAGE: pixels, fields.BOXES: _FULL_BOX[None]})
         return sample[fields.IMAGE].numpy(), sample[fields.BOXES].numpy()[0]
 
     @staticmethod
-    def restored(found: dict[str, np.ndarray], window: np.ndarray) -> dict[str, np.ndarray]:
-        """One image's real rows, without those that lie in the padding."""
+    def restore(found: dict[str, np.ndarray], window: np.ndarray) -> dict[str, np.ndarray]:
+        """Maps one image's detections back, and drops those that lie in the padding."""
         start, sides = window[:2], window[2:] - window[:2]
         boxes = (found[fields.DETECTION_BOXES] - np.tile(start, 2)) / np.tile(sides, 2)
         changed = {

@@ -1,4 +1,4 @@
-"""The LiteRT (TFLite) model."""
+"""Exports a LiteRT (TFLite) model."""
 
 import dataclasses
 import os
@@ -11,8 +11,8 @@ import tensorflow as tf
 from detection_ops import files, staging
 from detection_ops.errors import UsageError
 from detection_ops.export import examples, flatbuffer, parity, quantization
-from detection_ops.export.conversion import SIGNATURE, Conversion
-from detection_ops.export.preparation import as_pipeline
+from detection_ops.export.conversion import SIGNATURE, Converter
+from detection_ops.export.preprocessing import as_pipeline
 
 _CHECKED_OF_CALIBRATION = 8
 
@@ -35,7 +35,7 @@ def litert(
     overwrite: bool = False,
     verbose: bool = True,
 ) -> parity.ParityReport:
-    """Writes a pipeline as it evaluates, alone or with a model, as a file of LiteRT builtin ops.
+    """Exports a pipeline in evaluation mode, alone or with a model, in LiteRT's builtin ops.
 
     Its one signature, `image_tensor`, takes uint8 `[1, H, W, 3]` as `input_tensor`. The outputs,
     the result, `pipeline`, `model`, `box_format`, `suppression`, `label_map`, `first_class`,
@@ -58,11 +58,11 @@ def litert(
         >>> export.litert(layers.Letterbox(32), "letterbox.tflite", verbose=False).path
         'letterbox.tflite'
     """
-    pipeline, mode = as_pipeline(pipeline), quantization.mode_of(quantize)
+    pipeline, mode = as_pipeline(pipeline), quantization.parse_mode(quantize)
     check_target(path, "LiteRT", _is_own, overwrite)
     options = (box_format, suppression, label_map, first_class, score_thresholds)
-    job = Conversion(pipeline, model, options, input_size, outputs, "LiteRT", tiles)
-    paths = examples.paths_of(samples)
+    converter = Converter(pipeline, model, options, input_size, outputs, "LiteRT", tiles)
+    paths = examples.expand_paths(samples)
     if isinstance(mode, str) and model is None:
         raise UsageError(f'quantize="{mode}" needs a `model`.')
     if mode == "int8" and not paths:
@@ -70,21 +70,32 @@ def litert(
             'quantize="int8" measures its ranges on real images. Pass about 100 as `samples` '
             "(--samples or --input)."
         )
-    tried = job.to_try(paths[:: -(-len(paths) // _CHECKED_OF_CALIBRATION) if mode == "int8" else 1])
-    whole = job.traced(job.finish)
-    content = unquantized = job.converted(whole)
-    job.require_static(content, whole)
+    checked = converter.load_examples(
+        paths[:: -(-len(paths) // _CHECKED_OF_CALIBRATION) if mode == "int8" else 1]
+    )
+    function = converter.trace(converter.finish)
+    content = unquantized = converter.convert(function)
+    converter.require_static(content, function)
     if mode == "int8":
-        images = (job.fitted(examples.read(x, True, job.preparation)).pixels for x in paths)
-        content = quantization.int8(content, images)
+        images = (
+            converter.fit_to_input(examples.read(x, True, converter.preprocessor)).pixels
+            for x in paths
+        )
+        content = quantization.to_int8(content, images)
     elif mode:
-        content = quantization.float16(content) if mode == "float16" else job.converted(whole, True)
-    changed = quantization.summary(unquantized, content, mode) if mode else ""
+        content = (
+            quantization.to_float16(content)
+            if mode == "float16"
+            else converter.convert(function, True)
+        )
+    changed = quantization.summarize(unquantized, content, mode) if mode else ""
     runners = []
-    if job.detector:  # Detections do not show the image, so the pipeline is checked alone as well.
-        content = flatbuffer.with_metadata(content, job.facts, outputs == "task")
-        runners.append(runner(job.converted(job.traced(job.alone))))
-    report = job.check(path, tried, [runner(content), *runners])
+    if (
+        converter.detector
+    ):  # Detections do not show the image, so the pipeline is checked alone as well.
+        content = flatbuffer.add_metadata(content, converter.metadata, outputs == "task")
+        runners.append(make_runner(converter.convert(converter.trace(converter.pipeline_outputs))))
+    report = converter.check(path, checked, [make_runner(content), *runners])
     if (row := report.differences[0]).found and changed:
         changed += f" The boxes that are found again have a mean IoU of {row.iou:.3f}."
     report = dataclasses.replace(report, quantization=changed)
@@ -95,8 +106,8 @@ def litert(
     return report
 
 
-def runner(content: bytes) -> Any:
-    """The function that runs a model's one signature."""
+def make_runner(content: bytes) -> Any:
+    """Returns the function that runs a model's only signature."""
     try:
         from ai_edge_litert.interpreter import Interpreter
     except ImportError:
@@ -109,7 +120,7 @@ def runner(content: bytes) -> Any:
 def check_target(
     path: files.Path, kind: str, is_own: Callable[[bytes], bool], overwrite: bool
 ) -> None:
-    """Refuses a folder and, unless told to `overwrite` it, a file that is no export of ours."""
+    """Refuses a folder. Without `overwrite`, it also refuses a file that is not our export."""
     name = os.path.expanduser(path)
     if files.is_folder(name) or name.endswith(("/", os.sep)):
         raise UsageError(f"{name} is a folder. Name a file for the {kind} model.")
@@ -123,11 +134,11 @@ def check_target(
 
 
 def _is_own(content: bytes) -> bool:
-    """Every release has written one signature, whose name and input no converter uses."""
+    """Recognises our exports by their signature and input names, which no converter uses."""
     if content[4:8] != b"TFL3":
         return False
     try:
-        [signature] = flatbuffer.unpacked(content).signatureDefs
+        [signature] = flatbuffer.unpack(content).signatureDefs
         names = [signature.signatureKey, *(each.name for each in signature.inputs)]
     except Exception:  # A damaged file raises whatever its offsets lead to.
         return False

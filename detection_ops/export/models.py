@@ -1,4 +1,4 @@
-"""What there is to know about Keras and KerasHub models. KerasHub itself is never imported."""
+"""Calls and inspects Keras and KerasHub models. KerasHub itself is never imported."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,23 +16,23 @@ _SCALERS = (keras.layers.Rescaling, keras.layers.Normalization)
 
 
 def predict(model: Any, images: tf.Tensor) -> tuple[Any, layers.NonMaxSuppression | None]:
-    """Returns a model's predictions, and the NMS that it wants done on them."""
+    """Returns a model's predictions, and the NMS that it asks for."""
     if not isinstance(model, keras.layers.Layer):
         return call_with_options(model, images, training=False), None
     inputs = getattr(model, "inputs", None) or [None]
     images = tf.cast(images, getattr(inputs[0], "dtype", "float32"))
     if can_trace(model):
-        return _decoded(model, images)
-    raw, suppression = _decoded(model, keras.ops.convert_to_tensor(images.numpy()))
+        return _call_and_decode(model, images)
+    raw, suppression = _call_and_decode(model, keras.ops.convert_to_tensor(images.numpy()))
     return keras.tree.map_structure(keras.ops.convert_to_numpy, raw), suppression
 
 
 def can_trace(model: Any) -> bool:
-    """Whether a model is made of TensorFlow ops, which one of Keras's other backends is not."""
+    """Returns whether a model is made of TensorFlow ops, unlike one on another Keras backend."""
     return not isinstance(model, keras.layers.Layer) or keras.backend.backend() == "tensorflow"
 
 
-def _decoded(model: Any, images: Any) -> tuple[Any, layers.NonMaxSuppression | None]:
+def _call_and_decode(model: Any, images: Any) -> tuple[Any, layers.NonMaxSuppression | None]:
     raw = model(images, training=False)
     if not hasattr(model, "decode_predictions"):
         return raw, None
@@ -43,10 +43,10 @@ def _decoded(model: Any, images: Any) -> tuple[Any, layers.NonMaxSuppression | N
     ours = layers.NonMaxSuppression(
         decoder.iou_threshold, decoder.confidence_threshold, decoder.max_detections, per_class=False
     )
-    return type(model).decode_predictions(_WithoutNms(model), raw, images), ours
+    return type(model).decode_predictions(_DetectorWithoutNms(model), raw, images), ours
 
 
-class _WithoutNms:
+class _DetectorWithoutNms:
     """A KerasHub detector whose decoder lets every box through. The model stays as it is."""
 
     def __init__(self, model: Any) -> None:
@@ -61,21 +61,21 @@ class _WithoutNms:
         return {"boxes": boxes, "scores": keras.ops.sigmoid(scores) if from_logits else scores}
 
 
-def _d_fine(model: Any) -> Any:
-    """KerasHub's D-FINE class, if the model is one."""
+def _find_d_fine_class(model: Any) -> Any:
+    """Returns KerasHub's D-FINE class if the model is one, and otherwise None."""
     return next((cls for cls in type(model).__mro__ if cls.__name__ == "DFineObjectDetector"), None)
 
 
 def box_format(model: Any) -> str | None:
-    """The format of a model's detections, if it has one of its own."""
-    return "yxyx" if _d_fine(model) else getattr(model, "bounding_box_format", None)
+    """Returns the format of a model's detections, if the model states one."""
+    return "yxyx" if _find_d_fine_class(model) else getattr(model, "bounding_box_format", None)
 
 
 def check_targets(model: Any, pipeline: layers.Pipeline) -> None:
     """Raises `UsageError` if a KerasHub detector would misread the pipeline's batches."""
     if not any(cls.__module__.startswith("keras_hub.") for cls in type(model).__mro__):
         return
-    d_fine = _d_fine(model)
+    d_fine = _find_d_fine_class(model)
     wanted = "rel_center_xywh" if d_fine else box_format(model)
     for layer in pipeline.flat_layers():
         if isinstance(layer, layers.ToKerasTargets) and wanted not in (None, layer.box_format):
@@ -109,7 +109,7 @@ def refuse_own_preprocessing(model: Any, pipeline: layers.Pipeline) -> None:
             f"{' and '.join(work.values())}."
         )
     steps = pipeline.flat_layers()
-    for layer in _leading(model):
+    for layer in _find_leading_layers(model):
         verb, kind = ("normalise", layers.Normalize)
         if isinstance(layer, keras.layers.Resizing):
             verb, kind = ("resize", Resizer)  # type: ignore[assignment]
@@ -120,14 +120,14 @@ def refuse_own_preprocessing(model: Any, pipeline: layers.Pipeline) -> None:
             )
 
 
-def _leading(model: Any) -> Iterator[Any]:
-    """The resizing and scaling layers that a functional or sequential model starts with."""
+def _find_leading_layers(model: Any) -> Iterator[Any]:
+    """Yields the resizing and scaling layers that a functional or sequential model starts with."""
     if isinstance(model, keras.Sequential | keras.Function):
         for layer in model.layers:
             if isinstance(layer, (keras.layers.Resizing, *_SCALERS)):
                 yield layer
             elif not isinstance(layer, keras.layers.InputLayer):
-                yield from _leading(layer)
+                yield from _find_leading_layers(layer)
                 return
 
 
@@ -141,8 +141,8 @@ def refuse_half_precision(model: Any, target: str) -> None:
             )
 
 
-def resources(*owners: Any) -> list[Any]:
-    """What a SavedModel must hold beside variables: lookup tables, and TensorFlow's own modules."""
+def find_resources(*owners: Any) -> list[Any]:
+    """Finds the lookup tables and TensorFlow modules that a SavedModel must hold."""
     found = []
     for owner in owners:
         if isinstance(owner, keras.layers.Layer):

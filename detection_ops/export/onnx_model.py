@@ -1,4 +1,4 @@
-"""The ONNX model, converted from the LiteRT one."""
+"""Exports an ONNX model, by converting the LiteRT one."""
 
 import contextlib
 import importlib
@@ -11,9 +11,9 @@ from typing import Any
 from detection_ops import fields, files, staging
 from detection_ops.errors import UsageError
 from detection_ops.export import examples, flatbuffer, lite, parity
-from detection_ops.export.conversion import Conversion
-from detection_ops.export.facts import Facts
-from detection_ops.export.preparation import as_pipeline
+from detection_ops.export.conversion import Converter
+from detection_ops.export.metadata import ExportMetadata
+from detection_ops.export.preprocessing import as_pipeline
 
 _OPSET = 18
 PRODUCER = "detection_ops"
@@ -36,7 +36,7 @@ def onnx(
     overwrite: bool = False,
     verbose: bool = True,
 ) -> parity.ParityReport:
-    """Writes a pipeline as it evaluates, alone or with a model, for ONNX Runtime alone to run.
+    """Exports a pipeline in evaluation mode, alone or with a model. It needs only ONNX Runtime.
 
     It takes uint8 `[1, H, W, 3]` as `input_tensor`, and needs the extra `onnx`. The outputs, the
     result, `pipeline`, `model`, `input_size`, `outputs`, `box_format`, `suppression`, `label_map`,
@@ -50,19 +50,23 @@ def onnx(
         >>> export.onnx(layers.Normalize(), "normalize.onnx", verbose=False).path
         'normalize.onnx'
     """
-    _imported("tf2onnx"), _imported("onnxruntime")
+    _import_extra("tf2onnx"), _import_extra("onnxruntime")
     lite.check_target(path, "ONNX", lambda file: file.startswith(PRODUCER.encode(), 4), overwrite)
     options = (box_format, suppression, label_map, first_class, score_thresholds)
-    job = Conversion(as_pipeline(pipeline), model, options, input_size, outputs, "ONNX", tiles)
-    tried = job.to_try(examples.paths_of(samples))
-    proto = _checked(job, job.traced(job.finish))
-    if job.detector and outputs == "detections" and input_size is None:
-        _add_names(proto, job.facts.names)
+    converter = Converter(as_pipeline(pipeline), model, options, input_size, outputs, "ONNX", tiles)
+    checked = converter.load_examples(examples.expand_paths(samples))
+    proto = _convert(converter, converter.trace(converter.finish))
+    if converter.detector and outputs == "detections" and input_size is None:
+        _add_names(proto, converter.metadata.names)
     proto.producer_name, proto.producer_version = PRODUCER, ""
-    proto.metadata_props.add(key=flatbuffer.FACTS, value=job.facts.to_json())
+    proto.metadata_props.add(key=flatbuffer.METADATA_KEY, value=converter.metadata.to_json())
     content = proto.SerializeToString()
-    alone = [_checked(job, job.traced(job.alone)).SerializeToString()] if job.detector else []
-    report = job.check(path, tried, [Runner(each) for each in (content, *alone)])
+    alone = (
+        [_convert(converter, converter.trace(converter.pipeline_outputs)).SerializeToString()]
+        if converter.detector
+        else []
+    )
+    report = converter.check(path, checked, [Runner(each) for each in (content, *alone)])
     report.enforce()
     staging.write_bytes(path, content)
     if verbose:
@@ -71,11 +75,11 @@ def onnx(
 
 
 class Runner:
-    """Calls an ONNX model, given as bytes or as a session, as a signature is called."""
+    """Runs an ONNX model, given as bytes or as a session, with the interface of a signature."""
 
     def __init__(self, model: Any) -> None:
         if isinstance(model, bytes):
-            runtime = _imported("onnxruntime")
+            runtime = _import_extra("onnxruntime")
             options = runtime.SessionOptions()
             options.log_severity_level = 4
             try:
@@ -84,8 +88,8 @@ class Runner:
                 raise ValueError(str(error)) from None
         self._session = model
         self.shape = model.get_inputs()[0].shape
-        self.facts = Facts.from_json(
-            model.get_modelmeta().custom_metadata_map.get(flatbuffer.FACTS, "{}")
+        self.metadata = ExportMetadata.from_json(
+            model.get_modelmeta().custom_metadata_map.get(flatbuffer.METADATA_KEY, "{}")
         )
 
     def __call__(self, **inputs: Any) -> dict[str, Any]:
@@ -93,7 +97,7 @@ class Runner:
         return dict(zip(names, self._session.run(names, inputs), strict=True))
 
 
-def _imported(name: str) -> Any:
+def _import_extra(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
@@ -102,16 +106,16 @@ def _imported(name: str) -> Any:
         ) from None
 
 
-def _checked(job: Conversion, function: Any) -> Any:
-    """The ONNX model, or an error that names the first stage that ONNX Runtime cannot load."""
-    content = job.converted(function)
-    job.require_static(content, function)
+def _convert(converter: Converter, function: Any) -> Any:
+    """Returns the ONNX model, or names the first stage that ONNX Runtime cannot load."""
+    content = converter.convert(function)
+    converter.require_static(content, function)
     try:
-        return _converted(content)
+        return _from_litert(content)
     except ValueError:
-        for name, trace in job.stages(function):
+        for name, trace in converter.list_stages(function):
             try:
-                _converted(job.converted(trace()))
+                _from_litert(converter.convert(trace()))
             except ValueError as error:
                 raise UsageError(
                     f"{name} cannot convert to ONNX. Replace it, or export another format. "
@@ -121,7 +125,7 @@ def _checked(job: Conversion, function: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
+def _silence_tf2onnx() -> Iterator[None]:
     logger = logging.getLogger("tf2onnx")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
@@ -133,9 +137,9 @@ def _quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _converted(content: bytes) -> Any:
-    """Raises `ValueError` unless the result loads."""
-    model = flatbuffer.unpacked(content)
+def _from_litert(content: bytes) -> Any:
+    """Converts a LiteRT model, and raises `ValueError` unless the result loads."""
+    model = flatbuffer.unpack(content)
     # The ONNX model's tensors are named as these are, which the converter does not keep unique.
     for number, graph in enumerate(model.subgraphs):
         for at, tensor in enumerate(graph.tensors):
@@ -143,10 +147,10 @@ def _converted(content: bytes) -> Any:
     graph = model.subgraphs[0]
     for at, name in {**flatbuffer.output_names(model), graph.inputs[0]: "input_tensor"}.items():
         graph.tensors[at].name = name
-    with staging.scratch_folder() as folder, _quietly():
-        (path := pathlib.Path(folder, "model.tflite")).write_bytes(flatbuffer.packed(model))
+    with staging.scratch_folder() as folder, _silence_tf2onnx():
+        (path := pathlib.Path(folder, "model.tflite")).write_bytes(flatbuffer.pack(model))
         try:
-            proto, _ = _imported("tf2onnx").convert.from_tflite(str(path), opset=_OPSET)
+            proto, _ = _import_extra("tf2onnx").convert.from_tflite(str(path), opset=_OPSET)
         except Exception as error:  # It raises whatever its handler of an op does.
             raise ValueError(f"{type(error).__name__}: {error}") from error
     proto.graph.doc_string = ""  # It names the scratch file.
@@ -156,8 +160,8 @@ def _converted(content: bytes) -> Any:
 
 
 def _cast_pad_values(graph: Any) -> None:
-    """tf2onnx pads bytes as floats, but leaves the value to pad with a byte."""
-    onnx = _imported("onnx")
+    """Casts the values of `Pad`. tf2onnx pads uint8 as floats, but leaves the value uint8."""
+    onnx = _import_extra("onnx")
     bytes_ = {each.name for each in graph.initializer if each.data_type == onnx.TensorProto.UINT8}
     for at, node in reversed(list(enumerate(graph.node))):
         if node.op_type == "Pad" and bytes_.intersection(node.input[2:]):
@@ -167,14 +171,16 @@ def _cast_pad_values(graph: Any) -> None:
 
 
 def _add_names(proto: Any, names: dict[int, str]) -> None:
-    tools = _imported("onnx")
+    tools = _import_extra("onnx")
     make, known = tools.helper.make_node, {-1: "", **names}
     table = {"keys_int64s": [*known], "values_strings": [*known.values()], "default_string": ""}
     proto.graph.node.extend([
         make("Cast", [fields.DETECTION_CLASSES], ["class_ids"], to=tools.TensorProto.INT64),
         make("LabelEncoder", ["class_ids"], [fields.DETECTION_NAMES], domain="ai.onnx.ml", **table),
     ])  # fmt: skip
-    names_of = tools.helper.make_tensor_value_info
-    proto.graph.output.append(names_of(fields.DETECTION_NAMES, tools.TensorProto.STRING, [1, None]))
+    make_output = tools.helper.make_tensor_value_info
+    proto.graph.output.append(
+        make_output(fields.DETECTION_NAMES, tools.TensorProto.STRING, [1, None])
+    )
     if all(each.domain != "ai.onnx.ml" for each in proto.opset_import):
         proto.opset_import.add(domain="ai.onnx.ml", version=2)

@@ -1,4 +1,4 @@
-"""How far an export's answers are from those of the evaluation pipeline."""
+"""Measures how far an export's outputs are from those of the evaluation pipeline."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -11,11 +11,11 @@ from detection_ops import fields, layers, ops
 from detection_ops.engine.kinds import Sample
 from detection_ops.engine.plan import Plan
 from detection_ops.errors import DataError
-from detection_ops.export.detector import BOXES, CLASSES, COUNT, SCORES, needed
+from detection_ops.export.detector import BOXES, CLASSES, COUNT, SCORES, select_inputs
 from detection_ops.export.examples import Example
-from detection_ops.export.preparation import Preparation, objects
+from detection_ops.export.preprocessing import Preprocessor, make_annotations
 
-_GREY_LEVELS, _SOURCE_PIXELS, _SCORE, _FOUND = 1.5, 0.5, 0.05, 0.5
+_MAX_IMAGE_ERROR, _MAX_BOX_ERROR, _MAX_SCORE_ERROR, _MIN_RECALL = 1.5, 0.5, 0.05, 0.5
 _TIE = 1e-4
 _PROBE = (0.45, 0.42, 0.53, 0.56)
 
@@ -26,11 +26,11 @@ class Difference:
 
     Attributes:
         signature: Its name.
-        image: Between the images, in grey levels on average.
-        box: Between a box and the same box taken forward and restored, in source pixels.
+        image: The mean difference between the images, in grey levels.
+        box: The error of a box that is moved and restored, in source pixels.
         detections: How many the model makes in this process; None without a model.
         found: How many of those the export makes too: of the same class, with an IoU above 0.5.
-        score: Between the scores, rank by rank.
+        score: The difference between the scores, rank by rank.
         iou: The mean IoU of the found ones.
     """
 
@@ -54,7 +54,7 @@ class Difference:
 
 @dataclasses.dataclass(frozen=True)
 class ParityReport:
-    """An export's check of itself. Printing it gives the table that the command shows.
+    """The result of an export's parity check. It prints as the table that the command shows.
 
     Attributes:
         path: Where the export is.
@@ -83,9 +83,9 @@ class ParityReport:
     def enforce(self, quantized: bool = False) -> None:
         """Raises `DataError` for too large a difference. If `quantized`, detections may differ."""
         for row in self.differences:
-            if not row.image <= _GREY_LEVELS:
+            if not row.image <= _MAX_IMAGE_ERROR:
                 cause = "prepares other images. Look for a step that is random in evaluation too"
-            elif not row.box <= _SOURCE_PIXELS:
+            elif not row.box <= _MAX_BOX_ERROR:
                 cause = (
                     "would put boxes in the wrong place. Look for a step of your own that moves "
                     "the image, and write it as a layers.SampleLayer, which keeps `transform`"
@@ -102,21 +102,21 @@ class Reference:
 
     def __init__(
         self,
-        preparation: Preparation,
+        preprocessor: Preprocessor,
         detect: Callable[[Sample], Sample] | None,
         tiled: Callable[[tf.Tensor], Sample] | None = None,
     ) -> None:
-        """`detect` takes a prepared batch; `tiled`, in its place, the images themselves."""
+        """`detect` takes a preprocessed batch. `tiled` replaces it, and takes the source images."""
         self._tiled = tiled
         self._detect = detect and tf.function(lambda batch: detect(batch), autograph=False)
-        self._pipeline = preparation.pipeline
-        self._geometry = layers.Pipeline([*preparation.steps, *preparation.batch_steps])
+        self._pipeline = preprocessor.pipeline
+        self._geometry = layers.Pipeline([*preprocessor.steps, *preprocessor.batch_steps])
         spreads = [x.std for x in self._pipeline.flat_layers() if isinstance(x, layers.Normalize)]
         self._grey = np.prod([max(std) for std in spreads])
         self._known: dict[tuple[Example, bool, int], Sample] = {}
 
     def __call__(self, example: Example, signature: str) -> Sample:
-        """The batch of one that `signature` should give, with the probe box where it landed."""
+        """Returns the batch of one that `signature` should give, with the moved probe box."""
         decoded = signature.endswith("image_tensor")
         turn = 1 if decoded or signature == "tf_example" else example.orientation
         key = (example, decoded, turn)
@@ -128,7 +128,7 @@ class Reference:
             )
             batch[fields.BOXES] = probed[fields.BOXES]
             if self._detect:
-                batch |= self._detect(needed(batch))
+                batch |= self._detect(select_inputs(batch))
             if self._tiled:
                 source = layers.Pipeline([_Start(turn, ())])({fields.IMAGE: image})
                 batch |= self._tiled(source[fields.IMAGE])
@@ -136,29 +136,31 @@ class Reference:
         return self._known[key]
 
     def compare(self, signature: str, pairs: Sequence[tuple[Sample, Sample]]) -> Difference:
-        """Compares pairs of what the export gave and what it should have."""
-        image = float(np.max([self._image(*pair) for pair in pairs]))
-        box = float(np.max([_box(*pair) for pair in pairs]))
+        """Compares pairs of the export's outputs and the expected ones."""
+        image = float(np.max([self._image_error(*pair) for pair in pairs]))
+        box = float(np.max([_box_error(*pair) for pair in pairs]))
         if not (self._detect or self._tiled):
             return Difference(signature, image, box)
         overlaps, distinct, scores = map(
-            np.concatenate, zip(*(_detections(*pair) for pair in pairs), strict=True)
+            np.concatenate, zip(*(_compare_detections(*pair) for pair in pairs), strict=True)
         )
         score, found = float(scores.max(initial=0)), overlaps > 0.5
         iou = float(overlaps[found].mean()) if found.any() else float("nan")
         # Which of several boxes with one score survives is up to the runtime.
-        agrees = score <= _SCORE and (found & distinct).sum() >= _FOUND * distinct.sum()
+        agrees = (
+            score <= _MAX_SCORE_ERROR and (found & distinct).sum() >= _MIN_RECALL * distinct.sum()
+        )
         return Difference(
             signature, image, box, len(found), int(found.sum()), score, bool(agrees), iou
         )
 
-    def _image(self, served: Sample, wanted: Sample) -> float:
+    def _image_error(self, served: Sample, wanted: Sample) -> float:
         a, b = (np.asarray(batch[fields.IMAGE], np.float32) for batch in (served, wanted))
         return np.abs(a - b).mean() * self._grey if a.shape == b.shape else np.inf
 
 
 class _Start(layers.SampleLayer):
-    """Turns an image upright and gives it what a record would."""
+    """Turns an image upright, and adds the annotations that a record would have."""
 
     def __init__(self, orientation: int, boxes: Sequence[float]) -> None:
         super().__init__()
@@ -166,11 +168,11 @@ class _Start(layers.SampleLayer):
 
     def apply(self, plan: Plan, context: Any) -> Plan:
         if self.orientation != 1:
-            plan = plan.upright(self.orientation)
-        return plan.with_fields(objects(self.boxes) | {fields.ORIGINAL_SHAPE: plan.size})
+            plan = plan.apply_orientation(self.orientation)
+        return plan.with_fields(make_annotations(self.boxes) | {fields.ORIGINAL_SHAPE: plan.size})
 
 
-def _box(served: Sample, wanted: Sample) -> float:
+def _box_error(served: Sample, wanted: Sample) -> float:
     size = wanted[fields.ORIGINAL_SHAPE]
     landed = np.asarray(wanted[fields.BOXES])
     if not landed.size or landed.min() <= 0 or landed.max() >= 1:  # A crop took a part of it.
@@ -183,8 +185,10 @@ def _box(served: Sample, wanted: Sample) -> float:
     return np.abs(error * np.tile(size[0], 2)).max()
 
 
-def _detections(served: Sample, wanted: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each wanted detection: its best IoU as served, whether its score is its own; the gaps."""
+def _compare_detections(
+    served: Sample, wanted: Sample
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns each expected detection's best IoU, whether its score is unique, and score errors."""
     ours, theirs = (
         [np.asarray(batch[key])[0, : int(batch[COUNT][0])] for key in (BOXES, SCORES, CLASSES)]
         for batch in (wanted, served)

@@ -1,4 +1,4 @@
-"""The SavedModel and its signatures."""
+"""Exports a SavedModel and its signatures."""
 
 import dataclasses
 import functools
@@ -15,16 +15,16 @@ from detection_ops.engine.kinds import Sample
 from detection_ops.errors import UsageError
 from detection_ops.export import builtin_ops, models, parity
 from detection_ops.export.detector import Detector
-from detection_ops.export.examples import Example, examples, paths_of
-from detection_ops.export.facts import Facts
-from detection_ops.export.preparation import OUTPUTS, Preparation, as_pipeline
-from detection_ops.export.tiling import Tiled, Tiles, choose_tiles
+from detection_ops.export.examples import Example, expand_paths, load
+from detection_ops.export.metadata import ExportMetadata
+from detection_ops.export.preprocessing import OUTPUTS, Preprocessor, as_pipeline
+from detection_ops.export.tiling import TiledDetector, Tiles, choose_tiles
 
 USE_THRESHOLDS = "use_thresholds"
 """The variable that `evaluate` sets to 0, so that no score threshold cuts the mAP."""
 
 _PIXELS = [None, None, None, 3]
-_GRAPH = "saved_model.pb"  # TensorFlow Serving takes a folder that has it for complete.
+_GRAPH = "saved_model.pb"  # TensorFlow Serving treats a folder with this file as complete.
 # Every release has written these. The Object Detection API's exports share only some.
 _OWN_NAMES = {"prepare", "resources", "image_tensor", "float_image_tensor", "tf_example"}
 _WEIGHTS = re.compile(r"variables\.(index|data-\d+-of-\d+)")
@@ -47,7 +47,7 @@ def saved_model(
     overwrite: bool = False,
     verbose: bool = True,
 ) -> parity.ParityReport:
-    """Writes a pipeline as it evaluates, alone or with a model, for TensorFlow alone to load.
+    """Exports a pipeline in evaluation mode, alone or with a model. It needs only TensorFlow.
 
     Each signature takes a batch of any size as `input_tensor`: `image_tensor` (also
     `serving_default`) uint8 `[B, H, W, 3]`, `float_image_tensor` the same in float32 from 0 to 255,
@@ -80,7 +80,7 @@ def saved_model(
             the pipeline's `RandomTile`, if it has one. There are then as many rows as the fullest
             image of the batch needs, and masks come per box only.
         exif_orientation: Whether image files are turned upright, as their EXIF data say.
-        samples: Image files, globs or folders to check the export on, besides the drawn ones.
+        samples: Image files, globs or folders to check the export on, besides synthetic ones.
         overwrite: Whether to replace a SavedModel that something else wrote, weights included, or
             to write into a folder of other files.
         verbose: Whether to print the report.
@@ -95,10 +95,12 @@ def saved_model(
         TensorShape([2, 32, 32, 3])
     """
     pipeline = as_pipeline(pipeline)
-    preparation = Preparation(pipeline, label_map)
+    preprocessor = Preprocessor(pipeline, label_map)
     tiles = choose_tiles(pipeline, tiles)
     options = (box_format, suppression, label_map, first_class, score_thresholds)
-    detector = Detector.of(model, pipeline, *options, reframes=False if tiles else reframe_masks)
+    detector = Detector.for_export(
+        model, pipeline, *options, reframes=False if tiles else reframe_masks
+    )
     if tiles is not None and detector is None:
         raise UsageError(
             "Tiles, as of a RandomTile, are cut and merged only around a `model` (--model). To "
@@ -107,39 +109,39 @@ def saved_model(
     held = {}
     if detector is not None:
         held[USE_THRESHOLDS] = detector.use_thresholds = tf.Variable(1.0, trainable=False)
-    tried = examples(paths_of(samples), exif_orientation, preparation)
-    prepare = _entries(preparation, exif_orientation)
-    finish = outputs_of(detector)
+    checked = load(expand_paths(samples), exif_orientation, preprocessor)
+    prepare = _trace_signatures(preprocessor, exif_orientation)
+    finish = make_output_fn(detector)
     serve: dict[str, Any] = {
-        name: functools.partial(_then, first, finish) for name, first in prepare.items()
+        name: functools.partial(_chain, first, finish) for name, first in prepare.items()
     }
-    reference = parity.Reference(preparation, detector)
+    reference = parity.Reference(preprocessor, detector)
     if tiles is not None and detector is not None:
-        tiled = Tiled(pipeline, detector, tiles, label_map)
-        serve = _entries(tiled, exif_orientation)
-        reference = parity.Reference(preparation, None, tiled.pixels)
-    replaced = functools.partial(_earlier_model, os.path.expanduser(path), overwrite)
+        tiled = TiledDetector(pipeline, detector, tiles, label_map)
+        serve = _trace_signatures(tiled, exif_orientation)
+        reference = parity.Reference(preprocessor, None, tiled.pixels)
+    replaced = functools.partial(_find_replaced_files, os.path.expanduser(path), overwrite)
     with staging.staged_folder(path, _GRAPH, replaced) as draft:
-        resources = models.resources(model, *pipeline.flat_layers())
-        facts = Facts.from_pipeline(pipeline, label_map)
-        facts = dataclasses.replace(facts, tiles=dataclasses.asdict(tiles) if tiles else None)
-        facts = dataclasses.replace(facts, thresholds=detector.thresholds if detector else {})
-        _save(draft, prepare, serve, resources, facts, **held)
+        resources = models.find_resources(model, *pipeline.flat_layers())
+        metadata = ExportMetadata.from_pipeline(pipeline, label_map)
+        metadata = dataclasses.replace(metadata, tiles=dataclasses.asdict(tiles) if tiles else None)
+        metadata = dataclasses.replace(metadata, thresholds=detector.thresholds if detector else {})
+        _save(draft, prepare, serve, resources, metadata, **held)
         loaded = tf.saved_model.load(draft)
         rows = []
         for name in prepare:
-            pairs = [(_run(loaded, name, each), reference(each, name)) for each in tried]
+            pairs = [(_run(loaded, name, each), reference(each, name)) for each in checked]
             rows.append(reference.compare(name, pairs))
-        report = parity.ParityReport(os.fspath(path), len(tried), rows)
+        report = parity.ParityReport(os.fspath(path), len(checked), rows)
         report.enforce()
     if verbose:
         print(report)
     return report
 
 
-def _entries(preparation: Preparation, exif_orientation: bool) -> dict[str, Any]:
-    """The function of `preparation` for each signature."""
-    pixels = trace(preparation.pixels, _PIXELS, tf.uint8)
+def _trace_signatures(preprocessor: Preprocessor, exif_orientation: bool) -> dict[str, Any]:
+    """Traces the method of `preprocessor` that each signature needs."""
+    pixels = trace(preprocessor.pixels, _PIXELS, tf.uint8)
     return {
         "image_tensor": pixels,
         # The pipeline was trained on bytes, so that is what it gets.
@@ -147,33 +149,33 @@ def _entries(preparation: Preparation, exif_orientation: bool) -> dict[str, Any]
             lambda x: pixels(tf.saturate_cast(x + 0.5, tf.uint8)), _PIXELS, tf.float32
         ),
         "encoded_image_string_tensor": trace(
-            lambda x: preparation.files(x, exif_orientation), [None], tf.string
+            lambda x: preprocessor.files(x, exif_orientation), [None], tf.string
         ),
-        "tf_example": trace(preparation.records, [None], tf.string),
+        "tf_example": trace(preprocessor.records, [None], tf.string),
     }
 
 
-def _then(first: Any, finish: Any, batch: tf.Tensor) -> Sample:
+def _chain(first: Any, finish: Any, batch: tf.Tensor) -> Sample:
     return finish(first(batch))
 
 
 def trace(function: Callable[[tf.Tensor], Any], shape: Any, dtype: tf.DType) -> Any:
-    """`function` as a `tf.function` of one tensor, `input_tensor`."""
+    """Wraps `function` as a `tf.function` of one tensor, `input_tensor`."""
     spec = tf.TensorSpec(shape, dtype, "input_tensor")
     return tf.function(lambda input_tensor: function(input_tensor), [spec], autograph=False)
 
 
-def outputs_of(detector: Detector | None) -> Callable[[Sample], Sample]:
-    """From a prepared batch to an export's outputs. It is traced once for all signatures."""
+def make_output_fn(detector: Detector | None) -> Callable[[Sample], Sample]:
+    """Returns the function from a preprocessed batch to the outputs, which is traced only once."""
     if detector is None:
         return lambda batch: {key: batch[key] for key in OUTPUTS}
-    return tf.function(detector.named, autograph=False)
+    return tf.function(detector.detect_with_names, autograph=False)
 
 
 def write(folder: str, signatures: dict[str, Any], **held: Any) -> None:
     """Saves concrete functions with their variables, and with `held` as attributes."""
     function = next(iter(signatures.values()))
-    if any("PyFunc" in kind for kind in builtin_ops.used_ops(function)):
+    if any("PyFunc" in kind for kind in builtin_ops.find_used_ops(function)):
         raise UsageError(
             "A step or the model calls tf.py_function or tf.numpy_function, which an export "
             "cannot hold. Write it in TensorFlow ops."
@@ -191,7 +193,7 @@ def _save(
     prepare: dict[str, Any],
     serve: dict[str, Any],
     resources: list[Any],
-    facts: Facts,
+    metadata: ExportMetadata,
     **held: Any,
 ) -> None:
     specs = {name: first.input_signature[0] for name, first in prepare.items()}
@@ -200,13 +202,13 @@ def _save(
     signatures["serving_default"] = signatures["image_tensor"]
     # The check reads the images from `prepare`, since a model's outputs do not show them.
     held |= {"prepare": prepare, "resources": resources, "__call__": functions["image_tensor"]}
-    held["facts_json"] = tf.function(lambda: tf.constant(facts.to_json()), [], autograph=False)
-    held["bit_depth"] = tf.function(lambda: tf.constant(facts.bit_depth), [], autograph=False)
+    held["facts_json"] = tf.function(lambda: tf.constant(metadata.to_json()), [], autograph=False)
+    held["bit_depth"] = tf.function(lambda: tf.constant(metadata.bit_depth), [], autograph=False)
     write(folder, signatures, **held)
 
 
 def _run(loaded: Any, name: str, example: Example) -> Sample:
-    given = tf.constant(example.input_for(name))
+    given = tf.constant(example.make_input(name))
     return loaded.prepare[name](given) | loaded.signatures[name](input_tensor=given)
 
 
@@ -217,8 +219,8 @@ def _is_own(graph: str) -> bool:
         return False
 
 
-def _earlier_model(path: str, overwrite: bool, new: list[str]) -> list[str]:
-    """The files of the SavedModel at `path` that the files `new` replace."""
+def _find_replaced_files(path: str, overwrite: bool, new: list[str]) -> list[str]:
+    """Returns the files of the SavedModel at `path` that the files `new` replace."""
     names = [name for name in files.list_folder(path) if not name.startswith(staging.PARTIAL)]
     if names and not (overwrite or (_GRAPH in names and _is_own(files.join(path, _GRAPH)))):
         held = "a SavedModel that detection_ops did not write" if _GRAPH in names else "other files"

@@ -1,4 +1,4 @@
-"""Tiled inference inside an export: cut, detect in batches, merge."""
+"""Tiled inference inside an export: cuts the image, detects in batches and merges the results."""
 
 import dataclasses
 import math
@@ -12,11 +12,11 @@ from detection_ops.engine import batching
 from detection_ops.engine.kinds import Sample
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import resample
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import to_float
 from detection_ops.errors import UsageError
 from detection_ops.export import merging
 from detection_ops.export.detector import BOXES, CLASSES, COUNT, KEYPOINTS, SCORES, Detector
-from detection_ops.export.preparation import Preparation, name_of
+from detection_ops.export.preprocessing import Preprocessor, step_name
 from detection_ops.layers import arguments, composer
 from detection_ops.layers.sample_layer import Zoom
 from detection_ops.ops.map_fn import static_or_dynamic_map_fn
@@ -83,7 +83,7 @@ def choose_tiles(pipeline: layers.Pipeline, given: Any) -> Tiles | None:
     for step in steps[: steps.index(tile)]:
         if isinstance(step, layers.SampleLayer) and step.max_zoom(False) not in _SAME_SCALE:
             raise UsageError(
-                f"{name_of(step)} may resize the image before RandomTile, so the part of the "
+                f"{step_name(step)} may resize the image before RandomTile, so the part of the "
                 f"source that a tile covers is unknown. {fix}"
             )
     if not isinstance(given, Tiles):  # A tile that is only one choice leaves whole images too.
@@ -101,8 +101,8 @@ def refuse_tiles(pipeline: layers.Pipeline, tiles: Any, target: str) -> None:
         )
 
 
-def grid_of(tiles: Tiles, size: tf.Tensor) -> merging.Grid:
-    """The tiles of an image of int32 `size`."""
+def make_grid(tiles: Tiles, size: tf.Tensor) -> merging.Grid:
+    """Returns the tiles of an image of int32 `size`."""
     steps = [side - int(tiles.overlap * side) for side in tiles.size]
     sides = tf.minimum(tiles.size, size)
     counts = -((sides - size) // steps) + 1
@@ -112,76 +112,78 @@ def grid_of(tiles: Tiles, size: tf.Tensor) -> merging.Grid:
         [tf.concat([starts, starts + sides], 1), tf.pad(size[None], [[0, 0], [2, 0]])], 0
     )
     reach = max(math.ceil(side / step) for side, step in zip(tiles.size, steps, strict=True))
-    return merging.Grid(floats(windows), counts, reach)
+    return merging.Grid(to_float(windows), counts, reach)
 
 
-class Tiled(Preparation):
-    """Its methods give the detections of whole images, padded to the most."""
+class TiledDetector(Preprocessor):
+    """A `Preprocessor` whose methods return whole images' detections, padded to the most."""
 
     def __init__(
         self, pipeline: layers.Pipeline, detector: Detector, tiles: Tiles, label_map: Any = None
     ) -> None:
         super().__init__(pipeline, label_map)
         self._detector, self._tiles = detector, tiles
-        self._plain = Preparation(pipeline)
+        self._plain = Preprocessor(pipeline)
         self._detect = tf.function(
-            self._of_tiles, [tf.TensorSpec([None, None, None, 3], tf.uint8)], autograph=False
+            self._detect_tiles, [tf.TensorSpec([None, None, None, 3], tf.uint8)], autograph=False
         )
-        self.of_image = tf.function(
-            self._of_image, [tf.TensorSpec([None, None, 3], tf.uint8)], autograph=False
+        self.detect_image = tf.function(
+            self._detect_image, [tf.TensorSpec([None, None, 3], tf.uint8)], autograph=False
         )
 
     def _map(self, begin: Callable[[tf.Tensor, asserts.Text], Plan], batch: tf.Tensor) -> Sample:
-        def one(index: tf.Tensor) -> Sample:
+        def detect(index: tf.Tensor) -> Sample:
             plan = begin(batch[index], lambda: asserts.join("input_tensor[", index, "]"))
-            return self.of_image(plan.render()[fields.IMAGE])
+            return self.detect_image(plan.render()[fields.IMAGE])
 
         table = fields.table([fields.Field(CLASSES, padding=-1)])
-        found = batching.map_padded(one, tf.range(tf.shape(batch)[0]), table)
-        return self._detector.with_names(found)
+        found = batching.map_padded(detect, tf.range(tf.shape(batch)[0]), table)
+        return self._detector.add_names(found)
 
-    def _of_tiles(self, tiles: tf.Tensor) -> Sample:
-        token = resample.in_bands.set(True)  # The whole image must not become floats at once.
+    def _detect_tiles(self, tiles: tf.Tensor) -> Sample:
+        token = resample.shrink_in_bands.set(
+            True
+        )  # The whole image must not become floats at once.
         try:
             return self._detector(self._plain.pixels(tiles))
         finally:
-            resample.in_bands.reset(token)
+            resample.shrink_in_bands.reset(token)
 
-    def _real_rows(self, tiles: tf.Tensor, numbers: tf.Tensor) -> Sample:
+    def _detect_unpadded(self, tiles: tf.Tensor, numbers: tf.Tensor) -> Sample:
         found = dict(self._detect(tiles))
         real = tf.where(tf.sequence_mask(found.pop(COUNT), tf.shape(found[SCORES])[1]))
         rows = {key: tf.gather_nd(value, real) for key, value in found.items()}
         return rows | {_TILE: tf.gather(numbers, real[:, 0])}
 
-    def _of_image(self, image: tf.Tensor) -> Sample:
+    def _detect_image(self, image: tf.Tensor) -> Sample:
         tiles, size = self._tiles, tf.shape(image)[:2]
-        grid = grid_of(tiles, size)
+        grid = make_grid(tiles, size)
         total = tf.reduce_prod(grid.counts)
         batches = -(-total // tiles.batch_size)
 
         def cut(number: tf.Tensor) -> tf.Tensor:
             start, end = tf.split(tf.cast(grid.windows[number], tf.int32), 2)
-            return resample.read(image, start, end - start, None)
+            return resample.read_window(image, start, end - start, None)
 
-        def of_batch(index: tf.Tensor) -> Sample:
+        def detect_batch(index: tf.Tensor) -> Sample:
             first, is_whole = index * tiles.batch_size, index >= batches
             numbers = first + tf.range(tf.clip_by_value(total - first, 1, tiles.batch_size))
             cuts = tf.cond(
                 is_whole, lambda: image[None], lambda: static_or_dynamic_map_fn(cut, numbers)
             )
-            return self._real_rows(cuts, tf.where(is_whole, total, numbers))
+            return self._detect_unpadded(cuts, tf.where(is_whole, total, numbers))
 
         passes = batches + tf.cast(tiles.whole_image & (total > 1), tf.int32)
-        return self._merged(merging.concatenated(of_batch, passes), grid, floats(size))
+        return self._merge(merging.map_and_concat(detect_batch, passes), grid, to_float(size))
 
-    def _merged(self, found: Sample, grid: merging.Grid, size: tf.Tensor) -> Sample:
+    def _merge(self, found: Sample, grid: merging.Grid, size: tf.Tensor) -> Sample:
         numbers = found.pop(_TILE)
         start, end = tf.split(tf.gather(grid.windows, numbers), 2, 1)
         boxes = found[BOXES] * tf.tile(end - start, [1, 2]) + tf.tile(start, [1, 2])
         for key in found.keys() & {KEYPOINTS, _CORNERS}:
             found[key] = (found[key] * (end - start)[:, None] + start[:, None]) / size
         corners = found[_CORNERS] * size if _CORNERS in found else None
-        given = merging.Found(boxes, found[SCORES], found[CLASSES], numbers, corners)
+        given = merging.TileDetections(boxes, found[SCORES], found[CLASSES], numbers, corners)
         grows = not found.keys() & {_CORNERS, fields.DETECTION_MASKS}
         rows, boxes, scores = merging.merge(
             given, grid, self._tiles.merge, self._tiles.threshold, grows

@@ -1,4 +1,4 @@
-"""Reading a file's bytes, a scalar string, with ops that cannot fail. Positions are int64."""
+"""Reads a file's bytes, a scalar string, with ops that cannot fail. Positions are int64."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,10 +8,10 @@ import tensorflow as tf
 
 LITTLE_ENDIAN = np.array([[1, 256, 0, 0], [1, 256, 256**2, 256**3]], np.int64)
 BIG_ENDIAN = np.array([[256, 1, 0, 0], [256**3, 256**2, 256, 1]], np.int64)
-"""The weights of four bytes that start with a 16-bit number, and that are a 32-bit one."""
+"""The weights that turn four bytes into a leading 16-bit number, and into a 32-bit number."""
 
 Peek = Callable[[int], tf.Tensor]
-"""Gives the byte at an offset, below 16, from each position of a window."""
+"""Returns the byte at an offset below 16 from each position of a window."""
 
 _DOUBLINGS = 10
 _WINDOW = 2**_DOUBLINGS
@@ -34,19 +34,19 @@ def bytes_at(data: tf.Tensor, start: Any, count: int) -> tf.Tensor:
     return tf.cast(raw, tf.int64)
 
 
-def number(raw: tf.Tensor, weights: Any) -> tf.Tensor:
+def to_integer(raw: tf.Tensor, weights: Any) -> tf.Tensor:
     return tf.reduce_sum(raw * weights, -1)
 
 
-def little_endian(data: tf.Tensor, *spans: tuple[int, int]) -> list[tf.Tensor]:
+def read_little_endian(data: tf.Tensor, *spans: tuple[int, int]) -> list[tf.Tensor]:
     """Returns the unsigned number at each `(first byte, count of bytes)`."""
     weights = np.zeros((len(spans), max(map(sum, spans))), np.int64)
     for row, (start, count) in zip(weights, spans, strict=True):
         row[start : start + count] = 256 ** np.arange(count)
-    return tf.unstack(number(bytes_at(data, 0, weights.shape[1]), weights))
+    return tf.unstack(to_integer(bytes_at(data, 0, weights.shape[1]), weights))
 
 
-def tiff_directory(data: tf.Tensor, base: Any, most: int) -> tuple[tf.Tensor, ...]:
+def read_tiff_directory(data: tf.Tensor, base: Any, most: int) -> tuple[tf.Tensor, ...]:
     """Reads the first directory of the TIFF file, or the EXIF data, at `base`.
 
     Returns the weights of its 16-bit and 32-bit numbers, its start, its count of entries, and
@@ -54,13 +54,13 @@ def tiff_directory(data: tf.Tensor, base: Any, most: int) -> tuple[tf.Tensor, ..
     """
     is_little = tf.equal(text_at(data, base, 1), b"I")
     short, long = tf.unstack(tf.where(is_little, LITTLE_ENDIAN, BIG_ENDIAN))
-    start = base + number(bytes_at(data, base + 4, 4), long)
+    start = base + to_integer(bytes_at(data, base + 4, 4), long)
     raw = bytes_at(data, start, 2 + 12 * most)
-    return short, long, start, number(raw[:4], short), tf.reshape(raw[2:], [most, 3, 4])
+    return short, long, start, to_integer(raw[:4], short), tf.reshape(raw[2:], [most, 3, 4])
 
 
 def contains(data: tf.Tensor, marker: bytes, start: Any = 0) -> tf.Tensor:
-    """Whether `marker` occurs from `start` on. It is searched for only if it is not the end."""
+    """Returns whether `marker` occurs from `start` on. A marker at the very end needs no search."""
     last = tf.maximum(length(data) - len(marker), start)
     start = tf.where(tf.equal(text_at(data, last, len(marker)), marker), last, start)
     rest = tf.expand_dims(text_at(data, start, 2**31), 0)
@@ -68,7 +68,7 @@ def contains(data: tf.Tensor, marker: bytes, start: Any = 0) -> tf.Tensor:
 
 
 def matches(peek: Peek, marker: bytes, offset: int = 0) -> tf.Tensor:
-    """Whether `marker` lies at `offset` from each position of a window."""
+    """Returns whether `marker` lies at `offset` from each position of a window."""
     return tf.reduce_all([tf.equal(peek(at), byte) for at, byte in enumerate(marker, offset)], 0)
 
 

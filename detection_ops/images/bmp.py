@@ -28,12 +28,12 @@ class Layout(NamedTuple):
     is_plain: tf.Tensor
 
 
-def layout(data: tf.Tensor) -> Layout:
+def read_layout(data: tf.Tensor) -> Layout:
     """Reads the header. No op fails, whatever the bytes are."""
     words = [(at, 4) for at in (10, 14, 54, 58, 62)]
-    offset, header_size, *masks = binary.little_endian(data, *words)
-    old = binary.little_endian(data, (18, 2), (20, 2), (24, 2), (0, 0), (0, 0))
-    new = binary.little_endian(data, (18, 4), (22, 4), (28, 2), (30, 4), (46, 4))
+    offset, header_size, *masks = binary.read_little_endian(data, *words)
+    old = binary.read_little_endian(data, (18, 2), (20, 2), (24, 2), (0, 0), (0, 0))
+    new = binary.read_little_endian(data, (18, 4), (22, 4), (28, 2), (30, 4), (46, 4))
     is_old = tf.equal(header_size, _OLD_HEADER)
     width, height, bits, compression, colors = tf.unstack(tf.where(is_old, old, new))
     top_down, height = height >= 2**31, tf.minimum(height, 2**32 - height)
@@ -59,32 +59,34 @@ def layout(data: tf.Tensor) -> Layout:
 
 
 def decode(data: tf.Tensor) -> tf.Tensor:
-    """Returns `[H, W, 3]` uint8 from a file that is supported and whole."""
-    return _traced()(data)
+    """Returns `[H, W, 3]` uint8 from a file that is supported and complete."""
+    return _trace_decoder()(data)
 
 
 @functools.cache
-def _traced() -> Any:
-    """Traced once, since every pipeline holds it and few run it."""
+def _trace_decoder() -> Any:
+    """Traces the decoder once, since every pipeline holds it and few run it."""
     return tf.function(_decode, autograph=False).get_concrete_function(tf.TensorSpec([], tf.string))
 
 
 def _decode(data: tf.Tensor) -> tf.Tensor:
-    file = layout(data)
+    file = read_layout(data)
 
     def unpack() -> tf.Tensor:
         raw = tf.io.decode_raw(binary.text_at(data, file.start, file.end - file.start), tf.uint8)
         rows = tf.reshape(raw, [file.height, -1])
         rows = tf.reverse(rows, tf.where([~file.top_down])[:, 0])
         return tf.cond(
-            file.bits > 8, lambda: _masked(rows, file), lambda: _indexed(rows, file, data)
+            file.bits > 8,
+            lambda: _decode_bitfields(rows, file),
+            lambda: _decode_palette(rows, file, data),
         )
 
-    whole = binary.text_at(data, 0, file.end)
-    return tf.cond(file.is_plain, lambda: tf.io.decode_bmp(whole, 3), unpack)
+    trimmed = binary.text_at(data, 0, file.end)
+    return tf.cond(file.is_plain, lambda: tf.io.decode_bmp(trimmed, 3), unpack)
 
 
-def _indexed(rows: tf.Tensor, file: Layout, data: tf.Tensor) -> tf.Tensor:
+def _decode_palette(rows: tf.Tensor, file: Layout, data: tf.Tensor) -> tf.Tensor:
     entry = 4 - tf.cast(tf.equal(file.header_size, _OLD_HEADER), tf.int64)
     palette = binary.bytes_at(data, 14 + file.header_size, 1024)[: 256 * entry]
     palette = tf.cast(tf.reshape(palette, [256, -1])[:, 2::-1], tf.uint8)
@@ -95,7 +97,7 @@ def _indexed(rows: tf.Tensor, file: Layout, data: tf.Tensor) -> tf.Tensor:
     return tf.reshape(pixels, [file.height, -1, 3])[:, : file.width]
 
 
-def _masked(rows: tf.Tensor, file: Layout) -> tf.Tensor:
+def _decode_bitfields(rows: tf.Tensor, file: Layout) -> tf.Tensor:
     size = file.bits // 8
     pixels = tf.reshape(rows[:, : file.width * size], [file.height, file.width, size])
     words = tf.bitcast(tf.pad(pixels, [[0, 0], [0, 0], [0, 4 - size]])[:, :, None], tf.int32)

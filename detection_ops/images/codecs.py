@@ -1,4 +1,4 @@
-"""Encoded images that passed the checks of their headers, and their pixels."""
+"""Validates and decodes encoded images."""
 
 import dataclasses
 from typing import Any
@@ -12,14 +12,14 @@ from detection_ops.images.headers import BMP, GIF, JPEG, MAX_PIXELS, PNG, TIFF, 
 
 @dataclasses.dataclass(frozen=True)
 class EncodedImage:
-    """An image that passed the checks, still encoded.
+    """An encoded image whose header passed validation.
 
     Attributes:
         data: The file's bytes, a scalar string.
         size: `[2]` int32 `(height, width)`, from the header.
         format: A scalar int32, `headers.JPEG`, `headers.PNG` and so on.
         use_tensorflow_io: Whether `decode` may put tensorflow-io's ops in the graph.
-        cache: What keeps its decoded pixels, if anything does. Renderers ask that first.
+        cache: The cache of decoded pixels, if there is one. Renderers look there first.
     """
 
     data: tf.Tensor
@@ -35,7 +35,7 @@ class EncodedImage:
     def decode(self) -> tf.Tensor:
         """Returns `[H, W, 3]` uint8 RGB: of the first frame, without alpha, not turned by EXIF."""
         decoders: dict[int, Any] = {BMP: lambda: bmp.decode(self.data), GIF: self._decode_gif}
-        if tfio := headers.tfio_if(self.use_tensorflow_io):
+        if tfio := headers.load_tfio_if(self.use_tensorflow_io):
             decoders[TIFF] = lambda: tfio.experimental.image.decode_tiff(self.data)[:, :, :3]
             decoders[WEBP] = lambda: tfio.image.decode_webp(self.data)[:, :, :3]
         if headers.has_webp():
@@ -78,11 +78,11 @@ def inspect(
         lambda: asserts.join(name(), ": ", headers.describe(header, max_pixels)),
         (data, header),
     )
-    return encoded_image(data, header, use_tensorflow_io)
+    return wrap_validated(data, header, use_tensorflow_io)
 
 
 def scale_bit_depth(image: EncodedImage, bit_depth: int | None) -> EncodedImage:
-    """Turns a 16-bit PNG file with only `bit_depth` bits in use into one of 8 bits."""
+    """Converts a 16-bit PNG file that uses only `bit_depth` bits to an 8-bit file."""
     if bit_depth is None or bit_depth == 16:
         return image
 
@@ -95,6 +95,6 @@ def scale_bit_depth(image: EncodedImage, bit_depth: int | None) -> EncodedImage:
     return dataclasses.replace(image, data=tf.cond(is_deep, scale, lambda: image.data))
 
 
-def encoded_image(data: tf.Tensor, header: Header, use_tensorflow_io: bool) -> EncodedImage:
+def wrap_validated(data: tf.Tensor, header: Header, use_tensorflow_io: bool) -> EncodedImage:
     """Wraps bytes whose header the caller has found valid."""
     return EncodedImage(data, tf.cast(header.size, tf.int32), header.format, use_tensorflow_io)

@@ -17,7 +17,7 @@ _alive: "weakref.WeakValueDictionary[bytes, DetachedImage]" = weakref.WeakValueD
 
 
 class DetachedImage:
-    """A JPEG file of `size`, which its token leads to for as long as this object is kept."""
+    """A JPEG file of `size`. Its token resolves to it for as long as this object is alive."""
 
     def __init__(self, data: memoryview, size: tuple[int, int]) -> None:
         self.data, self.size = data, size
@@ -30,27 +30,27 @@ def is_token(data: bytes) -> bool:
 
 
 def resolve(data: bytes) -> bytes | memoryview:
-    """The file that `data` is, or is the token of."""
+    """Returns the file that the token `data` stands for, or `data` if it is no token."""
     return _alive[data].data if is_token(data) else data
 
 
 def detach(record: bytes, max_pixels: int) -> tuple[bytes, DetachedImage | None]:
-    """The record with a token for its image, if that is one whole JPEG file with a sound header.
+    """Replaces a record's image by a token, if it is one complete JPEG file with a valid header.
 
     Any other record comes back as it is, for the graph to check.
     """
     try:
-        first, end = _contents(record, 0, 0x0A)
+        first, end = _find_field(record, 0, 0x0A)
         after = first
         while True:  # Each feature is a key and a value.
             while record[after] == 0x0A and record[after + 1] < 0x80:  # It is too short for a file.
                 after += 2 + record[after + 1]
-            start, (at, after) = after, _contents(record, after, 0x0A)
+            start, (at, after) = after, _find_field(record, after, 0x0A)
             if record.startswith(_KEY, at):
                 break
         at += len(_KEY)
         for tag in (0x12, 0x0A, 0x0A):  # The value, its list of bytes, and the only one of those.
-            at, stop = _contents(record, at, tag)
+            at, stop = _find_field(record, at, tag)
             if stop != after:
                 return record, None
         data = memoryview(record)[at:after]
@@ -62,11 +62,13 @@ def detach(record: bytes, max_pixels: int) -> tuple[bytes, DetachedImage | None]
     if not 0 < height * width <= max_pixels:
         return record, None
     image = DetachedImage(data, (height, width))
-    return _field(0x0A, record[first:start] + _BEFORE_TOKEN + image.token + record[after:]), image
+    return _encode_field(
+        0x0A, record[first:start] + _BEFORE_TOKEN + image.token + record[after:]
+    ), image
 
 
-def _contents(record: bytes, at: int, tag: int) -> tuple[int, int]:
-    """Where the contents of the protobuf field at `at` start and end."""
+def _find_field(record: bytes, at: int, tag: int) -> tuple[int, int]:
+    """Returns the start and the end of the contents of the protobuf field at `at`."""
     if record[at] != tag:
         raise ValueError
     length = 0
@@ -78,7 +80,7 @@ def _contents(record: bytes, at: int, tag: int) -> tuple[int, int]:
     raise ValueError
 
 
-def _field(tag: int, contents: bytes) -> bytes:
+def _encode_field(tag: int, contents: bytes) -> bytes:
     head, length = [tag], len(contents)
     while length > 0x7F:
         head.append(length & 0x7F | 0x80)
@@ -86,5 +88,5 @@ def _field(tag: int, contents: bytes) -> bytes:
     return bytes((*head, length)) + contents
 
 
-_VALUE = _field(0x12, _field(0x0A, _field(0x0A, bytes(_TOKEN_BYTES))))
-_BEFORE_TOKEN = _field(0x0A, _KEY + _VALUE)[:-_TOKEN_BYTES]
+_VALUE = _encode_field(0x12, _encode_field(0x0A, _encode_field(0x0A, bytes(_TOKEN_BYTES))))
+_BEFORE_TOKEN = _encode_field(0x0A, _KEY + _VALUE)[:-_TOKEN_BYTES]

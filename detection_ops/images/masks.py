@@ -10,7 +10,7 @@ PLAIN_GRAY = (b"\1\0", b"\2\0", b"\4\0", b"\x08\0")
 
 @dataclasses.dataclass(frozen=True)
 class StoredMasks:
-    """Masks that passed the checks.
+    """Encoded masks that passed validation.
 
     Attributes:
         pngs: One PNG file for each stored mask, or none.
@@ -28,10 +28,10 @@ class StoredMasks:
 
     def decode(self, row: tf.Tensor | int) -> tf.Tensor:
         """Returns the mask of the sample's object `row`: `[H, W]` uint8, 0 or 1."""
-        return tf.minimum(self.levels(row), 1)
+        return tf.minimum(self.decode_raw(row), 1)
 
-    def levels(self, row: tf.Tensor | int) -> tf.Tensor:
-        """`decode`, but with any value above 0 where the object is."""
+    def decode_raw(self, row: tf.Tensor | int) -> tf.Tensor:
+        """Decodes like `decode`, but the object's pixels may have any value above 0."""
         stored = tf.gather(self.rows, row)
         mask = tf.cond(
             tf.size(self.pngs) > 0,
@@ -49,8 +49,8 @@ def _decode_png(data: tf.Tensor) -> tf.Tensor:
     depth_and_color = tf.strings.substr(data, 24, 2)
     is_gray = tf.reduce_any(tf.equal(depth_and_color, PLAIN_GRAY), 0)
 
-    def in_color() -> tf.Tensor:
+    def decode_color() -> tf.Tensor:
         covered = tf.reduce_any(tf.cast(tf.io.decode_png(data, 3, tf.uint16), tf.bool), 2)
         return tf.cast(covered, tf.uint8)
 
-    return tf.cond(is_gray, lambda: tf.squeeze(tf.io.decode_png(data, 1), 2), in_color)
+    return tf.cond(is_gray, lambda: tf.squeeze(tf.io.decode_png(data, 1), 2), decode_color)

@@ -15,12 +15,12 @@ from detection_ops import fields
 from detection_ops.engine import kinds
 from detection_ops.engine.kinds import Sample
 from detection_ops.engine.lazy import LazyImage, LazyMasks
-from detection_ops.engine.moves import HideLostPoints
+from detection_ops.engine.moves import NanPointFilter
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import filters
-from detection_ops.engine.view import View, floats, image_size
+from detection_ops.engine.view import View, image_size, to_float
 from detection_ops.layers import arguments, composer
-from detection_ops.layers.color import require_raw
+from detection_ops.layers.color import require_unnormalized
 from detection_ops.layers.context import Context
 from detection_ops.layers.flip_rotate import RandomFlip
 from detection_ops.layers.sample_layer import SampleLayer
@@ -41,7 +41,7 @@ class Albumentations(SampleLayer):
 
     Args:
         transforms: A list of its transforms, or of the JSON of their `albumentations.to_dict`.
-        min_visible: Objects go when a transform leaves less than this fraction of their box.
+        min_visible: Objects with less than this fraction of their box left are dropped.
         keypoint_permutation: As for `RandomFlip`, for transforms that mirror the image.
 
     Example:
@@ -69,13 +69,13 @@ class Albumentations(SampleLayer):
         self._transforms = tuple(map(_as_transform, transforms if is_list else [transforms]))
         self.min_visible = arguments.fraction(min_visible, "min_visible")
         self.keypoint_permutation = arguments.permutation(keypoint_permutation)
-        leaves = list(_leaves(self._transforms))
+        leaves = list(_flatten(self._transforms))
         self.geometric = not all(isinstance(x, library.ImageOnlyTransform) for x in leaves)
         self._mirrors = any(map(_can_mirror, leaves))
 
     @property
     def transforms(self) -> list[str]:
-        """Each as JSON, which is how configs and `.keras` files hold them."""
+        """The transforms as JSON, which is how configs and `.keras` files hold them."""
         try:
             texts = [json.dumps(_import_library().to_dict(each)) for each in self._transforms]
             list(map(_as_transform, texts))
@@ -86,37 +86,37 @@ class Albumentations(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
-        require_raw(self, plan)
+        require_unnormalized(self, plan)
         seed = context.seed()
         if not self.geometric:
             return plan.map_image(lambda image: self._run({_IMAGE: image}, seed, plan)[_IMAGE])
         found = self._run(_draw_targets(plan), seed, plan)
         rows, mirrored = found.pop("rows"), found.pop("mirrored")
-        view, values = View.of(image_size(found[_IMAGE])), plan.fields
+        view, values = View.from_size(image_size(found[_IMAGE])), plan.fields
         if _BOXES in values:
-            values = {key: kinds.of(key, plan.table).take(v, rows) for key, v in values.items()}
-            before = box_ops.area(floats(values[_BOXES])) * floats(tf.reduce_prod(plan.size))
-            after = box_ops.area(found[_BOXES]) * floats(tf.reduce_prod(view.size))
+            values = {key: kinds.get(key, plan.table).take(v, rows) for key, v in values.items()}
+            before = box_ops.area(to_float(values[_BOXES])) * to_float(tf.reduce_prod(plan.size))
+            after = box_ops.area(found[_BOXES]) * to_float(tf.reduce_prod(view.size))
             if fields.AREA in values:
-                values[fields.AREA] = floats(values[fields.AREA]) * after / (before + 1e-9)
-        values |= {key: kinds.of(key, plan.table).begin(v, view) for key, v in found.items()}
+                values[fields.AREA] = to_float(values[fields.AREA]) * after / (before + 1e-9)
+        values |= {key: kinds.get(key, plan.table).wrap(v, view) for key, v in found.items()}
         plan = plan.replace(values=values, view=view, transform=tf.fill([3, 3], float("nan")))
         least = plan.state.min_rows  # As a tensor it allows for objects that were repeated.
         least = None if least is None else tf.convert_to_tensor(least)
-        plan, _ = plan.with_state(rows_vary=True, min_rows=least).follow(HideLostPoints())
+        plan, _ = plan.with_state(rows_vary=True, min_rows=least).apply_move(NanPointFilter())
         if not (self._mirrors and _POINTS in values):
             return plan
         # Mirrored twice, the image is as it was, and left and right have swapped names.
         flip, own = RandomFlip(1, self.keypoint_permutation), context.branch()
-        swaps = [lambda: plan, lambda: flip.apply(plan.flip(x=True), own.afresh())]
+        swaps = [lambda: plan, lambda: flip.apply(plan.flip(x=True), own.rewind())]
         return composer.choose(mirrored, swaps, [flip], plan, context)
 
     def _run(self, given: Sample, seed: tf.Tensor, plan: Plan) -> Sample:
         """Calls `_Runner` from the graph. Albumentations takes bytes, or floats from 0 to 1."""
-        image, white = given[_IMAGE], plan.image.white()
-        targets = [kinds.of(key, plan.table).field for key in given]
+        image, white = given[_IMAGE], plan.image.white_level()
+        targets = [kinds.get(key, plan.table).field for key in given]
         run = _Runner(self._transforms, self.min_visible, targets)
-        given = given if image.dtype == tf.uint8 else given | {_IMAGE: floats(image) / white}
+        given = given if image.dtype == tf.uint8 else given | {_IMAGE: to_float(image) / white}
         types = [*(value.dtype for value in given.values()), tf.int32, tf.int32]
         *results, rows, mirrored = tf.numpy_function(run, [seed, *given.values()], types, False)
         for target, result, value in zip(targets, results, given.values(), strict=True):
@@ -124,21 +124,21 @@ class Albumentations(SampleLayer):
             result.set_shape([*[None] * resized, *value.shape[resized:]])
         found = dict(zip(given, results, strict=True))
         if image.dtype != tf.uint8:
-            found[_IMAGE] = filters.like(found[_IMAGE] * white, image)
+            found[_IMAGE] = filters.cast_like(found[_IMAGE] * white, image)
         return found | {"rows": tf.reshape(rows, [-1]), "mirrored": tf.reshape(mirrored, [])}
 
 
 def _draw_targets(plan: Plan) -> Sample:
-    """All that Albumentations is to move, as tensors."""
+    """Renders everything that Albumentations is to move, as tensors."""
     renderer, targets = plan.state.renderer, {}
     for key, value in plan.values.items():
         if isinstance(value, LazyImage):
             targets[key] = renderer.draw_image(value)
         elif isinstance(value, LazyMasks):
-            targets[key] = renderer.draw_masks(value.resized(plan.size))
+            targets[key] = renderer.draw_masks(value.resize(plan.size))
         elif key in (_BOXES, _POINTS):
-            targets[key] = floats(value)
-        elif key != fields.AREA and kinds.of(key, plan.table).field.kind != "plain":
+            targets[key] = to_float(value)
+        elif key != fields.AREA and kinds.get(key, plan.table).field.kind != "plain":
             raise ValueError(
                 f"Albumentations cannot move {key}. Give it only transforms that change pixels, "
                 "and move the image with our layers."
@@ -147,7 +147,7 @@ def _draw_targets(plan: Plan) -> Sample:
 
 
 class _Runner:
-    """From a seed and an array for each target to those, the kept rows, and 1 if it mirrored."""
+    """Runs the transforms in Python. Returns the targets, the kept rows, and 1 if it mirrored."""
 
     def __init__(self, transforms: Any, min_visible: float, targets: list[fields.Field]) -> None:
         self._transforms, self._min_visible = transforms, min_visible
@@ -158,10 +158,10 @@ class _Runner:
 
     def __call__(self, seed: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
         given = dict(zip(self._keys, arrays, strict=True))
-        compose, generator = self._compose(), np.random.default_rng(seed.view(np.uint64))
+        compose, generator = self._get_compose(), np.random.default_rng(seed.view(np.uint64))
         # `set_random_seed` would give all transforms the same draws.
         compose.set_random_state(generator, random.Random(generator.bytes(16)))
-        leaves = list(_leaves(compose.transforms))
+        leaves = list(_flatten(compose.transforms))
         for leaf in leaves:
             leaf.params = {}  # Those that run then hold what they drew.
         try:
@@ -176,8 +176,8 @@ class _Runner:
         results = [np.array(found[key], value.dtype) for key, value in given.items()]
         return [*results, rows, np.array(mirrors % 2, np.int32)]
 
-    def _compose(self) -> Any:
-        """This thread's own copy, since transforms hold their random state."""
+    def _get_compose(self) -> Any:
+        """Returns this thread's own copy, since transforms hold their random state."""
         if not hasattr(self._local, "compose"):
             library = _import_library()
             names = dict.fromkeys(self._masks, "masks")
@@ -192,7 +192,7 @@ class _Runner:
         return self._local.compose
 
     def _pack(self, given: Sample) -> Sample:
-        """Its arguments. Each box and keypoint carries its index in a last column."""
+        """Builds Albumentations' arguments. Boxes and keypoints end in an index column."""
         size = np.array(given[_IMAGE].shape[1::-1])
         packed = {"image": given[_IMAGE].copy()}
         for key in self._masks:
@@ -267,16 +267,16 @@ def _as_transform(given: Any) -> Any:
     if isinstance(given, library.Compose) and given.processors:
         rule = "without `bbox_params` and `keypoint_params`, which this layer sets"
         raise arguments.refuse("transforms", f"{rule}: pass the Compose's `.transforms`", given)
-    for leaf in _leaves([given]):
+    for leaf in _flatten([given]):
         if type(leaf).__name__ in _CONVERTERS:
             rule = "augmentations only, as evaluation leaves them out: use layers.Normalize"
             raise arguments.refuse("transforms", rule, leaf)
     return given
 
 
-def _leaves(transforms: Iterable[Any]) -> Iterator[Any]:
+def _flatten(transforms: Iterable[Any]) -> Iterator[Any]:
     for each in transforms:
-        yield from _leaves(each.transforms) if hasattr(each, "transforms") else [each]
+        yield from _flatten(each.transforms) if hasattr(each, "transforms") else [each]
 
 
 def _can_mirror(transform: Any) -> bool:

@@ -93,10 +93,10 @@ class AnchorTargets(DenseTargets):
         self.anchors_per_cell()  # It refuses arguments that make no anchors.
 
     def anchors_per_cell(self) -> dict[int, int]:
-        """How many anchors a model must predict in each cell, by level."""
-        return dict(enumerate((len(level.sizes) for level in self._levels(1)), self.levels[0]))
+        """Returns how many anchors a model must predict in each cell, by level."""
+        return dict(enumerate((len(level.sizes) for level in self._make_levels(1)), self.levels[0]))
 
-    def _levels(self, size: Any) -> list[anchor_ops.Level]:
+    def _make_levels(self, size: Any) -> list[anchor_ops.Level]:
         if self.layout == "ssd":
             shapes = self.fractions, self.ratios, self.interpolated_ratio, self.reduce_lowest
             return anchor_ops.ssd_levels(size, self.levels, *shapes)
@@ -104,12 +104,12 @@ class AnchorTargets(DenseTargets):
             size, self.layout, self.levels, self.scales, self.ratios, self.anchor_scale
         )
 
-    def _in_code_order(self, boxes: tf.Tensor) -> tf.Tensor:
+    def _to_code_order(self, boxes: tf.Tensor) -> tf.Tensor:
         """Swaps y and x for KerasHub. Doing it again swaps them back."""
         return tf.gather(boxes, [1, 0, 3, 2], axis=-1) if self.layout == "keras_hub" else boxes
 
-    def _encoder(self, size: Sequence[Any]) -> tuple[Any, dict[str, list[Any]]]:
-        levels = self._levels(size)
+    def _make_encoder(self, size: Sequence[Any]) -> tuple[Any, dict[str, list[Any]]]:
+        levels = self._make_levels(size)
         anchors, matcher = anchor_ops.to_boxes(levels), matching.Matcher(levels)
 
         def encode(objects: ImageObjects) -> dict[str, tf.Tensor]:
@@ -123,8 +123,8 @@ class AnchorTargets(DenseTargets):
 
             positives = tf.where(match >= 0)
             rows = tf.gather_nd(match, positives)
-            own = self._in_code_order(tf.gather_nd(anchors, positives))
-            codes = anchor_ops.encode(self._in_code_order(tf.gather(objects.boxes, rows)), own)
+            own = self._to_code_order(tf.gather_nd(anchors, positives))
+            codes = anchor_ops.encode(self._to_code_order(tf.gather(objects.boxes, rows)), own)
             ratios = (own[:, 3:] - own[:, 1:2]) / (own[:, 2:3] - own[:, :1])
             weights = tf.gather(objects.weights, rows)[:, None]
             values = tf.concat([codes * self.code_scales, weights, ratios], 1)
@@ -163,12 +163,12 @@ class DecodeAnchors(DenseDecoder):
         self.targets = targets
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> dict[str, tf.Tensor]:
-        targets, (logits, codes) = self.targets, self._outputs(x)
-        anchors = anchor_ops.to_boxes(targets._levels(image_size(x[0])))
+        targets, (logits, codes) = self.targets, self._read_outputs(x)
+        anchors = anchor_ops.to_boxes(targets._make_levels(image_size(x[0])))
         if not codes.shape[-2:].is_compatible_with(anchors.shape):
             raise ValueError(
                 f'For images of {x[0].shape}, "box_codes" must be [B, {anchors.shape[0]}, 4], with '
                 f"{targets.anchors_per_cell()} anchors per cell by level. Received: {codes.shape}"
             )
-        boxes = anchor_ops.decode(codes / targets.code_scales, targets._in_code_order(anchors))
-        return {"boxes": targets._in_code_order(boxes), "scores": tf.sigmoid(logits)}
+        boxes = anchor_ops.decode(codes / targets.code_scales, targets._to_code_order(anchors))
+        return {"boxes": targets._to_code_order(boxes), "scores": tf.sigmoid(logits)}

@@ -1,4 +1,4 @@
-"""Checks on constructor arguments. Each returns its argument in one canonical form."""
+"""Checks on constructor arguments. Each is named for what it accepts, and returns that value."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ def optional(check: Callable[..., Any], value: Any, *details: Any) -> Any:
 def numbers(
     value: Any, name: str, low: float = -math.inf, high: float = math.inf
 ) -> tuple[float, ...]:
-    """One or more finite numbers from `low` to `high`."""
+    """Accepts one or more finite numbers from `low` to `high`."""
     _refuse_variables(value, name)
     within = f" from {low:g} to {high:g}" if high < math.inf else f" of at least {low:g}"
     rule = f"a number{within if low > -math.inf else ''}, or several"
@@ -73,7 +73,7 @@ def integer(value: Any, name: str, low: float = 1) -> int:
 
 
 def size(value: Any, name: str = "size", low: int = 1) -> tuple[int, int]:
-    """A side of a square, or `(height, width)`."""
+    """Accepts the side of a square, or `(height, width)`."""
     sides = integers(value, name, low)
     if len(sides) > 2:
         raise refuse(name, "one side or (height, width)", value)
@@ -87,7 +87,7 @@ def span(
     high: float = math.inf,
     around: float | None = None,
 ) -> tuple[float, float]:
-    """`(least, most)`. One number is a fixed value, or with `around` a distance from that."""
+    """Accepts `(min, max)`. One number is a fixed value, or with `around` a distance from it."""
     if around is not None and np.size(value) == 1:
         distance = number(value, name)
         return max(around - distance, low), min(around + distance, high)
@@ -98,7 +98,7 @@ def span(
 
 
 def factors(value: Any, name: str, high: float = math.inf) -> tuple[float, float]:
-    """A span above 0."""
+    """Accepts a `span` above 0."""
     ends = span(value, name, 0, high)
     if ends[0] == 0:
         raise refuse(name, "above 0", value)

@@ -11,11 +11,11 @@ from detection_ops import fields
 from detection_ops.engine import branching, color, in_boxes
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import filters
-from detection_ops.engine.view import floats, rounded
+from detection_ops.engine.view import round_to_int, to_float
 from detection_ops.layers import arguments, composer
-from detection_ops.layers.color import require_raw
+from detection_ops.layers.color import require_unnormalized
 from detection_ops.layers.context import Context
-from detection_ops.layers.flip_rotate import affine_matrix, centred
+from detection_ops.layers.flip_rotate import affine_matrix, center_matrix
 from detection_ops.layers.sample_layer import SampleLayer
 
 _GREY = 128
@@ -76,33 +76,33 @@ class AutoAugment(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
-        require_raw(self, plan, rgb=True)
+        require_unnormalized(self, plan, rgb=True)
         policy = [map(str.split, each.split(",")) for each in _POLICIES[self.policy].split("|")]
-        drawn, white = context.integer(len(policy)), plan.image.white()
+        index, white = context.integer(len(policy)), plan.image.white_level()
         # The first operation of each sub-policy, then the second of each, and so on.
         for column in itertools.zip_longest(*policy, fillvalue=("nothing", "0", "0")):
             names = [name for name, _, _ in column]
             table = [[float(chance), float(level)] for _, chance, level in column]
-            chance, level = tf.unstack(tf.gather(table, drawn))
+            chance, level = tf.unstack(tf.gather(table, index))
             happens = context.uniform() < chance
             active = {}
             for name in dict.fromkeys(names):
-                is_drawn = tf.gather([each == name for each in names], drawn)
-                active[name] = is_drawn if name.startswith("box_") else is_drawn & happens
-            plan = _operate(plan, context, active, level, chance / 3, white)
+                is_chosen = tf.gather([each == name for each in names], index)
+                active[name] = is_chosen if name.startswith("box_") else is_chosen & happens
+            plan = _apply_operation(plan, context, active, level, chance / 3, white)
         return plan
 
     def max_zoom(self, training: bool) -> float:
         return 1
 
 
-def _operate(
+def _apply_operation(
     plan: Plan, context: Context, active: dict[str, Any], level: Any, per_box: Any, white: Any
 ) -> Plan:
     """Runs the one operation that is `active`, if any. `per_box` is each box's chance of it."""
     size, grey = plan.size, _GREY * white / 255
-    boxes = floats(plan.fields.get(fields.BOXES, tf.zeros([0, 4])))
-    boxes = rounded(tf.clip_by_value(boxes, 0, 1) * tf.tile(floats(size), [2]))
+    boxes = to_float(plan.fields.get(fields.BOXES, tf.zeros([0, 4])))
+    boxes = round_to_int(tf.clip_by_value(boxes, 0, 1) * tf.tile(to_float(size), [2]))
     boxes = tf.boolean_mask(boxes, tf.reduce_all(boxes[:, 2:] > boxes[:, :2], 1))
     draws = tf.random.stateless_uniform([tf.shape(boxes)[0], 4], context.seed())
     chosen, spot = draws[:, 0] < per_box, context.uniform([2])
@@ -114,11 +114,11 @@ def _operate(
 
     def hole(image: tf.Tensor) -> tf.Tensor:
         row = tf.argmax(tf.concat([draws[:, 0], [-1.0]], 0))  # The last stands for no box.
-        start, end = tf.split(floats(tf.pad(boxes, [[0, 1], [0, 0]])[row]), 2)
+        start, end = tf.split(to_float(tf.pad(boxes, [[0, 1], [0, 0]])[row]), 2)
         return cutout(image, (end - start) * level * 0.075 / 2, start + spot * (end - start))
 
     def box_cutout(part: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
-        return cutout(part, 5 * level, draws[row, 2:] * floats(tf.shape(part)[:2]))
+        return cutout(part, 5 * level, draws[row, 2:] * to_float(tf.shape(part)[:2]))
 
     def box_equalize(part: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
         return filters.equalize(part)
@@ -130,10 +130,10 @@ def _operate(
         "sharpness": lambda x: filters.sharpen_3x3(x, factor),
         "solarize": lambda x: filters.solarize(x, tf.floor(256 * level / 10)),
         "solarize_add": lambda x: filters.brighten_shadows(x, 11 * level),
-        "cutout": lambda x: cutout(x, 10 * level, spot * floats(size)),
+        "cutout": lambda x: cutout(x, 10 * level, spot * to_float(size)),
         "hole": hole,
-        "box_cutout": lambda x: in_boxes.change(x, boxes, chosen, box_cutout),
-        "box_equalize": lambda x: in_boxes.change(x, boxes, chosen, box_equalize),
+        "box_cutout": lambda x: in_boxes.map_crops(x, boxes, chosen, box_cutout),
+        "box_equalize": lambda x: in_boxes.map_crops(x, boxes, chosen, box_equalize),
     }
     if names := [name for name in changes if name in active]:
         index = tf.argmax([*map(active.get, names), True], output_type=tf.int32)
@@ -142,19 +142,19 @@ def _operate(
             options = [functools.partial(changes[name], image) for name in names]
             return tf.switch_case(index, [*options, lambda: image])
 
-        plan = plan.map_image(functools.partial(filters.in_levels, change, white))
+        plan = plan.map_image(functools.partial(filters.apply_in_byte_range, change, white))
 
     def amount(name: str, per_level: float) -> tf.Tensor:
         return tf.where(active.get(name, False), per_level * level, 0.0)
 
-    def slant(prefix: str, pixels: float) -> tf.Tensor:
-        """What a shear about the origin, or a shift, adds to a matrix."""
+    def matrix_offset(prefix: str, pixels: float) -> tf.Tensor:
+        """Returns what a shear about the origin, or a shift, adds to a matrix."""
         first = [0.0, amount(f"{prefix}shear_x", 0.03), amount(f"{prefix}shift_x", pixels)]
         second = [amount(f"{prefix}shear_y", 0.03), 0.0, amount(f"{prefix}shift_y", pixels)]
         return tf.stack([first, second, [0.0] * 3])
 
     if any(name.startswith(("box_shear", "box_shift")) for name in active):
-        added = slant("box_", 12) * tf.where(draws[:, 1, None, None] < 0.5, -1.0, 1.0)
+        added = matrix_offset("box_", 12) * tf.where(draws[:, 1, None, None] < 0.5, -1.0, 1.0)
         moved = chosen & tf.reduce_any(tf.not_equal(added, 0), [1, 2])
         inside = functools.partial(in_boxes.warp, plan, boxes, moved, tf.eye(3) + added, grey)
         any_moves = tf.cast(tf.reduce_any(moved), tf.int32)
@@ -164,18 +164,18 @@ def _operate(
     if not any(name.startswith(("rotate", "shear", "shift")) for name in active):
         return plan
     sign = tf.where(context.chance(0.5), -1.0, 1.0)
-    degrees, added = sign * amount("rotate", 3), sign * slant("", 25)
-    matrix = centred(affine_matrix(degrees), size, size, 0.0) + added
+    degrees, added = sign * amount("rotate", 3), sign * matrix_offset("", 25)
+    matrix = center_matrix(affine_matrix(degrees), size, size, 0.0) + added
     moves = tf.cast(tf.not_equal(degrees, 0) | tf.reduce_any(tf.not_equal(added, 0)), tf.int32)
 
-    def warped() -> Plan:
+    def warp() -> Plan:
         if not tf.is_tensor(grey):
             return plan.warp(matrix, fill=grey)
         # The white of floats is known only when the graph runs, and a fill must be known now.
         darker = plan.recolor(color.brightness(-1.0, grey))
         return darker.warp(matrix).recolor(color.brightness(1.0, grey))
 
-    branches = [lambda: plan, warped]
+    branches = [lambda: plan, warp]
     if plan.masks:
         return branching.choose_rendered(moves, plan, branches)
     return composer.choose(moves, branches, [], plan, context)

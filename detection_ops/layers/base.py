@@ -1,4 +1,4 @@
-"""What all layers share: inputs that stay TensorFlow's on any backend, configs, symbolic shapes."""
+"""The base of all layers: input conversion on any backend, configs and symbolic shapes."""
 
 import contextlib
 import dataclasses
@@ -20,14 +20,14 @@ class TensorLayer(keras.layers.Layer):
     """Whether a `Pipeline` calls it on whole batches, rather than on one sample at a time."""
 
     not_compiled: str | None = None
-    """Why XLA cannot compile it, whatever its arguments and its input."""
+    """The reason why XLA can never compile this layer, or None."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("detection_ops."):
             keras.saving.register_keras_serializable("detection_ops")(cls)
             if "call" in vars(cls):
-                cls.call = eager.quick(cls.call)
+                cls.call = eager.trace_when_repeated(cls.call)
 
     def __init__(self, **kwargs: Any) -> None:
         kwargs.setdefault("autocast", False)  # Boxes stay float32 under mixed precision.
@@ -40,7 +40,7 @@ class TensorLayer(keras.layers.Layer):
     def __call__(self, x: Any, training: Any = None, seed: Any = None, **kwargs: Any) -> Any:
         if isinstance(training, Mapping) or (tf.is_tensor(training) and training.dtype != tf.bool):
             x, training = (x, training), None  # Dataset.map spreads a pair over the arguments.
-        x = self._selected(x)
+        x = self._select_input(x)
         options = {"training": training, "seed": seed}
         kwargs |= {name: value for name, value in options.items() if value is not None}
         if any(isinstance(leaf, keras.KerasTensor) for leaf in tf.nest.flatten(x)):
@@ -56,19 +56,19 @@ class TensorLayer(keras.layers.Layer):
         result = super().__call__(tensors, **kwargs)
         return others | result if isinstance(result, dict) else result
 
-    def _selected(self, x: Any) -> Any:
-        """The part of an input that the layer reads."""
+    def _select_input(self, x: Any) -> Any:
+        """Returns the part of an input that the layer reads."""
         return x
 
     def _as_tensors(self, x: Any) -> Any:
-        """Converts an input that is no dict."""
+        """Converts an input that is not a dict."""
         return as_tensor(x)
 
     def build(self, input_shape: Any) -> None:
-        """There are no weights. Keras's default would call the layer on floats to find some."""
+        """Builds nothing. Keras's default would call the layer on floats to look for weights."""
 
     def compute_output_spec(self, x: Any, **kwargs: Any) -> Any:
-        """A model may be called in either mode, so its shapes are those that hold in both."""
+        """Returns the shapes that hold in both modes, since a model may be called in either."""
         training = bool(kwargs.pop("training", False))
         leaves = tf.nest.flatten((x, kwargs))
         symbolic = [i for i, leaf in enumerate(leaves) if isinstance(leaf, keras.KerasTensor)]
@@ -76,29 +76,29 @@ class TensorLayer(keras.layers.Layer):
         if any(leaves[i].ragged or leaves[i].dtype == "string" for i in symbolic):
             self.supports_jit = False
 
-        def traced(mode: bool) -> Any:
+        def trace(mode: bool) -> Any:
             def call(*tensors: Any) -> Any:
                 given = dict(zip(symbolic, tensors, strict=True))
                 filled = [given.get(i, leaf) for i, leaf in enumerate(leaves)]
                 inputs, options = tf.nest.pack_sequence_as((x, kwargs), filled)
                 return self.call(inputs, training=mode, **options)
 
-            specs = [_spec(leaves[i]) for i in symbolic]
+            specs = [_to_spec(leaves[i]) for i in symbolic]
             return (
                 tf.function(call, autograph=False).get_concrete_function(*specs).structured_outputs
             )
 
-        results = [traced(training)]
+        results = [trace(training)]
         # A model that only evaluates need not be able to train.
         with contextlib.suppress(ValueError):
-            other = traced(not training)
+            other = trace(not training)
             tf.nest.assert_same_structure(results[0], other)
             results.append(other)
-        return tf.nest.map_structure(_symbolic, *results)
+        return tf.nest.map_structure(_to_keras_tensor, *results)
 
     @classmethod
     def argument_names(cls) -> list[str]:
-        """The constructor's own arguments, without those of every Keras layer."""
+        """Lists the constructor's own arguments, without those of every Keras layer."""
         parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
         return [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
 
@@ -114,12 +114,12 @@ class TensorLayer(keras.layers.Layer):
                     f"To be saved, {type(self).__name__} must keep its argument `{name}` as "
                     f"self.{name}, or define get_config."
                 )
-            config[name] = plain(getattr(self, name))
+            config[name] = to_config_value(getattr(self, name))
         return config
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
-        return cls(**{name: _restored(value) for name, value in config.items()})
+        return cls(**{name: _from_config_value(value) for name, value in config.items()})
 
 
 def as_tensor(value: Any) -> Any:
@@ -140,28 +140,28 @@ def call_with_options(layer: Callable[..., Any], x: Any, **options: Any) -> Any:
     return layer(x, **{name: value for name, value in options.items() if name in taken})
 
 
-def plain(value: Any) -> Any:
-    """`value` as JSON holds it."""
+def to_config_value(value: Any) -> Any:
+    """Converts `value` to a form that JSON can hold."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): to_config_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_config_value(item) for item in value]
     if callable(value):
         return keras.saving.serialize_keras_object(value)
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _restored(value: Any) -> Any:
+def _from_config_value(value: Any) -> Any:
     if isinstance(value, list):
-        return [_restored(item) for item in value]
+        return [_from_config_value(item) for item in value]
     if isinstance(value, dict) and "class_name" in value and "config" in value:
         return keras.saving.deserialize_keras_object(value)
     return value
 
 
-def _spec(tensor: keras.KerasTensor) -> tf.TypeSpec:
+def _to_spec(tensor: keras.KerasTensor) -> tf.TypeSpec:
     if not tensor.ragged:
         return tf.TensorSpec(tensor.shape, tensor.dtype)
     unknown = [axis for axis, size in enumerate(tensor.shape) if size is None]
@@ -169,7 +169,7 @@ def _spec(tensor: keras.KerasTensor) -> tf.TypeSpec:
     return tf.RaggedTensorSpec(tensor.shape, tensor.dtype, rank)
 
 
-def _symbolic(tensor: Any, *alike: Any) -> keras.KerasTensor:
+def _to_keras_tensor(tensor: Any, *alike: Any) -> keras.KerasTensor:
     shape = tensor.shape.most_specific_compatible_shape(alike[0].shape) if alike else tensor.shape
     ragged = isinstance(tensor, tf.RaggedTensor)
     return keras.KerasTensor(shape.as_list(), tensor.dtype.name, ragged=ragged)

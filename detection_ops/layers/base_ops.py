@@ -1,4 +1,4 @@
-"""The base ops as layers."""
+"""Layers that wrap the functions of `ops`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -10,13 +10,13 @@ import tensorflow as tf
 from detection_ops import fields, ops
 from detection_ops.engine import batching
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import to_float
 from detection_ops.layers import arguments, composer
 from detection_ops.layers.base import TensorLayer, as_tensor, call_with_options
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
 from detection_ops.ops.map_fn import batch_size
-from detection_ops.ops.oriented import shrunk_to
+from detection_ops.ops.oriented import shrink_to_windows
 
 
 class MapFn(TensorLayer):
@@ -51,18 +51,20 @@ class MapFn(TensorLayer):
             return composer.call(self.layer, x, training, seed, batched=True)
         self._build_layer(x)
         if not training or seed is None:
-            return ops.static_or_dynamic_map_fn(lambda one: self._one(one, training, None), x)
+            return ops.static_or_dynamic_map_fn(
+                lambda one: self._call_layer(one, training, None), x
+            )
         first = tf.nest.flatten(x)[0]
         seeds = composer.element_seeds(seed, batch_size(first))
         return ops.static_or_dynamic_map_fn(
-            lambda pair: self._one(pair[0], True, pair[1]), (x, seeds)
+            lambda pair: self._call_layer(pair[0], True, pair[1]), (x, seeds)
         )
 
-    def _one(self, element: Any, training: bool, seed: Any) -> Any:
+    def _call_layer(self, element: Any, training: bool, seed: Any) -> Any:
         return call_with_options(self.layer, element, training=training, seed=seed)
 
     def _build_layer(self, x: Any) -> None:
-        """Weights cannot be made inside a loop."""
+        """Builds the inner layer first, because weights cannot be made inside a loop."""
         if isinstance(self.layer, keras.layers.Layer) and not self.layer.built:
             element = tf.nest.map_structure(
                 lambda t: keras.KerasTensor(t.shape[1:], t.dtype.name), x
@@ -115,12 +117,12 @@ class BoxClip(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if fields.BOXES not in plan.fields:
             return plan
-        window = tf.concat([[0.0, 0.0], floats(plan.view.bounds[1]) / floats(plan.size)], 0)
+        window = tf.concat([[0.0, 0.0], to_float(plan.view.bounds[1]) / to_float(plan.size)], 0)
         changed = {fields.BOXES: ops.clip_to_window(plan.fields[fields.BOXES], window)}
         if self.oriented != "keep" and fields.ORIENTED_BOXES in plan.fields:
-            corners = floats(plan.fields[fields.ORIENTED_BOXES])
+            corners = to_float(plan.fields[fields.ORIENTED_BOXES])
             if self.oriented == "soft":
-                corners = shrunk_to(corners, floats(changed[fields.BOXES]))
+                corners = shrink_to_windows(corners, to_float(changed[fields.BOXES]))
             else:
                 corners = tf.minimum(tf.maximum(corners, 0.0), window[2:])
             changed[fields.ORIENTED_BOXES] = corners
@@ -134,12 +136,12 @@ class _Blocks(TensorLayer):
         super().__init__(**kwargs)
         self.block_shape = arguments.integers(block_shape, "block_shape")
 
-    def _edges(self, value: Any, name: str) -> list[list[int]]:
+    def _check_edges(self, value: Any, name: str) -> list[list[int]]:
         if np.shape(value) != (len(self.block_shape), 2):
             raise arguments.refuse(name, "a (start, end) pair for each blocked axis", value)
         return np.reshape(arguments.integers(np.ravel(value).tolist(), name, 0), (-1, 2)).tolist()
 
-    def _tensor(self, x: Any) -> tf.Tensor:
+    def _require_tensor(self, x: Any) -> tf.Tensor:
         if isinstance(x, Mapping):
             raise ValueError(
                 f'{type(self).__name__} takes a batched tensor, such as batch["image"]. '
@@ -162,11 +164,11 @@ class BatchToSpaceND(_Blocks):
 
     def __init__(self, block_shape: Sequence[int], crops: Any, **kwargs: Any) -> None:
         super().__init__(block_shape, **kwargs)
-        self.crops = self._edges(crops, "crops")
+        self.crops = self._check_edges(crops, "crops")
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> tf.Tensor:
         return ops.batch_to_space_nd(
-            self._tensor(x), np.array(self.block_shape), np.array(self.crops)
+            self._require_tensor(x), np.array(self.block_shape), np.array(self.crops)
         )
 
 
@@ -184,8 +186,8 @@ class SpaceToBatchND(_Blocks):
 
     def __init__(self, block_shape: Sequence[int], paddings: Any, **kwargs: Any) -> None:
         super().__init__(block_shape, **kwargs)
-        self.paddings = self._edges(paddings, "paddings")
+        self.paddings = self._check_edges(paddings, "paddings")
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> tf.Tensor:
         blocks, paddings = np.array(self.block_shape), np.array(self.paddings)
-        return ops.space_to_batch_nd(self._tensor(x), blocks, paddings)
+        return ops.space_to_batch_nd(self._require_tensor(x), blocks, paddings)

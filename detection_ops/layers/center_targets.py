@@ -44,7 +44,7 @@ class CenterTargets(DenseTargets):
         self.stride = arguments.integer(stride, "stride")
         self.min_overlap = arguments.fraction(min_overlap, "min_overlap")
 
-    def _encoder(self, size: Sequence[Any]) -> tuple[Any, dict[str, list[Any]]]:
+    def _make_encoder(self, size: Sequence[Any]) -> tuple[Any, dict[str, list[Any]]]:
         grid = tf.maximum(tf.stack(size) // self.stride, 1)
         cells = [tf.cast(tf.range(count), tf.float32) for count in tf.unstack(grid)]
         scale = tf.tile(tf.cast(grid / size, tf.float32), [2])
@@ -54,17 +54,17 @@ class CenterTargets(DenseTargets):
             boxes, weights = objects.boxes[counts] * scale, objects.weights[counts][:, None]
             center, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
             peak = tf.clip_by_value(tf.floor(center), 0, tf.cast(grid - 1, tf.float32))
-            heat = self._heatmaps(cells, peak, sides, objects.labels[counts])
+            heat = self._draw_heatmaps(cells, peak, sides, objects.labels[counts])
 
             place = tf.cast(peak, tf.int32)
             distinct, group = tf.unique(place[:, 0] * grid[1] + place[:, 1])
             first = tf.math.unsorted_segment_min(tf.range(tf.size(group)), group, tf.size(distinct))
 
-            def at_peaks(values: tf.Tensor) -> tf.Tensor:
+            def scatter_at_peaks(values: tf.Tensor) -> tf.Tensor:
                 rows = tf.gather(tf.concat([values, weights], 1), first)
                 return tf.scatter_nd(tf.gather(place, first), rows, [grid[0], grid[1], 3])
 
-            sizes = at_peaks(sides)
+            sizes = scatter_at_peaks(sides)
             ignored = tf.concat([objects.crowds, objects.boxes[~counts]], 0) * scale
             y, x = (
                 tf.cast((ignored[:, i, None] < at + 1) & (at < ignored[:, i + 2, None]), tf.float32)
@@ -75,17 +75,17 @@ class CenterTargets(DenseTargets):
             return {
                 "center_logits": tf.transpose(tf.concat([heat, weight[None]], 0), [1, 2, 0]),
                 "center_sizes": sizes,
-                "center_offsets": at_peaks(center - peak),
+                "center_offsets": scatter_at_peaks(center - peak),
             }
 
         known = [max(side // self.stride, 1) if isinstance(side, int) else None for side in size]
         depths = {"center_logits": self.num_classes + 1, "center_sizes": 3, "center_offsets": 3}
         return encode, {name: [*known, depth] for name, depth in depths.items()}
 
-    def _heatmaps(
+    def _draw_heatmaps(
         self, cells: list[tf.Tensor], peaks: tf.Tensor, sides: tf.Tensor, labels: tf.Tensor
     ) -> tf.Tensor:
-        """The highest Gaussian of each class in each cell, `[num_classes, h, w]`."""
+        """Draws the highest Gaussian of each class in each cell, `[num_classes, h, w]`."""
         m, total, area = self.min_overlap, tf.reduce_sum(sides, 1), tf.reduce_prod(sides, 1)
         equations = [
             (1, -total, area * (1 - m) / (1 + m)),
@@ -134,7 +134,7 @@ class DecodeCenters(DenseDecoder):
         self.max_detections = arguments.integer(max_detections, "max_detections")
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> dict[str, tf.Tensor]:
-        logits, sizes, offsets = self._outputs(x)
+        logits, sizes, offsets = self._read_outputs(x)
         batch, height, width, classes = dimensions(logits)
         heat = tf.sigmoid(logits)
         peaks = tf.where(heat >= tf.nn.max_pool2d(heat, 3, 1, "SAME") - 1e-6, heat, 0.0)

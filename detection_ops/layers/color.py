@@ -8,17 +8,17 @@ import tensorflow as tf
 
 from detection_ops import asserts
 from detection_ops.engine import color
-from detection_ops.engine.color import Color
+from detection_ops.engine.color import ColorTransform
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import to_float
 from detection_ops.layers import arguments, composer
 from detection_ops.layers.arguments import Range, Values, optional
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
 
 
-def require_raw(layer: SampleLayer, plan: Plan, rgb: bool = False) -> None:
-    """Refuses an image that `layer` would spoil."""
+def require_unnormalized(layer: SampleLayer, plan: Plan, rgb: bool = False) -> None:
+    """Refuses an image that is normalised already, or with `rgb` one that is not RGB."""
     name = type(layer).__name__
     if plan.state.normalised:
         raise ValueError(f"{name} works on values from 0 to 255. Put it before Normalize.")
@@ -29,11 +29,11 @@ def require_raw(layer: SampleLayer, plan: Plan, rgb: bool = False) -> None:
 class Normalize(SampleLayer):
     """Makes the image float32 `(image - mean) / std`, padding so far included.
 
-    Figures for another range than the image's, such as 0.45 and 0.225 for uint8, are an error.
+    Values that do not suit the range of the image, such as 0.45 and 0.225 for uint8, are an error.
 
     Args:
         mean: One value or one for each channel, in the image's units: 0 to 255 for uint8.
-        std: Likewise.
+        std: The standard deviation, in the same form.
 
     Example:
         >>> image = np.uint8([[[0, 128, 192]]])
@@ -57,7 +57,7 @@ class Normalize(SampleLayer):
                 raise arguments.refuse(name, f"1 or {channels} values for this image", list(values))
         mean, std = np.array(self.mean), np.array(self.std)
         offset = self._check_range(plan, context, (-mean / std).astype(np.float32))
-        step = Color((1 / std).astype(np.float32), offset)
+        step = ColorTransform((1 / std).astype(np.float32), offset)
         return plan.recolor(step, tf.float32).with_state(normalised=True)
 
     def _check_range(self, plan: Plan, context: Context, result: Any) -> Any:
@@ -70,12 +70,12 @@ class Normalize(SampleLayer):
             if for_bytes and np.prod([min(x.std) for x in earlier]) > 16:
                 raise ValueError(f"{intro} is normalised already. Take out one Normalize.")
             return result
-        dtype, pixels = plan.image.dtype, plan.image.given_pixels()
+        dtype, pixels = plan.image.dtype, plan.image.source_pixels()
         if dtype.is_integer and for_units:
             raise ValueError(f"{intro} is {dtype.name}. Multiply figures for 0 to 1 by 255.")
         if pixels is None or not (dtype.is_floating or dtype == tf.uint16):
             return result
-        pixels = floats(tf.stop_gradient(pixels))
+        pixels = to_float(tf.stop_gradient(pixels))
         if dtype == tf.uint16 and for_bytes and max(mean, std) <= 255:
             is_wrong = tf.reduce_mean(pixels) > mean + 50 * std
             cause = "has 16 bits. Multiply figures for 0 to 255 by 257."
@@ -96,7 +96,7 @@ class ColorJitter(SampleLayer):
     """Changes hue, contrast, saturation and brightness at random, in that order. Training only.
 
     Only what is given changes. With no argument at all, those four change by 0.02, (0.8, 1.25),
-    (0.8, 1.25) and 0.2. Each takes `(least, most)`, or one number for that much either way.
+    (0.8, 1.25) and 0.2. Each takes `(min, max)`, or one number for that much either way.
 
     Args:
         brightness: What is added, as a fraction of white.
@@ -150,14 +150,19 @@ class ColorJitter(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
-        require_raw(self, plan, rgb=True)
+        require_unnormalized(self, plan, rgb=True)
         units = tf.unstack(context.uniform([15]))
         changes = [  # Each with its range, the amount that changes nothing, and its draw.
             (color.hue, self.hue, 0.0, 0),
             (color.contrast, self.contrast, 1.0, 1),
             (color.saturation, self.saturation, 1.0, 2),
             (color.gain, self.brightness_factor, 1.0, 9),
-            (lambda delta: color.brightness(delta, plan.image.white()), self.brightness, 0.0, 3),
+            (
+                lambda delta: color.brightness(delta, plan.image.white_level()),
+                self.brightness,
+                0.0,
+                3,
+            ),
         ]
         for (change, ends, neutral, draw), chance in zip(changes, units[10:], strict=True):
             if ends is not None:
@@ -169,7 +174,7 @@ class ColorJitter(SampleLayer):
             plan = plan.recolor(color.saturation(tf.where(units[4] < self.grayscale, 0.0, 1.0)))
         if self.shuffle_channels:
             order = tf.where(units[5] < self.shuffle_channels, tf.argsort(units[6:9]), tf.range(3))
-            plan = plan.recolor(Color(tf.one_hot(order, 3)))
+            plan = plan.recolor(ColorTransform(tf.one_hot(order, 3)))
         return plan
 
 
@@ -195,11 +200,11 @@ class Grayscale(SampleLayer):
             raise ValueError(
                 f"Grayscale needs an RGB image. Received: {plan.image.channels} channels"
             )
-        return plan.recolor(Color(np.tile(color.LUMA, [self.channels, 1])))
+        return plan.recolor(ColorTransform(np.tile(color.LUMA, [self.channels, 1])))
 
 
 class ReorderChannels(SampleLayer):
-    """Makes channel `i` of what was channel `order[i]`. The default turns RGB to BGR.
+    """Makes output channel `i` from input channel `order[i]`. The default turns RGB to BGR.
 
     Example:
         >>> image = np.uint8([[[1, 2, 3]]])
@@ -219,4 +224,4 @@ class ReorderChannels(SampleLayer):
             raise arguments.refuse(
                 "order", f"below the image's {channels} channels", list(self.order)
             )
-        return plan.recolor(Color(np.eye(channels, dtype=np.float32)[list(self.order)]))
+        return plan.recolor(ColorTransform(np.eye(channels, dtype=np.float32)[list(self.order)]))

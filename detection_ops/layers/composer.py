@@ -1,7 +1,7 @@
-"""Runs layers as steps of one plan: on one input, on a batch, and on the partners of a mix.
+"""Runs layers as the steps of one plan, on a single input or on a batch.
 
-`process` runs every step on one sample: `begin` makes a plan, `run` has each step extend it, and
-the plan is rendered once.
+`process` runs every step on one sample: `start_plan` makes a plan, `run` lets each step extend it,
+and the plan is rendered once.
 """
 
 import dataclasses
@@ -18,17 +18,17 @@ from detection_ops.engine import batching, branching, rows
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render import Canvas, Renderer, xla
 from detection_ops.engine.render import tensorflow as reference
-from detection_ops.engine.state import namer
+from detection_ops.engine.state import make_namer
 from detection_ops.fields import IMAGE, NUM_BOXES, STANDARD, Field, Table
 from detection_ops.images import codecs
 from detection_ops.layers import mistakes
 from detection_ops.layers.base import call_with_options
-from detection_ops.layers.context import Context, Input, as_seed, salted
+from detection_ops.layers.context import Context, Input, add_salt, as_seed
 from detection_ops.ops.map_fn import batch_size
 
 
 class Step:
-    """What the composer needs of a layer."""
+    """The interface that the composer needs of a layer."""
 
     geometric = True
     """Whether it may move the image. Its results then have `true_image_shape` and `transform`."""
@@ -37,16 +37,16 @@ class Step:
     """If it is geometric: whether it may change the image's size."""
 
     reads_boxes = False
-    """Whether it takes boxes for fractions even if it is not geometric."""
+    """Whether it needs normalised boxes even if it is not geometric."""
 
     needs_pixels = False
     """Whether it reads pixels or other samples, which `RandomChoice` then does only if chosen."""
 
     is_lazy = False
-    """If it `needs_pixels`: whether it still only describes them, in a sample without masks."""
+    """Whether a step that `needs_pixels` draws nothing itself if the sample has no masks."""
 
     partners = 0
-    """How many further samples it mixes in, in training."""
+    """The number of further samples that it mixes in during training."""
 
     fields: Sequence[Field] = ()
 
@@ -56,13 +56,13 @@ class Step:
 
 
 class Reader(Step):
-    """A first step that makes the plan, from a record or from someone else's dict."""
+    """A first step that makes the plan, from a record or from a dict with other keys."""
 
     geometric = False
     image_key = IMAGE
 
     def select(self, x: Any) -> Any:
-        """What `read` needs of `x`, with no nested dicts."""
+        """Returns what `read` needs of `x`, without nested dicts."""
         return x
 
     def read(self, given: Input, context: Context) -> Plan:
@@ -73,7 +73,7 @@ class Reader(Step):
 
 
 class Group(Step):
-    """A step that is made of `layers`: all in order, or with `chooses` one of them."""
+    """A step made of `layers`. It runs all in order, or only one if `chooses` is true."""
 
     layers: list[Any]
     chooses = False
@@ -83,8 +83,8 @@ class Chain(Group):
     """A group that always runs, so that its layers can take its place."""
 
 
-class _Foreign(Step):
-    """Any other layer or function as a step: it gets the rendered sample."""
+class _ExternalStep(Step):
+    """Adapts any other layer or function as a step, which is given the rendered sample."""
 
     geometric = False
     needs_pixels = True
@@ -94,20 +94,20 @@ class _Foreign(Step):
 
     def call(self, sample: Any, context: Context) -> Any:
         seed = context.seed() if context.training else None
-        x = sample[IMAGE] if _is_bare(context) and batching.is_sample(sample) else sample
+        x = sample[IMAGE] if _input_is_image(context) and batching.is_sample(sample) else sample
         return call_with_options(self.layer, x, training=context.training, seed=seed)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
-        sample = plan.unpadded()
+        sample = plan.render_unpadded()
         result = self.call(sample, context)
-        if _is_bare(context) and hasattr(result, "dtype"):
+        if _input_is_image(context) and hasattr(result, "dtype"):
             result = sample | {IMAGE: result}
         if not batching.is_sample(result):
             raise ValueError(
                 f"A step that others follow must return a sample, a dict with an image. Received: "
                 f"{type(result).__name__} from {self.layer!r}"
             )
-        fresh = plan_of(Input(result), plan.table).replace(name=plan.name)
+        fresh = plan_from_input(Input(result), plan.table).replace(name=plan.name)
         normalised = plan.state.normalised and fresh.image.dtype.is_floating
         return fresh.replace(
             state=plan.state._replace(rows_vary=True, normalised=normalised, unchecked=True)
@@ -131,9 +131,11 @@ def process(
     context = Context(training, seed, field_table(layer), inputs, 0, renderer, tuple(steps))
     parsers = len(reading_steps(steps, inputs(0).raw))
     last: list[Any] = []
-    while len(steps) > parsers and isinstance(steps[-1], _Foreign):  # These may return anything.
+    while len(steps) > parsers and isinstance(
+        steps[-1], _ExternalStep
+    ):  # These may return anything.
         last.insert(0, steps.pop())
-    plan = begin(steps, context.replace(history=()))
+    plan = start_plan(steps, context.replace(history=()))
     if last:
         plan = plan.with_state(rows_vary=True)
     result = plan.render(None if last else canvas, pad_masks=pad_masks or bool(last))
@@ -142,8 +144,8 @@ def process(
     return result, plan
 
 
-def begin(steps: Sequence[Step], context: Context) -> Plan:
-    """Applies `steps` to the context's own input."""
+def start_plan(steps: Sequence[Step], context: Context) -> Plan:
+    """Reads the context's input, and applies `steps` to it."""
     given, plan = context.inputs(context.first_input), None
     reading = reading_steps(steps, given.raw)
     for step in reading:
@@ -155,19 +157,19 @@ def begin(steps: Sequence[Step], context: Context) -> Plan:
                 seed = own.seed() if own.training else None
                 value = call_with_options(step.layer, given.value, training=own.training, seed=seed)
                 given = given._replace(value=value, parsed=None)
-    plan = (plan or plan_of(given, context.table)).with_state(renderer=context.renderer)
+    plan = (plan or plan_from_input(given, context.table)).with_state(renderer=context.renderer)
     return run(
         as_steps(flatten(steps))[len(reading) :], plan, context.replace(history=tuple(reading))
     )
 
 
 def reading_steps(layers: Iterable[Any], raw: bool = False) -> list[Any]:
-    """The first steps, which make a sample: a `Reader` after any parsers of the user's own.
+    """Returns the first steps, which make a sample: any parsers of the user's, then a `Reader`.
 
     Without a `Reader`, only a `raw` input goes to such a parser as it is.
     """
     steps = as_steps(flatten(layers))
-    parsers = list(itertools.takewhile(lambda step: isinstance(step, _Foreign), steps))
+    parsers = list(itertools.takewhile(lambda step: isinstance(step, _ExternalStep), steps))
     after = steps[len(parsers) : len(parsers) + 1]
     return parsers + after if after and isinstance(after[0], Reader) else parsers[: int(raw)]
 
@@ -176,8 +178,8 @@ def run(steps: Sequence[Step], plan: Plan, context: Context) -> Plan:
     """Applies `steps` in order."""
     for index, step in enumerate(steps):
         history = (*context.history, *steps[:index])
-        if plan.state.unchecked and (moves([step]) or _has([step], "reads_boxes")):
-            plan = _checked(plan, step)
+        if plan.state.unchecked and (is_geometric([step]) or _any_step_has([step], "reads_boxes")):
+            plan = _check_user_fields(plan, step)
         rows_varied = plan.state.rows_vary
         with tf.name_scope(scope_name(step)):
             plan = step.apply(plan, context.replace(layer=type(step).__name__, history=history))
@@ -185,24 +187,24 @@ def run(steps: Sequence[Step], plan: Plan, context: Context) -> Plan:
             raise TypeError(
                 f"{type(step).__name__}.apply must return the plan. Received: {type(plan).__name__}"
             )
-        if plan.state.rows_vary and not (rows_varied or isinstance(step, _Foreign)):
+        if plan.state.rows_vary and not (rows_varied or isinstance(step, _ExternalStep)):
             mistakes.refuse_unknown_labels(plan.fields, plan.table)
         if step.geometric:  # Also where it did nothing, so that both modes give the same keys.
             plan = plan.with_state(geometric=True)
     return plan
 
 
-def moves(layers: Iterable[Any]) -> bool:
-    """Whether any of `layers`, or of those inside them, may move the image."""
-    return _has(layers, "geometric")
+def is_geometric(layers: Iterable[Any]) -> bool:
+    """Returns whether any of `layers`, or any layer inside them, may move the image."""
+    return _any_step_has(layers, "geometric")
 
 
-def _has(layers: Iterable[Any], flag: str) -> bool:
+def _any_step_has(layers: Iterable[Any], flag: str) -> bool:
     return any(getattr(step, flag) for step in as_steps(flatten(layers, Group)))
 
 
-def _checked(plan: Plan, step: Step) -> Plan:
-    if moves([step]):
+def _check_user_fields(plan: Plan, step: Step) -> Plan:
+    if is_geometric([step]):
         mistakes.refuse_unknown_annotations(plan.fields, plan.table)
     checked = mistakes.check_coordinates(plan.fields, plan.table, plan.name)
     return plan.with_fields(checked).with_state(unchecked=False)
@@ -215,10 +217,10 @@ def choose(
     plan: Plan,
     context: Context,
 ) -> Plan:
-    """The result of `branches[index]`, which continue `plan` by some of `steps`.
+    """Returns the result of `branches[index]`. Each branch continues `plan` by some of `steps`.
 
-    Describing is cheap, so where no step draws, all are described and the plan goes on with one.
-    A branch may be called twice, and must then draw the same numbers.
+    Planning is cheap, so if no step needs pixels, all branches are planned and one is selected. A
+    branch may be called twice, and must then draw the same random numbers.
     """
     inner = as_steps(flatten(steps, Group))
     if any(step.partners for step in inner):
@@ -230,34 +232,34 @@ def choose(
     return branching.choose_rendered(index, plan, branches)
 
 
-def partners(count: int, context: Context) -> list[Plan]:
-    """Further inputs, each taken through the steps so far with random numbers of its own."""
-    each = inputs_needed(context.history)
+def plan_partners(count: int, context: Context) -> list[Plan]:
+    """Takes `count` further inputs through the steps so far, each with its own random numbers."""
+    each = count_inputs(context.history)
     starts = (context.first_input + each * index for index in range(1, count + 1))
     return [
-        begin(context.history, context.branch().replace(first_input=start, history=()))
+        start_plan(context.history, context.branch().replace(first_input=start, history=()))
         for start in starts
     ]
 
 
-def inputs_needed(layers: Iterable[Any], before: int = 1) -> int:
-    """How many inputs one training sample takes, if it took `before` until `layers`."""
+def count_inputs(layers: Iterable[Any], before: int = 1) -> int:
+    """Counts the inputs that one training sample takes, if the earlier steps take `before`."""
     for layer in layers:
         if not isinstance(layer, Group):
             before *= 1 + layer.partners if isinstance(layer, Step) else 1
         elif layer.chooses:
-            before = max(inputs_needed([option], before) for option in layer.layers)
+            before = max(count_inputs([option], before) for option in layer.layers)
         else:
-            before = inputs_needed(layer.layers, before)
+            before = count_inputs(layer.layers, before)
     return before
 
 
 def as_steps(layers: Iterable[Any]) -> list[Step]:
-    return [layer if isinstance(layer, Step) else _Foreign(layer) for layer in layers]
+    return [layer if isinstance(layer, Step) else _ExternalStep(layer) for layer in layers]
 
 
 def flatten(layers: Iterable[Any], kind: type[Group] = Chain) -> list[Any]:
-    """The layers, with those of each group of `kind` in its place."""
+    """Replaces each group of `kind` by its layers, recursively."""
     return [
         inner
         for layer in layers
@@ -266,7 +268,7 @@ def flatten(layers: Iterable[Any], kind: type[Group] = Chain) -> list[Any]:
 
 
 def field_table(layer: Any) -> Table:
-    """The standard fields, and those that `layer` or any step inside it declares."""
+    """Returns the standard fields, and those that `layer` or any step inside it declares."""
     table = dict(STANDARD)
     for inner in layer.layers if isinstance(layer, Group) else ():
         table |= {k: row for k, row in field_table(inner).items() if row != STANDARD.get(k)}
@@ -274,30 +276,30 @@ def field_table(layer: Any) -> Table:
 
 
 def scope_name(step: Any) -> str:
-    """Marks a step's ops in a graph, so that a profile can tell whose they are."""
+    """Returns the name scope of a step's ops, by which a profile attributes them."""
     return "step." + re.sub(r"[^A-Za-z0-9_]", "_", getattr(step, "name", "function")) + ".ops"
 
 
-def plan_of(given: Input, table: Table) -> Plan:
-    """The plan that starts from a sample, or from an image alone."""
+def plan_from_input(given: Input, table: Table) -> Plan:
+    """Starts a plan from a sample, or from an image alone."""
     value = given.value
     sample = dict(value) if isinstance(value, Mapping) else {IMAGE: value}
     for key, item in sample.items():
         if isinstance(item, tf.RaggedTensor) and (key == IMAGE or key in table):
             sample[key] = item.to_tensor()
-    image = _image_of(sample)
+    image = _get_image(sample)
     if given.raw and image.shape.rank in (1, 4):
         raise ValueError(
             "The input must give one image at a time: take out its `batch`. "
             f"Received: {image.dtype.name} of shape {image.shape}"
         )
-    name = namer(sample, given.origin)
+    name = make_namer(sample, given.origin)
     if image.dtype == tf.string:
         sample[IMAGE] = dataclasses.replace(codecs.inspect(image, name), cache=given.cache)
-    return Plan.of(sample, table, name, padded=given.padded).with_state(unchecked=True)
+    return Plan.from_sample(sample, table, name, padded=given.padded).with_state(unchecked=True)
 
 
-def _image_of(x: Any) -> Any:
+def _get_image(x: Any) -> Any:
     if isinstance(x, Mapping | tuple) and not batching.is_sample(x):
         received = f"keys {sorted(x)}" if isinstance(x, Mapping) else "a tuple"
         raise ValueError(
@@ -315,8 +317,8 @@ def _image_of(x: Any) -> Any:
     return image
 
 
-def _is_bare(context: Context) -> bool:
-    """Whether the input was an image alone, rather than a record or a sample."""
+def _input_is_image(context: Context) -> bool:
+    """Returns whether the input was an image alone, and not a record or a sample."""
     given = context.inputs(context.first_input)
     return _is_image(given.value, reading_steps(context.history, given.raw))
 
@@ -325,14 +327,14 @@ def _is_image(x: Any, reading: Sequence[Step]) -> bool:
     return hasattr(x, "dtype") and not (x.dtype == tf.string and reading)
 
 
-def _lead(x: Any, reading: Sequence[Step]) -> Any:
-    """The tensor of an input that shows whether it is a batch; None if a parser decides."""
+def _find_batch_tensor(x: Any, reading: Sequence[Step]) -> Any:
+    """Returns the tensor that shows whether an input is a batch, or None if a parser decides."""
     if not (reading and isinstance(x, Mapping | tuple)):
-        return _image_of(x)
+        return _get_image(x)
     if not isinstance(first := reading[0], Reader):
         return None
     image = x.get(first.image_key) if isinstance(x, Mapping) else None
-    return _image_of(x) if image is None else image
+    return _get_image(x) if image is None else image
 
 
 def call(layer: Step, x: Any, training: Any, seed: Any, batched: bool = False) -> Any:
@@ -341,9 +343,9 @@ def call(layer: Step, x: Any, training: Any, seed: Any, batched: bool = False) -
     if known is None:
         raise ValueError(f"`training` must be known when tracing. Received: training={training}")
     reading = reading_steps([layer])
-    image = _lead(x, reading)
+    image = _find_batch_tensor(x, reading)
     batched = image is not None and (batched or image.shape.rank in (1, 4))
-    if known and inputs_needed([layer]) > 1 and (not batched or image.shape[0] == 1):
+    if known and count_inputs([layer]) > 1 and (not batched or image.shape[0] == 1):
         warnings.warn(
             "Mosaic, MixUp and CopyPaste have no other samples here, so this one is mixed with "
             "itself. Call the layer on a batch, or use data.load, which reads partners for it.",
@@ -353,20 +355,20 @@ def call(layer: Step, x: Any, training: Any, seed: Any, batched: bool = False) -
         result = _call_on_batch(layer, x, image, bool(known), seed)
     else:
         seed = as_seed(seed) if known else None
-        result, _ = _process_here(layer, lambda _: Input(x), bool(known), seed)
+        result, _ = _process_in_graph(layer, lambda _: Input(x), bool(known), seed)
     return result[IMAGE] if _is_image(x, reading) and batching.is_sample(result) else result
 
 
-def _process_here(layer: Step, inputs: Any, training: bool, seed: Any) -> tuple[Any, Plan]:
-    """`process` with the renderer for the graph that is being traced."""
+def _process_in_graph(layer: Step, inputs: Any, training: bool, seed: Any) -> tuple[Any, Plan]:
+    """Calls `process` with the renderer that suits the graph being traced."""
     options: dict[str, Any] = {"renderer": xla} if _tf_compat.is_compiling() else {}
     return process(layer, inputs, training, seed, **options)
 
 
 def element_seeds(seed: Any, count: tf.Tensor) -> tf.Tensor:
-    """A seed for each element of a batch, `[count, 2]`."""
+    """Derives a seed for each element of a batch, `[count, 2]`."""
     return tf.random.stateless_uniform(
-        [count, 2], salted(as_seed(seed), "batch"), None, None, tf.int64
+        [count, 2], add_salt(as_seed(seed), "batch"), None, None, tf.int64
     )
 
 
@@ -395,34 +397,36 @@ def _call_on_batch(layer: Step, x: Any, image: Any, training: bool, seed: Any) -
         elements |= {"index": tf.range(count), "seed": element_seeds(given.batch_seed, count)}
     states = []
 
-    def one(element: dict[str, Any]) -> Any:
+    def process_element(element: dict[str, Any]) -> Any:
         def inputs(offset: int) -> Input:
             if offset == 0:
                 return given._replace(value=element["x"])
             other = (element["index"] + offset) % count
             return given._replace(value=tf.nest.map_structure(lambda batch: batch[other], x))
 
-        result, plan = _process_here(layer, inputs, training, element.get("seed"))
+        result, plan = _process_in_graph(layer, inputs, training, element.get("seed"))
         states.append(state := plan.state)
         if not batching.is_sample(result):
             return result
         if not (is_counted or state.max_objects or state.rows_vary or state.geometric):
             result.pop(NUM_BOXES, None)
         elif not (is_counted or state.max_objects) and state.rows_vary:
-            result, _ = rows.unpadded(result, table)
+            result, _ = rows.strip_padding(result, table)
         sizes_vary = (
             state.geometric or image.dtype == tf.string or isinstance(image, tf.RaggedTensor)
         )
-        return batching.before_padding(
+        return batching.record_sizes(
             result,
             table,
             objects=state.rows_vary or state.geometric or bool(ragged),
             size=sizes_vary,
         )
 
-    batch = batching.map_padded(one, elements, table)
+    batch = batching.map_padded(process_element, elements, table)
     if not batching.is_sample(batch):
         return batch
     if states[0].max_objects is None:
-        batch = batching.as_ragged(batch, [key for key in rows.keys(batch, table) if key in ragged])
+        batch = batching.as_ragged(
+            batch, [key for key in rows.object_keys(batch, table) if key in ragged]
+        )
     return shared | batch

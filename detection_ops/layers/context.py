@@ -1,4 +1,4 @@
-"""What a step is given beside its plan: the mode, random numbers and further samples."""
+"""`Context`: the mode, the random numbers and the further samples that a step is given."""
 
 import collections
 import dataclasses
@@ -16,19 +16,19 @@ from detection_ops.engine.render import tensorflow as reference
 
 
 class Input(NamedTuple):
-    """What a pipeline starts from.
+    """One input of a pipeline, with what the caller knows about it.
 
     Attributes:
         value: A record, a sample or an image.
-        origin: Where it is from.
-        frame: Which frame of a sequence is meant.
-        cache: What keeps the decoded pixels of an encoded image.
+        origin: Names the file and the record, for errors.
+        frame: The frame to read from a sequence.
+        cache: The cache for the decoded pixels of an encoded image.
         terse: Whether the caller explains a record's errors itself, which lets it be read faster.
-        parsed: What `value` holds, if the caller has read that record already.
-        raw: Whether `value` is for the first step to make sense of, whichever step that is.
+        parsed: The parsed record, if the caller has read it already.
+        raw: Whether `value` goes unchanged to the first step, whichever step that is.
         padded: Whether it is from a dense batch, and so may end in rows of zeros.
         epoch: The epoch of its batch, an int64 scalar, if a loader knows it.
-        batch_seed: A seed that all samples of a step share, on every replica, likewise.
+        batch_seed: The seed that all samples of a batch share on every replica, if there is one.
     """
 
     value: Any
@@ -44,7 +44,7 @@ class Input(NamedTuple):
 
 
 def as_seed(seed: Any) -> tf.Tensor:
-    """An int or a pair as int64 `[2]`; None draws a fresh one at each run."""
+    """Converts an int or a pair to an int64 `[2]` seed. None draws a fresh one on each run."""
     if seed is None:
         return tf.random.uniform([2], 0, tf.int64.max, tf.int64)
     tensor = tf.convert_to_tensor(seed, dtype_hint=tf.int64)
@@ -58,13 +58,13 @@ def as_seed(seed: Any) -> tf.Tensor:
     return tf.stack([tensor, 0]) if tensor.shape.rank == 0 else tensor
 
 
-def salt_of(text: str) -> tuple[int, int]:
-    """Two int64 numbers that differ with `text`."""
+def hash_salt(text: str) -> tuple[int, int]:
+    """Hashes `text` to two int64 numbers."""
     return struct.unpack("<qq", hashlib.blake2b(text.encode(), digest_size=16).digest())
 
 
-def salted(seed: tf.Tensor, salt: str) -> tf.Tensor:
-    return tf.bitwise.bitwise_xor(seed, tf.constant(salt_of(salt), tf.int64))
+def add_salt(seed: tf.Tensor, salt: str) -> tf.Tensor:
+    return tf.bitwise.bitwise_xor(seed, tf.constant(hash_salt(salt), tf.int64))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -104,23 +104,23 @@ class Context:
         return tf.constant(0, tf.int64) if epoch is None else epoch
 
     def for_batch(self) -> "Context":
-        """A context whose draws are the same for all samples of a batch, on every replica."""
+        """Returns a context whose draws are the same for a whole batch, on every replica."""
         shared = self.inputs(0).batch_seed
         seed = self.root_seed if shared is None else shared
-        return self.afresh().replace(root_seed=seed, path="")
+        return self.rewind().replace(root_seed=seed, path="")
 
-    def _salt(self) -> str:
+    def _next_salt(self) -> str:
         self.draws[self.layer] += 1
         return f"{self.path}/{self.layer}{self.draws[self.layer]}"
 
     def seed(self) -> tf.Tensor:
-        """A new int64 `[2]` seed for a `tf.random.stateless_*` op."""
+        """Returns a new int64 `[2]` seed for a `tf.random.stateless_*` op."""
         if self.root_seed is None:
             raise ValueError("Random numbers are for training only: check `context.training`.")
-        return salted(self.root_seed, self._salt())
+        return add_salt(self.root_seed, self._next_salt())
 
     def uniform(self, shape: Sequence[int] = (), low: Any = 0.0, high: Any = 1.0) -> tf.Tensor:
-        """float32 values of `shape`, from `low` up to but not including `high`."""
+        """Draws float32 values of `shape`, from `low` up to but not including `high`."""
         # The raw op is one where the function is two, but XLA has it only for int32 seeds.
         draw = tf.raw_ops.StatelessRandomUniform
         draw = tf.random.stateless_uniform if _tf_compat.is_compiling() else draw
@@ -129,22 +129,22 @@ class Context:
         return unit if plain else low + unit * (high - low)
 
     def integer(self, count: Any) -> tf.Tensor:
-        """int32 values below `count`, in its shape; 0 where `count` is below 1."""
+        """Draws int32 values below `count`, in its shape. They are 0 where `count` is below 1."""
         count = tf.maximum(tf.cast(count, tf.int32), 1)
         drawn = self.uniform(count.shape.as_list()) * tf.cast(count, tf.float32)
         return tf.minimum(tf.cast(drawn, tf.int32), count - 1)
 
     def chance(self, probability: float) -> tf.Tensor:
-        """A scalar bool that is true with `probability`."""
+        """Draws a scalar bool that is true with `probability`."""
         return self.uniform() < probability
 
     def replace(self, **changes: Any) -> "Context":
         return dataclasses.replace(self, **changes)
 
     def branch(self) -> "Context":
-        """A context with draws of its own, for steps that may not run."""
-        return self.afresh().replace(path=self._salt())
+        """Returns a context with draws of its own, for steps that may not run."""
+        return self.rewind().replace(path=self._next_salt())
 
-    def afresh(self) -> "Context":
-        """This context as it was before any draw."""
+    def rewind(self) -> "Context":
+        """Returns this context as it was before any draw."""
         return self.replace(draws=collections.Counter())

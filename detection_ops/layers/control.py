@@ -10,12 +10,12 @@ import tensorflow as tf
 from detection_ops.engine import branching, color
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import filters
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import to_float
 from detection_ops.layers import arguments, composer
 from detection_ops.layers.arguments import Values, optional
-from detection_ops.layers.color import require_raw
+from detection_ops.layers.color import require_unnormalized
 from detection_ops.layers.context import Context
-from detection_ops.layers.flip_rotate import affine_matrix, centred
+from detection_ops.layers.flip_rotate import affine_matrix, center_matrix
 from detection_ops.layers.pipeline import LayerGroup
 from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
@@ -27,10 +27,10 @@ def _run_one(
     contexts = [context.branch() for _ in options]
     steps = [step for option in options for step in option]
     if len(options) > 2 and any(step.needs_pixels for step in steps):
-        plan = branching.settle(plan)  # Or every option would hold a copy of the decoder.
+        plan = branching.materialize(plan)  # Or every option would hold a copy of the decoder.
 
     def run(steps: Sequence[Any], own: Context) -> Plan:
-        return composer.run(steps, plan, own.afresh())
+        return composer.run(steps, plan, own.rewind())
 
     runs = [functools.partial(run, *each) for each in zip(options, contexts, strict=True)]
     return composer.choose(index, runs, steps, plan, context)
@@ -39,7 +39,7 @@ def _run_one(
 class RandomApply(LayerGroup):
     """Runs `layers`, a layer or a list, with `probability`.
 
-    Outside training they run only if `probability` is 1, each as its fixed counterpart.
+    Outside training they run only if `probability` is 1, in evaluation mode.
 
     Example:
         >>> maybe = layers.RandomApply(layers.Resize(8, 8), probability=0.5)
@@ -66,7 +66,7 @@ class RandomApply(LayerGroup):
 class RandomChoice(LayerGroup):
     """Runs one of `layers`; use a `Pipeline` for a choice of several steps.
 
-    Outside training it runs the first, as its fixed counterpart, so that a choice among resizers
+    Outside training it runs the first, in evaluation mode, so that a choice among resizers
     still resizes.
 
     Args:
@@ -114,7 +114,7 @@ class Schedule(LayerGroup):
 
     Args:
         start_epoch: The first epoch in which they train.
-        stop_epoch: The first in which they no longer do, or None for no end.
+        stop_epoch: The first epoch in which they no longer train, or None for no end.
 
     Example:
         >>> flip = layers.Schedule(layers.RandomFlip(1), stop_epoch=1)
@@ -135,7 +135,7 @@ class Schedule(LayerGroup):
         steps, own = composer.as_steps(self.layers), context.branch()
 
         def run(training: bool) -> Plan:
-            return composer.run(steps, plan, own.afresh().replace(training=training))
+            return composer.run(steps, plan, own.rewind().replace(training=training))
 
         if not context.training:
             return run(False)
@@ -173,7 +173,7 @@ class RandAugment(SampleLayer):
 
     Args:
         fill: The padding's value, or one for each channel.
-        min_visible: Objects go when less than this fraction of their box is left.
+        min_visible: Objects with less than this fraction of their box left are dropped.
 
     Example:
         >>> layers.RandAugment(magnitude=0.5)(tf.zeros([20, 40, 3]), training=True).shape
@@ -201,26 +201,26 @@ class RandAugment(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
-        require_raw(self, plan, rgb=True)
-        drawn = context.integer(tf.fill([self.num_ops], 14))
+        require_unnormalized(self, plan, rgb=True)
+        chosen = context.integer(tf.fill([self.num_ops], 14))
         amounts = tf.where(context.uniform([self.num_ops]) < 0.5, -self.magnitude, self.magnitude)
-        white = plan.image.white()
-        for op, amount in zip(tf.unstack(drawn), tf.unstack(amounts), strict=True):
+        white = plan.image.white_level()
+        for op, amount in zip(tf.unstack(chosen), tf.unstack(amounts), strict=True):
             change = functools.partial(self._filter, op=op, amount=amount)
-            plan = plan.map_image(functools.partial(filters.in_levels, change, white))
-        totals = tf.clip_by_value(tf.math.unsorted_segment_sum(amounts, drawn, 14), -1.0, 1.0)
+            plan = plan.map_image(functools.partial(filters.apply_in_byte_range, change, white))
+        totals = tf.clip_by_value(tf.math.unsorted_segment_sum(amounts, chosen, 14), -1.0, 1.0)
         plan = plan.recolor(color.brightness(0.4 * totals[6], white))
         plan = plan.recolor(color.contrast(1 + 0.9 * totals[7]))
         plan = plan.recolor(color.saturation(1 + 0.9 * totals[8]))
 
-        def warped() -> Plan:
+        def warp() -> Plan:
             matrix = affine_matrix(30 * totals[9], 17 * totals[10:12])
-            shift = tf.round(0.3 * totals[12:] * floats(plan.size)) / floats(plan.size)
-            matrix = centred(matrix, plan.size, plan.size, shift)
+            shift = tf.round(0.3 * totals[12:] * to_float(plan.size)) / to_float(plan.size)
+            matrix = center_matrix(matrix, plan.size, plan.size, shift)
             return plan.warp(matrix, fill=self.fill, min_visible=self.min_visible)
 
         moves = tf.cast(tf.reduce_any(tf.not_equal(totals[9:], 0)), tf.int32)
-        return branching.choose_rendered(moves, plan, [lambda: plan, warped])
+        return branching.choose_rendered(moves, plan, [lambda: plan, warp])
 
     def max_zoom(self, training: bool) -> float:
         return 1

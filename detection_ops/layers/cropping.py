@@ -1,6 +1,6 @@
 """Layers that keep a window of the image. All do nothing outside training.
 
-Objects outside the window go, as do those with less than `min_visible` of their box inside.
+An object is dropped if none of its box, or less than `min_visible` of it, is in the window.
 """
 
 import math
@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from detection_ops import fields
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import floats, rounded
+from detection_ops.engine.view import round_to_int, to_float
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Values
 from detection_ops.layers.context import Context
@@ -19,12 +19,12 @@ from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer, Zoom
 from detection_ops.ops import boxes as box_ops
 
 
-def _boxes(plan: Plan) -> tf.Tensor:
-    return floats(plan.fields.get(fields.BOXES, tf.zeros([0, 4])))
+def _get_boxes(plan: Plan) -> tf.Tensor:
+    return to_float(plan.fields.get(fields.BOXES, tf.zeros([0, 4])))
 
 
 class _CoveringCrop(SampleLayer):
-    """A window that holds enough of at least one object; the whole image if 100 tries find none."""
+    """Crops to a window that covers enough of some object, or not at all if 100 tries fail."""
 
     not_compiled = RANDOM_SIZE
 
@@ -40,7 +40,7 @@ class _CoveringCrop(SampleLayer):
     def _crop(self, plan: Plan, context: Context, covered: Any, min_visible: Any) -> Plan:
         corner, size, _ = tf.image.stateless_sample_distorted_bounding_box(
             tf.concat([plan.size, [3]], 0),
-            tf.clip_by_value(_boxes(plan), 0.0, 1.0)[None],
+            tf.clip_by_value(_get_boxes(plan), 0.0, 1.0)[None],
             seed=context.seed(),
             min_object_covered=covered,
             aspect_ratio_range=list(self.aspect_ratio),
@@ -55,7 +55,7 @@ class _CoveringCrop(SampleLayer):
             min_visible=tf.where(crops, min_visible, 0.0),
             clip=self.clip_boxes,
             pads=False,
-            also_drop=crops & (box_ops.area(_boxes(plan)) <= 0),
+            also_drop=crops & (box_ops.area(_get_boxes(plan)) <= 0),
         )
 
     def max_zoom(self, training: bool) -> float:
@@ -66,14 +66,14 @@ class _CoveringCrop(SampleLayer):
 class RandomCrop(_CoveringCrop):
     """Crops to a random window that holds at least `min_object_covered` of some object's box.
 
-    Boxes without area go. If 100 tries find no such window, it is the whole image.
+    Boxes without area are dropped. If 100 tries find no such window, it is the whole image.
 
     Args:
         aspect_ratio: The range of the window's width over its height.
         area: The range of the window's fraction of the image.
-        min_visible: Objects go when less than this fraction of their box is left.
-        probability: The chance of cropping at all.
-        clip_boxes: Whether boxes and points are confined to the window.
+        min_visible: Objects with less than this fraction of their box left are dropped.
+        probability: The probability of cropping.
+        clip_boxes: Whether boxes and points are clipped to the window.
 
     Example:
         >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.4, 0.4, 0.6, 0.6]]}
@@ -109,8 +109,8 @@ class SSDRandomCrop(_CoveringCrop):
     Args:
         aspect_ratio: The range of the window's width over its height.
         area: The range of the window's fraction of the image.
-        probability: The chance of cropping at all.
-        clip_boxes: Whether boxes and points are confined to the window.
+        probability: The probability of cropping.
+        clip_boxes: Whether boxes and points are clipped to the window.
 
     Example:
         >>> sample = {"image": tf.zeros([20, 40, 3]), "groundtruth_boxes": [[0.4, 0.4, 0.6, 0.6]]}
@@ -147,7 +147,7 @@ class RandomIoUCrop(SampleLayer):
     Args:
         scale: The range of each side of the window, as a fraction of the image's.
         aspect_ratio: The range of the window's width over its height.
-        probability: The chance of cropping at all.
+        probability: The probability of cropping.
         redraw: Whether to draw among only the thresholds that some try reaches, and one more choice
             that does not crop. torchvision's crop comes to the same, by drawing again.
 
@@ -179,15 +179,15 @@ class RandomIoUCrop(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
-        whole, boxes = floats(plan.size), _boxes(plan)
-        sizes = tf.maximum(rounded(whole * context.uniform([50, 2], *self.scale)), 1)
+        extent, boxes = to_float(plan.size), _get_boxes(plan)
+        sizes = tf.maximum(round_to_int(extent * context.uniform([50, 2], *self.scale)), 1)
         corners = context.integer(plan.size - sizes + 1)
-        start, end = floats(corners) / whole, floats(corners + sizes) / whole
+        start, end = to_float(corners) / extent, to_float(corners + sizes) / extent
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         inside = tf.reduce_all((centres > start[:, None]) & (centres < end[:, None]), -1)
         overlaps = box_ops.iou(tf.concat([start, end], 1), boxes)
         best = tf.reduce_max(tf.where(inside, overlaps, -1), 1)
-        aspect = floats(sizes[:, 1]) / floats(sizes[:, 0])
+        aspect = to_float(sizes[:, 1]) / to_float(sizes[:, 0])
         fits = (aspect >= self.aspect_ratio[0]) & (aspect <= self.aspect_ratio[1])
         thresholds, count = list(self.thresholds), len(self.thresholds)
         if self.redraw:  # The first threshold that no try reaches stands for not cropping.
@@ -213,8 +213,8 @@ class RandomAspectCrop(SampleLayer):
     """Crops to the largest window whose width over height is `aspect_ratio`, at a random place.
 
     Args:
-        min_visible: Objects go when less than this fraction of their box is left.
-        clip_boxes: Whether boxes and points are confined to the window.
+        min_visible: Objects with less than this fraction of their box left are dropped.
+        clip_boxes: Whether boxes and points are clipped to the window.
 
     Example:
         >>> layers.RandomAspectCrop(1.5)(tf.zeros([20, 40, 3]), training=True).shape
@@ -237,8 +237,8 @@ class RandomAspectCrop(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
-        matching = tf.reverse(floats(plan.size), [0]) * [1 / self.aspect_ratio, self.aspect_ratio]
-        size = tf.clip_by_value(rounded(matching), 1, plan.size)
+        matching = tf.reverse(to_float(plan.size), [0]) * [1 / self.aspect_ratio, self.aspect_ratio]
+        size = tf.clip_by_value(round_to_int(matching), 1, plan.size)
         return plan.place(
             size,
             offset=-context.integer(plan.size - size + 1),
@@ -287,9 +287,9 @@ class RandomSquareCrop(SampleLayer):
             return plan
         scales = np.linspace(self.scale[0], self.scale[1], self.num_scales, dtype=np.float32)
         factor = tf.gather(scales, context.integer(self.num_scales))
-        side = tf.maximum(tf.cast(factor * floats(tf.reduce_max(plan.size)), tf.int32), 1)
+        side = tf.maximum(tf.cast(factor * to_float(tf.reduce_max(plan.size)), tf.int32), 1)
         powers = 2 ** np.arange(self.max_border.bit_length() + 1)[:, None]
-        roomy = floats(plan.size) * powers >= 2 * self.max_border
+        roomy = to_float(plan.size) * powers >= 2 * self.max_border
         divisor = tf.reduce_min(tf.where(roomy, powers.astype(np.int32), self.max_border), 0)
         border = tf.minimum(self.max_border // tf.minimum(divisor, self.max_border), plan.size // 2)
         centre = border + context.integer(plan.size - 2 * border + 1)

@@ -79,7 +79,7 @@ class DecodeExample(SampleLayer, composer.Reader):
 
     def read(self, given: Input, context: Context) -> Plan:
         if getattr(given.value, "dtype", None) != tf.string:
-            return composer.plan_of(given, context.table)
+            return composer.plan_from_input(given, context.table)
         frame = self.frame if given.frame is None else given.frame
         if given.frame is None and self.frame == -1:
             frame = 0
@@ -90,7 +90,9 @@ class DecodeExample(SampleLayer, composer.Reader):
         )
         image = dataclasses.replace(parsed.image, cache=given.cache)
         sample = {**parsed.fields, fields.IMAGE: image}
-        plan = Plan.of(sample, context.table, parsed.name, aligned=True).with_state(rows_vary=True)
+        plan = Plan.from_sample(sample, context.table, parsed.name, aligned=True).with_state(
+            rows_vary=True
+        )
         if parsed.masks is None:
             return plan
         source = EncodedMasks(parsed.masks, plan.size)

@@ -1,4 +1,4 @@
-"""What the targets of dense detectors share, and what their decoders share."""
+"""The base classes of dense detectors' targets and decoders."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -34,8 +34,8 @@ class DenseTargets(ToKerasTargets):
         super().__init__("yxyx", keep_crowds=True, **kwargs)
         self.num_classes = arguments.integer(num_classes, "num_classes")
 
-    def _encoder(self, size: Sequence[Any]) -> tuple[Any, dict[str, list[Any]]]:
-        """A function from `ImageObjects` to float32 targets, and the shape of each of those."""
+    def _make_encoder(self, size: Sequence[Any]) -> tuple[Any, dict[str, list[Any]]]:
+        """Returns a function from `ImageObjects` to float32 targets, and the targets' shapes."""
         raise NotImplementedError
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> tuple[Any, Any]:
@@ -51,12 +51,12 @@ class DenseTargets(ToKerasTargets):
 
         labels = asserts.require(largest < self.num_classes, message, plain["labels"])
         size = image_size(images)
-        encode, shapes = self._encoder(size)
+        encode, shapes = self._make_encoder(size)
 
         def column(key: str, default: float) -> tf.Tensor:
             return tf.cast(to_dense(x.get(key, tf.fill(tf.shape(labels), default))), tf.float32)
 
-        def one(rows: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
+        def encode_image(rows: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
             boxes, labels, weights, crowd = rows
             visible = tf.minimum(boxes[:, 2:], tf.cast(size, tf.float32)) > tf.nn.relu(boxes[:, :2])
             real = (labels >= 0) & tf.reduce_all(visible, 1)
@@ -66,10 +66,12 @@ class DenseTargets(ToKerasTargets):
 
         rows = plain["boxes"], labels, column(fields.WEIGHTS, 1.0), column(fields.IS_CROWD, 0.0)
         if images.shape.rank == 3:
-            targets = one(rows)
+            targets = encode_image(rows)
         else:  # One image at a time, which bounds the memory.
             specs = {key: tf.TensorSpec(shape) for key, shape in shapes.items()}
-            targets = tf.map_fn(one, rows, parallel_iterations=1, fn_output_signature=specs)
+            targets = tf.map_fn(
+                encode_image, rows, parallel_iterations=1, fn_output_signature=specs
+            )
         for key, value in targets.items():
             value.set_shape([*images.shape[:-3], *shapes[key]])
         return images, targets
@@ -81,7 +83,7 @@ class DenseDecoder(TensorLayer):
     takes_batches = True
     output_names: tuple[str, ...] = ()
 
-    def _selected(self, x: Any) -> Any:
+    def _select_input(self, x: Any) -> Any:
         is_pair = isinstance(x, list | tuple) and len(x) == 2 and isinstance(x[1], Mapping)
         if not (is_pair and all(name in x[1] for name in self.output_names)):
             received = f"the outputs {sorted(x[1])}" if is_pair else type(x).__name__
@@ -94,11 +96,11 @@ class DenseDecoder(TensorLayer):
     def _as_tensors(self, x: Any) -> Any:
         return as_tensor(x[0]), {name: as_tensor(value) for name, value in x[1].items()}
 
-    def _outputs(self, x: Any) -> list[tf.Tensor]:
-        """In float32, since half precision cannot hold a position to the pixel."""
+    def _read_outputs(self, x: Any) -> list[tf.Tensor]:
+        """Casts the outputs to float32, since half precision cannot hold a pixel position."""
         return [tf.cast(x[1][name], tf.float32) for name in self.output_names]
 
 
 def image_size(images: tf.Tensor) -> list[Any]:
-    """The height and the width, as numbers where they are known."""
+    """Returns the height and the width, as numbers where they are known."""
     return dimensions(images)[-3:-1]

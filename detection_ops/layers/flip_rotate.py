@@ -12,7 +12,7 @@ import tensorflow as tf
 from detection_ops import fields, files
 from detection_ops.engine import affine, kinds, rows
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import floats, rounded
+from detection_ops.engine.view import round_to_int, to_float
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Size, Values, optional
 from detection_ops.layers.context import Context
@@ -24,8 +24,8 @@ class RandomFlip(SampleLayer):
     """Mirrors the image with `probability`. Does nothing outside training.
 
     Args:
-        keypoint_permutation: For each keypoint, the index of its mirror twin: the left eye names
-            the right eye, and the nose itself. By default that of `DecodeExample`'s label map.
+        keypoint_permutation: For each keypoint, the index of its mirror image: the right eye for
+            the left, and the nose for itself. By default that of `DecodeExample`'s label map.
         direction: "horizontal" or "vertical".
         densepose_symmetry: The path of DensePose's UV_symmetry_transforms.mat, read with SciPy.
             Samples with DensePose points need it.
@@ -64,17 +64,17 @@ class RandomFlip(SampleLayer):
         flips = context.uniform([2])[int(vertical)] < self.probability
         plan = plan.flip(y=flips) if vertical else plan.flip(x=flips)
         sample = plan.fields
-        if (twins := self._keypoint_twins(plan, context)) is not None:
+        if (twins := self._find_permutation(plan, context)) is not None:
             sample = rows.permute_keypoints(sample, plan.table, twins, tf.cast(flips, tf.int32))
         if fields.DP_SURFACE_COORDS in sample:
             dense_pose = kinds.DensePose(plan.table[fields.DP_SURFACE_COORDS])
-            sample |= dense_pose.mirror(sample, flips, self._surface_twins())
+            sample |= dense_pose.mirror(sample, flips, self._load_symmetry())
         return plan.with_fields(sample)
 
     def max_zoom(self, training: bool) -> float:
         return 1
 
-    def _keypoint_twins(self, plan: Plan, context: Context) -> Sequence[int] | None:
+    def _find_permutation(self, plan: Plan, context: Context) -> Sequence[int] | None:
         keys = [key for key in plan.fields if key in plan.table and plan.table[key].per_keypoint]
         counts = {plan.fields[key].shape[1] for key in keys} - {0}
         if self.keypoint_permutation is not None or not counts:
@@ -90,7 +90,7 @@ class RandomFlip(SampleLayer):
             '"# keypoint_permutation: [0, 2, 1]". To read no keypoints, pass num_keypoints=0.'
         )
 
-    def _surface_twins(self) -> tf.Tensor:
+    def _load_symmetry(self) -> tf.Tensor:
         if self.densepose_symmetry is None:
             raise ValueError(
                 "RandomFlip cannot mirror DensePose's surface coordinates without its tables. Pass "
@@ -149,8 +149,8 @@ class RandomRotation90(SampleLayer):
 
 def affine_matrix(degrees: Any = 0.0, shear: Any = (0.0, 0.0), scale: Any = 1.0) -> tf.Tensor:
     """Shears by `(x, y)` degrees, then scales and turns anticlockwise, about the origin."""
-    angle = floats(degrees) * (math.pi / 180)
-    along_x, along_y = tf.unstack(tf.tan(floats(shear) * (math.pi / 180)))
+    angle = to_float(degrees) * (math.pi / 180)
+    along_x, along_y = tf.unstack(tf.tan(to_float(shear) * (math.pi / 180)))
     cos, sin = tf.cos(angle) * scale, tf.sin(angle) * scale
     turn = tf.stack([[cos, sin, 0.0], [-sin, cos, 0.0], [0.0, 0.0, 1.0]])
     # One shear after the other keeps the area, and so can never flatten the image.
@@ -158,10 +158,10 @@ def affine_matrix(degrees: Any = 0.0, shear: Any = (0.0, 0.0), scale: Any = 1.0)
     return turn @ slant
 
 
-def centred(matrix: tf.Tensor, before: Any, after: Any, shift: Any) -> tf.Tensor:
-    """`matrix` about the centres of two canvases, then moved by a fraction `shift` of the last."""
-    target = floats(after) * (0.5 + shift)
-    y, x = tf.unstack(target - affine.move_points(matrix, floats(before) / 2))
+def center_matrix(matrix: tf.Tensor, before: Any, after: Any, shift: Any) -> tf.Tensor:
+    """Applies `matrix` about the centres of two canvases, and shifts by a fraction of the last."""
+    target = to_float(after) * (0.5 + shift)
+    y, x = tf.unstack(target - affine.move_points(matrix, to_float(before) / 2))
     return matrix + tf.stack([x, y, 0.0])[:, None] * [0.0, 0.0, 1.0]
 
 
@@ -179,7 +179,7 @@ class RandomAffine(SampleLayer):
         size: A canvas other than the image's, around the same centre. Outside training the image
             is then letterboxed to it.
         fill: The padding's value, or one for each channel.
-        min_visible: Objects go when less than this fraction of their box is left.
+        min_visible: Objects with less than this fraction of their box left are dropped.
 
     Example:
         >>> layer = layers.RandomAffine(degrees=10, scale=(0.8, 1.2), size=32)
@@ -221,11 +221,11 @@ class RandomAffine(SampleLayer):
         shift = context.uniform([2], -self.shift, self.shift)
         options: dict[str, Any] = {"fill": self.fill, "min_visible": self.min_visible}
         if not self.needs_pixels:
-            resized = tf.maximum(rounded(floats(plan.size) * scale), 1)
-            offset = floats(size) * (0.5 + shift) - floats(resized) / 2
+            resized = tf.maximum(round_to_int(to_float(plan.size) * scale), 1)
+            offset = to_float(size) * (0.5 + shift) - to_float(resized) / 2
             return plan.place(size, resize=resized, offset=offset, **options)
         degrees, shear = context.uniform((), *self.degrees), context.uniform([2], *self.shear)
-        matrix = centred(affine_matrix(degrees, shear, scale), plan.size, size, shift)
+        matrix = center_matrix(affine_matrix(degrees, shear, scale), plan.size, size, shift)
         return plan.warp(matrix, size, **options)
 
     def max_zoom(self, training: bool) -> float | Zoom:

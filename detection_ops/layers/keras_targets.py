@@ -1,4 +1,4 @@
-"""Between samples and the `(images, {"boxes", "labels"})` that Keras's detectors take."""
+"""Converts between samples and the `(images, {"boxes", "labels"})` of Keras's detectors."""
 
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
@@ -28,7 +28,7 @@ _EXTRAS = {
 _SAMPLE_KEYS = {name: key for group in _EXTRAS.values() for name, key in group.items()}
 
 
-def _convert(boxes: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf.Tensor:
+def _convert_boxes(boxes: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf.Tensor:
     if isinstance(image, tf.RaggedTensor) and image.shape.rank == 4:
         height, width = image.row_lengths(1), tf.reduce_max(image.row_lengths(2), 1)
     else:
@@ -42,12 +42,12 @@ def _convert(boxes: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf
 
 
 def _convert_points(points: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf.Tensor:
-    """`[..., N, K, 2]` from the units and axis order of one box format to those of another."""
+    """Converts `[..., N, K, 2]` points between the units and axis orders of two box formats."""
     source, target = map(box_ops.corner_format, (source, target))
     flat = tf.reshape(
         points, tf.concat([tf.shape(points)[:-3], [tf.reduce_prod(tf.shape(points)[-3:-1]), 2]], 0)
     )
-    moved = _convert(tf.concat([flat, flat], -1), source, target, image)[..., :2]
+    moved = _convert_boxes(tf.concat([flat, flat], -1), source, target, image)[..., :2]
     moved = tf.reshape(moved, tf.shape(points))
     moved.set_shape(points.shape)
     return moved
@@ -62,18 +62,18 @@ class _Targets(TensorLayer):
         for option, value in zip(_EXTRAS, extras, strict=True):
             setattr(self, option, None if value is None else bool(value))
 
-    def _extras(self, present: Container[str]) -> list[str]:
-        """The further targets to pass on: those that are `present`, and those asked for."""
+    def _select_extras(self, present: Container[str]) -> list[str]:
+        """Lists the optional targets to pass on: those that are `present`, and those asked for."""
         names = []
         for option, (first, *others) in _EXTRAS.items():
             if getattr(self, option) or (getattr(self, option) is None and first in present):
                 names += [first, *(name for name in others if name in present)]
         return names
 
-    def _converted(self, values: Sample, source: str, target: str, image: Any) -> Sample:
-        """Boxes and points in another format. Hidden keypoints are NaN in a sample, else 0."""
+    def _convert_format(self, values: Sample, source: str, target: str, image: Any) -> Sample:
+        """Converts boxes and points. Hidden keypoints are NaN in a sample, and 0 in targets."""
         values = {name: to_dense(value) for name, value in values.items()}
-        values["boxes"] = _convert(values["boxes"], source, target, image)
+        values["boxes"] = _convert_boxes(values["boxes"], source, target, image)
         for name in values.keys() & {"keypoints", "oriented_boxes"}:
             values[name] = _convert_points(values[name], source, target, image)
         if "keypoints" in values:
@@ -132,7 +132,7 @@ class ToKerasTargets(_Targets):
         self._expects_unit_weights = False
 
     def after(self, steps: Sequence[Any]) -> "ToKerasTargets":
-        """This layer as it follows `steps`, which tell whether weights are only filled in."""
+        """Adapts this layer to the earlier `steps`, which show if weights are defaults."""
         weighs = any(
             getattr(x, "weigh_objects", 0) for x in composer.flatten(steps, composer.Group)
         )
@@ -144,7 +144,7 @@ class ToKerasTargets(_Targets):
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> tuple[Any, Any]:
         keys = x if isinstance(x, Mapping) else {}
-        extras = self._extras([name for name, key in _SAMPLE_KEYS.items() if key in keys])
+        extras = self._select_extras([name for name, key in _SAMPLE_KEYS.items() if key in keys])
         needed = (fields.IMAGE, fields.BOXES, fields.CLASSES, *(_SAMPLE_KEYS[x] for x in extras))
         if any(key not in keys for key in needed):
             received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
@@ -156,7 +156,7 @@ class ToKerasTargets(_Targets):
         elif isinstance(x[fields.CLASSES], tf.RaggedTensor):
             real = tf.ones_like(x[fields.CLASSES], tf.bool).to_tensor()
         elif classes.shape.rank == 2:
-            count = rows.count_before_zeros(to_dense(x[fields.BOXES]), classes)
+            count = rows.count_unpadded(to_dense(x[fields.BOXES]), classes)
             real = tf.sequence_mask(count, tf.shape(classes)[-1])
             real.set_shape(classes.shape)
         else:
@@ -188,9 +188,9 @@ class ToKerasTargets(_Targets):
         given = check_coordinates(given, fields.STANDARD)
         targets = {"boxes": given[fields.BOXES], "labels": classes - 1}
         targets |= {name: given[_SAMPLE_KEYS[name]] for name in extras if name != "semantic_mask"}
-        targets = self._converted(targets, "rel_yxyx", self.box_format, image)
-        whole = {"semantic_mask": x[fields.SEMANTIC_MASK]} if "semantic_mask" in extras else {}
-        return image, rows.compact(targets, real, {"boxes": -1, "labels": -1}) | whole
+        targets = self._convert_format(targets, "rel_yxyx", self.box_format, image)
+        per_image = {"semantic_mask": x[fields.SEMANTIC_MASK]} if "semantic_mask" in extras else {}
+        return image, rows.compact(targets, real, {"boxes": -1, "labels": -1}) | per_image
 
 
 class FromKerasTargets(_Targets):
@@ -226,8 +226,8 @@ class FromKerasTargets(_Targets):
             box_format, (masks, keypoints, oriented_boxes, semantic, object_weights), **kwargs
         )
 
-    def _selected(self, x: Any) -> Any:
-        needed = ["boxes", *self._extras(())]
+    def _select_input(self, x: Any) -> Any:
+        needed = ["boxes", *self._select_extras(())]
         if (
             isinstance(x, Mapping)
             and "images" in x
@@ -238,7 +238,7 @@ class FromKerasTargets(_Targets):
         if isinstance(x, list | tuple) and len(x) == 2 and isinstance(x[1], Mapping):
             labels = x[1].get("labels", x[1].get("classes"))
             if labels is not None and all(key in x[1] for key in needed):
-                read = ["boxes", *self._extras(x[1])]
+                read = ["boxes", *self._select_extras(x[1])]
                 return x[0], {key: x[1][key] for key in read} | {"labels": labels}
         keys = x[-1] if isinstance(x, list | tuple) and x else x
         received = f"the keys {sorted(keys)}" if isinstance(keys, Mapping) else type(x).__name__
@@ -251,20 +251,20 @@ class FromKerasTargets(_Targets):
         return as_tensor(x[0]), {key: as_tensor(value) for key, value in x[1].items()}
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> dict[str, Any]:
-        image, targets = self._selected(x)
+        image, targets = self._select_input(x)
         labels = tf.cast(to_dense(targets["labels"], -1), tf.int64)
         boxes = to_dense(targets["boxes"])
         if boxes.shape.rank == labels.shape.rank and boxes.shape[-1] == 0:  # An empty list.
             boxes = tf.repeat(boxes[..., None], 4, -1)
         if labels.shape.rank == 2 and not isinstance(targets["labels"], tf.RaggedTensor):
-            labels = rows.repadded(labels, rows.count_before_zeros(boxes, labels), -1)
+            labels = rows.reset_padding(labels, rows.count_unpadded(boxes, labels), -1)
         values = {name: value for name, value in targets.items() if name in _SAMPLE_KEYS}
-        whole = (
+        per_image = (
             {fields.SEMANTIC_MASK: values.pop("semantic_mask")} if "semantic_mask" in values else {}
         )
-        values = self._converted(values | {"boxes": boxes}, self.box_format, "rel_yxyx", image)
+        values = self._convert_format(values | {"boxes": boxes}, self.box_format, "rel_yxyx", image)
         objects = {fields.BOXES: values.pop("boxes"), fields.CLASSES: labels + 1}
         objects |= {_SAMPLE_KEYS[name]: value for name, value in values.items()}
         count = tf.reduce_sum(tf.cast(labels >= 0, tf.int32), -1)
         objects = rows.compact(objects, labels >= 0, {fields.CLASSES: -1})
-        return {fields.IMAGE: image, fields.NUM_BOXES: count, **objects, **whole}
+        return {fields.IMAGE: image, fields.NUM_BOXES: count, **objects, **per_image}

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from detection_ops import fields
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import to_float
 from detection_ops.layers import arguments
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
@@ -19,7 +19,7 @@ class RandomJitterBoxes(SampleLayer):
 
     Args:
         scale: The range of the factor; one number `d` means `(1 - d, 1 + d)`.
-        per: What draws a factor of its own: each "side", "axis" or "box". With the last two, the
+        per: Whether a factor is drawn for each "side", "axis" or "box". With the last two, the
             factor is lowered so that the box keeps its centre at the image's edge.
 
     Example:
@@ -40,7 +40,7 @@ class RandomJitterBoxes(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training or fields.BOXES not in plan.fields:
             return plan
-        start, end = tf.split(floats(plan.fields[fields.BOXES]), 2, 1)
+        start, end = tf.split(to_float(plan.fields[fields.BOXES]), 2, 1)
         centre, half = (start + end) / 2, tf.maximum(end - start, 1e-6) / 2
         draws = tf.random.stateless_uniform([plan.count, 4], context.seed(), *self.scale)
         before, after = tf.split(draws, 2, 1)
@@ -74,5 +74,5 @@ class SoftmaxScores(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if (logits := plan.fields.get(fields.MULTICLASS_SCORES)) is None:
             return plan
-        scores = tf.nn.softmax(floats(logits) / self.temperature)
+        scores = tf.nn.softmax(to_float(logits) / self.temperature)
         return plan.with_fields({fields.MULTICLASS_SCORES: scores})

@@ -1,4 +1,4 @@
-"""Checks on a user's own samples, for mistakes that would give wrong labels in silence."""
+"""Checks a user's own samples for mistakes that would silently give wrong labels."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from detection_ops import asserts, fields
 from detection_ops.engine.kinds import Sample
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import to_float
 
 _WIDTHS = {"box": 4, "point": 2, "oriented_box": 2}
 _ANNOTATION = re.compile(
@@ -41,11 +41,13 @@ def check_coordinates(
 def _check_fractions(
     key: str, value: tf.Tensor, kind: str, was_moved: bool, name: asserts.Text | None
 ) -> tf.Tensor:
-    """Values are taken for pixels if none lies within 0 to 1, and one lies far outside.
+    """Raises an error if no value lies within 0 to 1, and some value lies far outside.
 
     A crop that does not clip leaves such values too, but its boxes start before the image's end.
     """
-    rows = tf.reshape(floats(value), [-1, 4, 2] if kind == "oriented_box" else [-1, _WIDTHS[kind]])
+    rows = tf.reshape(
+        to_float(value), [-1, 4, 2] if kind == "oriented_box" else [-1, _WIDTHS[kind]]
+    )
     if kind == "box":
         start, end = tf.split(rows, 2, 1)
     elif kind == "oriented_box":
@@ -95,7 +97,7 @@ def refuse_unknown_annotations(sample: Mapping[Any, Any], table: fields.Table) -
 
 
 def refuse_unknown_labels(sample: Sample, table: fields.Table) -> None:
-    """Raises an error for the boxes' classes under a key whose rows are not dropped with them."""
+    """Raises an error for classes under an undeclared key, whose rows would not be dropped."""
     for key in _LABELS if fields.BOXES in sample and fields.CLASSES not in sample else ():
         if key in sample and key not in table and _is_array(sample[key]):
             raise ValueError(
@@ -106,7 +108,7 @@ def refuse_unknown_labels(sample: Sample, table: fields.Table) -> None:
 
 
 def _is_array(value: Any) -> bool:
-    """Whether a value can hold coordinates, which a count or a file's name cannot."""
+    """Returns whether a value can hold coordinates, which a count or a file name cannot."""
     if tf.is_tensor(value) or hasattr(value, "ndim"):
         return len(value.shape) > 0
     return isinstance(value, Mapping | list | tuple)

@@ -12,11 +12,11 @@ import tensorflow as tf
 from detection_ops import fields
 from detection_ops.engine import mixing
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import floats, rounded
+from detection_ops.engine.view import round_to_int, to_float
 from detection_ops.layers import arguments, composer
 from detection_ops.layers.arguments import Range, Size, Values
 from detection_ops.layers.context import Context
-from detection_ops.layers.resizing import fitted, letterbox
+from detection_ops.layers.resizing import fit_size, letterbox
 from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer, Zoom
 
 _QUARTERS = ([0, 0], [0, 1], [1, 0], [1, 1])
@@ -32,7 +32,7 @@ class _Mixing(SampleLayer):
         self.probability = arguments.fraction(probability, "probability")
         self.partners = self._others if self.probability else 0
 
-    def _alone(self, plan: Plan) -> Plan:
+    def _skip(self, plan: Plan) -> Plan:
         return plan
 
     def _mix(self, plan: Plan, others: list[Plan], context: Context) -> Plan:
@@ -40,17 +40,17 @@ class _Mixing(SampleLayer):
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training or not self.probability:
-            return self._alone(plan)
+            return self._skip(plan)
         branch = context.branch()
 
-        def mixed() -> Plan:
-            own = branch.afresh()
-            return self._mix(plan, composer.partners(self.partners, own), own)
+        def mix() -> Plan:
+            own = branch.rewind()
+            return self._mix(plan, composer.plan_partners(self.partners, own), own)
 
         if self.probability == 1:
-            return mixed()
+            return mix()
         index = tf.cast(context.chance(self.probability), tf.int32)
-        return composer.choose(index, [lambda: self._alone(plan), mixed], [self], plan, context)
+        return composer.choose(index, [lambda: self._skip(plan), mix], [self], plan, context)
 
     def max_zoom(self, training: bool) -> float | Zoom:
         return 1
@@ -60,7 +60,7 @@ class Mosaic(_Mixing):
     """Puts four samples around a random centre, each with a corner there.
 
     Each is scaled to fit half of `size`; what passes the canvas is cropped and gaps are padded.
-    Outside training, or when it does not act, it is `Letterbox(size)`.
+    Outside training, or when it is not applied, it is `Letterbox(size)`.
 
     Args:
         size: The canvas: a side or `(height, width)`.
@@ -70,8 +70,8 @@ class Mosaic(_Mixing):
         center: The range of the centre along each axis, as a fraction of the canvas.
         scale: The range of a further zoom, drawn for each tile.
         fill: The padding's value, or one for each channel.
-        min_visible: Objects go when less than this fraction of their box is left.
-        probability: The chance that it acts.
+        min_visible: Objects with less than this fraction of their box left are dropped.
+        probability: The probability that the layer is applied.
 
     Example:
         >>> steps = [layers.DecodeExample(), layers.Mosaic(64)]
@@ -102,18 +102,18 @@ class Mosaic(_Mixing):
         self.fill = arguments.fill(fill)
         self.min_visible = arguments.fraction(min_visible, "min_visible")
 
-    def _alone(self, plan: Plan) -> Plan:
+    def _skip(self, plan: Plan) -> Plan:
         return letterbox(plan, tuple(self.size), self.fill, center=self.layout == "yolo")
 
     def _mix(self, plan: Plan, others: list[Plan], context: Context) -> Plan:
         if self.layout == "grid":
-            return self._grid([plan, *others], context)
+            return self._mix_in_grid([plan, *others], context)
         size = tf.constant([side * (2 if self.layout == "yolo" else 1) for side in self.size])
-        centre = rounded(floats(size) * context.uniform([2], *self.center))
+        centre = round_to_int(to_float(size) * context.uniform([2], *self.center))
         zooms = tf.unstack(context.uniform([4], *self.scale) / 2)
         tiles = []
         for tile, zoom, before in zip([plan, *others], zooms, _QUARTERS[::-1], strict=True):
-            resized = tf.maximum(rounded(fitted(tile.size, size) * zoom), 1)
+            resized = tf.maximum(round_to_int(fit_size(tile.size, size) * zoom), 1)
             offset = centre - resized * before
             tiles.append(
                 tile.place(
@@ -126,10 +126,10 @@ class Mosaic(_Mixing):
             )
         return mixing.mosaic(tiles, centre)
 
-    def _grid(self, plans: list[Plan], context: Context) -> Plan:
-        sizes = floats(tf.stack([plan.size for plan in plans]))
-        zooms = tf.reduce_max(floats(tuple(self.size)) / 2 / sizes, 1, keepdims=True)
-        sizes = tf.maximum(rounded(sizes * zooms * context.uniform([4, 1], *self.scale)), 1)
+    def _mix_in_grid(self, plans: list[Plan], context: Context) -> Plan:
+        sizes = to_float(tf.stack([plan.size for plan in plans]))
+        zooms = tf.reduce_max(to_float(tuple(self.size)) / 2 / sizes, 1, keepdims=True)
+        sizes = tf.maximum(round_to_int(sizes * zooms * context.uniform([4, 1], *self.scale)), 1)
         cell = tf.reduce_max(sizes, 0)
         tiles = [
             plan.place(2 * cell, resize=size, offset=cell * at, fill=self.fill, cuts=False)
@@ -151,7 +151,7 @@ class MixUp(_Mixing):
     Args:
         alpha: The blend is drawn from Beta(alpha, alpha); large values stay near a half.
         weigh_objects: Whether each object's weight is multiplied by its image's fraction.
-        probability: The chance that it acts.
+        probability: The probability that the layer is applied.
 
     Example:
         >>> batch = {"image": tf.zeros([2, 20, 40, 3]), "groundtruth_classes": [[3], [7]]}
@@ -173,7 +173,7 @@ class MixUp(_Mixing):
 
     def _mix(self, plan: Plan, others: list[Plan], context: Context) -> Plan:
         gammas = tf.random.stateless_gamma([2], context.seed(), self.alpha, dtype=tf.float64)
-        fractions = tf.unstack(floats(gammas / tf.reduce_sum(gammas)))
+        fractions = tf.unstack(to_float(gammas / tf.reduce_sum(gammas)))
         pair = [plan, letterbox(others[0], plan.size)]
         if self.weigh_objects:
             for index, (one, fraction) in enumerate(zip(pair, fractions, strict=True)):
@@ -188,9 +188,9 @@ class CopyPaste(_Mixing):
     What they cover leaves the masks, boxes and keypoints below. Crowds are never pasted.
 
     Args:
-        share: The chance of each object to be pasted. One always is.
-        min_visible: Covered objects go when less than this fraction of their mask is left.
-        probability: The chance that it acts.
+        share: The probability that an object is pasted. At least one always is.
+        min_visible: Objects with less than this fraction of their mask uncovered are dropped.
+        probability: The probability that the layer is applied.
 
     Example:
         >>> steps = [layers.DecodeExample(masks=True), layers.Letterbox(64), layers.CopyPaste()]
@@ -220,7 +220,7 @@ class CopyPaste(_Mixing):
             )
         other = letterbox(others[0], plan.size)
         draws = tf.random.stateless_uniform([other.count], context.seed())
-        draws += 2 * floats(other.fields.get(fields.IS_CROWD, False))
+        draws += 2 * to_float(other.fields.get(fields.IS_CROWD, False))
         chosen = (draws < self.share) | ((draws <= tf.reduce_min(draws)) & (draws < 1))
         return mixing.paste(plan, other.keep(chosen), self.min_visible)
 
@@ -250,7 +250,7 @@ class RandomSelfConcat(SampleLayer):
             return plan
         repeats = tf.cast(context.uniform([2]) < [self.vertical, self.horizontal], tf.int32)
 
-        def repeated() -> Plan:
+        def repeat() -> Plan:
             tiles, order, size = [], (0, 2, 1, 3), plan.size * (repeats + 1)
             for at in (_QUARTERS[index] for index in order):
                 tile = plan.keep(tf.fill([plan.count], tf.reduce_all(at <= repeats)))
@@ -258,7 +258,7 @@ class RandomSelfConcat(SampleLayer):
             return mixing.mosaic(tiles, plan.size, order)
 
         index = tf.reduce_max(repeats)
-        return composer.choose(index, [lambda: plan, repeated], [self], plan, context)
+        return composer.choose(index, [lambda: plan, repeat], [self], plan, context)
 
     def max_zoom(self, training: bool) -> float:
         return 1

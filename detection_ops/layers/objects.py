@@ -7,14 +7,14 @@ import tensorflow as tf
 
 from detection_ops import _tf_compat, asserts, fields
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import to_float
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import optional
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
 
 
-def _field(layer: SampleLayer, plan: Plan, key: str) -> tf.Tensor:
+def _require_field(layer: SampleLayer, plan: Plan, key: str) -> tf.Tensor:
     if key not in plan.fields:
         raise ValueError(
             f"{type(layer).__name__} needs {key}. "
@@ -23,7 +23,7 @@ def _field(layer: SampleLayer, plan: Plan, key: str) -> tf.Tensor:
     return plan.fields[key]
 
 
-def _among(classes: tf.Tensor, ids: Sequence[int]) -> tf.Tensor:
+def _is_in(classes: tf.Tensor, ids: Sequence[int]) -> tf.Tensor:
     return tf.reduce_any(tf.equal(classes[:, None], tf.constant(list(ids), classes.dtype)), 1)
 
 
@@ -66,15 +66,15 @@ class FilterObjects(SampleLayer):
     """Drops objects, in training and in evaluation. Each argument that is given is a condition.
 
     Args:
-        min_size: The least height and width of a box, in pixels of the image at this step.
-        max_size: The most.
-        min_area: The least area of a box, in those pixels.
-        max_aspect_ratio: The most for a box's longer side over its shorter one.
-        min_visible: The least fraction of an object that all crops so far have left.
+        min_size: The minimum height and width of a box, in pixels of the image at this step.
+        max_size: The maximum height and width of a box, in those pixels.
+        min_area: The minimum area of a box, in those pixels.
+        max_aspect_ratio: The maximum ratio of a box's longer side to its shorter one.
+        min_visible: The minimum fraction of an object that is visible after all crops so far.
         classes: The only class ids to keep.
         exclude_classes: Class ids to drop.
         drop_crowds: Whether to drop crowd regions.
-        probability: Below 1, each object that fails goes with this chance, in training only.
+        probability: Below 1, the chance of dropping an object that fails, in training only.
 
     Example:
         >>> boxes = [[0.0, 0.0, 1.0, 1.0], [0.0, 0.0, 0.1, 1.0]]
@@ -115,8 +115,8 @@ class FilterObjects(SampleLayer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if fields.BOXES not in plan.fields or (self.probability < 1 and not context.training):
             return plan.with_state(rows_vary=True)
-        start, end = tf.split(floats(plan.fields[fields.BOXES]), 2, 1)
-        sides = (end - start) * floats(plan.size)
+        start, end = tf.split(to_float(plan.fields[fields.BOXES]), 2, 1)
+        sides = (end - start) * to_float(plan.size)
         kept = tf.ones([plan.count], tf.bool)
         # The thousandths allow for the rounding of normalised coordinates.
         if self.min_size is not None:
@@ -136,9 +136,9 @@ class FilterObjects(SampleLayer):
                 f"Pipeline with them, or start the sample with {fields.VISIBLE_SHARE} of ones."
             )
         if self.classes is not None:
-            kept &= _among(_field(self, plan, fields.CLASSES), self.classes)
+            kept &= _is_in(_require_field(self, plan, fields.CLASSES), self.classes)
         if self.exclude_classes is not None:
-            kept &= ~_among(_field(self, plan, fields.CLASSES), self.exclude_classes)
+            kept &= ~_is_in(_require_field(self, plan, fields.CLASSES), self.exclude_classes)
         if self.drop_crowds and fields.IS_CROWD in plan.fields:
             kept &= ~tf.cast(plan.fields[fields.IS_CROWD], tf.bool)
         if self.probability < 1:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from detection_ops.engine.lazy import MEAN
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import floats, rounded
+from detection_ops.engine.view import round_to_int, to_float
 from detection_ops.layers import arguments, composer
 from detection_ops.layers.arguments import Size, Values, optional
 from detection_ops.layers.context import Context
@@ -42,16 +42,16 @@ class PadToMultiple(SampleLayer):
 class RandomPad(SampleLayer):
     """Zooms out: puts the image at a random place on a larger canvas. Training only.
 
-    Each side of the canvas is a uniform whole number from its least up to but not including its
-    most, and never below the image's.
+    Each side of the canvas is a uniform integer from its minimum up to but not including its
+    maximum, and is never smaller than the image's.
 
     Args:
-        max_scale: The most, as a multiple of the image's side.
-        max_padding: The most instead, as pixels added: one number or `(height, width)`.
-        max_size: The most instead, in pixels.
-        min_size: The least, in pixels; by default the image's side.
+        max_scale: The maximum, as a multiple of the image's side.
+        max_padding: The maximum instead, as pixels added: one number or `(height, width)`.
+        max_size: The maximum instead, in pixels.
+        min_size: The minimum, in pixels; by default the image's side.
         keep_aspect: Whether both sides grow by one factor, the height's.
-        probability: The chance of padding at all.
+        probability: The probability of padding.
         fill: The padding's value, or one for each channel.
         mean_fill: Whether to pad with the image's mean color instead.
 
@@ -91,14 +91,14 @@ class RandomPad(SampleLayer):
         if not context.training:
             return plan
         least = tf.maximum(plan.size, tuple(self.min_size or (1, 1)))
-        most = rounded(floats(plan.size) * self.max_scale)
+        most = round_to_int(to_float(plan.size) * self.max_scale)
         if self.max_padding is not None:
             most = plan.size + tuple(self.max_padding)
         if self.max_size is not None:
             most = tf.constant(tuple(self.max_size))
         size = least + context.integer(most - least)
         if self.keep_aspect:
-            size = rounded(floats(plan.size) * floats(size[0]) / floats(plan.size[0]))
+            size = round_to_int(to_float(plan.size) * to_float(size[0]) / to_float(plan.size[0]))
         size = tf.where(context.chance(self.probability), size, plan.size)
         offset = context.integer(size - plan.size)
         return plan.place(
@@ -109,8 +109,8 @@ class RandomPad(SampleLayer):
         return 1
 
 
-def _scales(min_scale: Any, max_scale: Any) -> list[tuple[float, float]]:
-    """Both as `(height, width)`."""
+def _check_scales(min_scale: Any, max_scale: Any) -> list[tuple[float, float]]:
+    """Returns both arguments as `(height, width)`."""
     least, most = (
         arguments.numbers(value, name, 0)
         for value, name in ((min_scale, "min_scale"), (max_scale, "max_scale"))
@@ -125,9 +125,9 @@ class RandomCropPad(LayerGroup):
     """Runs `layers`, usually a crop, and pads as `RandomPad` does, by the size before them.
 
     Args:
-        min_scale: The canvas's least sides, as multiples of those before `layers`: one number or
+        min_scale: The canvas's minimum sides, as multiples of those before `layers`: one number or
             `(height, width)`. The canvas always holds what `layers` gave.
-        max_scale: Likewise its most.
+        max_scale: Its maximum sides, in the same form.
         fill: The padding's value, or one for each channel.
         mean_fill: Whether to pad with the crop's mean color instead.
 
@@ -150,12 +150,12 @@ class RandomCropPad(LayerGroup):
         **kwargs: Any,
     ) -> None:
         super().__init__([layers] if callable(layers) else layers, **kwargs)
-        self.min_scale, self.max_scale = _scales(min_scale, max_scale)
+        self.min_scale, self.max_scale = _check_scales(min_scale, max_scale)
         self.fill = arguments.fill(fill)
         self.mean_fill = bool(mean_fill)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
-        ends = tf.cast(floats(plan.size) * [[*self.min_scale], [*self.max_scale]], tf.int32)
+        ends = tf.cast(to_float(plan.size) * [[*self.min_scale], [*self.max_scale]], tf.int32)
         plan = composer.run(composer.as_steps(self.layers), plan, context)
         if not context.training:
             return plan
@@ -170,9 +170,9 @@ class RandomAspectPad(SampleLayer):
     It does nothing outside training.
 
     Args:
-        min_scale: The canvas's least sides, as multiples of the image's: one number or
+        min_scale: The canvas's minimum sides, as multiples of the image's: one number or
             `(height, width)`. The canvas always holds the image.
-        max_scale: Likewise its most, which wins over `min_scale`.
+        max_scale: Its maximum sides, which win over `min_scale`.
         fill: The padding's value, or one for each channel.
 
     Example:
@@ -193,18 +193,18 @@ class RandomAspectPad(SampleLayer):
     ) -> None:
         super().__init__(**kwargs)
         self.aspect_ratio = arguments.number(aspect_ratio, "aspect_ratio", 1e-6)
-        self.min_scale, self.max_scale = _scales(min_scale, max_scale)
+        self.min_scale, self.max_scale = _check_scales(min_scale, max_scale)
         self.fill = arguments.fill(fill)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
-        shape = floats([1, self.aspect_ratio])
-        heights = floats(plan.size) / shape  # Of the canvases that each side of the image needs.
+        shape = to_float([1, self.aspect_ratio])
+        heights = to_float(plan.size) / shape  # Of the canvases that each side of the image needs.
         holding = tf.reduce_max(heights)
         most = tf.maximum(tf.reduce_min(heights * list(self.max_scale)), holding)
         least = tf.clip_by_value(tf.reduce_max(heights * list(self.min_scale)), holding, most)
-        size = rounded(shape * context.uniform((), least, most))
+        size = round_to_int(shape * context.uniform((), least, most))
         return plan.place(size, fill=self.fill, cuts=False)
 
     def max_zoom(self, training: bool) -> float:

@@ -1,4 +1,4 @@
-"""`Pipeline`: steps in order, rendered once."""
+"""`Pipeline`: runs steps in order, and renders their result once."""
 
 import itertools
 import math
@@ -10,7 +10,7 @@ from detection_ops.engine.plan import Plan
 from detection_ops.fields import Table
 from detection_ops.layers import composer
 from detection_ops.layers.base import TensorLayer, call_with_options
-from detection_ops.layers.context import Context, as_seed, salted
+from detection_ops.layers.context import Context, add_salt, as_seed
 from detection_ops.layers.keras_targets import ToKerasTargets
 from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
@@ -20,7 +20,7 @@ class LayerGroup(SampleLayer, composer.Group):
 
     def __init__(self, layers: Iterable[Callable[..., Any]], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.layers = _checked(layers)
+        self.layers = _check_layers(layers)
         steps = composer.as_steps(self.layers)
         self.needs_pixels = any(step.needs_pixels for step in steps)
         self.supports_jit &= all(
@@ -45,7 +45,7 @@ class Pipeline(LayerGroup, composer.Chain):
 
     Called as `pipeline(x, training=False, seed=None)`. `x` is a record (if the first layer is
     `DecodeExample`), a sample, an image, or a batch of them; a batch of different sizes is padded
-    to its largest. With `training=False` each random layer does its fixed counterpart.
+    to its largest. With `training=False` each random layer does its evaluation step instead.
 
     Args:
         layers: Layers of this package, and any Keras layers or functions from a sample to a
@@ -61,26 +61,26 @@ class Pipeline(LayerGroup, composer.Chain):
     geometric = False
 
     def flat_layers(self) -> list[Any]:
-        """The layers, with those of nested pipelines in their place."""
+        """Lists the layers, with those of nested pipelines in their place."""
         return composer.flatten(self.layers)
 
-    def _first_for_batches(self) -> TensorLayer | None:
+    def _leading_batch_layer(self) -> TensorLayer | None:
         first = next(iter(self.flat_layers()), None)
         return first if isinstance(first, TensorLayer) and first.takes_batches else None
 
-    def _selected(self, x: Any) -> Any:
-        first = self._first_for_batches()
-        return first._selected(x) if first else super()._selected(x)
+    def _select_input(self, x: Any) -> Any:
+        first = self._leading_batch_layer()
+        return first._select_input(x) if first else super()._select_input(x)
 
     def _as_tensors(self, x: Any) -> Any:
-        first = self._first_for_batches()
+        first = self._leading_batch_layer()
         return first._as_tensors(x) if first else super()._as_tensors(x)
 
     def field_table(self) -> Table:
         return composer.field_table(self)
 
     def split(self) -> tuple["Pipeline", list[Any]]:
-        """The leading steps that work on one sample at a time, and the layers after them."""
+        """Returns the leading steps that work on one sample at a time, and the later layers."""
         layers = self.flat_layers()
         head = list(itertools.takewhile(lambda layer: not _takes_batches(layer), layers))
         rest = [x.after(head) if type(x) is ToKerasTargets else x for x in layers[len(head) :]]
@@ -89,11 +89,11 @@ class Pipeline(LayerGroup, composer.Chain):
     def call(self, x: Any, training: bool = False, seed: Any = None) -> Any:
         if not any(map(_takes_batches, self.flat_layers())):
             return super().call(x, training, seed) if self.layers else x
-        head, (whole, *rest) = self.split()
+        head, (first, *rest) = self.split()
         x = head.call(x, training, seed)
-        seed = salted(as_seed(seed), "later") if training else None
-        x = call_with_options(whole, x, training=training, seed=seed)
-        if isinstance(whole, TensorLayer) and not (batching.is_sample(x) or hasattr(x, "dtype")):
+        seed = add_salt(as_seed(seed), "later") if training else None
+        x = call_with_options(first, x, training=training, seed=seed)
+        if isinstance(first, TensorLayer) and not (batching.is_sample(x) or hasattr(x, "dtype")):
             for layer in rest:  # It is no longer a sample, so there is nothing to plan.
                 x = call_with_options(layer, x, training=training, seed=seed)
             return x
@@ -103,7 +103,7 @@ class Pipeline(LayerGroup, composer.Chain):
         return composer.run(composer.as_steps(self.flat_layers()), plan, context)
 
 
-def _checked(layers: Any) -> list[Any]:
+def _check_layers(layers: Any) -> list[Any]:
     if not isinstance(layers, Iterable) or callable(layers):
         raise ValueError(f"`layers` must be a list of layers. Received: layers={layers!r}")
     listed = list(layers)

@@ -1,6 +1,6 @@
 """Layers that need real pixels. They render the image so far, and leave annotations alone.
 
-The random ones act with `probability`, and do nothing outside training.
+The random ones are applied with `probability`, and do nothing outside training.
 """
 
 import functools
@@ -14,12 +14,12 @@ import tensorflow as tf
 from detection_ops import _tf_compat
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import filters
-from detection_ops.engine.render.tensorflow.resample import when
-from detection_ops.engine.view import floats, rounded
+from detection_ops.engine.render.tensorflow.resample import apply_if
+from detection_ops.engine.view import round_to_int, to_float
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Values, optional
 from detection_ops.layers.base import call_with_options
-from detection_ops.layers.color import require_raw
+from detection_ops.layers.color import require_unnormalized
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import SampleLayer
 
@@ -40,18 +40,18 @@ class _RandomPixels(SampleLayer):
     def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
         raise NotImplementedError
 
-    def _white(self, plan: Plan) -> float | tf.Tensor:
-        """The value of the image that `_change` is to see as 255."""
-        require_raw(self, plan)
-        return plan.image.white()
+    def _get_white_level(self, plan: Plan) -> float | tf.Tensor:
+        """Returns the image's value that `_change` sees as 255."""
+        require_unnormalized(self, plan)
+        return plan.image.white_level()
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
         acts, own = context.chance(self.probability), context.branch()
         change = functools.partial(self._change, context=own)
-        change = functools.partial(filters.in_levels, change, self._white(plan))
-        return plan.map_image(lambda image: when(acts, change, image))
+        change = functools.partial(filters.apply_in_byte_range, change, self._get_white_level(plan))
+        return plan.map_image(lambda image: apply_if(acts, change, image))
 
 
 class RandomGamma(_RandomPixels):
@@ -59,7 +59,7 @@ class RandomGamma(_RandomPixels):
 
     Args:
         gain: A factor on the result.
-        probability: The chance that it acts.
+        probability: The probability that the layer is applied.
 
     Example:
         >>> image = np.uint8([[[0, 128, 255]]])
@@ -80,14 +80,14 @@ class RandomGamma(_RandomPixels):
         self.gain = arguments.number(gain, "gain")
 
     def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
-        return filters.gamma(image, context.uniform((), *self.gamma), self.gain)
+        return filters.adjust_gamma(image, context.uniform((), *self.gamma), self.gain)
 
 
 class RandomBlur(_RandomPixels):
     """A Gaussian blur, with a standard deviation in pixels from the range `sigma`.
 
     Args:
-        probability: The chance that it acts.
+        probability: The probability that the layer is applied.
 
     Example:
         >>> layers.RandomBlur(sigma=(0.5, 1.5))(tf.zeros([20, 40, 3]), training=True).shape
@@ -115,9 +115,9 @@ class RandomNoise(_RandomPixels):
     After `Normalize`, and for floats if the range ends at 1 or below, it is in the image's units.
 
     Args:
-        factor: The range of a factor that each value of each pixel draws for itself, before that.
-        patch_size: The range of the side of a square, centred anywhere, to which the noise keeps.
-        probability: The chance that it acts.
+        factor: The range of a factor on the image, drawn for each value before the noise is added.
+        patch_size: The range of the side of a random square, to which the noise is limited.
+        probability: The probability that the layer is applied.
 
     Example:
         >>> noisy = layers.RandomNoise(stddev=(5, 5))(tf.zeros([200, 400, 3]), training=True)
@@ -143,9 +143,9 @@ class RandomNoise(_RandomPixels):
             ends = arguments.span(patch_size, "patch_size", 0)
             self.patch_size = arguments.integers(ends, "patch_size", 0)
 
-    def _white(self, plan: Plan) -> float | tf.Tensor:
+    def _get_white_level(self, plan: Plan) -> float | tf.Tensor:
         as_given = plan.state.normalised or (plan.image.dtype.is_floating and self.stddev[1] <= 1)
-        return 255.0 if as_given else plan.image.white()
+        return 255.0 if as_given else plan.image.white_level()
 
     def _change(self, image: tf.Tensor, context: Context) -> tf.Tensor:
         if self.patch_size is None:
@@ -154,23 +154,23 @@ class RandomNoise(_RandomPixels):
         side = least + context.integer(most - least + 1)
         start = context.integer(size) - side // 2
         corners = tf.concat([tf.maximum(start, 0), tf.minimum(start + side, size)], 0)
-        return filters.in_window(image, corners, lambda part: self._add_noise(part, context))
+        return filters.apply_in_window(image, corners, lambda part: self._add_noise(part, context))
 
     def _add_noise(self, image: tf.Tensor, context: Context) -> tf.Tensor:
-        values, shape = floats(image), tf.shape(image)
+        values, shape = to_float(image), tf.shape(image)
         if self.factor is not None:
             values *= tf.random.stateless_uniform(shape, context.seed(), *self.factor)
         if self.stddev[1]:
             noise = tf.random.stateless_normal(shape, context.seed())
             values += noise * context.uniform((), *self.stddev)
-        return filters.like(values, image)
+        return filters.cast_like(values, image)
 
 
 class RandomJpegQuality(_RandomPixels):
     """Compresses as a JPEG of a quality from the range `quality`, ends included.
 
     Args:
-        probability: The chance that it acts.
+        probability: The probability that the layer is applied.
 
     Example:
         >>> layers.RandomJpegQuality((10, 30))(tf.zeros([20, 40, 3]), training=True).shape
@@ -227,21 +227,21 @@ class RandomErasing(_RandomPixels):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
-        whole = floats(plan.size)
-        area = context.uniform([self.count, 1], *self.area) * tf.reduce_prod(whole)
+        extent = to_float(plan.size)
+        area = context.uniform([self.count, 1], *self.area) * tf.reduce_prod(extent)
         stretch = context.uniform(
             [self.count, 1], *tf.unstack(tf.math.log(list(self.aspect_ratio)))
         )
-        sizes = tf.minimum(rounded(tf.sqrt(area * tf.exp(stretch * [-1.0, 1.0]))), plan.size)
+        sizes = tf.minimum(round_to_int(tf.sqrt(area * tf.exp(stretch * [-1.0, 1.0]))), plan.size)
         if self.side is not None:
-            sizes = tf.fill([self.count, 2], tf.cast(self.side * tf.reduce_min(whole), tf.int32))
+            sizes = tf.fill([self.count, 2], tf.cast(self.side * tf.reduce_min(extent), tf.int32))
         sizes *= tf.cast(context.uniform([self.count, 1]) < self.probability, tf.int32)
         corners = context.integer(plan.size - sizes + 1)
 
         def erase(image: tf.Tensor) -> tf.Tensor:
             return filters.erase(image, corners, sizes, list(self.fill))
 
-        return plan.map_image(lambda image: when(tf.reduce_any(sizes > 0), erase, image))
+        return plan.map_image(lambda image: apply_if(tf.reduce_any(sizes > 0), erase, image))
 
 
 class PixelsOnly(SampleLayer):
@@ -280,12 +280,12 @@ class PixelsOnly(SampleLayer):
             )
 
         def change(image: tf.Tensor) -> tf.Tensor:
-            batch = floats(image)[None]
+            batch = to_float(image)[None]
             if not all(layer.built for layer in inner):  # Building calls it, which takes draws.
                 call_with_options(self.layer, batch, training=False)
-            with _tf_compat.seeded(inner, seed):
+            with _tf_compat.use_seed(inner, seed):
                 batch = call_with_options(self.layer, batch, training=context.training, seed=seed)
-            return filters.like(floats(tf.convert_to_tensor(batch))[0], image)
+            return filters.cast_like(to_float(tf.convert_to_tensor(batch))[0], image)
 
         return plan.map_image(change)
 

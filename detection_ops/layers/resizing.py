@@ -8,18 +8,18 @@ import tensorflow as tf
 
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render import xla
-from detection_ops.engine.view import Sampling, View, floats, rounded
+from detection_ops.engine.view import Sampling, View, round_to_int, to_float
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Range, Size, Values, optional
 from detection_ops.layers.context import Context
 from detection_ops.layers.sample_layer import RANDOM_SIZE, SampleLayer, Zoom
 
-_WIDE = 200
+_MIN_SNAPPED_WINDOW = 200
 
 
-def fitted(size: tf.Tensor, canvas: Any) -> tf.Tensor:
-    """`size` scaled, with its aspect, until it just fits in `canvas`; float32."""
-    return floats(size) * tf.reduce_min(floats(canvas) / floats(size))
+def fit_size(size: tf.Tensor, canvas: Any) -> tf.Tensor:
+    """Scales `size`, at its aspect ratio, until it just fits in `canvas`. Returns float32."""
+    return to_float(size) * tf.reduce_min(to_float(canvas) / to_float(size))
 
 
 def letterbox(
@@ -30,13 +30,13 @@ def letterbox(
     center: bool = False,
     enlarge: bool = True,
 ) -> Plan:
-    inner = tf.maximum(rounded(fitted(plan.size, size)), 1)
+    inner = tf.maximum(round_to_int(fit_size(plan.size, size)), 1)
     inner = inner if enlarge else tf.minimum(inner, plan.size)
-    offset = tf.floor((floats(size) - floats(inner)) / 2) if center else None
+    offset = tf.floor((to_float(size) - to_float(inner)) / 2) if center else None
     return plan.place(size, resize=inner, offset=offset, fill=fill, sampling=sampling, cuts=False)
 
 
-def _truncated(size: tf.Tensor) -> tf.Tensor:
+def _truncate(size: tf.Tensor) -> tf.Tensor:
     return tf.maximum(tf.cast(size, tf.int32), 1)
 
 
@@ -49,9 +49,9 @@ class Resizer(SampleLayer):
 
     def max_zoom(self, training: bool) -> Zoom | None:
         # Only the default resize reads a shrunk image as it reads the whole one.
-        return self._zoom(training) if self._sampling == Sampling() else None
+        return self._default_max_zoom(training) if self._sampling == Sampling() else None
 
-    def _zoom(self, training: bool) -> Zoom | None:
+    def _default_max_zoom(self, training: bool) -> Zoom | None:
         return None
 
 
@@ -84,7 +84,7 @@ class Resize(Resizer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         return plan.place(resize=(self.height, self.width), sampling=self._sampling)
 
-    def _zoom(self, training: bool) -> Zoom:
+    def _default_max_zoom(self, training: bool) -> Zoom:
         return Zoom(shorter=max(self.height, self.width))
 
 
@@ -133,7 +133,7 @@ class RandomResize(Resizer):
             size = tf.gather(sizes, context.for_batch().integer(len(sizes)))
         return plan.place(resize=size, sampling=self._sampling)
 
-    def _zoom(self, training: bool) -> Zoom:
+    def _default_max_zoom(self, training: bool) -> Zoom:
         return Zoom(shorter=max([*self.sizes, *(self.widths or ())]))
 
 
@@ -175,7 +175,7 @@ class Letterbox(Resizer):
         size = tuple(self.size)
         return letterbox(plan, size, self.fill, self._sampling, self.center, self.enlarge)
 
-    def _zoom(self, training: bool) -> Zoom:
+    def _default_max_zoom(self, training: bool) -> Zoom:
         return Zoom(longer=max(self.size))
 
 
@@ -213,28 +213,28 @@ class ScaleJitter(Resizer):
         size = tuple(self.size)
         if not context.training:
             return letterbox(plan, size, self.fill, self._sampling)
-        whole, canvas = floats(plan.size), floats(size)
+        extent, canvas = to_float(plan.size), to_float(size)
         draws = context.uniform([3])
-        zoom = tf.reduce_min(canvas / whole) * (
+        zoom = tf.reduce_min(canvas / extent) * (
             self.scale[0] + draws[0] * (self.scale[1] - self.scale[0])
         )
         half_pixel = self.sampling == "half_pixel"
-        resized = tf.maximum(tf.floor(whole * zoom + (0.5 if half_pixel else 1e-4)), 1.0)
-        scale, room, unit = resized / whole, resized - canvas, 1.0
+        resized = tf.maximum(tf.floor(extent * zoom + (0.5 if half_pixel else 1e-4)), 1.0)
+        scale, room, unit = resized / extent, resized - canvas, 1.0
         if half_pixel:
             # A window of whole source pixels spares the renderer two copies. On a wide one, that
             # changes the zoom by a quarter of a percent at most.
             window = tf.round(canvas / zoom)
-            snaps = (window >= _WIDE) & (window < whole)
+            snaps = (window >= _MIN_SNAPPED_WINDOW) & (window < extent)
             scale = tf.where(snaps, canvas / window, scale)
-            room, unit = tf.where(snaps, whole - window, room) + 1, tf.where(snaps, scale, 1.0)
+            room, unit = tf.where(snaps, extent - window, room) + 1, tf.where(snaps, scale, 1.0)
         offset = -unit * tf.floor(draws[1:] * tf.maximum(room, 0.0))
-        step = View.of(
+        step = View.from_size(
             size, scale=scale, offset=offset, sampling=self._sampling, cuts=True, pads=True
         )
         return plan.move(step, fill=self.fill)
 
-    def _zoom(self, training: bool) -> Zoom:
+    def _default_max_zoom(self, training: bool) -> Zoom:
         most = self.scale[1] if training else 1
         return Zoom(max(most, 1), longer=max(self.size) * min(most, 1))
 
@@ -244,7 +244,7 @@ class ResizeShortestSide(Resizer):
 
     Args:
         min_size: A side, or several: training picks one at random, evaluation the largest.
-        max_size: The most for the longer side, or None for no limit.
+        max_size: The limit on the longer side, or None for no limit.
         pad: Whether to pad to a square of `max_size`.
         fill: The padding's value, or one for each channel.
         method: "bilinear", "nearest", "bicubic" or "area".
@@ -276,28 +276,30 @@ class ResizeShortestSide(Resizer):
         self.fill = arguments.fill(fill)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
-        side = floats(max(self.min_size))
+        side = to_float(max(self.min_size))
         if context.training and len(self.min_size) > 1:
-            side = tf.gather(floats(list(self.min_size)), context.integer(len(self.min_size)))
-        size = floats(plan.size)
+            side = tf.gather(to_float(list(self.min_size)), context.integer(len(self.min_size)))
+        size = to_float(plan.size)
         factor = side / tf.reduce_min(size)
         if self.max_size is not None:
             factor = tf.minimum(factor, self.max_size / tf.reduce_max(size))
         return plan.place(
             (self.max_size, self.max_size) if self.pad else None,
-            resize=tf.maximum(rounded(size * factor), 1),
+            resize=tf.maximum(round_to_int(size * factor), 1),
             fill=self.fill,
             sampling=self._sampling,
             cuts=False,
         )
 
-    def _zoom(self, training: bool) -> Zoom:
+    def _default_max_zoom(self, training: bool) -> Zoom:
         return Zoom(shorter=max(self.min_size))
 
 
 class LimitSize(Resizer):
-    """Enlarges an image whose shorter side is under `min_side`, and shrinks one whose longer side
-    is over `max_side`, which wins. Other images keep their size. New sides are rounded down.
+    """Keeps the image's sides within limits. New sides are rounded down.
+
+    It enlarges an image whose shorter side is under `min_side`, and shrinks one whose longer side
+    is over `max_side`, which wins. Other images keep their size.
 
     Args:
         method: "bilinear", "nearest", "bicubic" or "area".
@@ -324,11 +326,11 @@ class LimitSize(Resizer):
         self.max_side = optional(arguments.integer, max_side, "max_side")
 
     def apply(self, plan: Plan, context: Context) -> Plan:
-        size = floats(plan.size)
+        size = to_float(plan.size)
         factor = tf.maximum((self.min_side or 0) / tf.reduce_min(size), 1.0)
         if self.max_side is not None:
             factor = tf.minimum(factor, self.max_side / tf.reduce_max(size))
-        return plan.place(resize=_truncated(size * factor), sampling=self._sampling)
+        return plan.place(resize=_truncate(size * factor), sampling=self._sampling)
 
 
 class RandomScale(Resizer):
@@ -362,13 +364,13 @@ class RandomScale(Resizer):
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
             return plan
-        size, factor = floats(plan.size), context.uniform((), *self.scale)
+        size, factor = to_float(plan.size), context.uniform((), *self.scale)
         if self.max_pixels is not None:
             limit = context.uniform((), *self.max_pixels)
             factor = tf.minimum(factor, tf.sqrt(limit / tf.reduce_prod(size)))
-        return plan.place(resize=_truncated(size * factor), sampling=self._sampling)
+        return plan.place(resize=_truncate(size * factor), sampling=self._sampling)
 
-    def _zoom(self, training: bool) -> Zoom:
+    def _default_max_zoom(self, training: bool) -> Zoom:
         return Zoom(max(self.scale[1], 1) if training else 1, reshapes=False)
 
 

@@ -1,4 +1,4 @@
-"""What follows a detector: NMS, and taking its boxes back to the source."""
+"""Layers that follow a detector: NMS, and mapping boxes back to the source image."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ import tensorflow as tf
 from detection_ops import fields
 from detection_ops.engine import kinds, rows
 from detection_ops.engine.moves import Move
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import to_float
 from detection_ops.fields import table
 from detection_ops.layers import arguments
 from detection_ops.layers.base import TensorLayer, as_tensor, to_dense
@@ -17,9 +17,9 @@ from detection_ops.ops import nms
 from detection_ops.ops.boxes import align_leading
 
 SOURCE_KEYS = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE, fields.TRUE_SHAPE)
-"""What of a sample shows the way back."""
+"""The fields of a sample that are needed to map boxes back to the source image."""
 
-_FOLLOWING = ("keypoints", "keypoint_scores", "masks", "box_masks", "oriented_boxes")
+_GATHERED_KEYS = ("keypoints", "keypoint_scores", "masks", "box_masks", "oriented_boxes")
 _TRUTH = (fields.BOXES, fields.KEYPOINTS, fields.ORIENTED_BOXES)
 _PREDICTED = table(
     [fields.Field(key, "box") for key in ("boxes", "detection_boxes", fields.BOXES)]
@@ -35,9 +35,9 @@ class RestoreBoxes(TensorLayer):
     """Takes boxes and keypoints from a pipeline's output back onto the source image.
 
     Called on `(predictions, sample)`, it returns the predictions: a tensor of boxes, or a dict
-    whose `boxes` or `detection_boxes` and `keypoints` or `detection_keypoints` are restored, as are
-    `oriented_boxes`, like keypoints. Called
-    on a sample alone, it restores those keys and the ground truth in it. Either may be a batch.
+    in which `boxes`, `keypoints` and `oriented_boxes` are restored, with or without the prefix
+    `detection_`. Called on a sample alone, it restores those keys and the ground truth in it.
+    Either may be a batch.
 
     The sample gives `image`, `transform` and `original_image_spatial_shape`. A mirrored box has
     ordered corners again, and a rotated one becomes the box that encloses it. Rows beyond
@@ -101,24 +101,24 @@ class RestoreBoxes(TensorLayer):
             value = given[key]
             ragged = isinstance(value, tf.RaggedTensor)
             is_truth = key in _TRUTH or key not in _PREDICTED
-            back = _Back(
+            back = _InverseMove(
                 sample,
                 "rel_yxyx" if is_truth else self.box_format,
                 self.output_format if key in _PREDICTED else "rel_yxyx",
                 self.clip,
             )
-            dense = kinds.of(key, known).restore(to_dense(value), back)
+            dense = kinds.get(key, known).restore(to_dense(value), back)
             count = given.get(fields.NUM_BOXES if is_truth else "num_detections")
             if ragged:
                 dense = tf.RaggedTensor.from_tensor(dense, value.row_lengths())
             elif count is not None and known[key].per_object:
-                dense = rows.repadded(dense, count, kinds.of(key, known).padding(dense.dtype))
+                dense = rows.reset_padding(dense, count, kinds.get(key, known).padding(dense.dtype))
             restored[key] = dense
         return restored
 
 
-class _Back(Move):
-    """The inverse of a sample's moves, or of each sample's in a batch, between two box formats."""
+class _InverseMove(Move):
+    """Undoes the moves of a sample, or of each sample in a batch, and converts the box format."""
 
     def __init__(self, sample: Mapping[str, Any], given: str, wanted: str, clip: bool) -> None:
         self.formats, self.clip = (given, wanted), clip
@@ -131,21 +131,23 @@ class _Back(Move):
                 )
         canvas = tf.shape(sample[fields.IMAGE])[-3:-1]
         source = sample.get(fields.ORIGINAL_SHAPE, sample.get(fields.TRUE_SHAPE, canvas))
-        self.canvas = tf.unstack(floats(canvas), 2)
-        self.source = tf.unstack(floats(source)[..., :2], 2, -1)
-        matrix = floats(sample[fields.TRANSFORM]) if moved else tf.eye(3)
+        self.canvas = tf.unstack(to_float(canvas), 2)
+        self.source = tf.unstack(to_float(source)[..., :2], 2, -1)
+        matrix = to_float(sample[fields.TRANSFORM]) if moved else tf.eye(3)
         self.rows = [tf.unstack(matrix[..., row, :], 3, -1) for row in (0, 1)]
 
-    def _back(self, y: tf.Tensor, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """From pixels of the canvas to pixels of the source."""
+    def _to_source(self, y: tf.Tensor, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Maps pixels of the canvas to pixels of the source."""
         (a, b, tx), (c, d, ty) = ([align_leading(entry, y) for entry in row] for row in self.rows)
         x, y, determinant = x - tx, y - ty, a * d - b * c
         return (a * y - c * x) / determinant, (d * x - b * y) / determinant
 
     def boxes(self, boxes: tf.Tensor) -> tf.Tensor:
         (source, target), (height, width) = self.formats, self.canvas
-        boxes = box_ops.convert_format(floats(boxes), source, "yxyx", height=height, width=width)
-        y, x = self._back(*(tf.gather(boxes, at, axis=-1) for at in ([0, 0, 2, 2], [1, 3, 1, 3])))
+        boxes = box_ops.convert_format(to_float(boxes), source, "yxyx", height=height, width=width)
+        y, x = self._to_source(
+            *(tf.gather(boxes, at, axis=-1) for at in ([0, 0, 2, 2], [1, 3, 1, 3]))
+        )
         boxes = tf.stack(
             [end(axis, -1) for end in (tf.reduce_min, tf.reduce_max) for axis in (y, x)], -1
         )
@@ -159,19 +161,19 @@ class _Back(Move):
 
     def points(self, points: tf.Tensor) -> tf.Tensor:
         source, target = self.formats
-        y, x = tf.unstack(floats(points), 2, -1)[:: _order(source)]
+        y, x = tf.unstack(to_float(points), 2, -1)[:: _axis_step(source)]
         if source.startswith("rel_"):
             y, x = y * self.canvas[0], x * self.canvas[1]
-        pair = list(self._back(y, x))
+        pair = list(self._to_source(y, x))
         if target.startswith("rel_"):
             pair = [
                 value / align_leading(side, y)
                 for value, side in zip(pair, self.source, strict=True)
             ]
-        return tf.stack(pair[:: _order(target)], -1)
+        return tf.stack(pair[:: _axis_step(target)], -1)
 
 
-def _order(box_format: str) -> int:
+def _axis_step(box_format: str) -> int:
     return 1 if box_ops.is_y_first(box_format) else -1
 
 
@@ -182,10 +184,10 @@ class NonMaxSuppression(TensorLayer):
     `[B, N, ...]`, follow their boxes. So do `"oriented_boxes"`, whose IoU then counts.
 
     Args:
-        iou_threshold: A box goes if it overlaps a better one by more.
-        score_threshold: A box goes unless its score is above this.
+        iou_threshold: A box is dropped if its IoU with a better one is above this.
+        score_threshold: A box is dropped unless its score is above this.
         max_detections: The rows of the result.
-        max_candidates: Only so many of the best boxes are looked at.
+        max_candidates: Only this many of the best boxes are considered.
         per_class: Whether only boxes of one class suppress each other.
 
     Example:
@@ -227,7 +229,7 @@ class NonMaxSuppression(TensorLayer):
             oriented_boxes=x.get("oriented_boxes"),
             **options,
         )
-        for key in filter(x.__contains__, _FOLLOWING):
+        for key in filter(x.__contains__, _GATHERED_KEYS):
             padded = tf.pad(x[key], [[0, 0], [1, 0], *[[0, 0]] * (x[key].shape.rank - 2)])
             kept[key] = tf.gather(padded, kept["indices"] + 1, batch_dims=1)
         return kept

@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 
 from detection_ops.fields import IMAGE, table
 from detection_ops.layers import composer, mistakes
-from detection_ops.layers.base import TensorLayer, plain
+from detection_ops.layers.base import TensorLayer, to_config_value
 
 RANDOM_SIZE = "The size of its result is drawn at random."
 
 
 class Zoom(NamedTuple):
-    """A `max_zoom` that says more than a factor.
+    """A detailed `max_zoom`, for a layer that one factor does not describe.
 
     Attributes:
         factor: The most that the layer enlarges, or by which its crop shortens the shorter side.
-        longer: If it resizes the image first: the most for the longer side, in pixels.
-        shorter: Likewise for the shorter side.
+        longer: The limit on the longer side in pixels, if the layer first resizes the image.
+        shorter: The same limit on the shorter side.
         reshapes: Whether it may change the canvas's aspect ratio.
         window: Whether it crops to a size of its own, which a later resize enlarges without bound.
     """
@@ -55,7 +55,7 @@ class SampleLayer(TensorLayer, composer.Step):
         super().__init_subclass__(**kwargs)
         is_ours = cls.__module__.startswith("detection_ops.")
         if not is_ours and "apply" in vars(cls) and "max_zoom" not in vars(cls):
-            cls.max_zoom = SampleLayer.max_zoom  # type: ignore[method-assign]  # Its parent's is stale.
+            cls.max_zoom = SampleLayer.max_zoom  # type: ignore[method-assign]  # The parent's is stale.
         if not is_ours and "apply" in vars(cls):
             cls.not_compiled = "Its `apply` is not known to compile."
 
@@ -63,7 +63,7 @@ class SampleLayer(TensorLayer, composer.Step):
         super().__init__(**kwargs)
         self.fields = tuple(table(fields or ()).values())
 
-    def _selected(self, x: Any) -> Any:
+    def _select_input(self, x: Any) -> Any:
         first = next(iter(composer.reading_steps([self])), None)
         if isinstance(first, composer.Reader):
             return first.select(x)
@@ -75,7 +75,7 @@ class SampleLayer(TensorLayer, composer.Step):
                 f"{type(self).__name__} takes a sample. For (images, targets), put it in a "
                 "Pipeline that starts with FromKerasTargets. Received: a tuple"
             )
-        if isinstance(x, Mapping) and IMAGE in x and composer.moves([self]):
+        if isinstance(x, Mapping) and IMAGE in x and composer.is_geometric([self]):
             # Steps never see what is no tensor. A step of the user's may rename any other key.
             steps = composer.flatten([self], composer.Group)
             all_ours = all(type(step).__module__.startswith("detection_ops.") for step in steps)
@@ -84,7 +84,7 @@ class SampleLayer(TensorLayer, composer.Step):
         return x
 
     def max_zoom(self, training: bool) -> float | Zoom | None:
-        """The most that this layer enlarges the image, or by which its crop shortens a side.
+        """Returns the most that this layer enlarges the image, or that its crop shortens a side.
 
         `data.load`'s cache keeps an image no larger than all steps together need. None means
         unknown, and keeps it whole. `training` is the mode.
@@ -97,4 +97,4 @@ class SampleLayer(TensorLayer, composer.Step):
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
         config.pop("fields", None)
-        return config | {"fields": plain(self.fields)} if self.fields else config
+        return config | {"fields": to_config_value(self.fields)} if self.fields else config

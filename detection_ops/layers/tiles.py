@@ -1,4 +1,4 @@
-"""Windows of a large image, at its own scale."""
+"""`RandomTile`: crops a window from a large image without resizing it."""
 
 from typing import Any
 
@@ -6,11 +6,11 @@ import tensorflow as tf
 
 from detection_ops import _tf_compat, fields
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import floats, rounded
+from detection_ops.engine.view import round_to_int, to_float
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Size, Values
 from detection_ops.layers.context import Context
-from detection_ops.layers.resizing import fitted
+from detection_ops.layers.resizing import fit_size
 from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
 _TRIES = 32
@@ -25,7 +25,7 @@ class RandomTile(SampleLayer):
     Args:
         with_objects: The fraction of windows that are laid over an object, each object as likely
             as another and crowds never. The others touch none, if one of 32 tries does not.
-        min_visible: A cut object goes when less than this fraction of it is left.
+        min_visible: Objects with less than this fraction of their box left are dropped.
         fill: The padding's value, or one for each channel.
 
     Example:
@@ -52,21 +52,23 @@ class RandomTile(SampleLayer):
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
-            inner = tf.clip_by_value(rounded(fitted(plan.size, tuple(self.size))), 1, plan.size)
+            inner = tf.clip_by_value(
+                round_to_int(fit_size(plan.size, tuple(self.size))), 1, plan.size
+            )
             return plan.place(tuple(self.size), resize=inner, fill=self.fill, cuts=False)
-        size, whole = floats(tuple(self.size)), floats(plan.size)
-        room = tf.maximum(whole - size, 0.0)
+        size, extent = to_float(tuple(self.size)), to_float(plan.size)
+        room = tf.maximum(extent - size, 0.0)
         # A last row without area keeps every tensor from being empty.
-        boxes = tf.pad(floats(plan.fields.get(fields.BOXES, tf.zeros([0, 4]))), [[0, 1], [0, 0]])
-        start, end = (corner * whole for corner in tf.split(boxes, 2, 1))
+        boxes = tf.pad(to_float(plan.fields.get(fields.BOXES, tf.zeros([0, 4]))), [[0, 1], [0, 0]])
+        start, end = (corner * extent for corner in tf.split(boxes, 2, 1))
         real = tf.reduce_all(end > start, 1)
         if _tf_compat.is_compiling() and fields.NUM_BOXES in plan.fields:
             real &= tf.range(tf.size(real)) < tf.cast(plan.fields[fields.NUM_BOXES], tf.int32)
 
-        tried = floats(context.integer(tf.tile(room[None] + 1, [_TRIES, 1])))[:, None]
+        tried = to_float(context.integer(tf.tile(room[None] + 1, [_TRIES, 1])))[:, None]
         touched = tf.reduce_any(real & tf.reduce_all((start < tried + size) & (end > tried), 2), 1)
         elsewhere = tried[
-            tf.argmin(floats(touched) + tf.range(_TRIES, dtype=tf.float32) / _TRIES), 0
+            tf.argmin(to_float(touched) + tf.range(_TRIES, dtype=tf.float32) / _TRIES), 0
         ]
 
         if fields.IS_CROWD in plan.fields and fields.BOXES in plan.fields:
@@ -78,7 +80,7 @@ class RandomTile(SampleLayer):
         low, high = (
             tf.clip_by_value(f(ends, 0), 0.0, room) for f in (tf.reduce_min, tf.reduce_max)
         )
-        over = low + floats(context.integer(high - low + 1))
+        over = low + to_float(context.integer(high - low + 1))
         corner = tf.where(context.chance(self.with_objects) & (ranks[-1] > 0), over, elsewhere)
         return plan.place(
             tuple(self.size), offset=-corner, fill=self.fill, min_visible=self.min_visible

@@ -1,4 +1,4 @@
-"""`ToSample`: someone else's dict as the first step of a pipeline."""
+"""`ToSample`: reads a dict with other keys as the first step of a pipeline."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,8 +9,8 @@ from detection_ops import asserts, fields
 from detection_ops.engine import kinds, rows
 from detection_ops.engine.lazy import EncodedMasks, LazyMasks
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.render.tensorflow import binary
-from detection_ops.engine.view import floats
+from detection_ops.engine.render.tensorflow import binarize
+from detection_ops.engine.view import to_float
 from detection_ops.layers import arguments, composer, mistakes
 from detection_ops.layers.base import as_tensor, to_dense
 from detection_ops.layers.context import Context, Input
@@ -23,7 +23,7 @@ class ToSample(SampleLayer, composer.Reader):
 
     Each key may be nested, as in "objects/bbox". Other keys are left out. Boxes are clipped to the
     image; one that is reversed, not finite or wholly outside is an error. Rows of class -1 are
-    padding, and go.
+    padding, and are dropped.
 
     Args:
         box_format: The format of the boxes: one of Keras's nine, such as "xywh" or "rel_yxyx".
@@ -77,7 +77,7 @@ class ToSample(SampleLayer, composer.Reader):
                 raise arguments.refuse(name, "a key of the dict", key)
 
     def specs(self) -> dict[str, tf.TensorSpec | None]:
-        """The keys that it reads, and the types that Python's lists under some of them get."""
+        """Returns the keys that it reads, with the specs that some of them give to Python lists."""
         named = (self.masks, self.keypoints, self.crowds, self.filename, self.source_id, *self.keep)
         return {
             **dict.fromkeys([self.image, *filter(None, named)]),
@@ -96,36 +96,39 @@ class ToSample(SampleLayer, composer.Reader):
 
     def read(self, given: Input, context: Context) -> Plan:
         if not isinstance(given.value, Mapping):
-            return composer.plan_of(given, context.table)
-        theirs = {key: to_dense(as_tensor(x)) for key, x in self.select(given.value).items()}
-        image = theirs[self.image]
+            return composer.plan_from_input(given, context.table)
+        inputs = {key: to_dense(as_tensor(x)) for key, x in self.select(given.value).items()}
+        image = inputs[self.image]
         if image.shape.rank == 2 or image.shape[2:] == [1]:
             image = tf.repeat(image[..., None] if image.shape.rank == 2 else image, 3, 2)
             image.set_shape([None, None, 3])
         names = {fields.FILENAME: self.filename, fields.SOURCE_ID: self.source_id}
-        sample = {ours: asserts.join(theirs[key]) for ours, key in names.items() if key}
-        plan = composer.plan_of(
+        sample = {ours: asserts.join(inputs[key]) for ours, key in names.items() if key}
+        plan = composer.plan_from_input(
             given._replace(value={fields.IMAGE: image, **sample}), context.table
         )
 
-        size, classes = floats(plan.size), tf.cast(tf.reshape(theirs[self.classes], [-1]), tf.int64)
-        boxes = tf.reshape(floats(theirs[self.boxes]), [-1, 4])
+        size, classes = (
+            to_float(plan.size),
+            tf.cast(tf.reshape(inputs[self.classes], [-1]), tf.int64),
+        )
+        boxes = tf.reshape(to_float(inputs[self.boxes]), [-1, 4])
         boxes = box_ops.convert_format(
             boxes, self.box_format, "rel_yxyx", height=size[0], width=size[1]
         )
-        sample |= {key: theirs[key] for key in self.keep}
+        sample |= {key: inputs[key] for key in self.keep}
         sample |= {fields.BOXES: boxes, fields.CLASSES: classes, fields.ORIGINAL_SHAPE: plan.size}
         if self.crowds:
-            sample[fields.IS_CROWD] = tf.cast(tf.reshape(theirs[self.crowds], [-1]), tf.bool)
+            sample[fields.IS_CROWD] = tf.cast(tf.reshape(inputs[self.crowds], [-1]), tf.bool)
         if self.keypoints:
-            sample |= self._keypoints(floats(theirs[self.keypoints]), size)
-        masks = theirs[self.masks] if self.masks else None
+            sample |= self._read_keypoints(to_float(inputs[self.keypoints]), size)
+        masks = inputs[self.masks] if self.masks else None
         if masks is not None:
-            sample[fields.MASKS] = masks if masks.dtype == tf.string else binary(masks)
-        sample = rows.aligned(sample, context.table, plan.name)
-        return self._with_objects(plan, sample, context, given.padded)
+            sample[fields.MASKS] = masks if masks.dtype == tf.string else binarize(masks)
+        sample = rows.align(sample, context.table, plan.name)
+        return self._add_objects(plan, sample, context, given.padded)
 
-    def _with_objects(
+    def _add_objects(
         self, plan: Plan, sample: dict[str, Any], context: Context, padded: bool
     ) -> Plan:
         boxes, classes = sample[fields.BOXES], sample[fields.CLASSES]
@@ -133,7 +136,7 @@ class ToSample(SampleLayer, composer.Reader):
         is_box = tf.reduce_all((start <= end) & (start <= 1) & (end >= 0) & (end < float("inf")), 1)
         real = tf.not_equal(classes, -1)
         if padded:
-            real &= tf.range(tf.size(real)) < rows.count_before_zeros(boxes, classes)
+            real &= tf.range(tf.size(real)) < rows.count_unpadded(boxes, classes)
         wrong = real & ~(is_box & (classes >= self.first_class))
 
         def message() -> tf.Tensor:
@@ -152,26 +155,26 @@ class ToSample(SampleLayer, composer.Reader):
         sample = {
             fields.WEIGHTS: tf.ones_like(boxes[:, 0]),
             fields.IS_CROWD: tf.zeros_like(real),
-            fields.AREA: box_ops.area(boxes) * tf.reduce_prod(floats(plan.size)),
+            fields.AREA: box_ops.area(boxes) * tf.reduce_prod(to_float(plan.size)),
             **sample,
             fields.BOXES: boxes,
             fields.CLASSES: classes + (1 - self.first_class),
         }
         canvas, files = plan.image.view, sample.get(fields.MASKS)
         if files is not None and files.dtype == tf.string:
-            source = EncodedMasks(lambda row: self._decoded(files[row], plan), plan.size)
+            source = EncodedMasks(lambda row: self._decode_mask(files[row], plan), plan.size)
             sample[fields.MASKS] = LazyMasks(source, canvas, tf.range(tf.size(files)))
         for key, value in sample.items():
             if tf.is_tensor(value):
-                sample[key] = kinds.of(key, context.table).begin(value, canvas)
+                sample[key] = kinds.get(key, context.table).wrap(value, canvas)
         return plan.with_fields(sample).keep(real)
 
-    def _decoded(self, file: tf.Tensor, plan: Plan) -> tf.Tensor:
+    def _decode_mask(self, file: tf.Tensor, plan: Plan) -> tf.Tensor:
         mask = tf.io.decode_png(file, channels=1)[..., 0]
         text = lambda: asserts.join(plan.name(), ": a mask is not of the image's size.")  # noqa: E731
         return asserts.require(tf.reduce_all(tf.equal(tf.shape(mask), plan.size)), text, mask)
 
-    def _keypoints(self, given: tf.Tensor, size: tf.Tensor) -> dict[str, tf.Tensor]:
+    def _read_keypoints(self, given: tf.Tensor, size: tf.Tensor) -> dict[str, tf.Tensor]:
         if given.shape.rank == 2:
             given = tf.reshape(given, [tf.shape(given)[0], tf.shape(given)[1] // 3, 3])
         if given.shape.rank != 3:
@@ -189,7 +192,7 @@ class ToSample(SampleLayer, composer.Reader):
 
 
 def _find(element: Any, key: str) -> Any:
-    """The value under a nested key. A list of dicts counts as a dict of lists."""
+    """Returns the value under a nested key. A list of dicts counts as a dict of lists."""
     if isinstance(element, list):
         return [_find(each, key) for each in element]
     if isinstance(element, Mapping):

@@ -1,4 +1,4 @@
-"""Samples as the `(features, labels)` of the Object Detection API's `train_input`."""
+"""Converts samples to the `(features, labels)` of the Object Detection API's `train_input`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ import tensorflow as tf
 from detection_ops import asserts, fields
 from detection_ops.engine.color import LUMA
 from detection_ops.engine.kinds import Sample
-from detection_ops.engine.rows import compact, count_before_zeros, fill_rows
+from detection_ops.engine.rows import compact, count_unpadded, fill_rows
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Values, optional
 from detection_ops.layers.base import TensorLayer, to_dense
@@ -53,9 +53,9 @@ class ToTrainInput(TensorLayer):
         source_id: Whether the features hold `source_id`.
         original_image: Whether they hold the image as uint8, with its normalisation undone.
         additional_channels: Whether they hold those on their own, besides in the image.
-        mean: What `Normalize` took off, for `original_image`. Additional channels, which are
+        mean: The `mean` of `Normalize`, for `original_image`. Additional channels, which are
             appended to the image, are normalised with it: one value, or one for every channel.
-        std: Likewise.
+        std: The `std` of `Normalize`, used in the same way.
         bgr: Whether the image's channels were reversed before that.
         pixel_coordinates: Whether boxes and keypoints are in pixels of the image, not fractions.
         context_size: `(rows, length)` that context features are padded to.
@@ -120,28 +120,28 @@ class ToTrainInput(TensorLayer):
             batch[fields.NUM_BOXES] = batch[fields.CLASSES].row_lengths()
         batch = check_coordinates({key: to_dense(x) for key, x in batch.items()}, fields.STANDARD)
         if not single and fields.NUM_BOXES not in batch:
-            count = count_before_zeros(batch[fields.BOXES], batch[fields.CLASSES])
+            count = count_unpadded(batch[fields.BOXES], batch[fields.CLASSES])
             batch[fields.NUM_BOXES] = count
-        pair = self._features(batch), self._labels(batch)
+        pair = self._make_features(batch), self._make_labels(batch)
         return tf.nest.map_structure(lambda value: value[0], pair) if single else pair
 
     @property
-    def _float(self) -> tf.DType:
+    def _float_dtype(self) -> tf.DType:
         return tf.bfloat16 if self.bfloat16 else tf.float32
 
-    def _features(self, batch: Sample) -> Sample:
+    def _make_features(self, batch: Sample) -> Sample:
         image = tf.cast(batch[fields.IMAGE], tf.float32)
-        whole = _for_each(image, tf.shape(image)[1:3])
-        size = tf.cast(batch.get(fields.TRUE_SHAPE, whole)[:, :2], tf.int32)
-        ids = _source_ids(batch)
+        canvas = _repeat_per_image(image, tf.shape(image)[1:3])
+        size = tf.cast(batch.get(fields.TRUE_SHAPE, canvas)[:, :2], tf.int32)
+        ids = _get_source_ids(batch)
         features = {
-            fields.ORIGINAL_SHAPE: tf.cast(batch.get(fields.ORIGINAL_SHAPE, whole), tf.int32),
+            fields.ORIGINAL_SHAPE: tf.cast(batch.get(fields.ORIGINAL_SHAPE, canvas), tf.int32),
             "hash": tf.cast(tf.strings.to_hash_bucket_fast(ids, 2**31), tf.int32),
         }
         if self.source_id:
             features[fields.SOURCE_ID] = ids
         if self.original_image:
-            features["original_image"] = self._original(image, size)
+            features["original_image"] = self._denormalize(image, size)
         if fields.ADDITIONAL_CHANNELS in batch:
             extra = batch[fields.ADDITIONAL_CHANNELS]
             if self.additional_channels:
@@ -149,11 +149,11 @@ class ToTrainInput(TensorLayer):
             mean, std = (list(v)[image.shape[-1] :] or v[0] for v in (self.mean, self.std))
             image = tf.concat([image, (tf.cast(extra, tf.float32) - mean) / std], 3)
         if fields.CONTEXT_FEATURES in batch:
-            features |= self._context(batch)
+            features |= self._pad_context(batch)
         features[fields.TRUE_SHAPE] = tf.pad(size, [[0, 0], [0, 1]], "CONSTANT", image.shape[-1])
-        return {fields.IMAGE: tf.cast(image, self._float), **features}
+        return {fields.IMAGE: tf.cast(image, self._float_dtype), **features}
 
-    def _original(self, image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    def _denormalize(self, image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
         channels = image.shape[-1]
         mean, std = (
             np.array(np.dot(v, LUMA) if (len(v), channels) == (3, 1) else list(v)[:channels], "f4")
@@ -166,51 +166,55 @@ class ToTrainInput(TensorLayer):
         pixels.set_shape(image.shape)
         return tf.reverse(pixels, [3]) if self.bgr else pixels
 
-    def _context(self, batch: Sample) -> Sample:
+    def _pad_context(self, batch: Sample) -> Sample:
         rows, length = self.context_size
         values = batch[fields.CONTEXT_FEATURES]
         # A batch is padded with rows of zeros, so the last row with a value ends each image's.
         filled = tf.cast(tf.reduce_any(tf.not_equal(values, 0), 2), tf.int32)
         count = tf.maximum(tf.reduce_max(filled * (tf.range(tf.shape(filled)[1]) + 1), 1), 0)
-        count = _at_most(batch, count, rows, "context features", "max_num_context_features")
-        widths = _for_each(values, tf.shape(values)[2])
-        values = _at_most(
+        count = _check_count(batch, count, rows, "context features", "max_num_context_features")
+        widths = _repeat_per_image(values, tf.shape(values)[2])
+        values = _check_count(
             batch, widths, length, "values in a context feature", "context_feature_length", values
         )
         features = {
             fields.CONTEXT_FEATURES: tf.cast(
-                _fitted(_fitted(values, rows), length, 2), self._float
+                _pad_or_trim(_pad_or_trim(values, rows), length, 2), self._float_dtype
             ),
             fields.VALID_CONTEXT_SIZE: count,
         }
         if fields.CONTEXT_IMAGE_IDS in batch:
-            features[fields.CONTEXT_IMAGE_IDS] = _fitted(batch[fields.CONTEXT_IMAGE_IDS], rows)
+            features[fields.CONTEXT_IMAGE_IDS] = _pad_or_trim(batch[fields.CONTEXT_IMAGE_IDS], rows)
         return features
 
-    def _labels(self, batch: Sample) -> Sample:
+    def _make_labels(self, batch: Sample) -> Sample:
         ids = batch[fields.CLASSES]
-        count = tf.cast(batch.get(fields.NUM_BOXES, _for_each(ids, tf.shape(ids)[1])), tf.int32)
+        count = tf.cast(
+            batch.get(fields.NUM_BOXES, _repeat_per_image(ids, tf.shape(ids)[1])), tf.int32
+        )
         real = tf.sequence_mask(count, tf.shape(ids)[1])
-        objects = self._objects(batch, real)
+        objects = self._make_object_labels(batch, real)
         if self.merge_boxes:
-            objects, count = _merged(objects, real)
-        count = _at_most(batch, count, self.max_objects, "objects", "max_number_of_boxes")
-        labels = {key: _fitted(value, self.max_objects) for key, value in objects.items()}
+            objects, count = _merge_equal_boxes(objects, real)
+        count = _check_count(batch, count, self.max_objects, "objects", "max_number_of_boxes")
+        labels = {key: _pad_or_trim(value, self.max_objects) for key, value in objects.items()}
         size = tf.cast(tf.shape(batch[fields.IMAGE])[1:3], tf.float32)
         for key, scale in ((fields.BOXES, tf.tile(size, [2])), (fields.KEYPOINTS, size)):
             if self.pixel_coordinates and key in labels:
                 labels[key] *= scale
         if fields.MASKS in labels:
-            labels[fields.MASKS] = tf.cast(labels[fields.MASKS], self._float)
+            labels[fields.MASKS] = tf.cast(labels[fields.MASKS], self._float_dtype)
         if fields.DP_NUM_POINTS in labels:
             most = tf.reduce_max(labels[fields.DP_NUM_POINTS], 1)
-            count = _at_most(batch, most, _DENSE_POSE_POINTS, "points on an object", None, count)
+            count = _check_count(
+                batch, most, _DENSE_POSE_POINTS, "points on an object", None, count
+            )
             for key in (fields.DP_PART_IDS, fields.DP_SURFACE_COORDS):
-                labels[key] = _fitted(labels[key], _DENSE_POSE_POINTS, 2)
+                labels[key] = _pad_or_trim(labels[key], _DENSE_POSE_POINTS, 2)
         labels[fields.CONFIDENCES] = labels[fields.CLASSES]
-        return {fields.NUM_BOXES: count, **labels, **self._image_labels(batch)}
+        return {fields.NUM_BOXES: count, **labels, **self._make_image_labels(batch)}
 
-    def _objects(self, batch: Sample, real: tf.Tensor) -> Sample:
+    def _make_object_labels(self, batch: Sample, real: tf.Tensor) -> Sample:
         ids = batch[fields.CLASSES]
         defaults = dict.fromkeys(_ALWAYS, tf.zeros_like(ids)) | {fields.WEIGHTS: tf.ones_like(ids)}
         given = defaults | batch
@@ -225,13 +229,13 @@ class ToTrainInput(TensorLayer):
             zoom = tf.abs(m[:, 0, 0] * m[:, 1, 1] - m[:, 0, 1] * m[:, 1, 0])[:, None]
             objects[fields.AREA] /= tf.where(zoom > 0, zoom, 1.0)
         if fields.KEYPOINTS in objects:
-            objects |= self._keypoint_weights(objects)
+            objects |= self._weigh_keypoints(objects)
         objects = {key: fill_rows(value, real) for key, value in objects.items()}
         if fields.MASKS in batch:  # Too large for a pass of their own, and their padding is 0.
             objects[fields.MASKS] = batch[fields.MASKS]
         return objects
 
-    def _keypoint_weights(self, objects: Sample) -> Sample:
+    def _weigh_keypoints(self, objects: Sample) -> Sample:
         points = objects[fields.KEYPOINTS]
         weights = list(self.keypoint_weights or [1.0])
         if len(weights) > 1 and points.shape[2] not in (None, len(weights)):
@@ -242,8 +246,8 @@ class ToTrainInput(TensorLayer):
             fields.KEYPOINT_WEIGHTS: tf.cast(visible, tf.float32) * weights,
         }
 
-    def _image_labels(self, batch: Sample) -> Sample:
-        labels, none = {}, _for_each(batch[fields.CLASSES], tf.zeros([0], tf.int64))
+    def _make_image_labels(self, batch: Sample) -> Sample:
+        labels, none = {}, _repeat_per_image(batch[fields.CLASSES], tf.zeros([0], tf.int64))
         for key in (
             fields.IMAGE_CLASSES,
             fields.VERIFIED_NEG_CLASSES,
@@ -257,15 +261,15 @@ class ToTrainInput(TensorLayer):
         return labels
 
 
-def _for_each(batched: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
-    """`value` once for each image of a batch."""
+def _repeat_per_image(batched: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+    """Repeats `value` once for each image of a batch."""
     repeated = tf.repeat(value[None], tf.shape(batched)[0], 0)
     repeated.set_shape(batched.shape[:1] + value.shape)
     return repeated
 
 
 def _first_text(batch: Sample, *keys: str) -> tf.Tensor:
-    text = _for_each(batch[fields.IMAGE], tf.constant(""))
+    text = _repeat_per_image(batch[fields.IMAGE], tf.constant(""))
     for key in keys:
         if key in batch:
             value = batch[key] if batch[key].dtype == tf.string else tf.as_string(batch[key])
@@ -273,22 +277,22 @@ def _first_text(batch: Sample, *keys: str) -> tf.Tensor:
     return text
 
 
-def _source_ids(batch: Sample) -> tf.Tensor:
-    """Each image's id. One without takes a number made from its file name, or from its pixels."""
+def _get_source_ids(batch: Sample) -> tf.Tensor:
+    """Returns each image's id. A missing id is a hash of the file name, or else of the pixels."""
     ids, names = _first_text(batch, fields.SOURCE_ID), _first_text(batch, fields.FILENAME)
 
-    def numbered() -> tf.Tensor:
+    def fill_missing() -> tf.Tensor:
         pixels = tf.bitcast(tf.fingerprint(batch[fields.IMAGE]), tf.int64)
         text = tf.where(tf.equal(names, ""), tf.as_string(pixels), names)
         number = tf.as_string(tf.strings.to_hash_bucket_fast(text, 2**63 - 1))
         return tf.where(tf.equal(ids, ""), number, ids)
 
-    found = tf.cond(tf.reduce_any(tf.equal(ids, "")), numbered, lambda: ids)
+    found = tf.cond(tf.reduce_any(tf.equal(ids, "")), fill_missing, lambda: ids)
     found.set_shape(ids.shape)
     return found
 
 
-def _at_most(
+def _check_count(
     batch: Sample, counts: tf.Tensor, most: int, what: str, setting: str | None, then: Any = None
 ) -> tf.Tensor:
     """Returns `then`, by default `counts`, unless an image has more than `most` of something."""
@@ -305,8 +309,8 @@ def _at_most(
     return asserts.require(tf.reduce_all(counts <= most), message, counts if then is None else then)
 
 
-def _fitted(value: tf.Tensor, size: int, axis: int = 1) -> tf.Tensor:
-    """`value` with `size` entries along `axis`. Whatever lies past them is padding."""
+def _pad_or_trim(value: tf.Tensor, size: int, axis: int = 1) -> tf.Tensor:
+    """Gives `value` exactly `size` entries along `axis`. Only padding is trimmed."""
     if value.shape[axis] == size:
         return value
     shape = value.shape.as_list()
@@ -319,7 +323,7 @@ def _fitted(value: tf.Tensor, size: int, axis: int = 1) -> tf.Tensor:
     return padded
 
 
-def _merged(objects: Sample, real: tf.Tensor) -> tuple[Sample, tf.Tensor]:
+def _merge_equal_boxes(objects: Sample, real: tf.Tensor) -> tuple[Sample, tf.Tensor]:
     """Gives the first of equal boxes the classes of all, and drops the others from every field."""
     boxes, classes = objects[fields.BOXES], objects[fields.CLASSES]
     same = tf.reduce_all(tf.equal(boxes[:, :, None], boxes[:, None]), 3) & real[:, None]

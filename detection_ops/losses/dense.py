@@ -9,7 +9,7 @@ from keras import ops
 
 from detection_ops import layers
 from detection_ops.layers import arguments
-from detection_ops.layers.base import plain
+from detection_ops.layers.base import to_config_value
 from detection_ops.ops import boxes as box_ops
 
 _register = keras.saving.register_keras_serializable("detection_ops")
@@ -36,7 +36,7 @@ class NormalizedLoss(keras.losses.Loss):
 
     def get_config(self) -> dict[str, Any]:
         names = inspect.signature(type(self)).parameters.keys() - {"kwargs"}
-        return super().get_config() | {name: plain(getattr(self, name)) for name in names}
+        return super().get_config() | {name: to_config_value(getattr(self, name)) for name in names}
 
     def _check(self, fits: bool, source: str, y_true: Any, y_pred: Any) -> None:
         if not (fits and tf.TensorShape(y_true.shape[1:-1]).is_compatible_with(y_pred.shape[1:-1])):

@@ -1,4 +1,4 @@
-"""Anchor boxes, and the codes that place a box relative to its anchor."""
+"""Anchor boxes, and the encoding of a box relative to its anchor."""
 
 import math
 from collections.abc import Sequence
@@ -70,8 +70,8 @@ def ssd_anchors(
         fractions: The anchors' side as a fraction of the image's shorter one: on the first and
             the last level, or on each.
         ratios: The shapes in a cell, as width / height.
-        interpolated_ratio: That of one more anchor, sized between this level's and the next one's.
-            0 leaves it out.
+        interpolated_ratio: The shape of one more anchor, whose size lies between this level's and
+            the next one's. 0 leaves it out.
         reduce_lowest: Whether the first level has only SSD's three fixed shapes.
 
     Example:
@@ -89,7 +89,7 @@ def pyramid_levels(
     ratios: Sequence[float],
     anchor_scale: float,
 ) -> list[Level]:
-    """The anchors of `pyramid_anchors`, by level. The sides of `size` may be tensors."""
+    """Returns the anchors of `pyramid_anchors` by level. The sides of `size` may be tensors."""
     arguments.expect(
         layout in PYRAMID_LAYOUTS, f"`layout` must be one of {PYRAMID_LAYOUTS}.", layout=layout
     )
@@ -100,23 +100,23 @@ def pyramid_levels(
     )  # fmt: skip
 
     def centers(side: Any, stride: int) -> tf.Tensor:
-        cells = _cells(side, stride)
+        cells = _cell_indices(side, stride)
         if layout == "keras_hub":
             return cells * tf.cast(side // tf.size(cells), tf.float32)
         is_centered = layout == "garden" or tf.equal(side % stride, 0)
         return (cells + tf.where(is_centered, 0.5, 0.0)) * stride
 
     found = []
-    for stride in _strides(levels):
+    for stride in _level_strides(levels):
         sides = [anchor_scale * stride * 2 ** (k / scales) for k in range(scales)]
         if layout == "garden":
-            sizes = _sizes([(side, ratio) for side in sides for ratio in ratios])
+            sizes = _anchor_sizes([(side, ratio) for side in sides for ratio in ratios])
         elif layout == "od_api":
-            sizes = _sizes([(side, ratio) for ratio in ratios for side in sides])
+            sizes = _anchor_sizes([(side, ratio) for ratio in ratios for side in sides])
         else:
-            sizes = _sizes([(int(side), 1 / ratio) for ratio in ratios for side in sides])
+            sizes = _anchor_sizes([(int(side), 1 / ratio) for ratio in ratios for side in sides])
             sizes = 2 * tf.round(sizes / 2)
-        y, x = (centers(side, stride) for side in _sides(size))
+        y, x = (centers(side, stride) for side in _parse_size(size))
         found.append(Level(y, x, sizes))
     return found
 
@@ -129,8 +129,8 @@ def ssd_levels(
     interpolated_ratio: float,
     reduce_lowest: bool,
 ) -> list[Level]:
-    """The anchors of `ssd_anchors`, by level. The sides of `size` may be tensors."""
-    strides, sides = _strides(levels), _sides(size)
+    """Returns the anchors of `ssd_anchors` by level. The sides of `size` may be tensors."""
+    strides, sides = _level_strides(levels), _parse_size(size)
     arguments.expect(
         len(fractions) in (2, len(strides)) and min(*fractions, min(ratios, default=0)) > 0,
         "`fractions` needs two values or one for each level. They and `ratios` must be above 0.",
@@ -146,15 +146,15 @@ def ssd_levels(
         if reduce_lowest and not found:
             shapes = [(0.1, 1.0), (own, 2.0), (own, 0.5)]
         y, x = (
-            (_cells(side, stride) + 0.5) * tf.cast(side / -(-side // stride), tf.float32)
+            (_cell_indices(side, stride) + 0.5) * tf.cast(side / -(-side // stride), tf.float32)
             for side in sides
         )
-        found.append(Level(y, x, _sizes(shapes) * tf.cast(tf.minimum(*sides), tf.float32)))
+        found.append(Level(y, x, _anchor_sizes(shapes) * tf.cast(tf.minimum(*sides), tf.float32)))
     return found
 
 
 def to_boxes(levels: Sequence[Level]) -> tf.Tensor:
-    """All anchors of `levels` as corners, `[A, 4]`."""
+    """Returns all anchors of `levels` as `[A, 4]` corners."""
     boxes = []
     for y, x, sizes in levels:
         # One row of a level is one row of these sums, which keeps the last axis long and fast.
@@ -166,13 +166,13 @@ def to_boxes(levels: Sequence[Level]) -> tf.Tensor:
 
 
 def encode(boxes: tf.Tensor, anchors: tf.Tensor) -> tf.Tensor:
-    """Faster R-CNN's codes: the shift of the center in anchor sizes, and the log of the growth."""
+    """Encodes as Faster R-CNN does: the center's shift in anchor sizes, and the log size ratio."""
     (center, size), (origin, unit) = _center_and_size(boxes), _center_and_size(anchors)
     return tf.concat([(center - origin) / unit, tf.math.log(size / unit)], -1)
 
 
 def decode(codes: tf.Tensor, anchors: tf.Tensor) -> tf.Tensor:
-    """The inverse of `encode`."""
+    """Reverses `encode`."""
     origin, unit = _center_and_size(anchors)
     center, half = origin + codes[..., :2] * unit, tf.exp(codes[..., 2:]) * unit / 2
     return tf.concat([center - half, center + half], -1)
@@ -182,7 +182,7 @@ def _center_and_size(boxes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
 
 
-def _sides(size: Any) -> list[Any]:
+def _parse_size(size: Any) -> list[Any]:
     size = tf.unstack(size) if tf.is_tensor(size) and size.shape.rank else size
     sides = list(size) if isinstance(size, Sequence | np.ndarray) else [size, size]
     is_valid = len(sides) == 2 and all(tf.is_tensor(x) or (x > 0 and x % 1 == 0) for x in sides)
@@ -190,16 +190,16 @@ def _sides(size: Any) -> list[Any]:
     return [tf.cast(side, tf.int32) if tf.is_tensor(side) else int(side) for side in sides]
 
 
-def _strides(levels: Sequence[int]) -> list[int]:
+def _level_strides(levels: Sequence[int]) -> list[int]:
     is_valid = len(levels) == 2 and 0 <= levels[0] <= levels[1] <= 16
     arguments.expect(is_valid, "`levels` must be (first, last), from 0 to 16.", levels=levels)
     return [2**level for level in range(levels[0], levels[1] + 1)]
 
 
-def _cells(side: Any, stride: int) -> tf.Tensor:
+def _cell_indices(side: Any, stride: int) -> tf.Tensor:
     return tf.cast(tf.range(-(-side // stride)), tf.float32)
 
 
-def _sizes(shapes: Sequence[tuple[float, float]]) -> tf.Tensor:
-    """`(height, width)` for each side and ratio of width to height."""
+def _anchor_sizes(shapes: Sequence[tuple[float, float]]) -> tf.Tensor:
+    """Returns `(height, width)` for each pair of a side and an aspect ratio."""
     return tf.constant([(side / r**0.5, side * r**0.5) for side, r in shapes], tf.float32)

@@ -1,6 +1,6 @@
-"""Checks on an op's arguments: made while tracing if they can be, else when the graph runs.
+"""Checks an op's arguments, while tracing if possible and otherwise when the graph runs.
 
-Unlike `checks`, nothing here builds a string in the graph, so the ops that use it still compile
+Unlike `asserts`, nothing here builds a string in the graph, so the ops that use it still compile
 with XLA and convert to LiteRT. Both drop the assertions, and each op must then fail by itself.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 
-def known(value: Any) -> Any:
+def get_static(value: Any) -> Any:
     """Returns `value` as NumPy if tracing knows it, else unchanged."""
     constant = tf.get_static_value(value) if tf.is_tensor(value) else value
     return value if constant is None else constant
@@ -34,7 +34,7 @@ def expect(holds: Any, rule: str, **received: Any) -> list[tf.Operation]:
     """Checks that all of `holds` is true.
 
     Args:
-        holds: Booleans. Compute them from `known` values, so that they are known when possible.
+        holds: Booleans. Compute them from `get_static` values, to check early if possible.
         rule: A sentence that says what must hold.
         **received: The values to show, by name.
 
@@ -67,7 +67,7 @@ def confirm_shape(
 
 
 def _show(value: Any) -> str:
-    value = known(value)
+    value = get_static(value)
     if tf.is_tensor(value):
         return "?"
     if isinstance(value, list):

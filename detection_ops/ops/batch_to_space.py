@@ -1,4 +1,4 @@
-"""Moving blocks between the batch axis and the spatial axes, with checked arguments.
+"""Moves blocks between the batch axis and the spatial axes, with checked arguments.
 
 TensorFlow's own ops crash XLA on a negative block, lack kernels for some types, and convert to
 LiteRT for few ranks. They run only where they are safe. Elsewhere each axis is moved by a reshape
@@ -38,8 +38,8 @@ def batch_to_space_nd(x: Any, block_shape: Any, crops: Any) -> tf.Tensor:
         >>> ops.batch_to_space_nd(x, [2, 2], [[0, 0], [0, 0]]).numpy().tolist()
         [[[0, 1], [2, 3]]]
     """
-    call = _Call(x, block_shape, crops, "crops")
-    batch, *sizes = map(_wide, call.sizes)
+    call = _BlockArguments(x, block_shape, crops, "crops")
+    batch, *sizes = map(_to_int64, call.sizes)
     count = 1
     for block in call.safe_blocks:
         count = _clamp(count * block, 1, _MAX_SIZE + 1)
@@ -49,12 +49,12 @@ def batch_to_space_nd(x: Any, block_shape: Any, crops: Any) -> tf.Tensor:
     )
     call.expect(
         [
-            _wide(start) + _wide(end) <= size * block
+            _to_int64(start) + _to_int64(end) <= size * block
             for size, block, (start, end) in zip(sizes, call.safe_blocks, call.edges, strict=True)
         ],
         "`crops` must not remove more than an axis holds, its size times its block.",
     )
-    with call.checked():
+    with call.after_checks():
         batch, *sizes = call.sizes
         grown = [size * block for size, block in zip(sizes, call.blocks, strict=True)]
         kept = [size - start - end for size, (start, end) in zip(grown, call.edges, strict=True)]
@@ -90,17 +90,17 @@ def space_to_batch_nd(x: Any, block_shape: Any, paddings: Any) -> tf.Tensor:
         >>> ops.space_to_batch_nd([[1, 2, 3]], [2], [[0, 1]]).numpy().tolist()
         [[1, 3], [2, 0]]
     """
-    call = _Call(x, block_shape, paddings, "paddings")
+    call = _BlockArguments(x, block_shape, paddings, "paddings")
     call.expect(
         [
-            arguments.equal((_wide(size) + _wide(start) + _wide(end)) % block, 0)
+            arguments.equal((_to_int64(size) + _to_int64(start) + _to_int64(end)) % block, 0)
             for size, block, (start, end) in zip(
                 call.sizes[1:], call.safe_blocks, call.edges, strict=True
             )
         ],
         "Each entry of `block_shape` must divide its axis of `x`, with `paddings` added.",
     )
-    with call.checked():
+    with call.after_checks():
         batch, *sizes = call.sizes
         padded = [size + start + end for size, (start, end) in zip(sizes, call.edges, strict=True)]
         shrunk = [size // block for size, block in zip(padded, call.blocks, strict=True)]
@@ -118,8 +118,8 @@ def space_to_batch_nd(x: Any, block_shape: Any, paddings: Any) -> tf.Tensor:
         return call.reshape(y, [batch, *shrunk])
 
 
-class _Call:
-    """The arguments of either op, number by number: an `int` if known, else a scalar tensor.
+class _BlockArguments:
+    """The arguments of either op. Each number is an `int` if known, and else a scalar tensor.
 
     Attributes:
         sizes: Of the batch axis and the `M` blocked axes.
@@ -133,20 +133,20 @@ class _Call:
         self.x = tf.convert_to_tensor(x)
         self._assertions: list[tf.Operation] = []
         self._conditions: list[tf.Tensor] = []
-        block_tensor = _integers(block_shape, "block_shape")
-        edge_tensor = _integers(edges, edges_name)
+        block_tensor = _as_integers(block_shape, "block_shape")
+        edge_tensor = _as_integers(edges, edges_name)
         axes = _count_axes(block_tensor, edge_tensor, edges_name)
         self._shown = {"block_shape": block_tensor, edges_name: edge_tensor}
         self._read_sizes(axes)
-        self.blocks = self._entries(block_shape, block_tensor, [axes], "block_shape")
-        flat = self._entries(edges, edge_tensor, [axes, 2], edges_name)
+        self.blocks = self._read_entries(block_shape, block_tensor, [axes], "block_shape")
+        flat = self._read_entries(edges, edge_tensor, [axes, 2], edges_name)
         self.edges = [flat[start : start + 2] for start in range(0, len(flat), 2)]
         for name, least, entries in (("block_shape", 1, self.blocks), (edges_name, 0, flat)):
             self.expect(
                 [ok for n in entries for ok in (n >= least, n <= _MAX_SIZE)],
                 f"Every entry of `{name}` must be at least {least}, and fit 32 bits.",
             )
-        self.safe_blocks = [_clamp(_wide(block), 1, _MAX_SIZE) for block in self.blocks]
+        self.safe_blocks = [_clamp(_to_int64(block), 1, _MAX_SIZE) for block in self.blocks]
         constant = not any(map(tf.is_tensor, self.blocks + flat))
         self.is_native = constant and self.x.dtype in _NATIVE_TYPES and self._has_native_rank(axes)
 
@@ -168,14 +168,16 @@ class _Call:
             self.sizes, self._rest = shape[: axes + 1], shape[axes + 1 :]
             self.depth = math.prod(self._rest)
 
-    def _entries(self, given: Any, tensor: tf.Tensor, shape: list[int], name: str) -> list[Any]:
+    def _read_entries(
+        self, given: Any, tensor: tf.Tensor, shape: list[int], name: str
+    ) -> list[Any]:
         count = math.prod(shape)
         if not tensor.shape.is_fully_defined():
             self.expect(
                 [tf.equal(tf.size(tensor), count), tf.equal(tf.shape(tensor)[-1], shape[-1])],
                 f"`{name}` must have shape {shape}.",
             )
-        constant = arguments.known(tensor)
+        constant = arguments.get_static(tensor)
         if not tf.is_tensor(constant):
             return constant.ravel().tolist()
         with tf.control_dependencies(self._assertions):
@@ -197,7 +199,7 @@ class _Call:
                 self._assertions = arguments.expect(tf.stack(later), rule, **self._shown)
             self._conditions += later
 
-    def checked(self) -> Any:
+    def after_checks(self) -> Any:
         """Makes all numbers int32. Returns a context whose ops run after every check."""
         with tf.control_dependencies(self._assertions):
             zero = 0
@@ -222,7 +224,7 @@ class _Call:
         return y
 
 
-def _integers(value: Any, name: str) -> tf.Tensor:
+def _as_integers(value: Any, name: str) -> tf.Tensor:
     try:
         tensor = tf.convert_to_tensor(value)
     except (TypeError, ValueError) as error:
@@ -247,7 +249,7 @@ def _count_axes(blocks: tf.Tensor, edges: tf.Tensor, edges_name: str) -> int:
     return both[0]
 
 
-def _wide(number: Any) -> Any:
+def _to_int64(number: Any) -> Any:
     return tf.cast(number, tf.int64) if tf.is_tensor(number) else number
 
 

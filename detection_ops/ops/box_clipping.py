@@ -1,4 +1,4 @@
-"""Clipping pixel boxes to the images that they lie on, by PaddlePaddle's rule."""
+"""Clips pixel boxes to their images, by PaddlePaddle's rule."""
 
 import math
 from typing import Any
@@ -35,7 +35,7 @@ def box_clip(boxes: Any, im_info: Any) -> Any:
     """
     if isinstance(boxes, tf.RaggedTensor):
         return _clip_ragged(boxes, im_info)
-    boxes = geometry.as_boxes(_floats(boxes))
+    boxes = geometry.as_boxes(_as_floats(boxes))
     shape = tf.shape(boxes)
     rule = "`boxes` must have shape [B, ..., 4]."
     if boxes.shape.rank is None:
@@ -45,14 +45,14 @@ def box_clip(boxes: Any, im_info: Any) -> Any:
         arguments.expect(boxes.shape.rank > 1, rule, shape=boxes.shape.as_list())
         images, *middle, _ = arguments.dimensions(boxes)
         each = math.prod(middle)
-    limits = _limits(im_info, images, boxes.dtype)
+    limits = _compute_limits(im_info, images, boxes.dtype)
     clipped = _clip(tf.reshape(boxes, [images, each, 4]), tf.expand_dims(limits, 1))
     clipped = tf.reshape(clipped, shape)
     clipped.set_shape(boxes.shape)
     return clipped
 
 
-def _floats(boxes: Any) -> tf.Tensor:
+def _as_floats(boxes: Any) -> tf.Tensor:
     hint = None if hasattr(boxes, "dtype") else tf.float32
     boxes = tf.convert_to_tensor(boxes, dtype_hint=hint)
     if boxes.dtype not in (tf.float32, tf.float64):
@@ -61,7 +61,7 @@ def _floats(boxes: Any) -> tf.Tensor:
 
 
 def _clip_ragged(boxes: tf.RaggedTensor, im_info: Any) -> tf.RaggedTensor:
-    values = _floats(boxes.flat_values)
+    values = _as_floats(boxes.flat_values)
     if values.shape.rank == 1:
         # tf.ragged.constant makes the coordinates' axis ragged too, unless told otherwise.
         arguments.expect(
@@ -69,11 +69,13 @@ def _clip_ragged(boxes: tf.RaggedTensor, im_info: Any) -> tf.RaggedTensor:
             "Ragged `boxes` must have shape [B, (N), ..., 4].",
             shape=str(boxes.shape),
         )
-        lengths = arguments.known(boxes.nested_row_lengths()[-1])
+        lengths = arguments.get_static(boxes.nested_row_lengths()[-1])
         rule = "The last axis of `boxes` must have size 4."
-        whole = arguments.equal(lengths, 4)
-        with tf.control_dependencies(arguments.expect(whole, rule, sizes=lengths)):
-            values = tf.where(tf.reduce_all(whole), values, tf.constant(math.nan, values.dtype))
+        is_complete = arguments.equal(lengths, 4)
+        with tf.control_dependencies(arguments.expect(is_complete, rule, sizes=lengths)):
+            values = tf.where(
+                tf.reduce_all(is_complete), values, tf.constant(math.nan, values.dtype)
+            )
             rows = tf.reshape(values, [-1, 4])
         splits = boxes.nested_row_splits[:-1]
         dense_ended = tf.RaggedTensor.from_nested_row_splits(rows, splits, validate=False)
@@ -81,12 +83,14 @@ def _clip_ragged(boxes: tf.RaggedTensor, im_info: Any) -> tf.RaggedTensor:
         return boxes.with_flat_values(tf.reshape(clipped, [-1]))
     values = geometry.as_boxes(values)
     images = boxes.nrows(tf.int32) if boxes.shape[0] is None else boxes.shape[0]
-    limits = tf.gather(_limits(im_info, images, values.dtype), geometry.image_indices(boxes))
+    limits = tf.gather(
+        _compute_limits(im_info, images, values.dtype), geometry.image_indices(boxes)
+    )
     limits = limits[(slice(None), *[None] * (values.shape.rank - 2))]
     return boxes.with_flat_values(_clip(values, limits))
 
 
-def _limits(im_info: Any, images: Any, dtype: tf.DType) -> tf.Tensor:
+def _compute_limits(im_info: Any, images: Any, dtype: tf.DType) -> tf.Tensor:
     """Returns `[B, 4]`, the largest value of each coordinate, or NaN where `im_info` is bad."""
     info = tf.convert_to_tensor(im_info, dtype_hint=dtype)
     shape_rule = "`im_info` must have shape [B, 3], with a row for each image of `boxes`."
@@ -101,7 +105,7 @@ def _limits(im_info: Any, images: Any, dtype: tf.DType) -> tf.Tensor:
         padded = tf.concat([shape, [-1, -1, -1]], axis=0)[:3]
         fits = tf.equal(padded, [images, 3, -1])
         checks = arguments.expect(fits, shape_rule, shape=shape, images=images)
-    values = arguments.known(info)
+    values = arguments.get_static(info)
     with tf.control_dependencies(checks):
         positive = values[:, 2] > 0
     rule = "Every scale in `im_info`, its third column, must be positive."
@@ -110,8 +114,8 @@ def _limits(im_info: Any, images: Any, dtype: tf.DType) -> tf.Tensor:
     height, width, scale = (info[:, column] for column in range(3))
     sizes = tf.stack([width, height, width, height], axis=1) / scale[:, None]
     # tf.round goes to even, and floor(x + 0.5) is wrong just below a half.
-    whole = tf.floor(sizes)
-    limits = whole + tf.cast(sizes - whole >= 0.5, dtype) - 1
+    floor = tf.floor(sizes)
+    limits = floor + tf.cast(sizes - floor >= 0.5, dtype) - 1
     valid = scale[:, None] > 0
     if checks:
         # One row would otherwise broadcast over all images where assertions are dropped.

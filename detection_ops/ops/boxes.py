@@ -90,7 +90,7 @@ def iou(a: Any, b: Any, kind: str = "iou") -> tf.Tensor:
 
 
 def paired_iou(a: Sequence[Any], b: Sequence[Any], kind: str, ops: Any = _TF_OPS) -> Any:
-    """`iou` element by element, of boxes given as four columns. `ops` may be `keras.ops`."""
+    """Computes `iou` pair by pair, for boxes given as four columns. `ops` may be `keras.ops`."""
 
     def divide(x: Any, y: Any) -> Any:
         return x / ops.where(y > 0, y, ops.ones_like(y))
@@ -98,15 +98,15 @@ def paired_iou(a: Sequence[Any], b: Sequence[Any], kind: str, ops: Any = _TF_OPS
     def sides(box: Sequence[Any]) -> list[Any]:
         return [ops.maximum(box[2] - box[0], 0.0), ops.maximum(box[3] - box[1], 0.0)]
 
-    def combined(start: Any, end: Any) -> list[Any]:
+    def combine(start: Any, end: Any) -> list[Any]:
         return sides([start(a[0], b[0]), start(a[1], b[1]), end(a[2], b[2]), end(a[3], b[3])])
 
-    (h1, w1), (h2, w2), (height, width) = sides(a), sides(b), combined(ops.maximum, ops.minimum)
+    (h1, w1), (h2, w2), (height, width) = sides(a), sides(b), combine(ops.maximum, ops.minimum)
     union = h1 * w1 + h2 * w2 - height * width
     plain = divide(height * width, union)
     if kind == "iou":
         return plain
-    height, width = combined(ops.minimum, ops.maximum)
+    height, width = combine(ops.minimum, ops.maximum)
     if kind == "giou":
         return plain - divide(height * width - union, height * width)
     y, x = ((a[i] + a[i + 2] - b[i] - b[i + 2]) / 2 for i in (0, 1))
@@ -180,7 +180,7 @@ def convert_format(
         )
     if isinstance(boxes, tf.RaggedTensor):
         if rescale:
-            height, width = (_for_each_box(size, boxes) for size in (height, width))
+            height, width = (_repeat_per_box(size, boxes) for size in (height, width))
         values = convert_format(boxes.flat_values, source, target, height=height, width=width)
         return boxes.with_flat_values(values)
     boxes = as_boxes(boxes)
@@ -189,7 +189,7 @@ def convert_format(
     columns = tf.unstack(boxes, num=4, axis=-1)
     axes = [columns[0::2], columns[1::2]]
     y, x = axes if is_y_first(source) else axes[::-1]
-    y, x = (_restyle(a, b, _style(source), _style(target)) for a, b in (y, x))
+    y, x = (_convert_axis(a, b, _get_encoding(source), _get_encoding(target)) for a, b in (y, x))
     if rescale:
         scale = tf.multiply if source.startswith("rel_") else tf.divide
         height, width = (align_leading(size, columns[0]) for size in (height, width))
@@ -202,13 +202,13 @@ def is_y_first(box_format: str) -> bool:
     return box_format[-4] == "y"
 
 
-def _style(box_format: str) -> str:
+def _get_encoding(box_format: str) -> str:
     if "center" in box_format:
         return "center"
     return "size" if box_format.endswith("wh") else "corners"
 
 
-def _restyle(a: tf.Tensor, b: tf.Tensor, source: str, target: str) -> list[tf.Tensor]:
+def _convert_axis(a: tf.Tensor, b: tf.Tensor, source: str, target: str) -> list[tf.Tensor]:
     """Converts the two numbers that place a box along one axis."""
     if source == target:
         return [a, b]
@@ -220,14 +220,14 @@ def _restyle(a: tf.Tensor, b: tf.Tensor, source: str, target: str) -> list[tf.Te
 
 
 def align_leading(size: Any, column: tf.Tensor) -> tf.Tensor:
-    """Lines `size` up with the first axes of `column`, where broadcasting would take the last."""
+    """Aligns `size` with the first axes of `column`, where broadcasting would use the last."""
     size = tf.cast(tf.convert_to_tensor(size, dtype_hint=column.dtype), column.dtype)
     if size.shape.rank and column.shape.rank:
         return size[(..., *[None] * (column.shape.rank - size.shape.rank))]
     return size
 
 
-def _for_each_box(size: Any, boxes: tf.RaggedTensor) -> tf.Tensor:
+def _repeat_per_box(size: Any, boxes: tf.RaggedTensor) -> tf.Tensor:
     size = tf.convert_to_tensor(size)
     return tf.gather(tf.reshape(size, [-1]), image_indices(boxes)) if size.shape.rank else size
 
@@ -243,6 +243,6 @@ def image_indices(boxes: tf.RaggedTensor) -> tf.Tensor:
 
 
 def corner_format(box_format: str) -> str:
-    """The format of corners that has the units and the axis order of `box_format`."""
+    """Returns the corner format that has the units and the axis order of `box_format`."""
     order = "yxyx" if is_y_first(box_format) else "xyxy"
     return f"rel_{order}" if box_format.startswith("rel_") else order

@@ -1,4 +1,4 @@
-"""Mapping a function over a batch: unrolled when the batch is small and static, else a loop."""
+"""Maps a function over a batch: unrolled if the batch is small and static, else in a loop."""
 
 from collections.abc import Callable
 from typing import Any
@@ -48,13 +48,13 @@ def static_or_dynamic_map_fn(
         [3.0, 3.0]
     """
     # AutoGraph skips our code, yet treats `fn` as it treats the code that called us.
-    fn = _tf_compat.converted_like_caller(fn)
+    fn = _tf_compat.convert_like_caller(fn)
     return _apply(fn, elems, dtype, parallel_iterations, back_prop)
 
 
 @tf.autograph.experimental.do_not_convert
 def _apply(fn: Any, elems: Any, dtype: Any, parallel_iterations: int, back_prop: bool) -> Any:
-    batches, size = _same_length([_as_batch(leaf) for leaf in tf.nest.flatten(elems)])
+    batches, size = _check_lengths([_as_batch(leaf) for leaf in tf.nest.flatten(elems)])
 
     def call(*row: Any) -> Any:
         return tf.nest.map_structure(_as_result, fn(tf.nest.pack_sequence_as(elems, list(row))))
@@ -63,18 +63,18 @@ def _apply(fn: Any, elems: Any, dtype: Any, parallel_iterations: int, back_prop:
     static = isinstance(size, int)
     if static and size > 0 and (eager or size <= MAX_UNROLLED):
         if dtype is None and any(isinstance(batch, tf.RaggedTensor) for batch in batches):
-            dtype = _signature(_trace(call, batches), elems, None)
-        result = _unrolled(call, batches, size, dtype)
+            dtype = _infer_signature(_trace(call, batches), elems, None)
+        result = _map_unrolled(call, batches, size, dtype)
     elif eager and _is_complete(dtype):
-        result = tf.nest.map_structure(_empty, dtype)
+        result = tf.nest.map_structure(_empty_batch, dtype)
     else:
         traced = _trace(call, batches)
-        signature = _signature(traced, elems, dtype)
+        signature = _infer_signature(traced, elems, dtype)
         specs = tf.nest.flatten(signature)
         if static and size == 0:
-            stacked = [_empty(spec) for spec in specs]
+            stacked = [_empty_batch(spec) for spec in specs]
         else:
-            stacked = _loop(traced, batches, size, specs, parallel_iterations)
+            stacked = _map_in_loop(traced, batches, size, specs, parallel_iterations)
         result = tf.nest.pack_sequence_as(signature, stacked)
     if back_prop:
         return result
@@ -110,7 +110,7 @@ def batch_size(batch: Any) -> Any:
     return batch.nrows(tf.int32) if isinstance(batch, tf.RaggedTensor) else tf.shape(batch)[0]
 
 
-def _same_length(batches: list[Any]) -> tuple[list[Any], Any]:
+def _check_lengths(batches: list[Any]) -> tuple[list[Any], Any]:
     """Returns the batches, checked, and their length: an `int` only if all of them know it."""
     if not batches:
         raise ValueError("`elems` must hold at least one tensor. Received: none")
@@ -159,7 +159,7 @@ def _flatten_with_paths(nest: Any) -> list[tuple[Any, Any]]:
     return list(zip(paths, tf.nest.flatten(nest), strict=True))
 
 
-def _signature(traced: Any, elems: Any, dtype: Any) -> Any:
+def _infer_signature(traced: Any, elems: Any, dtype: Any) -> Any:
     """Returns the spec of each result of one slice: what was traced, refined by `dtype`."""
     results = _flatten_with_paths(traced.structured_outputs)
     specs = [tf.type_spec_from_value(result) for _, result in results]
@@ -171,7 +171,7 @@ def _signature(traced: Any, elems: Any, dtype: Any) -> Any:
                 f"`dtype` must match what `fn` returns, {[spec.dtype.name for spec in specs]}, "
                 f"or be left out. Received: dtype={dtype}"
             )
-        specs = [_refined(spec, hint) for spec, hint in zip(specs, hints, strict=True)]
+        specs = [_refine(spec, hint) for spec, hint in zip(specs, hints, strict=True)]
     else:
         ragged = {path: isinstance(x, tf.RaggedTensor) for path, x in _flatten_with_paths(elems)}
         for index, (path, result) in enumerate(results):
@@ -181,7 +181,7 @@ def _signature(traced: Any, elems: Any, dtype: Any) -> Any:
     return tf.nest.pack_sequence_as(traced.structured_outputs, specs)
 
 
-def _refined(spec: Any, hint: Any) -> Any:
+def _refine(spec: Any, hint: Any) -> Any:
     if isinstance(spec, tf.RaggedTensorSpec) or not isinstance(hint, tf.TypeSpec):
         return spec
     spec = tf.TensorSpec(spec.shape.merge_with(hint.shape), spec.dtype)
@@ -205,7 +205,7 @@ def _conform(result: Any, spec: Any) -> Any:
     return result
 
 
-def _unrolled(call: Any, batches: list[Any], size: int, dtype: Any) -> Any:
+def _map_unrolled(call: Any, batches: list[Any], size: int, dtype: Any) -> Any:
     slices = [
         [batch[i] for i in range(size)] if isinstance(batch, tf.RaggedTensor) else tf.unstack(batch)
         for batch in batches
@@ -239,7 +239,9 @@ def _stack(results: list[Any], hint: Any) -> Any:
     return stacked
 
 
-def _loop(traced: Any, batches: list[Any], size: Any, specs: list[Any], parallel: int) -> list[Any]:
+def _map_in_loop(
+    traced: Any, batches: list[Any], size: Any, specs: list[Any], parallel: int
+) -> list[Any]:
     def step(row: list[Any]) -> list[Any]:
         results = tf.nest.flatten(traced(*row))
         return [_conform(result, spec) for result, spec in zip(results, specs, strict=True)]
@@ -253,10 +255,10 @@ def _loop(traced: Any, batches: list[Any], size: Any, specs: list[Any], parallel
     if isinstance(size, int) or all(spec.shape.is_fully_defined() for spec in dense):
         return run()
     # The loop cannot stack no results of an unknown shape.
-    return tf.nest.flatten(tf.cond(size > 0, run, lambda: [_empty(spec) for spec in specs]))
+    return tf.nest.flatten(tf.cond(size > 0, run, lambda: [_empty_batch(spec) for spec in specs]))
 
 
-def _empty(spec: Any) -> Any:
+def _empty_batch(spec: Any) -> Any:
     """Returns a batch of no results."""
     sizes = [size or 0 for size in spec.shape] if spec.shape.rank else []
     if spec.dtype == tf.variant:  # It has no zero.

@@ -1,4 +1,4 @@
-"""Which object each anchor learns.
+"""Matches anchors to the objects that they are trained on.
 
 Anchors lie on a grid, so an overlap is the product of one along y and one along x. Working on those
 two tables finds the few anchors near each object, and never builds the anchors-by-objects matrix.
@@ -38,20 +38,20 @@ class Matcher:
         self._steps = tf.convert_to_tensor(steps)
 
     def argmax(self, boxes: tf.Tensor, background: float, positive: float) -> tf.Tensor:
-        """An anchor takes its best box from an IoU of `positive`, and none below `background`."""
+        """Matches by the best IoU. Anchors between `background` and `positive` are ignored."""
         tall, wide = self._overlaps(boxes)
-        areas = self._areas(boxes)
+        areas = self._sum_areas(boxes)
         reach = _iou(tall * tf.reduce_max(wide, 2, keepdims=True), areas[..., None])
         rows = tf.where(reach >= background)
         shared = tf.gather_nd(tall, rows)[:, None] * tf.gather_nd(wide, rows[:, :2])
         iou = _iou(shared, tf.gather_nd(areas, rows[:, :2])[:, None])
         near = tf.where(iou >= background)
         box, shape, y = tf.unstack(tf.cast(tf.gather(rows, near[:, 0]), tf.int32), axis=1)
-        anchor = self._index(shape, y, tf.cast(near[:, 1], tf.int32))
-        return self._best(anchor, box, tf.gather_nd(iou, near), positive)
+        anchor = self._anchor_index(shape, y, tf.cast(near[:, 1], tf.int32))
+        return self._assign_best(anchor, box, tf.gather_nd(iou, near), positive)
 
     def atss(self, boxes: tf.Tensor) -> tf.Tensor:
-        """A box takes those nearby anchors whose IoU is a standard deviation above their mean."""
+        """Matches each box to nearby anchors whose IoU is a standard deviation above their mean."""
         cells, distances = [], []
         for axis, centers in enumerate(self._centers):
             middle = (boxes[:, axis] + boxes[:, axis + 2])[:, None, None] / 2
@@ -72,7 +72,7 @@ class Matcher:
             centers = self._centers[axis]
             low, high = (boxes[:, end, None, None] for end in (axis, axis + 2))
             inside &= tf.gather(tf.minimum(centers - low, high - centers) > 0.01, at, batch_dims=2)
-        iou = _iou(shared, self._areas(boxes)[..., None])
+        iou = _iou(shared, self._sum_areas(boxes)[..., None])
         real = tf.cast(nearest.values > -_FAR, tf.float32)
         count = tf.reduce_sum(real, [1, 2], keepdims=True)
         mean = tf.reduce_sum(iou, [1, 2], keepdims=True) / count
@@ -80,15 +80,15 @@ class Matcher:
         # Where all IoUs are equal, rounding must not put their mean above them.
         threshold = mean + tf.sqrt(spread / tf.maximum(count - 1, 1)) - 1e-6
         chosen = tf.cast(tf.where(inside & (iou >= threshold)), tf.int32)
-        anchor = self._index(chosen[:, 1], tf.gather_nd(y, chosen), tf.gather_nd(x, chosen))
-        return self._best(anchor, chosen[:, 0], tf.gather_nd(iou, chosen), 0.0)
+        anchor = self._anchor_index(chosen[:, 1], tf.gather_nd(y, chosen), tf.gather_nd(x, chosen))
+        return self._assign_best(anchor, chosen[:, 0], tf.gather_nd(iou, chosen), 0.0)
 
     def force(self, match: tf.Tensor, boxes: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
         """Gives each `wanted` box its best anchor. Of two that want one anchor, the first wins."""
         tall, wide = self._overlaps(boxes)
-        iou = _iou(tf.reduce_max(tall, 2) * tf.reduce_max(wide, 2), self._areas(boxes))
+        iou = _iou(tf.reduce_max(tall, 2) * tf.reduce_max(wide, 2), self._sum_areas(boxes))
         y, x = (tf.argmax(each, 2, tf.int32) for each in (tall, wide))
-        anchors = self._index(tf.range(self._sizes.shape[0]), y, x)
+        anchors = self._anchor_index(tf.range(self._sizes.shape[0]), y, x)
         is_best = iou >= tf.reduce_max(iou, 1, keepdims=True)
         anchor = tf.reduce_min(tf.where(is_best, anchors, self._count), 1)[wanted]
         box = tf.range(tf.shape(boxes)[0])[wanted]
@@ -102,14 +102,14 @@ class Matcher:
             for axis, overlaps in enumerate(self._overlaps(regions))
         )
         within = tf.cast(tf.where(tf.einsum("nsy,nsx->syx", tall, wide) > 0), tf.int32)
-        anchor = self._index(*tf.unstack(within, axis=1))
+        anchor = self._anchor_index(*tf.unstack(within, axis=1))
         anchor = anchor[tf.gather(match, anchor) < 0]
         return tf.tensor_scatter_nd_update(
             match, anchor[:, None], tf.fill(tf.shape(anchor), IGNORED)
         )
 
     def _overlaps(self, boxes: tf.Tensor) -> list[tf.Tensor]:
-        """The lengths that boxes share with anchors: `[N, S, rows]` and `[N, S, columns]`."""
+        """Returns the overlaps of boxes and anchors: `[N, S, rows]` and `[N, S, columns]`."""
         found = []
         for axis, centers in enumerate(self._centers):
             half = self._sizes[:, axis, None] / 2
@@ -118,16 +118,18 @@ class Matcher:
             found.append(tf.nn.relu(end - start))
         return found
 
-    def _areas(self, boxes: tf.Tensor) -> tf.Tensor:
-        """The area of each box plus that of each shape, `[N, S]`."""
+    def _sum_areas(self, boxes: tf.Tensor) -> tf.Tensor:
+        """Returns the area of each box plus that of each anchor shape, `[N, S]`."""
         own = tf.reduce_prod(boxes[:, 2:] - boxes[:, :2], 1)
         return own[:, None] + tf.reduce_prod(self._sizes, 1)
 
-    def _index(self, shape: tf.Tensor, y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    def _anchor_index(self, shape: tf.Tensor, y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
         first, per_row, per_column = tf.unstack(tf.gather(self._steps, shape), axis=-1)
         return first + y * per_row + x * per_column
 
-    def _best(self, anchor: tf.Tensor, box: tf.Tensor, iou: tf.Tensor, least: float) -> tf.Tensor:
+    def _assign_best(
+        self, anchor: tf.Tensor, box: tf.Tensor, iou: tf.Tensor, least: float
+    ) -> tf.Tensor:
         """Gives each listed anchor its box of the highest IoU, or ignores it below `least`."""
         anchor, group = tf.unique(anchor)
         best = tf.math.unsorted_segment_max(iou, group, tf.size(anchor))

@@ -71,7 +71,7 @@ def non_max_suppression(
         labels = tf.zeros(tf.shape(boxes)[:2], tf.int32)
     floor = max(float(score_threshold), tf.float32.min)
 
-    def one(image: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
+    def suppress(image: tuple[tf.Tensor, ...]) -> dict[str, tf.Tensor]:
         # One row that is never chosen stands for padding, and keeps every tensor from being empty.
         boxes, scores = (tf.pad(value, [[0, 1], [0, 0]]) for value in image[:2])
         labels = tf.pad(image[2], [[0, 1]], constant_values=-1)
@@ -83,7 +83,7 @@ def non_max_suppression(
         boxes = tf.where((best > floor)[:, None], tf.gather(boxes, rows), 0.0)
         if oriented_boxes is None:
             chosen, count = tf.raw_ops.NonMaxSuppressionV4(
-                boxes=_apart(boxes, labels) if per_class else boxes,
+                boxes=_offset_boxes_by_class(boxes, labels) if per_class else boxes,
                 scores=best,
                 max_output_size=max_detections,
                 iou_threshold=float(iou_threshold),
@@ -93,7 +93,7 @@ def non_max_suppression(
         else:
             corners = tf.gather(tf.pad(image[3], [[0, 1], [0, 0], [0, 0]]), rows)
             limits = (max_detections, float(iou_threshold), floor)
-            chosen, count = _rotated(corners, best, labels * int(per_class), *limits)
+            chosen, count = _suppress_rotated(corners, best, labels * int(per_class), *limits)
         real = tf.range(max_detections) < count
         chosen = tf.where(real, chosen, 0)
         return {
@@ -105,10 +105,10 @@ def non_max_suppression(
         }
 
     corners = [] if oriented_boxes is None else [tf.cast(oriented_boxes, tf.float32)]
-    return static_or_dynamic_map_fn(one, (boxes, scores, tf.cast(labels, tf.int32), *corners))
+    return static_or_dynamic_map_fn(suppress, (boxes, scores, tf.cast(labels, tf.int32), *corners))
 
 
-def _rotated(
+def _suppress_rotated(
     corners: tf.Tensor,
     scores: tf.Tensor,
     labels: tf.Tensor,
@@ -116,7 +116,7 @@ def _rotated(
     overlap: float,
     floor: float,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Greedy NMS by exact IoU, which is worked out only for boxes whose upright ones overlap."""
+    """Runs greedy NMS by exact IoU, which is computed only where the upright boxes overlap."""
     start, end = tf.split(oriented.bounds(corners), 2, 1)
 
     def step(count: tf.Tensor, chosen: tf.Tensor, left: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -137,8 +137,8 @@ def _rotated(
     return chosen, count
 
 
-def _apart(boxes: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """Moves each label's boxes to a cell of their own. A grid costs fewer digits than a row."""
+def _offset_boxes_by_class(boxes: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """Moves each class's boxes to their own grid cell. A grid loses less precision than a row."""
     span = tf.reduce_max(boxes) - tf.reduce_min(boxes)
     cell = tf.cast(tf.stack([labels // _GRID, labels % _GRID] * 2, 1), tf.float32)
     return boxes + 2 * span * cell

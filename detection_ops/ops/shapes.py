@@ -1,4 +1,4 @@
-"""Resizing a batch, and taking its boxes to pixels."""
+"""Resizes a batch of images, and converts its boxes to pixels."""
 
 from collections.abc import Callable
 from typing import Any
@@ -66,7 +66,7 @@ def normalized_to_image_coordinates(
         image_shape = image_shape.as_list()
     rule = "`image_shape` must be (batch, height, width, channels)."
     if tf.is_tensor(image_shape):
-        length = arguments.known(tf.size(image_shape))
+        length = arguments.get_static(tf.size(image_shape))
         checks = arguments.expect(arguments.equal(length, 4), rule, image_shape=image_shape)
         with tf.control_dependencies(checks):
             # tf.unstack would teach the optimiser the length, and it would drop the check.

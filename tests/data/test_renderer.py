@@ -35,8 +35,10 @@ def path(tmp_path_factory):
 @pytest.fixture
 def drawn(monkeypatch):
     """An entry for each image or set of masks that OpenCV has drawn."""
-    found, painter = [], jobs.Job._painter
-    monkeypatch.setattr(jobs.Job, "_painter", lambda *given: found.append(1) or painter(*given))
+    found, painter = [], jobs.Job._make_painter
+    monkeypatch.setattr(
+        jobs.Job, "_make_painter", lambda *given: found.append(1) or painter(*given)
+    )
     return found
 
 

@@ -112,7 +112,7 @@ def extras_reader():
 
     def finish(*row):
         parsed = bulk.finish(row, bulk.read_header(row[0]), None)
-        levels = [int(parsed.masks.levels(i)[0, 0]) for i in range(len(parsed.masks.rows))]
+        levels = [int(parsed.masks.decode_raw(i)[0, 0]) for i in range(len(parsed.masks.rows))]
         return levels, parsed.fields[fields.KEYPOINTS].numpy()[..., 0].tolist()
 
     read_all = tf.function(bulk.read_all, [tf.TensorSpec([None], tf.string)], autograph=False)

@@ -27,7 +27,7 @@ def test_masks_are_pasted_by_the_object_detection_apis_rule():
     reframed = ops.reframe_box_masks_to_image_masks(masks, BOXES, 38, 54)
     np.testing.assert_allclose(reframed, expected, atol=1e-5)
     found = {"detection_masks": masks, "detection_boxes": BOXES}
-    np.testing.assert_array_equal([*detections.masks_of(found, 38, 54)], expected > 0.5)
+    np.testing.assert_array_equal([*detections.iterate_masks(found, 38, 54)], expected > 0.5)
     none = ops.reframe_box_masks_to_image_masks(np.uint8(masks[:0]), BOXES[:0], 38, 54).numpy()
     assert (none.shape, none.dtype) == ((0, 38, 54), np.uint8)
 

@@ -101,7 +101,7 @@ def test_different_names_never_look_alike_whatever_fonts_there_are(pair):
 
 
 def test_pillows_own_font_does_without_installed_ones(monkeypatch):
-    cached = [fonts._fonts, fonts._font_with, fonts._runs]
+    cached = [fonts._list_fonts, fonts._find_font, fonts._split_by_font]
     monkeypatch.setattr(fonts, "_FOLDERS", ())
     for function in cached:
         function.cache_clear()

@@ -24,7 +24,9 @@ BY_CLASS = np.eye(3, dtype=np.float32)[LABELS] * SCORES[..., None]
 
 
 def detect(outputs, pipeline=None, **options):
-    found = Detector(lambda _: outputs, pipeline or support.pipeline(), **options).named(BATCH)
+    found = Detector(
+        lambda _: outputs, pipeline or support.pipeline(), **options
+    ).detect_with_names(BATCH)
     count = int(found.pop("num_detections")[0])
     return {key[len("detection_") :]: value.numpy()[0, :count] for key, value in found.items()}
 
@@ -171,7 +173,7 @@ def test_the_masks_of_a_large_photo_are_bounded_and_land_on_their_object(key):
     for reframes, shape in ((None, (512, 1024)), (True, (1500, 3000))):
         found = Detector(model, pipeline, "yxyx", reframes=reframes)(pipeline({"image": photo}))
         assert found["detection_masks_reframed"].shape[2:] == shape
-        [mask] = detections.masks_of(detections.of_image(found), 1500, 3000)
+        [mask] = detections.iterate_masks(detections.select_image(found), 1500, 3000)
         true = photo[0, :, :, 0] > 0
         assert (mask & true).sum() / (mask | true).sum() > 0.97
 

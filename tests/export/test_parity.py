@@ -7,7 +7,7 @@ from detection_ops import export, layers
 from detection_ops.errors import DataError
 from detection_ops.export import parity
 from detection_ops.export.detector import Detector
-from detection_ops.export.preparation import Preparation
+from detection_ops.export.preprocessing import Preprocessor
 
 BOXES = np.float32([[[0, 0, 0.2, 0.2], [0.4, 0.4, 0.6, 0.6], [0.8, 0.8, 1, 1]]])
 WANTED = {
@@ -24,7 +24,7 @@ WANTED = {
 
 def enforce(changes, quantized=False):
     pipeline = layers.Pipeline([layers.Normalize(0, 10)])
-    reference = parity.Reference(Preparation(pipeline), Detector(print, pipeline, "xyxy"))
+    reference = parity.Reference(Preprocessor(pipeline), Detector(print, pipeline, "xyxy"))
     export.Report("m", 1, [reference.compare("s", [(WANTED | changes, WANTED)])]).enforce(quantized)
 
 

@@ -38,7 +38,7 @@ def test_exports_hold_them(tmp_path):
     pipeline, image = support.pipeline(layers.Letterbox(64)), support.painted(64, 64)[None]
     options = {"model": support.finder(), "score_thresholds": {"grün": 0.7}, "verbose": False}
     export.litert(pipeline, tmp_path / "m.tflite", input_size=(64, 64), **options)
-    found = lite.runner((tmp_path / "m.tflite").read_bytes())(input_tensor=image)
+    found = lite.make_runner((tmp_path / "m.tflite").read_bytes())(input_tensor=image)
     assert found["detection_classes"].tolist() == [[1, -1]]
     export.saved_model(pipeline, tmp_path / "served", **options)
     loaded = tf.saved_model.load(tmp_path / "served")

@@ -54,16 +54,16 @@ def in_pixels(found, row=0):
 
 
 def test_the_grid_moves_its_last_tiles_back():
-    grid = tiling.grid_of(export.Tiles(512), tf.constant([1080, 1920]))
+    grid = tiling.make_grid(export.Tiles(512), tf.constant([1080, 1920]))
     ys, xs = (np.unique(grid.windows[:-1, axis]).tolist() for axis in (0, 1))
     assert (ys, xs, len(grid.windows)) == ([0, 410, 568], [0, 410, 820, 1230, 1408], 16)
-    small = tiling.grid_of(export.Tiles(512), tf.constant([30, 600])).windows[:-1]
+    small = tiling.make_grid(export.Tiles(512), tf.constant([30, 600])).windows[:-1]
     assert small.numpy().tolist() == [[0, 0, 30, 512], [0, 88, 30, 600]]
 
 
 def test_an_object_on_a_seam_comes_out_once_and_whole():
     tiles = export.Tiles(64, batch_size=3)
-    tiled = tiling.Tiled(PIPELINE, Detector(finder, PIPELINE, "yxyx"), tiles)
+    tiled = tiling.TiledDetector(PIPELINE, Detector(finder, PIPELINE, "yxyx"), tiles)
     found = tiled.pixels(tf.constant(np.stack([painted(), painted() * 0])))
     assert in_pixels(found) == sorted(OBJECTS.values())
     assert found["detection_classes"].numpy().tolist() == [[1] * 5, [-1] * 5]
@@ -71,7 +71,7 @@ def test_an_object_on_a_seam_comes_out_once_and_whole():
 
 @pytest.mark.parametrize("method", ["nms", "ios"])
 def test_merging_is_the_greedy_one_over_all_pairs(method):
-    rng, grid = np.random.default_rng(0), tiling.grid_of(export.Tiles(64, 0.6), tf.constant(SIZE))
+    rng, grid = np.random.default_rng(0), tiling.make_grid(export.Tiles(64, 0.6), tf.constant(SIZE))
     tiles = np.sort(rng.integers(0, len(grid.windows), 400)).astype(np.int32)
     windows = grid.windows.numpy()[tiles].reshape(-1, 2, 2)
     spots = np.sort(rng.random([400, 2, 2], np.float32), 1)
@@ -95,18 +95,18 @@ def test_merging_is_the_greedy_one_over_all_pairs(method):
             joined = boxes[free & matches[row]] if method == "ios" else boxes[[row]]
             expected.append([*joined[:, :2].min(0), *joined[:, 2:].max(0)])
             free &= ~matches[row]
-    given = merging.Found(*map(tf.constant, (boxes, scores, classes, tiles)), None)
+    given = merging.TileDetections(*map(tf.constant, (boxes, scores, classes, tiles)), None)
     np.testing.assert_allclose(merging.merge(given, grid, method, 0.5, True)[1], expected)
 
 
 @pytest.mark.slow
 def test_a_tiled_export_of_oriented_boxes_is_scored_and_drawn(tmp_path):
     from detection_ops.cli.main import main
-    from detection_ops.ops.oriented import of_boxes
+    from detection_ops.ops.oriented import from_boxes
 
     def turned(images):
         found = finder(images)
-        return {"oriented_boxes": of_boxes(found.pop("boxes")), **found}
+        return {"oriented_boxes": from_boxes(found.pop("boxes")), **found}
 
     tiles = export.Tiles(64, 0.7, whole_image=True)
     options = {"model": turned, "box_format": "yxyx", "suppression": True, "tiles": tiles}
@@ -114,7 +114,7 @@ def test_a_tiled_export_of_oriented_boxes_is_scored_and_drawn(tmp_path):
     export.saved_model(small, tmp_path / "m", **options)
     boxes = np.float32([*OBJECTS.values()]) / np.float32(np.tile(SIZE, 2))
     truth = {"groundtruth_boxes": boxes, "groundtruth_classes": np.ones(5, np.int64)}
-    sample = {"image": painted(), "groundtruth_oriented_boxes": of_boxes(boxes).numpy(), **truth}
+    sample = {"image": painted(), "groundtruth_oriented_boxes": from_boxes(boxes).numpy(), **truth}
     assert evaluation.evaluate(tmp_path / "m", [sample]).scores["DOTA_mAP"] > 0.95
     Image.fromarray(painted()).save(tmp_path / "a.png")
     words = ["predict", tmp_path / "a.png", "--model", tmp_path / "m", "--output", tmp_path / "out"]
@@ -124,9 +124,9 @@ def test_a_tiled_export_of_oriented_boxes_is_scored_and_drawn(tmp_path):
 
 
 def test_a_box_that_a_seam_cuts_counts_half():
-    grid = tiling.grid_of(export.Tiles(64, 0.5), tf.constant([64, 96]))
+    grid = tiling.make_grid(export.Tiles(64, 0.5), tf.constant([64, 96]))
     boxes = tf.constant([[10.0, 50, 20, 64], [40, 60, 50, 64], [10, 50, 20, 70]])
-    found = merging.Found(boxes, tf.constant([0.9, 0.8, 0.6]), [1, 1, 1], [0, 0, 1], None)
+    found = merging.TileDetections(boxes, tf.constant([0.9, 0.8, 0.6]), [1, 1, 1], [0, 0, 1], None)
     rows, _, scores = merging.merge(found, grid, "seams", 0.5, True)
     assert rows.numpy().tolist() == [2, 1]
     np.testing.assert_allclose(scores, [0.6, 0.4])

@@ -89,6 +89,6 @@ def test_damage_never_fails(kind):
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_upright_is_the_new_source(orientation):
     wanted = ImageOps.exif_transpose(Image.open(io.BytesIO(encode(PIXELS, exif=tags(orientation)))))
-    plan = Plan.of({"image": tf.constant(PIXELS)}).upright(orientation)
+    plan = Plan.from_sample({"image": tf.constant(PIXELS)}).apply_orientation(orientation)
     np.testing.assert_array_equal(plan.render()["image"], wanted)
     np.testing.assert_array_equal(plan.matrix(), np.eye(3))

@@ -119,6 +119,8 @@ def test_masks_may_have_trailing_bytes():
 @pytest.mark.parametrize("options", [{}, {"strip_size": 200, "compression": "tiff_lzw"}])
 def test_a_tiff_header_is_read_without_the_codec(options):
     file = encode(PIXELS, "TIFF", **options)
-    size, error = headers._tiff(tf.constant(file + TAILS[2]))
+    size, error = headers._read_tiff(tf.constant(file + TAILS[2]))
     assert (*size.numpy(), error) == (HEIGHT, WIDTH, headers.VALID)
-    assert ["", *headers.ERRORS][headers._tiff(tf.constant(file[:-300]))[1]] == "image-truncated"
+    assert ["", *headers.ERRORS][
+        headers._read_tiff(tf.constant(file[:-300]))[1]
+    ] == "image-truncated"

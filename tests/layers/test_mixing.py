@@ -23,7 +23,7 @@ FOUR = [
 def mixed(steps, samples, form="decoded", seed=0):
     inputs = [tf.nest.map_structure(tf.constant, as_input(sample, form)) for sample in samples]
     pipeline = layers.Pipeline([painting.DECODE, *steps])
-    assert composer.inputs_needed([pipeline]) == len(inputs)
+    assert composer.count_inputs([pipeline]) == len(inputs)
     return painting.to_numpy(
         composer.process(pipeline, lambda i: Input(inputs[i]), True, as_seed(seed))[0]
     )

@@ -105,7 +105,7 @@ def summarize(checks: Sequence[Check], name: asserts.Text | None = None) -> Vali
         errors = replace_invalid_utf8(errors[: tf.where(final, 1, tf.size(errors))])
         return errors, asserts.join(name(), ": ", errors[0])
 
-    return ValidationResult(~failed, *tf.cond(failed, asserts.rarely(explain), nothing))
+    return ValidationResult(~failed, *tf.cond(failed, asserts.wrap_rare_branch(explain), nothing))
 
 
 def replace_invalid_utf8(text: tf.Tensor) -> tf.Tensor:

@@ -9,25 +9,25 @@ from detection_ops.engine.lazy import LazyImage, LazyMasks
 
 
 class UndecodableError(Exception):
-    """A file's compressed pixels are damaged."""
+    """Raised when the compressed pixels of an image file are damaged."""
 
 
 class Canvas(Protocol):
-    """What the end of a plan needs of a renderer."""
+    """The part of a renderer that `Plan.render` needs."""
 
     def draw_image(self, image: LazyImage) -> tf.Tensor:
-        """The `[H, W, C]` pixels, of the image's `dtype`."""
+        """Draws the `[H, W, C]` pixels, in the image's `dtype`."""
 
     def draw_masks(self, masks: LazyMasks) -> tf.Tensor:
-        """The `[N, H, W]` masks."""
+        """Draws the `[N, H, W]` masks."""
 
 
 class Renderer(Canvas, Protocol):
     def map_image(self, image: LazyImage, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
-        """What TensorFlow ops make of the image's pixels."""
+        """Draws the image, and applies the TensorFlow function `change` to it."""
 
-    def blurred(self, image: LazyImage, sigma: tf.Tensor) -> LazyImage:
-        """The image under a Gaussian blur of `sigma` pixels, which may be 0."""
+    def blur(self, image: LazyImage, sigma: tf.Tensor) -> LazyImage:
+        """Applies a Gaussian blur of `sigma` pixels, which may be 0."""
 
-    def later(self) -> Any:
-        """A `Canvas` whose `jobs` draw a whole batch at once, or None if it has no such thing."""
+    def defer(self) -> Any:
+        """Returns a `Canvas` whose `jobs` draw a whole batch at once, or None if unsupported."""

@@ -1,4 +1,4 @@
-"""Decodes image files in Python, to the very pixels that TensorFlow's ops give."""
+"""Decodes image files in Python, to exactly the pixels that TensorFlow's ops give."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,18 +9,18 @@ import tensorflow as tf
 
 from detection_ops import _tf_compat
 from detection_ops.engine.render import UndecodableError, buffers
-from detection_ops.engine.render.tensorflow import shrunk
+from detection_ops.engine.render.tensorflow import decode_shrunk
 from detection_ops.images import detached, headers
 from detection_ops.images.codecs import EncodedImage
 
-# TensorFlow can decode a window alone, but needs a third longer for the same work. Of that work,
-# this much is done for every row down to the window's last, and the rest for its pixels.
+# TensorFlow can decode just a window, but is a third slower. Entropy decoding, 60% of the work, is
+# needed for all rows down to the window's last. The rest is needed only inside the window.
 _ENTROPY_WORK, _WORTH_A_WINDOW = 0.6, 0.65
 _MARGIN = 16  # Colors at a window's edge depend on the pixels beyond it.
 
 
 class ImageFile(NamedTuple):
-    """The values of an `EncodedImage`. `data` may be the token of a detached file."""
+    """An `EncodedImage` as Python values. `data` may be the token of a detached file."""
 
     data: bytes
     size: tuple[int, int]
@@ -28,17 +28,17 @@ class ImageFile(NamedTuple):
     use_tensorflow_io: bool = True
 
     def size_at(self, level: int) -> tuple[int, int]:
-        """The size after so many halvings."""
+        """Returns the size after `level` halvings."""
         return -(-self.size[0] >> level), -(-self.size[1] >> level)
 
     def decode(self, level: int = 0) -> np.ndarray:
-        """The RGB pixels after `level` halvings. Raises `UndecodableError` if they are damaged."""
+        """Decodes RGB pixels, halved `level` times. Damage raises `UndecodableError`."""
         data, (height, width) = detached.resolve(self.data), self.size_at(level)
         try:
-            # The fast inverse DCT is TensorFlow's too. Whatever is unusual is left to that.
+            # The fast inverse DCT is TensorFlow's too. Unusual files are left to TensorFlow.
             if self.format == headers.JPEG and min(self.size) >= 8 * (level > 0):
                 space = simplejpeg.decode_jpeg_header(data)[2]
-                out = buffers.aligned([height, width, 3], np.uint8)
+                out = buffers.empty([height, width, 3], np.uint8)
                 sizes = {"min_height": height, "min_width": width} if level else {}
                 if space in ("YCbCr", "Gray"):
                     pixels = simplejpeg.decode_jpeg(data, fastdct=True, buffer=out, **sizes)
@@ -47,18 +47,18 @@ class ImageFile(NamedTuple):
         except (KeyError, ValueError):
             pass
 
-        def by_ops() -> tf.Tensor:
-            if self.format == headers.PNG and not level:  # It is spared the choice of a decoder.
+        def decode_with_tensorflow() -> tf.Tensor:
+            if self.format == headers.PNG and not level:  # This skips the choice of a decoder.
                 return tf.raw_ops.DecodeImage(contents=data, channels=3, expand_animations=False)
             file, size, kind = map(tf.constant, (bytes(data), self.size, self.format))
-            return shrunk(
+            return decode_shrunk(
                 EncodedImage(file, size, kind, self.use_tensorflow_io), tf.constant(level)
             )
 
-        return run_decoder(by_ops, (height, width))
+        return run_decoder(decode_with_tensorflow, (height, width))
 
     def decode_window(self, level: int, ys: slice, xs: slice) -> np.ndarray:
-        """`decode(level)[ys, xs]`, for less work where the window is small."""
+        """Returns `decode(level)[ys, xs]`, and decodes less if the window is small."""
         height, width = self.size_at(level)
         top, left = max(ys.start - _MARGIN, 0), max(xs.start - _MARGIN, 0)
         size = min(ys.stop + _MARGIN, height) - top, min(xs.stop + _MARGIN, width) - left
@@ -71,7 +71,7 @@ class ImageFile(NamedTuple):
 
 
 def run_decoder(decode: Callable[[], tf.Tensor], size: tuple[int, ...]) -> np.ndarray:
-    """Runs TensorFlow's ops at once, which must give pixels of `size`."""
+    """Runs a TensorFlow decoder eagerly, and checks that its result has `size`."""
     try:
         with _tf_compat.eager_mode(), tf.device("CPU"):
             pixels = buffers.to_array(decode())

@@ -1,4 +1,4 @@
-"""Which stored pixel each pixel of a mask shows. All renderers draw from this, and so agree."""
+"""Computes which stored pixel each mask pixel shows. All renderers use this, so they agree."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,11 +6,11 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from detection_ops.engine import affine, lazy
-from detection_ops.engine.view import View, cover_with_pixels, floats
+from detection_ops.engine.view import View, cover_with_pixels, to_float
 
 
 class Grid(NamedTuple):
-    """The rows `ys` and columns `xs` of a mask, transposed if `swapped`, go to `corner`."""
+    """Copies the rows `ys` and columns `xs` of a mask, transposed if `swapped`, to `corner`."""
 
     ys: tf.Tensor
     xs: tf.Tensor
@@ -18,8 +18,8 @@ class Grid(NamedTuple):
     swapped: tf.Tensor | None
 
 
-class Picked(NamedTuple):
-    """The `rows` of `source` on a canvas of `size`. Without a `grid` they stay as they are."""
+class GridLookup(NamedTuple):
+    """Puts the `rows` of `source` on a canvas of `size`. Without a `grid` they are unchanged."""
 
     source: lazy.DenseMasks | lazy.EncodedMasks
     rows: tf.Tensor
@@ -27,8 +27,8 @@ class Picked(NamedTuple):
     grid: Grid | None
 
 
-class Slanted(NamedTuple):
-    """Within `bounds`, a pixel shows the one of `inner` to which the affine `back` sends it."""
+class WarpLookup(NamedTuple):
+    """Within `bounds`, each pixel shows the pixel of `inner` that the affine `back` maps it to."""
 
     inner: "Lookup"
     back: tf.Tensor
@@ -36,40 +36,44 @@ class Slanted(NamedTuple):
     size: tf.Tensor
 
 
-class Joined(NamedTuple):
-    """The rows of all `parts`, on one canvas of `size`."""
+class JoinedLookup(NamedTuple):
+    """Concatenates the masks of all `parts`, on one canvas of `size`."""
 
     parts: Sequence["Lookup"]
     size: tf.Tensor
 
 
-Lookup = Picked | Slanted | Joined
+Lookup = GridLookup | WarpLookup | JoinedLookup
 
 
-def of(masks: lazy.LazyMasks) -> Lookup:
+def build(masks: lazy.LazyMasks) -> Lookup:
     source, view, rows = masks.source, masks.view, masks.rows
     if isinstance(source, lazy.WarpedMasks):
-        step, back = affine.before_warp(source.masks.view, source.matrix, view, detail=4.0)
-        return Slanted(of(source.masks.take(rows).move(step)), back, view.bounds, view.size)
+        step, back = affine.prepare_warp(source.masks.view, source.matrix, view, detail=4.0)
+        return WarpLookup(build(source.masks.take(rows).move(step)), back, view.bounds, view.size)
     if isinstance(source, lazy.JoinedMasks):
         parts, first = [], 0
         for part in source.parts:
             count = tf.size(part.rows)
             own = tf.boolean_mask(rows - first, (rows >= first) & (rows < first + count))
             # The resize brings masks that are stored at another resolution to the canvas's.
-            parts.append(of(part.take(own).move(view).move(view.resized(view.size, view.sampling))))
+            parts.append(
+                build(part.take(own).move(view).move(view.resize_step(view.size, view.sampling)))
+            )
             first += count
-        return Joined(parts, view.size)
+        return JoinedLookup(parts, view.size)
     if not view.moves:
-        return Picked(source, rows, view.size, None)
+        return GridLookup(source, rows, view.size, None)
     stored = tf.shape(source.masks)[1:] if isinstance(source, lazy.DenseMasks) else source.size
-    ys, xs = nearest(view, source.size, view.orient(stored))
-    return Picked(source, rows, view.size, Grid(ys, xs, view.bounds[0], view.swapped))
+    ys, xs = find_nearest(view, source.size, view.orient(stored))
+    return GridLookup(source, rows, view.size, Grid(ys, xs, view.bounds[0], view.swapped))
 
 
-def nearest(view: View, size: tf.Tensor, stored: tf.Tensor, whole: bool = False) -> list[tf.Tensor]:
-    """For y and x, the stored index of each visible pixel, or of each of the `whole` canvas."""
-    extent, stored = view.orient(floats(size)), floats(stored)
+def find_nearest(
+    view: View, size: tf.Tensor, stored: tf.Tensor, with_padding: bool = False
+) -> list[tf.Tensor]:
+    """Returns the stored y and x indices of the visible pixels, or of all if `with_padding`."""
+    extent, stored = view.orient(to_float(size)), to_float(stored)
     scale, offset = view.full_scale, view.full_offset
     convention = view.sampling.convention if view.sampling else "half_pixel"
     start, end = tf.unstack(view.bounds)
@@ -78,10 +82,12 @@ def nearest(view: View, size: tf.Tensor, stored: tf.Tensor, whole: bool = False)
     low, high, density = tf.unstack(first), tf.unstack(stop - 1), stored / extent
     indices = []
     for axis in (0, 1):
-        canvas = floats(tf.range(view.size[axis]) if whole else tf.range(start[axis], end[axis]))
+        canvas = to_float(
+            tf.range(view.size[axis]) if with_padding else tf.range(start[axis], end[axis])
+        )
         if convention == "tf1_corners":
-            span = tf.maximum(floats(end[axis] - start[axis]) - 1, 1.0)
-            along = (canvas - floats(start[axis])) / span
+            span = tf.maximum(to_float(end[axis] - start[axis]) - 1, 1.0)
+            along = (canvas - to_float(start[axis])) / span
             along = tf.where(scale[axis] < 0, 1 - along, along)
             position = low[axis] + along * (high[axis] - low[axis]) + 0.5
         else:

@@ -1,4 +1,4 @@
-"""A tree of lazy images or lookups, parted into its tensors and a form that Python fills in."""
+"""Splits a lazy image or a lookup into its tensors and a template that Python fills in."""
 
 import dataclasses
 import math
@@ -9,71 +9,71 @@ import numpy as np
 import tensorflow as tf
 
 Values = Sequence[Any]
-"""A tree's tensors in Python: small ones as numbers, bytes or lists, others arrays."""
+"""The values of a template's slots. Small ones are numbers, bytes or lists, and others arrays."""
 
 _Proto = type(tf.make_tensor_proto(0))
 _LIST_SIZE = 16
 
 
 class Slot(int):
-    """Stands for a tensor in a form: the index of its value."""
+    """A placeholder for a tensor in a template. It is the index of the tensor's value."""
 
 
-def replaced(tree: Any, change: Callable[[Any], Any], leaf: type = tf.Tensor) -> Any:
-    """`tree`, of dataclasses, tuples and lists, with each `leaf` changed."""
+def map_leaves(tree: Any, change: Callable[[Any], Any], leaf: type = tf.Tensor) -> Any:
+    """Applies `change` to each `leaf` in a tree of dataclasses, tuples and lists."""
     if isinstance(tree, leaf):
         return change(tree)
     if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
-        parts: Any = {name: replaced(part, change, leaf) for name, part in vars(tree).items()}
+        parts: Any = {name: map_leaves(part, change, leaf) for name, part in vars(tree).items()}
         return type(tree)(**parts)
     if isinstance(tree, tuple | list):
-        parts = [replaced(part, change, leaf) for part in tree]
+        parts = [map_leaves(part, change, leaf) for part in tree]
         return tree._make(parts) if hasattr(tree, "_make") else parts
     return tree
 
 
 def is_small(spec: Any) -> bool:
-    """Whether it travels as it is, and is read as a list. Plain floats are quicker than NumPy's."""
+    """Returns whether a tensor is passed as it is and read as a list, which beats NumPy."""
     shape = spec.shape
     return shape.is_fully_defined() and shape.rank < 3 and shape.num_elements() <= _LIST_SIZE
 
 
-class Parted:
-    """A tree whose tensors can travel without it.
+class Template:
+    """A tree whose tensors are replaced by slots, so that they can be passed separately.
 
     Attributes:
-        tensors: Those whose values only a run gives, each once.
-        constants: The values of the others. They follow those of `tensors` in `Values`.
-        form: The tree with a `Slot` for each tensor.
+        tensors: The distinct tensors whose values are known only when the graph runs.
+        constants: The values of the other tensors. In `Values` they follow those of `tensors`.
+        tree: The tree, with a `Slot` in place of each tensor.
     """
 
     def __init__(self, tree: Any) -> None:
         found: dict[int, tf.Tensor] = {}
-        replaced(tree, lambda tensor: found.setdefault(id(tensor), tensor))
+        map_leaves(tree, lambda tensor: found.setdefault(id(tensor), tensor))
         known = {key: tf.get_static_value(x) if is_small(x) else None for key, x in found.items()}
         keys = sorted(found, key=lambda key: known[key] is not None)
         self.tensors = [found[key] for key in keys if known[key] is None]
         self._known = [np.asarray(known[key]) for key in keys[len(self.tensors) :]]
         self.constants = [value.tolist() for value in self._known]
-        self.form = replaced(tree, lambda tensor: Slot(keys.index(id(tensor))))
+        self.tree = map_leaves(tree, lambda tensor: Slot(keys.index(id(tensor))))
 
-    def rebuilt(self, tensors: Sequence[tf.Tensor]) -> Any:
-        """The tree in another graph."""
-        return replaced(self.form, [*tensors, *map(tf.constant, self._known)].__getitem__, Slot)
+    def fill(self, tensors: Sequence[tf.Tensor]) -> Any:
+        """Rebuilds the tree from `tensors`, which may be in another graph."""
+        return map_leaves(self.tree, [*tensors, *map(tf.constant, self._known)].__getitem__, Slot)
 
 
 def is_parsed(tensor: tf.Tensor) -> bool:
-    """Whether it comes from a string, so that `serialized` costs nothing."""
+    """Returns whether a tensor was parsed from a string, so that `serialize` costs nothing."""
     return tf.is_symbolic_tensor(tensor) and tensor.op.type == "ParseTensor"
 
 
-def serialized(tensor: tf.Tensor) -> tf.Tensor:
-    """A tensor of any shape as one string, which can be stacked with others."""
+def serialize(tensor: tf.Tensor) -> tf.Tensor:
+    """Turns a tensor of any shape into one string, which can be stacked with others."""
     return tensor.op.inputs[0] if is_parsed(tensor) else tf.io.serialize_tensor(tensor)
 
 
-def parser(dtype: tf.DType) -> Callable[[bytes], Any]:
-    """The function that reads what `serialized` gave."""
+def make_parser(dtype: tf.DType) -> Callable[[bytes], Any]:
+    """Returns the function that reads what `serialize` wrote."""
     if dtype == tf.string:
         return lambda data: _Proto.FromString(data).string_val
     kind = np.dtype(dtype.as_numpy_dtype)

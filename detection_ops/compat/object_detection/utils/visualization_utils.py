@@ -41,9 +41,9 @@ def draw_bounding_box_on_image(
     use_normalized_coordinates: bool = True,
 ) -> None:  # fmt: skip
     unit = 1 if use_normalized_coordinates else np.tile(image.size[::-1], 2)
-    if corners := samples.rectangle(np.array([ymin, xmin, ymax, xmax]) / unit, image.size):
+    if corners := samples.to_rectangle(np.array([ymin, xmin, ymax, xmax]) / unit, image.size):
         ImageDraw.Draw(image).rectangle(corners, outline=_rgb(color), width=thickness)
-        samples.tag(image, [(corners, text, _rgb(color)) for text in display_str_list])
+        samples.draw_labels(image, [(corners, text, _rgb(color)) for text in display_str_list])
 
 
 def draw_bounding_box_on_image_array(

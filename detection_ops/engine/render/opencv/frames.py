@@ -1,4 +1,8 @@
-"""A `View` as plain numbers. Pairs are `(y, x)`, in pixels."""
+"""Views as Python numbers. Pairs are `(y, x)`, in pixels.
+
+`View` builds ops, and leaves out those that a step cannot need. A nested image's view is composed
+here instead, while drawing: that adds no op to the graph, and floats are faster than NumPy.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -9,7 +13,7 @@ from detection_ops.engine.view import Sampling
 
 Pair = tuple[Any, Any]
 Bounds = tuple[int, int, int, int]
-"""The top, left, bottom and right."""
+"""The top, left, bottom and right edges, in pixels."""
 
 _ONE, _ZERO = (1.0, 1.0), (0.0, 0.0)
 
@@ -26,7 +30,7 @@ class Frame(NamedTuple):
 
     @classmethod
     def read(cls, view: Any, values: Values) -> "Frame":
-        """From a `View` of slots."""
+        """Fills in the slots of a `View`."""
         (top, left), (bottom, right) = values[view.visible]
         return cls(
             values[view.size],
@@ -38,8 +42,8 @@ class Frame(NamedTuple):
         )
 
     @classmethod
-    def of(cls, size: Pair, scale: Pair = _ONE, offset: Pair = _ZERO) -> "Frame":
-        """One that fills its canvas."""
+    def from_size(cls, size: Pair, scale: Pair = _ONE, offset: Pair = _ZERO) -> "Frame":
+        """Returns a frame that fills its canvas."""
         return cls(size, (0, 0, *size), scale, offset, False, None if scale is _ONE else Sampling())
 
     def bounds(self) -> Bounds:
@@ -49,16 +53,16 @@ class Frame(NamedTuple):
             min(int(bottom + 0.5), height), min(int(right + 0.5), width),
         )  # fmt: skip
 
-    def point(self, y: float, x: float) -> Pair:
-        """Where a source position lands."""
+    def move_point(self, y: float, x: float) -> Pair:
+        """Maps a position in the source to the canvas."""
         _, _, scale, offset, swapped, _ = self
         if swapped:
             y, x = x, y
         return y * scale[0] + offset[0], x * scale[1] + offset[1]
 
     def then(self, step: "Frame") -> "Frame":
-        """This view followed by `step`, a view of this one's canvas."""
-        (y0, x0), (y1, x1) = step.point(*self.visible[:2]), step.point(*self.visible[2:])
+        """Returns this view followed by `step`, which is a view of this one's canvas."""
+        (y0, x0), (y1, x1) = step.move_point(*self.visible[:2]), step.move_point(*self.visible[2:])
         top, left, bottom, right = step.visible
         y0, y1 = sorted((min(max(y0, top), bottom), min(max(y1, top), bottom)))
         x0, x1 = sorted((min(max(x0, left), right), min(max(x1, left), right)))
@@ -67,31 +71,31 @@ class Frame(NamedTuple):
             step.size,
             (y0, x0, y1, x1),
             (along_y * step.scale[0], along_x * step.scale[1]),
-            step.point(*self.offset),
+            step.move_point(*self.offset),
             self.swapped != step.swapped,
             step.sampling or self.sampling,
         )
 
-    def within(self, top: int, left: int, bottom: int, right: int) -> "Frame":
-        """The same view on a canvas that starts and ends there."""
+    def crop(self, top: int, left: int, bottom: int, right: int) -> "Frame":
+        """Returns the same view on a canvas that is cropped to these edges."""
         _, (y0, x0, y1, x1), scale, (y, x), swapped, sampling = self
         visible = y0 - top, x0 - left, y1 - top, x1 - left
         size, offset = (bottom - top, right - left), (y - top, x - left)
         return Frame(size, visible, scale, offset, swapped, sampling)
 
-    def affine(self) -> Affine:
+    def to_affine(self) -> Affine:
         (along_y, along_x), (y, x) = self.scale, self.offset
         return (0, along_x, x, along_y, 0, y) if self.swapped else (along_x, 0, x, 0, along_y, y)
 
 
-def inverse(matrix: Affine) -> Affine:
+def invert(matrix: Affine) -> Affine:
     (a, b, x, c, d, y), k = adjugate(matrix), 1 / determinant(matrix)
     return a * k, b * k, x * k, c * k, d * k, y * k
 
 
-def reached(back: Affine, source: Bounds, within: Bounds) -> Bounds:
-    """The whole pixels around all that `back` sends into `source`. They may be none."""
-    a, b, u, c, d, v = inverse(back)
+def find_warped_bounds(back: Affine, source: Bounds, within: Bounds) -> Bounds:
+    """Returns the pixels of `within` that `back` may map into `source`. They may be empty."""
+    a, b, u, c, d, v = invert(back)
     corners = [(x, y) for y in source[::2] for x in source[1::2]]
     ys, xs = [c * x + d * y + v for x, y in corners], [a * x + b * y + u for x, y in corners]
     top, bottom = (min(max(y, within[0]), within[2]) for y in (min(ys), max(ys)))

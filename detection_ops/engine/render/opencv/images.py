@@ -1,4 +1,4 @@
-"""Draws a `LazyImage` of slots: one function for each of its sources."""
+"""Draws a `LazyImage` whose tensors are slots, with one function for each kind of source."""
 
 import math
 from collections.abc import Callable
@@ -9,31 +9,31 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops.engine import affine, lazy
-from detection_ops.engine.color import Color
+from detection_ops.engine.color import ColorTransform
 from detection_ops.engine.render.opencv import colors, frames, resample
 from detection_ops.engine.render.opencv.frames import Bounds, Frame, Pair
-from detection_ops.engine.render.opencv.resample import Into, Pixels
+from detection_ops.engine.render.opencv.resample import Destination, Pixels
 from detection_ops.engine.render.slots import Slot, Values
 
 TYPES = {tf.uint8: np.uint8, tf.float32: np.float32}
 
 Paint = Callable[[np.ndarray], Any]
-"""Draws on all of the array that it is given."""
+"""Fills the whole array that it is given."""
 
 
-def prepared(image: Any, values: Values, step: Frame | None = None) -> Pixels:
-    """The image after a further `step` that adds no padding. It uses any array of its type."""
+def prepare(image: Any, values: Values, step: Frame | None = None) -> Pixels:
+    """Returns a function that draws the image, after a further `step` that adds no padding."""
     frame = Frame.read(image.view, values)
     if step is not None:
         frame = frame.then(step)
     shape, dtype = (*frame.size, image.channels), TYPES[image.dtype]
     top, left, bottom, right = bounds = frame.bounds() if image.view.pads else (0, 0, *frame.size)
-    part, margins, paint = np.s_[top:bottom, left:right], _margins(frame.size, bounds), None
+    part, margins, paint = np.s_[top:bottom, left:right], _find_margins(frame.size, bounds), None
     if top < bottom and left < right:
-        paint = _painter(image.source, frame.within(*bounds), image.color, values)
-    fill = None if image.fill is lazy.MEAN else _scalar(colors.array(image.fill, values))
+        paint = _make_painter(image.source, frame.crop(*bounds), image.color, values)
+    fill = None if image.fill is lazy.MEAN else _to_cv_color(colors.read_array(image.fill, values))
 
-    def draw(into: Into) -> np.ndarray:
+    def draw(into: Destination) -> np.ndarray:
         out = np.empty(shape, dtype) if into is None or into.dtype != dtype else into
         if paint is not None:
             paint(out[part])
@@ -44,54 +44,59 @@ def prepared(image: Any, values: Values, step: Frame | None = None) -> Pixels:
     return draw
 
 
-def _painter(source: Any, frame: Frame, color: Any, values: Values) -> Paint:
-    """Draws `frame`, which holds no padding, under a `Color` of slots or None."""
-    is_spared = color is not None and lazy.spares_padding(source, color)
-    if is_spared and (bounds := _content(source.image, frame, values)):
-        return _beside_padding(source.image, frame, bounds, color, values)
+def _make_painter(source: Any, frame: Frame, color: Any, values: Values) -> Paint:
+    """Prepares to draw `frame`, which has no padding. `color` holds slots, or is None."""
+    is_spared = color is not None and lazy.can_skip_padding(source, color)
+    if is_spared and (bounds := _find_content(source.image, frame, values)):
+        return _make_padded_painter(source.image, frame, bounds, color, values)
     pixels = _SOURCES[type(source)](source, frame, values)
     if color is None:
         return lambda out: (drawn := pixels(out)) is out or colors.COPY(drawn, out)
-    write = colors.writer(colors.read(color, values), _channels(source, values))
+    write = colors.make_writer(colors.read(color, values), _count_channels(source, values))
     return lambda out: write(pixels(None), out)
 
 
-def _channels(source: Any, values: Values) -> int:
-    if type(source) is lazy.Stored:
+def _count_channels(source: Any, values: Values) -> int:
+    if type(source) is lazy.StoredImage:
         return values[source.image].shape[2] if type(source.image) is Slot else 3
     return lazy.first_image(source).channels
 
 
-def _beside_padding(image: Any, step: Frame, bounds: Bounds, color: Any, values: Values) -> Paint:
-    """Colors the content of a stored image by a mean that its padding counts towards."""
-    shown = Frame.read(image.view, values).then(step).within(*bounds)
-    pixels, margins = _stored(image.source, shown, values), _margins(step.size, bounds)
-    fill, fraction = colors.array(image.fill, values), math.prod(shown.size) / math.prod(step.size)
+def _make_padded_painter(
+    image: Any, step: Frame, bounds: Bounds, color: Any, values: Values
+) -> Paint:
+    """Prepares to recolor a padded image by its mean, without a pass over the padding."""
+    shown = Frame.read(image.view, values).then(step).crop(*bounds)
+    pixels, margins = _prepare_stored(image.source, shown, values), _find_margins(step.size, bounds)
+    fill, fraction = (
+        colors.read_array(image.fill, values),
+        math.prod(shown.size) / math.prod(step.size),
+    )
     earlier, later = colors.read(image.color, values), colors.read(color, values)
     offset = later.offset + later.of_mean @ np.resize((1 - fraction) * fill, image.channels)
-    later = Color(later.matrix, offset, fraction * later.of_mean, later.limits)
-    whole, part = earlier.then(later), np.s_[bounds[0] : bounds[2], bounds[1] : bounds[3]]
-    write = colors.writer(whole, whole.of_mean.shape[1])
+    later = ColorTransform(later.matrix, offset, fraction * later.of_mean, later.limits)
+    combined, part = earlier.then(later), np.s_[bounds[0] : bounds[2], bounds[1] : bounds[3]]
+    write = colors.make_writer(combined, combined.of_mean.shape[1])
 
     def paint(out: np.ndarray) -> None:
         mean = write(pixels(None), out[part])
         if margins:
-            changed = later.given_mean(earlier.given_mean(mean).of_pixel(mean))
-            _pad(out, margins, _scalar(changed.of_pixel(fill)))
+            changed = later.bind_mean(earlier.bind_mean(mean).apply(mean))
+            _pad(out, margins, _to_cv_color(changed.apply(fill)))
 
     return paint
 
 
-def _content(image: Any, step: Frame, values: Values) -> Bounds | None:
-    """Where an image lies after `step`, if it shows there and has padding of a given color."""
+def _find_content(image: Any, step: Frame, values: Values) -> Bounds | None:
+    """Returns an image's bounds after `step`, if it is visible and padded with a fixed color."""
     if not image.view.pads or image.fill is lazy.MEAN:
         return None
     top, left, bottom, right = bounds = Frame.read(image.view, values).then(step).bounds()
     return bounds if top < bottom and left < right else None
 
 
-def _margins(size: Pair, bounds: Bounds) -> list[Bounds]:
-    """The rest of a canvas, as OpenCV's rectangles: left, top, width and height."""
+def _find_margins(size: Pair, bounds: Bounds) -> list[Bounds]:
+    """Returns the canvas outside `bounds` as OpenCV rectangles: left, top, width and height."""
     (height, width), (top, left, bottom, right) = size, bounds
     above, below = (0, 0, width, top), (0, bottom, width, height - bottom)
     beside = (0, top, left, bottom - top), (right, top, width - right, bottom - top)
@@ -103,45 +108,45 @@ def _pad(out: np.ndarray, margins: list[Bounds], fill: Any) -> None:
         cv2.rectangle(out, margin, fill, cv2.FILLED)
 
 
-def _scalar(fill: np.ndarray) -> list[float]:
-    """One value for all channels or one for each, as OpenCV takes a color."""
+def _to_cv_color(fill: np.ndarray) -> list[float]:
+    """Converts one value, or one for each channel, to the form that OpenCV takes."""
     return fill.tolist() * (4 if len(fill) == 1 else 1)
 
 
-def _stored(source: Any, frame: Frame, values: Values) -> Pixels:
-    return resample.stored(source.image, frame, values)
+def _prepare_stored(source: Any, frame: Frame, values: Values) -> Pixels:
+    return resample.prepare_stored(source.image, frame, values)
 
 
-def _nested(source: Any, frame: Frame, values: Values) -> Pixels:
-    return prepared(source.image, values, frame)
+def _prepare_nested(source: Any, frame: Frame, values: Values) -> Pixels:
+    return prepare(source.image, values, frame)
 
 
-def _chosen(source: Any, frame: Frame, values: Values) -> Pixels:
-    return prepared(source.images[values[source.choice]], values, frame)
+def _prepare_chosen(source: Any, frame: Frame, values: Values) -> Pixels:
+    return prepare(source.images[values[source.choice]], values, frame)
 
 
-def _warped(source: Any, frame: Frame, values: Values) -> Pixels:
-    """The source is drawn at the size that `affine.before_warp` gives, so no warp shrinks much."""
-    image, (first, second, _), fill = source.image, values[source.matrix], _scalar(source.fill)
+def _prepare_warped(source: Any, frame: Frame, values: Values) -> Pixels:
+    """Draws the source at the size that `affine.prepare_warp` gives, so no warp shrinks much."""
+    image, (first, second, _), fill = source.image, values[source.matrix], _to_cv_color(source.fill)
     inner = Frame.read(image.view, values)
-    total = affine.compose(frame.affine(), (*first, *second))
+    total = affine.compose(frame.to_affine(), (*first, *second))
     native = max(1 / min(map(abs, inner.scale)), 1.0)
     zoom = min(math.sqrt(abs(affine.determinant(total))), native)
     height, width = (max(round(side * zoom), 1) for side in inner.size)
-    step = Frame.of((height, width), (height / inner.size[0], width / inner.size[1]))
-    shown = _content(image, step, values)
-    if shown and _scalar(colors.array(image.fill, values)) == fill:
-        step = step.within(*shown)  # The warp makes the same padding for less.
-    back = affine.compose(step.affine(), frames.inverse(total))
-    pixels = prepared(image, values, step)
+    step = Frame.from_size((height, width), (height / inner.size[0], width / inner.size[1]))
+    shown = _find_content(image, step, values)
+    if shown and _to_cv_color(colors.read_array(image.fill, values)) == fill:
+        step = step.crop(*shown)  # The warp makes the same padding for less.
+    back = affine.compose(step.to_affine(), frames.invert(total))
+    pixels = prepare(image, values, step)
     reach = -1, -1, step.size[0] + 1, step.size[1] + 1
-    top, left, bottom, right = bounds = frames.reached(back, reach, (0, 0, *frame.size))
+    top, left, bottom, right = bounds = frames.find_warped_bounds(back, reach, (0, 0, *frame.size))
     a, b, x, c, d, y = affine.compose(back, (1, 0, left + 0.5, 0, 1, top + 0.5))
-    warp = resample.warper((a, b, x - 0.5, c, d, y - 0.5), (bottom - top, right - left), fill)
-    margins = _margins(frame.size, bounds)
+    warp = resample.make_warp((a, b, x - 0.5, c, d, y - 0.5), (bottom - top, right - left), fill)
+    margins = _find_margins(frame.size, bounds)
 
-    def draw(into: Into) -> np.ndarray:
-        out = resample.room(into, frame.size, upright := pixels(None))
+    def draw(into: Destination) -> np.ndarray:
+        out = resample.reuse_or_allocate(into, frame.size, upright := pixels(None))
         _pad(out, margins, fill)
         if top < bottom and left < right:
             warp(upright, out[top:bottom, left:right])
@@ -150,8 +155,8 @@ def _warped(source: Any, frame: Frame, values: Values) -> Pixels:
     return draw
 
 
-def _quartered(source: Any, frame: Frame, values: Values) -> Pixels:
-    halves, tiles, centre = [], [], frame.point(*values[source.centre])
+def _prepare_mosaic(source: Any, frame: Frame, values: Values) -> Pixels:
+    halves, tiles, centre = [], [], frame.move_point(*values[source.centre])
     for side, middle, scale in zip(frame.size, centre, frame.scale, strict=True):
         edge = min(max(int((middle if scale > 0 else side - middle) + 0.5), 0), side)
         parts = ((0, edge), (edge, side)) if scale > 0 else ((side - edge, side), (0, side - edge))
@@ -159,12 +164,12 @@ def _quartered(source: Any, frame: Frame, values: Values) -> Pixels:
     for index, image in enumerate(source.images):
         row, column = divmod(index, 2)[:: -1 if frame.swapped else 1]
         (top, bottom), (left, right) = halves[0][row], halves[1][column]
-        quarter = frame.then(Frame.of((bottom - top, right - left), offset=(-top, -left)))
-        tiles.append((prepared(image, values, quarter), np.s_[top:bottom, left:right]))
+        quarter = frame.then(Frame.from_size((bottom - top, right - left), offset=(-top, -left)))
+        tiles.append((prepare(image, values, quarter), np.s_[top:bottom, left:right]))
     like = np.empty((0, 0, image.channels), TYPES[image.dtype])
 
-    def draw(into: Into) -> np.ndarray:
-        out = resample.room(into, frame.size, like)
+    def draw(into: Destination) -> np.ndarray:
+        out = resample.reuse_or_allocate(into, frame.size, like)
         for tile, part in tiles:
             tile(out[part])
         return out
@@ -172,42 +177,42 @@ def _quartered(source: Any, frame: Frame, values: Values) -> Pixels:
     return draw
 
 
-def _blended(source: Any, frame: Frame, values: Values) -> Pixels:
-    first, second = (prepared(image, values, frame) for image in source[:2])
+def _prepare_blended(source: Any, frame: Frame, values: Values) -> Pixels:
+    first, second = (prepare(image, values, frame) for image in source[:2])
     fraction = values[source.fraction]
 
-    def draw(into: Into) -> np.ndarray:
+    def draw(into: Destination) -> np.ndarray:
         out = first(into)
         return cv2.addWeighted(out, fraction, second(None), 1 - fraction, 0, out)
 
     return draw
 
 
-def _pasted(source: Any, frame: Frame, values: Values) -> Pixels:
-    under, over = prepared(source.under, values), prepared(source.over, values)
+def _prepare_pasted(source: Any, frame: Frame, values: Values) -> Pixels:
+    under, over = prepare(source.under, values), prepare(source.over, values)
     cover = np.asarray(values[source.cover]).view(np.uint8)
     pasted = lambda _: cv2.copyTo(over(None), cover, under(None))  # noqa: E731
-    return resample.resampled(pasted, cover.shape, frame)
+    return resample.prepare(pasted, cover.shape, frame)
 
 
-def _blurred(source: Any, frame: Frame, values: Values) -> Pixels:
-    sharp, sigma = prepared(source.image, values), values[source.sigma]
+def _prepare_blurred(source: Any, frame: Frame, values: Values) -> Pixels:
+    sharp, sigma = prepare(source.image, values), values[source.sigma]
     taps = (2 * math.ceil(3 * sigma) + 1,) * 2
 
-    def blurred(_: Into) -> np.ndarray:
+    def blur(_: Destination) -> np.ndarray:
         pixels = sharp(None)
         return cv2.GaussianBlur(pixels, taps, sigma, np.empty_like(pixels), 0, cv2.BORDER_REPLICATE)
 
-    return resample.resampled(blurred if sigma else sharp, values[source.image.view.size], frame)
+    return resample.prepare(blur if sigma else sharp, values[source.image.view.size], frame)
 
 
 _SOURCES = {
-    lazy.Stored: _stored,
-    lazy.Nested: _nested,
-    lazy.Chosen: _chosen,
-    lazy.Warped: _warped,
-    lazy.Quartered: _quartered,
-    lazy.Blended: _blended,
-    lazy.Pasted: _pasted,
-    lazy.Blurred: _blurred,
+    lazy.StoredImage: _prepare_stored,
+    lazy.NestedImage: _prepare_nested,
+    lazy.ChosenImage: _prepare_chosen,
+    lazy.WarpedImage: _prepare_warped,
+    lazy.MosaicImage: _prepare_mosaic,
+    lazy.BlendedImage: _prepare_blended,
+    lazy.PastedImage: _prepare_pasted,
+    lazy.BlurredImage: _prepare_blurred,
 }

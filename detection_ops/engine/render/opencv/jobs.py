@@ -1,4 +1,4 @@
-"""The hand-over from a graph, which says what to draw, to Python, which draws it."""
+"""Passes drawing work from a graph, which describes it, to Python, which does it."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -20,15 +20,15 @@ class Job:
 
     Args:
         tree: A lazy image or a lookup.
-        shape: The result's, int32 `[3]`.
-        spec: What is known of the result when tracing.
-        prepare: Takes the tree in slots and their values, and gives what draws on an array.
+        shape: The shape of the result, int32 `[3]`.
+        spec: The static shape and the type of the result.
+        prepare: Takes the tree with slots and their values, and returns a function that draws.
         reference: Draws the tree with TensorFlow.
-        allocate: Takes a shape and a type, and gives an array to draw on.
+        allocate: Takes a shape and a type, and returns an array to draw on.
         stackable: Whether all `tensors` must have a known shape.
 
     Attributes:
-        tensors: All that a run knows of it, from the shape on.
+        tensors: What the graph passes to Python: the shape, and then the tree's tensors.
     """
 
     def __init__(
@@ -42,29 +42,29 @@ class Job:
         stackable: bool,
     ) -> None:
         self.shape, self.spec, self._prepare, self._reference = shape, spec, prepare, reference
-        self.allocate, self._parted = allocate, slots.Parted(tree)
+        self.allocate, self._template = allocate, slots.Template(tree)
         self.tensors = [shape]
         self._readers: list[Callable[[Any], Any] | None] = []  # None for a small one.
-        for each in self._parted.tensors:
+        for each in self._template.tensors:
             is_small = slots.is_small(each)
             is_packed = not is_small and (stackable or slots.is_parsed(each))
-            self.tensors.append(slots.serialized(each) if is_packed else each)
+            self.tensors.append(slots.serialize(each) if is_packed else each)
             self._readers.append(
-                slots.parser(each.dtype) if is_packed else None if is_small else np.asarray
+                slots.make_parser(each.dtype) if is_packed else None if is_small else np.asarray
             )
 
     def prepare(self, columns: Sequence[tf.Tensor]) -> tuple[np.ndarray, list[Paint]]:
-        """From stacked `tensors`: each sample's shape, and what draws it on an array of that.
+        """Takes stacked `tensors`. Returns each sample's shape, and a function that draws it.
 
         Drawing raises `UndecodableError` if a file is damaged.
         """
         shapes, *arrays = map(buffers.to_array, columns)
         pairs = zip(self._readers, arrays, strict=True)
         values = [list(map(read, each)) if read else each.tolist() for read, each in pairs]
-        return shapes, [self._painter([x[at] for x in values]) for at in range(len(shapes))]
+        return shapes, [self._make_painter([x[at] for x in values]) for at in range(len(shapes))]
 
     def draw_now(self) -> tf.Tensor:
-        """The pixels, from a call into Python. Damage raises an error that does not name it."""
+        """Draws the pixels by a call into Python. A damaged file raises an error without a name."""
         dtype = self.spec.dtype
 
         def draw(shape: np.ndarray, *arguments: Any) -> tuple[bool, np.ndarray]:
@@ -74,7 +74,7 @@ class Job:
             ]
             out = self.allocate(shape.tolist(), dtype.as_numpy_dtype)
             try:
-                self._painter(values)(out)
+                self._make_painter(values)(out)
             except UndecodableError:
                 return False, out
             return True, out
@@ -87,26 +87,26 @@ class Job:
         pixels.set_shape(self.spec.shape)
         return pixels
 
-    def _painter(self, values: Values) -> Paint:
+    def _make_painter(self, values: Values) -> Paint:
         fallback = functools.partial(self._paint_with_tensorflow, values)
         try:
-            paint = self._prepare(self._parted.form, [*values, *self._parted.constants])
+            paint = self._prepare(self._template.tree, [*values, *self._template.constants])
         except ArithmeticError:  # A warp is flat.
             return fallback
 
-        def either(out: np.ndarray) -> None:
+        def paint_or_fall_back(out: np.ndarray) -> None:
             try:
                 paint(out)
             except cv2.error:  # A side has over 32,766 pixels.
                 fallback(out)
 
-        return either
+        return paint_or_fall_back
 
     def _paint_with_tensorflow(self, values: Values, out: np.ndarray) -> None:
         with _tf_compat.eager_mode(), tf.device("CPU"):
             tensors = []
-            for value, like in zip(values, self._parted.tensors, strict=True):
+            for value, like in zip(values, self._template.tensors, strict=True):
                 if like.dtype == tf.string:
                     value = list(value) if like.shape.rank else bytes(detached.resolve(value))
                 tensors.append(tf.constant(value, like.dtype))
-            out[...] = self._reference(self._parted.rebuilt(tensors))
+            out[...] = self._reference(self._template.fill(tensors))

@@ -14,20 +14,20 @@ from detection_ops.engine.render.slots import Values
 from detection_ops.images.masks import PLAIN_GRAY, StoredMasks
 
 Patch = tuple[int, int, np.ndarray] | None
-"""The top, the left and the 0 or 1 pixels of a part of a mask outside which it is 0, or None."""
+"""The top, the left and the 0 or 1 pixels of a mask's nonzero part. An empty mask is None."""
 
 _GRAY = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION
 
 
 def decode_mask(stored: Any, values: Values, row: int) -> Patch:
-    """`StoredMasks.decode`, for `StoredMasks` of slots."""
+    """Does what `StoredMasks.decode` does, for a `StoredMasks` that holds slots."""
     pngs, size, index = values[stored.pngs], tuple(values[stored.size]), values[stored.rows][row]
     numbers, data = values[stored.numbers], pngs[index] if len(pngs) else b""
     levels: Any = None
     if not data:
         levels = (np.asarray(numbers[index]) > 0).view(np.uint8)
     elif data[16:29] == struct.pack(">IIBI", size[1], size[0], 1, 0):
-        if (packed := _packed_bits(data, size)) is not None:
+        if (packed := _decode_packed_bits(data, size)) is not None:
             left, top, width, height = cv2.boundingRect(packed)
             bits = np.unpackbits(packed[top : top + height, left : left + width], 1)
             return (top, 8 * left, bits[:, : size[1] - 8 * left]) if width else None
@@ -37,7 +37,9 @@ def decode_mask(stored: Any, values: Values, row: int) -> Patch:
     def decode() -> tf.Tensor:
         files = tf.constant([data] if data else [], tf.string)
         own = tf.zeros([1, 0, 0]) if data else tf.constant(numbers[index])[None]
-        return StoredMasks(files, own, tf.constant([0]), tf.constant(size), stored.resize).levels(0)
+        return StoredMasks(
+            files, own, tf.constant([0]), tf.constant(size), stored.resize
+        ).decode_raw(0)
 
     if levels is None or levels.shape != size:
         levels = run_decoder(decode, size)
@@ -49,10 +51,10 @@ def decode_mask(stored: Any, values: Values, row: int) -> Patch:
     )
 
 
-def _packed_bits(data: bytes, size: Pair) -> np.ndarray | None:
-    """A plain 1-bit PNG file's rows, eight pixels to a byte, which is four times as quick.
+def _decode_packed_bits(data: bytes, size: Pair) -> np.ndarray | None:
+    """Decodes a plain 1-bit PNG file to eight pixels per byte, which is four times as fast.
 
-    Its filters work on bytes, so under another header it is an 8-bit file of those bytes.
+    PNG filters work on bytes, so with another header the file is an 8-bit image of those bytes.
     """
     header = struct.pack(">4sIIBI", b"IHDR", -(-size[1] // 8), size[0], 8, 0)
     narrow = b"".join((data[:12], header, zlib.crc32(header).to_bytes(4, "big"), data[33:]))

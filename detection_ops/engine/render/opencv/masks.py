@@ -1,4 +1,4 @@
-"""Draws a lookup of slots, bit for bit as TensorFlow does. Only each object's extent is touched."""
+"""Draws mask lookups exactly as TensorFlow does, and touches only each object's extent."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,11 +12,11 @@ from detection_ops.engine.render.opencv.mask_files import Patch, decode_mask
 from detection_ops.engine.render.slots import Values
 
 
-def prepared(lookup: Any, values: Values) -> Callable[[np.ndarray], None]:
-    """Writes the masks to `[N, H, W]`, which must be all 0."""
+def prepare(lookup: Any, values: Values) -> Callable[[np.ndarray], None]:
+    """Returns a function that writes the masks into an `[N, H, W]` array of zeros."""
 
     def draw(out: np.ndarray) -> None:
-        for mask, patch in zip(out, _patches(lookup, values), strict=False):
+        for mask, patch in zip(out, _draw_patches(lookup, values), strict=False):
             if patch is not None:
                 top, left, pixels = patch
                 mask[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
@@ -24,33 +24,35 @@ def prepared(lookup: Any, values: Values) -> Callable[[np.ndarray], None]:
     return draw
 
 
-def _patches(lookup: Any, values: Values) -> list[Patch]:
-    if type(lookup) is lookups.Joined:
-        return [patch for part in lookup.parts for patch in _patches(part, values)]
-    if type(lookup) is lookups.Slanted:
+def _draw_patches(lookup: Any, values: Values) -> list[Patch]:
+    if type(lookup) is lookups.JoinedLookup:
+        return [patch for part in lookup.parts for patch in _draw_patches(part, values)]
+    if type(lookup) is lookups.WarpLookup:
         back, bounds = values[lookup.back], values[lookup.bounds]
-        return [x and _slanted(x, back, bounds) for x in _patches(lookup.inner, values)]
+        return [x and _warp_patch(x, back, bounds) for x in _draw_patches(lookup.inner, values)]
     files, rows = lookup.source.files, np.asarray(values[lookup.rows]).tolist()
     stored = [decode_mask(files, values, row) for row in rows]
     return (
-        stored if lookup.grid is None else [x and _picked(x, lookup.grid, values) for x in stored]
+        stored
+        if lookup.grid is None
+        else [x and _resample_patch(x, lookup.grid, values) for x in stored]
     )
 
 
-def _picked(patch: tuple[int, int, np.ndarray], grid: Any, values: Values) -> Patch:
+def _resample_patch(patch: tuple[int, int, np.ndarray], grid: Any, values: Values) -> Patch:
     y, x, pixels = patch
     if grid.swapped is not None and values[grid.swapped]:
         y, x, pixels = x, y, pixels.T
-    top, ys = _among(np.asarray(values[grid.ys]), y, pixels.shape[0])
-    left, xs = _among(np.asarray(values[grid.xs]), x, pixels.shape[1])
+    top, ys = _find_run(np.asarray(values[grid.ys]), y, pixels.shape[0])
+    left, xs = _find_run(np.asarray(values[grid.xs]), x, pixels.shape[1])
     if not (len(ys) and len(xs)):
         return None
     corner = values[grid.corner]
     return corner[0] + top, corner[1] + left, pixels.take(xs, 1).take(ys, 0)
 
 
-def _among(indices: np.ndarray, start: int, count: int) -> tuple[int, np.ndarray]:
-    """The run of rising or falling `indices` that reads `count` from `start`, and where it is."""
+def _find_run(indices: np.ndarray, start: int, count: int) -> tuple[int, np.ndarray]:
+    """Finds the monotonic `indices` that read `count` pixels from `start`, and their position."""
     if len(indices) and indices[0] > indices[-1]:
         last, first = (len(indices) - indices[::-1].searchsorted((start, start + count))).tolist()
     else:
@@ -58,10 +60,12 @@ def _among(indices: np.ndarray, start: int, count: int) -> tuple[int, np.ndarray
     return first, indices[first:last] - start
 
 
-def _slanted(patch: tuple[int, int, np.ndarray], back: Any, bounds: Any) -> Patch:
+def _warp_patch(patch: tuple[int, int, np.ndarray], back: Any, bounds: Any) -> Patch:
     y, x, pixels = patch
     reach = y - 1, x - 1, y + pixels.shape[0] + 1, x + pixels.shape[1] + 1
-    top, left, bottom, right = frames.reached((*back[0], *back[1]), reach, (*bounds[0], *bounds[1]))
+    top, left, bottom, right = frames.find_warped_bounds(
+        (*back[0], *back[1]), reach, (*bounds[0], *bounds[1])
+    )
     if top >= bottom or left >= right:
         return None
     # TensorFlow's own float32 arithmetic, so that a position on a border falls to the same side.

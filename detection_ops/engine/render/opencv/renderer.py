@@ -19,66 +19,66 @@ _MOST_CHANNELS = 4
 
 
 class OpenCV:
-    """A `Renderer` for the graphs of a dataset.
+    """The `Renderer` that a dataset's graphs use to draw with OpenCV.
 
     Attributes:
-        left: What it has left to TensorFlow, each with the name scope of its step, or "".
+        left: The work that fell back to TensorFlow, as `(name scope of the step or "", cause)`.
     """
 
     def __init__(self) -> None:
         self.left: dict[tuple[str, str], None] = {}
 
     def draw_image(self, image: LazyImage) -> tf.Tensor:
-        job = self.image_job(image, stackable=False)
+        job = self.make_image_job(image, stackable=False)
         return reference.draw_image(image) if job is None else job.draw_now()
 
     def draw_masks(self, masks: LazyMasks) -> tf.Tensor:
-        job = self.masks_job(masks, stackable=False)
+        job = self.make_masks_job(masks, stackable=False)
         return reference.draw_masks(masks) if job is None else job.draw_now()
 
     def map_image(self, image: LazyImage, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
-        self._leave("its own change to the pixels", tf.get_current_name_scope())
+        self._note_fallback("its own change to the pixels", tf.get_current_name_scope())
         return change(self.draw_image(image))
 
-    def blurred(self, image: LazyImage, sigma: tf.Tensor) -> LazyImage:
-        return image.drawn_by(lazy.Blurred(image, sigma), View.of(image.view.size))
+    def blur(self, image: LazyImage, sigma: tf.Tensor) -> LazyImage:
+        return image.with_source(lazy.BlurredImage(image, sigma), View.from_size(image.view.size))
 
-    def later(self) -> "Later":
-        return Later(self)
+    def defer(self) -> "DeferredCanvas":
+        return DeferredCanvas(self)
 
-    def image_job(self, image: LazyImage, stackable: bool) -> Job | None:
-        """None if TensorFlow is to draw it."""
+    def make_image_job(self, image: LazyImage, stackable: bool) -> Job | None:
+        """Returns the job that draws the image, or None if TensorFlow must draw it."""
         source = image.source
-        if isinstance(source, lazy.Stored) and isinstance(source.image, tf.Tensor):
+        if isinstance(source, lazy.StoredImage) and isinstance(source.image, tf.Tensor):
             if not image.view.moves and image.color is None:
                 return None
             if source.image.dtype.is_floating:  # Handing them to Python would cost more.
-                return self._leave("pixels that are floats already")
-        if problem := next(filter(None, map(_problem, _parts(image))), None):
-            return self._leave(problem)
+                return self._note_fallback("pixels that are floats already")
+        if problem := next(filter(None, map(_find_unsupported, _walk(image))), None):
+            return self._note_fallback(problem)
         shape = tf.concat([image.view.size, [image.channels]], 0)
         spec = tf.TensorSpec([*image.view.static_size, image.channels], image.dtype)
         allocate = buffers.Pool().empty
-        return Job(image, shape, spec, images.prepared, reference.draw_image, allocate, stackable)
+        return Job(image, shape, spec, images.prepare, reference.draw_image, allocate, stackable)
 
-    def masks_job(self, lazily: LazyMasks, stackable: bool) -> Job | None:
-        """None if TensorFlow is to draw them."""
-        if not _are_from_records(lazily):
-            return self._leave("masks that are decoded already, or not from records")
-        shape = tf.concat([[tf.size(lazily.rows)], lazily.view.size], 0)
-        spec = tf.TensorSpec(lazily.static_shape, tf.uint8)
-        lookup = lookups.of(lazily)
-        return Job(lookup, shape, spec, masks.prepared, draw_lookup, buffers.zeros, stackable)
+    def make_masks_job(self, lazy_masks: LazyMasks, stackable: bool) -> Job | None:
+        """Returns the job that draws the masks, or None if TensorFlow must draw them."""
+        if not _are_from_records(lazy_masks):
+            return self._note_fallback("masks that are decoded already, or not from records")
+        shape = tf.concat([[tf.size(lazy_masks.rows)], lazy_masks.view.size], 0)
+        spec = tf.TensorSpec(lazy_masks.static_shape, tf.uint8)
+        lookup = lookups.build(lazy_masks)
+        return Job(lookup, shape, spec, masks.prepare, draw_lookup, buffers.zeros, stackable)
 
-    def _leave(self, what: str, scope: str = "") -> Any:
+    def _note_fallback(self, what: str, scope: str = "") -> Any:
         self.left[scope, what] = None
 
 
-class Later:
-    """A `Canvas` that leaves the drawing for later, when each sample has its place in a batch.
+class DeferredCanvas:
+    """A `Canvas` that defers drawing until each sample has its place in a batch.
 
     Attributes:
-        jobs: For each tensor that only stands in for pixels, by its `ref()`, what draws them.
+        jobs: The job that draws each placeholder tensor, by the `ref()` of that tensor.
     """
 
     def __init__(self, renderer: OpenCV) -> None:
@@ -86,31 +86,31 @@ class Later:
         self.jobs: dict[Any, Job] = {}
 
     def draw_image(self, image: LazyImage) -> tf.Tensor:
-        job = self._renderer.image_job(image, stackable=True)
-        return reference.draw_image(image) if job is None else self._stand_in(job)
+        job = self._renderer.make_image_job(image, stackable=True)
+        return reference.draw_image(image) if job is None else self._make_placeholder(job)
 
     def draw_masks(self, masks: LazyMasks) -> tf.Tensor:
-        job = self._renderer.masks_job(masks, stackable=True)
-        return reference.draw_masks(masks) if job is None else self._stand_in(job)
+        job = self._renderer.make_masks_job(masks, stackable=True)
+        return reference.draw_masks(masks) if job is None else self._make_placeholder(job)
 
-    def _stand_in(self, job: Job) -> tf.Tensor:
+    def _make_placeholder(self, job: Job) -> tf.Tensor:
         blank = tf.zeros(job.shape, job.spec.dtype)
         blank.set_shape(job.spec.shape)
         self.jobs[blank.ref()] = job
         return blank
 
 
-def _parts(image: LazyImage) -> Iterator[LazyImage]:
-    """The image, and all that it is made of."""
+def _walk(image: LazyImage) -> Iterator[LazyImage]:
+    """Yields the image, and every image that it is made of."""
     yield image
     for part in image.source:
         for inner in part if isinstance(part, list | tuple) else [part]:
             if isinstance(inner, LazyImage):
-                yield from _parts(inner)
+                yield from _walk(inner)
 
 
-def _problem(image: LazyImage) -> str | None:
-    stored = image.source.image if isinstance(image.source, lazy.Stored) else None
+def _find_unsupported(image: LazyImage) -> str | None:
+    stored = image.source.image if isinstance(image.source, lazy.StoredImage) else None
     given = stored if isinstance(stored, tf.Tensor) else None
     if image.nearest:
         return "label images"

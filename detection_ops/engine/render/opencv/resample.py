@@ -17,20 +17,19 @@ from detection_ops.engine.render.slots import Slot, Values
 from detection_ops.engine.view import EDGE_ERROR, Sampling
 from detection_ops.images import headers
 
-Into = np.ndarray | None
-Pixels = Callable[[Into], np.ndarray]
-"""Gives `[H, W, C]` pixels: in the array that it is offered, if that is convenient and of their
-type, and otherwise in another."""
+Destination = np.ndarray | None
+Pixels = Callable[[Destination], np.ndarray]
+"""Returns `[H, W, C]` pixels. It may write them into its argument, if that has their type."""
 
 SAMPLINGS = (None, Sampling(), Sampling(convention="tf1"))
-"""The ways to resize that `resample` has."""
+"""The resize methods that this module supports."""
 
 _BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 _SCRATCH_BYTES = 2**24
 
 
 class _Scratch(threading.local):
-    """Each thread's memory for a result in between. Fresh pages would cost more than the work."""
+    """Each thread's buffer for intermediate results. Fresh pages would cost more than the work."""
 
     def __init__(self) -> None:
         self.memory = np.empty(_SCRATCH_BYTES, np.uint8)
@@ -39,19 +38,19 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-def room(into: Into, size: Pair, like: np.ndarray) -> np.ndarray:
-    """Where to put pixels of the type of `like`: `into` if that will do."""
+def reuse_or_allocate(into: Destination, size: Pair, like: np.ndarray) -> np.ndarray:
+    """Returns `into` if it has the type of `like`, and otherwise a new array of `size`."""
     if into is not None and into.dtype == like.dtype:
         return into
     return np.empty((*size, like.shape[2]), like.dtype)
 
 
-def stored(image: Any, frame: Frame, values: Values) -> Pixels:
-    """The pixels of `frame`, from what `Stored.image` may be, in slots."""
+def prepare_stored(image: Any, frame: Frame, values: Values) -> Pixels:
+    """Prepares to draw `frame` from a `StoredImage.image` that holds slots."""
     if type(image) is Slot:
-        return resampled(lambda _: values[image], values[image].shape[:2], frame)
+        return prepare(lambda _: values[image], values[image].shape[:2], frame)
     data, size, kind = values[image.data], values[image.size], values[image.format]
-    file, level = ImageFile(data, size, kind, image.use_tensorflow_io), _level(frame)
+    file, level = ImageFile(data, size, kind, image.use_tensorflow_io), _choose_level(frame)
     if (cache := image.cache) is not None:
         halved = cache.level(file, level)
         window = functools.partial(cache.window, file, halved)
@@ -60,81 +59,91 @@ def stored(image: Any, frame: Frame, values: Values) -> Pixels:
         window = functools.partial(file.decode_window, halved)
     if halved > level:
         frame = frame._replace(sampling=Sampling())
-    return _resampled(window, file.size_at(halved), frame, halved)
+    return _prepare_window(window, file.size_at(halved), frame, halved)
 
 
-def _level(frame: Frame) -> int:
-    """As `lazy.level_for`. The OD API's convention never averages."""
+def _choose_level(frame: Frame) -> int:
+    """Does what `lazy.choose_level` does. The OD API's sampling never averages pixels."""
     scale = max(abs(frame.scale[0]), abs(frame.scale[1]))
     if scale > 0.51 or frame.sampling is None or frame.sampling.convention != "half_pixel":
         return 0
     return sum(scale * ratio <= MAX_SCALE for ratio in RATIOS[1:])
 
 
-def resampled(source: Pixels, size: Pair, frame: Frame) -> Pixels:
-    """The pixels of `frame`, from those of its source, which is of `size`."""
-    return _resampled(lambda ys, xs: source(None)[ys, xs], size, frame, 0)
+def prepare(source: Pixels, size: Pair, frame: Frame) -> Pixels:
+    """Prepares to draw `frame` from a `source` of `size`."""
+    return _prepare_window(lambda ys, xs: source(None)[ys, xs], size, frame, 0)
 
 
-def _resampled(window: Callable[..., np.ndarray], size: Pair, frame: Frame, halved: int) -> Pixels:
-    """The same from a function that gives any window of a source that was halved so often."""
-    level = max(_level(frame), halved)
+def _prepare_window(
+    window: Callable[..., np.ndarray], size: Pair, frame: Frame, halved: int
+) -> Pixels:
+    """Prepares to draw `frame`. `window` reads from a source after `halved` halvings."""
+    level = max(_choose_level(frame), halved)
     more = level - halved
-    ys, xs, back = _window(frame, (-(-size[0] >> more), -(-size[1] >> more)), level)
+    ys, xs, back = _find_window(frame, (-(-size[0] >> more), -(-size[1] >> more)), level)
     if not more:
-        return _fitted(lambda: window(ys, xs), ys, xs, back, frame)
+        return _prepare_resize(lambda: window(ys, xs), ys, xs, back, frame)
     part = [
         slice(x.start << more, min(x.stop << more, n)) for x, n in zip((ys, xs), size, strict=True)
     ]
-    return _fitted(lambda: _pooled(window(*part), RATIOS[more]), ys, xs, back, frame)
+    return _prepare_resize(lambda: _pool(window(*part), RATIOS[more]), ys, xs, back, frame)
 
 
-def _window(frame: Frame, size: Pair, level: int) -> tuple[slice, slice, Affine]:
-    """What shows of a source of `size` after `level` halvings, and the `back` of its `warp`."""
+def _find_window(frame: Frame, size: Pair, level: int) -> tuple[slice, slice, Affine]:
+    """Returns the visible rows and columns of a source, and the matrix from the frame to them."""
     (top, left, bottom, right), (y_offset, x_offset) = frame.visible, frame.offset
     height, width = size[::-1] if frame.swapped else size
     y_scale, x_scale = frame.scale[0] * RATIOS[level], frame.scale[1] * RATIOS[level]
     is_tf1 = frame.sampling is not None and frame.sampling.convention == "tf1"
-    ys, y = _span(top, bottom, y_scale, y_offset, height, is_tf1)
-    xs, x = _span(left, right, x_scale, x_offset, width, is_tf1)
+    ys, y = _find_span(top, bottom, y_scale, y_offset, height, is_tf1)
+    xs, x = _find_span(left, right, x_scale, x_offset, width, is_tf1)
     if frame.swapped:
         return xs, ys, (0, 1 / y_scale, y, 1 / x_scale, 0, x)
     return ys, xs, (1 / x_scale, 0, x, 0, 1 / y_scale, y)
 
 
-def _fitted(
+def _prepare_resize(
     window: Callable[[], np.ndarray], ys: slice, xs: slice, back: Affine, frame: Frame
 ) -> Pixels:
     size, stored = frame.size, (ys.stop - ys.start, xs.stop - xs.start)
     x_step, _, x, _, y_step, y = back
-    drift = _drift(y, y_step, stored[0], size[0]) + _drift(x, x_step, stored[1], size[1])
+    drift = _measure_drift(y, y_step, stored[0], size[0]) + _measure_drift(
+        x, x_step, stored[1], size[1]
+    )
     if frame.swapped or drift > EDGE_ERROR:
-        warp = warper(back, size)
+        warp = make_warp(back, size)
         return lambda into: warp(window(), into)
     # The window fills the frame exactly, for which there are quicker calls.
     is_resized, is_mirrored = stored != tuple(size), y_step < 0 or x_step < 0
     axes = 1 if y_step > 0 else 0 if x_step > 0 else -1
 
-    def fitted(into: Into) -> np.ndarray:
+    def resize(into: Destination) -> np.ndarray:
         pixels = window()
         if is_mirrored:
-            pixels = cv2.flip(pixels, axes, room(None if is_resized else into, stored, pixels))
-        return cv2.resize(pixels, size[::-1], room(into, size, pixels)) if is_resized else pixels
+            pixels = cv2.flip(
+                pixels, axes, reuse_or_allocate(None if is_resized else into, stored, pixels)
+            )
+        return (
+            cv2.resize(pixels, size[::-1], reuse_or_allocate(into, size, pixels))
+            if is_resized
+            else pixels
+        )
 
-    return fitted
+    return resize
 
 
-def _drift(first: float, step: float, stored: int, shown: int) -> float:
-    """How far from where a plain resize reads the first and the last pixel read."""
+def _measure_drift(first: float, step: float, stored: int, shown: int) -> float:
+    """Measures how far the first and last samples are from those of a plain resize."""
     centre = stored / shown / 2 - 0.5
     wanted = centre if step > 0 else stored - 1 - centre
     return abs(first - wanted) + abs(shown * abs(step) - stored)
 
 
-def _span(
+def _find_span(
     first: float, last: float, scale: float, offset: float, extent: int, is_tf1: bool
 ) -> tuple[slice, float]:
-    """Along one axis: the stored pixels that show, and where among them the first pixel reads."""
+    """Returns the visible source pixels along one axis, and the position of the first sample."""
     low, high = (first - offset) / scale, (last - offset) / scale
     if scale < 0:
         low, high = high, low
@@ -144,8 +153,8 @@ def _span(
     return slice(start, end), (centre - offset) / scale - start - 0.5
 
 
-def _pooled(pixels: np.ndarray, ratio: int) -> np.ndarray:
-    """What a JPEG decoder's DCT scaling gives, from pixels."""
+def _pool(pixels: np.ndarray, ratio: int) -> np.ndarray:
+    """Averages blocks of pixels, as a JPEG decoder's DCT scaling does."""
     height, width, channels = pixels.shape
     if height % ratio or width % ratio:
         below, beside = -height % ratio, -width % ratio
@@ -155,13 +164,15 @@ def _pooled(pixels: np.ndarray, ratio: int) -> np.ndarray:
     return cv2.resize(pixels, (width, height), out, interpolation=cv2.INTER_AREA)
 
 
-def warper(back: Affine, size: Pair, fill: Any = None) -> Callable[[np.ndarray, Into], np.ndarray]:
-    """`back` sends an output pixel's index to the source's. Without `fill`, the edge repeats."""
+def make_warp(
+    back: Affine, size: Pair, fill: Any = None
+) -> Callable[[np.ndarray, Destination], np.ndarray]:
+    """Returns a warp in which `back` maps output to source. Without `fill`, the edge repeats."""
     matrix, extent = np.array((back[:3], back[3:])), size[::-1]
     border = (cv2.BORDER_REPLICATE, 0) if fill is None else (cv2.BORDER_CONSTANT, fill)
 
-    def warp(pixels: np.ndarray, into: Into) -> np.ndarray:
-        out = room(into, size, pixels)
+    def warp(pixels: np.ndarray, into: Destination) -> np.ndarray:
+        out = reuse_or_allocate(into, size, pixels)
         shape, split = pixels.shape, pixels.size // 3 * 4
         fits = pixels.size <= 2 * out.size and split + out.size // 3 * 4 <= _SCRATCH_BYTES
         if shape[2] != 3 or pixels.dtype != np.uint8 or not fits:

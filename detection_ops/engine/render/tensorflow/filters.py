@@ -1,33 +1,33 @@
-"""Changes to `[H, W, C]` pixels that no color matrix can make. Each keeps the image's type."""
+"""Filters on `[H, W, C]` pixels that no color matrix can express. Each keeps the image's type."""
 
 from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
 from detection_ops.engine.render.tensorflow.colors import convert
-from detection_ops.engine.view import floats
+from detection_ops.engine.view import to_float
 
 
-def like(values: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
-    """float32 `values` in the type of `image`, clipped and rounded if that is an integer."""
+def cast_like(values: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
+    """Casts float32 `values` to the type of `image`, with clipping and rounding for integers."""
     if image.dtype.is_integer:
         values = tf.clip_by_value(values, image.dtype.min, image.dtype.max)
     return convert(values, None, image.dtype)
 
 
-def in_levels(
+def apply_in_byte_range(
     change: Callable[[tf.Tensor], tf.Tensor], white: float | tf.Tensor, image: tf.Tensor
 ) -> tf.Tensor:
-    """`change`, which is made for values from 0 to 255, on an image that runs up to `white`."""
+    """Applies `change`, which expects values from 0 to 255, to an image that ends at `white`."""
     if isinstance(white, float) and white == 255:
         return change(image)
-    return like(change(floats(image) * (255 / white)) * (white / 255), image)
+    return cast_like(change(to_float(image) * (255 / white)) * (white / 255), image)
 
 
-def in_window(
+def apply_in_window(
     image: tf.Tensor, corners: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor]
 ) -> tf.Tensor:
-    """`change` on only the part within int32 `(top, left, bottom, right)`."""
+    """Applies `change` only within the int32 `(top, left, bottom, right)` of `corners`."""
     start, end = tf.split(corners, 2)
     part = change(image[start[0] : end[0], start[1] : end[1]])
     return tf.raw_ops.TensorStridedSliceUpdate(
@@ -35,37 +35,37 @@ def in_window(
     )
 
 
-def _bytes(image: tf.Tensor) -> tf.Tensor:
+def _to_uint8(image: tf.Tensor) -> tf.Tensor:
     if image.dtype == tf.uint8:
         return image
-    return convert(tf.clip_by_value(floats(image), 0.0, 255.0), None, tf.uint8)
+    return convert(tf.clip_by_value(to_float(image), 0.0, 255.0), None, tf.uint8)
 
 
-def _pointwise(image: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
-    return like(change(floats(image)), image)
+def _map_values(image: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    return cast_like(change(to_float(image)), image)
 
 
-def gamma(image: tf.Tensor, exponent: tf.Tensor, gain: float) -> tf.Tensor:
+def adjust_gamma(image: tf.Tensor, exponent: tf.Tensor, gain: float) -> tf.Tensor:
     def curve(values: tf.Tensor) -> tf.Tensor:
         # Several times quicker than tf.pow, which is not vectorised.
         return 255 * gain * tf.exp(exponent * tf.math.log(tf.maximum(values, 1e-20) / 255))
 
-    return _pointwise(image, curve)
+    return _map_values(image, curve)
 
 
 def blur(image: tf.Tensor, sigma: tf.Tensor) -> tf.Tensor:
-    """A Gaussian blur that reaches `3 * sigma` and repeats the edge pixels."""
-    return like(_blurred(floats(image), sigma), image)
+    """Applies a Gaussian blur with a radius of `3 * sigma`, and repeats the edge pixels."""
+    return cast_like(_blur_floats(to_float(image), sigma), image)
 
 
-def _blurred(values: tf.Tensor, sigma: tf.Tensor) -> tf.Tensor:
+def _blur_floats(values: tf.Tensor, sigma: tf.Tensor) -> tf.Tensor:
     radius = tf.cast(tf.math.ceil(3 * sigma), tf.int32)
-    weights = tf.nn.softmax(-0.5 * (floats(tf.range(-radius, radius + 1)) / sigma) ** 2)
+    weights = tf.nn.softmax(-0.5 * (to_float(tf.range(-radius, radius + 1)) / sigma) ** 2)
     height, width, channels = tf.unstack(tf.shape(values))
     ys, xs = (tf.clip_by_value(tf.range(-radius, n + radius), 0, n - 1) for n in (height, width))
     rows = tf.reshape(tf.gather(values, xs, axis=1), [height, -1])
 
-    def summed(shifted: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    def convolve(shifted: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
         return tf.while_loop(
             lambda tap, _: tap <= 2 * radius,
             lambda tap, total: (tap + 1, total + weights[tap] * shifted(tap)),
@@ -74,10 +74,10 @@ def _blurred(values: tf.Tensor, sigma: tf.Tensor) -> tf.Tensor:
             parallel_iterations=1,
         )[1]
 
-    across = summed(lambda tap: tf.slice(rows, [0, tap * channels], [-1, width * channels]))
+    across = convolve(lambda tap: tf.slice(rows, [0, tap * channels], [-1, width * channels]))
     tall = tf.gather(across, ys)
     result = tf.reshape(
-        summed(lambda tap: tf.slice(tall, [tap, 0], [height, -1])), tf.shape(values)
+        convolve(lambda tap: tf.slice(tall, [tap, 0], [height, -1])), tf.shape(values)
     )
     result.set_shape(values.shape)
     return result
@@ -85,21 +85,21 @@ def _blurred(values: tf.Tensor, sigma: tf.Tensor) -> tf.Tensor:
 
 def sharpen(image: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
     """Scales each pixel's distance from a slightly blurred image."""
-    soft = _blurred(floats(image), tf.constant(0.6))
-    return like(soft + factor * (floats(image) - soft), image)
+    soft = _blur_floats(to_float(image), tf.constant(0.6))
+    return cast_like(soft + factor * (to_float(image) - soft), image)
 
 
 def sharpen_3x3(image: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
-    """`sharpen` as Pillow has it, with a smaller blur that leaves the outermost pixels alone."""
-    values = floats(image)
+    """Sharpens as Pillow does, with a smaller blur that leaves the outermost pixels alone."""
+    values = to_float(image)
     rows = values[:-2] + values[1:-1] + values[2:]
     detail = (9 * values[1:-1, 1:-1] - rows[:, :-2] - rows[:, 1:-1] - rows[:, 2:]) / 13
     detail = tf.pad(detail, [[1, 1], [1, 1], [0, 0]])[: tf.shape(image)[0], : tf.shape(image)[1]]
-    return like(values + (factor - 1) * tf.ensure_shape(detail, image.shape), image)
+    return cast_like(values + (factor - 1) * tf.ensure_shape(detail, image.shape), image)
 
 
 def recompress(image: tf.Tensor, quality: tf.Tensor) -> tf.Tensor:
-    encoded = tf.raw_ops.EncodeJpegVariableQuality(images=_bytes(image), quality=quality)
+    encoded = tf.raw_ops.EncodeJpegVariableQuality(images=_to_uint8(image), quality=quality)
     return tf.cast(tf.io.decode_jpeg(encoded, channels=image.shape[-1]), image.dtype)
 
 
@@ -110,10 +110,10 @@ def erase(
     height, width, channels = tf.unstack(tf.shape(image))
     along = [tf.range(height), tf.range(width * channels) // channels]
     ys, xs = (
-        floats((along[i] >= corners[:, i, None]) & (along[i] < (corners + sizes)[:, i, None]))
+        to_float((along[i] >= corners[:, i, None]) & (along[i] < (corners + sizes)[:, i, None]))
         for i in (0, 1)
     )
-    paint = like(tf.tile(tf.broadcast_to(floats(fill), [channels]), [width]), image)
+    paint = cast_like(tf.tile(tf.broadcast_to(to_float(fill), [channels]), [width]), image)
     rows = tf.where(tf.matmul(ys, xs, transpose_a=True) > 0, paint, tf.reshape(image, [height, -1]))
     erased = tf.reshape(rows, tf.shape(image))
     erased.set_shape(image.shape)
@@ -122,34 +122,36 @@ def erase(
 
 def solarize(image: tf.Tensor, threshold: tf.Tensor) -> tf.Tensor:
     """Inverts the values from `threshold` up."""
-    return _pointwise(image, lambda values: tf.where(values < threshold, values, 255 - values))
+    return _map_values(image, lambda values: tf.where(values < threshold, values, 255 - values))
 
 
 def brighten_shadows(image: tf.Tensor, added: tf.Tensor) -> tf.Tensor:
     """Adds to the values under 128."""
-    return _pointwise(image, lambda values: tf.where(values < 128, values + added, values))
+    return _map_values(image, lambda values: tf.where(values < 128, values + added, values))
 
 
 def posterize(image: tf.Tensor, dropped_bits: tf.Tensor) -> tf.Tensor:
     step = 2.0**dropped_bits
-    return _pointwise(image, lambda values: tf.floor(values / step) * step)
+    return _map_values(image, lambda values: tf.floor(values / step) * step)
 
 
 def autocontrast(image: tf.Tensor) -> tf.Tensor:
     """Stretches each channel to the range 0 to 255."""
-    low = floats(tf.reduce_min(tf.reduce_min(image, 0), 0))
-    span = floats(tf.reduce_max(tf.reduce_max(image, 0), 0)) - low
+    low = to_float(tf.reduce_min(tf.reduce_min(image, 0), 0))
+    span = to_float(tf.reduce_max(tf.reduce_max(image, 0), 0)) - low
     gain, low = tf.where(span > 0, 255 / span, 1.0), tf.where(span > 0, low, 0.0)
-    return _pointwise(image, lambda values: (values - low) * gain)
+    return _map_values(image, lambda values: (values - low) * gain)
 
 
 def equalize(image: tf.Tensor) -> tf.Tensor:
     """Flattens each channel's histogram."""
     channels = image.shape[-1]
-    bins = tf.cast(_bytes(image), tf.int32) + 256 * tf.range(channels)
+    bins = tf.cast(_to_uint8(image), tf.int32) + 256 * tf.range(channels)
     counts = tf.math.bincount(tf.reshape(bins, [-1]), minlength=256 * channels)
     counts = tf.reshape(counts, [channels, 256])
     darker = tf.cumsum(counts, 1, exclusive=True)
     step = tf.reduce_max(tf.where(counts > 0, darker, 0), 1, keepdims=True) // 255
-    curves = floats(tf.where(step > 0, (darker + step // 2) // tf.maximum(step, 1), tf.range(256)))
-    return tf.gather(like(tf.minimum(tf.reshape(curves, [-1]), 255.0), image), bins)
+    curves = to_float(
+        tf.where(step > 0, (darker + step // 2) // tf.maximum(step, 1), tf.range(256))
+    )
+    return tf.gather(cast_like(tf.minimum(tf.reshape(curves, [-1]), 255.0), image), bins)

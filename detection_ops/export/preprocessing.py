@@ -1,4 +1,4 @@
-"""A pipeline as serving runs it: on images alone, however they arrive."""
+"""Runs a pipeline as a served model does: on pixels, files or records, without annotations."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from detection_ops.engine import batching
 from detection_ops.engine.kinds import Sample
 from detection_ops.engine.plan import Plan
 from detection_ops.errors import UsageError
-from detection_ops.export.facts import Facts
+from detection_ops.export.metadata import ExportMetadata
 from detection_ops.images import codecs, exif
 from detection_ops.layers import composer
 from detection_ops.layers.context import Context, Input
@@ -39,24 +39,24 @@ def as_pipeline(pipeline: Any) -> layers.Pipeline:
     )
 
 
-def before_targets(pipeline: layers.Pipeline) -> layers.Pipeline:
-    """The pipeline up to `ToKerasTargets`, so that it gives samples."""
+def strip_targets(pipeline: layers.Pipeline) -> layers.Pipeline:
+    """Returns the pipeline without `ToKerasTargets`, so that it gives samples."""
     every = pipeline.flat_layers()
     kept = list(itertools.takewhile(lambda x: not isinstance(x, layers.ToKerasTargets), every))
     if later := every[len(kept) + 1 :]:
         raise UsageError(
-            f"{name_of(later[0])} follows ToKerasTargets, where only training can run it. Move it "
-            "ahead of ToKerasTargets if it changes the image, or pass a pipeline without it."
+            f"{step_name(later[0])} follows ToKerasTargets, where only training can run it. Move "
+            "it ahead of ToKerasTargets if it changes the image, or pass a pipeline without it."
         )
     return layers.Pipeline(kept, fields=pipeline.field_table().values())
 
 
-def name_of(step: Any) -> str:
+def step_name(step: Any) -> str:
     return getattr(step, "__name__", type(step).__name__)
 
 
-def objects(boxes: Any = ()) -> Sample:
-    """The usual annotations for `boxes`, because a user's own step may expect to find them."""
+def make_annotations(boxes: Any = ()) -> Sample:
+    """Makes the usual annotations for `boxes`, because a user's own step may expect them."""
     boxes = tf.reshape(tf.constant(boxes, tf.float32), [-1, 4])
     ones = tf.ones(boxes.shape[:1])
     return {
@@ -68,7 +68,7 @@ def objects(boxes: Any = ()) -> Sample:
     }
 
 
-class Preparation:
+class Preprocessor:
     """Makes a model's batch from pixels, image files or records.
 
     Each method returns `OUTPUTS` and `original_image_spatial_shape`, with a batch axis.
@@ -77,7 +77,7 @@ class Preparation:
     """
 
     def __init__(self, pipeline: layers.Pipeline, label_map: Any = None) -> None:
-        self.pipeline = before_targets(pipeline)
+        self.pipeline = strip_targets(pipeline)
         head, self.batch_steps = self.pipeline.split()
         later = head.layers[len(composer.reading_steps(head.layers)) :]
         self.steps = [step for step in later if not isinstance(step, _LEAVE_THE_IMAGE_ALONE)]
@@ -85,24 +85,28 @@ class Preparation:
         self.decoder = next((x for x in head.layers if isinstance(x, layers.DecodeExample)), None)
         self._options = self.decoder.reader.options if self.decoder else Options()
         self.max_pixels = self._options.max_pixels
-        self.bit_depth = Facts.from_pipeline(pipeline, label_map).bit_depth
+        self.bit_depth = ExportMetadata.from_pipeline(pipeline, label_map).bit_depth
 
     def pixels(self, images: tf.Tensor) -> Sample:
-        """From uint8 `[B, H, W, 3]`."""
-        return self._map(lambda image, name: Plan.of({fields.IMAGE: image}, name=name), images)
+        """Preprocesses uint8 `[B, H, W, 3]` images."""
+        return self._map(
+            lambda image, name: Plan.from_sample({fields.IMAGE: image}, name=name), images
+        )
 
     def files(self, files: tf.Tensor, upright: bool) -> Sample:
-        """From the bytes of image files, `[B]`. `upright` applies their EXIF orientation."""
+        """Preprocesses `[B]` image files. `upright` applies their EXIF orientation."""
 
         def begin(data: tf.Tensor, name: asserts.Text) -> Plan:
             image = codecs.inspect(data, name, max_pixels=self.max_pixels, use_tensorflow_io=False)
-            plan = Plan.of({fields.IMAGE: codecs.scale_bit_depth(image, self.bit_depth)}, name=name)
-            return plan.upright(exif.orientation(image)) if upright else plan
+            plan = Plan.from_sample(
+                {fields.IMAGE: codecs.scale_bit_depth(image, self.bit_depth)}, name=name
+            )
+            return plan.apply_orientation(exif.orientation(image)) if upright else plan
 
         return self._map(begin, files)
 
     def records(self, records: tf.Tensor) -> Sample:
-        """From serialised records, `[B]`, whose annotations are not looked at."""
+        """Preprocesses `[B]` serialised records, and ignores their annotations."""
         reader = SampleReader(
             max_pixels=self.max_pixels,
             max_record_bytes=self._options.max_record_bytes,
@@ -112,44 +116,48 @@ class Preparation:
 
         def begin(record: tf.Tensor, name: asserts.Text) -> Plan:
             image = reader.read_image(record, name, frame=frame and max(frame, 0))
-            return Plan.of({fields.IMAGE: codecs.scale_bit_depth(image, self.bit_depth)}, name=name)
+            return Plan.from_sample(
+                {fields.IMAGE: codecs.scale_bit_depth(image, self.bit_depth)}, name=name
+            )
 
         return self._map(begin, records)
 
-    def one(self, image: tf.Tensor, steps: int | None = None) -> Sample:
-        """From one uint8 `[H, W, 3]`, without a loop; through only so many `steps`, if given."""
+    def single_image(self, image: tf.Tensor, steps: int | None = None) -> Sample:
+        """Preprocesses one uint8 `[H, W, 3]` without a loop, optionally by the first `steps`."""
         chosen = [*self.steps, *self.batch_steps][:steps]
-        sample = self._run(Plan.of({fields.IMAGE: image}), chosen[: len(self.steps)])
-        return _finish(
+        sample = self._run(Plan.from_sample({fields.IMAGE: image}), chosen[: len(self.steps)])
+        return _run_batch_steps(
             {key: value[None] for key, value in sample.items()}, chosen[len(self.steps) :]
         )
 
     def _map(self, begin: Callable[[tf.Tensor, asserts.Text], Plan], batch: tf.Tensor) -> Sample:
-        def one(element: tuple[tf.Tensor, tf.Tensor]) -> Sample:
+        def preprocess(element: tuple[tf.Tensor, tf.Tensor]) -> Sample:
             name = lambda: asserts.join("input_tensor[", element[1], "]")  # noqa: E731
             return self._run(begin(element[0], name), self.steps)
 
         elements = (batch, tf.range(tf.shape(batch)[0]))
-        return _finish(batching.map_padded(one, elements, self._table), self.batch_steps)
+        return _run_batch_steps(
+            batching.map_padded(preprocess, elements, self._table), self.batch_steps
+        )
 
     def _run(self, plan: Plan, steps: Sequence[Any]) -> Sample:
         source = plan.size
         plan = plan.replace(table=self._table).with_fields({fields.ORIGINAL_SHAPE: source})
         if not all(isinstance(step, layers.SampleLayer) for step in steps):
-            plan = plan.with_fields(objects())
+            plan = plan.with_fields(make_annotations())
         context = Context(False, None, self._table, lambda _: Input({}))
         for step in steps:
             try:
                 plan = composer.run(composer.as_steps([step]), plan, context)
             except KeyError as error:
                 raise UsageError(
-                    f"{name_of(step)} needs {error} in the sample, but an export is given images "
+                    f"{step_name(step)} needs {error} in the sample, but an export is given images "
                     "alone. Make the step do without it, or export a pipeline without the step."
                 ) from error
             except (AttributeError, TypeError, ValueError) as error:
                 hint = " It is given a sample; wrap a step for images in PixelsOnly."
                 hint = "" if isinstance(step, layers.SampleLayer) else hint
-                raise UsageError(f"{name_of(step)} cannot be exported.{hint} {error}") from error
+                raise UsageError(f"{step_name(step)} cannot be exported.{hint} {error}") from error
         sample = plan.render()
         return {
             fields.IMAGE: sample[fields.IMAGE],
@@ -159,13 +167,13 @@ class Preparation:
         }
 
 
-def _finish(batch: Sample, steps: Sequence[Any]) -> Sample:
+def _run_batch_steps(batch: Sample, steps: Sequence[Any]) -> Sample:
     if not steps:
         return batch
     changed = layers.Pipeline(steps)(batch)
     if not batching.is_sample(changed):
         raise UsageError(
-            f"The pipeline must give a sample, but {name_of(steps[-1])} returns "
+            f"The pipeline must give a sample, but {step_name(steps[-1])} returns "
             f"{type(changed).__name__}. Export a pipeline without it."
         )
     return {key: changed.get(key, value) for key, value in batch.items()}

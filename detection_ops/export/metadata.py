@@ -1,4 +1,4 @@
-"""What an export states about its classes and its input, for `evaluate` and `predict` to read."""
+"""The metadata of an export's classes and input, which `evaluate` and `predict` read."""
 
 import dataclasses
 import json
@@ -11,8 +11,8 @@ from detection_ops.layers import composer
 
 
 @dataclasses.dataclass(frozen=True)
-class Facts:
-    """An export holds these as JSON. One of an earlier release lacks some, or all.
+class ExportMetadata:
+    """What an export stores about itself, as JSON. Earlier releases stored only some of it.
 
     Attributes:
         names: The model's class names by id.
@@ -38,12 +38,12 @@ class Facts:
     bit_depth: int = 16
 
     @classmethod
-    def from_pipeline(cls, pipeline: layers.Pipeline, label_map: Any = None) -> "Facts":
-        """`label_map` names the model's classes, in place of the pipeline's label map."""
+    def from_pipeline(cls, pipeline: layers.Pipeline, label_map: Any = None) -> "ExportMetadata":
+        """Collects a pipeline's metadata. `label_map` overrides the class names."""
         steps = pipeline.flat_layers()
         own = next((x.label_map for x in steps if isinstance(x, layers.DecodeExample)), None)
         given = None if label_map is None else as_label_map(label_map)
-        facts = cls(
+        metadata = cls(
             source_names=own.names if own else {},
             **_find_fit(composer.flatten(steps, composer.Group)),
             bit_depth=next((x.bit_depth for x in (given, own) if x and x.bit_depth), 16),
@@ -51,16 +51,18 @@ class Facts:
         for step in steps:
             if isinstance(step, layers.RemapClasses):
                 mapping = {int(old): new for old, new in step.mapping.items()}
-                facts = facts._then(mapping, "keep" if step.others == "keep" else "drop")
+                metadata = metadata._add_remap(mapping, "keep" if step.others == "keep" else "drop")
             elif isinstance(step, layers.FilterObjects) and step.probability == 1:
-                facts = facts._then(dict.fromkeys(step.exclude_classes or ()), "keep")
+                metadata = metadata._add_remap(dict.fromkeys(step.exclude_classes or ()), "keep")
                 if step.classes is not None:
-                    facts = facts._then({number: number for number in step.classes}, "drop")
-        names = given.names if given else facts.remap_names(facts.source_names)
-        return dataclasses.replace(facts, names=names)
+                    metadata = metadata._add_remap(
+                        {number: number for number in step.classes}, "drop"
+                    )
+        names = given.names if given else metadata.remap_names(metadata.source_names)
+        return dataclasses.replace(metadata, names=names)
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Facts":
+    def from_json(cls, text: str | bytes) -> "ExportMetadata":
         known = {field.name for field in dataclasses.fields(cls)}
         values = {key: value for key, value in json.loads(text).items() if key in known}
         for key in values.keys() & {"names", "source_names", "remap", "thresholds"}:
@@ -68,7 +70,7 @@ class Facts:
         return cls(**values)
 
     @classmethod
-    def from_saved_model(cls, loaded: Any) -> "Facts":
+    def from_saved_model(cls, loaded: Any) -> "ExportMetadata":
         if hasattr(loaded, "class_names_json"):  # Version 0.1.0 stored only the names.
             return cls.from_json(b'{"names": %s}' % loaded.class_names_json().numpy())
         return (
@@ -79,20 +81,20 @@ class Facts:
         return json.dumps(dataclasses.asdict(self))
 
     def model_id(self, source_id: int) -> int | None:
-        """The id that the model was trained to give for a class, or None if it was dropped."""
+        """Returns the model's id for a source class, or None if the class was dropped."""
         return self.remap.get(source_id, source_id if self.others == "keep" else None)
 
     def remap_names(self, names: Mapping[int, str]) -> dict[int, str]:
-        """A source's class names under the model's ids. Merged classes are like "car/van"."""
+        """Keys a source's class names by the model's ids. Merged classes read like "car/van"."""
         merged: dict[int, list[str]] = {}
         for number, name in names.items():
             if (new := self.model_id(number)) is not None:
                 merged.setdefault(new, []).append(name)
         return {new: "/".join(parts) for new, parts in merged.items()}
 
-    def _then(self, mapping: Mapping[int, int | None], others: str) -> "Facts":
-        """The facts after one more step that renumbers or drops classes."""
-        step = Facts(remap=dict(mapping), others=others)
+    def _add_remap(self, mapping: Mapping[int, int | None], others: str) -> "ExportMetadata":
+        """Returns the metadata after one more step that renumbers or drops classes."""
+        step = ExportMetadata(remap=dict(mapping), others=others)
         remap = {old: self.model_id(old) for old in [*self.remap, *mapping]}
         remap = {old: new if new is None else step.model_id(new) for old, new in remap.items()}
         others = "drop" if "drop" in (self.others, others) else "keep"

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import config, datasets, evaluation, export, layers
-from detection_ops.export.facts import Facts
-from detection_ops.export.fitting import Fitter
+from detection_ops.export.fitting import InputResizer
+from detection_ops.export.metadata import ExportMetadata
 from tests.layers import painting
 
 STEPS = [
@@ -30,14 +30,14 @@ def classes_after(steps):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_stored_remap_does_what_the_steps_do(seed):
     steps = [STEPS[at] for at in np.random.default_rng(seed).integers(0, len(STEPS), 3)]
-    facts = Facts.from_json(Facts.from_pipeline(layers.Pipeline(steps)).to_json())
+    facts = ExportMetadata.from_json(ExportMetadata.from_pipeline(layers.Pipeline(steps)).to_json())
     wanted = classes_after(steps)
     assert [facts.model_id(old) for old in range(1, 9)] == [*map(wanted.get, range(1, 9))]
 
 
 def test_names_follow_the_remap():
     decode = layers.DecodeExample({1: "car", 2: "van", 3: "bus"})
-    facts = Facts.from_pipeline(layers.Pipeline([decode, STEPS[0]]))
+    facts = ExportMetadata.from_pipeline(layers.Pipeline([decode, STEPS[0]]))
     assert (facts.names, facts.source_names[2]) == ({1: "car/van", 3: "bus"}, "van")
 
 
@@ -67,9 +67,11 @@ def test_images_are_fitted_to_a_static_model_as_its_pipeline_would():
         (config.load("yolo_640").pipeline, [0.25, 0, 0.75, 1]),
         (layers.Pipeline([layers.Schedule(layers.RandomResize([8]))]), [0, 0, 1, 1]),
     ]:
-        fitter = Fitter((8, 8), Facts.from_json(Facts.from_pipeline(pipeline).to_json()))
+        fitter = InputResizer(
+            (8, 8), ExportMetadata.from_json(ExportMetadata.from_pipeline(pipeline).to_json())
+        )
         pixels, found = fitter(np.ones([2, 4, 3], np.uint8))
         assert (painting.extent(pixels.any(-1)) / 8).tolist() == window
         boxes = np.float32([window, [window[0] - 1, 0, window[0], 1]])
-        restored = fitter.restored({"detection_boxes": boxes}, found)
+        restored = fitter.restore({"detection_boxes": boxes}, found)
         np.testing.assert_allclose(restored["detection_boxes"], [[0, 0, 1, 1]], atol=1e-6)
