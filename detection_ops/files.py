@@ -47,7 +47,7 @@ def gfile(path: Path) -> Any:
 
 
 def join(folder: Path, name: str) -> str:
-    """Like `os.path.join`, but a URL gets "/" on Windows too."""
+    """Joins as `os.path.join` does, but a URL gets "/" on Windows too."""
     return (posixpath if is_url(folder) else os.path).join(folder, name)
 
 
@@ -166,7 +166,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def read_text_with_warning(path: Path, encoding: str | None = None) -> str:
-    """Like `read_text`, but warns if the file is not UTF-8 and its encoding was detected."""
+    """Reads a text file, and warns if it is not UTF-8 and its encoding had to be detected."""
     text, used = decode_text(read_bytes(path), path, encoding)
     if encoding is None and used not in ("ascii", "utf-8"):
         warnings.warn(

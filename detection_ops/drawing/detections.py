@@ -135,10 +135,8 @@ def has_masks(found: Arrays) -> bool:
 def iterate_masks(found: Arrays, height: int, width: int) -> Iterator[np.ndarray]:
     """Yields each detection's bool `[height, width]` mask."""
     if fields.DETECTION_MASKS_REFRAMED in found:
-        return (
-            _restore_mask_size(mask, height, width)
-            for mask in found[fields.DETECTION_MASKS_REFRAMED]
-        )
+        masks = found[fields.DETECTION_MASKS_REFRAMED]
+        return (_restore_mask_size(mask, height, width) for mask in masks)
     from detection_ops.ops.masks import paste_binary_mask
 
     masks, boxes = found[fields.DETECTION_MASKS], found[fields.DETECTION_BOXES]
@@ -151,8 +149,7 @@ def _restore_mask_size(mask: np.ndarray, height: int, width: int) -> np.ndarray:
     """Takes a batch's padding off a whole-image mask, and enlarges one that an export shrank."""
     if max(mask.shape) >= max(height, width):
         return mask[:height, :width] > 0.5
-    rows, columns = (
-        max(side * max(mask.shape) // max(height, width), 1) for side in (height, width)
-    )
+    shape = np.array([height, width])
+    rows, columns = np.maximum(shape * max(mask.shape) // shape.max(), 1)
     picture = Image.fromarray(np.uint8(mask[:rows, :columns] > 0.5) * np.uint8(255))
     return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)) > 127

@@ -100,15 +100,13 @@ def paint(
         for i in order:
             _draw_mask(picture, scene.masks[i], colors[i])
     canvas = ImageDraw.Draw(picture)
-    drawn = [i for i in order if i in corners]
-    for i in drawn:
+    visible = [i for i in order if i in corners]
+    for i in visible:
         if scene.corners is None or not np.isfinite(scene.corners[i]).all():
             canvas.rectangle(corners[i], outline=colors[i], width=line_width(picture))
         else:
-            outline = (
-                scene.corners[i, [0, 1, 2, 3, 0, 1], ::-1].clip(-9, 9) * picture.size
-            ).ravel()
-            canvas.line(outline.tolist(), colors[i], line_width(picture), joint="curve")
+            outline = scene.corners[i, [0, 1, 2, 3, 0, 1], ::-1].clip(-9, 9) * picture.size
+            canvas.line(outline.ravel().tolist(), colors[i], line_width(picture), joint="curve")
     if scene.keypoints is not None:
         _draw_keypoints(picture, scene, colors, skeleton)
     if labels:
@@ -118,9 +116,8 @@ def paint(
             for number, place in regions.items()
             if number not in boxed
         ]
-        draw_labels(
-            picture, tags + [(corners[i], _format_label(scene, i, names), colors[i]) for i in drawn]
-        )
+        tags += [(corners[i], _format_label(scene, i, names), colors[i]) for i in visible]
+        draw_labels(picture, tags)
     return picture
 
 

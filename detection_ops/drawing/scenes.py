@@ -72,13 +72,8 @@ def to_scenes(x: Any, pipeline: Any = None, scores: Any = None) -> tuple[list[Sc
         )
     if scores is not None:
         sample["scores"] = scores
-    wanted = (
-        fields.IMAGE,
-        fields.NUM_BOXES,
-        fields.FILENAME,
-        fields.SEMANTIC_MASK,
-        *_PER_OBJECT.values(),
-    )
+    per_image = (fields.IMAGE, fields.NUM_BOXES, fields.FILENAME, fields.SEMANTIC_MASK)
+    wanted = (*per_image, *_PER_OBJECT.values())
     arrays = {key: _to_array(sample[key]) for key in wanted if key in sample}
     image = arrays[fields.IMAGE]
     if image.ndim == 4 or (image.ndim == 1 and image.dtype == object):

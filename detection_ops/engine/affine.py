@@ -66,9 +66,8 @@ def _move_box_points(matrix: tf.Tensor, boxes: tf.Tensor, places: np.ndarray) ->
 
 def move_boxes(matrix: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
     """Warps normalised `[..., 4]` boxes, and encloses the part of each that is on the canvas."""
-    return oriented.visible_bounds(
-        _move_box_points(matrix, boxes, _CORNERS), to_float([0, 0, 1, 1])
-    )
+    corners = _move_box_points(matrix, boxes, _CORNERS)
+    return oriented.visible_bounds(corners, to_float([0, 0, 1, 1]))
 
 
 def estimate_visible_fraction(matrix: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
@@ -76,15 +75,12 @@ def estimate_visible_fraction(matrix: tf.Tensor, boxes: tf.Tensor) -> tf.Tensor:
 
     The result is 1 only if the box is fully visible, and is never 0.
     """
-    corners, grid = (
-        _move_box_points(matrix, boxes, _CORNERS),
-        _move_box_points(matrix, boxes, _GRID),
-    )
+    corners = _move_box_points(matrix, boxes, _CORNERS)
+    grid = _move_box_points(matrix, boxes, _GRID)
     fraction = tf.reduce_mean(to_float(tf.reduce_all((grid >= 0) & (grid <= 1), -1)), -1)
     is_inside = tf.reduce_all((corners >= -1e-6) & (corners <= 1 + 1e-6), [-1, -2])
-    return tf.where(
-        is_inside, 1.0, tf.clip_by_value(fraction, 0.5 / len(_GRID), 1 - 0.5 / len(_GRID))
-    )
+    half_cell = 0.5 / len(_GRID)
+    return tf.where(is_inside, 1.0, tf.clip_by_value(fraction, half_cell, 1 - half_cell))
 
 
 def prepare_warp(

@@ -48,12 +48,8 @@ def _add_optional_fields(plan: Plan) -> Plan:
     return plan.with_fields({fields.VISIBLE_SHARE: tf.ones_like(plan.fields[fields.BOXES][:, 0])})
 
 
-def _select_fields(index: tf.Tensor, options: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Returns `options[index]` without a branch, which would cost more than all these ops."""
-    return {key: _select(index, [option[key] for option in options]) for key in options[0]}
-
-
 def _select(index: tf.Tensor, values: Sequence[Any]) -> Any:
+    """Returns `values[index]`. It avoids a branch, which would cost more than all these ops."""
     if all(value is values[0] for value in values):
         return values[0]
     if tf.executing_eagerly():
@@ -84,9 +80,8 @@ def choose(index: tf.Tensor, plans: Sequence[Plan]) -> Plan | None:
         return None
     view, transform = View.choose(index, [plan.view for plan in plans]), first.transform
     if view is None or any(plan.transform is not transform for plan in plans):
-        size, visible = (
-            pick(index, x) for x in zip(*((p.size, p.view.visible) for p in plans), strict=True)
-        )
+        size = pick(index, [plan.size for plan in plans])
+        visible = pick(index, [plan.view.visible for plan in plans])
         view, transform = View(size, visible), pick(index, [plan.matrix() for plan in plans])
     values = {}
     for key in first.values:
@@ -99,10 +94,8 @@ def choose(index: tf.Tensor, plans: Sequence[Plan]) -> Plan | None:
             )
     if None in values.values():
         return None
-    shared = [
-        {key: plan.fields.get(key, own) for key, own in first.fields.items()} for plan in plans
-    ]
-    values |= _select_fields(index, shared)
+    for key, own in first.fields.items():
+        values[key] = _select(index, [plan.fields.get(key, own) for plan in plans])
     return first.replace(values=values, view=view, transform=transform, state=states[0])
 
 
@@ -116,9 +109,8 @@ def _choose_masks(index: tf.Tensor, options: Sequence[LazyMasks]) -> LazyMasks |
     source, view = options[0].source, View.choose(index, [option.view for option in options])
     if view is None or any(option.source is not source for option in options):
         return None
-    return LazyMasks(
-        source, view, **_select_fields(index, [{"rows": each.rows} for each in options])
-    )
+    indices = _select(index, [option.rows for option in options])
+    return LazyMasks(source, view, indices)
 
 
 def choose_rendered(index: tf.Tensor, start: Plan, branches: Sequence[Callable[[], Plan]]) -> Plan:
@@ -129,9 +121,8 @@ def choose_rendered(index: tf.Tensor, start: Plan, branches: Sequence[Callable[[
         results[:] = unify_fields([*results, branch()], _CHOICES)
         return _render(results[-1]), tf.convert_to_tensor(results[-1].state.boxes_from_masks)
 
-    sample, from_masks = _switch_by_conds(
-        index, [functools.partial(run, branch) for branch in branches]
-    )
+    runs = [functools.partial(run, branch) for branch in branches]
+    sample, from_masks = _switch_by_conds(index, runs)
     sizes = {tuple(plan.view.static_size) for plan in results}
     size = sizes.pop() if len(sizes) == 1 else (None, None)
     sample[fields.IMAGE].set_shape([*size, results[0].image.channels])

@@ -71,6 +71,5 @@ class _BoxWarp(NanPointFilter):
             return tf.where(was_in, tf.where(is_in, moved, float("nan")), points)
 
         size = to_float(self._size)
-        return (
-            tf.foldl(move_in_box, rows.true_indices(self._chosen), to_float(points) * size) / size
-        )
+        indices = rows.true_indices(self._chosen)
+        return tf.foldl(move_in_box, indices, to_float(points) * size) / size

@@ -90,10 +90,6 @@ class Kind:
                 value.set_shape([None, *inner])
         return tf.concat(values, 0)
 
-    def restore(self, value: tf.Tensor, back: Move) -> tf.Tensor:
-        """Moves a rendered value onto the source image. `back` undoes all steps."""
-        return self.move(value, back)
-
 
 class Box(Kind, name="box"):
     def move(self, value: tf.Tensor, step: Move) -> tf.Tensor:
@@ -136,8 +132,9 @@ class OrientedBox(Kind, name="oriented_box"):
         # The upright boxes tell what earlier steps have left in view.
         corners, earlier = after[self.key], to_float(before[self.key])
         shown = tf.clip_by_value(after[fields.BOXES], 0.0, 1.0)
-        whole, had = oriented.area(earlier), _area_inside(earlier, to_float(before[fields.BOXES]))
-        fraction = _area_inside(corners, shown) * whole / (oriented.area(corners) * had)
+        had = _area_inside(earlier, to_float(before[fields.BOXES]))
+        fraction = _area_inside(corners, shown) * oriented.area(earlier)
+        fraction /= oriented.area(corners) * had
         fraction = tf.where((left >= 1) | (fraction > 1 - 1e-4), 1.0, fraction)
         fraction = tf.where((left > 0) & (fraction > 1e-4), fraction, 0.0)
         tight = oriented.visible_bounds(corners, step.clip_boxes(after[fields.BOXES]))

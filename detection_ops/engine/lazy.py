@@ -240,12 +240,8 @@ def can_skip_padding(source: ImageSource, color: ColorTransform) -> bool:
         return False
     inner = source.image
     folds = inner.color is None or color.folds_into(inner.color)
-    return (
-        folds
-        and inner.view.pads
-        and inner.fill is not MEAN
-        and isinstance(inner.source, StoredImage)
-    )
+    has_fixed_padding = inner.view.pads and inner.fill is not MEAN
+    return folds and has_fixed_padding and isinstance(inner.source, StoredImage)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

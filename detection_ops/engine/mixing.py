@@ -22,9 +22,8 @@ def blend(first: Plan, second: Plan, fraction: tf.Tensor) -> Plan:
     """Overlays two plans. Label images are the first's, as labels cannot blend."""
 
     def source(images: Sequence[LazyImage]) -> lazy.ImageSource:
-        return lazy.BlendedImage(
-            images[0], images[1], to_float(1) if images[0].nearest else fraction
-        )
+        weight = to_float(1) if images[0].nearest else fraction
+        return lazy.BlendedImage(images[0], images[1], weight)
 
     return _mix([first, second], source)
 
@@ -63,9 +62,8 @@ def _mix(plans: Sequence[Plan], source: Callable[[Sequence[LazyImage]], lazy.Ima
 def _render_masks(plan: Plan) -> Plan:
     draw = plan.state.renderer.draw_masks
     drawn = {key: draw(masks.resize(plan.size)) for key, masks in plan.masks.items()}
-    return plan.with_fields(
-        {key: LazyMasks.wrap(v, View.from_size(plan.size)) for key, v in drawn.items()}
-    )
+    view = View.from_size(plan.size)
+    return plan.with_fields({key: LazyMasks.wrap(v, view) for key, v in drawn.items()})
 
 
 class _Occlusion(Move):

@@ -191,9 +191,8 @@ class Plan:
 
     def apply_orientation(self, orientation: Any) -> "Plan":
         """Turns a new plan's image as its EXIF orientation says. The result is the new source."""
-        swapped, x, y = tf.unstack(
-            tf.gather([TURNS.get(n, UPRIGHT) for n in range(9)], orientation)
-        )
+        turns = [TURNS.get(number, UPRIGHT) for number in range(9)]
+        swapped, x, y = tf.unstack(tf.gather(turns, orientation))
         turned = self.transpose(swapped).flip(y=y, x=x)
         return turned.replace(view=View.from_size(turned.size))
 
@@ -279,9 +278,8 @@ class Plan:
             self.name(), ": a step on the pixels alone changed the image's size, which would "
             "leave the annotations behind. Use a geometric layer for that.",
         )  # fmt: skip
-        size = asserts.require(
-            tf.reduce_all(tf.equal(image_size(image), self.size)), message, self.size
-        )
+        is_same_size = tf.reduce_all(tf.equal(image_size(image), self.size))
+        size = asserts.require(is_same_size, message, self.size)
         image = tf.reshape(image, tf.concat([size, [image.shape[-1]]], 0))
         return self.with_fields({fields.IMAGE: LazyImage.wrap(image, View.from_size(self.size))})
 
@@ -353,9 +351,8 @@ class Plan:
                 "). Raise max_objects, or pass truncate=True to keep the first.",
             )  # fmt: skip
 
-        padded = {
-            key: sample[key] for key in (*rows.object_keys(sample, self.table), fields.NUM_BOXES)
-        }
+        keys = (*rows.object_keys(sample, self.table), fields.NUM_BOXES)
+        padded = {key: sample[key] for key in keys}
         fits = self.count <= self.state.max_objects
         padded, masks = asserts.require(fits, asserts.wrap_rare_branch(message), (padded, masks))
         return sample | padded, masks
@@ -365,9 +362,8 @@ class Plan:
         if (isinstance(stride, int) and stride == 1) or not self.state.geometric:
             return masks
         known = tf.get_static_value(self.size)
-        return masks.resize(
-            tf.convert_to_tensor(-(-(self.size if known is None else known) // stride))
-        )
+        size = self.size if known is None else known
+        return masks.resize(tf.convert_to_tensor(-(-size // stride)))
 
     def _fit_boxes(self, masks: tf.Tensor) -> tf.Tensor:
         """After a warp, fits the boxes to the rendered masks, which may have been resized since."""

@@ -63,7 +63,6 @@ def infer_mask_stride(source: DenseMasks) -> int | tf.Tensor:
     known = tf.get_static_value(size)
     if known is not None and masks.shape[1:].is_fully_defined():
         return max(round(max(known) / max(*masks.shape[1:], 1)), 1)
-    ratio = tf.math.divide_no_nan(
-        *(to_float(tf.reduce_max(s)) for s in (size, tf.shape(masks)[1:]))
-    )
+    image_side, mask_side = (to_float(tf.reduce_max(s)) for s in (size, tf.shape(masks)[1:]))
+    ratio = tf.math.divide_no_nan(image_side, mask_side)
     return tf.maximum(tf.cast(ratio + 0.5, tf.int32), 1)

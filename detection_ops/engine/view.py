@@ -111,9 +111,8 @@ class View:
         """Returns a view that fills a canvas of `size`. Without `parts`, it is the identity."""
         size = tf.cast(size, tf.int32) if tf.is_tensor(size) else tf.stack(size)
         known, ends = _get_static_pair(size), np.array([[0], [1]], np.float32)
-        return cls(
-            size, to_float(size) * ends if known is None else to_float(known * ends), **parts
-        )
+        visible = to_float(size) * ends if known is None else to_float(known * ends)
+        return cls(size, visible, **parts)
 
     @property
     def moves(self) -> bool:
@@ -230,9 +229,8 @@ class View:
         ty, tx = tf.unstack(self.full_offset)
         entries = tf.stack([sx, 0.0, tx, 0.0, sy, ty, 0.0, 0.0, 1.0])
         if self.swapped is not None:
-            entries = tf.where(
-                self.swapped, tf.gather(entries, [1, 0, 2, 4, 3, 5, 6, 7, 8]), entries
-            )
+            transposed = tf.gather(entries, [1, 0, 2, 4, 3, 5, 6, 7, 8])
+            entries = tf.where(self.swapped, transposed, entries)
         return tf.reshape(entries, [3, 3])
 
     @staticmethod

@@ -65,13 +65,11 @@ class Converter:
             )
         self.pipeline_outputs = self.finish = saved.make_output_fn(None)
         if detector is not None:
-            self.finish = {"raw": detector.raw, "task": detector.detect_for_tasks}.get(
-                outputs, detector
-            )
+            special = {"raw": detector.raw, "task": detector.detect_for_tasks}
+            self.finish = special.get(outputs, detector)
         metadata = ExportMetadata.from_pipeline(pipeline, options[2])
-        self.metadata = dataclasses.replace(
-            metadata, thresholds=detector.thresholds if detector else {}
-        )
+        thresholds = detector.thresholds if detector else {}
+        self.metadata = dataclasses.replace(metadata, thresholds=thresholds)
         self._fitter = self.size and fitting.InputResizer(self.size, self.metadata)
         self._resources = models.find_resources(model, *pipeline.flat_layers())
 

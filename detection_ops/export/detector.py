@@ -163,9 +163,8 @@ class Detector:
             size = dict(zip(("height", "width"), tf.unstack(geometry.canvas), strict=True))
             covered = ops.convert_box_format(own_boxes, self.box_format, "rel_yxyx", **size)
             covered = sort(covered)
-        result[fields.DETECTION_MASKS] = per_box = masks.crop_to_boxes(
-            own, covered, result[BOXES], geometry
-        )
+        per_box = masks.crop_to_boxes(own, covered, result[BOXES], geometry)
+        result[fields.DETECTION_MASKS] = per_box
         if self.reframes is not False and self.limit <= 100:  # More whole masks take gigabytes.
             given, spanned = (own, None) if covered is None else (per_box, result[BOXES])
             result[fields.DETECTION_MASKS_REFRAMED] = masks.reframe(
@@ -219,9 +218,8 @@ class Detector:
         found = _standardize(raw, self.box_format)
         per_class = found["scores"].shape.rank == 3
         # The Object Detection API's output is ids already, which `_standardize` counts from 0.
-        first = {
-            "first_class": 0 if isinstance(raw, Mapping) and CLASSES in raw else self.first_class
-        }
+        has_ids = isinstance(raw, Mapping) and CLASSES in raw
+        first = {"first_class": 0 if has_ids else self.first_class}
         if per_class and self.first_class:  # The columns before the first class are background.
             found["scores"], first = found["scores"][..., self.first_class :], {"first_class": 0}
         return found | first, own

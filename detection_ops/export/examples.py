@@ -67,11 +67,8 @@ def expand_paths(samples: files.Path | Iterable[files.Path] | None) -> list[str]
                 f"Received: {type(samples).__name__} of {type(item).__name__}"
             )
         item = os.path.expanduser(item)
-        inside = (
-            [x for x in walk(item) if get_extension(x) in IMAGE_ENDINGS]
-            if os.path.isdir(item)
-            else []
-        )
+        paths = walk(item) if os.path.isdir(item) else ()
+        inside = [path for path in paths if get_extension(path) in IMAGE_ENDINGS]
         found += inside or files.match(item)
     return found
 
@@ -93,13 +90,8 @@ def _decode_example(name: str, data: bytes, upright: bool, preprocessor: Preproc
     except tf.errors.InvalidArgumentError as error:
         named = error.message.startswith(name)
         raise DataError(error.message if named else f"{name} is damaged. Replace it.") from None
-    return Example(
-        data,
-        image.data.numpy(),
-        pixels.numpy(),
-        turn,
-        getattr(preprocessor.decoder, "frame", None) is not None,
-    )
+    is_sequence = getattr(preprocessor.decoder, "frame", None) is not None
+    return Example(data, image.data.numpy(), pixels.numpy(), turn, is_sequence)
 
 
 def _draw(seed: int, scale: float, width: int, height: int, kind: str) -> bytes:

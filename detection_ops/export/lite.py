@@ -77,17 +77,13 @@ def litert(
     content = unquantized = converter.convert(function)
     converter.require_static(content, function)
     if mode == "int8":
-        images = (
-            converter.fit_to_input(examples.read(x, True, converter.preprocessor)).pixels
-            for x in paths
-        )
+        loaded = (examples.read(each, True, converter.preprocessor) for each in paths)
+        images = (converter.fit_to_input(example).pixels for example in loaded)
         content = quantization.to_int8(content, images)
+    elif mode == "float16":
+        content = quantization.to_float16(content)
     elif mode:
-        content = (
-            quantization.to_float16(content)
-            if mode == "float16"
-            else converter.convert(function, True)
-        )
+        content = converter.convert(function, weights_in_8_bits=True)
     changed = quantization.summarize(unquantized, content, mode) if mode else ""
     runners = []
     if (

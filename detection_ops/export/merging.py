@@ -105,9 +105,8 @@ def _find_pairs(
 
 def map_and_concat(function: Callable[[tf.Tensor], Any], count: tf.Tensor) -> Any:
     """Calls `function` on each index below `count` in turn, and concatenates the results."""
-    traced = tf.function(function, autograph=False).get_concrete_function(
-        tf.TensorSpec([], tf.int32)
-    )
+    spec = tf.TensorSpec([], tf.int32)
+    traced = tf.function(function, autograph=False).get_concrete_function(spec)
     results = tf.nest.flatten(traced.structured_outputs)
     shapes = [tf.TensorShape([None, *each.shape[1:]]) for each in results]
     arrays = [
@@ -136,16 +135,10 @@ def _overlap(
             by_smaller = tf.gather(is_cut, a) | tf.gather(is_cut, b)
     else:
         if method == "seams":  # Compare only the area that both tiles see.
-            first, second = (
-                _intersection(
-                    box, _intersection(*(tf.gather(grid.windows, each) for each in tiles))
-                )
-                for box in (first, second)
-            )
-        shared, areas = (
-            box_ops.area(_intersection(first, second)),
-            [*map(box_ops.area, (first, second))],
-        )
+            window = _intersection(*(tf.gather(grid.windows, each) for each in tiles))
+            first, second = _intersection(first, window), _intersection(second, window)
+        shared = box_ops.area(_intersection(first, second))
+        areas = [box_ops.area(first), box_ops.area(second)]
     total = tf.where(by_smaller, tf.minimum(*areas), areas[0] + areas[1] - shared)
     overlap = tf.math.divide_no_nan(shared, total)
     return tf.where(tf.equal(*tiles), -1.0, overlap) if method == "seams" else overlap

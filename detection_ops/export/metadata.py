@@ -55,9 +55,8 @@ class ExportMetadata:
             elif isinstance(step, layers.FilterObjects) and step.probability == 1:
                 metadata = metadata._add_remap(dict.fromkeys(step.exclude_classes or ()), "keep")
                 if step.classes is not None:
-                    metadata = metadata._add_remap(
-                        {number: number for number in step.classes}, "drop"
-                    )
+                    kept = {number: number for number in step.classes}
+                    metadata = metadata._add_remap(kept, "drop")
         names = given.names if given else metadata.remap_names(metadata.source_names)
         return dataclasses.replace(metadata, names=names)
 

@@ -61,11 +61,10 @@ def onnx(
     proto.producer_name, proto.producer_version = PRODUCER, ""
     proto.metadata_props.add(key=flatbuffer.METADATA_KEY, value=converter.metadata.to_json())
     content = proto.SerializeToString()
-    alone = (
-        [_convert(converter, converter.trace(converter.pipeline_outputs)).SerializeToString()]
-        if converter.detector
-        else []
-    )
+    alone = []
+    if converter.detector:
+        function = converter.trace(converter.pipeline_outputs)
+        alone.append(_convert(converter, function).SerializeToString())
     report = converter.check(path, checked, [Runner(each) for each in (content, *alone)])
     report.enforce()
     staging.write_bytes(path, content)

@@ -147,12 +147,9 @@ class Reference:
         score, found = float(scores.max(initial=0)), overlaps > 0.5
         iou = float(overlaps[found].mean()) if found.any() else float("nan")
         # Which of several boxes with one score survives is up to the runtime.
-        agrees = (
-            score <= _MAX_SCORE_ERROR and (found & distinct).sum() >= _MIN_RECALL * distinct.sum()
-        )
-        return Difference(
-            signature, image, box, len(found), int(found.sum()), score, bool(agrees), iou
-        )
+        is_recalled = (found & distinct).sum() >= _MIN_RECALL * distinct.sum()
+        agrees = bool(score <= _MAX_SCORE_ERROR and is_recalled)
+        return Difference(signature, image, box, len(found), int(found.sum()), score, agrees, iou)
 
     def _image_error(self, served: Sample, wanted: Sample) -> float:
         a, b = (np.asarray(batch[fields.IMAGE], np.float32) for batch in (served, wanted))

@@ -98,9 +98,8 @@ class Preprocessor:
 
         def begin(data: tf.Tensor, name: asserts.Text) -> Plan:
             image = codecs.inspect(data, name, max_pixels=self.max_pixels, use_tensorflow_io=False)
-            plan = Plan.from_sample(
-                {fields.IMAGE: codecs.scale_bit_depth(image, self.bit_depth)}, name=name
-            )
+            scaled = codecs.scale_bit_depth(image, self.bit_depth)
+            plan = Plan.from_sample({fields.IMAGE: scaled}, name=name)
             return plan.apply_orientation(exif.orientation(image)) if upright else plan
 
         return self._map(begin, files)
@@ -116,9 +115,8 @@ class Preprocessor:
 
         def begin(record: tf.Tensor, name: asserts.Text) -> Plan:
             image = reader.read_image(record, name, frame=frame and max(frame, 0))
-            return Plan.from_sample(
-                {fields.IMAGE: codecs.scale_bit_depth(image, self.bit_depth)}, name=name
-            )
+            image = codecs.scale_bit_depth(image, self.bit_depth)
+            return Plan.from_sample({fields.IMAGE: image}, name=name)
 
         return self._map(begin, records)
 
@@ -126,9 +124,8 @@ class Preprocessor:
         """Preprocesses one uint8 `[H, W, 3]` without a loop, optionally by the first `steps`."""
         chosen = [*self.steps, *self.batch_steps][:steps]
         sample = self._run(Plan.from_sample({fields.IMAGE: image}), chosen[: len(self.steps)])
-        return _run_batch_steps(
-            {key: value[None] for key, value in sample.items()}, chosen[len(self.steps) :]
-        )
+        batch = {key: value[None] for key, value in sample.items()}
+        return _run_batch_steps(batch, chosen[len(self.steps) :])
 
     def _map(self, begin: Callable[[tf.Tensor, asserts.Text], Plan], batch: tf.Tensor) -> Sample:
         def preprocess(element: tuple[tf.Tensor, tf.Tensor]) -> Sample:
@@ -136,9 +133,8 @@ class Preprocessor:
             return self._run(begin(element[0], name), self.steps)
 
         elements = (batch, tf.range(tf.shape(batch)[0]))
-        return _run_batch_steps(
-            batching.map_padded(preprocess, elements, self._table), self.batch_steps
-        )
+        samples = batching.map_padded(preprocess, elements, self._table)
+        return _run_batch_steps(samples, self.batch_steps)
 
     def _run(self, plan: Plan, steps: Sequence[Any]) -> Sample:
         source = plan.size

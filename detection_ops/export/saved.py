@@ -98,9 +98,8 @@ def saved_model(
     preprocessor = Preprocessor(pipeline, label_map)
     tiles = choose_tiles(pipeline, tiles)
     options = (box_format, suppression, label_map, first_class, score_thresholds)
-    detector = Detector.for_export(
-        model, pipeline, *options, reframes=False if tiles else reframe_masks
-    )
+    reframes = False if tiles else reframe_masks
+    detector = Detector.for_export(model, pipeline, *options, reframes=reframes)
     if tiles is not None and detector is None:
         raise UsageError(
             "Tiles, as of a RandomTile, are cut and merged only around a `model` (--model). To "

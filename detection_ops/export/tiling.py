@@ -108,9 +108,8 @@ def make_grid(tiles: Tiles, size: tf.Tensor) -> merging.Grid:
     counts = -((sides - size) // steps) + 1
     ys, xs = (tf.minimum(tf.range(counts[n]) * steps[n], size[n] - sides[n]) for n in (0, 1))
     starts = tf.reshape(tf.stack(tf.meshgrid(ys, xs, indexing="ij"), 2), [-1, 2])
-    windows = tf.concat(
-        [tf.concat([starts, starts + sides], 1), tf.pad(size[None], [[0, 0], [2, 0]])], 0
-    )
+    full_image = tf.pad(size[None], [[0, 0], [2, 0]])
+    windows = tf.concat([tf.concat([starts, starts + sides], 1), full_image], 0)
     reach = max(math.ceil(side / step) for side, step in zip(tiles.size, steps, strict=True))
     return merging.Grid(to_float(windows), counts, reach)
 
@@ -141,9 +140,7 @@ class TiledDetector(Preprocessor):
         return self._detector.add_names(found)
 
     def _detect_tiles(self, tiles: tf.Tensor) -> Sample:
-        token = resample.shrink_in_bands.set(
-            True
-        )  # The whole image must not become floats at once.
+        token = resample.shrink_in_bands.set(True)  # A large image must not become floats at once.
         try:
             return self._detector(self._plain.pixels(tiles))
         finally:

@@ -62,9 +62,8 @@ def detach(record: bytes, max_pixels: int) -> tuple[bytes, DetachedImage | None]
     if not 0 < height * width <= max_pixels:
         return record, None
     image = DetachedImage(data, (height, width))
-    return _encode_field(
-        0x0A, record[first:start] + _BEFORE_TOKEN + image.token + record[after:]
-    ), image
+    features = record[first:start] + _BEFORE_TOKEN + image.token + record[after:]
+    return _encode_field(0x0A, features), image
 
 
 def _find_field(record: bytes, at: int, tag: int) -> tuple[int, int]:

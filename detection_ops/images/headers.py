@@ -169,7 +169,7 @@ def _read_other(data: tf.Tensor, use_tensorflow_io: bool) -> tuple[tf.Tensor, ..
 
 
 def png_sizes(files: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """For `[M]` strings, returns `[M, 2]` int64 sizes and which are whole PNG files."""
+    """Returns the int64 `[M, 2]` sizes of `[M]` files, and which are complete PNG files."""
     sizes, valid = _read_png_headers(files)
     last, rest = tf.maximum(tf.strings.length(files) - 8, 0), tf.fill(tf.shape(files), 2**31 - 1)
     tails = tf.strings.substr(files, last, rest)
@@ -178,7 +178,7 @@ def png_sizes(files: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _read_png_headers(files: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """For `[M]` strings, returns `[M, 2]` sizes and which headers match their checksum."""
+    """Returns the `[M, 2]` sizes of `[M]` files, and which headers match their checksum."""
     raw = tf.raw_ops.DecodePaddedRaw(input_bytes=files, fixed_length=33, out_type=tf.uint8)
     heads = tf.cast(tf.reshape(raw, [-1, 33]), tf.int64)
     # A CRC is linear: each set bit of the header flips a fixed set of the checksum's bits. With

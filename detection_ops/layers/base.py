@@ -84,9 +84,8 @@ class TensorLayer(keras.layers.Layer):
                 return self.call(inputs, training=mode, **options)
 
             specs = [_to_spec(leaves[i]) for i in symbolic]
-            return (
-                tf.function(call, autograph=False).get_concrete_function(*specs).structured_outputs
-            )
+            function = tf.function(call, autograph=False)
+            return function.get_concrete_function(*specs).structured_outputs
 
         results = [trace(training)]
         # A model that only evaluates need not be able to train.

@@ -167,9 +167,8 @@ class BatchToSpaceND(_Blocks):
         self.crops = self._check_edges(crops, "crops")
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> tf.Tensor:
-        return ops.batch_to_space_nd(
-            self._require_tensor(x), np.array(self.block_shape), np.array(self.crops)
-        )
+        blocks, crops = np.array(self.block_shape), np.array(self.crops)
+        return ops.batch_to_space_nd(self._require_tensor(x), blocks, crops)
 
 
 class SpaceToBatchND(_Blocks):

@@ -109,9 +109,8 @@ class _ExternalStep(Step):
             )
         fresh = plan_from_input(Input(result), plan.table).replace(name=plan.name)
         normalised = plan.state.normalised and fresh.image.dtype.is_floating
-        return fresh.replace(
-            state=plan.state._replace(rows_vary=True, normalised=normalised, unchecked=True)
-        )
+        state = plan.state._replace(rows_vary=True, normalised=normalised, unchecked=True)
+        return fresh.replace(state=state)
 
 
 def process(
@@ -158,9 +157,8 @@ def start_plan(steps: Sequence[Step], context: Context) -> Plan:
                 value = call_with_options(step.layer, given.value, training=own.training, seed=seed)
                 given = given._replace(value=value, parsed=None)
     plan = (plan or plan_from_input(given, context.table)).with_state(renderer=context.renderer)
-    return run(
-        as_steps(flatten(steps))[len(reading) :], plan, context.replace(history=tuple(reading))
-    )
+    later = as_steps(flatten(steps))[len(reading) :]
+    return run(later, plan, context.replace(history=tuple(reading)))
 
 
 def reading_steps(layers: Iterable[Any], raw: bool = False) -> list[Any]:
@@ -367,9 +365,8 @@ def _process_in_graph(layer: Step, inputs: Any, training: bool, seed: Any) -> tu
 
 def element_seeds(seed: Any, count: tf.Tensor) -> tf.Tensor:
     """Derives a seed for each element of a batch, `[count, 2]`."""
-    return tf.random.stateless_uniform(
-        [count, 2], add_salt(as_seed(seed), "batch"), None, None, tf.int64
-    )
+    seed = add_salt(as_seed(seed), "batch")
+    return tf.random.stateless_uniform([count, 2], seed, None, None, tf.int64)
 
 
 def _call_on_batch(layer: Step, x: Any, image: Any, training: bool, seed: Any) -> Any:
@@ -412,21 +409,15 @@ def _call_on_batch(layer: Step, x: Any, image: Any, training: bool, seed: Any) -
             result.pop(NUM_BOXES, None)
         elif not (is_counted or state.max_objects) and state.rows_vary:
             result, _ = rows.strip_padding(result, table)
-        sizes_vary = (
-            state.geometric or image.dtype == tf.string or isinstance(image, tf.RaggedTensor)
-        )
-        return batching.record_sizes(
-            result,
-            table,
-            objects=state.rows_vary or state.geometric or bool(ragged),
-            size=sizes_vary,
-        )
+        inputs_vary = image.dtype == tf.string or isinstance(image, tf.RaggedTensor)
+        sizes_vary = state.geometric or inputs_vary
+        counts_vary = state.rows_vary or state.geometric or bool(ragged)
+        return batching.record_sizes(result, table, objects=counts_vary, size=sizes_vary)
 
     batch = batching.map_padded(process_element, elements, table)
     if not batching.is_sample(batch):
         return batch
     if states[0].max_objects is None:
-        batch = batching.as_ragged(
-            batch, [key for key in rows.object_keys(batch, table) if key in ragged]
-        )
+        keys = [key for key in rows.object_keys(batch, table) if key in ragged]
+        batch = batching.as_ragged(batch, keys)
     return shared | batch

@@ -131,8 +131,8 @@ class Context:
     def integer(self, count: Any) -> tf.Tensor:
         """Draws int32 values below `count`, in its shape. They are 0 where `count` is below 1."""
         count = tf.maximum(tf.cast(count, tf.int32), 1)
-        drawn = self.uniform(count.shape.as_list()) * tf.cast(count, tf.float32)
-        return tf.minimum(tf.cast(drawn, tf.int32), count - 1)
+        scaled = self.uniform(count.shape.as_list()) * tf.cast(count, tf.float32)
+        return tf.minimum(tf.cast(scaled, tf.int32), count - 1)
 
     def chance(self, probability: float) -> tf.Tensor:
         """Draws a scalar bool that is true with `probability`."""

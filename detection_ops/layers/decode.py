@@ -90,9 +90,8 @@ class DecodeExample(SampleLayer, composer.Reader):
         )
         image = dataclasses.replace(parsed.image, cache=given.cache)
         sample = {**parsed.fields, fields.IMAGE: image}
-        plan = Plan.from_sample(sample, context.table, parsed.name, aligned=True).with_state(
-            rows_vary=True
-        )
+        plan = Plan.from_sample(sample, context.table, parsed.name, aligned=True)
+        plan = plan.with_state(rows_vary=True)
         if parsed.masks is None:
             return plan
         source = EncodedMasks(parsed.masks, plan.size)

@@ -30,7 +30,7 @@ def trace_when_repeated(call: Callable[..., Any]) -> Callable[..., Any]:
     """Wraps a layer's `call`, and also keeps Keras from rewording its errors."""
 
     @functools.wraps(call)
-    def wrapped(self: Any, x: Any, training: Any = False, seed: Any = None) -> Any:
+    def wrapper(self: Any, x: Any, training: Any = False, seed: Any = None) -> Any:
         if _inside.get():
             return call(self, x, training, seed)
         token = _inside.set(True)
@@ -46,7 +46,7 @@ def trace_when_repeated(call: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             _inside.reset(token)
 
-    return wrapped
+    return wrapper
 
 
 def _can_trace(x: Any, training: Any) -> bool:
@@ -77,10 +77,8 @@ def _call_as_graph(call: Any, layer: Any, arguments: Any, x: Any, training: Any,
     paths, leaves = _tf_compat.flat_paths(x), tf.nest.flatten(x)
     shapes = list(_relax_shapes(layer, [path[-1] if path else None for path in paths], leaves))
     types = [(leaf.dtype.name, getattr(leaf, "ragged_rank", 0)) for leaf in leaves]
-    signature, graphs = (
-        repr((arguments, paths, shapes, types, training)),
-        _graphs.setdefault(layer, {}),
-    )
+    signature = repr((arguments, paths, shapes, types, training))
+    graphs = _graphs.setdefault(layer, {})
     graph = graphs[signature] = graphs.pop(signature, 0)
     if len(graphs) > _MAX_SIGNATURES:
         graphs.pop(next(iter(graphs)), None)

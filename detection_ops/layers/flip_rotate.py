@@ -52,9 +52,7 @@ class RandomFlip(SampleLayer):
         self.probability = arguments.fraction(probability, "probability")
         self.keypoint_permutation = arguments.permutation(keypoint_permutation)
         self.direction = arguments.one_of(direction, "direction", ("horizontal", "vertical"))
-        self.densepose_symmetry = (
-            None if densepose_symmetry is None else os.fspath(densepose_symmetry)
-        )
+        self.densepose_symmetry = arguments.optional(os.fspath, densepose_symmetry)
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training or self.probability == 0:

@@ -33,12 +33,10 @@ def _convert_boxes(boxes: tf.Tensor, source: str, target: str, image: tf.Tensor)
         height, width = image.row_lengths(1), tf.reduce_max(image.row_lengths(2), 1)
     else:
         is_ragged = isinstance(image, tf.RaggedTensor)
-        height, width = tf.unstack(
-            (image.bounding_shape() if is_ragged else tf.shape(image))[-3:-1]
-        )
-    return box_ops.convert_format(
-        tf.cast(boxes, tf.float32), source, target, height=height, width=width
-    )
+        shape = image.bounding_shape() if is_ragged else tf.shape(image)
+        height, width = tf.unstack(shape[-3:-1])
+    boxes = tf.cast(boxes, tf.float32)
+    return box_ops.convert_format(boxes, source, target, height=height, width=width)
 
 
 def _convert_points(points: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf.Tensor:
@@ -125,17 +123,15 @@ class ToKerasTargets(_Targets):
         object_weights: bool | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            box_format, (masks, keypoints, oriented_boxes, semantic, object_weights), **kwargs
-        )
+        extras = (masks, keypoints, oriented_boxes, semantic, object_weights)
+        super().__init__(box_format, extras, **kwargs)
         self.keep_crowds = bool(keep_crowds)
         self._expects_unit_weights = False
 
     def after(self, steps: Sequence[Any]) -> "ToKerasTargets":
         """Adapts this layer to the earlier `steps`, which show if weights are defaults."""
-        weighs = any(
-            getattr(x, "weigh_objects", 0) for x in composer.flatten(steps, composer.Group)
-        )
+        inner = composer.flatten(steps, composer.Group)
+        weighs = any(getattr(step, "weigh_objects", False) for step in inner)
         if self.object_weights is not None or weighs or not composer.reading_steps(steps):
             return self
         layer = self.from_config(self.get_config() | {"object_weights": False})
@@ -222,9 +218,8 @@ class FromKerasTargets(_Targets):
         object_weights: bool | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            box_format, (masks, keypoints, oriented_boxes, semantic, object_weights), **kwargs
-        )
+        extras = (masks, keypoints, oriented_boxes, semantic, object_weights)
+        super().__init__(box_format, extras, **kwargs)
 
     def _select_input(self, x: Any) -> Any:
         needed = ["boxes", *self._select_extras(())]

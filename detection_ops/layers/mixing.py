@@ -115,15 +115,8 @@ class Mosaic(_Mixing):
         for tile, zoom, before in zip([plan, *others], zooms, _QUARTERS[::-1], strict=True):
             resized = tf.maximum(round_to_int(fit_size(tile.size, size) * zoom), 1)
             offset = centre - resized * before
-            tiles.append(
-                tile.place(
-                    size,
-                    resize=resized,
-                    offset=offset,
-                    fill=self.fill,
-                    min_visible=self.min_visible,
-                )
-            )
+            options: dict[str, Any] = {"fill": self.fill, "min_visible": self.min_visible}
+            tiles.append(tile.place(size, resize=resized, offset=offset, **options))
         return mixing.mosaic(tiles, centre)
 
     def _mix_in_grid(self, plans: list[Plan], context: Context) -> Plan:

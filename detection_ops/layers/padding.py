@@ -101,9 +101,8 @@ class RandomPad(SampleLayer):
             size = round_to_int(to_float(plan.size) * to_float(size[0]) / to_float(plan.size[0]))
         size = tf.where(context.chance(self.probability), size, plan.size)
         offset = context.integer(size - plan.size)
-        return plan.place(
-            size, offset=offset, fill=MEAN if self.mean_fill else self.fill, cuts=False
-        )
+        fill = MEAN if self.mean_fill else self.fill
+        return plan.place(size, offset=offset, fill=fill, cuts=False)
 
     def max_zoom(self, training: bool) -> float:
         return 1

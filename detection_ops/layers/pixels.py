@@ -229,9 +229,8 @@ class RandomErasing(_RandomPixels):
             return plan
         extent = to_float(plan.size)
         area = context.uniform([self.count, 1], *self.area) * tf.reduce_prod(extent)
-        stretch = context.uniform(
-            [self.count, 1], *tf.unstack(tf.math.log(list(self.aspect_ratio)))
-        )
+        log_range = tf.unstack(tf.math.log(list(self.aspect_ratio)))
+        stretch = context.uniform([self.count, 1], *log_range)
         sizes = tf.minimum(round_to_int(tf.sqrt(area * tf.exp(stretch * [-1.0, 1.0]))), plan.size)
         if self.side is not None:
             sizes = tf.fill([self.count, 2], tf.cast(self.side * tf.reduce_min(extent), tf.int32))

@@ -215,9 +215,8 @@ class ScaleJitter(Resizer):
             return letterbox(plan, size, self.fill, self._sampling)
         extent, canvas = to_float(plan.size), to_float(size)
         draws = context.uniform([3])
-        zoom = tf.reduce_min(canvas / extent) * (
-            self.scale[0] + draws[0] * (self.scale[1] - self.scale[0])
-        )
+        factor = self.scale[0] + draws[0] * (self.scale[1] - self.scale[0])
+        zoom = tf.reduce_min(canvas / extent) * factor
         half_pixel = self.sampling == "half_pixel"
         resized = tf.maximum(tf.floor(extent * zoom + (0.5 if half_pixel else 1e-4)), 1.0)
         scale, room, unit = resized / extent, resized - canvas, 1.0

@@ -13,7 +13,7 @@ from detection_ops.fields import table
 from detection_ops.layers import arguments
 from detection_ops.layers.base import TensorLayer, as_tensor, to_dense
 from detection_ops.ops import boxes as box_ops
-from detection_ops.ops import nms
+from detection_ops.ops import nms, oriented
 from detection_ops.ops.boxes import align_leading
 
 SOURCE_KEYS = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE, fields.TRUE_SHAPE)
@@ -101,13 +101,10 @@ class RestoreBoxes(TensorLayer):
             value = given[key]
             ragged = isinstance(value, tf.RaggedTensor)
             is_truth = key in _TRUTH or key not in _PREDICTED
-            back = _InverseMove(
-                sample,
-                "rel_yxyx" if is_truth else self.box_format,
-                self.output_format if key in _PREDICTED else "rel_yxyx",
-                self.clip,
-            )
-            dense = kinds.get(key, known).restore(to_dense(value), back)
+            source = "rel_yxyx" if is_truth else self.box_format
+            target = self.output_format if key in _PREDICTED else "rel_yxyx"
+            back = _InverseMove(sample, source, target, self.clip)
+            dense = kinds.get(key, known).move(to_dense(value), back)
             count = given.get(fields.NUM_BOXES if is_truth else "num_detections")
             if ragged:
                 dense = tf.RaggedTensor.from_tensor(dense, value.row_lengths())
@@ -145,18 +142,13 @@ class _InverseMove(Move):
     def boxes(self, boxes: tf.Tensor) -> tf.Tensor:
         (source, target), (height, width) = self.formats, self.canvas
         boxes = box_ops.convert_format(to_float(boxes), source, "yxyx", height=height, width=width)
-        y, x = self._to_source(
-            *(tf.gather(boxes, at, axis=-1) for at in ([0, 0, 2, 2], [1, 3, 1, 3]))
-        )
-        boxes = tf.stack(
-            [end(axis, -1) for end in (tf.reduce_min, tf.reduce_max) for axis in (y, x)], -1
-        )
+        y, x = self._to_source(*tf.unstack(oriented.from_boxes(boxes), 2, -1))
+        boxes = oriented.bounds(tf.stack([y, x], -1))
         height, width = self.source
         if self.clip:
             bottom, right = (align_leading(side, y[..., 0]) for side in self.source)
-            boxes = box_ops.clip_to_window(
-                boxes, tf.stack([0 * bottom, 0 * right, bottom, right], -1)
-            )
+            window = tf.stack([0 * bottom, 0 * right, bottom, right], -1)
+            boxes = box_ops.clip_to_window(boxes, window)
         return box_ops.convert_format(boxes, "yxyx", target, height=height, width=width)
 
     def points(self, points: tf.Tensor) -> tf.Tensor:
@@ -166,10 +158,7 @@ class _InverseMove(Move):
             y, x = y * self.canvas[0], x * self.canvas[1]
         pair = list(self._to_source(y, x))
         if target.startswith("rel_"):
-            pair = [
-                value / align_leading(side, y)
-                for value, side in zip(pair, self.source, strict=True)
-            ]
+            pair = [pair[axis] / align_leading(self.source[axis], y) for axis in (0, 1)]
         return tf.stack(pair[:: _axis_step(target)], -1)
 
 

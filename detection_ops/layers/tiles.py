@@ -52,9 +52,8 @@ class RandomTile(SampleLayer):
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
-            inner = tf.clip_by_value(
-                round_to_int(fit_size(plan.size, tuple(self.size))), 1, plan.size
-            )
+            fitted = round_to_int(fit_size(plan.size, tuple(self.size)))
+            inner = tf.clip_by_value(fitted, 1, plan.size)
             return plan.place(tuple(self.size), resize=inner, fill=self.fill, cuts=False)
         size, extent = to_float(tuple(self.size)), to_float(plan.size)
         room = tf.maximum(extent - size, 0.0)
@@ -67,9 +66,8 @@ class RandomTile(SampleLayer):
 
         tried = to_float(context.integer(tf.tile(room[None] + 1, [_TRIES, 1])))[:, None]
         touched = tf.reduce_any(real & tf.reduce_all((start < tried + size) & (end > tried), 2), 1)
-        elsewhere = tried[
-            tf.argmin(to_float(touched) + tf.range(_TRIES, dtype=tf.float32) / _TRIES), 0
-        ]
+        penalties = to_float(touched) + tf.range(_TRIES, dtype=tf.float32) / _TRIES
+        elsewhere = tried[tf.argmin(penalties), 0]
 
         if fields.IS_CROWD in plan.fields and fields.BOXES in plan.fields:
             real &= ~tf.pad(tf.cast(plan.fields[fields.IS_CROWD], tf.bool), [[0, 1]])
@@ -77,9 +75,8 @@ class RandomTile(SampleLayer):
         row = tf.reduce_sum(tf.cast(ranks[:-1] <= context.integer(ranks[-1]), tf.int32))
         # The window holds the object, or lies inside one that is larger.
         ends = tf.stack([tf.math.ceil(end[row] - size - 1e-3), tf.floor(start[row] + 1e-3)])
-        low, high = (
-            tf.clip_by_value(f(ends, 0), 0.0, room) for f in (tf.reduce_min, tf.reduce_max)
-        )
+        low = tf.clip_by_value(tf.reduce_min(ends, 0), 0.0, room)
+        high = tf.clip_by_value(tf.reduce_max(ends, 0), 0.0, room)
         over = low + to_float(context.integer(high - low + 1))
         corner = tf.where(context.chance(self.with_objects) & (ranks[-1] > 0), over, elsewhere)
         return plan.place(

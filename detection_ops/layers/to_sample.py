@@ -104,14 +104,11 @@ class ToSample(SampleLayer, composer.Reader):
             image.set_shape([None, None, 3])
         names = {fields.FILENAME: self.filename, fields.SOURCE_ID: self.source_id}
         sample = {ours: asserts.join(inputs[key]) for ours, key in names.items() if key}
-        plan = composer.plan_from_input(
-            given._replace(value={fields.IMAGE: image, **sample}), context.table
-        )
+        given = given._replace(value={fields.IMAGE: image, **sample})
+        plan = composer.plan_from_input(given, context.table)
 
-        size, classes = (
-            to_float(plan.size),
-            tf.cast(tf.reshape(inputs[self.classes], [-1]), tf.int64),
-        )
+        size = to_float(plan.size)
+        classes = tf.cast(tf.reshape(inputs[self.classes], [-1]), tf.int64)
         boxes = tf.reshape(to_float(inputs[self.boxes]), [-1, 4])
         boxes = box_ops.convert_format(
             boxes, self.box_format, "rel_yxyx", height=size[0], width=size[1]

@@ -189,9 +189,8 @@ class ToTrainInput(TensorLayer):
 
     def _make_labels(self, batch: Sample) -> Sample:
         ids = batch[fields.CLASSES]
-        count = tf.cast(
-            batch.get(fields.NUM_BOXES, _repeat_per_image(ids, tf.shape(ids)[1])), tf.int32
-        )
+        row_count = _repeat_per_image(ids, tf.shape(ids)[1])
+        count = tf.cast(batch.get(fields.NUM_BOXES, row_count), tf.int32)
         real = tf.sequence_mask(count, tf.shape(ids)[1])
         objects = self._make_object_labels(batch, real)
         if self.merge_boxes:

@@ -90,9 +90,7 @@ def pyramid_levels(
     anchor_scale: float,
 ) -> list[Level]:
     """Returns the anchors of `pyramid_anchors` by level. The sides of `size` may be tensors."""
-    arguments.expect(
-        layout in PYRAMID_LAYOUTS, f"`layout` must be one of {PYRAMID_LAYOUTS}.", layout=layout
-    )
+    arguments.expect_one_of(PYRAMID_LAYOUTS, layout=layout)
     arguments.expect(
         min(scales, anchor_scale, min(ratios, default=0)) > 0,
         "`scales`, `ratios` and `anchor_scale` must be above 0.",

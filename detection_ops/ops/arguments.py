@@ -4,6 +4,7 @@ Unlike `asserts`, nothing here builds a string in the graph, so the ops that use
 with XLA and convert to LiteRT. Both drop the assertions, and each op must then fail by itself.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,12 @@ def expect(holds: Any, rule: str, **received: Any) -> list[tf.Operation]:
         values = ", ".join(f"{name}={_show(value)}" for name, value in received.items())
         raise ValueError(f"{rule} Received: {values}")
     return []
+
+
+def expect_one_of(options: Collection[str], **given: Any) -> None:
+    """Checks that each named argument is one of `options`."""
+    for name, value in given.items():
+        expect(value in options, f"`{name}` must be one of {tuple(options)}.", **{name: value})
 
 
 def confirm_shape(

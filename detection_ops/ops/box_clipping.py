@@ -83,9 +83,8 @@ def _clip_ragged(boxes: tf.RaggedTensor, im_info: Any) -> tf.RaggedTensor:
         return boxes.with_flat_values(tf.reshape(clipped, [-1]))
     values = geometry.as_boxes(values)
     images = boxes.nrows(tf.int32) if boxes.shape[0] is None else boxes.shape[0]
-    limits = tf.gather(
-        _compute_limits(im_info, images, values.dtype), geometry.image_indices(boxes)
-    )
+    limits = _compute_limits(im_info, images, values.dtype)
+    limits = tf.gather(limits, geometry.image_indices(boxes))
     limits = limits[(slice(None), *[None] * (values.shape.rank - 2))]
     return boxes.with_flat_values(_clip(values, limits))
 

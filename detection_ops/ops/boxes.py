@@ -80,7 +80,7 @@ def iou(a: Any, b: Any, kind: str = "iou") -> tf.Tensor:
         >>> ops.box_iou([[0, 0, 2, 2]], [[0, 0, 2, 1], [5, 5, 6, 6]]).numpy().tolist()
         [[0.5, 0.0]]
     """
-    arguments.expect(kind in IOU_KINDS, f"`kind` must be one of {IOU_KINDS}.", kind=kind)
+    arguments.expect_one_of(IOU_KINDS, kind=kind)
     a = as_boxes(a, "a")
     b = tf.cast(as_boxes(b, "b", a.dtype), a.dtype)
     # A lone box counts as a list of one.

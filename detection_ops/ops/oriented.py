@@ -33,9 +33,7 @@ _ROUNDING = 1e-6  # Of a turn. An angle at the end of its range must not jump to
 
 
 def _get_convention(name: str) -> _Convention:
-    arguments.expect(
-        name in CONVENTIONS, f"`convention` must be one of {(*CONVENTIONS,)}.", convention=name
-    )
+    arguments.expect_one_of(CONVENTIONS, convention=name)
     return CONVENTIONS[name]
 
 
@@ -82,11 +80,8 @@ def to_corners(boxes: Any, convention: str, *, height: Any, width: Any) -> tf.Te
         [[16.0, 52.0], [24.0, 52.0], [24.0, 48.0], [16.0, 48.0]]
     """
     rule, boxes = _get_convention(convention), tf.cast(tf.convert_to_tensor(boxes), tf.float32)
-    arguments.expect(
-        boxes.shape[-1:].is_compatible_with([5]),
-        "`boxes` must be [..., 5].",
-        shape=str(boxes.shape),
-    )
+    fits = boxes.shape[-1:].is_compatible_with([5])
+    arguments.expect(fits, "`boxes` must be [..., 5].", shape=str(boxes.shape))
     x, y, along, across, angle = tf.split(boxes, 5, -1)
     cos, sin = (function(angle * (_RADIANS / rule.turn)) for function in (tf.cos, tf.sin))
     shift = 0.0 if rule.corner else 0.5
@@ -165,9 +160,8 @@ def intersection(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
         depth = tf.reduce_sum((points - start) * inward, -1, keepdims=True)
         pressed, later = points - tf.minimum(depth, 0.0) * inward, _next_points(depth)
         crosses = tf.not_equal(depth < 0, later < 0)
-        crossing = points + depth / tf.where(crosses, depth - later, 1.0) * (
-            _next_points(points) - points
-        )
+        fraction = depth / tf.where(crosses, depth - later, 1.0)
+        crossing = points + fraction * (_next_points(points) - points)
         both = tf.stack([pressed, tf.where(crosses, crossing, pressed)], -2)
         points = tf.reshape(both, tf.concat([tf.shape(both)[:-3], [8 << side, 2]], 0))
     return tf.minimum(area(points), tf.minimum(area(a), area(b)))
@@ -236,6 +230,5 @@ def shrink_to_windows(corners: tf.Tensor, windows: tf.Tensor) -> tf.Tensor:
     down, across = tf.split(from_boxes(visible_bounds(own, tf.constant([0.0, 0, 1, 1]))), 2, -1)
     top, bottom = first + across * (second - first), fourth + across * (third - fourth)
     is_inside = (corners >= windows[..., None, :2]) & (corners <= windows[..., None, 2:])
-    return tf.where(
-        tf.reduce_all(is_inside, [-1, -2], keepdims=True), corners, top + down * (bottom - top)
-    )
+    is_inside = tf.reduce_all(is_inside, [-1, -2], keepdims=True)
+    return tf.where(is_inside, corners, top + down * (bottom - top))

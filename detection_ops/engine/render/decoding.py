@@ -51,9 +51,8 @@ class ImageFile(NamedTuple):
             if self.format == headers.PNG and not level:  # This skips the choice of a decoder.
                 return tf.raw_ops.DecodeImage(contents=data, channels=3, expand_animations=False)
             file, size, kind = map(tf.constant, (bytes(data), self.size, self.format))
-            return decode_shrunk(
-                EncodedImage(file, size, kind, self.use_tensorflow_io), tf.constant(level)
-            )
+            image = EncodedImage(file, size, kind, self.use_tensorflow_io)
+            return decode_shrunk(image, tf.constant(level))
 
         return run_decoder(decode_with_tensorflow, (height, width))
 

@@ -57,9 +57,8 @@ def build(masks: lazy.LazyMasks) -> Lookup:
             count = tf.size(part.rows)
             own = tf.boolean_mask(rows - first, (rows >= first) & (rows < first + count))
             # The resize brings masks that are stored at another resolution to the canvas's.
-            parts.append(
-                build(part.take(own).move(view).move(view.resize_step(view.size, view.sampling)))
-            )
+            resize = view.resize_step(view.size, view.sampling)
+            parts.append(build(part.take(own).move(view).move(resize)))
             first += count
         return JoinedLookup(parts, view.size)
     if not view.moves:
@@ -82,9 +81,8 @@ def find_nearest(
     low, high, density = tf.unstack(first), tf.unstack(stop - 1), stored / extent
     indices = []
     for axis in (0, 1):
-        canvas = to_float(
-            tf.range(view.size[axis]) if with_padding else tf.range(start[axis], end[axis])
-        )
+        ends = (0, view.size[axis]) if with_padding else (start[axis], end[axis])
+        canvas = to_float(tf.range(*ends))
         if convention == "tf1_corners":
             span = tf.maximum(to_float(end[axis] - start[axis]) - 1, 1.0)
             along = (canvas - to_float(start[axis])) / span

@@ -82,14 +82,14 @@ def map_batch(fn: Callable[[Any], Any], batch: Any) -> Any:
         return [tf.convert_to_tensor(each) for each in found]
 
     @tf.custom_gradient
-    def joined(*_: tf.Tensor) -> Any:
+    def attach_gradient(*_: tf.Tensor) -> Any:
         def gradient(*later: tf.Tensor) -> list[tf.Tensor]:
             return _map_in_loop(backward, (batch, [*map(tf.convert_to_tensor, later)]))
 
         return [tf.stop_gradient(each) for each in _float_leaves(stacked)], gradient
 
     stacked = tf.nest.map_structure(tf.stop_gradient, _map_in_loop(traced, batch))
-    changed = iter(joined(*_float_leaves(batch)) if _float_leaves(stacked) else ())
+    changed = iter(attach_gradient(*_float_leaves(batch)) if _float_leaves(stacked) else ())
     return tf.nest.map_structure(lambda x: next(changed) if x.dtype.is_floating else x, stacked)
 
 

@@ -68,10 +68,8 @@ def _make_padded_painter(
     """Prepares to recolor a padded image by its mean, without a pass over the padding."""
     shown = Frame.read(image.view, values).then(step).crop(*bounds)
     pixels, margins = _prepare_stored(image.source, shown, values), _find_margins(step.size, bounds)
-    fill, fraction = (
-        colors.read_array(image.fill, values),
-        math.prod(shown.size) / math.prod(step.size),
-    )
+    fill = colors.read_array(image.fill, values)
+    fraction = math.prod(shown.size) / math.prod(step.size)
     earlier, later = colors.read(image.color, values), colors.read(color, values)
     offset = later.offset + later.of_mean @ np.resize((1 - fraction) * fill, image.channels)
     later = ColorTransform(later.matrix, offset, fraction * later.of_mean, later.limits)

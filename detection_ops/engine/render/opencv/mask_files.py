@@ -37,18 +37,14 @@ def decode_mask(stored: Any, values: Values, row: int) -> Patch:
     def decode() -> tf.Tensor:
         files = tf.constant([data] if data else [], tf.string)
         own = tf.zeros([1, 0, 0]) if data else tf.constant(numbers[index])[None]
-        return StoredMasks(
-            files, own, tf.constant([0]), tf.constant(size), stored.resize
-        ).decode_raw(0)
+        masks = StoredMasks(files, own, tf.constant([0]), tf.constant(size), stored.resize)
+        return masks.decode_raw(0)
 
     if levels is None or levels.shape != size:
         levels = run_decoder(decode, size)
     left, top, width, height = cv2.boundingRect(levels)
-    return (
-        (top, left, np.minimum(levels[top : top + height, left : left + width], 1))
-        if width
-        else None
-    )
+    patch = levels[top : top + height, left : left + width]
+    return (top, left, np.minimum(patch, 1)) if width else None
 
 
 def _decode_packed_bits(data: bytes, size: Pair) -> np.ndarray | None:

@@ -32,11 +32,9 @@ def _draw_patches(lookup: Any, values: Values) -> list[Patch]:
         return [x and _warp_patch(x, back, bounds) for x in _draw_patches(lookup.inner, values)]
     files, rows = lookup.source.files, np.asarray(values[lookup.rows]).tolist()
     stored = [decode_mask(files, values, row) for row in rows]
-    return (
-        stored
-        if lookup.grid is None
-        else [x and _resample_patch(x, lookup.grid, values) for x in stored]
-    )
+    if lookup.grid is None:
+        return stored
+    return [x and _resample_patch(x, lookup.grid, values) for x in stored]
 
 
 def _resample_patch(patch: tuple[int, int, np.ndarray], grid: Any, values: Values) -> Patch:
@@ -63,9 +61,8 @@ def _find_run(indices: np.ndarray, start: int, count: int) -> tuple[int, np.ndar
 def _warp_patch(patch: tuple[int, int, np.ndarray], back: Any, bounds: Any) -> Patch:
     y, x, pixels = patch
     reach = y - 1, x - 1, y + pixels.shape[0] + 1, x + pixels.shape[1] + 1
-    top, left, bottom, right = frames.find_warped_bounds(
-        (*back[0], *back[1]), reach, (*bounds[0], *bounds[1])
-    )
+    matrix, within = (*back[0], *back[1]), (*bounds[0], *bounds[1])
+    top, left, bottom, right = frames.find_warped_bounds(matrix, reach, within)
     if top >= bottom or left >= right:
         return None
     # TensorFlow's own float32 arithmetic, so that a position on a border falls to the same side.

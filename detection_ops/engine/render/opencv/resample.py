@@ -108,9 +108,8 @@ def _prepare_resize(
 ) -> Pixels:
     size, stored = frame.size, (ys.stop - ys.start, xs.stop - xs.start)
     x_step, _, x, _, y_step, y = back
-    drift = _measure_drift(y, y_step, stored[0], size[0]) + _measure_drift(
-        x, x_step, stored[1], size[1]
-    )
+    drift = _measure_drift(y, y_step, stored[0], size[0])
+    drift += _measure_drift(x, x_step, stored[1], size[1])
     if frame.swapped or drift > EDGE_ERROR:
         warp = make_warp(back, size)
         return lambda into: warp(window(), into)
@@ -121,14 +120,11 @@ def _prepare_resize(
     def resize(into: Destination) -> np.ndarray:
         pixels = window()
         if is_mirrored:
-            pixels = cv2.flip(
-                pixels, axes, reuse_or_allocate(None if is_resized else into, stored, pixels)
-            )
-        return (
-            cv2.resize(pixels, size[::-1], reuse_or_allocate(into, size, pixels))
-            if is_resized
-            else pixels
-        )
+            out = reuse_or_allocate(None if is_resized else into, stored, pixels)
+            pixels = cv2.flip(pixels, axes, out)
+        if not is_resized:
+            return pixels
+        return cv2.resize(pixels, size[::-1], reuse_or_allocate(into, size, pixels))
 
     return resize
 

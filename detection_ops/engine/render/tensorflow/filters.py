@@ -76,9 +76,8 @@ def _blur_floats(values: tf.Tensor, sigma: tf.Tensor) -> tf.Tensor:
 
     across = convolve(lambda tap: tf.slice(rows, [0, tap * channels], [-1, width * channels]))
     tall = tf.gather(across, ys)
-    result = tf.reshape(
-        convolve(lambda tap: tf.slice(tall, [tap, 0], [height, -1])), tf.shape(values)
-    )
+    down = convolve(lambda tap: tf.slice(tall, [tap, 0], [height, -1]))
+    result = tf.reshape(down, tf.shape(values))
     result.set_shape(values.shape)
     return result
 
@@ -151,7 +150,6 @@ def equalize(image: tf.Tensor) -> tf.Tensor:
     counts = tf.reshape(counts, [channels, 256])
     darker = tf.cumsum(counts, 1, exclusive=True)
     step = tf.reduce_max(tf.where(counts > 0, darker, 0), 1, keepdims=True) // 255
-    curves = to_float(
-        tf.where(step > 0, (darker + step // 2) // tf.maximum(step, 1), tf.range(256))
-    )
+    spread = (darker + step // 2) // tf.maximum(step, 1)
+    curves = to_float(tf.where(step > 0, spread, tf.range(256)))
     return tf.gather(cast_like(tf.minimum(tf.reshape(curves, [-1]), 255.0), image), bins)

@@ -67,10 +67,8 @@ def _draw_nested(
 def _draw_chosen(
     source: lazy.ChosenImage, view: View, color: ColorTransform | None, dtype: tf.DType
 ) -> tf.Tensor:
-    draws = [
-        functools.partial(_draw_nested, lazy.NestedImage(x), view, color, dtype)
-        for x in source.images
-    ]
+    options = map(lazy.NestedImage, source.images)
+    draws = [functools.partial(_draw_nested, option, view, color, dtype) for option in options]
     return tf.switch_case(source.choice, draws)
 
 

@@ -29,9 +29,8 @@ def draw_lookup(lookup: Any) -> tf.Tensor:
         return masks
     if grid.swapped is not None:
         masks = tf.cond(grid.swapped, lambda: tf.transpose(stored, [0, 2, 1]), lambda: stored)
-    return _pad_to_canvas(
-        tf.gather(tf.gather(masks, grid.ys, axis=1), grid.xs, axis=2), grid.corner, size
-    )
+    masks = tf.gather(tf.gather(masks, grid.ys, axis=1), grid.xs, axis=2)
+    return _pad_to_canvas(masks, grid.corner, size)
 
 
 @draw_lookup.register
@@ -50,9 +49,8 @@ def _draw_warped(lookup: lookups.WarpLookup) -> tf.Tensor:
     # One index for all masks; gaps point at a zero after the last pixel.
     index = tf.cast(y, tf.int32) * width + tf.cast(x, tf.int32)
     flat = tf.pad(tf.reshape(masks, [tf.shape(masks)[0], height * width]), [[0, 0], [0, 1]])
-    return _pad_to_canvas(
-        tf.gather(flat, tf.where(inside, index, height * width), axis=1), start, lookup.size
-    )
+    warped = tf.gather(flat, tf.where(inside, index, height * width), axis=1)
+    return _pad_to_canvas(warped, start, lookup.size)
 
 
 def _pad_to_canvas(masks: tf.Tensor, corner: tf.Tensor, size: tf.Tensor) -> tf.Tensor:

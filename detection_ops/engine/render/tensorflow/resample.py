@@ -34,18 +34,15 @@ shrink_in_bands: contextvars.ContextVar[bool] = contextvars.ContextVar("in_bands
 Finish = Callable[[ColorTransform | None, tf.DType], tf.Tensor]
 
 
-def reorient(pixels: tf.Tensor, view: View, axis: int = 0) -> tf.Tensor:
-    """Transposes and mirrors as `view` does, where `axis` is y and the next one x."""
-    shape = pixels.shape.as_list()
-    shape[axis : axis + 2] = [None, None]
+def reorient(pixels: tf.Tensor, view: View) -> tf.Tensor:
+    """Transposes and mirrors `[H, W, C]` pixels as `view` does."""
+    channels = pixels.shape[-1]
     if view.swapped is not None:
-        order = list(range(len(shape)))
-        order[axis : axis + 2] = [axis + 1, axis]
-        pixels = apply_if(view.swapped, lambda x: tf.transpose(x, order), pixels)
+        pixels = apply_if(view.swapped, lambda x: tf.transpose(x, [1, 0, 2]), pixels)
     if view.flips:
-        for along, mirrored in enumerate(tf.unstack(view.full_scale < 0), axis):
-            pixels = apply_if(mirrored, functools.partial(tf.reverse, axis=[along]), pixels)
-    pixels.set_shape(shape)
+        for axis, mirrored in enumerate(tf.unstack(view.full_scale < 0)):
+            pixels = apply_if(mirrored, functools.partial(tf.reverse, axis=[axis]), pixels)
+    pixels.set_shape([None, None, channels])
     return pixels
 
 
@@ -77,9 +74,8 @@ def tile(values: tf.Tensor, times: Any) -> tf.Tensor:
 
 def decode_shrunk(image: EncodedImage, level: tf.Tensor) -> tf.Tensor:
     """Decodes a whole image, halved `level` times."""
-    return read_window(
-        image, tf.zeros([2], tf.int32), -(-image.size // tf.gather(RATIOS, level)), level
-    )
+    size = -(-image.size // tf.gather(RATIOS, level))
+    return read_window(image, tf.zeros([2], tf.int32), size, level)
 
 
 def read_visible(source: StoredImage, view: View) -> tuple[tf.Tensor, Finish]:
