@@ -13,6 +13,7 @@ from detection_ops.audit.inputs import Files, Inputs
 from detection_ops.audit.stored import StoredRecord
 from detection_ops.datasets.annotations import make_printable
 from detection_ops.decoding.label_map import LabelMap
+from detection_ops.decoding.reader import PARSER_ERRORS
 from detection_ops.drawing import grids, samples, scenes
 from detection_ops.errors import DataError, UsageError
 from detection_ops.layers import composer
@@ -109,7 +110,7 @@ def _to_input(record: StoredRecord) -> Input:
 def _decode(decoder: layers.DecodeExample, record: StoredRecord) -> scenes.Scene:
     try:
         sample, _ = composer.process(decoder, lambda _: _to_input(record), False, None)
-    except (tf.errors.OpError, UnicodeDecodeError):
+    except PARSER_ERRORS:
         errors = decoder.reader.findings(record.serialized, frame=record.frame, decode=True)
         if not errors:
             raise

@@ -98,8 +98,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     endings = {".tflite": "litert", ".onnx": "onnx"}
     kind = values.format or endings.get(os.path.splitext(values.output)[1], "saved_model")
     own = {name: values[name].value for name in _OWN_FLAGS[kind]}
-    for name in options.given(values, *itertools.chain(*_OWN_FLAGS.values())).keys() - own.keys():
-        raise UsageError(f"--{name} does not apply to --format {kind}.")
+    if foreign := options.given(values, *itertools.chain(*_OWN_FLAGS.values())).keys() - own.keys():
+        raise UsageError(f"--{min(foreign)} does not apply to --format {kind}.")
     if values.input_size is not None:
         own["input_size"] = _parse_size(values, "input_size")
     tiling = {name[5:]: x for name, x in options.given(values, *_TILING).items()}

@@ -65,9 +65,8 @@ def _translate_geometry(name: str, option: Any) -> list[Step]:
         case "random_crop_pad_image":
             return [_crop_pad_step(_crop_step(option), _pad_scales(option) | _pad_fill(option))]
         case "ssd_random_crop_pad" if option.operations:
-            return [
-                {"random_choice": {"layers": list(map(_translate_crop_pad, option.operations))}}
-            ]
+            choices = [_translate_crop_pad(each) for each in option.operations]
+            return [{"random_choice": {"layers": choices}}]
         case "ssd_random_crop_pad":
             crop = {"ssd_random_crop": {"thresholds": [0.1, 0.3, 0.5, 0.7, 0.9, 1]}}
             return [_crop_pad_step(crop, {"mean_fill": True})]
@@ -114,13 +113,8 @@ def _translate_geometry(name: str, option: Any) -> list[Step]:
             return [make_resize_step(option.new_height, option.new_width, option.method)]
         case "random_resize_method":
             size = option.target_height, option.target_width
-            return [
-                {
-                    "random_choice": {
-                        "layers": [make_resize_step(*size, n) for n in range(len(METHODS))]
-                    }
-                }
-            ]
+            choices = [make_resize_step(*size, method) for method in range(len(METHODS))]
+            return [{"random_choice": {"layers": choices}}]
     return []
 
 

@@ -136,10 +136,9 @@ class _ModeTranslator:
 
     def steps(self) -> tuple[list[_LocatedStep], dict[str, Any]]:
         """Returns the steps, and the arguments of the `ToTrainInput` that goes with them."""
-        steps = [
-            self._translate_decoder(),
-            *(self._translate_augmentations() if self.training else []),
-        ]
+        steps = [self._translate_decoder()]
+        if self.training:
+            steps += self._translate_augmentations()
         channels = 1 if _turns_gray(steps) else 3
         resizer = self._translate_resizer(channels)
         # SSD normalises first, so that its padding is 0; the others pad with black.

@@ -18,6 +18,7 @@ _FORMATS = {"JPEG": "jpeg", "MPO": "jpeg", "PNG": "png"}
 # Naming the codecs keeps Pillow from handing a disguised PostScript file to Ghostscript.
 _CODECS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+MAX_PIXELS = 179_000_000  # Pillow refuses larger images.
 _BITS = 258  # TIFF's tag for the bits of each channel.
 _PNG_TAIL = 1 << 18  # An eXIf chunk after the pixels is sought in this many last bytes.
 _LOW_RANGE = 2**14  # Sensors give 10, 12 or 14 bits.

@@ -254,11 +254,8 @@ class SampleReader:
         record, found, name = self._parse(self._features | of_frame, *arguments)
         header = options.read_header(data := record.text(schema.ENCODED), fast=terse)
         objects = checks.ObjectChecks(record, header.size, options, self.classes)
-        found += [
-            *checks.check_storage(record),
-            checks.check_image(header, options, record),
-            *objects.checks,
-        ]
+        found += checks.check_storage(record)
+        found += [checks.check_image(header, options, record), *objects.checks]
         found += optional_checks.validate(record, header, options, self.classes)
         lists = objects.lists | {key: record.text(feature) for key, feature in NAMES.items()}
         lists |= {fields.IMAGE: data, _FORMAT: header.format}

@@ -57,11 +57,8 @@ class Record:
         self._features = features
         corners = [self.values(key, FLOATS) for key in schema.CORNERS]
         self.boxes: list[Box] = list(zip(*corners, strict=False))
-        texts, ids, count = (
-            self.texts(schema.TEXT),
-            self.values(schema.LABEL, INTS),
-            len(self.boxes),
-        )
+        texts, ids = self.texts(schema.TEXT), self.values(schema.LABEL, INTS)
+        count = len(self.boxes)
         texts = texts if len(texts) == count else [""] * count
         ids = ids if len(ids) == count else [None] * count
         self.labels: list[tuple[str, int | None]] = list(zip(texts, ids, strict=True))

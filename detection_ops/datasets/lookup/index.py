@@ -206,7 +206,7 @@ class _SearchScope:
         annotated: set[str],
         references: Sequence[Reference],
     ) -> None:
-        """`annotated` has the specific names of the folders of all annotation files."""
+        """Takes in `annotated` the non-generic folder names of all annotation files."""
         self._index, self.stated, self._split, self._annotated = index, stated, split, annotated
         self._home = index._describe_folder(os.path.dirname(origin))
         self._origin = split_path(os.path.dirname(origin))

@@ -67,6 +67,11 @@ def to_corners(context: ReadContext, entries: list[Entry]) -> None:
         )
 
 
+def _read_sizes(context: ReadContext, entries: list[Entry]) -> list[tuple[float, float]]:
+    """Returns each image's upright (width, height), or infinity if it cannot be read."""
+    return [x[1].size(x[0]) if x else (np.inf, np.inf) for x in context.read_headers(entries)]
+
+
 def _resolve_thousands(context: ReadContext, entries: list[Entry]) -> None:
     """Reads "1.234" among whole numbers as 1.234 or 1234, whichever gives valid boxes."""
     files = collections.defaultdict(list)
@@ -75,8 +80,8 @@ def _resolve_thousands(context: ReadContext, entries: list[Entry]) -> None:
             files[entry.origin].append(entry)
     for origin, group in files.items():
         fit_as_decimals = fit_as_thousands = True
-        for entry, sizes in zip(group, list(context.read_headers(group)), strict=True):
-            limits = (1 + _SLACK) * np.array(sizes[1].size(sizes[0]) if sizes else [np.inf] * 2)
+        for entry, size in zip(group, _read_sizes(context, group), strict=True):
+            limits = (1 + _SLACK) * np.array(size)
             rows = [
                 (x.box, x.grouped_box) for x in entry.objects if x.grouped_box not in (None, x.box)
             ]
@@ -100,9 +105,7 @@ def _infer_box_format(context: ReadContext, entries: list[Entry]) -> str:
     unit, names = "rel_" if entries[0].normalised else "", entries[0].box_formats
     sizes = [(1, 1) if unit else entry.size if entry.content else None for entry in entries]
     unknown = [entry for entry, size in zip(entries, sizes, strict=True) if not size]
-    measured = (
-        x[1].size(x[0]) if x else (np.inf, np.inf) for x in [*context.read_headers(unknown)]
-    )
+    measured = iter(_read_sizes(context, unknown))
     owners = np.repeat(range(len(entries)), [len(entry.objects) for entry in entries])
     limits = np.array([size or next(measured) for size in sizes])[owners]
     written = np.array([item.box for entry in entries for item in entry.objects])

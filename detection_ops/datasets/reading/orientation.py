@@ -3,6 +3,7 @@
 import collections
 import os
 
+from detection_ops.datasets import images
 from detection_ops.datasets.annotations import (
     OWN_TOOL,
     STATED,
@@ -23,7 +24,6 @@ _WHICH_SIZE = (
     "If the stated sizes are wrong, keep the boxes with --boxes_on upright."
 )
 _SLACK = 1.02  # Boxes overshoot the edge a little in either frame.
-_MAX_PIXELS = 179_000_000  # Pillow's limit. A larger stated size is a mistake.
 
 
 def decide_frames(
@@ -81,7 +81,7 @@ def _is_resized(entry: Entry, size: tuple[int, int]) -> bool:
     """Returns whether the entry's boxes are in pixels, and it states a size other than `size`."""
     if entry.normalised or not entry.size:
         return False
-    if not (min(entry.size) >= 1 and entry.size[0] * entry.size[1] <= _MAX_PIXELS):
+    if not (min(entry.size) >= 1 and entry.size[0] * entry.size[1] <= images.MAX_PIXELS):
         return False
     return any(max(pair) > _SLACK * min(pair) for pair in zip(entry.size, size, strict=True))
 

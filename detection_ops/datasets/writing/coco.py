@@ -132,13 +132,10 @@ class CocoDocument:
             category = self._categories[item.name]
             left, top, right, bottom = item.box
             x, y = _round_losslessly(left, size[0]), _round_losslessly(top, size[1])
-            box = [
-                x,
-                y,
-                _round_losslessly(right, size[0], x),
-                _round_losslessly(bottom, size[1], y),
-            ]
-            measured = box[2] * box[3] if item.mask is None else int(np.count_nonzero(item.mask))
+            width = _round_losslessly(right, size[0], x)
+            height = _round_losslessly(bottom, size[1], y)
+            box = [x, y, width, height]
+            measured = width * height if item.mask is None else int(np.count_nonzero(item.mask))
             annotation = {
                 "id": len(self._annotations) + 1,
                 "image_id": image_id,

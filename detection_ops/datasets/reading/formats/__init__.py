@@ -93,17 +93,14 @@ def read(context: ReadContext, name: str | None, output: str | None = None) -> A
 
 def _refuse_wrong_format(context: ReadContext, kind: str | None) -> None:
     """Raises if the format that the user named has no files here, and another has."""
-    if (
-        kind
-        and not READERS[kind].find(context)
-        and not (kind == "dota" and dota.find_ambiguous(context))
-    ):
-        for other, reader in READERS.items():
-            if reader.find(context):
-                raise DataError(
-                    f"{context.folder.source}: found no {kind} annotations, but some of {other}. "
-                    "Leave out --format."
-                ) from None
+    if not kind or READERS[kind].find(context) or (kind == "dota" and dota.find_ambiguous(context)):
+        return
+    for other, reader in READERS.items():
+        if reader.find(context):
+            raise DataError(
+                f"{context.folder.source}: found no {kind} annotations, but some of {other}. "
+                "Leave out --format."
+            ) from None
 
 
 def _detect_beside_outputs(

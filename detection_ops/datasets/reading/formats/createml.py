@@ -23,9 +23,8 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     for path in paths:
         rows = documents.parse_json(path, context.texts.read(path))
         rows = rows if isinstance(rows, list) else [rows]
-        split = (
-            folder.get_table_split(path) if rows[1:] or not paths[3:] else folder.get_split(path)
-        )
+        is_per_image = len(rows) <= 1 and len(paths) > 3  # Its name is then an image's.
+        split = folder.get_split(path) if is_per_image else folder.get_table_split(path)
         for index, row in enumerate(rows):
             with documents.locate_errors(f"{path}, image {index}", NAME):
                 name = row.get("imagefilename") or row.get("imageFilename") or row["image"]

@@ -16,7 +16,7 @@ _ROW = re.compile(rf"imagesource:.*|{_CORNERS}(?![-+.\d]*(\s|$))[^#].*")
 # Some coordinate after the first is 10 or more, which no fraction is.
 _NUMBERS = re.compile(rf"(?=(\S+\s+){{1,7}}[1-9]\d){_CORNERS}\d+(\s+[012])?")
 _UPRIGHT, _VERSION = r"(?i:hbb|reclabel|task2)", r"(?i:v\d\.\d)"
-_WHATS = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
+_COLUMN_NAMES = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
 
 
 def find(context: ReadContext) -> list[str]:
@@ -67,7 +67,7 @@ def _read_objects(texts: TextReader, path: str) -> list[Instance]:
                     f"the row has {len(words)} values. Write x and y of four corners, the class, "
                     "and 0 or 1 for difficult."
                 )
-            corners = values.parse_numbers(words[:8], _WHATS)
+            corners = values.parse_numbers(words[:8], _COLUMN_NAMES)
             difficult = words.pop() if words[9:] and words[-1] in ("0", "1", "2") else "0"
             item = Instance(values.parse_class(" ".join(words[8:])), compute_bounds([corners]))
             objects.append(item._replace(difficult=difficult != "0", corners=corners))

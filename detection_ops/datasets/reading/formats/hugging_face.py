@@ -31,13 +31,10 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     entries: list[Entry] = []
     declared = class_lists.read_names(context)
     for path in paths:
+        rows = _read_json_rows(context, path)
         if get_extension(path) == ".parquet":
             declared = _read_class_names(_open_parquet(path)) or declared
-        rows = (
-            _read_parquet_rows(path)
-            if get_extension(path) == ".parquet"
-            else _read_json_rows(context, path)
-        )
+            rows = _read_parquet_rows(path)
         origin, split = context.folder.shorten(path), context.folder.get_table_split(path)
         for place, row, content in rows:
             with documents.locate_errors(f"{path}, {place}", NAME):
@@ -68,7 +65,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     return Annotations(entries, ids := {name: int(name) + 1 for name in used}, numbered=ids)
 
 
-def _read_json_rows(context: ReadContext, path: str) -> Iterator[tuple[str, Any, None]]:
+def _read_json_rows(context: ReadContext, path: str) -> Iterator[tuple[str, Any, Any]]:
     for number, line in enumerate(context.texts.read(path).split("\n"), 1):
         if line := line.strip():
             yield f"line {number}", documents.parse_json(path, line, number), None

@@ -12,7 +12,7 @@ NAME = "KITTI"
 _VALUES = rf"((?:\s+{rows.NUMBER}){{14,15}})"
 _ROW = re.compile(rf"(?![-+.\d\s,;|eE]*$)[^#:]+?{_VALUES}")
 _PARTS = re.compile(rf"(\S.{{0,200}}?){_VALUES}")
-_WHATS = [f"value {number}" for number in range(2, 17)]
+_COLUMN_NAMES = [f"value {number}" for number in range(2, 17)]
 
 
 def find(context: ReadContext) -> list[str]:
@@ -33,10 +33,8 @@ def _read_objects(texts: TextReader, path: str) -> list[Instance]:
                     "write the class and then 14 numbers: truncated, occluded, alpha, left, top, "
                     "right, bottom, and seven of the 3D box."
                 )
-            name, numbers = (
-                values.parse_class(found[1]),
-                values.parse_numbers(found[2].split(), _WHATS),
-            )
+            name = values.parse_class(found[1])
+            numbers = values.parse_numbers(found[2].split(), _COLUMN_NAMES)
         truncated, occluded, _, left, top, right, bottom, height = numbers[:8]
         if name.lower() == "dontcare":
             objects.append(Instance(rows.IGNORED, (left, top, right, bottom)))

@@ -14,6 +14,7 @@ from detection_ops.datasets.annotations import (
     Keypoints,
     compute_bounds,
 )
+from detection_ops.datasets.images import MAX_PIXELS
 from detection_ops.datasets.lookup.index import Reference
 from detection_ops.datasets.lookup.paths import IMAGE_ENDINGS, get_extension
 from detection_ops.datasets.reading.context import ReadContext
@@ -23,7 +24,6 @@ from detection_ops.errors import DataError
 NAME = "Label Studio"
 
 _SHAPES = ("rectangle", "polygon", "ellipse", "keypoint", "brush")
-_MOST_PIXELS = 179_000_000
 
 
 def find(context: ReadContext) -> list[str]:
@@ -217,7 +217,7 @@ def _parse_region(name: str, shape: str, value: dict[str, Any], size: Any) -> In
     if shape == "polygon":
         return outlines.make_object(name, [outlines.parse_points(value["points"], 1) / 100])
     degrees = values.parse_number(value.get("rotation") or 0, "rotation") % 360
-    if not (size and min(size) >= 1 and size[0] * size[1] <= _MOST_PIXELS):
+    if not (size and min(size) >= 1 and size[0] * size[1] <= MAX_PIXELS):
         if degrees or shape == "brush":
             raise DataError("a region lacks a usable original_width and original_height. Add them.")
         size = (1, 1)
@@ -237,9 +237,8 @@ def _parse_region(name: str, shape: str, value: dict[str, Any], size: Any) -> In
 
 def _decode_brush(packed: list[int], width: int, height: int) -> np.ndarray:
     """Decodes Label Studio's bit-packed runs of RGBA values to an `[H, W]` bool mask."""
-    bits = (
-        np.unpackbits(np.frombuffer(bytes(documents.expect_list(packed)), np.uint8)) + 48
-    ).tobytes()
+    data = np.frombuffer(bytes(documents.expect_list(packed)), np.uint8)
+    bits = (np.unpackbits(data) + ord("0")).tobytes()
     place = 0
 
     def take(count: int) -> int:

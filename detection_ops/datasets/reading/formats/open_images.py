@@ -79,11 +79,8 @@ def _add_labels(
         if row[0] == "ImageID":
             continue
         with documents.locate_errors(f"{path}, line {line}", NAME):
-            entry, name, confidence = (
-                by_name.get(row[0]),
-                names.get(row[2]),
-                values.parse_number(row[3], "Confidence"),
-            )
+            entry, name = by_name.get(row[0]), names.get(row[2])
+            confidence = values.parse_number(row[3], "Confidence")
         if entry and name and confidence in (0, 1):
             entry.labels = entry.labels or {}
             entry.labels.setdefault("present" if confidence else "absent", []).append(

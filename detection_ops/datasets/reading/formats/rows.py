@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from detection_ops.datasets.annotations import Entry, Instance
-from detection_ops.datasets.lookup.paths import get_extension, get_stem
+from detection_ops.datasets.lookup.paths import get_stem
 from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import class_lists, documents
 from detection_ops.errors import DataError
@@ -121,8 +121,4 @@ def read_entries(
 def find_by_image_name(context: ReadContext) -> list[str]:
     """Returns every text file that has the name of an image."""
     folder = context.folder
-    return [
-        x
-        for x in folder.files
-        if get_extension(x) == ".txt" and folder.index.namesakes(get_stem(x))
-    ]
+    return [x for x in folder.find_files(".txt") if folder.index.namesakes(get_stem(x))]

@@ -15,7 +15,7 @@ _CLASSES = (
     "pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus",
     "motor",
 )  # fmt: skip
-_WHATS = ("left", "top", "width", "height", "score", "category", "truncation", "occlusion")
+_COLUMN_NAMES = ("left", "top", "width", "height", "score", "category", "truncation", "occlusion")
 _NEXT = r"(\.0)?[,;\t] *"
 _PLACE = rf"(-?\d+(\.\d+)?{_NEXT}){{2}}((0|[1-9]\d*(\.\d+)?){_NEXT}){{2}}"
 _ROW = re.compile(rf"{_PLACE}[01]{_NEXT}(\d|1[01])({_NEXT}(-1|[012])){{2}}(\.0)?[,;]*")
@@ -35,11 +35,15 @@ def _read_objects(texts: TextReader, path: str) -> list[Instance]:
     objects, ignored = [], []
     for place, line in rows.read_rows(texts, path):
         with documents.locate_errors(place, NAME):
-            if len(words := re.split(r"\s*[,;]\s*|\s+", line.rstrip(",; "))) != len(_WHATS):
-                raise DataError(f"the row has {len(words)} values. Write {', '.join(_WHATS)}.")
+            if len(words := re.split(r"\s*[,;]\s*|\s+", line.rstrip(",; "))) != len(_COLUMN_NAMES):
+                raise DataError(
+                    f"the row has {len(words)} values. Write {', '.join(_COLUMN_NAMES)}."
+                )
             if values.may_be_thousands(words):
                 raise DataError("a number such as 1.234 may be thousands. Write whole pixels.")
-            x, y, width, height, score, category, cut, hidden = values.parse_numbers(words, _WHATS)
+            x, y, width, height, score, category, cut, hidden = values.parse_numbers(
+                words, _COLUMN_NAMES
+            )
             if category not in range(12):
                 raise DataError(f"there is no category {category:g}. Write one from 0 to 11.")
         box = (x, y, x + width, y + height)
