@@ -29,9 +29,10 @@ protos: build/protoc/.ready
 check-protos: build/protoc/.ready
 	build/protoc/bin/python tools/generate_protos.py --check
 
-docs: $(VENV)/.test
+docs: $(VENV)/.docs
 	$(BIN)/python tools/write_api.py docs
 	$(BIN)/python tools/draw_gallery.py docs
+	$(BIN)/mkdocs build
 
 bench: $(VENV)/.package
 	$(BIN)/python benchmarks/run.py $(BENCH)
@@ -44,7 +45,7 @@ $(VENV)/.package: setup.py
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.package
+$(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.package
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 

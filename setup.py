@@ -39,6 +39,7 @@ setup(
         "tqdm>=4.60",
     ],
     extras_require={
+        "docs": ["albumentations>=2.0.8", "mkdocs>=1.6,<2", "mkdocs-material>=9.5"],
         # keras-hub 0.32 does not import on Keras 3.16.0.
         "example": ["keras-hub>=0.32,<0.33", "keras==3.15.1", "huggingface-hub", "safetensors"],
         # tensorflow-io's compiled ops load on TensorFlow 2.16 and 2.17 only.

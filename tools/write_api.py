@@ -47,7 +47,8 @@ Every public name, under `detection_ops`. What is not listed may change between 
 [migration page](migration.md) lists `compat`. `make docs` writes this page from the docstrings.
 
 Every layer is called as `layer(x, training=False, seed=None)` and takes Keras's `name`.
-[Samples and pipelines](pipelines.md) explains `fields`, `fill`, `method` and `sampling`.
+[Samples and layers](pipelines.md#fields-of-your-own) explains `fields`, and the
+[layer reference](layers.md#geometric-layers) explains `fill`, `method` and `sampling`.
 A layer [compiles with XLA](layers.md#xla) unless its entry says otherwise.
 
 The examples assume `np`, `tf`, `keras` and the subpackages are imported, and run in a folder

@@ -221,7 +221,7 @@ def test_a_pipelines_reader_validates_every_frame(tmp_path):
 
 
 def test_the_manual_lists_every_warning():
-    manual = (Path(__file__).parents[2] / "docs" / "checking.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "records.md").read_text(encoding="utf-8")
     assert [
         code for code in (*record_warnings.MESSAGES, *DAMAGED) if f"`{code}`" not in manual
     ] == []

@@ -34,20 +34,11 @@ def test_the_overview_and_the_manual_list_every_command(capsys):
     assert all(f"  {name} " in overview and f"| `{name}" in manual for name in frame._COMMANDS)
 
 
-@pytest.mark.parametrize(
-    ("name", "page"),
-    [
-        ("run", "command-line"),
-        ("check", "checking"),
-        ("preview", "checking"),
-        ("evaluate", "evaluation"),
-        ("predict", "evaluation"),
-    ],
-)
-def test_the_manual_has_every_flag(name, page):
+@pytest.mark.parametrize("name", frame._COMMANDS)
+def test_the_manual_has_every_flag(name):
     values = frame.flags.FlagValues()
     importlib.import_module(f"detection_ops.cli.{name}").define(values)
-    text = MANUAL.with_stem(page).read_text(encoding="utf-8")
+    text = MANUAL.read_text(encoding="utf-8")
     assert [flag for flag in values if f"`--{flag}" not in text] == []
 
 
