@@ -15,6 +15,10 @@ theme:
   font: false
   features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight]
 
+plugins:
+  - search:
+      separator: '[\s\-.,:=()\[\]"/]+' # So that "Mosaic" finds "layers.Mosaic(640)".
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences

@@ -112,7 +112,8 @@ def _markdown(text: str) -> str:
             lines.append(f"- `{item[1]}`: {item[2]}")
         else:
             lines.append(("  " if listing and line.startswith(" ") else "") + line.strip())
-    return "\n".join(lines).strip()
+    # Outside code, Markdown would take "<class name>" for an HTML tag.
+    return re.sub(r"(`[^`]*`)|<(?=\w)", lambda found: found[1] or "&lt;", "\n".join(lines).strip())
 
 
 def _public_methods(name: str, value) -> list[str]:
