@@ -123,14 +123,14 @@ class Reference:
         if key not in self._known:
             image = example.pixels[None] if decoded else [example.as_trained]
             batch, probed = (
-                layers.Pipeline([_Start(turn, boxes), pipeline])({fields.IMAGE: image})
+                layers.Pipeline([_SampleAdapter(turn, boxes), pipeline])({fields.IMAGE: image})
                 for boxes, pipeline in (((), self._pipeline), (_PROBE, self._geometry))
             )
             batch[fields.BOXES] = probed[fields.BOXES]
             if self._detect:
                 batch |= self._detect(select_inputs(batch))
             if self._tiled:
-                source = layers.Pipeline([_Start(turn, ())])({fields.IMAGE: image})
+                source = layers.Pipeline([_SampleAdapter(turn, ())])({fields.IMAGE: image})
                 batch |= self._tiled(source[fields.IMAGE])
             self._known[key] = batch
         return self._known[key]
@@ -156,7 +156,7 @@ class Reference:
         return np.abs(a - b).mean() * self._grey if a.shape == b.shape else np.inf
 
 
-class _Start(layers.SampleLayer):
+class _SampleAdapter(layers.SampleLayer):
     """Turns an image upright, and adds the annotations that a record would have."""
 
     def __init__(self, orientation: int, boxes: Sequence[float]) -> None:

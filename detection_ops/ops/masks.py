@@ -40,7 +40,8 @@ def paste_binary_mask(mask: tf.Tensor, box: tf.Tensor, size: tf.Tensor) -> tf.Te
 
     Only the pixels around the box are sampled, since a photo may be far larger than the box.
     """
-    box, last = tf.where(tf.math.is_finite(box), box, 0.0), tf.cast(size - 1, tf.float32)
+    box = tf.where(tf.reduce_all(tf.math.is_finite(box)), box, -1.0)  # Outside the image.
+    last = tf.cast(size - 1, tf.float32)
     low = tf.clip_by_value(tf.floor(box[:2] * last), 0.0, last)
     high = tf.clip_by_value(tf.math.ceil(box[2:] * last), low, last)
     window = tf.concat([low / tf.maximum(last, 1.0), tf.where(last > 0, high / last, 1.0)], 0)

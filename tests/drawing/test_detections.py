@@ -32,6 +32,24 @@ def test_masks_are_pasted_by_the_object_detection_apis_rule():
     assert (none.shape, none.dtype) == ((0, 38, 54), np.uint8)
 
 
+@pytest.mark.parametrize(
+    ("box", "size", "rows", "columns"),
+    [
+        ([0, 0, 1, 1], (5, 9), slice(0, 5), slice(0, 9)),
+        ([0, 0, 1, 1], (1, 9), slice(0, 1), slice(0, 9)),
+        ([-1, 0.6, 0.3, 3], (5, 9), slice(0, 2), slice(5, 9)),
+        ([1.5, 1.5, 2, 2], (5, 9), slice(0), slice(0)),
+        ([0.8, 0.8, 0.2, 0.2], (5, 9), slice(0), slice(0)),
+        ([np.nan, 0, 1, 1], (5, 9), slice(0), slice(0)),
+    ],
+)
+def test_a_full_mask_covers_the_part_of_its_box_that_is_in_the_image(box, size, rows, columns):
+    expected = np.zeros(size, bool)
+    expected[rows, columns] = True
+    found = {"detection_masks": np.ones([1, 3, 3]), "detection_boxes": np.array([box])}
+    np.testing.assert_array_equal([*detections.iterate_masks(found, *size)], [expected])
+
+
 def test_draws_the_real_rows_above_the_threshold_on_a_copy():
     image = np.zeros([100, 200, 3], np.uint8)
     outputs = {
