@@ -201,6 +201,15 @@ def _choose_bit_depth(image: Any, brightest: int, stated: int | None) -> int:
     return bits or 16
 
 
+def is_one_color(content: bytes) -> bool:
+    """Returns whether an image is blank. A file that cannot be read is not."""
+    try:
+        pixels = decode_rgb(content, exif=False)
+    except DataError:
+        return False
+    return bool((pixels == pixels[0, 0]).all())
+
+
 def is_nearly_black(image: Image.Image, content: bytes) -> bool:
     """Returns whether a 16-bit PNG file would be nearly black once it is cut to 8 bits."""
     try:

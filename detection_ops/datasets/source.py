@@ -30,7 +30,7 @@ class FolderSource(Source):
     def __init__(
         self, name: str, dataset: Dataset, notes: Notes, strict: bool, archives: Archives
     ) -> None:
-        self.entries, self.schema, self.label_map = dataset
+        self.entries, self.schema, self.label_map, self.image_root = dataset
         self._name, self._notes, self._strict, self._archives = name, notes, strict, archives
         self._noted: set[int] = set()
         self._warned: set[str] | None = None

@@ -194,7 +194,10 @@ def infer_flip_permutation(names: Sequence[str]) -> tuple[int, ...] | None:
     own = [" ".join(each) for each in words]
     twins = [_SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name) for name in own]
     pairs_up = twins != own and sorted(twins) == sorted(set(own))
-    return tuple(map(own.index, twins)) if pairs_up else None
+    # Names such as "lwrist" and "rwrist" may be twins too, and half a swap would be wrong.
+    single = {name for name, twin in zip(own, twins, strict=True) if name == twin}
+    others = (f"{x[: at.start()]}r{x[at.end() :]}" for x in single for at in re.finditer("l", x))
+    return tuple(map(own.index, twins)) if pairs_up and single.isdisjoint(others) else None
 
 
 def _parse(text: str, source: str, *, last_wins: bool = False) -> StringIntLabelMap:

@@ -27,10 +27,10 @@ def turned(orientation, kind="JPEG"):
 
 
 def make(root, tree):
-    """Writes {path: content}. None is a picture, and a dict is JSON."""
+    """Writes {path: content}. None is a picture of its own, and a dict is JSON."""
     for name, content in tree.items():
         if content is None:
-            content = picture()
+            content = picture(comment=ascii(name))
         elif isinstance(content, dict):
             content = json.dumps(content)
         (root / name).parent.mkdir(parents=True, exist_ok=True)

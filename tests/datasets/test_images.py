@@ -113,7 +113,7 @@ def deep(pixels, ending=".png"):
 def test_a_stated_bit_depth_is_one_scale_for_all_images(convert, ending, channels):
     bright, dark = ramp(4095, channels), ramp(300, channels)
     tree = {"a.xml": voc(), "a.png": deep(bright, ending), "b.png": deep(dark, ending)}
-    written = convert(tree | {"b.xml": voc(), "c.xml": voc(), "c.png": None}, bit_depth=12)
+    written = convert(tree | {"b.xml": voc(), "c.xml": voc(), "c.png": picture()}, bit_depth=12)
     *scaled, plain = records(written)
     for record, pixels in zip(scaled, (bright, dark), strict=True):
         assert (record.pixels() == np.atleast_3d(pixels) // 16).all()

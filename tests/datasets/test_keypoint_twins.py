@@ -39,6 +39,8 @@ def assert_flips(source, label_map, twins):
         ("topLeft topRight bright", None),
         ("left_eye right_eye left_ear", None),
         ("tl tr", None),
+        ("L_eye R_eye FL_paw FR_paw", None),
+        ("left_eye right_eye lwrist rwrist", None),
         ("0 1", None),
     ],
 )
@@ -53,6 +55,14 @@ def test_flip_idx_reaches_the_flip_through_records_and_yolo(label_map, tmp_path)
     assert_flips(written.files["train"], written.label_map, [1, 0, 2])
     datasets.to_yolo(tmp_path / "out", tmp_path / "yolo")
     assert yaml.safe_load((tmp_path / "yolo/data.yaml").read_text())["flip_idx"] == [1, 0, 2]
+
+
+def test_twins_and_bit_depth_come_back_from_coco(tmp_path):
+    folder = pose_folder(tmp_path / "in", "flip_idx: [1, 0, 2]")
+    datasets.convert(folder, tmp_path / "records", bit_depth=12, workers=1)
+    datasets.to_coco(tmp_path / "records", tmp_path / "coco")
+    poses = datasets.read(tmp_path / "coco")
+    assert (poses.label_map.keypoint_permutation, poses.label_map.bit_depth) == ((1, 0, 2), 12)
 
 
 def test_names_reach_the_flip_from_a_record_writer(tmp_path):

@@ -126,6 +126,19 @@ class ImageIndex:
         found = self._by_key.get(key) or self._by_key.get(_UPLOAD_PREFIX.sub("", key))
         return found or self._by_other_key.get(name if isinstance(name, int) else key, {})
 
+    def is_told_by(self, folder: str, name: str, origin: str) -> bool:
+        """Returns whether the name of a `folder` is what tells `name` from files elsewhere.
+
+        Labelling tools store an image's folder, which goes stale when files are moved. So it counts
+        only if it exists, and no such image lies beside the annotation or in a generic folder.
+        """
+        home = self._describe_folder(os.path.dirname(origin)).specific
+        stated, found = _drop_generic((fold_case(folder),)), self.namesakes(name)
+        if stated not in self._containing or stated[0] in home:
+            return False
+        near = (x for end in range(len(home) + 1) for x in self._equal_to.get(home[:end], ()))
+        return not any(x in found for x in near) and not self._containing[stated] >= found.keys()
+
     def list_images(self, origin: str, folder: str) -> list[str]:
         """Returns all images that the file `origin` could mean by a name in `folder`."""
         scope = _SearchScope(self, origin, tuple(split_path(fold_case(folder))), None, set(), ())

@@ -32,6 +32,7 @@ GENERIC_FOLDERS = frozenset(
 )
 # Words beside which a split word still names a split, as in "VisDrone2019-DET-test-dev.zip".
 _FILLER = GENERIC_FOLDERS | {"set", "obj", "dev", "challenge", "vis", "drone", "det", "zip"}
+_JOINED = re.compile(f"({'|'.join(_SPLITS)})(set|dataset|data|images|imgs|labels)")  # "trainset"
 MASK_FOLDER = re.compile(
     r"mask|(.*[_ -])?(masks|gt|seg|trimaps|pixelmaps)|segmentation(s|class|object)?|panoptic.*",
     re.IGNORECASE,
@@ -39,7 +40,8 @@ MASK_FOLDER = re.compile(
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
+    spaced = re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()
+    return re.findall(r"[^\W\d_]+", _JOINED.sub(r"\1 \2", spaced))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -56,9 +58,10 @@ def parse_folder_split(names: Sequence[str]) -> str | None:
 
 
 def parse_sibling_splits(names: Iterable[str]) -> dict[str, str]:
-    """Returns the split in each name, provided that two names differ only in their split.
+    """Returns the split in each name, if two differ only in that, or one says val and one train.
 
-    So "pets_train" and "pets_val" are splits, and "train_station" and "test_tube" are not.
+    So "pets_train" and "pets_test" are splits, as are "train_day" and "val_night". But
+    "train_station" and "test_tube" are not.
     """
     splits, by_rest = {}, collections.defaultdict(set)
     for name in names:
@@ -66,7 +69,8 @@ def parse_sibling_splits(names: Iterable[str]) -> dict[str, str]:
         if split := parse_split(plain, loosely=True):
             splits[name] = split
             by_rest[frozenset(_words(plain)) - _FILLER].add(split)
-    return splits if any(len(found) > 1 for found in by_rest.values()) else {}
+    are_paired = any(len(found) > 1 for found in by_rest.values())
+    return splits if are_paired or {"train", "val"} <= {*splits.values()} else {}
 
 
 def is_record_name(path: str) -> bool:

@@ -110,19 +110,25 @@ class RecordSet:
         self._images: list[tuple[bytes, frozenset[str]]] = []  # each one's hash and classes
         skeletons: set[tuple[str, ...]] = set()
         labels, listed = set(), []
+        seen, is_blank = set[bytes](), dict[bytes, bool]()
         for path, where, record in _read(self.paths, self.notes):
             self.keys.update(x for x in record.keys if x not in self.keys and record.values(x))
             with _locate_errors(where):
                 skeletons.update(x.names for x in _read_keypoints(record, (1, 1)) if x)
             labels.update(record.labels)
             names = frozenset(text or str(number) for text, number in record.labels)
-            self._images.append((hashlib.sha256(record.encoded).digest(), names))
+            self._images.append((digest := hashlib.sha256(record.encoded).digest(), names))
+            if digest in seen and digest not in is_blank:
+                is_blank[digest] = images.is_one_color(record.encoded)
+            seen.add(digest)
             name = "".join(record.texts(schema.FILENAME))
-            same = (get_stem(name), self._images[-1][0], hash((*sorted(record.boxes), names)))
-            listed.append((same, get_split(path), name or where))
+            described = get_stem(name), hash((*sorted(record.boxes), names))
+            listed.append(((digest, described), get_split(path), name or where))
         if not listed:
             raise DataError(f"{self.paths[0]} holds no record. Check the path.")
-        keep = splits.keep_held_out(listed, self.notes)
+        # As in a folder, equal bytes are one image, but blank frames must be described alike too.
+        keyed = [(x if is_blank.get(x[0]) else x[0], split, name) for x, split, name in listed]
+        keep = splits.keep_held_out(keyed, self.notes)
         self.splits = [x[1] if is_kept else None for x, is_kept in zip(listed, keep, strict=True)]
         self.label_map = (
             _find_label_map(self.paths, labels) if label_map is None else as_label_map(label_map)

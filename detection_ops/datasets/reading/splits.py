@@ -1,14 +1,14 @@
 """Puts each image in one split, and takes a validation split from the training images."""
 
 import collections
-import functools
 import hashlib
 import itertools
 import os
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import Any
 
 from detection_ops.datasets.annotations import Entry, Instance, Notes
-from detection_ops.datasets.lookup.paths import GENERIC_FOLDERS, fold_case, parse_split, split_path
+from detection_ops.datasets.images import is_one_color
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.errors import UsageError
 
@@ -45,39 +45,51 @@ def assign_splits(context: ReadContext, entries: list[Entry], forced: str | None
             settled.append(entry)
     listed = zip(_image_keys(context, settled), settled, strict=True)
     keep = keep_held_out([(key, str(x.split), x.name) for key, x in listed], notes)
+    kept_by_path = {x.path: x for x in itertools.compress(settled, keep)}
+    for entry in settled:  # A table that was split by row has an image's objects in two splits.
+        own = kept_by_path.get(entry.path, entry)
+        if own is not entry and _object_keys(entry) - _object_keys(own):
+            _merge(own, entry, notes)
     return sorted(itertools.compress(settled, keep), key=lambda entry: rank_split(entry.split))
 
 
 def _image_keys(context: ReadContext, entries: list[Entry]) -> list[Hashable]:
     """Returns a key for each entry's image, which a copy in another split shares.
 
-    A copy has the same name, objects and bytes. Comparing in that order reads hardly any file.
+    A copy has the same bytes. Only files whose size occurs in two splits are read.
     """
+    keys: list[Hashable] = [entry.path for entry in entries]
+    if len({entry.split for entry in entries}) < 2:
+        return keys
 
-    @functools.cache
-    def without_splits(folder: str) -> tuple[str, ...]:
-        names = split_path(fold_case(context.folder.shorten(os.path.join(folder, ""))))
-        return (*(x for x in names if not (x in GENERIC_FOLDERS or parse_split(x, loosely=True))),)
-
-    homes = (without_splits(os.path.dirname(str(entry.path))) for entry in entries)
-    keys: list[Hashable] = [
-        (home, os.path.basename(x.name)) for home, x in zip(homes, entries, strict=True)
-    ]
-
-    def in_two_splits(among: Iterable[int]) -> list[int]:
+    def in_two_splits(values: dict[int, Any]) -> list[int]:
         splits = collections.defaultdict(set)
-        for at in (listed := [*among]):
-            splits[keys[at]].add(entries[at].split)
-        return [at for at in listed if len(splits[keys[at]]) > 1]
+        for at, value in values.items():
+            splits[value].add(entries[at].split)
+        return [at for at, value in values.items() if value and len(splits[value]) > 1]
 
-    namesakes = in_two_splits(range(len(entries)))
-    for at in namesakes:
-        keys[at] = keys[at], (*sorted(map(_object_key, entries[at].objects)),)
-    suspects = in_two_splits(namesakes)
-    digests = context.map(_hash_image, [entries[at] for at in suspects])
-    found = zip(suspects, digests, strict=True)
-    copies = {entries[at].path: (keys[at], digest) for at, digest in found if digest}
+    sizes = {at: _file_size(entry) for at, entry in enumerate(entries)}
+    suspects = in_two_splits(sizes)
+    bare = [Entry("", "", [], entries[at].path, content=entries[at].content) for at in suspects]
+    digests = dict(zip(suspects, context.map(_hash_image, bare), strict=True))
+    is_blank: dict[bytes, bool] = {}
+    copies: dict[str | None, Hashable] = {}
+    for at in in_two_splits(digests):
+        entry, digest = entries[at], digests[at]
+        if digest not in is_blank:
+            is_blank[digest] = is_one_color(entry.read_image())
+        # Blank frames of different videos are equal too, so their names and objects must agree.
+        extra = (os.path.basename(entry.name), _object_keys(entry)) if is_blank[digest] else ()
+        copies.setdefault(entry.path, (digest, extra))
     return [copies.get(entry.path, entry.path) for entry in entries]
+
+
+def _file_size(entry: Entry) -> Hashable:
+    """An image inside another file has no size of its own, so it goes by its name."""
+    try:
+        return os.path.basename(entry.name) if entry.content else os.path.getsize(str(entry.path))
+    except OSError:
+        return None
 
 
 def keep_held_out(images: Sequence[tuple[Hashable, str, str]], notes: Notes) -> list[bool]:
@@ -130,6 +142,10 @@ def _merge(kept: Entry, other: Entry, notes: Notes) -> None:
 
 def _object_key(item: Instance) -> tuple:
     return item.name, *(round(value, 3) for value in item.box)
+
+
+def _object_keys(entry: Entry) -> frozenset[tuple]:
+    return frozenset(map(_object_key, entry.objects))
 
 
 def check_fraction(fraction: float | None, seed: int) -> None:

@@ -1,5 +1,8 @@
+import io
+
 import pytest
 import yaml
+from PIL import Image
 
 from detection_ops import datasets
 from tests.datasets.support import coco, make, names, noted, picture, voc
@@ -22,6 +25,8 @@ def pairs(*stems):
         ("pets_train/x/a pets_valid/x/a dogs_train/a", {"train": 2, "val": 1}),
         ("PetsTrainval/a PetsTest/a", {"train": 1, "test": 1}),
         ("cells_train_1 cells_train_2 cells_val_1", {"train": 2, "val": 1}),
+        ("trainset/a valset/a testdata/a", {"train": 1, "val": 1, "test": 1}),
+        ("train_day/a val_night/a", {"train": 1, "val": 1}),
         ("train_station/a test_tube/a", {"train": 2}),
         ("train_1 test_1 car_1", {"train": 3}),
     ],
@@ -68,11 +73,26 @@ def test_a_copy_is_the_same_image_and_a_namesake_is_not(convert):
     assert names(written) == {"train": ["b.jpg", "c.jpg"], "val": ["a.jpg", "b.jpg"]}
 
 
+def test_a_renamed_copy_is_the_same_image_unless_it_is_blank(convert):
+    Image.new("RGB", (200, 100)).save(blank := io.BytesIO(), "JPEG")
+    tree = pairs("train/a", "train/b", "train/c", "val/d", "val/e")
+    tree |= {"val/d.jpg": tree["train/a.jpg"], "val/d.xml": voc(corners=(21, 10, 120, 60))}
+    written = convert(tree | dict.fromkeys(["train/b.jpg", "val/e.jpg"], blank.getvalue()))
+    assert names(written) == {"train": ["b.jpg", "c.jpg"], "val": ["d.jpg", "e.jpg"]}
+
+
+def test_an_image_whose_rows_are_in_two_splits_keeps_all_its_objects(convert):
+    rows = "train,a.jpg,cat,1,1,9,9\ntest,a.jpg,dog,20,20,49,49\ntrain,b.jpg,cat,1,1,9,9\n"
+    written = convert({"x.csv": HEADER + rows, "a.jpg": None, "b.jpg": None})
+    assert names(written) == {"train": ["b.jpg"], "test": ["a.jpg"]}
+    assert written.objects == {"train": 1, "test": 2}
+
+
 @pytest.mark.parametrize("export", [datasets.to_coco, datasets.to_yolo])
 def test_records_that_leak_are_exported_without_the_leak(tmp_path, export):
     with datasets.RecordWriter(tmp_path / "in", ["cat"], box_format="xyxy") as writer:
         for split, number in (("train", 1), ("train", 2), ("val", 2)):
-            image, name = picture(quality=number), f"{number}.jpg"
+            image, name = picture(quality=number), f"{split}{number}.jpg"
             writer.add(image, [[1, 1, 9, 9]], ["cat"], split=split, filename=name)
     assert export(tmp_path / "in", tmp_path / "out").images == {"train": 1, "val": 1}
 

@@ -24,7 +24,7 @@ def contents(folder):
 
 
 def test_a_record_follows_the_schema(convert):
-    (record,) = records(convert({"a.json": coco(), "a.jpg": None}))
+    (record,) = records(convert({"a.json": coco(), "a.jpg": picture()}))
     assert record["key/sha256"] == [hashlib.sha256(picture()).hexdigest().encode()]
     assert (record["source_id"], record["filename"]) == ([b"7"], [b"a.jpg"])
     assert (record["class/text"], record["class/label"]) == ([b"cat"], [1])
@@ -65,8 +65,9 @@ def test_a_rotated_box_keeps_its_corners_and_gets_the_box_around_it(convert, deg
         np.testing.assert_allclose([x, y], expected, atol=1e-6)
 
 
-def test_fractions_where_pixels_belong_are_reported(convert):
-    assert noted(convert(ONE | {"a.xml": voc(corners=BOX)}), "not fractions") == 1
+def test_fractions_where_pixels_belong_are_refused(convert):
+    with pytest.raises(DataError, match="takes pixels, so multiply"):
+        convert(ONE | {"a.xml": voc(corners=BOX)})
 
 
 def test_ids_follow_the_names_in_every_split_unless_a_label_map_fixes_them(convert):

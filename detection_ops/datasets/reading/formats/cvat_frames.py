@@ -63,6 +63,13 @@ def assign_images(
     if frames and (is_gapless or not (named and is_video)):
         if len(ordered) == len(frames):
             return dict(zip(frames, ordered, strict=True))
+        # CVAT's own names count from 0 and ffmpeg's from 1, and here either would fit.
+        if named and is_video and numbers[0] > 0 and len(ordered) > frames[-1]:
+            raise DataError(
+                f"the images' names count from {numbers[0]}, so frame {frames[0]} may be "
+                f"{get_stem(ordered[frames[0]])} or frame_{frames[0]:06d}. Name a folder with just "
+                f"the task's {len(frames):,} frames with --images."
+            )
         skips = frames.start or frames.step > 1
         # The folder may also hold the frames that the task skips.
         if len(ordered) > frames[-1] and (is_gapless if is_video else skips):

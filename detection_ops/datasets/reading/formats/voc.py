@@ -7,7 +7,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from detection_ops.datasets.annotations import Annotations, Entry, Instance
-from detection_ops.datasets.lookup.paths import get_stem
+from detection_ops.datasets.lookup.paths import GENERIC_FOLDERS, get_stem, split_path
 from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import class_lists, documents, values, voc_segmentation
 from detection_ops.errors import DataError
@@ -25,12 +25,15 @@ def find(context: ReadContext) -> list[str]:
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     folder = context.folder
     entries = []
-    for path, entry in zip(paths, context.parse(_read_entry, [(p,) for p in paths]), strict=True):
-        if entry is None:
+    for path, found in zip(paths, context.parse(_read_entry, [(p,) for p in paths]), strict=True):
+        if found is None:
             context.notes.left_out("XML files that are not Pascal VOC", folder.shorten(path))
-        else:
-            entry.origin, entry.split = folder.shorten(path), folder.get_split(path)
-            entries.append(entry)
+            continue
+        entry, stated_folder = found
+        entry.origin, entry.split = folder.shorten(path), folder.get_split(path)
+        if stated_folder and folder.index.is_told_by(stated_folder, entry.name, path):
+            entry.name = f"{stated_folder}/{entry.name}"
+        entries.append(entry)
     if not entries:
         raise DataError(
             f"{paths[0]} is not Pascal VOC, whose root element is <annotation>. "
@@ -46,7 +49,8 @@ def _strip_namespace(tag: str) -> str:
     return tag.rpartition("}")[2].lower()
 
 
-def _read_entry(texts: TextReader, path: str) -> Entry | None:
+def _read_entry(texts: TextReader, path: str) -> tuple[Entry, str] | None:
+    """Also returns the name of the image's folder, if only <path> or <folder> states it."""
     root = documents.parse_xml(texts, path)
     for element in root.iter():
         element.tag = _strip_namespace(element.tag)
@@ -59,9 +63,11 @@ def _read_entry(texts: TextReader, path: str) -> Entry | None:
             objects += _parse_objects(element, grouped)
     size = root.find("size")
     stated = None if size is None else values.parse_size(*map(size.findtext, ("width", "height")))
-    return Entry(
-        path, root.findtext("filename", "").strip() or get_stem(path), objects, size=stated
-    )
+    name = root.findtext("filename", "").strip() or get_stem(path)
+    folders = split_path(root.findtext("path", ""))[:-1] or split_path(root.findtext("folder", ""))
+    specific = [x for x in folders if x.lower() not in GENERIC_FOLDERS]
+    has_folder = len(split_path(name)) > 1
+    return Entry(path, name, objects, size=stated), "" if has_folder else "".join(specific[-1:])
 
 
 def _parse_objects(element: ElementTree.Element, may_be_grouped: bool) -> list[Instance]:

@@ -181,7 +181,8 @@ def test_an_export_keeps_splits_apart_that_have_the_same_image_names(tmp_path):
     with datasets.RecordWriter(tmp_path / "first", ["cat"], box_format="xyxy") as writer:
         for count, split in enumerate(splits, 1):
             boxes = [[1, 1, 9, 9]] * count
-            writer.add(picture(kind="PNG"), boxes, ["cat"] * count, split=split, filename="a.png")
+            image = picture((200, 100 + count), "PNG")
+            writer.add(image, boxes, ["cat"] * count, split=split, filename="a.png")
     datasets.to_coco(tmp_path / "first", tmp_path / "coco")
     again = datasets.convert(tmp_path / "coco", tmp_path / "again")
     assert again.objects == {"train": 1, "train_2": 2, "masks": 3}

@@ -34,7 +34,6 @@ def numbered(*numbers):
     [
         (meta(start=4, step=2), 6, numbered(4, 6, 8), numbered(4, 6, 8)),
         (meta(start=4, step=2), 6, numbered(*range(12)), numbered(4, 6, 8)),
-        (meta(start=4, step=2), 6, numbered(*range(1, 13)), numbered(5, 7, 9)),
         (meta(start=4, step=2), 6, numbered(0, 1, 2), numbered(0, 1, 2)),
         (meta(size=4), 2, numbered(0, 2, 3, 4), numbered(0, 2, 3)),
         (meta("job", start=2), 3, numbered(*range(9)), numbered(2, 3, 4)),
@@ -78,8 +77,9 @@ def test_the_exports_of_two_tasks_keep_their_frames_and_subsets(convert):
         (export(meta(step=5), 1, numbered(0, 5, 10)), "frame 1, which .* frame step leave out"),
         (export(meta(), 1, ["a", "b"]), "order of the 2 images.*--images"),
         (export(meta(), 1, ["1", "2", "4", "5"]), "order of the 4 images"),
+        (export(meta(start=4), 5, numbered(*range(1, 9))), "frame_000005 or frame_000004"),
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_frames_are_not_guessed(convert, tree, said):
     with pytest.raises(DataError, match=said):

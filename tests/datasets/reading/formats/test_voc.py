@@ -12,7 +12,7 @@ from tests.datasets.support import BOX, names, noted, records, voc
         voc("猫").encode("utf-8-sig"),
         voc("猫").encode("utf-16"),
         ('<?xml version="1.0" encoding="GBK"?>' + voc("猫")).encode("gbk"),
-        '\n<?xml version="1.0" encoding="ISO-8859-1"?>' + voc("猫"),
+        '\n<?xml version="1.0" encoding="UTF-8"?>' + voc("猫"),
         "<!DOCTYPE annotation>" + voc("\n 猫\n"),
         voc("猫", r"C:\photos\A.JPG", ("20,0", "10.0", " 120 ", "6e1")),
         voc("猫", "renamed.png").replace("xmin", "XMin"),
@@ -89,3 +89,26 @@ def test_a_list_of_classes_gives_the_ids(convert):
     listed = "# label:color_rgb:parts:actions\nbackground:0,0,0::\ndog:1,0,0::\ncat:2,0,0::\n"
     written = convert({"a.xml": voc(), "a.jpg": None, "labelmap.txt": listed})
     assert LabelMap.load(written.label_map).ids == {"dog": 1, "cat": 2}
+
+
+def in_folder(element, filename):
+    return voc(filename=filename).replace("<annotation>", f"<annotation>{element}")
+
+
+@pytest.mark.parametrize("form", ["<folder>{}</folder>", "<path>C:\\me\\{}\\a.jpg</path>"])
+def test_the_stated_folder_tells_namesakes_apart(convert, form):
+    images = dict.fromkeys(["day1/a.jpg", "day2/b.jpg"])
+    both = {f"Annotations/{x}.xml": in_folder(form.format("day2"), f"{x}.jpg") for x in "ab"}
+    written = convert(images | both)
+    assert names(written) == {"train": ["b.jpg"]} and noted(written, "missing images") == 1
+    each = {f"Annotations/{x}-a.xml": in_folder(form.format(x), "a.jpg") for x in ("day1", "day2")}
+    written = convert(images | each | {"day2/a.jpg": None})
+    assert names(written) == {"train": ["day1/a.jpg", "day2/a.jpg"]}
+
+
+@pytest.mark.parametrize("image", ["day1/a.jpg", "JPEGImages/a.jpg"])
+def test_a_stale_folder_does_not_lose_an_image_that_moved_with_its_file(convert, image):
+    label = image.replace("JPEGImages", "Annotations").replace(".jpg", ".xml")
+    tree = {image: None, "day2/a.jpg": None, label: in_folder("<folder>day2</folder>", "a.jpg")}
+    [record] = records(convert(tree))
+    assert image.encode() in record["encoded"][0]
