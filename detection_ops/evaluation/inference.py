@@ -117,7 +117,14 @@ class Predictor:
         self.runner = predictions.make_runner(model, pipeline and as_pipeline(pipeline), **options)
         self._names = as_label_map(label_map).names if label_map else {}
         own = self.runner.facts.thresholds if isinstance(self.runner, predictions.Export) else {}
-        self._thresholds = threshold, own | thresholds_by_id(by_class, self.names)
+        asked = thresholds_by_id(by_class, self.names)
+        for number in (number for number in asked if asked[number] < own.get(number, 0) - 1e-6):
+            raise UsageError(
+                f'The export drops "{self.names.get(number, number)}" below a score of '
+                f"{own[number]:g}, so a threshold of {asked[number]:g} cannot hold. Export it "
+                "again with that threshold, or with none."
+            )
+        self._thresholds = threshold, own | asked
         self.failed = 0
 
     @property

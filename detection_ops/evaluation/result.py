@@ -104,6 +104,12 @@ class Result:
             prefix = metrics.PREFIXES[kind]
             self.scores |= {prefix + key: x for key, x in (self._totals[kind] | named).items()}
 
+    def _drop_box_scores(self) -> None:
+        """For rows of keypoints alone, whose boxes are merely the bounds of their points."""
+        self._totals["bbox"] = dict.fromkeys(self._totals["bbox"], math.nan)
+        self.scores |= {key: math.nan for key in self.scores if not key.startswith("keypoint_")}
+        self.protocol += ", keypoints only: errors and mistakes go by the box around them"
+
     @functools.cached_property
     def _mistakes(self) -> Mistakes:
         return Mistakes(self._matches)

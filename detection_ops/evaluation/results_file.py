@@ -17,6 +17,7 @@ from detection_ops import files
 from detection_ops.datasets import boxes as box_formats
 from detection_ops.datasets import masks
 from detection_ops.datasets.lookup.index import AMBIGUOUS, ImageIndex, Reference
+from detection_ops.datasets.lookup.paths import get_stem
 from detection_ops.datasets.reading.formats import documents
 from detection_ops.errors import DataError, counted
 from detection_ops.evaluation.objects import ObjectTable, corners
@@ -28,6 +29,11 @@ IN_SLOTS = "keypoints_in_slots"
 """The key by which `predict` says that keypoints are in a model's order, and not their class's."""
 
 _FORM = 'Each row is like {"image_id": 1, "category_id": 1, "bbox": [x, y, w, h], "score": 0.9}.'
+# A whole COCO file names its images and classes, under ids that need not be the source's.
+_NAMED_PARTS = (
+    ("images", "file_name", "image_id", "file_name"),
+    ("categories", "name", "category_id", "category_name"),
+)
 _ORIENTED = ("oriented_box", "poly", "rbox")
 
 
@@ -37,9 +43,15 @@ def load(path: files.Path) -> list[Any]:
         rows = msgspec.json.decode(text)  # Three times as fast as Python's parser.
     except (ValueError, RecursionError):
         rows = documents.parse_json(os.fspath(path), text)  # It takes NaN, and names a bad line.
-    rows = rows.get("annotations") if isinstance(rows, dict) else rows
+    document, rows = (rows, rows.get("annotations")) if isinstance(rows, dict) else ({}, rows)
     if not isinstance(rows, list):
         raise DataError(f"{os.fspath(path)} is not a list of COCO results. {_FORM}")
+    for part, own_key, id_key, row_key in _NAMED_PARTS:
+        with documents.locate_errors(f'{os.fspath(path)}, "{part}"', "COCO"):
+            names = {_key(x["id"]): x.get(own_key) for x in document.get(part) or ()}
+        for row in (row for row in rows if isinstance(row, dict)) if names else ():
+            if name := names.get(_key(row.get(id_key))):
+                row.setdefault(row_key, name)
     return rows
 
 
@@ -50,11 +62,17 @@ class Results:
         found: The detections, under the rows' own class ids and without keypoints.
         names: The class names that the rows state, by id.
         cause: A sentence if no row's image is in the source.
+        has_boxes: False if the rows have nothing but keypoints.
+        may_be_stems: Whether the ids also fit as other images' stems, as `as_stems` reads them.
     """
 
-    def __init__(self, rows: Sequence[Any], name: str, images: Sequence[ImageInfo]) -> None:
+    def __init__(
+        self, rows: Sequence[Any], name: str, images: Sequence[ImageInfo], as_stems: bool = False
+    ) -> None:
         self._rows, self._name, self._images, self.cause = rows, name, images, None
+        self._as_stems, self.may_be_stems = as_stems, False
         self._column((keys := set[str]()).update)
+        self.has_boxes = "keypoints" not in keys or bool(keys & {"bbox", "segmentation"})
         self._owners = owners = self._find_images(keys)
         if (strays := np.flatnonzero(owners == STRAY)).size:
             first = rows[strays[0]]
@@ -100,10 +118,13 @@ class Results:
         for at, key in enumerate(_key(image.source_id) for image in self._images):
             by_id[key] = SEVERAL if key in by_id else at
         distinct = {*map(_key, {*ids} - {None})}
-        if not distinct <= by_id.keys():
+        stems = [_key(get_stem(image.name)) for image in self._images]
+        if not distinct <= by_id.keys() or self._as_stems:
             by_stem = match_images(self._images, distinct)
             is_better = sum(x != STRAY for x in by_stem.values()) > len(distinct & by_id.keys())
-            by_id = by_stem if is_better else by_id
+            by_id = by_stem if is_better or self._as_stems else by_id
+        elif "file_name" not in keys and distinct <= {*stems} and len({*stems}) == len(stems):
+            self.may_be_stems = any(stems[by_id[key]] != key for key in distinct)
         of_id = {value: by_id.get(_key(value), STRAY) for value in {*ids}}
         owners = np.fromiter(map(of_id.get, ids), int, len(ids))
         cause = 'several images have this name or id; give its folder in "file_name"'
@@ -184,7 +205,9 @@ def match_images(images: Sequence[ImageInfo], names: Any, is_stem: bool = False)
     places: dict[str | None, int] = {}
     for index, image in enumerate(images):
         places[image.path] = SEVERAL if image.path in places else index
-    matches = ImageIndex(map(str, places)).match(Reference(x, is_stem=is_stem) for x in names)
+    roots = {image.root for image in images}
+    lookup = ImageIndex(map(str, places), "" if "" in roots else os.path.commonpath([*roots]))
+    matches = lookup.match(Reference(x, is_stem=is_stem) for x in names)
     return {
         name: SEVERAL if match.problem == AMBIGUOUS else places.get(match.path, STRAY)
         for name, match in zip(names, matches, strict=True)

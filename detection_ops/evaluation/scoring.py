@@ -6,14 +6,22 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tqdm
 
 from detection_ops import layers
 from detection_ops.data import sources
 from detection_ops.datasets.reading.dataset import pause_garbage_collection
 from detection_ops.decoding.label_map import as_label_map
-from detection_ops.errors import UsageError
-from detection_ops.evaluation import causes, classes, predictions, results_file, yolo_results
+from detection_ops.errors import DataError, UsageError
+from detection_ops.evaluation import (
+    causes,
+    classes,
+    matching,
+    predictions,
+    results_file,
+    yolo_results,
+)
 from detection_ops.evaluation.objects import ObjectTable
 from detection_ops.evaluation.result import Result
 from detection_ops.evaluation.truth import Truth, find_label_map
@@ -93,7 +101,9 @@ def evaluate(
         predictions.refuse_options(options)
         results = _read_results(model, truth, is_yolo)
         found, facts = results.found, ExportMetadata(names=results.names)
-        class_ids = class_ids or ("from_0" if is_yolo and first_class is None else None)
+        have_names = classes.are_names(results.names) and classes.are_names(truth.names)
+        if is_yolo and not (class_ids or have_names) and first_class is None:
+            class_ids = "from_0"
     else:
         given = None if pipeline is None else reading
         runner = predictions.make_runner(model, given, batch_size, first_class, limit, **options)
@@ -111,7 +121,9 @@ def evaluate(
     elif isinstance(runner, predictions.Export):
         runner.warn_of_limits(found, truth)
     result = Result(truth, found, limit, score_threshold, keypoint_sigmas)
-    if not result.scores["AP50"] >= causes.NEAR_ZERO:
+    if results and not results.has_boxes:
+        result._drop_box_scores()
+    elif not result.scores["AP50"] >= causes.NEAR_ZERO:
         result.cause = (results and results.cause) or causes.likely_cause(
             truth, found, bool(results)
         )
@@ -133,10 +145,35 @@ def detect(runner: Any, truth: Truth, progress: bool) -> ObjectTable:
 
 @pause_garbage_collection()
 def _read_results(given: Any, truth: Truth, is_yolo: bool) -> results_file.Results:
-    if isinstance(given, list):
-        return results_file.Results(given, "The results", truth.images)
-    rows = yolo_results.load(given, truth) if is_yolo else results_file.load(given)
-    return results_file.Results(rows, os.fspath(given), truth.images)
+    name, rows = "The results", given
+    if not isinstance(given, list):
+        name = os.fspath(given)
+        rows = yolo_results.load(given, truth) if is_yolo else results_file.load(given)
+    results = results_file.Results(rows, name, truth.images)
+    if results.may_be_stems:
+        by_stem = results_file.Results(rows, name, truth.images, as_stems=True)
+        results = by_stem if _fits_better(by_stem.found, results.found, truth) else results
+    if any(image.shrunk_from for image in truth.images):
+        scales = np.array([np.divide(x.size, x.shrunk_from or x.size)[::-1] for x in truth.images])
+        shrunk = results.found.boxes * np.tile(scales, 2)[results.found.images]
+        if _fits_better(results.found.replace(boxes=shrunk), results.found, truth):
+            raise DataError(
+                f"{name}: the boxes are in pixels of the original images, and the source was "
+                "shrunk with max_side. Score against the annotated folder, without max_side."
+            )
+    return results
+
+
+def _fits_better(first: ObjectTable, second: ObjectTable, truth: Truth) -> bool:
+    """Whether one reading of the detections covers the objects better, whatever their classes."""
+
+    def coverage(found: ObjectTable) -> float:
+        pairs = matching.find_overlaps(found, truth.objects, matching.BACKGROUND_IOU)
+        best = np.zeros(len(truth.objects))
+        np.maximum.at(best, pairs.objects, pairs.ious)
+        return best.sum()
+
+    return coverage(first) > coverage(second)
 
 
 def _match_classes(

@@ -29,7 +29,8 @@ _POSE_AREA = 0.53  # Of its box, for a pose whose area is unknown, as in xtcocot
 class ImageInfo(NamedTuple):
     """An image of `(height, width)`. `path` is where it lies, or else its split and its name.
 
-    `is_clipped` says that an annotated box crossed the image's edge.
+    `is_clipped` says that an annotated box crossed the image's edge. `root` is its dataset's
+    folder, and `shrunk_from` its size before `max_side` reduced it.
     """
 
     source_id: str
@@ -38,6 +39,8 @@ class ImageInfo(NamedTuple):
     path: str
     split: str | None
     is_clipped: bool = False
+    root: str = ""
+    shrunk_from: tuple[int, ...] = ()
 
 
 class Stored(NamedTuple):
@@ -180,12 +183,15 @@ def _image_info(sample: samples.Sample) -> ImageInfo:
     if isinstance(origin, FolderSource):
         entry = origin.entries[index]
         split, path = entry.split, path if entry.content else str(entry.path)
+        root = origin.image_root
     else:
+        root = ""
         split = paths.parse_split(paths.get_stem(origin), loosely=True)
         path = f"{split}/{path}" if split else path
     height, width = map(int, sample[fields.ORIGINAL_SHAPE])
+    is_clipped, earlier = any(sample.get(samples.CLIPPED, ())), sample.get(samples.SHRUNK_FROM, ())
     return ImageInfo(
-        source_id or name, name, (height, width), path, split, any(sample.get(samples.CLIPPED, ()))
+        source_id or name, name, (height, width), path, split, is_clipped, root, (*earlier,)
     )
 
 

@@ -40,6 +40,8 @@ def load(folder: Any, truth: Truth) -> list[dict[str, Any]]:
         TextReader(root, None),
         [],
     )
+    listed = min(filter(class_lists.is_class_list, walk(root)), key=len, default=None)
+    class_names = dict(enumerate(class_lists.read(texts, listed))) if listed else {}
     for name, path in paths.items():
         if owners[name] == results_file.SEVERAL:
             raise DataError(
@@ -51,6 +53,8 @@ def load(folder: Any, truth: Truth) -> list[dict[str, Any]]:
             with documents.locate_errors(place, "YOLO"):
                 words = line.split()
                 row = _parse(values.parse_numbers(words, ["a value"] * len(words)), size, truth)
+            if class_names:
+                row["category_name"] = class_names.get(row["category_id"])
             found.append(row | {"file_name": image.path if image else name})
     if not all(len(row.get("segmentation", [[0] * 8])[0]) == 8 for row in found):
         return found

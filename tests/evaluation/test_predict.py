@@ -68,6 +68,8 @@ def test_an_exports_own_thresholds_count_before_the_common_one(tmp_path):
     export.litert(support.pipeline(layers.Letterbox(160)), path, model=support.finder(), **options)
     [found] = evaluation.predict(path, painted(80, 160), score_threshold=0.95)
     assert found["detection_classes"].tolist() == [3]
+    with pytest.raises(UsageError, match=r'drops "grün" below a score of 0\.5'):
+        evaluation.predict(path, painted(80, 160), score_thresholds={"grün": 0.2})
 
 
 @pytest.fixture

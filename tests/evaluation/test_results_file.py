@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+from detection_ops import datasets
 from detection_ops.cli.main import main
 from detection_ops.datasets.source import read_all
 from detection_ops.errors import DataError
@@ -133,3 +134,59 @@ def test_yolo_predictions_count_without_gaps_and_need_their_scores(tmp_path, cap
     put(tmp_path / "run", {"1.txt": "1 0.5 0.5 0.5 0.5 0.9\n1 0.5 0.5 0.5 0.5\n"})
     assert main(words) == 1
     assert "1.txt, line 2: the row does not end in a score" in capsys.readouterr().err
+
+
+TWO = [row([8, 8, 64, 64], 1, image=1), row([128, 128, 96, 96], 2, image=2)]
+NAMES = {1: "cat", 2: "dog"}
+
+
+def test_paths_from_another_machine_find_their_images(tmp_path):
+    rows = [
+        each | {"image_id": 9, "file_name": f"/content/set/{each['image_id']}.png"}
+        for each in support.perfect(TWO)
+    ]
+    assert evaluate(rows, support.source(tmp_path, TWO)).scores["AP"] == pytest.approx(1)
+
+
+def test_a_whole_coco_file_is_matched_by_its_names(tmp_path):
+    rows = [x | {key: 3 - x[key] for key in ("image_id", "category_id")} for x in TWO]
+    theirs = support.document(support.perfect(rows), {2: "cat", 1: "dog"})
+    for image in theirs["images"]:
+        image["file_name"] = f"{3 - image['id']}.png"
+    put(tmp_path, {"found.json": theirs})
+    result = evaluate(tmp_path / "found.json", support.source(tmp_path / "in", TWO, NAMES))
+    assert result.scores["AP"] == pytest.approx(1)
+
+
+def test_yolo_predictions_go_by_their_list_of_classes(tmp_path):
+    tree = {"classes.txt": "dog\ncat", "1.txt": "1 .15625 .15625 .25 .25 .9"}
+    put(tmp_path / "run", tree | {"2.txt": "0 .6875 .6875 .375 .375 .9"})
+    result = evaluate(tmp_path / "run", support.source(tmp_path / "in", TWO, NAMES))
+    assert result.scores["AP"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("as_stems", [False, True])
+def test_numbers_that_fit_as_ids_and_as_stems_are_read_as_the_boxes_say(as_stems, tmp_path):
+    given = support.document(TWO)
+    for image in given["images"]:
+        image["file_name"] = f"000{3 - image['id']}.png"
+    rows = [x | {"image_id": 3 - x["image_id"]} if as_stems else x for x in support.perfect(TWO)]
+    assert evaluate(rows, support.source(tmp_path, given)).scores["AP"] == pytest.approx(1)
+
+
+def test_pixels_of_the_originals_are_not_scored_on_shrunk_records(tmp_path):
+    support.source(tmp_path / "in", TWO)
+    records = datasets.convert(tmp_path / "in", tmp_path / "out", max_side=224).files["val"]
+    with pytest.raises(DataError, match="shrunk with max_side"):
+        evaluate(support.perfect(TWO), records)
+    shrunk = [x | {"bbox": np.multiply(x["bbox"], 224 / 256)} for x in support.perfect(TWO)]
+    assert evaluate(shrunk, records).scores["AP"] == pytest.approx(1)
+
+
+def test_rows_of_keypoints_alone_get_no_box_score(tmp_path):
+    points = [20, 20, 2, 30, 40, 2]
+    given = support.document([TWO[0] | {"keypoints": points}])
+    given["categories"][0]["keypoints"] = ["a", "b"]
+    rows = [{"image_id": 1, "category_id": 1, "keypoints": points, "score": 0.9}]
+    scores = evaluate(rows, support.source(tmp_path, given)).scores
+    assert scores["keypoint_AP"] == pytest.approx(1) and math.isnan(scores["AP"])

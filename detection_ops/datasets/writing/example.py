@@ -91,6 +91,8 @@ def build(
         features[record_schema.IGNORED_REGIONS] = (FLOATS, frame.ignored_regions())
     if frame.has_clipped:
         features[record_schema.BOXES_ARE_CLIPPED] = (INTS, [1])
+    if image.size != image.upright_size and schema.max_side:
+        features[record_schema.SHRUNK_FROM] = (INTS, [*image.upright_size[::-1]])
     if not kept:
         return features, 0
 
