@@ -1,6 +1,7 @@
 """Loads a config file as a pipeline, its input files and a batch size."""
 
 import dataclasses
+import re
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -165,6 +166,15 @@ def load(
         train_input=train_input,
         _document=document,
     )
+
+
+def has_tiles_only_in_training(evaluation: Config) -> bool:
+    """Returns whether a config has a `random_tile` step that its evaluation pipeline lacks."""
+    from detection_ops.layers import RandomTile, composer
+
+    kept = composer.flatten([evaluation.pipeline], composer.Group)
+    is_stated = re.search(r"(?m)^\s*random_tile \{", str(evaluation._document.message))
+    return bool(is_stated) and not any(isinstance(step, RandomTile) for step in kept)
 
 
 def migrate(path: file_access.Path, *, encoding: str | None = None) -> str:

@@ -6,6 +6,7 @@ field has the type of its default, and what nobody asked for is listed afterward
 
 import difflib
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -62,7 +63,9 @@ class Block:
         self.skip(name)
         found = []
         for node in self._node.all(name):
-            written = self._text[node.start : node.end].partition(":")[2].strip(" \n,;[]")
+            whole = self._text[node.start : node.end].partition(":")[2]
+            if not (written := whole.strip(" \n,;[]")) and "[" not in whole:
+                raise self.error(f'{name} has no value. Write it as "{name}: VALUE".', name)
             for word in filter(None, map(str.strip, written.split(","))):
                 try:
                     found.append(_parse(word, kind))
@@ -79,9 +82,14 @@ class Block:
     def unread(self) -> Iterator[str]:
         """Yields the fields that nobody asked for. A likely misspelling is an error."""
         for name in dict.fromkeys(node.name for node in self._node.children):
+            if not name.isidentifier():
+                raise self.error(
+                    f'"{name[:80]}" is no field. Write numbers without commas, like 0.08.',
+                    name,
+                )
             if name not in self._asked:
                 absent = [each for each in self._asked if not self.has(each)]
-                if near := difflib.get_close_matches(name, absent, 1, 0.88):
+                if near := difflib.get_close_matches(name.lower(), absent, 1, 0.88):
                     raise self.error(f'unknown field "{name}". Did you mean "{near[0]}"?', name)
                 yield name
         for block in self._inner:
@@ -107,6 +115,6 @@ def _parse(word: str, kind: type) -> Any:
     if kind is bool:
         return _BOOLEANS[word.lower()]
     number = float(word.lower().removesuffix("f"))
-    if not 0 <= number < math.inf or (kind is int and number % 1):
+    if not 0 <= number < math.inf or (kind is int and (number % 1 or re.search(r"\.000", word))):
         raise ValueError(word)
     return kind(number)

@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -59,6 +60,9 @@ class Loader:
     def __post_init__(self) -> None:
         self._workers = threads.ThreadPool(machine.cores())
         self._next_pass: Position | None = None
+        self._last_value = self._uncounted = 0
+        is_float16 = keras.config.dtype_policy().name == "mixed_float16"
+        self._scales_loss = is_float16 and isinstance(self.start_step, keras.Variable)
         size = self.sampler.batch_size
         fitting = _PREFETCH_BYTES // (size * max(self.planner.batcher.sample_bytes, 1))
         self._depth = max(min(-(-3 * machine.cores() // size), fitting), 1)
@@ -79,7 +83,7 @@ class Loader:
         if self._next_pass is not None and isinstance(self.start_step, int):
             return self._next_pass
         sampler = self.sampler
-        step = _tf_compat.read_integer(self.start_step) * sampler.replicas
+        step = self._read_start_step() * sampler.replicas
         if step < 0:
             raise BadRecordError(f"`start_step` must be 0 or more. Received: start_step={step}")
         if step and sampler.training and sampler.epochs == 1 and sampler.length:
@@ -91,6 +95,18 @@ class Loader:
                 pass
             return position
         return Position(0, step, step)
+
+    def _read_start_step(self) -> int:
+        """Returns `start_step`, plus the steps that loss scaling has skipped without counting."""
+        value = _tf_compat.read_integer(self.start_step)
+        if value < self._last_value:  # It was restored.
+            self._uncounted = 0
+        elif value > self._last_value and self._next_pass and self._scales_loss:
+            ended = self._next_pass.step // self.sampler.replicas
+            self._uncounted = max(self._uncounted, ended - value)
+        if value != self._last_value:
+            self._last_value, self._next_pass = value, None
+        return value + self._uncounted
 
     def batches(self, position: Position) -> Iterator[tuple[Position, list[np.ndarray]]]:
         """Yields the rest of a pass: each batch as flat arrays, with the position after it."""

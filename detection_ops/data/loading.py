@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from detection_ops import _tf_compat, fields
@@ -120,6 +121,12 @@ def load(
     seed = arguments.integer(seed, "seed", -(2**63))
     if hasattr(start_step, "assign"):
         _tf_compat.keep_readable(start_step)
+    elif tf.is_tensor(start_step) or keras.ops.is_tensor(start_step):
+        raise ValueError(
+            "`start_step` must be a number or a variable, and a tensor would keep today's value. "
+            "With gradient accumulation, `optimizer.iterations` is such a tensor: pass "
+            "`optimizer.variables[0]`, which counts the batches."
+        )
     else:
         start_step = arguments.integer(start_step, "start_step", 0)
     max_bad_share = arguments.fraction(max_bad_share, "max_bad_share")

@@ -195,7 +195,12 @@ class Planner:
 
 
 def _map(function: Callable[[Any], Any], values: Any, signature: Any) -> Any:
-    return tf.map_fn(function, values, parallel_iterations=1, fn_output_signature=signature)
+    scope = tf.compat.v1.get_variable_scope()
+    device = scope.caching_device
+    try:
+        return tf.map_fn(function, values, parallel_iterations=1, fn_output_signature=signature)
+    finally:  # After an error `tf.map_fn` leaves its own device there, which breaks tf.distribute.
+        scope.set_caching_device(device)
 
 
 def decoder_of(head: Pipeline) -> DecodeExample | None:

@@ -19,7 +19,7 @@ from detection_ops.engine.plan import Plan
 from detection_ops.engine.render import Canvas, Renderer, xla
 from detection_ops.engine.render import tensorflow as reference
 from detection_ops.engine.state import make_namer
-from detection_ops.fields import IMAGE, NUM_BOXES, STANDARD, Field, Table
+from detection_ops.fields import IMAGE, NUM_BOXES, STANDARD, TRANSFORM, Field, Table
 from detection_ops.images import codecs
 from detection_ops.layers import mistakes
 from detection_ops.layers.base import call_with_options
@@ -205,6 +205,8 @@ def _check_user_fields(plan: Plan, step: Step) -> Plan:
     if is_geometric([step]):
         mistakes.refuse_unknown_annotations(plan.fields, plan.table)
     checked = mistakes.check_coordinates(plan.fields, plan.table, plan.name)
+    if is_geometric([step]) and TRANSFORM not in checked:
+        checked = mistakes.check_box_order(checked, plan.name)
     return plan.with_fields(checked).with_state(unchecked=False)
 
 

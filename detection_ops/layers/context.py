@@ -99,7 +99,10 @@ class Context:
 
     @property
     def epoch(self) -> tf.Tensor:
-        """The epoch of the sample's batch, an int64 scalar from 0. Outside `data.load` it is 0."""
+        """The epoch of the sample's batch, an int64 tensor from 0. Outside `data.load` it is 0.
+
+        It is not known while tracing, so use it in ops such as `tf.where`, or use `Schedule`.
+        """
         epoch = self.inputs(0).epoch
         return tf.constant(0, tf.int64) if epoch is None else epoch
 

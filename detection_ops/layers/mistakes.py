@@ -13,9 +13,10 @@ from detection_ops.engine.view import to_float
 _WIDTHS = {"box": 4, "point": 2, "oriented_box": 2}
 _ANNOTATION = re.compile(
     r"(?!(orig|raw|source|num|has|is|attention|padding|valid)(inal)?_)(\w+[_/])?"
-    r"(annotations|objects|b?box(es)?|keypoints|landmarks|points|corners|polygons|masks?"
-    r"|segmentations?)"
+    r"(annotations|objects|b?box(es)?|keypoints|kpts|kps|joints|landmarks|points|corners|polygons"
+    r"|masks?|segmentations?)"
 )
+_PER_PIXEL = re.compile(r"(labels?|annotation|targets?|depth|disparity)(_(map|image))?")
 _LABELS = ("labels", "classes", "class_ids", "class_labels", "category_ids", "gt_labels")
 
 
@@ -81,19 +82,47 @@ def _check_fractions(
 
 def refuse_unknown_annotations(sample: Mapping[Any, Any], table: fields.Table) -> None:
     """Raises an error for undeclared keys that are named like boxes, points or masks."""
-    found = [
-        key
-        for key, value in sample.items()
-        if key not in table and _ANNOTATION.fullmatch(str(key).lower()) and _is_array(value)
-    ]
+    image = sample.get(fields.IMAGE)
+    found = [x for x in sample if x not in table and _is_annotation(x, sample[x], image)]
     if found:
         raise ValueError(
             f"The image may move, and {found} would stay behind: the layers do not know such "
             f'keys. Use "{fields.BOXES}", "{fields.MASKS}" and "{fields.KEYPOINTS}", or start the '
-            "pipeline with ToSample or FromKerasTargets, or declare the key with its kind, as in "
-            f'fields=[Field("{found[0]}", "box")]. Field("{found[0]}", per_object=False) leaves '
-            "it as it is."
+            "pipeline with ToSample or FromKerasTargets, or declare the key with "
+            f'fields=[Field("{found[0]}", KIND)], where KIND is "box", "point" or "mask", and a '
+            "mask of the whole image also needs per_object=False. "
+            f'Field("{found[0]}", per_object=False) leaves it as it is.'
         )
+
+
+def _is_annotation(key: Any, value: Any, image: Any) -> bool:
+    name = str(key).lower()
+    if _ANNOTATION.fullmatch(name):
+        return _is_array(value)
+    if not _PER_PIXEL.fullmatch(name):
+        return False
+    if isinstance(value, Mapping):  # As in torchvision's {"image": ..., "target": {"boxes": ...}}.
+        return any(_is_annotation(inner, value[inner], image) for inner in value)
+    own, size = (tuple(getattr(x, "shape", None) or ()) for x in (value, image))
+    return len(size) > 2 and own[: len(size) - 1] == size[:-1]
+
+
+def check_box_order(sample: Sample, name: asserts.Text | None) -> Sample:
+    """Returns the sample, after raising an error for a box that is inside out or not a number."""
+    boxes = sample.get(fields.BOXES)
+    if not isinstance(boxes, tf.Tensor) or boxes.shape[-1:] != [4]:
+        return sample
+    rows = tf.reshape(to_float(boxes), [-1, 4])
+    is_bad = ~tf.reduce_all(rows[:, :2] <= rows[:, 2:], 1)
+
+    def message() -> tf.Tensor:
+        values = tf.strings.reduce_join(asserts.join(rows[tf.argmax(is_bad)]), separator=", ")
+        return asserts.join(
+            name() if name else "the input", ": the box (", values, ") ends before it starts, or "
+            "is not a number. Give (ymin, xmin, ymax, xmax), or name your format in ToSample.",
+        )  # fmt: skip
+
+    return sample | {fields.BOXES: asserts.require(~tf.reduce_any(is_bad), message, boxes)}
 
 
 def refuse_unknown_labels(sample: Sample, table: fields.Table) -> None:

@@ -17,11 +17,9 @@ def use_per_image_loss(model: Any) -> Any:
             and "labels" `[B, N]` of `ToKerasTargets("rel_center_xywh")`.
 
     Returns:
-        The same model.
+        The same model, to compile and fit as usual. Another kind of model is refused.
 
     Example:
-        Call it on a `DFineObjectDetector`, then compile and fit as usual. Other models are refused:
-
         >>> losses.use_per_image_loss(keras.Sequential())
         Traceback (most recent call last):
         ValueError: `model` must be a KerasHub DFineObjectDetector. Received: Sequential

@@ -68,6 +68,13 @@ def test_the_names_follow_the_configs_remap_and_the_tiles_its_random_tile():
     assert (facts["tiles"]["size"], facts["tiles"]["overlap"]) == ([900, 900], 0.1)
 
 
+def test_tiles_that_only_train_are_not_dropped_in_silence(capsys):
+    steps = "step { only: TRAINING random_tile { size: 160 } } step { letterbox {"
+    Path("c.pbtxt").write_text(CONFIG.replace("step { letterbox {", steps))
+    assert main(["export", "--config=c.pbtxt", "--label_map=labels.pbtxt", "--output=out"]) == 2
+    assert "--tile_size" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [

@@ -37,7 +37,9 @@ def test_check_warns_of_a_detected_encoding_and_takes_a_stated_one(capsys):
 
 def test_preview_draws_the_names(monkeypatch):
     drawn = set()
-    monkeypatch.setattr(samples, "tag", lambda _, tags: drawn.update(tag[1] for tag in tags))
+    monkeypatch.setattr(
+        samples, "draw_labels", lambda _, tags: drawn.update(tag[1] for tag in tags)
+    )
     flags = "--config=config --encoding=cp1251 --draws=1 --output=a.png"
     assert main(["preview", "a.tfrecord", *flags.split()]) == 0
     assert drawn == set(NAMES.values())
@@ -56,8 +58,8 @@ def test_migrate_writes_utf8(capsys):
 
 def test_export_is_given_the_names(monkeypatch):
     given = {}
-    monkeypatch.setattr(export, "litert", lambda *_, **options: given.update(options))
+    monkeypatch.setattr(export, "litert", lambda pipeline, *_, **__: given.update(steps=pipeline))
     support.finder().save("m.keras")
     flags = "--config=config --label_map=классы --encoding=cp1251 --model=m.keras --output=m.tflite"
     assert main(["export", *flags.split()]) == 0
-    assert given["label_map"].names == NAMES
+    assert given["steps"].layers[0].label_map.names == NAMES

@@ -300,3 +300,13 @@ def test_a_cut_zlib_stream_is_an_error(tmp_path, options):
     (tmp_path / "a").write_bytes(packer.compress(records) + packer.flush(zlib.Z_SYNC_FLUSH))
     error = error_of(data.load(tmp_path / "a", DECODE, batch_size=2, **options))
     assert error.startswith(f"{tmp_path / 'a'}, record 3: the file is truncated")
+
+
+def test_a_layer_that_fails_to_trace_leaves_tensorflow_as_it_was():
+    class Broken(layers.SampleLayer):
+        def apply(self, plan, context):
+            raise KeyError("broken")
+
+    with pytest.raises(KeyError, match="broken"):
+        data.load([{"image": np.zeros((2, 2, 3), np.uint8)}], [Broken()], batch_size=1)
+    assert tf.compat.v1.get_variable_scope().caching_device is None

@@ -1,6 +1,7 @@
 import itertools
 import pickle
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -114,6 +115,30 @@ def test_saved_step_names_what_it_cannot_read(tmp_path):
     tf.train.Checkpoint(weight=tf.Variable(1)).save(tmp_path / "state")
     with pytest.raises(DataError, match=r"holds 0\. Pass the optimizer's"):
         data.saved_step(tmp_path)
+
+
+def test_steps_that_loss_scaling_skips_do_not_cost_an_epoch():
+    samples = [{"image": np.zeros((2, 2, 3), np.uint8), "n": n} for n in range(6)]
+    step = keras.Variable(0, dtype="int64")
+    options = {"batch_size": 1, "training": True, "epochs": 1}
+    keras.config.set_dtype_policy("mixed_float16")
+    try:
+        plain, scaled = (data.load(samples, [], **options, start_step=x) for x in (0, step))
+    finally:
+        keras.config.set_dtype_policy("float32")
+    for counted in (5, 11, 15, 0):
+        assert [int(x["n"][0]) for x in scaled] == [int(x["n"][0]) for x in plain]
+        step.assign(counted)
+
+
+def test_the_iterations_of_an_optimizer_that_accumulates_are_refused():
+    optimizer = keras.optimizers.SGD(gradient_accumulation_steps=2)
+    samples = [{"image": np.zeros((2, 2, 3), np.uint8)}]
+    with pytest.raises(ValueError, match=r"optimizer.variables\[0\]"):
+        data.load(samples, [], batch_size=1, training=True, start_step=optimizer.iterations)
+    optimizer.build([weight := keras.Variable(1.0)])
+    optimizer.apply([tf.constant(1.0)], [weight])
+    assert int(optimizer.variables[0].numpy()) == 1
 
 
 FIT = """

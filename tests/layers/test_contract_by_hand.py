@@ -251,9 +251,12 @@ def test_uint16_and_floats_up_to_1_give_the_picture_of_bytes(name):
 
     expected = drawn(SAMPLE["image"])
     for image, unit in ((np.uint16(SAMPLE["image"]) * 257, 257), (SAMPLE["image"] / 255, 1 / 255)):
-        result = drawn(image if unit > 1 else np.float32(image))
         if name == "Normalize":  # Its arguments are in the image's units.
-            np.testing.assert_allclose(result, (image - layer.mean) / layer.std, rtol=1e-4)
+            mean, std = (np.multiply(x, unit) for x in (case.make().mean, case.make().std))
+            layer = layers.Normalize(mean, std)
+        result = drawn(image if unit > 1 else np.float32(image))
+        if name == "Normalize":
+            np.testing.assert_allclose(result, expected, atol=1e-4)
         else:
             assert result.dtype == (np.uint16 if unit > 1 else np.float32)
             assert np.abs(np.clip(result / unit, 0, 255) - expected).mean() < 0.5

@@ -137,3 +137,25 @@ def test_a_variable_as_an_argument(variable):
         layers.Mosaic(32, probability=variable(1.0))
     with pytest.raises(ValueError, match="`scale` is read once"):
         layers.ScaleJitter(32, scale=(0.5, variable(2.0)))
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"target": {"boxes": np.zeros([1, 4])}},
+        {"label": np.zeros([60, 80, 1])},
+        {"kpts": np.zeros([1, 3, 2])},
+    ],
+    ids=["target", "label", "kpts"],
+)
+def test_annotations_under_other_usual_keys_are_not_left_behind(extra):
+    with pytest.raises(ValueError, match="would stay behind"):
+        layers.RandomFlip(1)({"image": SAMPLE["image"]} | extra, training=True)
+    assert layers.RandomFlip(1)({"image": SAMPLE["image"], "label": np.ones(3)})["label"][0] == 1
+
+
+@pytest.mark.parametrize("box", [[0.9, 0.1, 0.1, 0.9], [NAN, 0.1, 0.5, 0.9]])
+def test_a_box_that_is_inside_out_is_a_bad_element(box):
+    samples = [SAMPLE, SAMPLE | {BOXES: [box]}]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"index 1.*ends before it starts"):
+        list(data.load(samples, [layers.Letterbox(8)], batch_size=2))
