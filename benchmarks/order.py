@@ -40,7 +40,7 @@ def set_page_cache(path: str, cold: bool) -> None:
 def index_seconds(path: str, cold: bool) -> float:
     set_page_cache(path, cold)
     start = time.perf_counter()
-    index.read(path, os.path.getsize(path))
+    len(index.IndexedFile(path))
     return time.perf_counter() - start
 
 

@@ -34,6 +34,8 @@ def build_model(encoder: keras.Model, num_classes: int) -> keras.Model:
         last.kernel.assign(0.02 * last.kernel)
         last.bias.assign(np.full(last.bias.shape, bias, np.float32))
     for layer in encoder.layers:
+        if layer.name.startswith("stack3"):  # Stride 32 is not used.
+            layer.trainable = False
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.9  # The default lags far behind in a short run.
     return model

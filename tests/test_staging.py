@@ -180,7 +180,7 @@ def work(chunk):
     time.sleep(0.05)
     return bytes(1 << 20)
 
-with output.draft_folder(sys.argv[1], overwrite=False):
+with output.stage_output(sys.argv[1], overwrite=False):
     for index, _ in enumerate(parallel.map_chunks(work, range(10**7), workers=2, progress=None)):
         if index == 3:
             print("working", flush=True)

@@ -175,9 +175,11 @@ def paired_iou(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 @tf.autograph.experimental.do_not_convert
 def iou(a: Any, b: Any) -> tf.Tensor:
-    """Returns the exact `[N, M]` IoU of convex quadrilaterals `[N, 4, 2]` and `[M, 4, 2]`.
+    """Returns the exact `[N, M]` IoU of convex quadrilaterals. One without area has an IoU of 0.
 
-    Corners go around either way, in any unit. A box without area has an IoU of 0 with any.
+    Args:
+        a: `[N, 4, 2]` corners, which go around either way, in any unit.
+        b: `[M, 4, 2]`, in the same unit.
 
     Example:
         >>> square, diamond = [[0, 0], [0, 2], [2, 2], [2, 0]], [[0, 1], [1, 2], [2, 1], [1, 0]]

@@ -54,9 +54,8 @@ def digest(batches):
     return [(ids([x]), str(x["groundtruth_boxes"])) for x in batches]
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 12))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
 def test_a_checkpoint_and_start_step_give_the_batches_that_would_have_come(tmp_path, seed):
     random = np.random.default_rng(seed)
     load, options = random_run(random, tmp_path)

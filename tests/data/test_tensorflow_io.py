@@ -33,7 +33,8 @@ def test_tiff_and_webp_decode(with_tensorflow_io, tiff_and_webp):
 
 @pytest.mark.slow
 def test_without_it_as_on_service_workers_tiff_says_what_to_do(tiff_and_webp):
-    dataset = data.load(tiff_and_webp, service.for_workers(layers.Pipeline([DECODE])), batch_size=2)
+    steps = service.for_workers(layers.Pipeline([DECODE]), training=False)
+    dataset = data.load(tiff_and_webp, steps, batch_size=2)
     with pytest.raises(
         tf.errors.InvalidArgumentError, match=r"record 0 .* TIFF .* Convert .*\[io\]"
     ):

@@ -137,7 +137,7 @@ def test_a_saved_model_scores_near_1_on_all_three(folder, served):
         evaluation.evaluate(served, folder / "records" / "train-*", box_format="xyxy")
 
 
-@pytest.mark.parametrize("way", map(exhaustive, ["LiteRT", "callback", "in process"]))
+@pytest.mark.parametrize("way", [*map(exhaustive, ["LiteRT", "callback", "in process"])])
 def test_so_do_the_other_kinds_of_model(folder, way, tmp_path):
     records = folder / "records" / "train-*"
     if way == "LiteRT":

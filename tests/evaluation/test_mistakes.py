@@ -103,7 +103,7 @@ def test_only_pictured_images_are_decoded(tmp_path, monkeypatch):
     rows = [row(CAT, image=number) for number in range(1, 6)]
     document = json.loads(json.dumps(support.document(rows)).replace(".png", ".bmp"))
     folder, decoded, original = source(tmp_path, document), [], images.to_eight_bit
-    monkeypatch.setattr(images, "as_eight_bit", lambda x: decoded.append(x.format) or original(x))
+    monkeypatch.setattr(images, "to_eight_bit", lambda x: decoded.append(x.format) or original(x))
     result = evaluate(perfect(rows[:2] + rows[3:]), folder)
     assert str(result) and not decoded
     assert "3.bmp" in Page(result.to_html()).texts and decoded.count("BMP") == 1

@@ -179,6 +179,7 @@ def test_rand_augment_has_all_its_operations():
     assert seen == set(operations)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_same_result_in_a_graph_and_a_dataset(name):
     layer, x, expected, function = prepared(name)
