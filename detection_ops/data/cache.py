@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 import uuid
+import weakref
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -83,14 +84,15 @@ class ImageCache:
         """What stands in for `image` where TensorFlow draws it."""
         if self._store is None:
             return image
-        use_tensorflow_io = image.use_tensorflow_io
+        # Before TensorFlow 2.22, a function that a graph calls is never freed.
+        use_tensorflow_io, cache = image.use_tensorflow_io, weakref.proxy(self)
 
         def pixels_of(data: bytes, size: np.ndarray, kind: np.ndarray) -> Any:
             file = ImageFile(data, (int(size[0]), int(size[1])), int(kind), use_tensorflow_io)
-            level = self.level(file, 0)
+            level = cache.level(file, 0)
             with contextlib.suppress(UndecodableError):
                 whole = (slice(0, side) for side in file.size_at(level))
-                return self.window(file, level, *whole), np.int32(level)
+                return cache.window(file, level, *whole), np.int32(level)
             return np.zeros([0, 0, 3], np.uint8), np.int32(-1)
 
         given = [image.data, image.size, image.format]

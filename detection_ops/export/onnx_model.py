@@ -50,10 +50,10 @@ def onnx(
         >>> export.onnx(layers.Normalize(), "normalize.onnx", verbose=False).path
         'normalize.onnx'
     """
-    _import_extra("tf2onnx"), _import_extra("onnxruntime")
     lite.check_target(path, "ONNX", lambda file: file.startswith(PRODUCER.encode(), 4), overwrite)
     options = (box_format, suppression, label_map, first_class, score_thresholds)
     converter = Converter(as_pipeline(pipeline), model, options, input_size, outputs, "ONNX", tiles)
+    _import_extra("tf2onnx"), _import_extra("onnxruntime")
     checked = converter.load_examples(examples.expand_paths(samples))
     proto = _convert(converter, converter.trace(converter.finish))
     if converter.detector and outputs == "detections" and input_size is None:
