@@ -13,7 +13,7 @@ test: $(VENV)/.test
 	$(PYTEST) -m "not slow and not exhaustive"
 
 test-slow: $(VENV)/.test
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not exhaustive"
 
 test-all: $(VENV)/.test
 	$(PYTEST)

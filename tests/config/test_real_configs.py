@@ -1,5 +1,6 @@
 """The Object Detection API's 105 configs and 15 of its users'."""
 
+import dataclasses
 import warnings
 
 import numpy as np
@@ -78,6 +79,9 @@ def covering(shapes):
 
 def check_a_batch(path, training, records, label_map):
     found = load_quietly(path, training=training, label_map=label_map)
+    if found.train_input.num_classes < found.label_map.num_classes:  # The photos are not its own.
+        options = found.train_input.get_config() | {"num_classes": found.label_map.num_classes}
+        found = dataclasses.replace(found, train_input=type(found.train_input).from_config(options))
     dataset = found.dataset(records, batch_size=2, train_input=True)
     features, labels = next(iter(dataset))
     image, decode = np.float32(features[fields.IMAGE]), found.pipeline.layers[0]

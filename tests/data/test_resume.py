@@ -20,6 +20,7 @@ from tests.data.support import (
     write_shards,
 )
 from tests.decoding.records import encode
+from tests.modes import exhaustive
 
 
 def records_of_all_shapes():
@@ -55,7 +56,7 @@ def digest(batches):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(4), *map(exhaustive, range(4, 12))])
 def test_a_checkpoint_and_start_step_give_the_batches_that_would_have_come(tmp_path, seed):
     random = np.random.default_rng(seed)
     load, options = random_run(random, tmp_path)

@@ -66,7 +66,9 @@ list(batches)
 
 @pytest.mark.slow
 def test_ctrl_c_stops_a_loop_that_waits_for_a_batch():
-    process = support.python(STUCK, stderr=support.subprocess.PIPE)
+    # A job that a shell started in the background ignores the signal, and so do its children.
+    reset = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    process = support.python(reset + STUCK, stderr=support.subprocess.PIPE)
     assert process.stdout.readline().startswith("stuck")
     process.send_signal(signal.SIGINT)
     assert process.communicate(timeout=support.LIFETIME + 10)[1].endswith("KeyboardInterrupt\n")

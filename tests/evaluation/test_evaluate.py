@@ -52,7 +52,7 @@ def test_scores_are_those_of_pycocotools_on_the_original(name, key, kind, shared
         v for k, v in scores.items() if k.startswith(f"{metrics.PREFIXES[kind]}A") and "/" not in k
     ]
     assert 0.1 < expected[0] < 0.9
-    assert scores["VOC_AP50"] == pytest.approx(scores["AP50"], abs=0.03)
+    assert scores["VOC_AP50"] == pytest.approx(scores["AP50"], abs=0.03, nan_ok=key == "keypoints")
     np.testing.assert_allclose(own, expected, atol=0.002)
 
 

@@ -249,8 +249,7 @@ def test_decoded_pixels_are_pooled_as_a_jpeg_is_scaled(shared_data):
 @pytest.mark.parametrize("name", ["pil_sample_cmyk.jpg", "hopper_gray.jpg", "progressive.jpg"])
 def test_windows_of_unusual_jpegs(shared_data, name, layer_renderer):
     encoded = (shared_data / "images" / "formats" / name).read_bytes()
-    method = "INTEGER_ACCURATE" if layer_renderer == "opencv" else ""
-    whole = tf.io.decode_jpeg(encoded, 3, dct_method=method).numpy()
+    whole = tf.io.decode_jpeg(encoded, 3).numpy()
     window = Window((40, 50), (-19, -35))(encoded).numpy()
     assert np.abs(np.float32(window) - whole[19:59, 35:85]).mean() < 0.5
 

@@ -180,7 +180,7 @@ def test_perfect_outputs_score_1_through_the_loader_and_evaluate(kind, shapes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["keras_hub", "centers"])
+@pytest.mark.parametrize("kind", [modes.exhaustive("keras_hub"), "centers"])
 def test_a_model_with_a_decoder_exports(kind, tmp_path):
     """Each export compares itself with the model, and raises if they differ."""
     keras.utils.set_random_seed(0)
