@@ -3,7 +3,7 @@
 Usage: python benchmarks/evaluate.py FOLDER [CLASSES]
 
 Each tool runs in a process of its own. Its time and memory are counted from the end of its imports.
-faster-coco-eval is left out unless it is installed.
+faster-coco-eval is left out unless it is installed. It needs Linux.
 """
 
 import importlib.util
@@ -21,10 +21,10 @@ from detection_ops import datasets
 IMAGES, DETECTIONS, SIZE = 5000, 100, (640, 480)
 ROUNDS = 5
 MEASURED = """
-import contextlib, io, json, resource, sys, time
+import contextlib, io, json, re, sys, time
 {imports}
 def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
 started, before = time.process_time(), peak()
 with contextlib.redirect_stdout(printed := io.StringIO()):
 {work}

@@ -18,9 +18,11 @@ import tensorflow as tf
 from PIL import Image
 
 from detection_ops import _tf_compat, config, data, datasets, layers
+from detection_ops.data.loader import Loader
+from detection_ops.data.threads import ThreadPool
 
 BATCH, SIDE = 16, 16
-graph_seconds: collections.deque[float] = collections.deque()
+python_seconds: collections.deque[float] = collections.deque()
 
 
 def write_records(folder: str, images: list[np.ndarray]) -> datasets.Written:
@@ -43,26 +45,31 @@ def make_pipeline(name: str, label_map: str) -> layers.Pipeline:
     return layers.Pipeline([layers.DecodeExample(label_map), *geometry, *ending])
 
 
-def time_graph_calls() -> None:
-    call = _tf_compat.CpuFunction.__call__
+def time_python() -> None:
+    """Notes the thread's time for each batch, less that in graphs. A batch stays on one thread."""
 
-    def timed(function: Any, *tensors: Any) -> Any:
-        started = time.thread_time()
-        result = call(function, *tensors)
-        graph_seconds.append(time.thread_time() - started)
-        return result
+    def timed(method: Any, sign: int) -> Any:
+        def wrapped(*arguments: Any) -> Any:
+            started = time.thread_time()
+            result = method(*arguments)
+            python_seconds.append(sign * (time.thread_time() - started))
+            return result
 
-    _tf_compat.CpuFunction.__call__ = timed  # type: ignore[method-assign]
+        return wrapped
+
+    _tf_compat.CpuFunction.__call__ = timed(_tf_compat.CpuFunction.__call__, -1)
+    Loader._make_batch = timed(Loader._make_batch, 1)
+    ThreadPool.map = lambda _, function, values: [*map(function, values)]
 
 
 def time_batches(batches: Iterator[Any], count: int, size: int) -> tuple[float, float]:
-    """Returns the CPU ms per image in all, and outside the graphs."""
-    graph_seconds.clear()
+    """Returns the CPU ms per image in all, and in Python."""
+    python_seconds.clear()
     started = time.process_time()
     for _ in range(count):
         next(batches)
     total = time.process_time() - started
-    return 1000 * total / count / size, 1000 * (total - sum(graph_seconds.copy())) / count / size
+    return 1000 * total / count / size, 1000 * sum(python_seconds.copy()) / count / size
 
 
 def measure_fixed_costs(folder: str) -> None:
@@ -70,7 +77,7 @@ def measure_fixed_costs(folder: str) -> None:
     written = write_records(folder, [*rng.integers(0, 256, [512, SIDE, SIDE, 3], np.uint8)])
     paths = written.files["train"]
     next(iter(data.load(paths, [layers.DecodeExample()], batch_size=1)))  # TensorFlow's own start.
-    print("| Pipeline | CPU ms per image | Outside the graphs | First batch, CPU s | `map` |")
+    print("| Pipeline | CPU ms per image | In Python | First batch, CPU s | `map` |")
     for name in ("letterbox", "jitter", "mosaic"):
         started = time.process_time()
         steps = make_pipeline(name, written.label_map)
@@ -81,7 +88,7 @@ def measure_fixed_costs(folder: str) -> None:
         del batches
         started, steps = time.process_time(), make_pipeline(name, written.label_map)
         mapped = tf.data.TFRecordDataset(paths).map(lambda x, f=steps: f(x, training=True))
-        next(iter(mapped.batch(BATCH)))
+        next(iter(mapped.padded_batch(BATCH)))
         plain = time.process_time() - started
         print(f"| {name} | {total:.2f} | {outside:.2f} | {first:.1f} | {plain:.1f} |", flush=True)
 
@@ -100,7 +107,7 @@ def measure_cached_tiles(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    time_graph_calls()
+    time_python()
     for measure in (measure_fixed_costs, measure_cached_tiles):
         with tempfile.TemporaryDirectory() as scratch:
             measure(scratch)
