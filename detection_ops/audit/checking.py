@@ -7,8 +7,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import tqdm
-
 from detection_ops import decoding, layers
 from detection_ops import files as file_access
 from detection_ops.audit import inputs, statistics, stored, thumbnails
@@ -20,6 +18,7 @@ from detection_ops.datasets.annotations import FIXED, LEFT_OUT, STATED, STORED, 
 from detection_ops.datasets.source import FolderSource
 from detection_ops.drawing import scenes
 from detection_ops.errors import DataError
+from detection_ops.progress import show_progress
 from detection_ops.records import framing
 
 _CHUNK_RECORDS, _CHUNK_BYTES = 1024, 32 << 20
@@ -97,7 +96,7 @@ class _Checker:
             plain = not any(map(framing.detect_compression, report.files))
             total = sum(map(file_access.size, report.files)) if plain else None
             unit = {"total": total, "unit": "B", "unit_scale": True}
-        bar = tqdm.tqdm(desc="Checking", disable=not progress, delay=1, leave=False, **unit)
+        bar = show_progress("Checking", enabled=progress, leave=False, **unit)
         # TensorFlow validates the next chunk while Python looks over this one.
         with bar, concurrent.futures.ThreadPoolExecutor(1) as pool:
             waiting = None

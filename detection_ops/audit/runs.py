@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
-import tqdm
 from PIL import Image
 
 from detection_ops import config as configs
@@ -17,6 +16,7 @@ from detection_ops import staging
 from detection_ops.audit import demo, inputs, profiling
 from detection_ops.drawing import grids, samples, scenes
 from detection_ops.errors import DataError, UsageError, counted
+from detection_ops.progress import show_progress
 
 _DRAWN, _DRAWN_SIZE = 16, 400
 _NAMED_BY = 200  # Records whose text names the classes, without a label map.
@@ -48,7 +48,7 @@ def run(config: configs.Config, files: Any, *, batches: int, **options: Any) -> 
     """Returns the first batch, and a text of its shapes and speed. `options` go to `load`."""
     began = time.perf_counter()
     first, sizes, times = None, [], []
-    with tqdm.tqdm(total=batches, desc="Running", unit=" batches", leave=False) as bar:
+    with show_progress("Running", total=batches, unit=" batches", leave=False) as bar:
         for batch in itertools.islice(config.dataset(files, **options), batches):
             times.append(time.perf_counter() - began)
             sizes.append(tf.nest.flatten(batch)[0].shape[0])

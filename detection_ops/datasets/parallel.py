@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from detection_ops.datasets import images
 from detection_ops.datasets.annotations import Note, Notes
+from detection_ops.progress import show_progress
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -55,11 +56,8 @@ def map_chunks(
     `progress` is the title of a bar on stderr, which shows once the job has taken a second.
     """
     import loky
-    import tqdm
 
-    with tqdm.tqdm(
-        total=len(items), desc=progress, unit=" images", disable=not progress, delay=1
-    ) as bar:
+    with show_progress(progress, enabled=bool(progress), total=len(items), unit=" images") as bar:
         start, done, step = time.perf_counter(), 0, 1
         count = workers or loky.cpu_count()
         while done < len(items):

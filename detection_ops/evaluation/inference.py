@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tqdm
 from PIL import Image
 
 from detection_ops import fields, files
@@ -26,6 +25,7 @@ from detection_ops.evaluation.truth import Stored
 from detection_ops.export.detector import thresholds_by_id
 from detection_ops.export.preprocessing import as_pipeline
 from detection_ops.images.orientation import UPRIGHT
+from detection_ops.progress import show_progress
 
 VIDEO_ENDINGS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv")
 
@@ -169,7 +169,7 @@ class Predictor:
             if any(get_extension(path) in VIDEO_ENDINGS for path in found.values())
             else len(found)
         )
-        with tqdm.tqdm(desc="Detecting", total=total, unit=" images", delay=1, leave=False) as bar:
+        with show_progress("Detecting", total=total, unit=" images", leave=False) as bar:
             for name, path in found.items():
                 try:
                     for result in self.on_file(path):
@@ -177,7 +177,7 @@ class Predictor:
                         yield name, *result
                 except DataError as error:
                     self.failed += 1
-                    tqdm.tqdm.write(f"detection-ops: {error}", sys.stderr)
+                    bar.write(f"detection-ops: {error}", sys.stderr)
 
 
 def open_video(path: str) -> Any:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tqdm
 
 from detection_ops import layers
 from detection_ops.data import sources
@@ -28,6 +27,7 @@ from detection_ops.evaluation.truth import Truth, find_label_map
 from detection_ops.export.metadata import ExportMetadata
 from detection_ops.export.preprocessing import as_pipeline
 from detection_ops.layers import arguments
+from detection_ops.progress import show_progress
 
 
 def evaluate(
@@ -134,10 +134,8 @@ def evaluate(
 
 def detect(runner: Any, truth: Truth, progress: bool) -> ObjectTable:
     """Runs a model on all images of a source."""
-    outputs = tqdm.tqdm(
-        runner.on(truth), "Detecting", len(truth.images), False, unit=" images", delay=1,
-        disable=not progress,
-    )  # fmt: skip
+    options = {"total": len(truth.images), "unit": " images", "leave": False}
+    outputs = show_progress("Detecting", runner.on(truth), progress, **options)
     pairs = enumerate(zip(outputs, truth.images, strict=True))
     tables = [ObjectTable.from_detections(x, image.size, index) for index, (x, image) in pairs]
     return ObjectTable.concatenate(tables)

@@ -1,6 +1,5 @@
 """The training loop, and the files that let it go on after a kill."""
 
-import functools
 import io
 import json
 import math
@@ -13,10 +12,10 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-import tqdm
 
 from detection_ops import files, staging
 from detection_ops.errors import DataError, UsageError
+from detection_ops.progress import show_progress
 
 BEST, CHECKPOINT = "model.keras", "checkpoint.npz"
 SECONDS_BETWEEN_CHECKPOINTS = 600
@@ -59,14 +58,13 @@ class Loop:
         per_epoch, saved_at = self.state["settings"]["steps per epoch"], time.monotonic()
         epochs = math.ceil(steps / per_epoch)
         writer = tf.summary.create_file_writer(files.join(self._output, "logs"))
-        show = functools.partial(
-            tqdm.tqdm, delay=1, mininterval=1, leave=False, disable=not progress
-        )
         while self.step < steps:
             epoch, done = divmod(self.step, per_epoch)
             title, count = f"Epoch {epoch + 1}/{epochs}", min(per_epoch, steps - epoch * per_epoch)
             history = []
-            with show(desc=title, total=count, initial=done) as bar:
+            with show_progress(
+                title, None, progress, total=count, initial=done, leave=False
+            ) as bar:
                 for _, (images, targets) in zip(range(done, count), batches, strict=False):
                     if time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
                         self._save()

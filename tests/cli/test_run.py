@@ -66,7 +66,7 @@ def test_a_bad_record_ends_the_real_command_with_one_line(tmp_path):
     command = [sys.executable, "-m", "detection_ops", "run", "--config", small(tmp_path)]
     done = subprocess.run([*command, "--input", path], capture_output=True, text=True, timeout=200)
     assert (done.returncode, done.stdout) == (1, "")
-    [line] = [each for each in done.stderr.splitlines() if each.strip() and "Running" not in each]
+    [line] = done.stderr.splitlines()
     assert line.startswith(f"detection-ops: {path}, record 0 (pets.png): the image is missing")
 
 

@@ -8,12 +8,11 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 
-import tqdm
-
 from detection_ops import files, machine
 from detection_ops.data import threads
 from detection_ops.data.sources.base import BadRecordError, IndexedSource, Stream
 from detection_ops.errors import DataError
+from detection_ops.progress import show_progress
 from detection_ops.records import framing
 from detection_ops.records.index import IndexedFile
 
@@ -167,7 +166,7 @@ def _unreadable(name: str, error: Exception) -> BadRecordError:
 def _index(shards: Sequence[Shard]) -> list[IndexedFile]:
     total = sum(shard.size for shard in shards)
     packed = sum(shard.size for shard in shards if shard.compression)
-    bar = tqdm.tqdm(desc="Indexing", total=total, unit="B", unit_scale=True, delay=1, leave=False)
+    bar = show_progress("Indexing", total=total, unit="B", unit_scale=True, leave=False)
 
     def index(shard: Shard) -> IndexedFile:
         return IndexedFile(shard.path, SEEK_POINTS * shard.size // max(packed, 1), bar.update)

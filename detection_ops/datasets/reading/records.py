@@ -29,6 +29,7 @@ from detection_ops.datasets.reading import classes, formats, splits
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.decoding.label_map import LabelMap, as_label_map
 from detection_ops.errors import DataError, MissingFileError, did_you_mean
+from detection_ops.progress import show_progress
 from detection_ops.records import framing, schema, tf_example
 from detection_ops.records.tf_example import Record
 
@@ -144,12 +145,9 @@ class RecordSet:
 
     def read(self, progress: bool) -> Iterator[tuple[LabelledImage, Record, str]]:
         """Yields each image with its record, and the record's file and number as text."""
-        import tqdm
-
         listed = zip(self.splits, _read(self.paths, Notes()), strict=True)
-        for split, (_, where, record) in tqdm.tqdm(
-            listed, "Writing", len(self.splits), unit=" images", disable=not progress, delay=1
-        ):
+        bar = show_progress("Writing", listed, progress, total=len(self.splits), unit=" images")
+        for split, (_, where, record) in bar:
             if split is None:
                 continue
             with _locate_errors(where):
