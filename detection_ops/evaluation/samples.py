@@ -25,13 +25,14 @@ Sample = dict[str, Any]
 
 TEXT, REGIONS, AREA_IS_STATED = "class_text", "ignored_regions", "area_is_stated"
 CLIPPED, NUM_KEYPOINTS, ORIGIN = "boxes_are_clipped", "num_keypoints", "origin"
-SHRUNK_FROM = "shrunk_from"
+SHRUNK_FROM, FEDERATED = "shrunk_from", "is_federated"
 
 _OWN_FIELDS = (
     fields.Field(TEXT, feature=schema.TEXT, dtype="string"),
     fields.Field(REGIONS, per_object=False, feature=schema.IGNORED_REGIONS),
     fields.Field(CLIPPED, per_object=False, feature=schema.BOXES_ARE_CLIPPED, dtype="int64"),
     fields.Field(SHRUNK_FROM, per_object=False, feature=schema.SHRUNK_FROM, dtype="int64"),
+    fields.Field(FEDERATED, per_object=False, feature=schema.IS_FEDERATED, dtype="int64"),
     fields.Field(AREA_IS_STATED, feature=schema.AREA_IS_STATED, dtype="int64"),
 )
 _NAMES = {fields.SOURCE_ID: schema.SOURCE_ID, fields.FILENAME: schema.FILENAME}
@@ -50,6 +51,7 @@ _PER_IMAGE = {
     REGIONS: schema.IGNORED_REGIONS,
     CLIPPED: schema.BOXES_ARE_CLIPPED,
     SHRUNK_FROM: schema.SHRUNK_FROM,
+    FEDERATED: schema.IS_FEDERATED,
 }
 _EXTRAS = {
     "masks": (fields.MASKS, fields.MASK_WEIGHTS),

@@ -92,13 +92,15 @@ class Truth:
             _classes(read, key) for key in (fields.VERIFIED_NEG_CLASSES, fields.IMAGE_CLASSES)
         )
         self.incomplete = _classes(read, fields.NOT_EXHAUSTIVE_CLASSES)
+        is_federated = any(any(x.get(samples.FEDERATED, ())) for x in read)
+        is_federated |= bool(len(absent) or len(self.incomplete))
         # The Object Detection API stores a label that was verified as absent with a confidence 0.
-        has_absent = len(absent) or any(0 in x.get(fields.IMAGE_CONFIDENCES, ()) for x in read)
-        self.checked = None
-        if has_absent or len(self.incomplete):
+        is_federated |= any(0 in x.get(fields.IMAGE_CONFIDENCES, ()) for x in read)
+        self.checked, self.protocol = None, "COCO"
+        if is_federated:
             self.checked = ObjectTable.concatenate([absent, labelled, self.incomplete])
-        self.protocol = "COCO" if self.checked is None else "LVIS"
-        if self.objects.groups.any() or (has_absent and len(labelled)):
+            self.protocol = "LVIS"
+        if self.objects.groups.any() or (is_federated and len(labelled)):
             self.protocol = "Open Images"
         self.protocol += ", with ignored regions" * bool(len(self.regions))
         self.protocol += ", without difficult objects" * bool(self.objects.optional.any())

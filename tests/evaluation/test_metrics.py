@@ -41,6 +41,38 @@ def test_lvis_scores_are_those_of_its_own_package(tmp_path):
         assert (result.protocol, result.max_detections) == ("LVIS", 300)
 
 
+def test_lvis_lists_that_are_all_empty_still_call_for_its_rules(tmp_path):
+    document = support.document([row(BOX, 1, image=1), row(BOX, 2, image=2)])
+    for image in document["images"]:
+        image |= {"neg_category_ids": [], "not_exhaustive_category_ids": []}
+    # The best detection is of class 1 in image 2, which nobody checked for that class.
+    rows = [row(FAR, 1, 1.0, 2), *perfect(document["annotations"])]
+    folder = source(tmp_path / "in", document)
+    written = datasets.convert(tmp_path / "in", tmp_path / "records", workers=1)
+    datasets.to_coco(written.files["val"], tmp_path / "back")
+    by_tensorflow = layers.DecodeExample(written.label_map, expand_hierarchy=True)
+    for given, pipeline in (
+        (folder, None),
+        (written.files["val"], None),
+        (written.files["val"], by_tensorflow),
+        (read_all(tmp_path / "back"), None),
+    ):
+        result = evaluate(rows, given, pipeline=pipeline)
+        assert (result.protocol, result.scores["AP"]) == ("LVIS", pytest.approx(1))
+
+
+def test_open_images_labels_that_are_all_positive_still_call_for_its_rules(tmp_path):
+    tree = {f"validation/{name}.png": None for name in "ab"} | {
+        "class-descriptions-boxable.csv": "/m/01,Apple\n/m/02,Pear\n",
+        "validation-annotations-bbox.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\n"
+        "a,/m/01,0,0.25,0,0.25,0\nb,/m/02,0,0.5,0,0.5,0\n",
+        "validation-labels.csv": "ImageID,Source,LabelName,Confidence\na,verification,/m/01,1\n",
+    }
+    rows = [row(FAR, 1, 0.9, "b"), row([0, 0, 64, 64], 1, 0.6, "a")]
+    result = evaluate(rows, read_all(put(tmp_path, tree)))
+    assert (result.protocol, result.scores["AP/Apple"]) == ("Open Images", pytest.approx(1))
+
+
 def test_open_images_groups_and_verified_labels(tmp_path):
     boxes = "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\n"
     boxes += "a,/m/01,0,0.25,0,0.25,0\na,/m/01,0.5,1,0.5,1,1\nb,/m/02,0,0.5,0,0.5,0\n"

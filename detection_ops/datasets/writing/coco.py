@@ -98,8 +98,9 @@ class _SplitWriter:
         # Extra keys keep what COCO has no key for, so that converting back restores it.
         stated = (("source_id", source_id, str(number)), ("source_name", image.name, name))
         extras: dict[str, Any] = {key: text for key, text, own in stated if text not in ("", own)}
-        for key in filter(record.values, (schema.NEGATIVES, schema.NOT_EXHAUSTIVE)):
-            extras[key.removeprefix("image/")] = [*map(int, record.values(key))]
+        lists = (schema.NEGATIVES, schema.NOT_EXHAUSTIVE)
+        if any(map(record.values, (*lists, schema.IS_FEDERATED))):
+            extras |= {key.removeprefix("image/"): [*map(int, record.values(key))] for key in lists}
         self.document.add(number, name, image.size, image.objects, **extras)
         self.objects += len(image.objects)
 

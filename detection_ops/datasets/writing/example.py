@@ -87,6 +87,8 @@ def build(
         features[_LABELS[kind]] = (INTS, [number for number, _ in found])
         if kind == "present":
             features[record_schema.IMAGE_TEXT] = (BYTES, [_encode(name) for _, name in found])
+        else:  # TensorFlow's parser cannot tell an empty list from a missing one.
+            features[record_schema.IS_FEDERATED] = (INTS, [1])
     if entry.ignored_regions:
         features[record_schema.IGNORED_REGIONS] = (FLOATS, frame.ignored_regions())
     if frame.has_clipped:

@@ -207,11 +207,11 @@ def _parse_image_labels(
     context: ReadContext, origin: str, item: dict[str, Any], categories: dict[Any, _Category]
 ) -> dict[str, list[str]] | None:
     """Returns LVIS's lists of the absent and the incompletely labelled classes of an image."""
-    found: dict[str, list[str]] = {}
+    found = {kind: list[str]() for key, kind in _LISTS.items() if item.get(key) is not None}
     for key, kind in _LISTS.items():
         for number in map(_normalise_id, item.get(key) or ()):
             if number in categories:
-                found.setdefault(kind, []).append(categories[number][0])
+                found[kind].append(categories[number][0])
             else:
                 reason = f'{key} that are not under "categories", not stored'
                 context.notes.warn(reason, f"{origin}, image {item['id']}: {number}")

@@ -82,7 +82,7 @@ def _add_labels(
             entry, name = by_name.get(row[0]), names.get(row[2])
             confidence = values.parse_number(row[3], "Confidence")
         if entry and name and confidence in (0, 1):
-            entry.labels = entry.labels or {}
+            entry.labels = entry.labels or {"absent": []}
             entry.labels.setdefault("present" if confidence else "absent", []).append(
                 sys.intern(name)
             )
