@@ -40,8 +40,8 @@ def by_name(given: Records) -> dict[str, Records]:
     """The splits of a dataset, or of record files by their names."""
     found: dict[str, Any] = {}
     if isinstance(given, list):
-        for path in given:
-            name = parse_split(records.get_split(path), loosely=True) or "train"
+        for path, split in records.get_splits(given).items():
+            name = parse_split(split, loosely=True) or "train"
             found.setdefault(name, []).append(path)
     else:
         names = dict.fromkeys(str(entry.split) for entry in given.entries)

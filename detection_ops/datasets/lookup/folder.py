@@ -109,8 +109,10 @@ class DatasetFolder:
             return parse_split(name)
         if not folder.startswith(os.path.join(self.root, "")):
             return parse_folder_split(split_path(folder)[-2:])
-        own = parse_split(name) or self._siblings(parent, None).get(name)
-        return own or self._split_of_folder(parent)
+        own, outer = self._siblings(parent, None).get(name), self._split_of_folder(parent)
+        if own == "train" and outer and parent != self.root:
+            own = outer  # "val/train_station" stays held out.
+        return parse_split(name) or own or outer
 
 
 def _scan_sibling_splits(parent: str, last: str | None) -> dict[str, str]:

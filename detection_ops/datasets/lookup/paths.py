@@ -1,6 +1,5 @@
 """Tells a file's type, its split and its image from its path."""
 
-import collections
 import functools
 import itertools
 import operator
@@ -58,19 +57,13 @@ def parse_folder_split(names: Sequence[str]) -> str | None:
 
 
 def parse_sibling_splits(names: Iterable[str]) -> dict[str, str]:
-    """Returns the split in each name, if two differ only in that, or one says val and one train.
+    """Returns the split in each name, if the names have at least two different splits.
 
-    So "pets_train" and "pets_test" are splits, as are "train_day" and "val_night". But
-    "train_station" and "test_tube" are not.
+    So "train_day" and "test_night" are splits, but "test_tube" beside "beaker" is not.
     """
-    splits, by_rest = {}, collections.defaultdict(set)
-    for name in names:
-        plain = re.sub("(?i)train_?val", " train", name)
-        if split := parse_split(plain, loosely=True):
-            splits[name] = split
-            by_rest[frozenset(_words(plain)) - _FILLER].add(split)
-    are_paired = any(len(found) > 1 for found in by_rest.values())
-    return splits if are_paired or {"train", "val"} <= {*splits.values()} else {}
+    found = {x: parse_split(re.sub("(?i)train_?val", " train", x), loosely=True) for x in names}
+    splits = {name: split for name, split in found.items() if split}
+    return splits if len(set(splits.values())) > 1 else {}
 
 
 def is_record_name(path: str) -> bool:

@@ -22,6 +22,7 @@ from detection_ops.datasets.lookup.paths import (
     SPLIT_NAME,
     get_stem,
     is_record_name,
+    parse_sibling_splits,
     parse_split,
     walk,
 )
@@ -76,6 +77,7 @@ def find_record_files(records: files.Path | Iterable[files.Path]) -> list[str]:
 
 
 def get_split(path: str) -> str:
+    """Returns the split that a record file or its folder is named after, or else "train"."""
     name = os.path.basename(path)
     if (shard := SHARD.fullmatch(name)) and SPLIT_NAME.fullmatch(shard[1]):
         return shard[1]
@@ -84,6 +86,14 @@ def get_split(path: str) -> str:
         or parse_split(get_stem(os.path.dirname(path)))
         or "train"
     )
+
+
+def get_splits(paths: list[str]) -> dict[str, str]:
+    """Returns the split of each file, for which folders such as "test_night" count too."""
+    folders = {path: os.path.basename(os.path.dirname(path)) for path in paths}
+    of_folder = parse_sibling_splits(folders.values())
+    unnamed = {path for path in paths if not parse_split(get_stem(path), loosely=True)}
+    return {x: (x in unnamed and of_folder.get(folders[x])) or get_split(x) for x in paths}
 
 
 class LabelledImage(NamedTuple):
@@ -110,7 +120,7 @@ class RecordSet:
         self.keys: set[str] = set()
         self._images: list[tuple[bytes, frozenset[str]]] = []  # each one's hash and classes
         skeletons: set[tuple[str, ...]] = set()
-        labels, listed = set(), []
+        labels, listed, split_of = set(), [], get_splits(self.paths)
         seen, is_blank = set[bytes](), dict[bytes, bool]()
         for path, where, record in _read(self.paths, self.notes):
             self.keys.update(x for x in record.keys if x not in self.keys and record.values(x))
@@ -124,7 +134,7 @@ class RecordSet:
             seen.add(digest)
             name = "".join(record.texts(schema.FILENAME))
             described = get_stem(name), hash((*sorted(record.boxes), names))
-            listed.append(((digest, described), get_split(path), name or where))
+            listed.append(((digest, described), split_of[path], name or where))
         if not listed:
             raise DataError(f"{self.paths[0]} holds no record. Check the path.")
         # As in a folder, equal bytes are one image, but blank frames must be described alike too.

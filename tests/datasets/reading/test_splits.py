@@ -1,4 +1,5 @@
 import io
+import os
 
 import pytest
 import yaml
@@ -27,12 +28,24 @@ def pairs(*stems):
         ("cells_train_1 cells_train_2 cells_val_1", {"train": 2, "val": 1}),
         ("trainset/a valset/a testdata/a", {"train": 1, "val": 1, "test": 1}),
         ("train_day/a val_night/a", {"train": 1, "val": 1}),
-        ("train_station/a test_tube/a", {"train": 2}),
+        ("train_day/a test_night/a", {"train": 1, "test": 1}),
+        ("val_day/a test_night/a", {"val": 1, "test": 1}),
+        ("train/a val/train_station/a val/test_tube/a", {"train": 1, "val": 1, "test": 1}),
+        ("beaker/a test_tube/a", {"train": 2}),
         ("train_1 test_1 car_1", {"train": 3}),
     ],
 )
 def test_siblings_that_differ_in_a_split_word_are_splits(convert, stems, wanted):
     assert convert(pairs(*stems.split())).images == wanted
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "data-00000-of-00001.tfrecord"])
+def test_sibling_folders_of_records_are_splits(tmp_path, name):
+    for quality, folder in enumerate(["train_day", "test_night"], 1):
+        with datasets.RecordWriter(tmp_path / "in" / folder, ["cat"], box_format="xyxy") as writer:
+            writer.add(picture(quality=quality), [[1, 1, 9, 9]], ["cat"])
+        os.rename(writer.result.files["train"][0], tmp_path / "in" / folder / name)
+    assert datasets.to_coco(tmp_path / "in", tmp_path / "out").images == {"train": 1, "test": 1}
 
 
 def test_sibling_lists_are_splits(convert):
