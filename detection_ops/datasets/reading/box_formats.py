@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from detection_ops.datasets import boxes
+from detection_ops.datasets import boxes, images
 from detection_ops.datasets.annotations import Box, Entry
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.errors import DataError
@@ -69,7 +69,8 @@ def to_corners(context: ReadContext, entries: list[Entry]) -> None:
 
 def _read_sizes(context: ReadContext, entries: list[Entry]) -> list[tuple[float, float]]:
     """Returns each image's upright (width, height), or infinity if it cannot be read."""
-    return [x[1].size(x[0]) if x else (np.inf, np.inf) for x in context.read_headers(entries)]
+    headers = context.map_images(images.read_header, entries)
+    return [x[1].size(x[0]) if x else (np.inf, np.inf) for x in headers]
 
 
 def _resolve_thousands(context: ReadContext, entries: list[Entry]) -> None:

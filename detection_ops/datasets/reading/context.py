@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from detection_ops import files
-from detection_ops.datasets import images
 from detection_ops.datasets.annotations import Annotations, Entry, Notes
 from detection_ops.datasets.lookup import pairing
 from detection_ops.datasets.lookup.folder import DatasetFolder
@@ -83,10 +82,12 @@ class ReadContext:
         root, encoding = self.folder.root, self.texts.encoding
         return self.map(lambda job, notes: function(TextReader(root, encoding, notes), *job), jobs)
 
-    def read_headers(self, entries: list[Entry]) -> Iterator[Any]:
-        """Yields `images.read_header` of each entry."""
+    def map_images(
+        self, function: Callable[[Entry], _Result], entries: Iterable[Entry]
+    ) -> Iterator[_Result]:
+        """Yields `function` of each entry, using all cores. Workers get only the image's place."""
         bare = [Entry("", "", [], entry.path, content=entry.content) for entry in entries]
-        return self.map(lambda entry, _: images.read_header(entry), bare)
+        return self.map(lambda entry, _: function(entry), bare)
 
     def collect_class_ids(self, declared: Iterable[tuple[int, str]], path: str) -> dict[str, int]:
         """Returns `{name: id}` from (id, name) pairs. A repeated name keeps its first id."""

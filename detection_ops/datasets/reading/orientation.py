@@ -36,7 +36,8 @@ def decide_frames(
     """
     annotated = [entry for entry in entries if entry.objects and not entry.content]
     groups = collections.defaultdict(list)
-    for entry, header in zip(annotated, list(context.read_headers(annotated)), strict=True):
+    headers = list(context.map_images(images.read_header, annotated))
+    for entry, header in zip(annotated, headers, strict=True):
         if header is None:
             continue
         stored, rotation = header

@@ -1,6 +1,7 @@
 """Reads records back into images and objects, for the writers of other formats."""
 
 import contextlib
+import functools
 import hashlib
 import io
 import itertools
@@ -119,33 +120,40 @@ class RecordSet:
         self.paths, self.notes = find_record_files(records), notes
         self.keys: set[str] = set()
         self._images: list[tuple[bytes, frozenset[str]]] = []  # each one's hash and classes
-        skeletons: set[tuple[str, ...]] = set()
-        labels, listed, split_of = set(), [], get_splits(self.paths)
-        seen, is_blank = set[bytes](), dict[bytes, bool]()
+        self._skeletons: set[tuple[str, ...]] = set()
+        self._labels: set[tuple[str, int | None]] = set()
+        self._places: list[tuple[str, str]] = []  # each image's split and name
+        if not (keys := splits.identify_images(self._scan())):
+            raise DataError(f"{self.paths[0]} holds no record. Check the path.")
+        listed = [(key, *place) for key, place in zip(keys, self._places, strict=True)]
+        keep = splits.keep_held_out(listed, self.notes)
+        self.splits = [x[1] if is_kept else None for x, is_kept in zip(listed, keep, strict=True)]
+        self.label_map = (
+            _find_label_map(self.paths, self._labels)
+            if label_map is None
+            else as_label_map(label_map)
+        )
+        declared = self._skeletons if len(self._skeletons) == 1 else ()
+        self.slots = classes.order_keypoints(self._skeletons, declared, self.label_map)
+
+    def _scan(self) -> Iterator[tuple]:
+        """Collects what the records hold, and yields each as `identify_images` takes it."""
+        split_of = get_splits(self.paths)
         for path, where, record in _read(self.paths, self.notes):
             self.keys.update(x for x in record.keys if x not in self.keys and record.values(x))
             with _locate_errors(where):
-                skeletons.update(x.names for x in _read_keypoints(record, (1, 1)) if x)
-            labels.update(record.labels)
+                self._skeletons.update(x.names for x in _read_keypoints(record, (1, 1)) if x)
+            self._labels.update(record.labels)
             names = frozenset(text or str(number) for text, number in record.labels)
             self._images.append((digest := hashlib.sha256(record.encoded).digest(), names))
-            if digest in seen and digest not in is_blank:
-                is_blank[digest] = images.is_one_color(record.encoded)
-            seen.add(digest)
             name = "".join(record.texts(schema.FILENAME))
-            described = get_stem(name), hash((*sorted(record.boxes), names))
-            listed.append(((digest, described), split_of[path], name or where))
-        if not listed:
-            raise DataError(f"{self.paths[0]} holds no record. Check the path.")
-        # As in a folder, equal bytes are one image, but blank frames must be described alike too.
-        keyed = [(x if is_blank.get(x[0]) else x[0], split, name) for x, split, name in listed]
-        keep = splits.keep_held_out(keyed, self.notes)
-        self.splits = [x[1] if is_kept else None for x, is_kept in zip(listed, keep, strict=True)]
-        self.label_map = (
-            _find_label_map(self.paths, labels) if label_map is None else as_label_map(label_map)
-        )
-        declared = skeletons if len(skeletons) == 1 else ()
-        self.slots = classes.order_keypoints(skeletons, declared, self.label_map)
+            self._places.append((split_of[path], name or where))
+            yield (
+                digest,
+                functools.partial(bytes, record.encoded),
+                name,
+                (*sorted(record.boxes), names),
+            )
 
     def hold_out(self, fraction: float, seed: int) -> None:
         train = [at for at, split in enumerate(self.splits) if split == "train"]

@@ -4,11 +4,11 @@ import collections
 import hashlib
 import itertools
 import os
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from detection_ops.datasets.annotations import Entry, Instance, Notes
 from detection_ops.datasets.images import is_one_color
+from detection_ops.datasets.lookup.paths import get_stem
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.errors import UsageError
 
@@ -43,8 +43,8 @@ def assign_splits(context: ReadContext, entries: list[Entry], forced: str | None
             if general:
                 _merge(entry, general, notes)
             settled.append(entry)
-    listed = zip(_image_keys(context, settled), settled, strict=True)
-    keep = keep_held_out([(key, str(x.split), x.name) for key, x in listed], notes)
+    keys = _find_copies(context, settled)
+    keep = keep_held_out([(keys.get(x.path, x.path), str(x.split), x.name) for x in settled], notes)
     kept_by_path = {x.path: x for x in itertools.compress(settled, keep)}
     for entry in settled:  # A table that was split by row has an image's objects in two splits.
         own = kept_by_path.get(entry.path, entry)
@@ -53,35 +53,39 @@ def assign_splits(context: ReadContext, entries: list[Entry], forced: str | None
     return sorted(itertools.compress(settled, keep), key=lambda entry: rank_split(entry.split))
 
 
-def _image_keys(context: ReadContext, entries: list[Entry]) -> list[Hashable]:
-    """Returns a key for each entry's image, which a copy in another split shares.
+def identify_images(
+    images: Iterable[tuple[bytes, Callable[[], bytes], str, Hashable]],
+) -> list[Hashable]:
+    """Returns a key for each image, which its copies share.
 
-    A copy has the same bytes. Only files whose size occurs in two splits are read.
+    A copy has the same bytes. Blank frames of different videos are equal too, so their names and
+    objects must also agree.
+
+    Args:
+        images: Each one's SHA-256, a function that reads it, its name and its objects.
     """
-    keys: list[Hashable] = [entry.path for entry in entries]
+    listed, seen, is_blank = [], set(), {}
+    for digest, read, name, objects in images:
+        if digest in seen and digest not in is_blank:
+            is_blank[digest] = is_one_color(read())
+        seen.add(digest)
+        listed.append((digest, get_stem(name), hash(objects)))
+    return [key if is_blank.get(key[0]) else key[0] for key in listed]
+
+
+def _find_copies(context: ReadContext, entries: list[Entry]) -> dict[str | None, Hashable]:
+    """Returns the key of each path that may be a copy, since its size occurs in two splits."""
     if len({entry.split for entry in entries}) < 2:
-        return keys
-
-    def in_two_splits(values: dict[int, Any]) -> list[int]:
-        splits = collections.defaultdict(set)
-        for at, value in values.items():
-            splits[value].add(entries[at].split)
-        return [at for at, value in values.items() if value and len(splits[value]) > 1]
-
-    sizes = {at: _file_size(entry) for at, entry in enumerate(entries)}
-    suspects = in_two_splits(sizes)
-    bare = [Entry("", "", [], entries[at].path, content=entries[at].content) for at in suspects]
-    digests = dict(zip(suspects, context.map(_hash_image, bare), strict=True))
-    is_blank: dict[bytes, bool] = {}
-    copies: dict[str | None, Hashable] = {}
-    for at in in_two_splits(digests):
-        entry, digest = entries[at], digests[at]
-        if digest not in is_blank:
-            is_blank[digest] = is_one_color(entry.read_image())
-        # Blank frames of different videos are equal too, so their names and objects must agree.
-        extra = (os.path.basename(entry.name), _object_keys(entry)) if is_blank[digest] else ()
-        copies.setdefault(entry.path, (digest, extra))
-    return [copies.get(entry.path, entry.path) for entry in entries]
+        return {}
+    by_size = collections.defaultdict(list)
+    for entry in entries:
+        by_size[_file_size(entry)].append(entry)
+    groups = (x for size, x in by_size.items() if size and len({entry.split for entry in x}) > 1)
+    suspects = {entry.path: entry for group in groups for entry in group}.values()
+    digests = context.map_images(_hash_image, suspects)
+    hashed = [(digest, entry) for digest, entry in zip(digests, suspects, strict=True) if digest]
+    keys = identify_images((digest, x.read_image, x.name, _object_keys(x)) for digest, x in hashed)
+    return {entry.path: key for (_, entry), key in zip(hashed, keys, strict=True)}
 
 
 def _file_size(entry: Entry) -> Hashable:
@@ -179,7 +183,7 @@ def hold_out(context: ReadContext, entries: list[Entry], fraction: float, seed: 
     """Moves a fraction of "train" to "val", and returns the entries sorted by split."""
     train = [entry for entry in entries if entry.split == "train"]
     names = ([item.name for item in entry.objects] for entry in train)
-    images = zip(context.map(_hash_image, train), names, strict=True)
+    images = zip(context.map_images(_hash_image, train), names, strict=True)
     held = choose_val([*images], fraction, seed, context.notes)
     for entry, is_held in zip(train, held, strict=True):
         entry.split = "val" if is_held else "train"
@@ -225,7 +229,7 @@ def _cover_classes(
     return held if len(held) < len(classes) else set()
 
 
-def _hash_image(entry: Entry, _: Notes) -> bytes:
+def _hash_image(entry: Entry) -> bytes:
     try:
         return hashlib.sha256(entry.read_image()).digest()
     except (OSError, ValueError):
