@@ -1,5 +1,6 @@
 """The types that every reader returns: images, their objects, and notes on what was changed."""
 
+import collections
 import dataclasses
 import functools
 import re
@@ -200,6 +201,17 @@ def natural_sort_key(text: str) -> list[Any]:
     """Returns a sort key under which "class2" comes before "class10"."""
     parts = re.split(r"([0-9]{1,18})", text)
     return [[int(part) if i % 2 else part for i, part in enumerate(parts)], text]
+
+
+def number_repeats(names: Mapping[Any, str]) -> dict[Any, str]:
+    """Gives classes that share a name their own, in order: "crane", "crane (2)", "crane (3)"."""
+    stated, counts, unique = set(names.values()), collections.Counter[str](), {}
+    for key, name in names.items():
+        counts[name] += 1
+        while counts[name] > 1 and f"{name} ({counts[name]})" in stated:
+            counts[name] += 1
+        unique[key] = name if counts[name] == 1 else f"{name} ({counts[name]})"
+    return unique
 
 
 def compute_bounds(polygons: Iterable[Any]) -> Box:

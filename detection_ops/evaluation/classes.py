@@ -23,8 +23,8 @@ CHOICES = ("names", *READINGS)
 
 
 def are_names(names: Mapping[int, str]) -> bool:
-    """A source that knows its classes only by number names them by it."""
-    return not all(name.isdecimal() for name in names.values())
+    """Returns whether the names tell the classes apart, and are more than their numbers."""
+    return len({*names.values()}) == len(names) and not all(map(str.isdecimal, names.values()))
 
 
 def match_names(truth: Truth, model: ExportMetadata, *, is_complete: bool, is_stated: bool) -> None:

@@ -63,7 +63,7 @@ def _note_similar_names(names: Iterable[str], notes: Notes) -> None:
     alike: dict[str, list[str]] = {}
     for name in names:
         plain = unicodedata.normalize("NFKC", name).casefold()
-        key = re.sub(r"^0+(?=\d)|(?<=\d)\.0+$|[\s_.-]", "", plain)
+        key = re.sub(r"^0+(?=\d)|(?<=\d)\.0+$| \(\d+\)$|[\s_.-]", "", plain)
         alike.setdefault(key, []).append(f'"{name}"')
     for group in alike.values():
         if len(group) > 1:

@@ -89,15 +89,6 @@ class ReadContext:
         bare = [Entry("", "", [], entry.path, content=entry.content) for entry in entries]
         return self.map(lambda entry, _: function(entry), bare)
 
-    def collect_class_ids(self, declared: Iterable[tuple[int, str]], path: str) -> dict[str, int]:
-        """Returns `{name: id}` from (id, name) pairs. A repeated name keeps its first id."""
-        ids: dict[str, int] = {}
-        for number, name in declared:
-            if ids.setdefault(name, number) != number:
-                reason = "class names with two ids, merged; rename one to keep them apart"
-                self.notes.warn(reason, f'{self.folder.shorten(path)}: "{name}"')
-        return ids
-
     def add_to_split(self, image: str, split: str) -> None:
         if split not in self.members.setdefault(image, []):
             self.members[image].append(split)

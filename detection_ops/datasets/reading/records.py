@@ -15,7 +15,14 @@ from PIL import Image
 
 from detection_ops import files
 from detection_ops.datasets import images
-from detection_ops.datasets.annotations import FLAGS, Instance, Keypoints, Notes, natural_sort_key
+from detection_ops.datasets.annotations import (
+    FLAGS,
+    Instance,
+    Keypoints,
+    Notes,
+    natural_sort_key,
+    number_repeats,
+)
 from detection_ops.datasets.lookup.folder import DatasetFolder
 from detection_ops.datasets.lookup.paths import (
     LABEL_MAP,
@@ -110,6 +117,7 @@ class RecordSet:
 
     Attributes:
         keys: Those under which any record has a value.
+        names: The name of each class id. No two are equal.
         slots: The names of the keypoints, in their order.
         splits: The split of each record, or None for a copy of an image that another split keeps.
     """
@@ -133,6 +141,7 @@ class RecordSet:
             if label_map is None
             else as_label_map(label_map)
         )
+        self.names = number_repeats({n: name for n, name in self.label_map.names.items() if n})
         declared = self._skeletons if len(self._skeletons) == 1 else ()
         self.slots = classes.order_keypoints(self._skeletons, declared, self.label_map)
 
@@ -170,7 +179,7 @@ class RecordSet:
                 continue
             with _locate_errors(where):
                 size, name = _open_image(record).size, "".join(record.texts(schema.FILENAME))
-                objects = [*_parse_objects(record, size, self.label_map, self.notes, where)]
+                objects = [*_parse_objects(record, size, self, where)]
             yield LabelledImage(split, name, record.encoded, size, objects), record, where
 
 
@@ -221,7 +230,7 @@ def _open_image(record: Record) -> Image.Image:
 
 
 def _parse_objects(
-    record: Record, size: tuple[int, int], label_map: LabelMap, notes: Notes, where: str
+    record: Record, size: tuple[int, int], stored: RecordSet, where: str
 ) -> Iterator[Instance]:
     """Yields a record's objects, in pixels and under the label map's names."""
     width, height = size
@@ -241,27 +250,27 @@ def _parse_objects(
         places = [_read_column(record, f"oriented_box/{axis}", 4 * count) for axis in "xy"]
         turned = list((np.transpose(places) * size).reshape(count, 8))
     for i, box in enumerate(boxes):
-        name = _class_name(label_map, *record.labels[i])
+        name = stored.names.get(_find_class_id(stored.label_map, *record.labels[i]) or 0)
         if name is None or not np.isfinite(box).all():
             reason = "objects of the background class or with a box that is not a number"
-            notes.left_out(reason, f"{where}, object {i}")
+            stored.notes.left_out(reason, f"{where}, object {i}")
         else:
             extras: dict[str, Any] = {key: bool(column[i]) for key, column in flags.items()}
             extras |= {"corners": turned[i], "track": tracks[i]}
             yield Instance(name, tuple(box.tolist()), masks[i], keypoints[i], area[i], **extras)
 
 
-def _class_name(label_map: LabelMap, text: str, number: int | None) -> str | None:
-    """Returns an object's class. As in training, the text counts before the id."""
+def _find_class_id(label_map: LabelMap, text: str, number: int | None) -> int | None:
+    """Returns an object's class id. As in training, the text counts before the stored id."""
     ids, names = label_map.ids, label_map.names
     if text in ids or (not text and str(number) in ids and number not in names):
-        number = ids[text or str(number)]
-    elif text in names.values():
-        return text
-    elif text or (number and number not in names):
+        return ids[text or str(number)]
+    if shown := [each for each, name in names.items() if name == text]:
+        return number if number in shown else shown[0]
+    if text or (number and number not in names):
         hint = did_you_mean(text, ids) if text else ""
         raise DataError(f'the label map has no class "{text or number}".{hint}')
-    return names[number] if number else None
+    return number
 
 
 def _read_column(record: Record, key: str, count: int) -> list[Any]:

@@ -74,8 +74,7 @@ class _SplitWriter:
     def __init__(self, folder: str, stored: RecordSet) -> None:
         os.mkdir(folder)
         self._folder, self._notes = folder, stored.notes
-        names = {number: name for number, name in stored.label_map.names.items() if number > 0}
-        self.document = CocoDocument(names, stored.slots)
+        self.document = CocoDocument(stored.names, stored.slots)
         self.ids: set[int] = set()
         self.objects = 0
         self._names = FileNames(stored.notes)

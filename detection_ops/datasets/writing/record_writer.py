@@ -72,6 +72,9 @@ class RecordWriter:
         images.check_options(max_side, bit_depth)
         self._label_map = copy.copy(as_label_map(label_map))
         self._label_map.bit_depth = bit_depth or self._label_map.bit_depth
+        # Where classes share a display name, only their own names tell them apart.
+        shown, own = self._label_map.names, {n: x for x, n in self._label_map.ids.items()}
+        self._names = shown if len(set(shown.values())) == len(shown) else own
         self._schema = Schema({}, keypoints=tuple(keypoint_names))
         self._names_keypoints = bool(keypoint_names)
         self._output, self._overwrite = output, overwrite
@@ -226,10 +229,7 @@ class RecordWriter:
             raise DataError('`boxes` look like pixels. Take "rel_" out of `box_format`.')
         if not self._normalised and corners and all(0 < max(box) < 1 for box in corners):
             raise DataError('`boxes` look like fractions. Put "rel_" before `box_format`.')
-        names = [
-            self._get_class_name(c)
-            for c in _to_array("classes", classes, object, (count,)).tolist()
-        ]
+        names = map(self._get_class_name, _to_array("classes", classes, object, (count,)).tolist())
         objects = [Instance(name, tuple(box)) for name, box in zip(names, corners, strict=True)]
         extras: dict[str, Any] = {}
         if oriented is not None:
@@ -248,7 +248,7 @@ class RecordWriter:
             return label if isinstance(label, str) else label.decode()
         if label not in self._label_map.names or label < 1:
             raise DataError(f"the label map has no class with id {label}. Ids count from 1.")
-        return self._label_map.names[label]
+        return self._names[label]
 
     def _parse_keypoints(self, keypoints: Any, count: int) -> list[Keypoints]:
         names = self._schema.keypoints

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from detection_ops import files
 from detection_ops.datasets import images
-from detection_ops.datasets.annotations import Entry, Notes, Schema
+from detection_ops.datasets.annotations import Entry, Notes, Schema, number_repeats
 from detection_ops.datasets.lookup.outputs import YOLO_CONFIG, YOLO_LIST, list_yolo_files
 from detection_ops.datasets.lookup.paths import get_stem
 from detection_ops.datasets.reading import splits
@@ -110,7 +110,7 @@ def _write(
     draft: str, dataset: _Dataset, task: str, notes: Notes
 ) -> tuple[dict[str, int], dict[str, int], list[str]]:
     """Writes the files. Returns the image and object counts per split, and the file names."""
-    numbers = {name: n for n, name in enumerate(_class_names(dataset.label_map))}
+    numbers = {class_id: n for n, class_id in enumerate(filter(None, dataset.label_map.names))}
     names: dict[str, FileNames] = {}
     counts: collections.Counter[str] = collections.Counter()
     objects, written = counts.copy(), []
@@ -129,7 +129,7 @@ def _write(
                 notes.left_out("crowds, which YOLO has no place for", where)
             else:
                 row = yolo_rows.to_row(item, task, dataset.schema.keypoints, size, notes, where)
-                rows.append(yolo_rows.to_line(numbers[_display_name(dataset, item.name)], row))
+                rows.append(yolo_rows.to_line(numbers[dataset.schema.classes[item.name][0]], row))
         objects[split] += len(rows)
         written += [f"images/{split}/{name}", f"labels/{split}/{get_stem(name)}.txt"]
         pathlib.Path(draft, written[-2]).write_bytes(encoded)
@@ -137,19 +137,11 @@ def _write(
     return {x: counts[x] for x in sorted(counts, key=splits.rank_split)}, dict(objects), written
 
 
-def _class_names(label_map: LabelMap) -> list[str]:
-    return list(dict.fromkeys(name for i, name in sorted(label_map.names.items()) if i > 0))
-
-
-def _display_name(dataset: _Dataset, name: str) -> str:
-    known = dataset.schema.classes
-    return dataset.label_map.names[known[name][0]] if name in known else name
-
-
 def _format_config(dataset: _Dataset, task: str, present: Iterable[str], notes: Notes) -> str:
     import yaml
 
-    names, slots = dict(enumerate(_class_names(dataset.label_map))), dataset.schema.keypoints
+    listed = [name for class_id, name in dataset.label_map.names.items() if class_id]
+    names, slots = number_repeats(dict(enumerate(listed))), dataset.schema.keypoints
     if max(dataset.label_map.names, default=0) != len(names):
         notes.fixed("class ids with gaps, numbered from 0 in their order", YOLO_CONFIG)
     config: dict[str, Any] = {split: f"images/{split}" for split in present}
@@ -203,7 +195,7 @@ def _read_records(
     if fraction := splits.choose_val_fraction(present, val_fraction, _VAL_FRACTION, notes):
         stored.hold_out(fraction, seed)
     schema = Schema(
-        {},
+        {name: (number, name) for number, name in stored.names.items()},
         masks=keys.MASK in stored.keys,
         keypoints=stored.slots,
         oriented=keys.ORIENTED_X in stored.keys,

@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from detection_ops import datasets, evaluation
+from detection_ops.decoding import LabelMap
 from detection_ops.errors import DataError, UsageError
-from tests.datasets.support import coco, noted, records, voc
+from tests.datasets.support import coco, make, noted, picture, records, voc
 
 ROW = "0 .5 .5 .2 .2"
 
@@ -50,14 +52,57 @@ def test_a_wrong_encoding_is_named(convert):
         convert({"a.xml": voc("あ、").encode("shift_jis"), "a.jpg": None})
 
 
+CRANES = [{"id": 1, "name": "crane"}, {"id": 2, "name": "crane"}]
+TWO_ROWS = f"{ROW}\n1 .3 .3 .2 .2"
+OBJECTS = {"bbox": [[120, 10, 70, 50], [110, 60, 80, 30]], "category": [0, 1]}
+
+
 @pytest.mark.parametrize(
     "tree",
     [
-        {"a.json": coco(categories=[{"id": 1, "name": "crane"}, {"id": 2, "name": "crane"}])},
-        {"a.txt": ROW, "data.yaml": "names: [crane, crane]"},
-        {"a.xml": voc("crane"), "classes.txt": "crane\ncrane"},
+        {"a.json": coco({}, {"category_id": 2}, categories=CRANES[::-1])},
+        {"a.txt": TWO_ROWS, "data.yaml": "names: [crane, crane]"},
+        {"a.txt": TWO_ROWS, "classes.txt": "crane\ncrane"},
+        {
+            "metadata.jsonl": {"file_name": "a.jpg", "objects": OBJECTS},
+            "classes.txt": "crane\ncrane",
+        },
     ],
-    ids=["coco", "yolo", "voc"],
+    ids=["coco", "yolo", "darknet", "hugging_face"],
 )
-def test_one_name_with_two_ids_is_reported(convert, tree):
-    assert noted(convert(tree | {"a.jpg": None}), "two ids") == 1
+def test_one_name_with_two_ids_is_two_classes(convert, tree):
+    options = {"box_format": "xywh"} if "metadata.jsonl" in tree else {}
+    written = convert(tree | {"a.jpg": None}, **options)
+    [record] = records(written)
+    assert (record.classes, record["class/label"]) == (["crane", "crane (2)"], [1, 2])
+    assert noted(written, "kept apart") == 1
+
+
+def test_a_numbered_name_does_not_take_that_of_another_class(convert):
+    written = convert({"a.txt": TWO_ROWS, "data.yaml": "names: [a, a, a (2)]", "a.jpg": None})
+    assert LabelMap.load(written.label_map).names == {1: "a", 2: "a (3)", 3: "a (2)"}
+
+
+def test_files_that_list_namesakes_differently_are_refused(convert):
+    val = coco({"category_id": 2}, name="b.jpg", categories=CRANES[1:])
+    with pytest.raises(DataError, match='several categories are called "crane"'):
+        convert({"train.json": coco(categories=CRANES), "val.json": val, "a.jpg": None})
+
+
+@pytest.mark.parametrize("export", [datasets.to_coco, datasets.to_yolo])
+def test_classes_with_one_display_name_are_exported_as_two(tmp_path, export):
+    items = (f'item {{ id: {n} name: "/m/{n}" display_name: "crane" }}' for n in (1, 2))
+    with datasets.RecordWriter(tmp_path / "in", "\n".join(items), box_format="xyxy") as writer:
+        writer.add(picture(), [[1, 1, 9, 9], [20, 20, 40, 40]], [2, 1])
+    export(tmp_path / "in", tmp_path / "out")
+    [record] = records(datasets.convert(tmp_path / "out", tmp_path / "back"))
+    assert (record.classes, record["class/label"]) == (["crane (2)", "crane"], [2, 1])
+
+
+def test_results_with_one_name_for_two_classes_are_matched_by_id(tmp_path):
+    document = coco({}, {"category_id": 2, "bbox": [130, 60, 50, 30]}, categories=CRANES)
+    rows = [x | {"score": 0.9, "category_name": "crane"} for x in document["annotations"]]
+    with pytest.warns(UserWarning, match="kept apart"):
+        source = datasets.read(make(tmp_path, {"a.json": document, "a.jpg": None}))
+    scores = evaluation.evaluate(rows, source, progress=False).scores
+    assert [scores["AP/crane"], scores["AP/crane (2)"]] == pytest.approx([1, 1])

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 
-from detection_ops.datasets.annotations import Entry
+from detection_ops.datasets.annotations import Entry, number_repeats
 from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import values
 
@@ -22,9 +22,14 @@ def read(texts: TextReader, path: str) -> list[str]:
     found = [line for line in lines if line and not line.startswith("# ")]
     # CVAT writes label:color:parts:actions.
     if 2 * sum(name.count(":") >= 3 for name in found) > len(found):
-        found = [name for name in found if not name.startswith('"#')]
-        return [name.rsplit(":", 3)[0].strip('"') for name in found]
-    return found
+        found = [name.rsplit(":", 3)[0].strip('"') for name in found if not name.startswith('"#')]
+    return make_unique(found)
+
+
+def make_unique(names: list[str]) -> list[str]:
+    """Numbers the names that are repeated. Several lines may mean the background."""
+    unique = number_repeats({at: x for at, x in enumerate(names) if x.lower() not in RESERVED})
+    return [unique.get(at, name) for at, name in enumerate(names)]
 
 
 def find_outermost(context: ReadContext) -> str | None:
@@ -41,6 +46,4 @@ def read_ids(context: ReadContext, entries: Collection[Entry]) -> dict[str, int]
     used = {item.name for entry in entries for item in entry.objects}
     used.update(*(entry.semantic.names for entry in entries if entry.semantic))
     listed = [x for x in read_names(context) if x in used or x.lower() not in RESERVED]
-    if used.isdisjoint(listed):
-        return {}
-    return context.collect_class_ids(enumerate(listed, 1), str(find_outermost(context)))
+    return {} if used.isdisjoint(listed) else {x: number for number, x in enumerate(listed, 1)}

@@ -19,6 +19,8 @@ from detection_ops.datasets.annotations import (
     Keypoints,
     SemanticMask,
     compute_bounds,
+    natural_sort_key,
+    number_repeats,
 )
 from detection_ops.datasets.label_images import Segment
 from detection_ops.datasets.lookup.paths import SPLIT_NAME, get_stem
@@ -57,6 +59,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     panoptic: list[str] = []
     source_ids: dict[str, dict[int, str]] = {}
     frequencies: dict[str, str] = {}
+    renamed: dict[tuple[Any, str], str] = {}
 
     def loaded() -> Iterator[tuple[str, dict[str, Any]]]:
         for path in paths:
@@ -77,7 +80,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
                 yield path, _load(path, context.texts.read(path))
 
     for path, document in loaded():
-        categories = _parse_categories(path, document)
+        categories = _separate_namesakes(path, _parse_categories(path, document), renamed)
         entries += _parse_images(context, path, document, categories)
         declared |= {(number, name) for number, (name, _) in categories.items()}
         own = source_ids.setdefault((entries and entries[-1].split) or "train", {})
@@ -86,8 +89,6 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
             frequencies[name] = str(item.get("frequency"))
             if isinstance(number, int):
                 own[number] = name
-        if 0 in own and [*own.values()].count(own[0]) > 1:
-            del own[0]  # Roboflow's unused parent.
         for name, points in categories.values():
             skeletons[name] = (*dict.fromkeys((*skeletons.get(name, ()), *points)),)
     ids = _choose_class_ids(context, declared, entries)
@@ -148,6 +149,22 @@ def _parse_categories(path: str, document: dict[str, Any]) -> dict[Any, _Categor
         except documents.MALFORMED as error:
             raise _make_error(path, "categories", index, item, error) from None
     return categories
+
+
+def _separate_namesakes(
+    path: str, categories: dict[Any, _Category], renamed: dict[tuple[Any, str], str]
+) -> dict[Any, _Category]:
+    """Gives each category its own name. `renamed` collects those of all files by (id, name)."""
+    # Roboflow lists an unused parent as category 0, at times under the name of a class.
+    order = sorted(categories, key=lambda number: (number == 0, natural_sort_key(str(number))))
+    names = number_repeats({number: categories[number][0] for number in order})
+    for number, (stated, _) in categories.items():
+        if number != 0 and renamed.setdefault((number, stated), names[number]) != names[number]:
+            raise DataError(
+                f'{path}: several categories are called "{stated}", and the files list them '
+                "differently. Give each its own name, or list the same categories in every file."
+            )
+    return {number: (names[number], points) for number, (_, points) in categories.items()}
 
 
 def _parse_images(
@@ -316,14 +333,16 @@ def _choose_class_ids(
     ):
         return {}
     used = {item.name for entry in entries for item in entry.objects}
-    # Roboflow lists an unused parent as category 0, at times under the name of a class.
     wanted = used - {name for number, name in declared if number > 0}
     pairs = sorted((int(number), name) for number, name in declared if number > 0 or name in wanted)
-    ids = context.collect_class_ids(pairs, context.folder.source)
+    ids = {name: number for number, name in reversed(pairs)}
     if len(set(ids.values())) < len(ids):
         reason = "category ids that differ between files, numbered again by name"
         context.notes.fixed(reason, context.folder.source)
         return {name: number for number, name in enumerate(sorted(ids), 1)}
+    if len(ids) < len(pairs):
+        reason = "category ids that differ between files, matched by name"
+        context.notes.fixed(reason, context.folder.source)
     shift = 1 - min([1, *ids.values()])
     if shift:
         reason = f"category ids raised by {shift}, since label maps count from 1"

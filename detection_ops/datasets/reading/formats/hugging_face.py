@@ -56,7 +56,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     for entry in entries:
         entry.normalised, entry.box_formats = in_fractions, box_formats.ANY
     if declared:
-        return Annotations(entries, context.collect_class_ids(enumerate(declared, 1), paths[0]))
+        return Annotations(entries, {name: number for number, name in enumerate(declared, 1)})
     used = {item.name for entry in entries for item in entry.objects}
     if not all(re.fullmatch(r"0|[1-9][0-9]{0,8}", name) for name in used):
         return Annotations(entries)
@@ -113,7 +113,7 @@ def _read_class_names(file: Any) -> list[str]:
             while isinstance(node, list) or "feature" in node:
                 node = node[0] if isinstance(node, list) else node["feature"]
             node = next((node[key] for key in keys if key in node), node)
-        return [*map(values.parse_class, node.get("names", []))]
+        return class_lists.make_unique([*map(values.parse_class, node.get("names", []))])
 
 
 def _parse_objects(

@@ -152,8 +152,8 @@ def _read_class_tables(context: ReadContext, used: set[str], example: str) -> tu
         found for line in lines if (found := _COLOR.fullmatch(line.replace('"', "").strip()))
     ]:
         by_color = {_voc_color(fields.IGNORE): None, 0: ""}
-        for found in stated:
-            name = values.clean_name(found[1])
+        labels = class_lists.make_unique([values.clean_name(found[1]) for found in stated])
+        for name, found in zip(labels, stated, strict=True):
             if not (color := re.fullmatch(r"\s*(\d{1,3})\W+(\d{1,3})\W+(\d{1,3})\s*", found[2])):
                 raise DataError(f'{listed}: "{found[0]}" has no color. Write it like cat:255,0,0::')
             by_color[pack_color(*map(int, color.groups()))] = name if name in names else ""

@@ -193,9 +193,7 @@ def _assign_class_ids(
 ) -> Annotations:
     ids: dict[str, int] = {}
     for config in configs:
-        for name, index in context.collect_class_ids(
-            sorted(config.names.items()), config.path
-        ).items():
+        for index, name in config.names.items():
             if name not in ids:
                 ids[name] = index + 1 if config is configs[0] else max(ids.values(), default=0) + 1
     if ids:

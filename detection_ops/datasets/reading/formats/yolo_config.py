@@ -5,6 +5,7 @@ import os
 import re
 from typing import Any
 
+from detection_ops.datasets.annotations import number_repeats
 from detection_ops.datasets.lookup.paths import get_extension, get_stem, parse_split, split_path
 from detection_ops.datasets.reading.context import TextReader
 from detection_ops.datasets.reading.formats import class_lists, documents, values
@@ -198,4 +199,4 @@ def _parse_names(path: str, names: Any) -> dict[int, str]:
         raise DataError(f'{path}: the keys under "names" must be class numbers, as in "0: cat".')
     if not all(found.values()):
         raise DataError(f'{path}: a class under "names" has no name. Give it one.')
-    return found
+    return number_repeats(dict(sorted(found.items())))
