@@ -113,6 +113,7 @@ class Annotations:
     `mirrored` has the keypoint that each one becomes when the image is flipped.
     `source_ids` has each split's own class ids with their names, where files state them.
     `frequencies` has LVIS's "r", "c" or "f" for each class.
+    `bit_depth` is the camera's, which the COCO and YOLO folders of this package state.
     """
 
     entries: list[Entry]
@@ -125,6 +126,7 @@ class Annotations:
     mirrored: dict[str, str] = dataclasses.field(default_factory=dict)
     source_ids: dict[str, dict[int, str]] = dataclasses.field(default_factory=dict)
     frequencies: dict[str, str] = dataclasses.field(default_factory=dict)
+    bit_depth: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)

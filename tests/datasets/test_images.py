@@ -123,6 +123,19 @@ def test_a_stated_bit_depth_is_one_scale_for_all_images(convert, ending, channel
     assert records(again)[1]["encoded"] == scaled[1]["encoded"]
 
 
+@pytest.mark.parametrize("source", ["folder", "records", "raw"])
+def test_the_bit_depth_comes_back_from_yolo(tmp_path, source):
+    folder = make(tmp_path / "folder", {"a.xml": voc(), "a.png": deep(ramp(4095))})
+    written = datasets.convert(folder, tmp_path / "records", bit_depth=12)
+    datasets.convert(folder, tmp_path / "raw", bit_depth=16)  # The file stays as it is.
+    options = {} if source == "records" else {"label_map": written.label_map}
+    datasets.to_yolo(tmp_path / source, tmp_path / "yolo", **options)
+    assert (cv2.imread(str(tmp_path / "yolo/images/train/a.png"))[..., 0] == ramp(4095) // 16).all()
+    back = datasets.convert(tmp_path / "yolo", tmp_path / "back")
+    assert (records(back)[0].pixels()[..., 0] == ramp(4095) // 16).all()
+    assert LabelMap.load(back.label_map).bit_depth == 12
+
+
 def test_an_unknown_or_wrong_bit_depth_is_refused(convert, tmp_path):
     tree = {"a.xml": voc(), "a.png": deep(ramp(1023))}
     for source in (tree, tree | {"0.xml": voc(), "0.jpg": None}):

@@ -16,7 +16,7 @@ from detection_ops.datasets.annotations import (
     Schema,
     make_printable,
 )
-from detection_ops.datasets.lookup.paths import LABEL_MAP, check_split
+from detection_ops.datasets.lookup.paths import check_split
 from detection_ops.datasets.reading import box_formats, classes, formats, orientation, splits
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.decoding.label_map import LabelMap, as_label_map
@@ -88,13 +88,9 @@ def read_dataset(
     objects = [item for entry in entries for item in entry.objects]
     found = {item.keypoints.names for item in objects if item.keypoints}
     slots = classes.order_keypoints(found, annotations.skeletons.values(), given)
-    if not given and (own := _find_own_label_map(context)):  # COCO has no place for these facts.
-        final_map.bit_depth = own.bit_depth
-        twins = (own.keypoint_names[slot] for slot in own.keypoint_permutation or ())
-        annotations.mirrored.update(zip(own.keypoint_names, twins if slots else (), strict=False))
     final_map = classes.add_keypoints(final_map, annotations, lookup, slots)
     classes.add_scoring_metadata(final_map, annotations, lookup, slots)
-    final_map.bit_depth = bit_depth or final_map.bit_depth
+    final_map.bit_depth = bit_depth or final_map.bit_depth or annotations.bit_depth
     schema = Schema(
         lookup,
         masks=any(item.mask is not None for item in objects),
@@ -105,14 +101,6 @@ def read_dataset(
         bit_depth=final_map.bit_depth,
     )
     return Dataset(entries, schema, final_map, context.folder.image_root)
-
-
-def _find_own_label_map(context: ReadContext) -> LabelMap | None:
-    """Returns the label map that `to_coco` wrote, if the source is its output."""
-    root = context.folder.root
-    is_own = any((x.folder, x.format) == (root, "coco") for x in context.folder.outputs)
-    path = os.path.join(root, LABEL_MAP)
-    return LabelMap.load(path) if is_own and os.path.isfile(path) else None
 
 
 @contextlib.contextmanager

@@ -180,7 +180,10 @@ class RecordSet:
             with _locate_errors(where):
                 size, name = _open_image(record).size, "".join(record.texts(schema.FILENAME))
                 objects = [*_parse_objects(record, size, self, where)]
-            yield LabelledImage(split, name, record.encoded, size, objects), record, where
+                encoded, depth = record.encoded, self.label_map.bit_depth
+                if depth:  # Another tool's records may hold the camera's 16-bit files.
+                    encoded = images.prepare(encoded, bit_depth=depth, exif=False).encoded
+            yield LabelledImage(split, name, encoded, size, objects), record, where
 
 
 def _read(paths: list[str], notes: Notes) -> Iterator[tuple[str, str, Record]]:

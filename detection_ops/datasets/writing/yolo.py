@@ -148,6 +148,8 @@ def _format_config(dataset: _Dataset, task: str, present: Iterable[str], notes: 
     for split in sorted({"train", "val"} - config.keys()):
         notes.warn("splits that Ultralytics needs to train, and that the dataset lacks", split)
     config["names"] = names
+    if dataset.label_map.bit_depth:
+        config["bit_depth"] = dataset.label_map.bit_depth
     if task == "pose":
         config |= {"kpt_shape": [len(slots), 3], "kpt_names": {n: list(slots) for n in names}}
         labels = dataset.label_map

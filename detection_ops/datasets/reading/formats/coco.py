@@ -23,9 +23,10 @@ from detection_ops.datasets.annotations import (
     number_repeats,
 )
 from detection_ops.datasets.label_images import Segment
-from detection_ops.datasets.lookup.paths import SPLIT_NAME, get_stem
+from detection_ops.datasets.lookup.paths import LABEL_MAP, SPLIT_NAME, get_stem
 from detection_ops.datasets.reading.context import ReadContext
 from detection_ops.datasets.reading.formats import documents, label_studio, values
+from detection_ops.decoding.label_map import LabelMap
 from detection_ops.errors import DataError
 
 _COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
@@ -92,9 +93,22 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
         for name, points in categories.values():
             skeletons[name] = (*dict.fromkeys((*skeletons.get(name, ()), *points)),)
     ids = _choose_class_ids(context, declared, entries)
-    return Annotations(
+    annotations = Annotations(
         entries, ids, skeletons=skeletons, source_ids=source_ids, frequencies=frequencies
     )
+    _read_own_label_map(context, annotations)
+    return annotations
+
+
+def _read_own_label_map(context: ReadContext, annotations: Annotations) -> None:
+    """Adds what COCO has no place for, if `to_coco` wrote the source."""
+    root = context.folder.root
+    is_own = any((x.folder, x.format) == (root, "coco") for x in context.folder.outputs)
+    if is_own and not context.label_map and os.path.isfile(path := os.path.join(root, LABEL_MAP)):
+        own = LabelMap.load(path)
+        names, twins = own.keypoint_names, own.keypoint_permutation or ()
+        annotations.mirrored = {x: names[twin] for x, twin in zip(names, twins, strict=False)}
+        annotations.bit_depth = own.bit_depth
 
 
 def _load(path: str, text: str) -> dict[str, Any]:

@@ -87,7 +87,8 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     annotations = _assign_class_ids(context, entries, configs)
     annotations.per_image = True
     for config in configs:
-        for number, name in sorted(config.names.items()):
+        annotations.bit_depth = annotations.bit_depth or config.bit_depth
+        for number, name in config.names.items():
             annotations.skeletons.setdefault(
                 name, config.keypoints_of.get(number, config.keypoints)
             )

@@ -29,6 +29,7 @@ class YoloConfig:
     flips: tuple[int, ...] | None = ()  # None if flip_idx is no order of the keypoints
     keypoint_values: int = 3
     count: int = 0  # of the classes, where they have no names
+    bit_depth: int | None = None
 
 
 def is_config(path: str) -> bool:
@@ -109,6 +110,10 @@ def _load_ultralytics(path: str, document: dict[str, Any]) -> YoloConfig:
         if not (isinstance(count, str) and re.fullmatch(r"[0-9]{1,5}", count)):
             raise DataError(f'{path}: "nc" must be a number of classes, at most 99,999.')
         config.count = int(count)
+    if (depth := document.get("bit_depth", "")) not in _NULLS:
+        if not (isinstance(depth, str) and re.fullmatch(r"[89]|1[0-6]", depth)):
+            raise DataError(f'{path}: "bit_depth" must be a whole number from 8 to 16.')
+        config.bit_depth = int(depth)
     if (base := document.get("path")) not in _NULLS and isinstance(base, str):
         config.base = base
     for key, value in document.items():
