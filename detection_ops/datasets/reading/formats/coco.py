@@ -173,7 +173,7 @@ def _separate_namesakes(
     order = sorted(categories, key=lambda number: (number == 0, natural_sort_key(str(number))))
     names = number_repeats({number: categories[number][0] for number in order})
     for number, (stated, _) in categories.items():
-        if number != 0 and renamed.setdefault((number, stated), names[number]) != names[number]:
+        if renamed.setdefault((number, stated), names[number]) != names[number]:
             raise DataError(
                 f'{path}: several categories are called "{stated}", and the files list them '
                 "differently. Give each its own name, or list the same categories in every file."
