@@ -175,13 +175,14 @@ JOB = """
 import sys, time
 from detection_ops.datasets.writing import output
 from detection_ops.datasets import parallel
+from detection_ops.datasets.annotations import Notes
 
-def work(chunk):
+def work(item, notes):
     time.sleep(0.05)
     return bytes(1 << 20)
 
 with output.stage_output(sys.argv[1], overwrite=False):
-    for index, _ in enumerate(parallel.map_chunks(work, range(10**7), workers=2, progress=None)):
+    for index, _ in enumerate(parallel.map_items(work, range(10**7), Notes(), 2, None)):
         if index == 3:
             print("working", flush=True)
 """

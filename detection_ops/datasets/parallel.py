@@ -1,7 +1,6 @@
 """Maps a function over items on all cores, in order. It needs no `__main__` guard."""
 
 import collections
-import contextlib
 import os
 import signal
 import threading
@@ -30,42 +29,31 @@ def map_items(
     workers: int | None,
     progress: str | None,
 ) -> Generator[_Result, None, None]:
-    """Yields `function(item, notes)` for each item, in order. The rest is as in `map_chunks`."""
-
-    def run(chunk: Sequence[_Item]) -> tuple[list[_Result], list[Note]]:
-        with images.ignore_warnings():
-            own = Notes()
-            return [function(item, own) for item in chunk], own.sorted()
-
-    with contextlib.closing(map_chunks(run, items, workers=workers, progress=progress)) as chunks:
-        for results, noted in chunks:
-            notes.extend(noted)
-            yield from results
-
-
-def map_chunks(
-    function: Callable[[Sequence[_Item]], _Result],
-    items: Sequence[_Item],
-    *,
-    workers: int | None,
-    progress: str | None,
-) -> Generator[_Result, None, None]:
-    """Yields `function` of consecutive slices of `items`, whose lengths follow their cost.
+    """Yields `function(item, notes)` for each item, in order.
 
     With `workers` None, a short job stays in this process and a long one gets every core.
     `progress` is the title of a bar on stderr, which shows once the job has taken a second.
     """
     import loky
 
+    def run(chunk: Sequence[_Item]) -> tuple[list[_Result], list[Note], int]:
+        """Returns the results, their notes, and how long the next chunk should be."""
+        start, own = time.thread_time(), Notes()
+        with images.ignore_warnings():
+            results = [function(item, own) for item in chunk]
+        each = max(time.thread_time() - start, 1e-6) / len(chunk)
+        length = min(2 * len(chunk), _LONGEST_CHUNK, int(_CHUNK_SECONDS / each))
+        return results, own.sorted(), max(1, length)
+
     with show_progress(progress, enabled=bool(progress), total=len(items), unit=" images") as bar:
         start, done, step = time.perf_counter(), 0, 1
         count = workers or loky.cpu_count()
         while done < len(items):
-            chunk = items[done : done + step]
-            result, step = _run_timed(function, chunk)
-            yield result
-            done += len(chunk)
-            bar.update(len(chunk))
+            results, noted, step = run(items[done : done + step])
+            notes.extend(noted)
+            yield from results
+            done += len(results)
+            bar.update(len(results))
             spent = time.perf_counter() - start
             long = spent > _WARM_UP_SECONDS and spent / done * (len(items) - done) > _WORTH_WORKERS
             if count > 1 and (long or workers):
@@ -81,30 +69,20 @@ def map_chunks(
             while pending or done < len(items):
                 while done < len(items) and len(pending) < 2 * count + 1:
                     chunk = items[done : done + step]
-                    pending.append((pool.submit(_run_timed, function, chunk), len(chunk)))
+                    pending.append(pool.submit(run, chunk))
                     done += len(chunk)
-                future, length = pending.popleft()
-                result, step = future.result()
-                yield result
-                bar.update(length)
+                results, noted, step = pending.popleft().result()
+                notes.extend(noted)
+                yield from results
+                bar.update(len(results))
         except BrokenProcessPool as error:
             raise ChildProcessError(
                 "A worker process was ended, most likely for lack of memory. Try --workers 1."
             ) from error
         finally:
-            for future, _ in pending:
+            for future in pending:
                 future.cancel()
             pool.shutdown()
-
-
-def _run_timed(
-    function: Callable[[Sequence[_Item]], _Result], chunk: Sequence[_Item]
-) -> tuple[_Result, int]:
-    """Returns the result, and how long the next chunk should be."""
-    start = time.thread_time()
-    result = function(chunk)
-    each = max(time.thread_time() - start, 1e-6) / len(chunk)
-    return result, max(1, min(2 * len(chunk), _LONGEST_CHUNK, int(_CHUNK_SECONDS / each)))
 
 
 def _start_worker(parent: int) -> None:

@@ -136,11 +136,8 @@ class RecordSet:
         listed = [(key, *place) for key, place in zip(keys, self._places, strict=True)]
         keep = splits.keep_held_out(listed, self.notes)
         self.splits = [x[1] if is_kept else None for x, is_kept in zip(listed, keep, strict=True)]
-        self.label_map = (
-            _find_label_map(self.paths, self._labels)
-            if label_map is None
-            else as_label_map(label_map)
-        )
+        given = _find_label_map(self.paths, self._labels) if label_map is None else label_map
+        self.label_map = as_label_map(given)
         self.names = number_repeats({n: name for n, name in self.label_map.names.items() if n})
         declared = self._skeletons if len(self._skeletons) == 1 else ()
         self.slots = classes.order_keypoints(self._skeletons, declared, self.label_map)
@@ -157,12 +154,8 @@ class RecordSet:
             self._images.append((digest := hashlib.sha256(record.encoded).digest(), names))
             name = "".join(record.texts(schema.FILENAME))
             self._places.append((split_of[path], name or where))
-            yield (
-                digest,
-                functools.partial(bytes, record.encoded),
-                name,
-                (*sorted(record.boxes), names),
-            )
+            objects = (*sorted(record.boxes), names)
+            yield digest, functools.partial(bytes, record.encoded), name, objects
 
     def hold_out(self, fraction: float, seed: int) -> None:
         train = [at for at, split in enumerate(self.splits) if split == "train"]

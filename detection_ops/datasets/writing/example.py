@@ -163,9 +163,10 @@ def transform_objects(
 
 def build_framed_record(
     entry: Entry, image: images.PreparedImage, schema: Schema, notes: Notes
-) -> tuple[bytes, int]:
+) -> tuple[str, bytes, int]:
+    """Returns the record's split, its bytes as a file holds them, and its number of objects."""
     features, count = build(entry, image, schema, notes)
-    return framing.frame(tf_example.serialize(features)), count
+    return entry.split or "train", framing.frame(tf_example.serialize(features)), count
 
 
 def _encode(text: str) -> bytes:

@@ -179,11 +179,12 @@ class RecordWriter:
             self._check_same_fields(objects)
         except DataError as error:
             raise type(error)(f"{origin}{f' ({filename})' if filename else ''}: {error}") from None
-        entry = Entry(origin, filename or f"{self._count:06d}.{prepared.format}", objects)
+        name = filename or f"{self._count:06d}.{prepared.format}"
+        entry = Entry(origin, name, objects, split=split)
         entry.normalised, entry.semantic = self._normalised, labels
         entry.source_id = None if source_id is None else str(source_id)
         schema = dataclasses.replace(self._schema, classes=lookup, semantic=labels is not None)
-        self._shards.add(split, *example.build_framed_record(entry, prepared, schema, self._notes))
+        self._shards.add(*example.build_framed_record(entry, prepared, schema, self._notes))
         self._count += 1
 
     def _scale_corners(self, oriented_boxes: Any, image: images.PreparedImage) -> np.ndarray | None:

@@ -3,8 +3,6 @@
 import contextlib
 
 from detection_ops import files
-from detection_ops.datasets.annotations import Entry, Notes, Schema
-from detection_ops.datasets.images import PreparedImage
 from detection_ops.datasets.lookup.outputs import list_record_files
 from detection_ops.datasets.source import read_all
 from detection_ops.datasets.writing import example
@@ -99,12 +97,8 @@ def convert(
             progress=progress,
         )
         stack.callback(dataset.close)
-        records = dataset.convert_all(_to_record, workers, progress)
+        records = dataset.convert_all(example.build_framed_record, workers, progress)
         for record in stack.enter_context(contextlib.closing(records)):
             shards.add(*record)
         refuse_left_out(source, dataset.notes, is_empty=not shards.images, strict=strict)
         return shards.finish(output, dataset.label_map.to_text(), dataset.notes)
-
-
-def _to_record(entry: Entry, image: PreparedImage, schema: Schema, notes: Notes) -> tuple:
-    return entry.split, *example.build_framed_record(entry, image, schema, notes)

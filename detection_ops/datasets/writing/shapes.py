@@ -66,7 +66,7 @@ def draw_shapes(
             pixels, objects = _draw_scene(generator, _SIZES[index % len(_SIZES)])
             image = images.prepare(images.encode(pixels, "jpeg"))
             entry = Entry("drawn", f"shapes_{index:04d}.jpg", objects, source_id=str(index + 1))
-            shards.add("train", *example.build_framed_record(entry, image, schema, notes))
+            shards.add(*example.build_framed_record(entry, image, schema, notes))
             staging.write_bytes(os.path.join(folder, "train", entry.name), image.encoded)
             document.add(index + 1, entry.name, image.size, objects)
         document.write(os.path.join(folder, "train.json"))

@@ -89,13 +89,10 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     for config in configs:
         annotations.bit_depth = annotations.bit_depth or config.bit_depth
         for number, name in config.names.items():
-            annotations.skeletons.setdefault(
-                name, config.keypoints_of.get(number, config.keypoints)
-            )
-        for names in (config.keypoints, *config.keypoints_of.values()) if config.flips else ():
-            annotations.mirrored |= {
-                x: names[i] for x, i in zip(names, config.flips or (), strict=True)
-            }
+            points = config.keypoints_of.get(number, config.keypoints)
+            annotations.skeletons.setdefault(name, points)
+        for names in (config.keypoints, *config.keypoints_of.values()):
+            annotations.mirrored |= {names[at]: names[i] for at, i in enumerate(config.flips or ())}
     # A folder given with --images may serve other datasets too.
     annotations.bare_is_background = not one_label and not folder.images_given
     return annotations
