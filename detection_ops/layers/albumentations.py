@@ -30,14 +30,13 @@ _IMAGE, _BOXES, _POINTS = fields.IMAGE, fields.BOXES, fields.KEYPOINTS
 _NAMES = {fields.MASKS: "masks", fields.SEMANTIC_MASK: "mask"}
 _MIRRORS = {"HorizontalFlip", "VerticalFlip", "Transpose", "D4", "SquareSymmetry"}
 _CONVERTERS = {"Normalize", "ToFloat", "FromFloat", "ToTensorV2"}
-_INSIDE = 101  # Marks the image in a mask of its own, so that padding shows whatever its fill.
 
 
 class Albumentations(SampleLayer):
     """Runs transforms of the `albumentations` package in training, with draws from our seed.
 
-    Boxes, masks, keypoints and every plain field follow. It does nothing outside training, so
-    exports leave it out: resize and normalise with our layers.
+    Boxes, masks, keypoints and every plain field follow, and what a dropout erases leaves them all.
+    It does nothing outside training, so exports leave it out: resize and normalise with our layers.
 
     Args:
         transforms: A list of its transforms, or of the JSON of their `albumentations.to_dict`.
@@ -168,6 +167,8 @@ class _Runner:
             found, rows = self._unpack(compose(**self._pack(given)), given)
         except Exception as error:  # TensorFlow and the loader pass on only some kinds.
             raise ValueError(f"Albumentations failed. {type(error).__name__}: {error}") from error
+        if _BOXES in given and fields.MASKS in given and any(map(_has_erased, leaves)):
+            found, rows = self._fit_to_masks(found, rows, given[fields.MASKS])
         mirrors = sum(
             leaf.params.get("group_element", "h") in ("h", "v", "t", "hvt")
             for leaf in leaves
@@ -183,8 +184,14 @@ class _Runner:
             names = dict.fromkeys(self._masks, "masks")
             names |= dict.fromkeys([*self._paddings, "inside"], "mask")
             boxes = library.BboxParams("albumentations", min_visibility=self._min_visible)
+            transforms = copy.deepcopy(list(self._transforms))
+            for leaf in _flatten(transforms):
+                if hasattr(leaf, "fill_mask"):  # Padding and holes belong to no object.
+                    leaf.fill_mask = 0
+                if hasattr(leaf, "mask_drop_value"):  # It hits other pixels than in the image.
+                    leaf.mask_drop_value = None
             self._local.compose = library.Compose(
-                copy.deepcopy(list(self._transforms)),
+                transforms,
                 boxes if _BOXES in self._keys else None,
                 library.KeypointParams("xy") if _POINTS in self._keys else None,
                 {key: kind for key, kind in names.items() if key not in _NAMES},
@@ -201,8 +208,8 @@ class _Runner:
         for key in self._paddings:
             labels = given[key].astype(np.float32)  # OpenCV cannot warp every integer type.
             packed[_NAMES.get(key, key)] = labels[..., 0] if labels.shape[2] == 1 else labels
-        if self._paddings:
-            packed["inside"] = np.full(size[::-1], _INSIDE, np.uint8)
+        if self._paddings:  # This mask shows afterwards where padding and holes are.
+            packed["inside"] = np.ones(size[::-1], np.uint8)
         if _BOXES in given:  # It refuses boxes without area, and those that stick out.
             start, end = np.split(given[_BOXES][:, [1, 0, 3, 2]], 2, 1)
             start = start.clip(0, 1 - (thin := 0.01 / size))
@@ -234,7 +241,7 @@ class _Runner:
         for key in self._masks:
             found[key] = np.reshape(result.get(_NAMES.get(key, key), []), [-1, *size])[kept]
         for key, padding in self._paddings.items():
-            inside = np.atleast_3d(result["inside"]) == _INSIDE
+            inside = np.atleast_3d(result["inside"]) > 0
             found[key] = np.where(inside, np.atleast_3d(result[_NAMES.get(key, key)]), padding)
         if _POINTS in given:
             x, y, index = np.reshape(result["keypoints"], [-1, 3]).T
@@ -243,6 +250,19 @@ class _Runner:
             points[(points > 1 + 1e-6).any(1)] = np.nan
             found[_POINTS] = points.reshape(given[_POINTS].shape)[kept]
         return found, rows
+
+    def _fit_to_masks(
+        self, found: Sample, rows: np.ndarray, before: np.ndarray
+    ) -> tuple[Sample, np.ndarray]:
+        """Takes each box from what is left of its mask, and drops objects that lost their mask."""
+        kept = ~before.any((1, 2))[rows]  # An object that never had a mask keeps its box.
+        for row, mask in enumerate(found[fields.MASKS]):
+            ys, xs = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+            if len(ys):
+                corners = [ys[0], xs[0], ys[-1] + 1, xs[-1] + 1]
+                found[_BOXES][row], kept[row] = corners / np.tile(mask.shape, 2), True
+        per_object = found.keys() & {_BOXES, _POINTS, *self._masks}
+        return found | {key: found[key][kept] for key in per_object}, rows[kept]
 
 
 def _import_library() -> Any:
@@ -271,12 +291,20 @@ def _as_transform(given: Any) -> Any:
         if type(leaf).__name__ in _CONVERTERS:
             rule = "augmentations only, as evaluation leaves them out: use layers.Normalize"
             raise arguments.refuse("transforms", rule, leaf)
+        if getattr(leaf, "bbox_labels", None):
+            rule = "without `bbox_labels`, as the transforms are not given the classes"
+            raise arguments.refuse("transforms", rule, leaf)
     return given
 
 
 def _flatten(transforms: Iterable[Any]) -> Iterator[Any]:
     for each in transforms:
         yield from _flatten(each.transforms) if hasattr(each, "transforms") else [each]
+
+
+def _has_erased(transform: Any) -> bool:
+    """Returns whether a transform has just run as a dropout, which erases part of the image."""
+    return any(np.any(transform.params.get(name)) for name in ("holes", "dropout_mask"))
 
 
 def _can_mirror(transform: Any) -> bool:

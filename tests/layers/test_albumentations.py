@@ -67,6 +67,66 @@ def test_labels_of_pixels_are_padded_as_ignored():
     result = run([layer], scene() | {fields.SEMANTIC_MASK: labels})
     expected = np.pad(labels, [(0, 4), (0, 10), (0, 0)], constant_values=255)
     np.testing.assert_array_equal(result[fields.SEMANTIC_MASK], expected)
+    padded = np.pad(scene()[fields.MASKS], [(0, 0), (0, 4), (0, 10)])
+    np.testing.assert_array_equal(result[fields.MASKS], padded)
+
+
+@pytest.mark.parametrize(
+    "dropout",
+    [
+        A.CoarseDropout((3, 5), (0.3, 0.6), (0.2, 0.4), p=1),
+        A.OneOf([A.Erasing((0.2, 0.4), (1, 2), fill_mask=255, p=1)], p=1),
+        A.GridDropout(holes_number_xy=(3, 2), random_offset=True, p=1),
+        A.XYMasking((1, 2), (1, 2), (20, 40), (10, 30), p=1),
+        A.MaskDropout(2, p=1),
+    ],
+)
+def test_what_a_dropout_erases_leaves_every_annotation(dropout):
+    """The objects are triangles, so their boxes shrink by more than the part that is erased."""
+    sample = scene()
+    for mask in sample[fields.MASKS]:
+        top, left, bottom, right = painting.extent(mask)
+        cut = np.tri(bottom - top, right - left) == 0
+        mask[top:bottom, left:right][cut] = 0
+    sample["image"][~sample[fields.MASKS].any(0)] = painting.GROUND
+    sample[fields.SEMANTIC_MASK] = np.int32(painting.paint_of(sample["image"]))[..., None]
+    for seed in range(5):
+        result = run([layer_of(dropout)], sample, seed)
+        paint, erased = painting.paint_of(result["image"]), ~result["image"].any(-1)
+        assert erased.any() and result[CLASSES].tolist() == sorted(set(paint.flat) - {0})
+        semantic = np.where(erased, 255, paint)
+        np.testing.assert_array_equal(result[fields.SEMANTIC_MASK][..., 0], semantic)
+        for row, label in enumerate(result[CLASSES]):
+            np.testing.assert_array_equal(result[fields.MASKS][row], paint == label)
+            box = result[BOXES][row] * np.tile(paint.shape, 2)
+            np.testing.assert_allclose(box, painting.extent(paint == label), atol=1e-3)
+
+
+def test_erased_keypoints_become_invisible():
+    layer, hidden = layer_of(A.GridDropout(holes_number_xy=(4, 3), random_offset=True, p=1)), 0
+    y, x = np.int32(scene()[POINTS] * [96, 150]).transpose(2, 0, 1)
+    for seed in range(3):
+        result = run([layer], scene(), seed)
+        is_shown = result["image"].any(-1)
+        sure = is_shown[y - 1, x - 1] == is_shown[y + 1, x + 1]  # Not on the edge of a hole.
+        visible = result[fields.KEYPOINT_VISIBILITIES]
+        np.testing.assert_array_equal(visible[sure], is_shown[y, x][sure])
+        hidden += np.sum(~visible)
+    assert hidden
+
+
+def test_pixel_dropout_writes_nothing_into_masks():
+    sample = scene() | {fields.SEMANTIC_MASK: np.full([96, 150, 1], 3, np.int32)}
+    result = run([layer_of(A.PixelDropout(0.2, mask_drop_value=1, p=1))], sample)
+    assert not result["image"].any(-1).all()
+    for key in (fields.MASKS, fields.SEMANTIC_MASK):
+        np.testing.assert_array_equal(result[key], sample[key])
+
+
+def test_a_dropout_keeps_objects_that_never_had_a_mask():
+    sample = scene() | {fields.MASKS: 0 * scene()[fields.MASKS]}
+    result = run([layer_of(A.CoarseDropout((1, 1), (2, 2), (2, 2), p=1))], sample)
+    np.testing.assert_allclose(result[BOXES], sample[BOXES], atol=0.011)
 
 
 def test_what_is_barely_visible_goes_and_boxes_without_area_stay():
@@ -137,6 +197,7 @@ def test_an_export_leaves_it_out(tmp_path):
         ([A.Blur], "a list of Albumentations' transforms"),
         ([json.dumps({"transform": {"__class_fullname__": "Blurr"}})], "Blurr"),
         ([A.OneOf([A.Normalize()])], "use layers.Normalize"),
+        ([A.ConstrainedCoarseDropout(bbox_labels=[1])], "`bbox_labels`"),
         (A.Compose([A.D4()], A.BboxParams("coco")), r"\.transforms"),
     ],
 )
