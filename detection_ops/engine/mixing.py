@@ -12,6 +12,9 @@ from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import binarize, draw_masks, masks_to_boxes
 from detection_ops.engine.view import View, to_float
 
+_FIRST_NEW_TRACK = 1_000_000
+"""New track ids start far above the usual ones, which may name individuals across a dataset."""
+
 
 def mosaic(tiles: Sequence[Plan], centre: tf.Tensor, order: Sequence[int] = range(4)) -> Plan:
     """Joins four plans that each fill a quarter around `centre`. `order` is their reading order."""
@@ -41,6 +44,8 @@ def paste(under: Plan, over: Plan, min_visible: float) -> Plan:
 
 def _mix(plans: Sequence[Plan], source: Callable[[Sequence[LazyImage]], lazy.ImageSource]) -> Plan:
     first, *_ = plans = branching.unify_fields(plans, "Samples that are mixed")
+    if fields.TRACK_IDS in first.values:
+        plans = _separate_tracks(plans)
     mix = kinds.Mix(View.from_size(first.size), source)
     values = {
         key: kinds.get(key, first.table).mix([plan.values.get(key) for plan in plans], mix)
@@ -57,6 +62,19 @@ def _mix(plans: Sequence[Plan], source: Callable[[Sequence[LazyImage]], lazy.Ima
         rows_vary=True,
         min_rows=None if rows is None else tf.convert_to_tensor(rows),
     )
+
+
+def _separate_tracks(plans: Sequence[Plan]) -> list[Plan]:
+    """Gives a new id to each track whose id an earlier plan has. Negative ids mean no track."""
+    tracks = [plan.values[fields.TRACK_IDS] for plan in plans]
+    least = tf.cast(min(_FIRST_NEW_TRACK, tracks[0].dtype.max // 2), tracks[0].dtype)
+    for index, ids in enumerate(tracks[1:], 1):
+        is_taken = (ids >= 0) & tf.reduce_any(ids[:, None] == tf.concat(tracks[:index], 0), 1)
+        unused = tf.reduce_max(tf.concat([[least - 1], *tracks], 0)) + 1
+        tracks[index] = tf.where(is_taken, unused + tf.cast(tf.unique(ids).idx, ids.dtype), ids)
+    return [
+        plan.with_fields({fields.TRACK_IDS: ids}) for plan, ids in zip(plans, tracks, strict=True)
+    ]
 
 
 def _render_masks(plan: Plan) -> Plan:

@@ -2,7 +2,7 @@
 
 The further samples go through the same earlier steps. `data.load` reads them from the dataset; in
 a batch they are the next elements; a single sample is mixed with itself, with a warning. Per-image
-fields are the first sample's, and `transform` is NaN.
+fields are the first sample's, track ids that collide are replaced, and `transform` is NaN.
 """
 
 from typing import Any

@@ -136,6 +136,37 @@ def test_mixing_twice_takes_each_input_once():
     assert result["groundtruth_track_ids"].tolist() == list(range(8))
 
 
+@pytest.mark.parametrize(
+    ("steps", "count"),
+    [
+        ([layers.Mosaic(200, center=0.5)], 4),
+        ([layers.Mosaic(200, center=0.5, probability=0.999), layers.MixUp()], 8),
+        ([layers.CopyPaste(1.0)], 2),
+        ([layers.RandomSelfConcat(1, 1)], 1),
+    ],
+)
+def test_mixed_samples_share_no_track_id(steps, count):
+    """Each sample has one track in two rows, an object without a track, and a track of its own."""
+    samples = [
+        scene({k + 1: (10 * i, 20 * k, 10 * i + 8, 20 * k + 16) for k in range(4)})
+        | {"groundtruth_track_ids": np.int32([0, 0, -1, i + 1])}
+        for i in range(count)
+    ]
+    ids = mixed(steps, samples)["groundtruth_track_ids"].reshape(-1, 4)
+    assert len(ids) > 1 and ids[0].tolist() == [0, 0, -1, 1]
+    assert (ids[:, 0] == ids[:, 1]).all() and (ids[:, 2] == -1).all()
+    assert len(set(ids[:, [0, 3]].flat)) == 2 * len(ids)
+    assert ids[:count, 3].tolist() == list(range(1, count + 1))
+    assert ids[1:, 0].min() >= 1_000_000
+
+
+def test_track_ids_are_separated_in_a_graph_and_beside_an_empty_sample():
+    ids = tf.ragged.constant([[], [4], [4, 9]], tf.int64)
+    batch = {"image": tf.zeros([3, 8, 8, 3]), "groundtruth_track_ids": ids}
+    result = tf.function(lambda x: layers.MixUp()(x, training=True))(batch)
+    assert result["groundtruth_track_ids"].to_list() == [[4], [4, 1_000_000, 9], [4, 9]]
+
+
 @pytest.mark.parametrize("layer", [layers.Mosaic(16), layers.MixUp(), layers.CopyPaste()])
 @pytest.mark.parametrize("sample", [scene({}), scene({1: (0, 0, 1, 1)}, (1, 1))])
 def test_a_single_degenerate_sample_mixes_with_itself(layer, sample):
