@@ -38,7 +38,7 @@ class ImageFile(NamedTuple):
             # The fast inverse DCT is TensorFlow's too. Unusual files are left to TensorFlow.
             if self.format == headers.JPEG and min(self.size) >= 8 * (level > 0):
                 space = simplejpeg.decode_jpeg_header(data)[2]
-                out = buffers.empty([height, width, 3], np.uint8)
+                out = np.empty((height, width, 3), np.uint8)
                 sizes = {"min_height": height, "min_width": width} if level else {}
                 if space in ("YCbCr", "Gray"):
                     pixels = simplejpeg.decode_jpeg(data, fastdct=True, buffer=out, **sizes)

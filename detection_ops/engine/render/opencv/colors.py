@@ -31,10 +31,15 @@ def read(color: Any, values: Values) -> ColorTransform:
     return ColorTransform(matrix, offset, read_array(color.of_mean, values), color.limits)
 
 
+def is_scaling(color: ColorTransform) -> bool:
+    """Returns whether a transform is only a gain and an offset for each channel."""
+    return color.matrix.ndim == 1 and color.of_mean is None and color.limits is None
+
+
 def make_writer(color: ColorTransform, before: int) -> Write:
     """Returns a writer for pixels of `before` channels. It returns their mean if it needed that."""
     matrix, of_mean, limits = color.matrix, color.of_mean, color.limits
-    if matrix.ndim == 1 and of_mean is None and limits is None:
+    if is_scaling(color):
         return _make_scaler(matrix.tolist(), color.offset.tolist())
     both = np.empty((color.channels(before), before + 1), np.float32)
     both[:, :-1] = matrix if matrix.ndim == 2 else np.eye(before) * matrix

@@ -30,7 +30,7 @@ def prepare(image: Any, values: Values, step: Frame | None = None) -> Pixels:
     top, left, bottom, right = bounds = frame.bounds() if image.view.pads else (0, 0, *frame.size)
     part, margins, paint = np.s_[top:bottom, left:right], _find_margins(frame.size, bounds), None
     if top < bottom and left < right:
-        paint = _make_painter(image.source, frame.crop(*bounds), image.color, values)
+        paint = _make_painter(image, frame.crop(*bounds), values)
     fill = None if image.fill is lazy.MEAN else _to_cv_color(colors.read_array(image.fill, values))
 
     def draw(into: Destination) -> np.ndarray:
@@ -44,15 +44,23 @@ def prepare(image: Any, values: Values, step: Frame | None = None) -> Pixels:
     return draw
 
 
-def _make_painter(source: Any, frame: Frame, color: Any, values: Values) -> Paint:
-    """Prepares to draw `frame`, which has no padding. `color` holds slots, or is None."""
+def _make_painter(image: Any, frame: Frame, values: Values) -> Paint:
+    """Prepares to draw `frame`, which has no padding, from the image's source and in its color."""
+    source, color = image.source, image.color
     is_spared = color is not None and lazy.can_skip_padding(source, color)
     if is_spared and (bounds := _find_content(source.image, frame, values)):
         return _make_padded_painter(source.image, frame, bounds, color, values)
-    pixels = _SOURCES[type(source)](source, frame, values)
     if color is None:
+        pixels = _SOURCES[type(source)](source, frame, values)
         return lambda out: (drawn := pixels(out)) is out or colors.COPY(drawn, out)
-    write = colors.make_writer(colors.read(color, values), _count_channels(source, values))
+    color = colors.read(color, values)
+    write = colors.make_writer(color, _count_channels(source, values))
+    is_enlarged = type(source) is lazy.StoredImage and min(map(abs, frame.scale)) > 1
+    if is_enlarged and image.dtype == tf.float32 and colors.is_scaling(color):
+        # Normalising first touches fewer pixels, and the resize then writes into the batch.
+        pixels = resample.prepare_stored(source.image, frame, values, write)
+        return lambda out: (drawn := pixels(out)) is out or colors.COPY(drawn, out)
+    pixels = _SOURCES[type(source)](source, frame, values)
     return lambda out: write(pixels(None), out)
 
 
@@ -102,8 +110,9 @@ def _find_margins(size: Pair, bounds: Bounds) -> list[Bounds]:
 
 
 def _pad(out: np.ndarray, margins: list[Bounds], fill: Any) -> None:
-    for margin in margins:
-        cv2.rectangle(out, margin, fill, cv2.FILLED)
+    for left, top, width, height in margins:  # Copying a row is twice as fast as filling it.
+        cv2.rectangle(out, (left, top, width, 1), fill, cv2.FILLED)
+        out[top + 1 : top + height, left : left + width] = out[top, left : left + width]
 
 
 def _to_cv_color(fill: np.ndarray) -> list[float]:
@@ -131,7 +140,10 @@ def _prepare_warped(source: Any, frame: Frame, values: Values) -> Pixels:
     native = max(1 / min(map(abs, inner.scale)), 1.0)
     zoom = min(math.sqrt(abs(affine.determinant(total))), native)
     height, width = (max(round(side * zoom), 1) for side in inner.size)
-    step = Frame.from_size((height, width), (height / inner.size[0], width / inner.size[1]))
+    # The step undoes a flip, which the warp then makes for nothing.
+    y, x = map(math.copysign, (height, width), inner.scale)
+    scale, offset = (y / inner.size[0], x / inner.size[1]), (max(-y, 0), max(-x, 0))
+    step = Frame.from_size((height, width), scale, offset)
     shown = _find_content(image, step, values)
     if shown and _to_cv_color(colors.read_array(image.fill, values)) == fill:
         step = step.crop(*shown)  # The warp makes the same padding for less.

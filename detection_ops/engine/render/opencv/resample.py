@@ -12,11 +12,13 @@ import numpy as np
 from detection_ops.engine.affine import Affine
 from detection_ops.engine.lazy import MAX_SCALE, RATIOS
 from detection_ops.engine.render.decoding import ImageFile
+from detection_ops.engine.render.opencv.colors import Write
 from detection_ops.engine.render.opencv.frames import Frame, Pair
 from detection_ops.engine.render.slots import Slot, Values
 from detection_ops.engine.view import EDGE_ERROR, Sampling
 from detection_ops.images import headers
 
+Window = Callable[[slice, slice], np.ndarray]
 Destination = np.ndarray | None
 Pixels = Callable[[Destination], np.ndarray]
 """Returns `[H, W, C]` pixels. It may write them into its argument, if that has their type."""
@@ -45,21 +47,36 @@ def reuse_or_allocate(into: Destination, size: Pair, like: np.ndarray) -> np.nda
     return np.empty((*size, like.shape[2]), like.dtype)
 
 
-def prepare_stored(image: Any, frame: Frame, values: Values) -> Pixels:
-    """Prepares to draw `frame` from a `StoredImage.image` that holds slots."""
-    if type(image) is Slot:
-        return prepare(lambda _: values[image], values[image].shape[:2], frame)
-    data, size, kind = values[image.data], values[image.size], values[image.format]
-    file, level = ImageFile(data, size, kind, image.use_tensorflow_io), _choose_level(frame)
-    if (cache := image.cache) is not None:
-        halved = cache.level(file, level)
-        window = functools.partial(cache.window, file, halved)
-    else:
-        halved = level if file.format == headers.JPEG else 0
-        window = functools.partial(file.decode_window, halved)
+def prepare_stored(image: Any, frame: Frame, values: Values, write: Write | None = None) -> Pixels:
+    """Prepares to draw `frame` from a `StoredImage.image` that holds slots.
+
+    If `write` is given, it converts the stored pixels to float32 before they are resampled.
+    """
+    window, size, halved = _open_stored(image, level := _choose_level(frame), values)
     if halved > level:
         frame = frame._replace(sampling=Sampling())
-    return _prepare_window(window, file.size_at(halved), frame, halved)
+    if write is None:
+        return _prepare_window(window, size, frame, halved)
+
+    def convert(ys: slice, xs: slice) -> np.ndarray:
+        pixels = window(ys, xs)
+        write(pixels, out := np.empty(pixels.shape, np.float32))
+        return out
+
+    return _prepare_window(convert, size, frame, halved)
+
+
+def _open_stored(image: Any, level: int, values: Values) -> tuple[Window, Pair, int]:
+    """Returns a reader of windows, and the size and the number of halvings of what it reads."""
+    if type(image) is Slot:
+        return lambda ys, xs: values[image][ys, xs], values[image].shape[:2], 0
+    data, size, kind = values[image.data], values[image.size], values[image.format]
+    file = ImageFile(data, size, kind, image.use_tensorflow_io)
+    if (cache := image.cache) is not None:
+        halved = cache.level(file, level)
+        return functools.partial(cache.window, file, halved), file.size_at(halved), halved
+    halved = level if file.format == headers.JPEG else 0
+    return functools.partial(file.decode_window, halved), file.size_at(halved), halved
 
 
 def _choose_level(frame: Frame) -> int:
@@ -75,9 +92,7 @@ def prepare(source: Pixels, size: Pair, frame: Frame) -> Pixels:
     return _prepare_window(lambda ys, xs: source(None)[ys, xs], size, frame, 0)
 
 
-def _prepare_window(
-    window: Callable[..., np.ndarray], size: Pair, frame: Frame, halved: int
-) -> Pixels:
+def _prepare_window(window: Window, size: Pair, frame: Frame, halved: int) -> Pixels:
     """Prepares to draw `frame`. `window` reads from a source after `halved` halvings."""
     level = max(_choose_level(frame), halved)
     more = level - halved
