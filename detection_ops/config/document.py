@@ -9,8 +9,8 @@ from importlib import resources
 from typing import Any
 
 from detection_ops import files
-from detection_ops.config.outline import Node
 from detection_ops.decoding import text_proto
+from detection_ops.decoding.outline import Node
 from detection_ops.errors import DataError, MissingFileError, did_you_mean
 from detection_ops.protos import config_pb2
 
@@ -78,7 +78,7 @@ def ready_names() -> list[str]:
     return sorted(item.name[: -len(_SUFFIX)] for item in found if item.name.endswith(_SUFFIX))
 
 
-def text_of(path: files.Path, encoding: str | None) -> str:
+def read_text(path: files.Path, encoding: str | None) -> str:
     """Returns the contents of a file, or else of the ready config of that name."""
     name = os.path.expanduser(path)
     if files.exists(name) and not files.is_folder(name):

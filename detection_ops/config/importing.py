@@ -10,7 +10,7 @@ from detection_ops import fields
 from detection_ops.config import augmentations, preprocessing
 from detection_ops.config.augmentations import OptionError, Step
 from detection_ops.config.document import VERSION, Document
-from detection_ops.config.outline import Node
+from detection_ops.decoding.outline import Node
 from detection_ops.protos import config_pb2, input_reader_pb2
 
 _LocatedStep = tuple[Step, Node]

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from detection_ops import files as file_access
 from detection_ops.config import document as documents
-from detection_ops.config import importing, messages, outline, pipeline_file, scaling
+from detection_ops.config import importing, messages, pipeline_file, scaling
 from detection_ops.config.document import ConfigWarning, Document
-from detection_ops.config.outline import Node
+from detection_ops.decoding import outline
 from detection_ops.decoding.label_map import LabelMap, as_label_map
+from detection_ops.decoding.outline import Node
 from detection_ops.errors import DataError, MissingFileError, UsageError
 from detection_ops.fields import STANDARD
 from detection_ops.protos import config_pb2
@@ -200,9 +201,9 @@ def _read(
     is_draft: bool = False,
 ) -> Document:
     """Reads either kind of file as a config of ours, without TensorFlow."""
-    source, text = str(path), outline.tidy(documents.text_of(path, encoding))
-    root = outline.Reader(text, source).root()
-    if not pipeline_file.is_one(root):
+    source, text = str(path), outline.tidy(documents.read_text(path, encoding))
+    root = outline.Reader(text, source).read()
+    if not pipeline_file.is_pipeline_config(root):
         return documents.parse_config(text, root, source)
     file = pipeline_file.read(text, root, source, evaluation_only)
     return importing.translate(file, is_draft=is_draft)

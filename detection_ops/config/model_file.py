@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from detection_ops import files
-from detection_ops.config import document, outline, pipeline_file
+from detection_ops.config import document, pipeline_file
+from detection_ops.decoding import outline
 from detection_ops.errors import DataError
 
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
@@ -26,11 +27,11 @@ class Block:
         self._inner: list[Block] = []
 
     def error(self, text: str, name: str = "") -> DataError:
-        """An error on the line of the field `name`, or else of this block."""
+        """Returns an error on the line of the field `name`, or else of this block."""
         return DataError(f"{self._source}, line {self._node.find(name).line}: {text}")
 
     def contents(self) -> list[str]:
-        """The words of the model and of its training, which stay when files are moved."""
+        """Returns the words of the model and of its training, which stay when files are moved."""
         nodes = [*self._node.all("model"), *self._node.all("train_config")]
         return [word for node in nodes for word in self._text[node.start : node.end].split()]
 
@@ -42,15 +43,15 @@ class Block:
         self._asked.update(names)
 
     def block(self, name: str) -> "Block":
-        """The block `name`, with its repeats merged as protobuf does."""
+        """Returns the block `name`, with its repeats merged as protobuf does."""
         node = self._node.find(name) if self.has(name) else outline.Node(name, self._node.line)
-        return self._opened(name, [node])[0]
+        return self._open(name, [node])[0]
 
     def blocks(self, name: str) -> list["Block"]:
-        return self._opened(name, self._node.all(name))
+        return self._open(name, self._node.all(name))
 
     def choice(self, *names: str) -> "Block":
-        """The last of the blocks `names` in this one. If it has none of them, that is an error."""
+        """Returns the last of the blocks `names` in this one, or raises if it has none."""
         given = [node.name for node in self._node.children if node.is_block]
         if chosen := [name for name in given if name in names]:
             self.skip(*names)
@@ -59,7 +60,7 @@ class Block:
         raise self.error(f"detection-ops {cause}. It takes: {', '.join(names)}.", *given[:1])
 
     def values(self, name: str, kind: type = float) -> list[Any]:
-        """All values of a repeated field. Numbers are 0 or more."""
+        """Returns all values of a repeated field. Numbers are 0 or more."""
         self.skip(name)
         found = []
         for node in self._node.all(name):
@@ -76,7 +77,7 @@ class Block:
         return found
 
     def get(self, name: str, default: Any) -> Any:
-        """The last value of a field, in the type of `default`."""
+        """Returns the last value of a field, in the type of `default`."""
         return [default, *self.values(name, type(default))][-1]
 
     def unread(self) -> Iterator[str]:
@@ -95,7 +96,7 @@ class Block:
         for block in self._inner:
             yield from block.unread()
 
-    def _opened(self, name: str, nodes: list[outline.Node]) -> list["Block"]:
+    def _open(self, name: str, nodes: list[outline.Node]) -> list["Block"]:
         self.skip(name)
         opened = [Block(self._source, self._text, node) for node in nodes]
         self._inner += opened
@@ -103,10 +104,10 @@ class Block:
 
 
 def read(path: files.Path, encoding: str | None) -> Block | None:
-    """The top level of a `pipeline.config`, or None for a config of ours."""
-    text = outline.tidy(document.text_of(path, encoding))
-    root = outline.Reader(text, str(path)).root()
-    return Block(str(path), text, root) if pipeline_file.is_one(root) else None
+    """Returns the top level of a `pipeline.config`, or None for a config of ours."""
+    text = outline.tidy(document.read_text(path, encoding))
+    root = outline.Reader(text, str(path)).read()
+    return Block(str(path), text, root) if pipeline_file.is_pipeline_config(root) else None
 
 
 def _parse(word: str, kind: type) -> Any:

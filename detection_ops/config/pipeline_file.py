@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from detection_ops.config import messages, outline
+from detection_ops.config import messages
 from detection_ops.config.document import Document
-from detection_ops.config.outline import Node
-from detection_ops.decoding import text_proto
+from detection_ops.decoding import outline, text_proto
+from detection_ops.decoding.outline import Node
 from detection_ops.errors import did_you_mean
 from detection_ops.protos import input_reader_pb2, pipeline_pb2
 
@@ -45,7 +45,7 @@ _POSITIVE = re.compile(
 )
 
 
-def is_one(root: Node) -> bool:
+def is_pipeline_config(root: Node) -> bool:
     """Returns whether an outline is that of a `pipeline.config`, and not of our own format."""
     return not root.all("step") and any(n.name in _ROOT.fields_by_name for n in root.children)
 

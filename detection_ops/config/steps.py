@@ -12,8 +12,8 @@ import numpy as np
 from detection_ops import fields, layers
 from detection_ops.config import messages
 from detection_ops.config.document import Document
-from detection_ops.config.outline import Node
 from detection_ops.decoding.options import Options
+from detection_ops.decoding.outline import Node
 from detection_ops.errors import did_you_mean
 from detection_ops.layers.base import TensorLayer
 from detection_ops.protos import config_pb2

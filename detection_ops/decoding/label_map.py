@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf import text_format
 
 from detection_ops import files
-from detection_ops.decoding import text_proto
+from detection_ops.decoding import outline, text_proto
 from detection_ops.errors import DataError
 from detection_ops.protos.label_map_pb2 import StringIntLabelMap, StringIntLabelMapItem
 
@@ -63,8 +63,8 @@ class LabelMap:
         names: dict[int, str] = {}
         for index, item in enumerate(self.proto.item):
             if error := _find_item_error(item, self.ids):
-                lines = list(text_proto.find_block_lines(text_proto.tidy(text)))
-                place = f"line {lines[index]}" if lines else f"item {index + 1}"
+                nodes = outline.Reader(text_proto.tidy(text), source).read().all("item")
+                place = f"line {nodes[index].line}" if nodes else f"item {index + 1}"
                 raise DataError(f"{source}, {place}: {error}")
             self.ids[_item_name(item)] = item.id
             names.setdefault(item.id, item.display_name or _item_name(item))

@@ -186,13 +186,13 @@ class SampleReader:
         try:
             found = list(map(Finding.from_text, self.faults(serialized, frame=frame).numpy()))
         except PARSER_ERRORS:
-            return [rules.NOT_AN_EXAMPLE.finding()]
+            return [rules.NOT_AN_EXAMPLE]
         try:
             if decode and found:  # An error in the labels must not hide one in the image.
                 self._call(self._decode_image, serialized, None, frame)
-            return [rules.UNDECODABLE.finding()] if decode and not found else found
+            return [rules.UNDECODABLE] if decode and not found else found
         except PARSER_ERRORS:
-            return [*found, rules.UNDECODABLE.finding()]
+            return [*found, rules.UNDECODABLE]
 
     def findings_of_all(
         self, records: Sequence[bytes], *, frame: int | None = None, decode: bool = False

@@ -1,7 +1,6 @@
 """Parses text protos as people type them, with errors that give the file, line and fix."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from google.protobuf import text_format
@@ -20,8 +19,7 @@ _PIECE = re.compile(
     |(?P<comment>\#.*|//.*|/\*(?s:.*?)\*/)
     |["{_DOUBLE}](?P<double>.*?)["{_DOUBLE}]{_VALUE_ENDS}
     |['{_SINGLE}](?P<single>.*?)['{_SINGLE}]{_VALUE_ENDS}
-    |(?P<blank>[^\S\n ]|[\ufeff\u200b\x1a])
-    |(?P<bracket>[{{}}<>])""",
+    |(?P<blank>[^\S\n ]|[\ufeff\u200b\x1a])""",
     re.VERBOSE | re.MULTILINE,
 )
 
@@ -38,20 +36,6 @@ def _tidy_piece(piece: re.Match[str]) -> str:
     if kind in ("comment", "blank"):
         return " " + "\n" * piece[0].count("\n")
     return piece[0]
-
-
-def find_block_lines(text: str) -> Iterator[int]:
-    """Yields the line, from 1, on which each outermost block of tidy text opens."""
-    depth, line, seen = 0, 1, 0
-    for piece in _PIECE.finditer(text):
-        if piece.lastgroup != "bracket":
-            continue
-        opens = piece[0] in "{<"
-        if opens and depth == 0:
-            line += text.count("\n", seen, piece.start())
-            seen = piece.start()
-            yield line
-        depth += 1 if opens else -1
 
 
 def parse(text: str, message: M, source: str, *, last_wins: bool = False) -> M:

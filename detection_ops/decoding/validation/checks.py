@@ -16,7 +16,7 @@ from detection_ops.decoding import assembly, handlers, parsing
 from detection_ops.decoding.lookup import AMBIGUOUS, ClassTables
 from detection_ops.decoding.options import Options
 from detection_ops.decoding.validation import rules
-from detection_ops.decoding.validation.report import Check, Rule
+from detection_ops.decoding.validation.report import Check
 from detection_ops.decoding.validation.rules import check
 from detection_ops.images import headers
 from detection_ops.records import schema
@@ -73,7 +73,7 @@ def check_image(
         return tf.where(is_known, text, asserts.fill(rules.UNKNOWN_KEYS, keys=listed))
 
     values = {"cause": cause, "code": lambda: tf.gather(["", *headers.ERRORS], header.error)}
-    return Check(tf.not_equal(header.error, headers.VALID), Rule("{code}", "{cause}").text, values)
+    return Check(tf.not_equal(header.error, headers.VALID), "{cause} [{code}]", values)
 
 
 def check_lengths(record: parsing.RecordLists, options: Options) -> Iterator[Check]:

@@ -28,6 +28,11 @@ class Finding:
     object: int | None
     message: str
 
+    @property
+    def text(self) -> str:
+        """The message and the code in square brackets, as `from_text` reads them."""
+        return f"{self.message} [{self.code}]"
+
     @classmethod
     def from_text(cls, text: bytes) -> "Finding":
         """Reads `text`, one of the strings of `SampleReader.faults`."""
@@ -36,27 +41,12 @@ class Finding:
         return cls(code[:-1], int(index[1]) if index else None, message)
 
 
-class Rule(NamedTuple):
-    """A stable code and its message, which may have `{slots}`."""
-
-    code: str
-    message: str
-
-    @property
-    def text(self) -> str:
-        """The message and the code, in the form that `Finding.from_text` reads."""
-        return f"{self.message} [{self.code}]"
-
-    def finding(self) -> Finding:
-        return Finding(self.code, None, self.message)
-
-
 class Check(NamedTuple):
     """A rule applied to a record.
 
     Attributes:
         failed: A bool scalar, or a vector with an entry for each object or list.
-        text: A `Rule.text`. `{object}` is the entry's index unless `values` has it.
+        text: A `Finding.text` with `{slots}`. `{object}` is by default the entry's index.
         values: Its slots, as scalars or as long as `failed`. A function runs only on failure.
         final: Whether a failure leaves nothing else to be said of the record.
     """

@@ -6,7 +6,7 @@ filter and count by them.
 
 from typing import Any
 
-from detection_ops.decoding.validation.report import Check, Rule
+from detection_ops.decoding.validation.report import Check, Finding
 from detection_ops.images import headers
 
 EDGE_TOLERANCE = 0.02
@@ -118,10 +118,11 @@ UNKNOWN_KEYS = (
 """What "image-missing" says of a record that has other keys."""
 
 CODES = frozenset(name.partition("/")[0] for name in (*MESSAGES, *headers.ERRORS))
-NOT_AN_EXAMPLE = Rule("not-an-example", MESSAGES["not-an-example"])
-UNDECODABLE = Rule("undecodable", MESSAGES["undecodable"])
+NOT_AN_EXAMPLE = Finding("not-an-example", None, MESSAGES["not-an-example"])
+UNDECODABLE = Finding("undecodable", None, MESSAGES["undecodable"])
 
 
 def check(name: str, failed: Any, **values: Any) -> Check:
     """Applies the rule `name`. `failed` and `values` are as in `Check`."""
-    return Check(failed, Rule(name.partition("/")[0], MESSAGES[name]).text, values, name in FRAMING)
+    text = Finding(name.partition("/")[0], None, MESSAGES[name]).text
+    return Check(failed, text, values, name in FRAMING)

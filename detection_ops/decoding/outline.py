@@ -85,7 +85,7 @@ class Reader:
         self.breaks = [found.start() for found in re.finditer("\n", text)]
         self.at = 0
 
-    def root(self) -> Node:
+    def read(self) -> Node:
         root = Node("", 1, is_block=True)
         self._read_children(root, 0)
         if self._peek():
