@@ -35,7 +35,7 @@ class StoredMasks:
         stored = tf.gather(self.rows, row)
         mask = tf.cond(
             tf.size(self.pngs) > 0,
-            lambda: _decode_png(tf.gather(self.pngs, stored)),
+            lambda: decode_png(tf.gather(self.pngs, stored)),
             lambda: tf.cast(tf.gather(self.numbers, stored) > 0, tf.uint8),
         )
         if self.resize:
@@ -44,7 +44,8 @@ class StoredMasks:
         return mask
 
 
-def _decode_png(data: tf.Tensor) -> tf.Tensor:
+def decode_png(data: tf.Tensor) -> tf.Tensor:
+    """Decodes a mask's PNG file to `[H, W]` uint8, which is above 0 on the object."""
     # As 8-bit gray, the ones of a 16-bit mask and a color such as (1, 0, 0) would round to 0.
     depth_and_color = tf.strings.substr(data, 24, 2)
     is_gray = tf.reduce_any(tf.equal(depth_and_color, PLAIN_GRAY), 0)

@@ -23,9 +23,9 @@ def _refuse_variables(value: Any, name: str) -> None:
         )
 
 
-def optional(check: Callable[..., Any], value: Any, *details: Any) -> Any:
-    """Returns `check(value, *details)`, or None if `value` is None."""
-    return None if value is None else check(value, *details)
+def optional(check: Callable[..., Any], value: Any, *details: Any, **options: Any) -> Any:
+    """Returns what `check` makes of `value` and the further arguments, or None for None."""
+    return None if value is None else check(value, *details, **options)
 
 
 def numbers(

@@ -3,13 +3,14 @@
 import contextlib
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from detection_ops import _tf_compat
+from detection_ops import _tf_compat, fields
+from detection_ops.engine import rows
 from detection_ops.layers import eager
 
 
@@ -63,6 +64,12 @@ class TensorLayer(keras.layers.Layer):
     def _as_tensors(self, x: Any) -> Any:
         """Converts an input that is not a dict."""
         return as_tensor(x)
+
+    def _require_keys(self, x: Any, needed: Sequence[str]) -> None:
+        if not isinstance(x, Mapping) or any(key not in x for key in needed):
+            raise ValueError(
+                f"{type(self).__name__} takes a sample with {needed}. Received: {describe_input(x)}"
+            )
 
     def build(self, input_shape: Any) -> None:
         """Builds nothing. Keras's default would call the layer on floats to look for weights."""
@@ -130,6 +137,23 @@ def to_dense(value: Any, padding: int | None = None) -> tf.Tensor:
     if not isinstance(value, tf.RaggedTensor):
         return value
     return value.to_tensor(None if padding is None else tf.cast(padding, value.dtype))
+
+
+def describe_input(x: Any) -> str:
+    """Names the keys or else the type of an input, for an error."""
+    return f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
+
+
+def count_objects(sample: Mapping[str, Any]) -> tf.Tensor:
+    """Returns the number of rows that are not padding, for a sample or each image of a batch."""
+    classes = sample[fields.CLASSES]
+    if fields.NUM_BOXES in sample:
+        return sample[fields.NUM_BOXES]
+    if isinstance(classes, tf.RaggedTensor):
+        return classes.row_lengths()
+    if classes.shape.rank == 2:
+        return rows.count_unpadded(to_dense(sample[fields.BOXES]), classes)
+    return tf.size(classes)
 
 
 def call_with_options(layer: Callable[..., Any], x: Any, **options: Any) -> Any:

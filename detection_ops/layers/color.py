@@ -134,15 +134,13 @@ class ColorJitter(SampleLayer):
         given = brightness, contrast, saturation, hue, brightness_factor, grayscale
         if all(value is None for value in (*given, shuffle_channels)):
             brightness, contrast, saturation, hue = 0.2, (0.8, 1.25), (0.8, 1.25), 0.02
-
-        def span(value: Range | None, name: str, low: float, high: float, around: float) -> Any:
-            return None if value is None else arguments.span(value, name, low, high, around)
-
-        self.brightness = span(brightness, "brightness", -1, 1, around=0)
-        self.contrast = span(contrast, "contrast", 0, np.inf, around=1)
-        self.saturation = span(saturation, "saturation", 0, np.inf, around=1)
-        self.hue = span(hue, "hue", -0.5, 0.5, around=0)
-        self.brightness_factor = span(brightness_factor, "brightness_factor", 0, np.inf, around=1)
+        self.brightness = optional(arguments.span, brightness, "brightness", -1, 1, around=0)
+        self.contrast = optional(arguments.span, contrast, "contrast", 0, around=1)
+        self.saturation = optional(arguments.span, saturation, "saturation", 0, around=1)
+        self.hue = optional(arguments.span, hue, "hue", -0.5, 0.5, around=0)
+        self.brightness_factor = optional(
+            arguments.span, brightness_factor, "brightness_factor", 0, around=1
+        )
         self.probability = arguments.fraction(probability, "probability")
         self.grayscale = optional(arguments.fraction, grayscale, "grayscale")
         self.shuffle_channels = optional(arguments.fraction, shuffle_channels, "shuffle_channels")
@@ -157,12 +155,7 @@ class ColorJitter(SampleLayer):
             (color.contrast, self.contrast, 1.0, 1),
             (color.saturation, self.saturation, 1.0, 2),
             (color.gain, self.brightness_factor, 1.0, 9),
-            (
-                lambda delta: color.brightness(delta, plan.image.white_level()),
-                self.brightness,
-                0.0,
-                3,
-            ),
+            (lambda x: color.brightness(x, plan.image.white_level()), self.brightness, 0.0, 3),
         ]
         for (change, ends, neutral, draw), chance in zip(changes, units[10:], strict=True):
             if ends is not None:

@@ -130,10 +130,8 @@ def process(
     context = Context(training, seed, field_table(layer), inputs, 0, renderer, tuple(steps))
     parsers = len(reading_steps(steps, inputs(0).raw))
     last: list[Any] = []
-    while len(steps) > parsers and isinstance(
-        steps[-1], _ExternalStep
-    ):  # These may return anything.
-        last.insert(0, steps.pop())
+    while len(steps) > parsers and isinstance(steps[-1], _ExternalStep):
+        last.insert(0, steps.pop())  # These may return anything.
     plan = start_plan(steps, context.replace(history=()))
     if last:
         plan = plan.with_state(rows_vary=True)

@@ -8,8 +8,15 @@ import tensorflow as tf
 from detection_ops import asserts, fields
 from detection_ops.engine import rows
 from detection_ops.engine.kinds import Sample
+from detection_ops.engine.view import to_float
 from detection_ops.layers import arguments, composer
-from detection_ops.layers.base import TensorLayer, as_tensor, to_dense
+from detection_ops.layers.base import (
+    TensorLayer,
+    as_tensor,
+    count_objects,
+    describe_input,
+    to_dense,
+)
 from detection_ops.layers.mistakes import check_coordinates
 from detection_ops.ops import boxes as box_ops
 
@@ -28,27 +35,12 @@ _EXTRAS = {
 _SAMPLE_KEYS = {name: key for group in _EXTRAS.values() for name, key in group.items()}
 
 
-def _convert_boxes(boxes: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf.Tensor:
+def _measure(image: Any) -> dict[str, tf.Tensor]:
+    """Returns the `height` and `width` of an image or a batch, or of each image if ragged."""
     if isinstance(image, tf.RaggedTensor) and image.shape.rank == 4:
-        height, width = image.row_lengths(1), tf.reduce_max(image.row_lengths(2), 1)
-    else:
-        is_ragged = isinstance(image, tf.RaggedTensor)
-        shape = image.bounding_shape() if is_ragged else tf.shape(image)
-        height, width = tf.unstack(shape[-3:-1])
-    boxes = tf.cast(boxes, tf.float32)
-    return box_ops.convert_format(boxes, source, target, height=height, width=width)
-
-
-def _convert_points(points: tf.Tensor, source: str, target: str, image: tf.Tensor) -> tf.Tensor:
-    """Converts `[..., N, K, 2]` points between the units and axis orders of two box formats."""
-    source, target = map(box_ops.corner_format, (source, target))
-    flat = tf.reshape(
-        points, tf.concat([tf.shape(points)[:-3], [tf.reduce_prod(tf.shape(points)[-3:-1]), 2]], 0)
-    )
-    moved = _convert_boxes(tf.concat([flat, flat], -1), source, target, image)[..., :2]
-    moved = tf.reshape(moved, tf.shape(points))
-    moved.set_shape(points.shape)
-    return moved
+        return {"height": image.row_lengths(1), "width": tf.reduce_max(image.row_lengths(2), 1)}
+    shape = image.bounding_shape() if isinstance(image, tf.RaggedTensor) else tf.shape(image)
+    return {"height": shape[-3], "width": shape[-2]}
 
 
 class _Targets(TensorLayer):
@@ -71,9 +63,10 @@ class _Targets(TensorLayer):
     def _convert_format(self, values: Sample, source: str, target: str, image: Any) -> Sample:
         """Converts boxes and points. Hidden keypoints are NaN in a sample, and 0 in targets."""
         values = {name: to_dense(value) for name, value in values.items()}
-        values["boxes"] = _convert_boxes(values["boxes"], source, target, image)
+        size = _measure(image)
+        values["boxes"] = box_ops.convert_format(to_float(values["boxes"]), source, target, **size)
         for name in values.keys() & {"keypoints", "oriented_boxes"}:
-            values[name] = _convert_points(values[name], source, target, image)
+            values[name] = box_ops.convert_points(to_float(values[name]), source, target, **size)
         if "keypoints" in values:
             visible = ~tf.math.is_nan(values["keypoints"][..., 0])
             visible &= tf.cast(values.get("keypoint_visibilities", True), tf.bool)
@@ -142,21 +135,10 @@ class ToKerasTargets(_Targets):
         keys = x if isinstance(x, Mapping) else {}
         extras = self._select_extras([name for name, key in _SAMPLE_KEYS.items() if key in keys])
         needed = (fields.IMAGE, fields.BOXES, fields.CLASSES, *(_SAMPLE_KEYS[x] for x in extras))
-        if any(key not in keys for key in needed):
-            received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
-            raise ValueError(f"ToKerasTargets takes a sample with {needed}. Received: {received}")
+        self._require_keys(x, needed)
         classes = tf.cast(to_dense(x[fields.CLASSES], -1), tf.int32)
-        if fields.NUM_BOXES in x:
-            real = tf.sequence_mask(x[fields.NUM_BOXES], tf.shape(classes)[-1])
-            real.set_shape(classes.shape)
-        elif isinstance(x[fields.CLASSES], tf.RaggedTensor):
-            real = tf.ones_like(x[fields.CLASSES], tf.bool).to_tensor()
-        elif classes.shape.rank == 2:
-            count = rows.count_unpadded(to_dense(x[fields.BOXES]), classes)
-            real = tf.sequence_mask(count, tf.shape(classes)[-1])
-            real.set_shape(classes.shape)
-        else:
-            real = tf.ones_like(classes, tf.bool)
+        real = tf.sequence_mask(count_objects(x), tf.shape(classes)[-1])
+        real.set_shape(classes.shape)
         wrong = real & (classes < 1)
 
         def message() -> tf.Tensor:
@@ -235,11 +217,10 @@ class FromKerasTargets(_Targets):
             if labels is not None and all(key in x[1] for key in needed):
                 read = ["boxes", *self._select_extras(x[1])]
                 return x[0], {key: x[1][key] for key in read} | {"labels": labels}
-        keys = x[-1] if isinstance(x, list | tuple) and x else x
-        received = f"the keys {sorted(keys)}" if isinstance(keys, Mapping) else type(x).__name__
+        keys = x[-1] if isinstance(x, list | tuple) and x and isinstance(x[-1], Mapping) else x
         raise ValueError(
             f'FromKerasTargets takes (images, targets) or {{"images", "bounding_boxes"}}, with '
-            f"the targets {[*needed, 'labels']}. Received: {received}"
+            f"the targets {[*needed, 'labels']}. Received: {describe_input(keys)}"
         )
 
     def _as_tensors(self, x: Any) -> Any:

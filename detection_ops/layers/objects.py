@@ -113,11 +113,26 @@ class FilterObjects(SampleLayer):
         self.probability = arguments.fraction(probability, "probability")
 
     def apply(self, plan: Plan, context: Context) -> Plan:
-        if fields.BOXES not in plan.fields or (self.probability < 1 and not context.training):
+        has_objects = fields.BOXES in plan.fields or fields.CLASSES in plan.fields
+        if not has_objects or (self.probability < 1 and not context.training):
             return plan.with_state(rows_vary=True)
-        start, end = tf.split(to_float(plan.fields[fields.BOXES]), 2, 1)
-        sides = (end - start) * to_float(plan.size)
         kept = tf.ones([plan.count], tf.bool)
+        if fields.BOXES in plan.fields:
+            kept &= self._test_boxes(plan)
+        if self.classes is not None:
+            kept &= _is_in(_require_field(self, plan, fields.CLASSES), self.classes)
+        if self.exclude_classes is not None:
+            kept &= ~_is_in(_require_field(self, plan, fields.CLASSES), self.exclude_classes)
+        if self.drop_crowds and fields.IS_CROWD in plan.fields:
+            kept &= ~tf.cast(plan.fields[fields.IS_CROWD], tf.bool)
+        if self.probability < 1:
+            kept |= tf.random.stateless_uniform([plan.count], context.seed()) >= self.probability
+        return plan.keep(kept)
+
+    def _test_boxes(self, plan: Plan) -> tf.Tensor | bool:
+        """Returns which objects meet the conditions on their box."""
+        start, end = tf.split(to_float(plan.fields[fields.BOXES]), 2, 1)
+        sides, kept = (end - start) * to_float(plan.size), True
         # The thousandths allow for the rounding of normalised coordinates.
         if self.min_size is not None:
             kept &= tf.reduce_min(sides, 1) >= self.min_size - 1e-3
@@ -135,15 +150,7 @@ class FilterObjects(SampleLayer):
                 "FilterObjects cannot know how much earlier calls cropped away. Put it in one "
                 f"Pipeline with them, or start the sample with {fields.VISIBLE_SHARE} of ones."
             )
-        if self.classes is not None:
-            kept &= _is_in(_require_field(self, plan, fields.CLASSES), self.classes)
-        if self.exclude_classes is not None:
-            kept &= ~_is_in(_require_field(self, plan, fields.CLASSES), self.exclude_classes)
-        if self.drop_crowds and fields.IS_CROWD in plan.fields:
-            kept &= ~tf.cast(plan.fields[fields.IS_CROWD], tf.bool)
-        if self.probability < 1:
-            kept |= tf.random.stateless_uniform([plan.count], context.seed()) >= self.probability
-        return plan.keep(kept)
+        return kept
 
 
 class RemapClasses(SampleLayer):

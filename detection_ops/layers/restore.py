@@ -11,10 +11,10 @@ from detection_ops.engine.moves import Move
 from detection_ops.engine.view import to_float
 from detection_ops.fields import table
 from detection_ops.layers import arguments
-from detection_ops.layers.base import TensorLayer, as_tensor, to_dense
+from detection_ops.layers.base import TensorLayer, as_tensor, describe_input, to_dense
 from detection_ops.ops import boxes as box_ops
 from detection_ops.ops import nms, oriented
-from detection_ops.ops.boxes import align_leading
+from detection_ops.ops.boxes import align_leading, convert_points
 
 SOURCE_KEYS = (fields.IMAGE, fields.TRANSFORM, fields.ORIGINAL_SHAPE, fields.TRUE_SHAPE)
 """The fields of a sample that are needed to map boxes back to the source image."""
@@ -152,18 +152,10 @@ class _InverseMove(Move):
         return box_ops.convert_format(boxes, "yxyx", target, height=height, width=width)
 
     def points(self, points: tf.Tensor) -> tf.Tensor:
-        source, target = self.formats
-        y, x = tf.unstack(to_float(points), 2, -1)[:: _axis_step(source)]
-        if source.startswith("rel_"):
-            y, x = y * self.canvas[0], x * self.canvas[1]
-        pair = list(self._to_source(y, x))
-        if target.startswith("rel_"):
-            pair = [pair[axis] / align_leading(self.source[axis], y) for axis in (0, 1)]
-        return tf.stack(pair[:: _axis_step(target)], -1)
-
-
-def _axis_step(box_format: str) -> int:
-    return 1 if box_ops.is_y_first(box_format) else -1
+        (source, target), (height, width) = self.formats, self.canvas
+        points = convert_points(to_float(points), source, "yxyx", height=height, width=width)
+        points = tf.stack(self._to_source(*tf.unstack(points, 2, -1)), -1)
+        return convert_points(points, "yxyx", target, height=self.source[0], width=self.source[1])
 
 
 class NonMaxSuppression(TensorLayer):
@@ -208,7 +200,7 @@ class NonMaxSuppression(TensorLayer):
 
     def call(self, x: Any, training: bool = False, seed: Any = None) -> dict[str, tf.Tensor]:
         if not isinstance(x, Mapping) or not {"boxes", "scores"} <= x.keys():
-            received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
+            received = describe_input(x)
             raise ValueError(f'NonMaxSuppression takes {{"boxes", "scores"}}. Received: {received}')
         options = {name: getattr(self, name) for name in self.argument_names()}
         kept = nms.non_max_suppression(

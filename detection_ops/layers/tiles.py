@@ -6,11 +6,11 @@ import tensorflow as tf
 
 from detection_ops import _tf_compat, fields
 from detection_ops.engine.plan import Plan
-from detection_ops.engine.view import round_to_int, to_float
+from detection_ops.engine.view import to_float
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Size, Values
 from detection_ops.layers.context import Context
-from detection_ops.layers.resizing import fit_size
+from detection_ops.layers.resizing import letterbox
 from detection_ops.layers.sample_layer import SampleLayer, Zoom
 
 _TRIES = 32
@@ -52,9 +52,7 @@ class RandomTile(SampleLayer):
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         if not context.training:
-            fitted = round_to_int(fit_size(plan.size, tuple(self.size)))
-            inner = tf.clip_by_value(fitted, 1, plan.size)
-            return plan.place(tuple(self.size), resize=inner, fill=self.fill, cuts=False)
+            return letterbox(plan, tuple(self.size), self.fill, enlarge=False)
         size, extent = to_float(tuple(self.size)), to_float(plan.size)
         room = tf.maximum(extent - size, 0.0)
         # A last row without area keeps every tensor from being empty.

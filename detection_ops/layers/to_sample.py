@@ -11,6 +11,7 @@ from detection_ops.engine.lazy import EncodedMasks, LazyMasks
 from detection_ops.engine.plan import Plan
 from detection_ops.engine.render.tensorflow import binarize
 from detection_ops.engine.view import to_float
+from detection_ops.images.masks import decode_png
 from detection_ops.layers import arguments, composer, mistakes
 from detection_ops.layers.base import as_tensor, to_dense
 from detection_ops.layers.context import Context, Input
@@ -107,12 +108,10 @@ class ToSample(SampleLayer, composer.Reader):
         given = given._replace(value={fields.IMAGE: image, **sample})
         plan = composer.plan_from_input(given, context.table)
 
-        size = to_float(plan.size)
+        size = {"height": plan.size[0], "width": plan.size[1]}
         classes = tf.cast(tf.reshape(inputs[self.classes], [-1]), tf.int64)
         boxes = tf.reshape(to_float(inputs[self.boxes]), [-1, 4])
-        boxes = box_ops.convert_format(
-            boxes, self.box_format, "rel_yxyx", height=size[0], width=size[1]
-        )
+        boxes = box_ops.convert_format(boxes, self.box_format, "rel_yxyx", **size)
         sample |= {key: inputs[key] for key in self.keep}
         sample |= {fields.BOXES: boxes, fields.CLASSES: classes, fields.ORIGINAL_SHAPE: plan.size}
         if self.crowds:
@@ -167,18 +166,17 @@ class ToSample(SampleLayer, composer.Reader):
         return plan.with_fields(sample).keep(real)
 
     def _decode_mask(self, file: tf.Tensor, plan: Plan) -> tf.Tensor:
-        mask = tf.io.decode_png(file, channels=1)[..., 0]
+        mask = decode_png(file)
         text = lambda: asserts.join(plan.name(), ": a mask is not of the image's size.")  # noqa: E731
         return asserts.require(tf.reduce_all(tf.equal(tf.shape(mask), plan.size)), text, mask)
 
-    def _read_keypoints(self, given: tf.Tensor, size: tf.Tensor) -> dict[str, tf.Tensor]:
+    def _read_keypoints(self, given: tf.Tensor, size: dict[str, Any]) -> dict[str, tf.Tensor]:
         if given.shape.rank == 2:
             given = tf.reshape(given, [tf.shape(given)[0], tf.shape(given)[1] // 3, 3])
         if given.shape.rank != 3:
             raise arguments.refuse("keypoints", "[N, K, 2], [N, K, 3] or [N, 3 * K]", given.shape)
-        points = given[..., :2] if box_ops.is_y_first(self.box_format) else given[..., 1::-1]
-        points /= 1.0 if self.box_format.startswith("rel_") else size
-        points.set_shape([None, given.shape[1], 2])
+        points = tf.ensure_shape(given[..., :2], [None, None, 2])
+        points = box_ops.convert_points(points, self.box_format, "rel_yxyx", **size)
         checked = mistakes.check_coordinates({fields.KEYPOINTS: points}, fields.STANDARD)
         points = checked[fields.KEYPOINTS]
         visible = tf.reduce_all(given[..., 2:] > 0, 2) & tf.reduce_all(abs(points - 0.5) <= 0.5, 2)

@@ -1,6 +1,6 @@
 """Converts samples to the `(features, labels)` of the Object Detection API's `train_input`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ import tensorflow as tf
 from detection_ops import asserts, fields
 from detection_ops.engine.color import LUMA
 from detection_ops.engine.kinds import Sample
-from detection_ops.engine.rows import compact, count_unpadded, fill_rows
+from detection_ops.engine.rows import compact, fill_rows
 from detection_ops.layers import arguments
 from detection_ops.layers.arguments import Values, optional
-from detection_ops.layers.base import TensorLayer, to_dense
+from detection_ops.layers.base import TensorLayer, count_objects, to_dense
 from detection_ops.layers.mistakes import check_coordinates
+from detection_ops.ops.shapes import pad_or_clip
 
 _DENSE_POSE_POINTS = 336
 _ALWAYS = {
@@ -111,17 +112,11 @@ class ToTrainInput(TensorLayer):
         needed = [fields.IMAGE, fields.BOXES, fields.CLASSES]
         if self.multiclass_scores:
             needed.append(fields.MULTICLASS_SCORES)
-        if not isinstance(x, Mapping) or any(key not in x for key in needed):
-            received = f"the keys {sorted(x)}" if isinstance(x, Mapping) else type(x).__name__
-            raise ValueError(f"ToTrainInput takes a sample with {needed}. Received: {received}")
+        self._require_keys(x, needed)
         single = x[fields.IMAGE].shape.rank == 3
-        batch = {key: value[None] if single else value for key, value in x.items()}
-        if isinstance(batch[fields.CLASSES], tf.RaggedTensor):
-            batch[fields.NUM_BOXES] = batch[fields.CLASSES].row_lengths()
-        batch = check_coordinates({key: to_dense(x) for key, x in batch.items()}, fields.STANDARD)
-        if not single and fields.NUM_BOXES not in batch:
-            count = count_unpadded(batch[fields.BOXES], batch[fields.CLASSES])
-            batch[fields.NUM_BOXES] = count
+        x = {**x, fields.NUM_BOXES: count_objects(x)}
+        batch = {key: to_dense(value[None] if single else value) for key, value in x.items()}
+        batch = check_coordinates(batch, fields.STANDARD)
         pair = self._make_features(batch), self._make_labels(batch)
         return tf.nest.map_structure(lambda value: value[0], pair) if single else pair
 
@@ -177,26 +172,22 @@ class ToTrainInput(TensorLayer):
         values = _check_count(
             batch, widths, length, "values in a context feature", "context_feature_length", values
         )
-        features = {
-            fields.CONTEXT_FEATURES: tf.cast(
-                _pad_or_trim(_pad_or_trim(values, rows), length, 2), self._float_dtype
-            ),
-            fields.VALID_CONTEXT_SIZE: count,
-        }
+        values = tf.cast(pad_or_clip(values, [None, rows, length]), self._float_dtype)
+        features = {fields.CONTEXT_FEATURES: values, fields.VALID_CONTEXT_SIZE: count}
         if fields.CONTEXT_IMAGE_IDS in batch:
-            features[fields.CONTEXT_IMAGE_IDS] = _pad_or_trim(batch[fields.CONTEXT_IMAGE_IDS], rows)
+            ids = batch[fields.CONTEXT_IMAGE_IDS]
+            features[fields.CONTEXT_IMAGE_IDS] = pad_or_clip(ids, [None, rows])
         return features
 
     def _make_labels(self, batch: Sample) -> Sample:
         ids = batch[fields.CLASSES]
-        row_count = _repeat_per_image(ids, tf.shape(ids)[1])
-        count = tf.cast(batch.get(fields.NUM_BOXES, row_count), tf.int32)
+        count = tf.cast(batch[fields.NUM_BOXES], tf.int32)
         real = tf.sequence_mask(count, tf.shape(ids)[1])
         objects = self._make_object_labels(batch, real)
         if self.merge_boxes:
             objects, count = _merge_equal_boxes(objects, real)
         count = _check_count(batch, count, self.max_objects, "objects", "max_number_of_boxes")
-        labels = {key: _pad_or_trim(value, self.max_objects) for key, value in objects.items()}
+        labels = {key: pad_or_clip(x, [None, self.max_objects]) for key, x in objects.items()}
         size = tf.cast(tf.shape(batch[fields.IMAGE])[1:3], tf.float32)
         for key, scale in ((fields.BOXES, tf.tile(size, [2])), (fields.KEYPOINTS, size)):
             if self.pixel_coordinates and key in labels:
@@ -209,7 +200,7 @@ class ToTrainInput(TensorLayer):
                 batch, most, _DENSE_POSE_POINTS, "points on an object", None, count
             )
             for key in (fields.DP_PART_IDS, fields.DP_SURFACE_COORDS):
-                labels[key] = _pad_or_trim(labels[key], _DENSE_POSE_POINTS, 2)
+                labels[key] = pad_or_clip(labels[key], [None, None, _DENSE_POSE_POINTS])
         labels[fields.CONFIDENCES] = labels[fields.CLASSES]
         return {fields.NUM_BOXES: count, **labels, **self._make_image_labels(batch)}
 
@@ -306,20 +297,6 @@ def _check_count(
         )  # fmt: skip
 
     return asserts.require(tf.reduce_all(counts <= most), message, counts if then is None else then)
-
-
-def _pad_or_trim(value: tf.Tensor, size: int, axis: int = 1) -> tf.Tensor:
-    """Gives `value` exactly `size` entries along `axis`. Only padding is trimmed."""
-    if value.shape[axis] == size:
-        return value
-    shape = value.shape.as_list()
-    shape[axis] = size
-    value = value[(slice(None),) * axis + (slice(size),)]
-    margins: list[Any] = [[0, 0]] * len(shape)
-    margins[axis] = [0, size - tf.shape(value)[axis]]
-    padded = tf.pad(value, margins, constant_values=tf.zeros([], value.dtype))
-    padded.set_shape(shape)
-    return padded
 
 
 def _merge_equal_boxes(objects: Sample, real: tf.Tensor) -> tuple[Sample, tf.Tensor]:

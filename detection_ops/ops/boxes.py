@@ -198,6 +198,17 @@ def convert_format(
     return tf.stack([first[0], second[0], first[1], second[1]], axis=-1)
 
 
+def convert_points(
+    points: tf.Tensor, source: str, target: str, *, height: Any, width: Any
+) -> tf.Tensor:
+    """Converts `[..., 2]` points between the units and axis orders of two box formats."""
+    y, x = tf.unstack(points, 2, -1)[:: 1 if is_y_first(source) else -1]
+    if source.startswith("rel_") != target.startswith("rel_"):
+        scale = tf.multiply if source.startswith("rel_") else tf.divide
+        y, x = scale(y, align_leading(height, y)), scale(x, align_leading(width, x))
+    return tf.stack([y, x] if is_y_first(target) else [x, y], -1)
+
+
 def is_y_first(box_format: str) -> bool:
     return box_format[-4] == "y"
 

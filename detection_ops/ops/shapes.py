@@ -1,11 +1,24 @@
-"""Resizes a batch of images, and converts its boxes to pixels."""
+"""Pads tensors, resizes a batch of images, and converts its boxes to pixels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from detection_ops.ops import arguments, boxes, map_fn
+
+
+def pad_or_clip(tensor: tf.Tensor, lengths: Sequence[Any]) -> tf.Tensor:
+    """Cuts the first axes to `lengths`, or pads their ends with zeros. None leaves one alone."""
+    clipped = tensor[tuple(slice(length) for length in lengths)]
+    padding, shape = [[0, 0]] * tensor.shape.rank, tensor.shape.as_list()
+    for axis, length in enumerate(lengths):
+        if length is not None:
+            padding[axis] = [0, tf.cast(length, tf.int32) - tf.shape(clipped)[axis]]
+            shape[axis] = None if tf.is_tensor(length) else length
+    padded = tf.pad(clipped, padding)
+    padded.set_shape(shape)
+    return padded
 
 
 def resize_images_and_return_shapes(

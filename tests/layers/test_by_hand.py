@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from detection_ops import layers
 from detection_ops.fields import Field
-from tests.layers.painting import to_numpy
+from tests.layers.painting import encode, to_numpy
 from tests.layers.references import BOXES
 
 IMAGE = np.zeros([20, 40, 3], np.uint8)
@@ -143,3 +143,12 @@ def test_a_pair_names_its_layer_and_may_hold_no_object():
     with pytest.raises(ValueError, match="starts with FromKerasTargets"):
         FLIP((IMAGE, TARGETS))
     assert KERAS((IMAGE, {"boxes": [], "labels": []}))[1]["boxes"].shape == (0, 4)
+
+
+@pytest.mark.parametrize("value", [np.uint8(1), np.uint16(1), np.uint8([1, 0, 0])])
+def test_to_sample_reads_faint_mask_files_of_any_depth_and_color(value):
+    mask = np.zeros([20, 40], np.uint8)
+    mask[2:8, :10] = 1
+    theirs = {"image": IMAGE, **TARGETS, "mask": [encode(np.multiply.outer(mask, value))]}
+    sample = layers.ToSample("xyxy", masks="mask")(theirs)
+    np.testing.assert_array_equal(sample["groundtruth_instance_masks"], [mask])

@@ -41,6 +41,13 @@ def test_filters(options, kept):
     assert len(result["groundtruth_instance_masks"]) == len(kept)
 
 
+def test_classes_are_filtered_in_a_sample_without_boxes():
+    keys = ("image", "groundtruth_classes", "groundtruth_instance_masks")
+    result = layers.FilterObjects(exclude_classes=[1, 3])({key: scene()[key] for key in keys})
+    assert result[keys[1]].numpy().tolist() == [2, 4]
+    np.testing.assert_array_equal(result[keys[2]], scene()[keys[2]][[1, 3]])
+
+
 def test_visible_share_adds_up_over_crops():
     crops = [Window((96, 129), (0, -21)), Window((72, 129), (-24, 0))]  # Of the first: 29/42, 1/2.
     for least, first in ((0.34, 1), (0.35, 2)):

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from detection_ops import ops
 from detection_ops.ops import arguments
+from detection_ops.ops.shapes import pad_or_clip
 
 resize_images_and_return_shapes = ops.resize_images_and_return_shapes
 
@@ -51,23 +52,12 @@ def pad_or_clip_nd(tensor: Any, output_shape: Sequence[Any]) -> tf.Tensor:
         output_shape=lengths,
         shape=str(tensor.shape),
     )
-    clipped = tensor[tuple(slice(length) for length in lengths)]
-    sizes = tf.shape(clipped)
-    padding = [
-        [0, 0 if length is None else tf.cast(length, tf.int32) - sizes[axis]]
-        for axis, length in enumerate(lengths)
-    ]
-    padded = tf.pad(clipped, padding)
-    static = tensor.shape.with_rank(len(lengths)).as_list()
-    wanted = [size if n is None else n for size, n in zip(static, lengths, strict=True)]
-    padded.set_shape([None if tf.is_tensor(size) else size for size in wanted])
-    return padded
+    return pad_or_clip(tf.ensure_shape(tensor, [None] * len(lengths)), lengths)
 
 
 def pad_or_clip_tensor(t: Any, length: Any) -> tf.Tensor:
     """Cuts axis 0 to `length`, or pads it with zeros."""
-    t = tf.convert_to_tensor(t)
-    return pad_or_clip_nd(t, [length] + [None] * (len(t.shape) - 1))
+    return pad_or_clip(tf.convert_to_tensor(t), [get_dim_as_int(length)])
 
 
 def pad_tensor(t: Any, length: Any) -> tf.Tensor:

@@ -1,8 +1,8 @@
 """Draws on images in place. The arguments are the Object Detection API's, and the look is ours."""
 
-import contextlib
+import functools
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,16 @@ from detection_ops.drawing import samples
 STANDARD_COLORS = ["#{:02x}{:02x}{:02x}".format(*color) for color in samples.PALETTE]
 
 
-@contextlib.contextmanager
-def _as_picture(image: np.ndarray) -> Iterator[Image.Image]:
-    picture = Image.fromarray(np.uint8(image)).convert("RGB")
-    yield picture
-    np.copyto(image, np.asarray(picture))
+def _on_array(draw: Callable[..., None]) -> Callable[..., None]:
+    """Makes a function that draws on a PIL image take a NumPy array instead."""
+
+    @functools.wraps(draw)
+    def draw_on_array(image: np.ndarray, *args: Any, **kwargs: Any) -> None:
+        picture = Image.fromarray(np.uint8(image)).convert("RGB")
+        draw(picture, *args, **kwargs)
+        np.copyto(image, np.asarray(picture))
+
+    return draw_on_array
 
 
 def _rgb(color: str) -> Any:
@@ -46,16 +51,6 @@ def draw_bounding_box_on_image(
         samples.draw_labels(image, [(corners, text, _rgb(color)) for text in display_str_list])
 
 
-def draw_bounding_box_on_image_array(
-    image: np.ndarray, ymin: float, xmin: float, ymax: float, xmax: float, color: str = "red",
-    thickness: int = 4, display_str_list: Sequence[str] = (),
-    use_normalized_coordinates: bool = True,
-) -> None:  # fmt: skip
-    with _as_picture(image) as picture:
-        look = (color, thickness, display_str_list, use_normalized_coordinates)
-        draw_bounding_box_on_image(picture, ymin, xmin, ymax, xmax, *look)
-
-
 def draw_bounding_boxes_on_image(
     image: Image.Image, boxes: Any, color: str = "red", thickness: int = 4,
     display_str_list_list: Sequence[Sequence[str]] = (),
@@ -65,14 +60,6 @@ def draw_bounding_boxes_on_image(
     for index, (top, left, bottom, right) in enumerate(np.asarray(boxes)):
         texts = display_str_list_list[index] if len(display_str_list_list) else ()
         draw_bounding_box_on_image(image, top, left, bottom, right, color, thickness, texts)
-
-
-def draw_bounding_boxes_on_image_array(
-    image: np.ndarray, boxes: Any, color: str = "red", thickness: int = 4,
-    display_str_list_list: Sequence[Sequence[str]] = (),
-) -> None:  # fmt: skip
-    with _as_picture(image) as picture:
-        draw_bounding_boxes_on_image(picture, boxes, color, thickness, display_str_list_list)
 
 
 def draw_keypoints_on_image(
@@ -96,16 +83,9 @@ def draw_keypoints_on_image(
         canvas.ellipse([*(point - radius), *(point + radius)], color)
 
 
-def draw_keypoints_on_image_array(
-    image: np.ndarray, keypoints: Any, keypoint_scores: Any = None, min_score_thresh: float = 0.5,
-    color: str = "red", radius: float = 2, use_normalized_coordinates: bool = True,
-    keypoint_edges: Any = None, keypoint_edge_color: str = "green", keypoint_edge_width: int = 2,
-) -> None:  # fmt: skip
-    with _as_picture(image) as picture:
-        draw_keypoints_on_image(
-            picture, keypoints, keypoint_scores, min_score_thresh, color, radius,
-            use_normalized_coordinates, keypoint_edges, keypoint_edge_color, keypoint_edge_width,
-        )  # fmt: skip
+draw_bounding_box_on_image_array = _on_array(draw_bounding_box_on_image)
+draw_bounding_boxes_on_image_array = _on_array(draw_bounding_boxes_on_image)
+draw_keypoints_on_image_array = _on_array(draw_keypoints_on_image)
 
 
 def draw_mask_on_image_array(
@@ -154,16 +134,12 @@ def visualize_boxes_and_labels_on_image_array(
             draw_mask_on_image_array(image, instance_masks[row], color, mask_alpha)
         if instance_boundaries is not None:
             draw_mask_on_image_array(image, instance_boundaries[row], "red", 1.0)
-        top, left, bottom, right = boxes[row]
         look = (color, 0 if skip_boxes else line_thickness, [": ".join(words)])
-        with _as_picture(image) as picture:
-            draw_bounding_box_on_image(
-                picture, top, left, bottom, right, *look, use_normalized_coordinates
-            )
-            if keypoints is not None:
-                sureness = None if keypoint_scores is None else keypoint_scores[row]
-                draw_keypoints_on_image(
-                    picture, keypoints[row], sureness, min_score_thresh, color, line_thickness / 2,
-                    use_normalized_coordinates, keypoint_edges, color, line_thickness // 2,
-                )  # fmt: skip
+        draw_bounding_box_on_image_array(image, *boxes[row], *look, use_normalized_coordinates)
+        if keypoints is not None:
+            sureness = None if keypoint_scores is None else keypoint_scores[row]
+            draw_keypoints_on_image_array(
+                image, keypoints[row], sureness, min_score_thresh, color, line_thickness / 2,
+                use_normalized_coordinates, keypoint_edges, color, line_thickness // 2,
+            )  # fmt: skip
     return image
