@@ -5,6 +5,7 @@ URLs go through `tf.io.gfile`. Local paths do not, so that they need no import o
 
 import codecs
 import fnmatch
+import functools
 import glob
 import os
 import posixpath
@@ -22,7 +23,9 @@ Path = str | os.PathLike[str]
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _SHARDED = re.compile(r"(.+)@(\d+)")
+# Among all code pages, a short file fits several: "piña" in cp1252 would be read as "pińa".
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_detect = functools.partial(chardet.detect, include_encodings=_ENCODINGS, compat_names=False)
 
 
 def is_url(path: Path) -> bool:
@@ -142,11 +145,10 @@ def decode_text(raw: bytes, path: Path, encoding: str | None = None) -> tuple[st
     Without `encoding` it is "utf-8" (with a byte-order mark too), UTF-16, UTF-32 or "cp1252".
     `path` is for the error message.
     """
-    # No library tells GBK or cp1251 from cp1252 in a short file, so those need `encoding`.
-    options: Any = {"max_bytes": len(raw) + 1, "include_encodings": _ENCODINGS}
-    used = encoding or chardet.detect(raw, compat_names=False, **options)["encoding"] or "utf-8"
+    # chardet would take a short file with the end mark of DOS for binary data.
+    used = encoding or _detect(raw.replace(b"\x1a", b" "), max_bytes=len(raw) + 1)["encoding"]
     try:
-        text = raw.decode(used)
+        text = raw.decode(used) if used else "\0"
     except LookupError:
         raise UsageError(f'"{used}" is not an encoding. Try "gbk" or "cp1251".') from None
     except UnicodeError:
@@ -157,7 +159,7 @@ def decode_text(raw: bytes, path: Path, encoding: str | None = None) -> tuple[st
             "Check the path, save it as UTF-8, or name its encoding with --encoding."
         )
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return text, codecs.lookup(used).name.removesuffix("-sig")
+    return text, codecs.lookup(str(used)).name.removesuffix("-sig")
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

@@ -25,6 +25,17 @@ def test_empty_and_short_files():
         assert files.decode_text("é".encode(encoding), "a") == ("é", encoding)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["piña\n", "cœur", "CITTÀ 1", "é\x1a", "0 .5 .5 .1 .1\n\x1a"])
+def test_short_names_and_the_end_mark_of_dos(text, encoding):
+    assert files.decode_text(text.replace("\n", "\r").encode(encoding), "a")[0] == text
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "shift_jis", "big5", "euc_kr"])
+def test_east_asian_text_is_read_in_its_stated_encoding(encoding):
+    assert files.decode_text("犬\r\n".encode(encoding), "a", encoding) == ("犬\n", encoding)
+
+
 def test_a_stated_encoding_is_used(tmp_path):
     (tmp_path / "names.txt").write_bytes("猫\n".encode("gbk"))
     assert files.read_text(tmp_path / "names.txt", "GBK") == "猫\n"
