@@ -83,6 +83,7 @@ class Entry:
     labels: dict[str, list[str]] | None = None  # classes that are "present", "absent", "incomplete"
     box_formats: tuple[str, ...] = ()  # the formats its boxes may be in, while they are as written
     content: Callable[[], bytes] | None = None  # gives an image that lies inside the file at `path`
+    content_size: int = 0  # the number of bytes that `content` gives
     ignored_regions: Sequence[Box] = ()  # where a detection is no false alarm
 
     def read_image(self) -> bytes:

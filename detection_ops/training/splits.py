@@ -37,7 +37,7 @@ class Subset(data.Source):
 
 
 def by_name(given: Records) -> dict[str, Records]:
-    """The splits of a dataset, or of record files by their names."""
+    """Returns the splits of a dataset, or of record files by their names."""
     found: dict[str, Any] = {}
     if isinstance(given, list):
         for path, split in records.get_splits(given).items():
@@ -50,7 +50,7 @@ def by_name(given: Records) -> dict[str, Records]:
 
 
 def choose(found: dict[str, Records], wanted: str, flag: str) -> Records:
-    """The split `wanted`, or the only one."""
+    """Returns the split `wanted`, or the only one."""
     if wanted not in found and len(found) > 1:
         raise UsageError(
             f'There is no split "{wanted}", only {", ".join(found)}. Name one with {flag}.'
@@ -68,12 +68,10 @@ def hold_out(given: Records, say: Callable[[str], None]) -> tuple[Subset, Subset
         raise UsageError("Remote records cannot be divided. Name validation records with --val.")
     sources: list[Any] = [*map(IndexedFile, given)] if isinstance(given, list) else [given]
     places = [(source, index) for source in sources for index in range(len(source))]
-    images = []
-    for source, index in places:
-        [(_, features)] = tf_example.parse(source[index])
-        record = tf_example.Record(features)
-        names = [text or str(number) for text, number in record.labels]
-        images.append((hashlib.sha256(record.encoded or source[index]).digest(), names))
+    if isinstance(given, list):
+        images = [_describe_record(source[index]) for source, index in places]
+    else:
+        images = [(splits.hash_image(x), [item.name for item in x.objects]) for x in given.entries]
     held = splits.choose_val(images, VAL_FRACTION, 0, Notes())
     if all(held) or not any(names for _, names in itertools.compress(images, held)):
         raise DataError(
@@ -86,3 +84,11 @@ def hold_out(given: Records, say: Callable[[str], None]) -> tuple[Subset, Subset
         Subset("the training images", [x for x, out in zip(places, held, strict=True) if not out]),
         Subset("the held-out images", [*itertools.compress(places, held)]),
     )
+
+
+def _describe_record(serialized: bytes) -> tuple[bytes, list[str]]:
+    """Returns an image's SHA-256 and classes. Some programs store one hash for all images."""
+    [(_, features)] = tf_example.parse(serialized)
+    record = tf_example.Record(features)
+    names = [text or str(number) for text, number in record.labels]
+    return hashlib.sha256(record.encoded or serialized).digest(), names

@@ -44,10 +44,11 @@ def test_a_held_out_split_shares_no_image_with_training_or_the_test(records, tmp
     assert f"{2 * len(val)} of the 24 images are held out" in said[-1]
 
 
-def test_a_dataset_holds_out_what_convert_does(shapes, tmp_path):
+@pytest.mark.parametrize("max_side", [None, 64])
+def test_a_dataset_holds_out_what_convert_does(shapes, tmp_path, max_side):
     datasets.to_coco(shapes.files["train"], tmp_path / "coco")
-    _, val = splits.hold_out(datasets.read(tmp_path / "coco"), print)
-    theirs = datasets.read(tmp_path / "coco", "val", val_fraction=0.2)
+    _, val = splits.hold_out(datasets.read(tmp_path / "coco", max_side=max_side), print)
+    theirs = datasets.read(tmp_path / "coco", "val", val_fraction=0.2, max_side=max_side)
     assert [val[i] for i in range(len(val))] == [theirs[i] for i in range(len(theirs))]
 
 

@@ -77,21 +77,19 @@ def _find_copies(context: ReadContext, entries: list[Entry]) -> dict[str | None,
     """Returns the key of each path that may be a copy, since its size occurs in two splits."""
     if len({entry.split for entry in entries}) < 2:
         return {}
-    by_size = collections.defaultdict(list)
-    for entry in entries:
-        by_size[_file_size(entry)].append(entry)
-    groups = (x for size, x in by_size.items() if size and len({entry.split for entry in x}) > 1)
-    suspects = {entry.path: entry for group in groups for entry in group}.values()
-    digests = context.map_images(_hash_image, suspects)
+    sized = [(_file_size(entry), entry) for entry in entries]
+    counts = collections.Counter(size for size, _ in {(size, x.split) for size, x in sized})
+    # They stay in order, since Parquet is slow to read in any other.
+    suspects = {x.path: x for size, x in sized if size and counts[size] > 1}.values()
+    digests = context.map_images(hash_image, suspects)
     hashed = [(digest, entry) for digest, entry in zip(digests, suspects, strict=True) if digest]
     keys = identify_images((digest, x.read_image, x.name, _object_keys(x)) for digest, x in hashed)
     return {entry.path: key for (_, entry), key in zip(hashed, keys, strict=True)}
 
 
-def _file_size(entry: Entry) -> Hashable:
-    """An image inside another file has no size of its own, so it goes by its name."""
+def _file_size(entry: Entry) -> int | None:
     try:
-        return os.path.basename(entry.name) if entry.content else os.path.getsize(str(entry.path))
+        return entry.content_size or os.path.getsize(str(entry.path))
     except OSError:
         return None
 
@@ -183,7 +181,7 @@ def hold_out(context: ReadContext, entries: list[Entry], fraction: float, seed: 
     """Moves a fraction of "train" to "val", and returns the entries sorted by split."""
     train = [entry for entry in entries if entry.split == "train"]
     names = ([item.name for item in entry.objects] for entry in train)
-    images = zip(context.map_images(_hash_image, train), names, strict=True)
+    images = zip(context.map_images(hash_image, train), names, strict=True)
     held = choose_val([*images], fraction, seed, context.notes)
     for entry, is_held in zip(train, held, strict=True):
         entry.split = "val" if is_held else "train"
@@ -229,7 +227,8 @@ def _cover_classes(
     return held if len(held) < len(classes) else set()
 
 
-def _hash_image(entry: Entry) -> bytes:
+def hash_image(entry: Entry) -> bytes:
+    """Returns the SHA-256 of an image's file."""
     try:
         return hashlib.sha256(entry.read_image()).digest()
     except (OSError, ValueError):

@@ -99,5 +99,5 @@ def locate_errors(place: str, name: str) -> Iterator[None]:
 
 def expect_list(value: Any) -> list[Any]:
     if not isinstance(value, list):
-        raise TypeError("a list is needed")
+        raise TypeError(f"a list is needed in place of {value!r:.60}")
     return value

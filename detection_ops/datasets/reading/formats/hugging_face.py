@@ -17,6 +17,7 @@ from detection_ops.errors import DataError, UsageError
 
 NAME = "Hugging Face"
 
+_IMAGES = ("image", "img", "image_bytes", "image_path", "filename")
 _BOXES = ("bbox", "bboxes", "boxes", "box")
 _CLASSES = ("category", "categories", "label", "labels", "category_id", "class", "classes")
 _READ = {*_BOXES, *_CLASSES, "id", "area"}
@@ -38,16 +39,17 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
         origin, split = context.folder.shorten(path), context.folder.get_table_split(path)
         for place, row, content in rows:
             with documents.locate_errors(f"{path}, {place}", NAME):
-                own = row.get("image") if isinstance(row.get("image"), dict) else {}
-                name = next((row[key] for key in row if key.endswith("file_name")), own.get("path"))
-                if not (name or content):
-                    raise KeyError("file_name")
-                entry = Entry(origin, str(name or f"{get_stem(path)}-{place[4:]}"), [], split=split)
+                name, encoded = _find_image(row)
+                if not (name or encoded):
+                    raise DataError('it has no image. Add a "file_name", or the file as "image".')
+                entry = Entry(origin, str(name or f"{get_stem(path)}-{place[4:]}"), [])
+                entry.split = _choose_split(row.get("split"), split)
                 entry.size = values.parse_size(row.get("width"), row.get("height"))
-                entry.source_id = None if row.get("image_id") is None else str(row["image_id"])
+                entry.source_id = None if row.get("image_id") is None else _to_text(row["image_id"])
                 entry.objects = _parse_objects(context, row, declared, f"{origin}, {place}")
-            if content:
-                entry.content, entry.path = content, f"{path}, {place}"
+            if encoded:
+                entry.path, entry.content = f"{path}, {place}", content
+                entry.content_size = len(encoded)
             entries.append(entry)
     written = ((f"{x.origin}: {x.name}", item.box) for x in entries for item in x.objects)
     in_fractions = not context.box_format and box_formats.are_fractions(
@@ -63,6 +65,26 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     reason = "no names in a classes.txt, so class n has the id n + 1; see --label_map"
     context.notes.warn(reason, context.folder.source)
     return Annotations(entries, ids := {name: int(name) + 1 for name in used}, numbered=ids)
+
+
+def _find_image(row: dict[str, Any]) -> tuple[Any, bytes | None]:
+    """Returns the name and the bytes of a row's image. Either may be None."""
+    cells = [row[key] for key in row if key.endswith("file_name")]
+    for cell in map(row.get, _IMAGES):
+        cells += [cell.get("path"), cell.get("bytes")] if isinstance(cell, dict) else [cell]
+    name = next((cell for cell in cells if isinstance(cell, str | int) and cell), None)
+    return name, next((cell for cell in cells if isinstance(cell, bytes)), None)
+
+
+def _choose_split(cell: Any, of_file: str | None) -> str | None:
+    """Returns a row's split. The Hub calls any undivided file "train", so that name yields."""
+    is_stated = isinstance(cell, str) and cell and of_file in (None, "train")
+    return values.parse_split_name(cell) if is_stated else of_file
+
+
+def _to_text(value: Any) -> str:
+    """Returns "7" for 7.0 too, since pandas makes floats of a column that has gaps."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _read_json_rows(context: ReadContext, path: str) -> Iterator[tuple[str, Any, Any]]:
@@ -88,20 +110,20 @@ def _read_parquet_rows(path: str) -> Iterator[tuple[str, Any, Any]]:
         try:
             batches = file.iter_batches(64, [group])
             for index, row in enumerate(x for batch in batches for x in batch.to_pylist()):
-                is_inside = isinstance(row.get("image"), dict) and row["image"].get("bytes")
-                content = functools.partial(_read_image, path, group, index) if is_inside else None
+                content = functools.partial(_read_image, path, group, index)
                 yield f"row {next(numbers)}", row, content
         except (OSError, ValueError) as error:
             raise DataError(f"{path}, row group {group}: {error}. Fetch it again.") from None
 
 
 def _read_image(path: str, group: int, index: int) -> bytes:
-    return _read_image_column(path, group, os.stat(path).st_mtime_ns)[index]["bytes"].as_py()
+    [row] = _read_image_columns(path, group, os.stat(path).st_mtime_ns).slice(index, 1).to_pylist()
+    return _find_image(row)[1] or b""
 
 
 @functools.lru_cache(maxsize=1)
-def _read_image_column(path: str, group: int, _: int) -> Any:
-    return _open_parquet(path).read_row_group(group, ["image"], use_threads=False)["image"]
+def _read_image_columns(path: str, group: int, _: int) -> Any:
+    return _open_parquet(path).read_row_group(group, _IMAGES, use_threads=False)
 
 
 def _read_class_names(file: Any) -> list[str]:
@@ -141,7 +163,7 @@ def _parse_objects(
                     f"there is no class {label} among the {len(declared)} names. Add it."
                 )
             label = declared[int(label)]
-        label = int(label) if isinstance(label, float) and label.is_integer() else label
+        label = _to_text(label) if isinstance(label, float) else label
         a, b, c, d = values.parse_numbers(documents.expect_list(box), ['a value of "bbox"'] * 5)
         known, others = values.split_attributes({x: item[x] for x in item if x not in _READ})
         for other in others:

@@ -50,7 +50,8 @@ def _read_entry(texts: TextReader, path: str) -> Entry:
     with documents.locate_errors(path, NAME):
         entry = Entry(path, str(document.get("imagePath") or get_stem(path)), [], tool=NAME)
         entry.size = values.parse_size(document.get("imageWidth"), document.get("imageHeight"))
-        if document.get("imageData"):
+        if embedded := document.get("imageData"):
+            entry.content_size = len(embedded.rpartition(",")[2].rstrip("=")) * 3 // 4
             entry.name, entry.path = split_path(entry.name)[-1], path
             entry.content = functools.partial(_read_embedded_image, path, texts.encoding)
         if flags := [name for name, is_set in (document.get("flags") or {}).items() if is_set]:

@@ -82,7 +82,7 @@ def parse_flag(value: Any, what: str) -> bool:
 
 def clean_name(value: Any) -> str:
     """Returns a name without invisible differences, such as spaces at its ends."""
-    text = "" if value is None else str(value)
+    text = value.decode() if isinstance(value, bytes) else "" if value is None else str(value)
     if _SURROGATE.search(text):
         raise DataError(f"the name {text[:40]!a} holds half a character. Write it again.")
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()

@@ -1,5 +1,7 @@
 """The formats of public datasets: DOTA, KITTI, VisDrone, Open Images, LVIS and others."""
 
+import base64
+import io
 import math
 
 import numpy as np
@@ -119,6 +121,50 @@ def test_parquet_as_hugging_face_writes_it(convert, tmp_path):
     assert [record["encoded"][0] for record in found] == pictures
     assert (found[2].classes, len({*names(written)["val"]})) == (["b", "b"], 3)
     np.testing.assert_allclose(found[2].boxes[0], BOX)
+
+
+def to_parquet(*rows):
+    pyarrow, parquet = map(pytest.importorskip, ("pyarrow", "pyarrow.parquet"))
+    objects = {"bbox": [[20, 10, 100, 50]], "category": [b"cat"]}
+    table = pyarrow.Table.from_pylist([row | {"objects": objects} for row in rows])
+    parquet.write_table(table, stream := io.BytesIO())
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("column", ["image", "img"])
+@pytest.mark.parametrize(
+    "cell",
+    [picture(), {"bytes": picture(), "path": None}, "a.jpg", {"bytes": None, "path": "a.jpg"}],
+    ids=["bytes", "struct of bytes", "path", "struct of a path"],
+)
+def test_parquet_as_pandas_writes_it(convert, column, cell):
+    tree = {"a.parquet": to_parquet({column: cell, "image_id": 7.0}), "a.jpg": picture()}
+    [record] = records(convert(tree, box_format="xywh"))
+    assert (record["encoded"], record["source_id"], record.classes) == (
+        [picture()],
+        [b"7"],
+        ["cat"],
+    )
+    np.testing.assert_allclose(record.boxes, [BOX])
+
+
+def test_parquet_states_splits_and_an_image_is_in_one_of_them(convert):
+    shown = [(50, "train"), (60, "train"), (60, "Test"), (70, "Test")]
+    rows = [{"image": picture(quality=quality), "split": split} for quality, split in shown]
+    written = convert({"a.parquet": to_parquet(*rows)}, box_format="xywh")
+    assert names(written) == {"train": ["a-0"], "test": ["a-2", "a-3"]}
+    assert convert({"val.parquet": to_parquet(*rows)}, box_format="xywh").images == {"val": 4}
+
+
+def test_an_image_inside_labelme_files_is_in_one_split(convert):
+    def describe(name, quality):
+        shapes = [{"label": "a", "shape_type": "rectangle", "points": [[20, 10], [120, 60]]}]
+        data = base64.b64encode(picture(quality=quality)).decode()
+        return {"shapes": shapes, "imagePath": name, "imageData": data}
+
+    tree = {"train/a.json": describe("a.jpg", 50), "train/b.json": describe("b.jpg", 60)}
+    written = convert(tree | {"val/c.json": describe("c.jpg", 60)})
+    assert names(written) == {"train": ["a.jpg"], "val": ["c.jpg"]}
 
 
 def test_a_split_without_objects_is_kept(convert):
