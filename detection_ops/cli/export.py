@@ -116,7 +116,6 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     quiet.import_tensorflow()
     from detection_ops import export, layers
     from detection_ops.audit import inputs
-    from detection_ops.config.loading import has_tiles_only_in_training
     from detection_ops.evaluation.predictions import keras_model
 
     reading = options.given(values, "label_map", "encoding") | {"training": False}
@@ -126,11 +125,6 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         own["tiles"] = export.Tiles(**tiling) if tiling else values.tiles
     except ValueError as error:
         raise UsageError(str(error)) from None
-    if own["tiles"] is None and has_tiles_only_in_training(loaded):
-        raise UsageError(
-            f"{values.config} has random_tile for training only, and a model that was trained on "
-            "tiles fails on a shrunk image. Pass --tile_size to export it tiled, or --notiles."
-        )
     options.import_modules(values)
     model = keras_model(values.model) if values.model else None
     with contextlib.redirect_stdout(sys.stderr), staging.scratch_folder() as scratch:

@@ -155,6 +155,8 @@ def load(
     if given.HasField("train_input"):
         node = document.root.find("train" if training else "eval", "train_input")
         train_input = builder.build(given.train_input, node)
+    if not training:
+        _mark_training_tiles(document, pipeline)
     _emit_warnings(document)
     return Config(
         pipeline=pipeline,
@@ -169,13 +171,17 @@ def load(
     )
 
 
-def has_tiles_only_in_training(evaluation: Config) -> bool:
-    """Returns whether a config has a `random_tile` step that its evaluation pipeline lacks."""
-    from detection_ops.layers import RandomTile, composer
+def _mark_training_tiles(document: Document, pipeline: "Pipeline") -> None:
+    """Marks the steps of an evaluation pipeline whose config cuts tiles, so that an export knows.
 
-    kept = composer.flatten([evaluation.pipeline], composer.Group)
-    is_stated = re.search(r"(?m)^\s*random_tile \{", str(evaluation._document.message))
-    return bool(is_stated) and not any(isinstance(step, RandomTile) for step in kept)
+    The steps carry the mark, since users build new pipelines from them.
+    """
+    from detection_ops.layers import SampleLayer
+
+    if re.search(r"(?m)^\s*random_tile \{", str(document.message)):
+        for step in (pipeline, *pipeline.flat_layers()):
+            if isinstance(step, SampleLayer):
+                step.trained_on_tiles = True
 
 
 def migrate(path: file_access.Path, *, encoding: str | None = None) -> str:

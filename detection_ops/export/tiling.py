@@ -77,6 +77,11 @@ def choose_tiles(pipeline: layers.Pipeline, given: Any) -> Tiles | None:
     tile = next((step for step in steps if isinstance(step, layers.RandomTile)), None)
     fix = "Pass tiles=export.Tiles(size) (--tile_size), with a size in pixels of the source image."
     if tile is None:
+        if given is None and _is_trained_on_tiles(pipeline):
+            raise UsageError(
+                "The config has random_tile for training only, and a model that was trained on "
+                f"tiles fails on a shrunk image. {fix} Or pass tiles=False (--notiles)."
+            )
         if given is None:
             return None
         raise UsageError(f"The pipeline has no RandomTile that gives the size of a tile. {fix}")
@@ -93,12 +98,17 @@ def choose_tiles(pipeline: layers.Pipeline, given: Any) -> Tiles | None:
 
 def refuse_tiles(pipeline: layers.Pipeline, tiles: Any, target: str) -> None:
     """Raises `UsageError` if an export to `target`, which cannot cut tiles, would need them."""
-    steps = composer.flatten([pipeline], composer.Group)
-    if tiles or (tiles is None and any(isinstance(step, layers.RandomTile) for step in steps)):
+    if tiles or (tiles is None and _is_trained_on_tiles(pipeline)):
         raise UsageError(
             f"A model that was trained on tiles needs them, and {target} cannot cut an image into "
             "tiles. Export a SavedModel, or cut them yourself and pass tiles=False (--notiles)."
         )
+
+
+def _is_trained_on_tiles(step: Any) -> bool:
+    if isinstance(step, layers.RandomTile) or getattr(step, "trained_on_tiles", False):
+        return True
+    return isinstance(step, composer.Group) and any(map(_is_trained_on_tiles, step.layers))
 
 
 def make_grid(tiles: Tiles, size: tf.Tensor) -> merging.Grid:

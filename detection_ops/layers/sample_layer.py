@@ -51,6 +51,8 @@ class SampleLayer(TensorLayer, composer.Step):
         TensorShape([8, 12, 3])
     """
 
+    trained_on_tiles = False  # Set by a config whose training has a `RandomTile`.
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         is_ours = cls.__module__.startswith("detection_ops.")

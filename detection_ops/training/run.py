@@ -14,6 +14,7 @@ from detection_ops import config as configs
 from detection_ops import data as loading
 from detection_ops.config import model_file
 from detection_ops.errors import UsageError
+from detection_ops.export.tiling import choose_tiles
 from detection_ops.layers import arguments
 from detection_ops.training import backbones, importing, inputs, loop, recipe
 from detection_ops.training.detector import build_detector
@@ -104,6 +105,7 @@ def train(
         fitted = (f"{x} {getattr(plan.targets, x)}" for x in ("levels", "ratios", "anchor_scale"))
         say(f"The anchors that fit the boxes have {', '.join(fitted)}.")
     training, serving = (layers.Pipeline([*each, plan.targets]) for each in steps)
+    tiles = choose_tiles(training, None)
     try:
         model, detector = build_detector(
             features, plan.targets, shape, max_detections=plan.max_detections
@@ -150,7 +152,9 @@ def train(
     say(f"Exporting the weights of epoch {run.state['best_epoch']}.")
     run.load_best()
     saved = files.join(output, "saved_model")
-    export.saved_model(serving, saved, model=detector, suppression=plan.suppression, verbose=False)
+    export.saved_model(
+        serving, saved, model=detector, suppression=plan.suppression, tiles=tiles, verbose=False
+    )
     result = evaluation.evaluate(saved, given.val, pipeline=serving, progress=verbose)
     staging.write_bytes(files.join(output, "scores.json"), result.to_json().encode())
     staging.write_bytes(files.join(output, "report.html"), result.to_html().encode())

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from detection_ops import evaluation, export, layers
+from detection_ops import config, evaluation, export, layers
 from detection_ops.errors import UsageError
 from detection_ops.export import merging, tiling
 from detection_ops.export.detector import Detector
@@ -161,6 +161,20 @@ def test_an_export_that_cannot_cut_the_pipelines_tiles_is_refused(write, tmp_pat
     with pytest.raises(UsageError, match="tiles=False"):
         write(layers.RandomTile(64), tmp_path / "m", **model)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("write", [export.saved_model, export.litert, export.onnx])
+def test_a_config_whose_tiles_only_train_needs_a_choice(write, tmp_path):
+    steps = "step { only: TRAINING random_tile { size: 160 } } step { letterbox { size: 64 } }"
+    (tmp_path / "c.pbtxt").write_text(steps)
+    loaded = config.load(tmp_path / "c.pbtxt", training=False).pipeline
+    rebuilt = layers.Pipeline([*loaded.layers, layers.Normalize()])
+    for pipeline in (loaded, rebuilt):
+        with pytest.raises(UsageError, match=r"trained on tiles.*tiles=False"):
+            write(pipeline, tmp_path / "m", model=finder, box_format="yxyx")
+        assert tiling.choose_tiles(pipeline, False) is None
+        assert tiling.choose_tiles(pipeline, export.Tiles(160)) == export.Tiles(160)
+    assert not (tmp_path / "m").exists()
 
 
 def test_an_image_smaller_than_a_tile_keeps_its_scale():
