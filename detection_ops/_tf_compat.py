@@ -238,16 +238,22 @@ def keep_inputs_as_given(layer: Any) -> None:
     layer._allow_non_tensor_positional_args = True
 
 
-def saved_model_names(content: bytes) -> set[str]:
-    """Reads the signature and attribute names of a `saved_model.pb` without loading the model."""
+def read_saved_model_outline(content: bytes) -> tuple[set[str], dict[str, str], Any]:
+    """Reads a `saved_model.pb` without loading the model.
+
+    Returns:
+        The names of its attributes, the name of each signature's function, and its `GraphDef`.
+    """
     from tensorflow.core.protobuf import saved_model_pb2
 
-    return {
-        name
-        for graph in saved_model_pb2.SavedModel.FromString(content).meta_graphs
-        for root in graph.object_graph_def.nodes[:1]
-        for name in (*graph.signature_def, *(child.local_name for child in root.children))
+    graph = saved_model_pb2.SavedModel.FromString(content).meta_graphs[0]
+    nodes = graph.object_graph_def.nodes
+    attributes = {child.local_name: nodes[child.node_id] for child in nodes[0].children}
+    signatures = {
+        child.local_name: nodes[child.node_id].bare_concrete_function.concrete_function_name
+        for child in attributes["signatures"].children
     }
+    return set(attributes), signatures, graph.graph_def
 
 
 def litert_schema() -> Any:

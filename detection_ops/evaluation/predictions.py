@@ -40,20 +40,24 @@ class Export:
 
     def __init__(self, model: Any, limit: int = 0) -> None:
         self._limit, self._rows = limit, 0
-        self._name = os.fspath(model) if is_path(model) else "The export"
-        model, facts = (
-            _loaded(self._name)
-            if is_path(model)
-            else (model, ExportMetadata.from_saved_model(model))
-        )
-        self._held, shape = model, [None] * 4
-        self._runs: dict[str, Callable[..., Any]] = dict(getattr(model, "signatures", {}))
-        if hasattr(model, "get_modelmeta") or isinstance(model, onnx_model.Runner):
-            run = model if isinstance(model, onnx_model.Runner) else onnx_model.Runner(model)
-            self._runs["image_tensor"], shape, facts = run, run.shape, run.metadata
-        elif not hasattr(model, "signatures"):
+        self._name, facts, shape = "The export", ExportMetadata(), []
+        if is_path(model):
+            self._name = os.fspath(model)
+            model, facts = _load_export(self._name)
+        self._model = model  # Its signatures alone do not keep its variables alive.
+        self._runs: dict[str, Callable[..., Any]]
+        if hasattr(model, "signatures"):
+            own = model.signatures
+            pixels = "image_tensor" if "image_tensor" in own else "serving_default"
+            self._runs = {name: own[name] for name in (pixels, _FILES) if name in own}
+            facts = saved.read_metadata(model, self._runs.values())
+        elif hasattr(model, "get_modelmeta"):
+            run = onnx_model.make_runner(model)
+            self._runs, shape = {"image_tensor": run}, model.get_inputs()[0].shape
+            facts = onnx_model.read_metadata(model)
+        else:
             run = model.get_signature_runner() if hasattr(model, "get_signature_runner") else model
-            self._runs["image_tensor"] = run
+            self._runs = {"image_tensor": run}
             shape = next(iter(run.get_input_details().values()))["shape_signature"].tolist()
         self.facts, self.names, self.bit_depth = facts, facts.names, facts.bit_depth
         self.takes_files = _FILES in self._runs
@@ -71,10 +75,10 @@ class Export:
         return self._fitter.restore(self._found(name, pixels[None]), window)
 
     def _found(self, signature: str, given: np.ndarray) -> Arrays:
-        is_saved = hasattr(self._held, "signatures")
+        is_saved = hasattr(self._model, "signatures")
         try:
             if signature not in self._runs:
-                raise ValueError(f"its signatures are {sorted(self._runs)}")
+                raise ValueError(f"its signatures are {sorted(self._model.signatures)}")
             batch = tf.constant(given) if is_saved else np.ascontiguousarray(given)
             outputs = self._runs[signature](input_tensor=batch)
             is_raw = detector.RAW_BOXES in outputs and detector.BOXES not in outputs
@@ -99,7 +103,7 @@ class Export:
     def on(self, truth: Truth) -> Iterator[Arrays]:
         """Each image's detections, with a SavedModel's score thresholds turned off."""
         with contextlib.ExitStack() as stack:
-            if (switch := getattr(self._held, saved.USE_THRESHOLDS, None)) is not None:
+            if (switch := getattr(self._model, saved.USE_THRESHOLDS, None)) is not None:
                 stack.callback(switch.assign, switch.numpy())
                 switch.assign(0)
             yield from map(self, truth.stored("jpeg" if self.takes_files else "none"))
@@ -199,8 +203,8 @@ def is_export(model: Any) -> bool:
     return (is_path(model) and not is_keras_file(model)) or any(hasattr(model, x) for x in marks)
 
 
-def _loaded(path: str) -> tuple[Any, ExportMetadata]:
-    """Also gives what a SavedModel or a LiteRT file says of itself."""
+def _load_export(path: str) -> tuple[Any, ExportMetadata]:
+    """Returns the loaded model, and a LiteRT file's metadata, which its runtime does not keep."""
     path = os.path.expanduser(path)
     kinds = "Name a SavedModel's folder, or a .tflite, .onnx or .keras file."
     if not files.exists(path):
@@ -208,12 +212,11 @@ def _loaded(path: str) -> tuple[Any, ExportMetadata]:
     if files.is_folder(path):
         if not files.exists(files.join(path, "saved_model.pb")):
             raise DataError(f"{path} holds no saved_model.pb. Name the folder that does.")
-        loaded = tf.saved_model.load(path)
-        return loaded, ExportMetadata.from_saved_model(loaded)
+        return tf.saved_model.load(path), ExportMetadata()
     content = files.read_bytes(path)
     try:
-        if path.lower().endswith(".onnx") or content[4:].startswith(onnx_model.PRODUCER.encode()):
-            return onnx_model.Runner(content), ExportMetadata()
+        if path.lower().endswith(".onnx") or onnx_model.has_our_producer(content):
+            return onnx_model.open_session(content), ExportMetadata()
         return lite.make_runner(content), flatbuffer.read_metadata(content)
     except UsageError:
         raise

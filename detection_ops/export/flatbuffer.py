@@ -77,9 +77,8 @@ def add_buffer(model: Any, content: bytes) -> int:
     return len(model.buffers) - 1
 
 
-def add_metadata(content: bytes, metadata: ExportMetadata, is_task: bool) -> bytes:
-    """Adds TFLite's metadata to a model. Line `n` of its labels, from 0, names class id `n`."""
-    model = unpack(content)
+def pack_with_metadata(model: Any, metadata: ExportMetadata, is_task: bool) -> bytes:
+    """Packs a model with TFLite's metadata. Line `n` of its labels, from 0, names class `n`."""
     graph, outputs = model.subgraphs[0], output_names(model)
     if is_task:
         graph.outputs = sorted(graph.outputs, key=lambda at: [*TASK_OUTPUTS].index(outputs[at]))

@@ -1,16 +1,15 @@
 """Exports a LiteRT (TFLite) model."""
 
 import dataclasses
-import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from detection_ops import files, staging
 from detection_ops.errors import UsageError
-from detection_ops.export import examples, flatbuffer, parity, quantization
+from detection_ops.export import examples, flatbuffer, overwriting, parity, quantization
 from detection_ops.export.conversion import SIGNATURE, Converter
 from detection_ops.export.preprocessing import as_pipeline
 
@@ -59,7 +58,7 @@ def litert(
         'letterbox.tflite'
     """
     pipeline, mode = as_pipeline(pipeline), quantization.parse_mode(quantize)
-    check_target(path, "LiteRT", _is_own, overwrite)
+    overwriting.check_target(path, "LiteRT", _is_own, overwrite)
     options = (box_format, suppression, label_map, first_class, score_thresholds)
     converter = Converter(pipeline, model, options, input_size, outputs, "LiteRT", tiles)
     paths = examples.expand_paths(samples)
@@ -85,18 +84,20 @@ def litert(
     elif mode:
         content = converter.convert(function, weights_in_8_bits=True)
     changed = quantization.summarize(unquantized, content, mode) if mode else ""
-    runners = []
-    if (
-        converter.detector
-    ):  # Detections do not show the image, so the pipeline is checked alone as well.
-        content = flatbuffer.add_metadata(content, converter.metadata, outputs == "task")
+    model_file, runners = flatbuffer.unpack(content), []
+    model_file.description = overwriting.BLANK_CHECKSUM
+    if converter.detector is None:
+        content = flatbuffer.pack(model_file)
+    else:
+        content = flatbuffer.pack_with_metadata(model_file, converter.metadata, outputs == "task")
+        # Detections do not show the image, so the pipeline is checked alone as well.
         runners.append(make_runner(converter.convert(converter.trace(converter.pipeline_outputs))))
     report = converter.check(path, checked, [make_runner(content), *runners])
     if (row := report.differences[0]).found and changed:
         changed += f" The boxes that are found again have a mean IoU of {row.iou:.3f}."
     report = dataclasses.replace(report, quantization=changed)
     report.enforce(bool(mode))
-    staging.write_bytes(path, content)
+    staging.write_bytes(path, overwriting.fill_checksum(content))
     if verbose:
         print(report)
     return report
@@ -113,29 +114,18 @@ def make_runner(content: bytes) -> Any:
         return Interpreter(model_content=content).get_signature_runner()
 
 
-def check_target(
-    path: files.Path, kind: str, is_own: Callable[[bytes], bool], overwrite: bool
-) -> None:
-    """Refuses a folder. Without `overwrite`, it also refuses a file that is not our export."""
-    name = os.path.expanduser(path)
-    if files.is_folder(name) or name.endswith(("/", os.sep)):
-        raise UsageError(f"{name} is a folder. Name a file for the {kind} model.")
-    if overwrite or not (files.exists(name) and files.size(name)):
-        return
-    if not is_own(files.read_bytes(name)):
-        raise UsageError(
-            f"{name} exists and is no {kind} model that detection_ops wrote. Choose another path, "
-            "or replace it with --overwrite (in Python, overwrite=True)."
-        )
-
-
 def _is_own(content: bytes) -> bool:
-    """Recognises our exports by their signature and input names, which no converter uses."""
+    """Recognises our exports by their signature, its input's name, and its batch of one image."""
     if content[4:8] != b"TFL3":
         return False
     try:
-        [signature] = flatbuffer.unpack(content).signatureDefs
-        names = [signature.signatureKey, *(each.name for each in signature.inputs)]
+        model = flatbuffer.unpack(content)
+        [signature] = model.signatureDefs
+        [given] = signature.inputs
+        tensor = model.subgraphs[0].tensors[given.tensorIndex]
+        # What a user converts from a SavedModel of ours has these names too, but any batch size.
+        batch_size = (tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature)[0]
     except Exception:  # A damaged file raises whatever its offsets lead to.
         return False
-    return names == [SIGNATURE.encode(), b"input_tensor"]
+    found = (signature.signatureKey, given.name, batch_size)
+    return found == (SIGNATURE.encode(), b"input_tensor", 1)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -68,14 +69,6 @@ class ExportMetadata:
             values[key] = {int(number): value for number, value in values[key].items()}
         return cls(**values)
 
-    @classmethod
-    def from_saved_model(cls, loaded: Any) -> "ExportMetadata":
-        if hasattr(loaded, "class_names_json"):  # Version 0.1.0 stored only the names.
-            return cls.from_json(b'{"names": %s}' % loaded.class_names_json().numpy())
-        return (
-            cls.from_json(loaded.facts_json().numpy()) if hasattr(loaded, "facts_json") else cls()
-        )
-
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
 
@@ -98,6 +91,17 @@ class ExportMetadata:
         remap = {old: new if new is None else step.model_id(new) for old, new in remap.items()}
         others = "drop" if "drop" in (self.others, others) else "keep"
         return dataclasses.replace(self, remap=remap, others=others)
+
+
+def discard_inherited() -> ExportMetadata:
+    """Returns empty metadata for a model that was built around an export, and warns."""
+    warnings.warn(
+        "The model was built around an export of detection_ops, so the class names, remap and "
+        "thresholds stored in it may no longer hold, and are not used. State them with "
+        "`label_map` or `pipeline`, or export your whole model.",
+        stacklevel=3,
+    )
+    return ExportMetadata()
 
 
 def _find_fit(steps: list[Any]) -> dict[str, Any]:

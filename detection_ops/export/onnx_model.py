@@ -5,18 +5,18 @@ import importlib
 import logging
 import pathlib
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from detection_ops import fields, files, staging
 from detection_ops.errors import UsageError
-from detection_ops.export import examples, flatbuffer, lite, parity
+from detection_ops.export import examples, flatbuffer, overwriting, parity
 from detection_ops.export.conversion import Converter
-from detection_ops.export.metadata import ExportMetadata
+from detection_ops.export.metadata import ExportMetadata, discard_inherited
 from detection_ops.export.preprocessing import as_pipeline
 
 _OPSET = 18
-PRODUCER = "detection_ops"
+_PRODUCER = "detection_ops"
 
 
 def onnx(
@@ -50,7 +50,7 @@ def onnx(
         >>> export.onnx(layers.Normalize(), "normalize.onnx", verbose=False).path
         'normalize.onnx'
     """
-    lite.check_target(path, "ONNX", lambda file: file.startswith(PRODUCER.encode(), 4), overwrite)
+    overwriting.check_target(path, "ONNX", has_our_producer, overwrite)
     options = (box_format, suppression, label_map, first_class, score_thresholds)
     converter = Converter(as_pipeline(pipeline), model, options, input_size, outputs, "ONNX", tiles)
     _import_extra("tf2onnx"), _import_extra("onnxruntime")
@@ -58,42 +58,52 @@ def onnx(
     proto = _convert(converter, converter.trace(converter.finish))
     if converter.detector and outputs == "detections" and input_size is None:
         _add_names(proto, converter.metadata.names)
-    proto.producer_name, proto.producer_version = PRODUCER, ""
+    proto.producer_name, proto.producer_version = _PRODUCER, ""
+    proto.doc_string = overwriting.BLANK_CHECKSUM.decode()
     proto.metadata_props.add(key=flatbuffer.METADATA_KEY, value=converter.metadata.to_json())
     content = proto.SerializeToString()
     alone = []
     if converter.detector:
         function = converter.trace(converter.pipeline_outputs)
         alone.append(_convert(converter, function).SerializeToString())
-    report = converter.check(path, checked, [Runner(each) for each in (content, *alone)])
+    report = converter.check(
+        path, checked, [make_runner(open_session(each)) for each in (content, *alone)]
+    )
     report.enforce()
-    staging.write_bytes(path, content)
+    staging.write_bytes(path, overwriting.fill_checksum(content))
     if verbose:
         print(report)
     return report
 
 
-class Runner:
-    """Runs an ONNX model, given as bytes or as a session, with the interface of a signature."""
+def has_our_producer(content: bytes) -> bool:
+    return content.startswith(_PRODUCER.encode(), 4)
 
-    def __init__(self, model: Any) -> None:
-        if isinstance(model, bytes):
-            runtime = _import_extra("onnxruntime")
-            options = runtime.SessionOptions()
-            options.log_severity_level = 4
-            try:
-                model = runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
-            except Exception as error:  # Its errors share no class.
-                raise ValueError(str(error)) from None
-        self._session = model
-        self.shape = model.get_inputs()[0].shape
-        self.metadata = ExportMetadata.from_json(
-            model.get_modelmeta().custom_metadata_map.get(flatbuffer.METADATA_KEY, "{}")
-        )
 
-    def __call__(self, **inputs: Any) -> dict[str, Any]:
-        names = [each.name for each in self._session.get_outputs()]
-        return dict(zip(names, self._session.run(names, inputs), strict=True))
+def open_session(content: bytes) -> Any:
+    """Loads a model in ONNX Runtime, or raises `ValueError`."""
+    runtime = _import_extra("onnxruntime")
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4
+    try:
+        return runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    except Exception as error:  # Its errors share no class.
+        raise ValueError(str(error)) from None
+
+
+def make_runner(session: Any) -> Callable[..., dict[str, Any]]:
+    """Returns a function that runs a session, and is called like a signature."""
+    names = [each.name for each in session.get_outputs()]
+    return lambda **inputs: dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def read_metadata(session: Any) -> ExportMetadata:
+    """Reads a model's metadata, unless the model has only inherited it in a merge with ours."""
+    about = session.get_modelmeta()
+    stored = about.custom_metadata_map.get(flatbuffer.METADATA_KEY)
+    if stored and about.producer_name.startswith("onnx.compose"):
+        return discard_inherited()
+    return ExportMetadata.from_json(stored or "{}")
 
 
 def _import_extra(name: str) -> Any:
@@ -154,7 +164,7 @@ def _from_litert(content: bytes) -> Any:
             raise ValueError(f"{type(error).__name__}: {error}") from error
     proto.graph.doc_string = ""  # It names the scratch file.
     _cast_pad_values(proto.graph)
-    Runner(proto.SerializeToString())
+    open_session(proto.SerializeToString())
     return proto
 
 

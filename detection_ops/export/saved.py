@@ -16,7 +16,7 @@ from detection_ops.errors import UsageError
 from detection_ops.export import builtin_ops, models, parity
 from detection_ops.export.detector import Detector
 from detection_ops.export.examples import Example, expand_paths, load
-from detection_ops.export.metadata import ExportMetadata
+from detection_ops.export.metadata import ExportMetadata, discard_inherited
 from detection_ops.export.preprocessing import OUTPUTS, Preprocessor, as_pipeline
 from detection_ops.export.tiling import TiledDetector, Tiles, choose_tiles
 
@@ -27,6 +27,7 @@ _PIXELS = [None, None, None, 3]
 _GRAPH = "saved_model.pb"  # TensorFlow Serving treats a folder with this file as complete.
 # Every release has written these. The Object Detection API's exports share only some.
 _OWN_NAMES = {"prepare", "resources", "image_tensor", "float_image_tensor", "tf_example"}
+_LAMBDA, _SIGNATURE = "__inference_<lambda>", "__inference_signature_wrapper"
 _WEIGHTS = re.compile(r"variables\.(index|data-\d+-of-\d+)")
 
 
@@ -211,11 +212,50 @@ def _run(loaded: Any, name: str, example: Example) -> Sample:
     return loaded.prepare[name](given) | loaded.signatures[name](input_tensor=given)
 
 
-def _is_own(graph: str) -> bool:
+def read_metadata(loaded: Any, signatures: Iterable[Any]) -> ExportMetadata:
+    """Reads a loaded model's metadata, unless a user's code is in any of its `signatures`."""
+    if hasattr(loaded, "facts_json"):
+        text = loaded.facts_json().numpy()
+    elif hasattr(loaded, "class_names_json"):  # Version 0.1.0 stored only the names.
+        text = b'{"names": %s}' % loaded.class_names_json().numpy()
+    else:
+        return ExportMetadata()
+    for graph in (each.graph.as_graph_def() for each in signatures):
+        if not _count_saves(graph.node, _index_functions(graph)):
+            return discard_inherited()
+    return ExportMetadata.from_json(text)
+
+
+def _is_own(path: str) -> bool:
+    """Returns whether we wrote a `saved_model.pb`. A loaded export keeps all its attributes."""
     try:
-        return _tf_compat.saved_model_names(files.read_bytes(graph)) >= _OWN_NAMES
-    except DecodeError:
+        attributes, signatures, graph = _tf_compat.read_saved_model_outline(files.read_bytes(path))
+        functions = _index_functions(graph)
+        saves = {_count_saves(functions[name], functions) for name in signatures.values()}
+    except (DecodeError, LookupError):
         return False
+    return saves == {1} and attributes | signatures.keys() >= _OWN_NAMES
+
+
+def _index_functions(graph: Any) -> dict[str, Any]:
+    return {each.signature.name: each.node_def for each in graph.library.function}
+
+
+def _count_saves(nodes: Any, functions: Mapping[str, Any]) -> int:
+    """Returns how often a signature of ours has been saved, or 0 if it is not ours.
+
+    In every release it calls a lambda of `trace` that calls another. Each later save wraps the
+    signature again, and a user's function can reach ours only through one of TensorFlow's wrappers.
+    """
+
+    def list_calls(nodes: Any, prefix: str) -> list[Any]:
+        names = (node.attr["f"].func.name for node in nodes if "f" in node.attr)
+        return [functions[name] for name in names if name.startswith(prefix)]
+
+    if wrapped := list_calls(nodes, _SIGNATURE):
+        earlier = _count_saves(wrapped[0], functions)
+        return earlier + 1 if earlier else 0
+    return int(any(list_calls(body, _LAMBDA) for body in list_calls(nodes, _LAMBDA)))
 
 
 def _find_replaced_files(path: str, overwrite: bool, new: list[str]) -> list[str]:
