@@ -7,12 +7,16 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from detection_ops import layers
+from detection_ops import asserts, layers
 from detection_ops.layers import arguments
 from detection_ops.layers.base import to_config_value
 from detection_ops.ops import boxes as box_ops
 
 _register = keras.saving.register_keras_serializable("detection_ops")
+_TOO_FEW_LOGITS = (
+    "Focal got an object of class id {id}, but the model has only {classes} logits for each anchor. "
+    "Give the model the `num_classes` of AnchorTargets."
+)
 
 
 class NormalizedLoss(keras.losses.Loss):
@@ -51,6 +55,7 @@ class Focal(NormalizedLoss):
     """Sigmoid focal loss on "class_logits" `[B, A, classes]`, divided by the batch's positives.
 
     Ignored anchors cost nothing. `Focal(None, 0, negatives_per_positive=3)` is SSD's loss.
+    An object whose class has no logit is an error. XLA and other backends give NaN for it instead.
 
     Args:
         alpha: The weight of an object's own class, and `1 - alpha` that of others. None is 1.
@@ -83,7 +88,8 @@ class Focal(NormalizedLoss):
 
     def _terms(self, y_true: Any, y_pred: Any) -> tuple[Any, Any]:
         self._check(y_true.shape[-1] == 2, 'the "class_logits" of AnchorTargets', y_true, y_pred)
-        labels, weights = y_true[..., 0], y_true[..., 1]
+        labels = y_true[..., 0]
+        weights = _require_logit(labels, y_pred.shape[-1], y_true[..., 1])
         is_own = ops.equal(labels[..., None], ops.arange(y_pred.shape[-1], dtype=self.dtype))
         losses = _focal(ops.where(is_own, y_pred, -y_pred), self.gamma)
         if self.alpha is not None:
@@ -200,6 +206,17 @@ class BoxIoU(NormalizedLoss):
         y, x, *logs = (a / b for a, b in zip(codes, self.targets.code_scales, strict=True))
         height, width = (ops.exp(ops.minimum(each, 16.0)) / 2 for each in logs)
         return [y - height, (x - width) * ratio, y + height, (x + width) * ratio]
+
+
+def _require_logit(labels: Any, classes: int, weights: Any) -> Any:
+    """Returns `weights`, unless a class has no logit and would be learned as background."""
+    if keras.backend.backend() == "tensorflow":
+        weights = asserts.require(
+            tf.reduce_all(labels < classes),
+            lambda: asserts.fill(_TOO_FEW_LOGITS, id=tf.reduce_max(labels) + 1, classes=classes),
+            weights,
+        )
+    return ops.where(labels < classes, weights, float("nan"))
 
 
 def _focal(logits: Any, power: float) -> Any:

@@ -133,6 +133,14 @@ def test_wrong_shapes_are_named():
         losses.CenterFocal()(np.zeros([1, *SIZE, 3]), np.zeros([1, *SIZE, 3]))
 
 
+def test_a_class_without_a_logit_is_not_learned_as_background():
+    truth, logits = tf.constant([[[2.0, 1], [-1, 1]]]), tf.zeros([1, 2, 2])
+    for loss in (losses.Focal(), tf.function(losses.Focal())):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"class id 3, .* only 2 logits"):
+            loss(truth, logits)
+    assert np.isnan(tf.function(losses.Focal(), jit_compile=True)(truth, logits))
+
+
 @pytest.fixture(scope="module")
 def plain_step():
     return fitting.one_step()
