@@ -15,10 +15,12 @@ from detection_ops.training.detector import activate
 
 DEFAULT = "timm/resnet18.a1_in1k"
 _CHOICES = f'"scratch", a .keras file, or the name or folder of a ResNet of timm, such as {DEFAULT}'
+_RESNET = "timm_resnet"
+_FIELD_AT_STRIDE_16 = 192  # A little less than the receptive field of ResNet-18's third stage.
 
 
 def load(backbone: Any) -> keras.Model:
-    """The model that the argument `backbone` of `train` stands for."""
+    """Returns the model that the argument `backbone` of `train` stands for."""
     if isinstance(backbone, keras.Model):
         return backbone
     name = os.path.expanduser(backbone)
@@ -53,6 +55,16 @@ def load(backbone: Any) -> keras.Model:
         raise UsageError(f"{name} is no plain ResNet of timm. The backbone must be {_CHOICES}.")
     weights = safetensors.numpy.load_file(fetch("model.safetensors"))
     return _resnet(weights, config["pretrained_cfg"]["mean"], config["pretrained_cfg"]["std"])
+
+
+def fit_depth(backbone: keras.Model, boxes: np.ndarray) -> keras.Model:
+    """Drops the last stage of a ResNet from `load` if the stage before it sees whole objects.
+
+    That stage has most of the weights. `boxes` holds `(height, width)` in the input's pixels.
+    """
+    if backbone.name != _RESNET or np.quantile(boxes.max(1), 0.98) > _FIELD_AT_STRIDE_16:
+        return backbone
+    return keras.Model(backbone.input, backbone.outputs[:-1])
 
 
 def _scratch() -> keras.Model:
@@ -109,4 +121,4 @@ def _resnet(weights: dict[str, np.ndarray], mean: list[float], std: list[float])
             x = block(x, f"layer{stage}.{number}", 2 if stage > 1 and number == 0 else 1)
             number += 1
         maps.append(x)
-    return keras.Model(images, maps)
+    return keras.Model(images, maps, name=_RESNET)

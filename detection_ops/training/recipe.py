@@ -46,7 +46,7 @@ class Measurements(NamedTuple):
     counts: np.ndarray
 
     def boxes_at(self, size: Any) -> np.ndarray:
-        """The boxes after the images are letterboxed to `size`."""
+        """Returns the boxes after the images are letterboxed to `size`."""
         return self.boxes * (size / self.images).min(1).repeat(self.counts)[:, None]
 
 
@@ -68,7 +68,7 @@ def measure(source: Any, reading: layers.DecodeExample) -> Measurements:
 
 
 def fit_size(found: Measurements, longer: int | None) -> tuple[int, int]:
-    """A size in the shape of nine in ten images. By default, small objects get 16 pixels."""
+    """Returns a size that fits nine in ten images. By default, small objects get 16 pixels."""
     if longer is None:
         small = np.quantile(np.sqrt(found.boxes_at(1).prod(1)), 0.05)
         longer = min(np.clip(16 / small, 320, 640), max(np.median(found.images.max(1)), 128))
@@ -76,13 +76,13 @@ def fit_size(found: Measurements, longer: int | None) -> tuple[int, int]:
 
 
 def scaled(shape: Any, longer: float) -> tuple[int, int]:
-    """`shape` with that longer side. Both are rounded up to a multiple of `STRIDE`, from 64."""
+    """Scales `shape` to that longer side, and rounds up to multiples of `STRIDE`, from 64."""
     cells = [math.ceil(longer * side / max(shape) / STRIDE - 1e-6) for side in shape]
     return max(cells[0], 2) * STRIDE, max(cells[1], 2) * STRIDE
 
 
 def fit_anchors(boxes: np.ndarray, classes: int) -> layers.AnchorTargets:
-    """Anchors whose levels span the boxes' sizes, and whose ratios span their shapes."""
+    """Returns anchors whose levels span the boxes' sizes, and whose ratios span their shapes."""
     small, large = np.quantile(np.sqrt(boxes.prod(1)), [0.02, 0.98])
     first = int(np.clip(math.log2(small / 1.5), 2, 4))  # The smallest boxes span more than a cell.
     scale = float(np.clip(2 * small / 2**first, 3, 8))
@@ -102,11 +102,12 @@ def fit_anchors(boxes: np.ndarray, classes: int) -> layers.AnchorTargets:
 
 
 def augmentations(size: tuple[int, int]) -> list[Any]:
-    """Mild ones, which suit most data. In evaluation they are `Letterbox(size)`."""
+    """Returns steps that suit most data. In evaluation they letterbox the image to `size`."""
     return [
         layers.RandomFlip(),
-        layers.ScaleJitter(size, scale=(0.8, 1.25)),
-        layers.ColorJitter(brightness=0.1, contrast=0.2, saturation=0.2, hue=0.02),
+        layers.Mosaic(size, layout="yolo", probability=0.5),
+        layers.RandomAffine(scale=(0.7, 1.3), shift=0.1, size=size),
+        layers.ColorJitter(brightness=0.2, contrast=0.3, saturation=0.4, hue=0.02),
         layers.FilterObjects(min_visible=0.5),
     ]
 
@@ -117,11 +118,11 @@ def default_batch_size(images: int) -> int:
 
 
 def default_epochs(images: int) -> int:
-    return int(np.clip(round(4000 / images), 12, 100))
+    return int(np.clip(round(8000 / images), 12, 100))
 
 
 def fit(found: Measurements, size: tuple[int, int], classes: int) -> Recipe:
-    """The default recipe."""
+    """Returns the default recipe."""
     targets = fit_anchors(found.boxes_at(size), classes)
     rows = max(100, int(found.counts.max()))
     return Recipe(
@@ -131,7 +132,7 @@ def fit(found: Measurements, size: tuple[int, int], classes: int) -> Recipe:
             "box_codes": (losses.BoxIoU("giou", targets), 2.0),
         },
         optimizer=keras.optimizers.AdamW(weight_decay=0.05, global_clipnorm=10.0),
-        schedule=lambda steps: cosine(1e-3, steps, 0.0, min(steps / 10, 500)),
+        schedule=lambda steps: cosine(2e-3, steps, 0.0, min(steps / 10, 500)),
         suppression=layers.NonMaxSuppression(0.5, 0.01, rows),
     )
 

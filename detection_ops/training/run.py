@@ -102,6 +102,7 @@ def train(
         say("\n  ".join([f"Of {config}, training replaces:", *replaced]))
     else:
         plan = recipe.fit(found, shape, classes)
+        features = backbones.fit_depth(features, found.boxes_at(shape))
         fitted = (f"{x} {getattr(plan.targets, x)}" for x in ("levels", "ratios", "anchor_scale"))
         say(f"The anchors that fit the boxes have {', '.join(fitted)}.")
     training, serving = (layers.Pipeline([*each, plan.targets]) for each in steps)
@@ -134,7 +135,7 @@ def train(
         "number of steps": total,
         "seed": seed,
         "backbone": _digest(
-            None if backbone is features else os.fspath(backbone),
+            None if isinstance(backbone, keras.Model) else os.fspath(backbone),
             [tuple(each.shape) for each in model.weights],
         ),
         "config": _digest(configs.to_text(training), root and root.contents()),
@@ -181,7 +182,7 @@ def _usable_folder(path: files.Path) -> str:
 def _steps_to_one_size(
     given: inputs.Inputs, found: recipe.Measurements, side: int | None, say: Callable[[str], None]
 ) -> tuple[list[list[Any]], tuple[int, int]]:
-    """The steps of training and of evaluation, and the size at which both end."""
+    """Returns the steps of training and of evaluation, and the size at which both end."""
     steps = [given.steps(training) for training in (True, False)]
     size = recipe.fit_size(found, side)
     if side and side != max(size):

@@ -64,6 +64,9 @@ def test_a_resnet_gives_what_timm_does(kind, tmp_path):
     found = backbones.load(tmp_path)(TIMM["image"])[-1]
     assert TIMM[kind].any()
     np.testing.assert_allclose(found, TIMM[kind], rtol=1e-3, atol=1e-4)
+    for name, width, stages in ((tmp_path, 150, 3), (tmp_path, 250, 4), ("scratch", 150, 4)):
+        fitted = backbones.fit_depth(backbones.load(name), np.array([[40, width]]))
+        assert len(fitted.outputs) == stages
     (tmp_path / "config.json").write_text('{"architecture": "vit_base"}')
     with pytest.raises(UsageError, match="no plain ResNet"):
         backbones.load(tmp_path)
