@@ -14,8 +14,8 @@ from detection_ops.ops import boxes as box_ops
 
 _register = keras.saving.register_keras_serializable("detection_ops")
 _TOO_FEW_LOGITS = (
-    "Focal got an object of class id {id}, but the model has only {classes} logits for each anchor. "
-    "Give the model the `num_classes` of AnchorTargets."
+    "Focal got an object of class id {id}, but the model has only {classes} logits for each "
+    "anchor. Give the model the `num_classes` of AnchorTargets."
 )
 
 
