@@ -118,7 +118,7 @@ def default_batch_size(images: int) -> int:
 
 
 def default_epochs(images: int) -> int:
-    return int(np.clip(round(8000 / images), 12, 100))
+    return int(np.clip(round(7000 / images), 12, 100))
 
 
 def fit(found: Measurements, size: tuple[int, int], classes: int) -> Recipe:
