@@ -255,7 +255,7 @@ class _Runner:
         self, found: Sample, rows: np.ndarray, before: np.ndarray
     ) -> tuple[Sample, np.ndarray]:
         """Takes each box from what is left of its mask, and drops objects that lost their mask."""
-        kept = ~before.any((1, 2))[rows]  # An object that never had a mask keeps its box.
+        kept = ~np.asarray(before.any((1, 2)))[rows]  # An object without a mask keeps its box.
         for row, mask in enumerate(found[fields.MASKS]):
             ys, xs = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
             if len(ys):
