@@ -110,8 +110,7 @@ CONTENDERS = {
     "cached": Contender(
         "detection_ops, cached",
         "ours",
-        note='`cache="memory"`, from the second epoch on. It is set against the run without a '
-        "cache, which does a first epoch's work without the storing.",
+        note='`cache="memory"`, from the second epoch on. Compare it with the row without a cache.',
         workloads=("jitter", "large"),
         options={"cache": "memory"},
     ),

@@ -145,7 +145,7 @@ def train(
     staging.write_bytes(files.join(output, _PIPELINE), (_MARK + configs.to_text(serving)).encode())
     say(
         f"Training on {count:,} images at {shape[0]} x {shape[1]}: {total:,} steps of {batch_size} "
-        f"images{f', from step {run.step:,} on' if run.step else ''}."
+        f"images in all{f', from step {run.step:,} on' if run.step else ''}."
     )
     metrics = callbacks.CocoMetrics(given.val, serving, suppression=plan.suppression)
     run.run(batches, total, plan.schedule(total), lambda: metrics.evaluate(detector), say, verbose)
