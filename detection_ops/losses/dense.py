@@ -210,13 +210,14 @@ class BoxIoU(NormalizedLoss):
 
 def _require_logit(labels: Any, classes: int, weights: Any) -> Any:
     """Returns `weights`, unless a class has no logit and would be learned as background."""
+    has_logit = labels < classes
     if keras.backend.backend() == "tensorflow":
         weights = asserts.require(
-            tf.reduce_all(labels < classes),
+            tf.reduce_all(has_logit),
             lambda: asserts.fill(_TOO_FEW_LOGITS, id=tf.reduce_max(labels) + 1, classes=classes),
             weights,
         )
-    return ops.where(labels < classes, weights, float("nan"))
+    return ops.where(has_logit, weights, float("nan"))
 
 
 def _focal(logits: Any, power: float) -> Any:

@@ -51,17 +51,20 @@ def _make_painter(image: Any, frame: Frame, values: Values) -> Paint:
     if is_spared and (bounds := _find_content(source.image, frame, values)):
         return _make_padded_painter(source.image, frame, bounds, color, values)
     if color is None:
-        pixels = _SOURCES[type(source)](source, frame, values)
-        return lambda out: (drawn := pixels(out)) is out or colors.COPY(drawn, out)
+        return _make_direct_painter(_SOURCES[type(source)](source, frame, values))
     color = colors.read(color, values)
     write = colors.make_writer(color, _count_channels(source, values))
     is_enlarged = type(source) is lazy.StoredImage and min(map(abs, frame.scale)) > 1
     if is_enlarged and image.dtype == tf.float32 and colors.is_scaling(color):
         # Normalising first touches fewer pixels, and the resize then writes into the batch.
-        pixels = resample.prepare_stored(source.image, frame, values, write)
-        return lambda out: (drawn := pixels(out)) is out or colors.COPY(drawn, out)
+        return _make_direct_painter(resample.prepare_stored(source.image, frame, values, write))
     pixels = _SOURCES[type(source)](source, frame, values)
     return lambda out: write(pixels(None), out)
+
+
+def _make_direct_painter(pixels: Pixels) -> Paint:
+    """Lets `pixels` write into the output, and copies them there if they did not."""
+    return lambda out: (drawn := pixels(out)) is out or colors.COPY(drawn, out)
 
 
 def _count_channels(source: Any, values: Values) -> int:
