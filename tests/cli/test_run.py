@@ -43,7 +43,8 @@ def test_without_records_it_draws_its_own_with_keypoints_and_profiles_them(tmp_p
     assert re.match(r"image +uint8 +\[2, 64, 64, 3\]\n", out)
     assert re.search(r"groundtruth_keypoints +float32 +\[2, \d, 17, 2\]", out)
     assert re.search(r"10 images in 5 batches: [\d,.]+ images per second", out)
-    assert "warning: Using drawn shapes" in err and "Running" in err
+    (warning,) = err.splitlines()  # A progress bar is for terminals alone.
+    assert "warning: Using drawn shapes" in warning
     assert extent(Image.open(tmp_path / "batch.png"), (16, 20, 28))  # The rim of a keypoint.
 
 
