@@ -121,14 +121,16 @@ def test_a_geometric_layer_inside_pixels_only(make):
 
 def test_random_layers_of_keras_follow_our_seed():
     image = np.full((8, 8, 3), 128, np.uint8)
-    inner = [keras.layers.RandomBrightness(0.2), keras.layers.GaussianNoise(0.9)]
+    inner = [keras.layers.RandomBrightness(0.2, seed=1), keras.layers.GaussianNoise(0.9)]
     step = layers.PixelsOnly(keras.layers.Pipeline(inner))
     results = [step(image, training=True, seed=seed).numpy() for seed in (7, 8, 7)]
     traced = tf.function(lambda x: step(x, training=True, seed=7))
     assert (results[0] == results[2]).all() and (results[0] != results[1]).any()
     np.testing.assert_allclose(traced(image), results[0], atol=1)
     assert not traced.get_concrete_function(image).variables
-    assert (inner[0](image) != inner[0](image)).numpy().any()  # Alone, it draws as before.
+    twin = keras.layers.RandomBrightness(0.2, seed=1)
+    alone, expected = ([int(x(image)[0, 0, 0]) for _ in range(4)] for x in (inner[0], twin))
+    assert alone == expected and len(set(alone)) > 1  # Its own draws are untouched.
 
 
 @pytest.mark.parametrize("variable", [tf.Variable, keras.Variable])
