@@ -82,7 +82,7 @@ class _Checker:
         self._given, self._found = given, found
         self._dataset = given.records if isinstance(given.records, FolderSource) else None
         paths = [given.records.name] if isinstance(given.records, FolderSource) else given.records
-        self._report = Report(files=list(map(str, paths)))
+        self._report = Report(files=list(map(str, paths)), _is_dataset=self._dataset is not None)
         self._warnings = WarningFinder(given.label_map, _pad_limit(given.pipeline))
         self._names = given.label_map.names if given.label_map else {}
         self._reader: decoding.SampleReader | None = None

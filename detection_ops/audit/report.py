@@ -69,6 +69,7 @@ class Report:
     findings: list[Finding] = dataclasses.field(default_factory=list)
     statistics: Statistics = dataclasses.field(default_factory=Statistics)
     _reading: str = ""
+    _is_dataset: bool = False
     _pictures: dict[Finding, list[tuple[str, bytes]]] = dataclasses.field(default_factory=dict)
 
     @property
@@ -124,7 +125,7 @@ def _format_count(findings: list[Finding]) -> str:
 
 def _summarize(report: Report) -> str:
     errors = sum(finding.severity == ERROR for finding in report.findings)
-    return (
-        f"{counted(report.records, 'record')} in {counted(len(report.files), 'file')}: "
-        f"{counted(errors, 'error')}, {counted(len(report.findings) - errors, 'warning')}."
-    )
+    records = f"{counted(report.records, 'record')} in {counted(len(report.files), 'file')}"
+    read = counted(report.records, "image") if report._is_dataset else records
+    warnings = len(report.findings) - errors
+    return f"{read}: {counted(errors, 'error')}, {counted(warnings, 'warning')}."

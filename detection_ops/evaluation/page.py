@@ -18,7 +18,7 @@ Card = dict[str, Any]
 """One of `Result.mistakes`, with its `picture`."""
 
 COLUMNS = {
-    "ap": "mAP", "ap50": "AP50", "precision": "precision", "recall": "recall", "f1": "F1",
+    "ap": "AP", "ap50": "AP50", "precision": "precision", "recall": "recall", "f1": "F1",
     "threshold": "threshold",
 }  # fmt: skip
 _MATRIX_CLASSES, _PLOTTED, _PAIRS = 20, 8, 20

@@ -113,6 +113,7 @@ def test_a_folder_gets_pictures_of_its_notes_and_counts_per_split(tmp_path):
     tree["val/b.xml"] = voc("dog", "b.jpg", (300, 100, 500, 150), (400, 200))
     make(tmp_path, tree)
     report = audit.check(tmp_path)
+    assert str(report).splitlines()[-1].startswith("2 images: 0 errors, ")
     totals = report.statistics
     assert totals.split_objects == {("train", "cat"): 1, ("val", "dog"): 1}
     assert totals.image_sizes == {(200, 100): 1, (400, 200): 1}
