@@ -148,12 +148,12 @@ def decode_text(raw: bytes, path: Path, encoding: str | None = None) -> tuple[st
     # chardet would take a short file with the end mark of DOS for binary data.
     used = encoding or _detect(raw.replace(b"\x1a", b" "), max_bytes=len(raw) + 1)["encoding"]
     try:
-        text = raw.decode(used) if used else "\0"
+        text = raw.decode(used) if used else None
     except LookupError:
         raise UsageError(f'"{used}" is not an encoding. Try "gbk" or "cp1251".') from None
     except UnicodeError:
-        text = "\0"
-    if "\0" in text:
+        text = None
+    if text is None or "\0" in text:
         raise DataError(
             f"{os.fspath(path)} is not a text file{f' in {encoding}' if encoding else ''}. "
             "Check the path, save it as UTF-8, or name its encoding with --encoding."
