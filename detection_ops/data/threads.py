@@ -1,8 +1,11 @@
-"""Threads that end when they have no work, so that nothing has to close a dropped iterator."""
+"""Threads that end with their pool, so that nothing has to close a dropped iterator."""
 
 import atexit
 import collections
+import itertools
+import queue
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
@@ -11,30 +14,31 @@ from detection_ops import python_calls
 
 T = TypeVar("T")
 
-_IDLE_SECONDS = 0.5
 _END: Any = object()
 _exiting = threading.Event()
 _running: set[Future] = set()
 
 
 class ThreadPool:
-    """Runs tasks in the order of their coming, on up to `size` threads."""
+    """Runs tasks in the order of their coming, on up to `size` threads.
+
+    The threads stay while they are idle. The C allocator keeps freed memory for each thread, so
+    starting new ones after each slow training step would make the process grow.
+    """
 
     def __init__(self, size: int) -> None:
-        self._size, self._threads, self._idle = size, 0, 0
-        self._tasks: collections.deque[tuple[Future, Callable[[], Any]]] = collections.deque()
-        self._changed = threading.Condition(threading.Lock())
+        self._size, self._started, self._idle = size, itertools.count(), threading.Semaphore(0)
+        self._tasks: queue.SimpleQueue = queue.SimpleQueue()
+        weakref.finalize(self, self._tasks.put, None).atexit = False
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        if _exiting.is_set():
+            raise RuntimeError("The process is exiting.")
         future: Future[T] = Future()
-        with self._changed:
-            if _exiting.is_set():
-                raise RuntimeError("The process is exiting.")
-            self._tasks.append((future, lambda: function(*arguments)))
-            self._changed.notify()
-            if len(self._tasks) > self._idle and self._threads < self._size:
-                self._threads += 1
-                threading.Thread(target=self._work, name="detection_ops", daemon=True).start()
+        self._tasks.put((future, lambda: function(*arguments)))
+        if not self._idle.acquire(blocking=False) and next(self._started) < self._size:
+            shared = self._tasks, self._idle
+            threading.Thread(target=_work, args=shared, name="detection_ops", daemon=True).start()
         return future
 
     def map(self, function: Callable[[Any], T], values: Sequence[Any]) -> list[T]:
@@ -51,18 +55,13 @@ class ThreadPool:
             future.result()
         return results
 
-    def _work(self) -> None:
-        while task := self._next_task():
-            _run(*task)
-            del task  # It may hold a batch.
 
-    def _next_task(self) -> tuple[Future, Callable[[], Any]] | None:
-        with self._changed:
-            self._idle += 1
-            has_task = self._changed.wait_for(lambda: self._tasks, _IDLE_SECONDS)
-            self._idle -= 1
-            self._threads -= not has_task
-            return self._tasks.popleft() if has_task else None
+def _work(tasks: queue.SimpleQueue, idle: threading.Semaphore) -> None:
+    while task := tasks.get():
+        _run(*task)
+        del task  # It may hold a batch.
+        idle.release()
+    tasks.put(None)  # The pool's other threads end too.
 
 
 def _run(future: Future, task: Callable[[], Any]) -> None:

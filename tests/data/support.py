@@ -7,7 +7,7 @@ import os
 import socket
 import subprocess
 import sys
-import threading
+import time
 import zlib
 from pathlib import Path
 
@@ -113,16 +113,17 @@ def output_of(process, seconds=LIFETIME + 10):
     return output
 
 
-def remain(references):
-    """How many of some weak references are alive once the loader's threads have ended."""
-    for thread in threading.enumerate():
-        if thread.name == "detection_ops":
-            thread.join(60)
-            assert not thread.is_alive()
-    for _ in range(3):
-        gc.collect()
-        tf.numpy_function(lambda: 0, [], tf.int64)  # TensorFlow lets go of arrays when a call ends.
-    return sum(reference() is not None for reference in references)
+def remain(references, is_alive=lambda reference: reference() is not None, down_to=0):
+    """How many weak references are alive, after waiting a while for all but `down_to` to go."""
+    deadline = time.monotonic() + 60
+    while True:
+        for _ in range(3):
+            time.sleep(0.1)  # Collecting holds the GIL, which batches under way need.
+            gc.collect()
+            tf.numpy_function(lambda: 0, [], tf.int64)  # TensorFlow lets go of arrays after a call.
+        count = sum(map(is_alive, references))
+        if count <= down_to or time.monotonic() > deadline:
+            return count
 
 
 def free_port():

@@ -145,7 +145,7 @@ def test_memory_goes_with_its_dataset(tmp_path, monkeypatch, load_renderer):
     batches = iter(dataset.repeat())
     next(batches)
     del dataset
-    assert support.remain(kept) == 1
+    assert support.remain(kept, down_to=1) == 1
     del batches
     assert support.remain(kept) == 0
 

@@ -1,6 +1,7 @@
 """A dataset leaves nothing running, and never keeps a process from ending."""
 
 import signal
+import threading
 import time
 import weakref
 
@@ -21,12 +22,33 @@ def test_dropped_iterators_free_their_threads_and_batches(tmp_path, monkeypatch)
 
     monkeypatch.setattr(loader.Loader, "batches", noted)
     dataset = data.load(write(tmp_path / "a", range(9)), DECODE, batch_size=2, training=True)
-    kept = iter(dataset)
+    monkeypatch.setattr("detection_ops.data.dataset._pullers", threads.ThreadPool(1))
+    kept, before = iter(dataset), threading.enumerate()
     for _ in range(5):
         next(kept), next(iter(dataset.prefetch(1)))
-    assert support.remain(started) == 1 and len(started) == 6
+    assert support.remain(started, down_to=1) == 1 and len(started) == 6
     next(kept)
     assert len(started) == 6
+    own = [x for x in threading.enumerate() if x.name == "detection_ops" and x not in before]
+    del dataset, kept
+    monkeypatch.undo()
+    assert own and not support.remain(own, threading.Thread.is_alive)
+
+
+def test_a_pool_keeps_its_threads_through_a_pause_and_ends_them_when_it_is_dropped():
+    pool, together = threads.ThreadPool(3), threading.Barrier(3)
+
+    def meet(_):
+        together.wait(support.LIFETIME)
+        return threading.current_thread()
+
+    first = set(pool.map(meet, range(3)))
+    time.sleep(1)
+    assert set(pool.map(meet, range(6))) == first and len(first) == 3
+    del pool
+    for thread in first:
+        thread.join(support.LIFETIME)
+    assert not any(thread.is_alive() for thread in first)
 
 
 def test_prefetch_keeps_the_order_stays_bounded_and_passes_on_errors():
