@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detection_ops import data, layers
+from detection_ops import data, layers, machine
 from detection_ops.data import renderers
 from detection_ops.engine.render import buffers
-from detection_ops.engine.render.opencv import jobs
+from detection_ops.engine.render.opencv import images, jobs
 from tests.data import support
 from tests.data.support import assert_same, error_of, write
 from tests.decoding.records import encode, record
@@ -35,10 +35,8 @@ def path(tmp_path_factory):
 @pytest.fixture
 def drawn(monkeypatch):
     """An entry for each image or set of masks that OpenCV has drawn."""
-    found, painter = [], jobs.Job._make_painter
-    monkeypatch.setattr(
-        jobs.Job, "_make_painter", lambda *given: found.append(1) or painter(*given)
-    )
+    found, painter = [], jobs.Job._paint
+    monkeypatch.setattr(jobs.Job, "_paint", lambda *given: found.append(1) or painter(*given))
     return found
 
 
@@ -122,6 +120,21 @@ def test_damage_is_named_and_kept_batches_stay(tmp_path, cases):
         assert f"{path}, record 6 (pets.png): the compressed pixels" in error_of(batches)
 
 
+def test_a_painter_lives_only_while_it_draws(path, monkeypatch):
+    prepare, painters, counts = images.prepare, weakref.WeakSet(), []
+
+    def noted(*arguments):
+        painters.add(painter := prepare(*arguments))
+        counts.append(len(painters))
+        return painter
+
+    monkeypatch.setattr(images, "prepare", noted)
+    monkeypatch.setattr(machine, "cores", lambda: 1)
+    steps = [support.DECODE, layers.Letterbox(32)]
+    next(iter(data.load(path, steps, batch_size=8, training=True)))
+    assert len(counts) >= 8 and max(counts) == 1
+
+
 @slow
 def test_memory_is_used_again_and_goes_with_the_dataset(path, monkeypatch):
     empty, used, pools = buffers.Pool.empty, [], []
@@ -172,7 +185,7 @@ def test_a_dataset_that_is_distributed_by_hand_names_the_argument_for_that(path)
 
 
 EXITS = """
-from detection_ops import data, layers
+from detection_ops import data, layers, machine
 steps = [layers.DecodeExample(masks=True), layers.ScaleJitter(512), layers.Normalize(0, 255)]
 running = [
     iter(data.load(sys.argv[1], steps, batch_size=32, training=True, on_error=each))

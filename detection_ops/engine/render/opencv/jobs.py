@@ -61,7 +61,13 @@ class Job:
         shapes, *arrays = map(buffers.to_array, columns)
         pairs = zip(self._readers, arrays, strict=True)
         values = [list(map(read, each)) if read else each.tolist() for read, each in pairs]
-        return shapes, [self._make_painter([x[at] for x in values]) for at in range(len(shapes))]
+
+        # Painters are made one at a time. A whole batch of them would live long enough to set off
+        # full garbage collections, each of which holds the GIL for a quarter of a second.
+        def paint(at: int, out: np.ndarray) -> None:
+            self._paint([each[at] for each in values], out)
+
+        return shapes, [functools.partial(paint, at) for at in range(len(shapes))]
 
     def draw_now(self) -> tf.Tensor:
         """Draws the pixels by a call into Python. A damaged file raises an error without a name."""
@@ -74,7 +80,7 @@ class Job:
             ]
             out = self.allocate(shape.tolist(), dtype.as_numpy_dtype)
             try:
-                self._make_painter(values)(out)
+                self._paint(values, out)
             except UndecodableError:
                 return False, out
             return True, out
@@ -87,20 +93,11 @@ class Job:
         pixels.set_shape(self.spec.shape)
         return pixels
 
-    def _make_painter(self, values: Values) -> Paint:
-        fallback = functools.partial(self._paint_with_tensorflow, values)
+    def _paint(self, values: Values, out: np.ndarray) -> None:
         try:
-            paint = self._prepare(self._template.tree, [*values, *self._template.constants])
-        except ArithmeticError:  # A warp is flat.
-            return fallback
-
-        def paint_or_fall_back(out: np.ndarray) -> None:
-            try:
-                paint(out)
-            except cv2.error:  # A side has over 32,766 pixels.
-                fallback(out)
-
-        return paint_or_fall_back
+            self._prepare(self._template.tree, [*values, *self._template.constants])(out)
+        except (ArithmeticError, cv2.error):  # A warp is flat, or a side has over 32,766 pixels.
+            self._paint_with_tensorflow(values, out)
 
     def _paint_with_tensorflow(self, values: Values, out: np.ndarray) -> None:
         with _tf_compat.eager_mode(), tf.device("CPU"):
