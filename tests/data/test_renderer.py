@@ -2,6 +2,7 @@
 
 import collections
 import sys
+import types
 import weakref
 
 import cv2
@@ -12,7 +13,7 @@ import tensorflow as tf
 from detection_ops import data, layers, machine
 from detection_ops.data import renderers
 from detection_ops.engine.render import buffers
-from detection_ops.engine.render.opencv import images, jobs
+from detection_ops.engine.render.opencv import images, jobs, renderer
 from tests.data import support
 from tests.data.support import assert_same, error_of, write
 from tests.decoding.records import encode, record
@@ -128,7 +129,8 @@ def test_a_painter_lives_only_while_it_draws(path, monkeypatch):
         counts.append(len(painters))
         return painter
 
-    monkeypatch.setattr(images, "prepare", noted)
+    own = types.SimpleNamespace(**vars(images) | {"prepare": noted})
+    monkeypatch.setattr(renderer, "images", own)  # Earlier tests' batches may still be under way.
     monkeypatch.setattr(machine, "cores", lambda: 1)
     steps = [support.DECODE, layers.Letterbox(32)]
     next(iter(data.load(path, steps, batch_size=8, training=True)))
@@ -185,7 +187,7 @@ def test_a_dataset_that_is_distributed_by_hand_names_the_argument_for_that(path)
 
 
 EXITS = """
-from detection_ops import data, layers, machine
+from detection_ops import data, layers
 steps = [layers.DecodeExample(masks=True), layers.ScaleJitter(512), layers.Normalize(0, 255)]
 running = [
     iter(data.load(sys.argv[1], steps, batch_size=32, training=True, on_error=each))
