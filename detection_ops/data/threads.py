@@ -24,6 +24,9 @@ class ThreadPool:
 
     The threads stay while they are idle. The C allocator keeps freed memory for each thread, so
     starting new ones after each slow training step would make the process grow.
+
+    Python's `ThreadPoolExecutor` joins its threads at exit, so a stuck source would keep the
+    process from ending. These are daemon threads, for which the exit waits only a limited time.
     """
 
     def __init__(self, size: int) -> None:
