@@ -195,7 +195,7 @@ def _iterator_class(base: Any) -> type:
         def wrapped(self: Any) -> Any:
             try:
                 if tf.executing_eagerly() and threading.current_thread() is threading.main_thread():
-                    return _pullers.submit(method, self).result()
+                    return _pullers.call(method, self)
                 return method(self)
             except tf.errors.InvalidArgumentError as error:
                 text = strip_op_names(error.message)

@@ -14,6 +14,7 @@ from detection_ops import python_calls
 
 T = TypeVar("T")
 
+_WAKE_SECONDS = 0.2
 _END: Any = object()
 _exiting = threading.Event()
 _running: set[Future] = set()
@@ -54,9 +55,23 @@ class ThreadPool:
                 results[index] = function(value)
 
         futures = [self.submit(work) for _ in range(min(self._size, len(values)))]
-        for future in wait(futures).done:
+        for future in _wait_for(futures):
             future.result()
         return results
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Returns the result of one call on a thread, so that Ctrl-C can end the wait for it."""
+        return _wait_for([self.submit(function, *arguments)])[0].result()
+
+
+def _wait_for(futures: list[Future[T]]) -> list[Future[T]]:
+    """Waits in short turns, since Python acts on Ctrl-C only when the main thread runs.
+
+    A signal that comes just before a wait, or that another thread receives, does not end it.
+    """
+    while wait(futures, _WAKE_SECONDS).not_done:
+        pass
+    return futures
 
 
 def _work(tasks: queue.SimpleQueue, idle: threading.Semaphore) -> None:

@@ -69,29 +69,33 @@ def test_prefetch_keeps_the_order_stays_bounded_and_passes_on_errors():
 
 
 STUCK = """
-import time, numpy as np
+import signal, threading, time, numpy as np
 from detection_ops import data
+# A job that a shell started in the background ignores the signal, and so do its children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+once = threading.Lock()
+def stick(_=None):
+    once.acquire()
+    time.sleep(1)
+    signal.raise_signal(signal.SIGINT)  # To this thread, so it does not wake the main one.
+    time.sleep(10_000)
 class Stuck(data.Source):
     is_stuck = False
     def __len__(self):
         return 9
     def __getitem__(self, index):
         if self.is_stuck:
-            print("stuck", flush=True)
-            time.sleep(10_000)
+            stick()
         return {"image": np.zeros([4, 4, 3], np.uint8)}
 batches = data.load(Stuck(), [], batch_size=2)
 Stuck.is_stuck = True
-list(batches)
 """
 
 
 @pytest.mark.slow
-def test_ctrl_c_stops_a_loop_that_waits_for_a_batch():
-    # A job that a shell started in the background ignores the signal, and so do its children.
-    reset = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-    process = support.python(reset + STUCK, stderr=support.subprocess.PIPE)
-    assert process.stdout.readline().startswith("stuck")
-    process.send_signal(signal.SIGINT)
-    assert process.communicate(timeout=support.LIFETIME + 10)[1].endswith("KeyboardInterrupt\n")
+@pytest.mark.parametrize("waiting", ["list(batches)", "data.threads.ThreadPool(1).map(stick, [0])"])
+def test_ctrl_c_stops_a_wait_whichever_thread_receives_it(waiting):
+    process = support.python(STUCK + waiting, stderr=support.subprocess.PIPE)
+    errors = process.communicate(timeout=support.LIFETIME + 10)[1]
+    assert errors.endswith("KeyboardInterrupt\n"), errors
     assert process.returncode == -signal.SIGINT
