@@ -11,6 +11,9 @@ from detection_ops.ops import oriented
 Affine = tuple[Any, Any, Any, Any, Any, Any]
 """The first two rows of a matrix, as floats or as scalar tensors. Both renderers use this form."""
 
+Bounds = tuple[Any, Any, Any, Any]
+"""The top, left, bottom and right edges of a rectangle, in pixels."""
+
 _GRID = (np.mgrid[:8, :8].reshape(2, -1).T.astype(np.float32) + 0.5) / 8
 _CORNERS = np.array([[0, 0], [0, 1], [1, 1], [1, 0]], np.float32)
 
@@ -29,6 +32,10 @@ def adjugate(matrix: Affine) -> Affine:
     return d, -b, b * y - d * x, -c, a, c * x - a * y
 
 
+def translation(x: Any, y: Any) -> Affine:
+    return 1, 0, x, 0, 1, y
+
+
 def compose(second: Affine, first: Affine) -> Affine:
     """Returns the transform that applies `first` and then `second`."""
     a, b, x, c, d, y = second
@@ -36,6 +43,19 @@ def compose(second: Affine, first: Affine) -> Affine:
     return (
         a * e + b * g, a * f + b * h, a * u + b * v + x,
         c * e + d * g, c * f + d * h, c * u + d * v + y,
+    )  # fmt: skip
+
+
+def move_bounds(matrix: Affine, bounds: Bounds, within: Bounds) -> Bounds:
+    """Moves a rectangle, encloses it, and clips the result. All are floats, not tensors."""
+    (a, b, x, c, d, y), (top, left, bottom, right) = matrix, bounds
+    corners = (left, top), (right, top), (left, bottom), (right, bottom)
+    xs = sorted([a * u + b * v for u, v in corners])
+    ys = sorted([c * u + d * v for u, v in corners])
+    top, left, bottom, right = within
+    return (
+        min(max(ys[0] + y, top), bottom), min(max(xs[0] + x, left), right),
+        min(max(ys[3] + y, top), bottom), min(max(xs[3] + x, left), right),
     )  # fmt: skip
 
 

@@ -2,7 +2,6 @@
 
 import collections
 import sys
-import types
 import weakref
 
 import cv2
@@ -10,10 +9,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detection_ops import data, layers, machine
+from detection_ops import data, layers
 from detection_ops.data import renderers
 from detection_ops.engine.render import buffers
-from detection_ops.engine.render.opencv import images, jobs, renderer
+from detection_ops.engine.render.opencv import jobs
 from tests.data import support
 from tests.data.support import assert_same, error_of, write
 from tests.decoding.records import encode, record
@@ -119,22 +118,6 @@ def test_damage_is_named_and_kept_batches_stay(tmp_path, cases):
         batches = iter(dataset)
         next(batches)
         assert f"{path}, record 6 (pets.png): the compressed pixels" in error_of(batches)
-
-
-def test_a_painter_lives_only_while_it_draws(path, monkeypatch):
-    prepare, painters, counts = images.prepare, weakref.WeakSet(), []
-
-    def noted(*arguments):
-        painters.add(painter := prepare(*arguments))
-        counts.append(len(painters))
-        return painter
-
-    own = types.SimpleNamespace(**vars(images) | {"prepare": noted})
-    monkeypatch.setattr(renderer, "images", own)  # Earlier tests' batches may still be under way.
-    monkeypatch.setattr(machine, "cores", lambda: 1)
-    steps = [support.DECODE, layers.Letterbox(32)]
-    next(iter(data.load(path, steps, batch_size=8, training=True)))
-    assert len(counts) >= 8 and max(counts) == 1
 
 
 @slow

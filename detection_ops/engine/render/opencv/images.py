@@ -1,7 +1,6 @@
 """Draws a `LazyImage` whose tensors are slots, with one function for each kind of source."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -9,91 +8,71 @@ import numpy as np
 import tensorflow as tf
 
 from detection_ops.engine import affine, lazy
+from detection_ops.engine.affine import Bounds
 from detection_ops.engine.color import ColorTransform
 from detection_ops.engine.render.opencv import colors, frames, resample
-from detection_ops.engine.render.opencv.frames import Bounds, Frame, Pair
-from detection_ops.engine.render.opencv.resample import Destination, Pixels
-from detection_ops.engine.render.slots import Slot, Values
+from detection_ops.engine.render.opencv.frames import Frame, Pair
+from detection_ops.engine.render.opencv.resample import Destination
+from detection_ops.engine.render.slots import Values
+from detection_ops.engine.view import Sampling
 
 TYPES = {tf.uint8: np.uint8, tf.float32: np.float32}
 
-Paint = Callable[[np.ndarray], Any]
-"""Fills the whole array that it is given."""
 
-
-def prepare(image: Any, values: Values, step: Frame | None = None) -> Pixels:
-    """Returns a function that draws the image, after a further `step` that adds no padding."""
+def draw(image: Any, values: Values, into: Destination, step: Frame | None = None) -> np.ndarray:
+    """Returns the `[H, W, C]` pixels of the image, after a further `step` that adds no padding."""
     frame = Frame.read(image.view, values)
     if step is not None:
         frame = frame.then(step)
-    shape, dtype = (*frame.size, image.channels), TYPES[image.dtype]
+    out = resample.reuse_or_allocate(into, frame.size, image.channels, TYPES[image.dtype])
     top, left, bottom, right = bounds = frame.bounds() if image.view.pads else (0, 0, *frame.size)
-    part, margins, paint = np.s_[top:bottom, left:right], _find_margins(frame.size, bounds), None
-    if top < bottom and left < right:
-        paint = _make_painter(image, frame.crop(*bounds), values)
-    fill = None if image.fill is lazy.MEAN else _to_cv_color(colors.read_array(image.fill, values))
-
-    def draw(into: Destination) -> np.ndarray:
-        out = np.empty(shape, dtype) if into is None or into.dtype != dtype else into
-        if paint is not None:
-            paint(out[part])
-        if margins:
-            _pad(out, margins, fill or (cv2.mean(out[part]) if paint else (0,)))
-        return out
-
-    return draw
+    content = out[top:bottom, left:right]
+    if content.size:
+        _draw_content(image, frame.crop(*bounds), values, content)
+    if margins := _find_margins(frame.size, bounds):
+        if image.fill is lazy.MEAN:
+            _pad(out, margins, cv2.mean(content) if content.size else (0,))
+        else:
+            _pad(out, margins, _to_cv_color(colors.read_array(image.fill, values)))
+    return out
 
 
-def _make_painter(image: Any, frame: Frame, values: Values) -> Paint:
-    """Prepares to draw `frame`, which has no padding, from the image's source and in its color."""
+def _draw_content(image: Any, frame: Frame, values: Values, out: np.ndarray) -> None:
+    """Draws `frame`, which has no padding, from the image's source and in its color."""
     source, color = image.source, image.color
     is_spared = color is not None and lazy.can_skip_padding(source, color)
     if is_spared and (bounds := _find_content(source.image, frame, values)):
-        return _make_padded_painter(source.image, frame, bounds, color, values)
+        _draw_padded(source.image, frame, bounds, color, values, out)
+        return
     if color is None:
-        return _make_direct_painter(_SOURCES[type(source)](source, frame, values))
-    color = colors.read(color, values)
-    write = colors.make_writer(color, _count_channels(source, values))
-    is_enlarged = type(source) is lazy.StoredImage and min(map(abs, frame.scale)) > 1
-    if is_enlarged and image.dtype == tf.float32 and colors.is_scaling(color):
+        pixels = _SOURCES[type(source)](source, frame, values, out)
+    else:
+        color = colors.read(color, values)
+        is_enlarged = type(source) is lazy.StoredImage and min(map(abs, frame.scale)) > 1
+        if not (is_enlarged and image.dtype == tf.float32 and colors.is_scaling(color)):
+            colors.write(color, _SOURCES[type(source)](source, frame, values, None), out)
+            return
         # Normalising first touches fewer pixels, and the resize then writes into the batch.
-        return _make_direct_painter(resample.prepare_stored(source.image, frame, values, write))
-    pixels = _SOURCES[type(source)](source, frame, values)
-    return lambda out: write(pixels(None), out)
+        pixels = resample.draw_stored(source, frame, values, out, color)
+    if pixels is not out:
+        colors.scale(pixels, out)
 
 
-def _make_direct_painter(pixels: Pixels) -> Paint:
-    """Lets `pixels` write into the output, and copies them there if they did not."""
-    return lambda out: (drawn := pixels(out)) is out or colors.COPY(drawn, out)
-
-
-def _count_channels(source: Any, values: Values) -> int:
-    if type(source) is lazy.StoredImage:
-        return values[source.image].shape[2] if type(source.image) is Slot else 3
-    return lazy.first_image(source).channels
-
-
-def _make_padded_painter(
-    image: Any, step: Frame, bounds: Bounds, color: Any, values: Values
-) -> Paint:
-    """Prepares to recolor a padded image by its mean, without a pass over the padding."""
+def _draw_padded(
+    image: Any, step: Frame, bounds: Bounds, color: Any, values: Values, out: np.ndarray
+) -> None:
+    """Recolors a padded image by its mean, without a pass over the padding."""
     shown = Frame.read(image.view, values).then(step).crop(*bounds)
-    pixels, margins = _prepare_stored(image.source, shown, values), _find_margins(step.size, bounds)
     fill = colors.read_array(image.fill, values)
     fraction = math.prod(shown.size) / math.prod(step.size)
     earlier, later = colors.read(image.color, values), colors.read(color, values)
     offset = later.offset + later.of_mean @ np.resize((1 - fraction) * fill, image.channels)
     later = ColorTransform(later.matrix, offset, fraction * later.of_mean, later.limits)
-    combined, part = earlier.then(later), np.s_[bounds[0] : bounds[2], bounds[1] : bounds[3]]
-    write = colors.make_writer(combined, combined.of_mean.shape[1])
-
-    def paint(out: np.ndarray) -> None:
-        mean = write(pixels(None), out[part])
-        if margins:
-            changed = later.bind_mean(earlier.bind_mean(mean).apply(mean))
-            _pad(out, margins, _to_cv_color(changed.apply(fill)))
-
-    return paint
+    combined, content = earlier.then(later), out[bounds[0] : bounds[2], bounds[1] : bounds[3]]
+    mean = colors.write(combined, resample.draw_stored(image.source, shown, values, None), content)
+    if margins := _find_margins(step.size, bounds):
+        changed = later.bind_mean(earlier.bind_mean(mean).apply(mean))
+        _pad(out, margins, _to_cv_color(changed.apply(fill)))
 
 
 def _find_content(image: Any, step: Frame, values: Values) -> Bounds | None:
@@ -123,109 +102,87 @@ def _to_cv_color(fill: np.ndarray) -> list[float]:
     return fill.tolist() * (4 if len(fill) == 1 else 1)
 
 
-def _prepare_stored(source: Any, frame: Frame, values: Values) -> Pixels:
-    return resample.prepare_stored(source.image, frame, values)
+def _draw_nested(source: Any, frame: Frame, values: Values, into: Destination) -> np.ndarray:
+    return draw(source.image, values, into, frame)
 
 
-def _prepare_nested(source: Any, frame: Frame, values: Values) -> Pixels:
-    return prepare(source.image, values, frame)
+def _draw_chosen(source: Any, frame: Frame, values: Values, into: Destination) -> np.ndarray:
+    return draw(source.images[values[source.choice]], values, into, frame)
 
 
-def _prepare_chosen(source: Any, frame: Frame, values: Values) -> Pixels:
-    return prepare(source.images[values[source.choice]], values, frame)
-
-
-def _prepare_warped(source: Any, frame: Frame, values: Values) -> Pixels:
+def _draw_warped(source: Any, frame: Frame, values: Values, into: Destination) -> np.ndarray:
     """Draws the source at the size that `affine.prepare_warp` gives, so no warp shrinks much."""
     image, (first, second, _), fill = source.image, values[source.matrix], _to_cv_color(source.fill)
     inner = Frame.read(image.view, values)
-    total = affine.compose(frame.to_affine(), (*first, *second))
+    total = affine.compose(frame.matrix, (*first, *second))
     native = max(1 / min(map(abs, inner.scale)), 1.0)
     zoom = min(math.sqrt(abs(affine.determinant(total))), native)
-    height, width = (max(round(side * zoom), 1) for side in inner.size)
+    size = height, width = max(round(inner.size[0] * zoom), 1), max(round(inner.size[1] * zoom), 1)
     # The step undoes a flip, which the warp then makes for nothing.
-    y, x = map(math.copysign, (height, width), inner.scale)
-    scale, offset = (y / inner.size[0], x / inner.size[1]), (max(-y, 0), max(-x, 0))
-    step = Frame.from_size((height, width), scale, offset)
+    y, x = map(math.copysign, size, inner.scale)
+    resize = x / inner.size[1], 0, max(-x, 0), 0, y / inner.size[0], max(-y, 0)
+    step = Frame(size, (0, 0, height, width), resize, Sampling())
     shown = _find_content(image, step, values)
     if shown and _to_cv_color(colors.read_array(image.fill, values)) == fill:
         step = step.crop(*shown)  # The warp makes the same padding for less.
-    back = affine.compose(step.to_affine(), frames.invert(total))
-    pixels = prepare(image, values, step)
+    back = affine.compose(step.matrix, frames.invert(total))
     reach = -1, -1, step.size[0] + 1, step.size[1] + 1
     top, left, bottom, right = bounds = frames.find_warped_bounds(back, reach, (0, 0, *frame.size))
-    a, b, x, c, d, y = affine.compose(back, (1, 0, left + 0.5, 0, 1, top + 0.5))
-    warp = resample.make_warp((a, b, x - 0.5, c, d, y - 0.5), (bottom - top, right - left), fill)
-    margins = _find_margins(frame.size, bounds)
-
-    def draw(into: Destination) -> np.ndarray:
-        out = resample.reuse_or_allocate(into, frame.size, upright := pixels(None))
-        _pad(out, margins, fill)
-        if top < bottom and left < right:
-            warp(upright, out[top:bottom, left:right])
-        return out
-
-    return draw
+    a, b, x, c, d, y = affine.compose(back, affine.translation(left + 0.5, top + 0.5))
+    upright = draw(image, values, None, step)
+    out = resample.reuse_or_allocate(into, frame.size, image.channels, upright.dtype)
+    _pad(out, _find_margins(frame.size, bounds), fill)
+    if top < bottom and left < right:
+        resample.warp(upright, (a, b, x - 0.5, c, d, y - 0.5), out[top:bottom, left:right], fill)
+    return out
 
 
-def _prepare_mosaic(source: Any, frame: Frame, values: Values) -> Pixels:
-    halves, tiles, centre = [], [], frame.move_point(*values[source.centre])
-    for side, middle, scale in zip(frame.size, centre, frame.scale, strict=True):
+def _draw_mosaic(source: Any, frame: Frame, values: Values, into: Destination) -> np.ndarray:
+    first, halves = source.images[0], []
+    out = resample.reuse_or_allocate(into, frame.size, first.channels, TYPES[first.dtype])
+    y, x = values[source.centre]
+    _, _, x, _, _, y = affine.compose(frame.matrix, affine.translation(x, y))
+    for side, middle, scale in zip(frame.size, (y, x), frame.scale, strict=True):
         edge = min(max(int((middle if scale > 0 else side - middle) + 0.5), 0), side)
         parts = ((0, edge), (edge, side)) if scale > 0 else ((side - edge, side), (0, side - edge))
         halves.append(parts)
     for index, image in enumerate(source.images):
-        row, column = divmod(index, 2)[:: -1 if frame.swapped else 1]
+        row, column = divmod(index, 2)[:: -1 if frame.is_swapped else 1]
         (top, bottom), (left, right) = halves[0][row], halves[1][column]
-        quarter = frame.then(Frame.from_size((bottom - top, right - left), offset=(-top, -left)))
-        tiles.append((prepare(image, values, quarter), np.s_[top:bottom, left:right]))
-    like = np.empty((0, 0, image.channels), TYPES[image.dtype])
-
-    def draw(into: Destination) -> np.ndarray:
-        out = resample.reuse_or_allocate(into, frame.size, like)
-        for tile, part in tiles:
-            tile(out[part])
-        return out
-
-    return draw
+        size = bottom - top, right - left
+        quarter = Frame(size, (0, 0, *size), affine.translation(-left, -top))
+        draw(image, values, out[top:bottom, left:right], frame.then(quarter))
+    return out
 
 
-def _prepare_blended(source: Any, frame: Frame, values: Values) -> Pixels:
-    first, second = (prepare(image, values, frame) for image in source[:2])
+def _draw_blended(source: Any, frame: Frame, values: Values, into: Destination) -> np.ndarray:
+    out, other = draw(source[0], values, into, frame), draw(source[1], values, None, frame)
     fraction = values[source.fraction]
-
-    def draw(into: Destination) -> np.ndarray:
-        out = first(into)
-        return cv2.addWeighted(out, fraction, second(None), 1 - fraction, 0, out)
-
-    return draw
+    return cv2.addWeighted(out, fraction, other, 1 - fraction, 0, out)
 
 
-def _prepare_pasted(source: Any, frame: Frame, values: Values) -> Pixels:
-    under, over = prepare(source.under, values), prepare(source.over, values)
+def _draw_pasted(source: Any, frame: Frame, values: Values, into: Destination) -> np.ndarray:
     cover = np.asarray(values[source.cover]).view(np.uint8)
-    pasted = lambda _: cv2.copyTo(over(None), cover, under(None))  # noqa: E731
-    return resample.prepare(pasted, cover.shape, frame)
+    pixels = cv2.copyTo(draw(source.over, values, None), cover, draw(source.under, values, None))
+    return resample.draw_array(pixels, frame, into)
 
 
-def _prepare_blurred(source: Any, frame: Frame, values: Values) -> Pixels:
-    sharp, sigma = prepare(source.image, values), values[source.sigma]
-    taps = (2 * math.ceil(3 * sigma) + 1,) * 2
-
-    def blur(_: Destination) -> np.ndarray:
-        pixels = sharp(None)
-        return cv2.GaussianBlur(pixels, taps, sigma, np.empty_like(pixels), 0, cv2.BORDER_REPLICATE)
-
-    return resample.prepare(blur if sigma else sharp, values[source.image.view.size], frame)
+def _draw_blurred(source: Any, frame: Frame, values: Values, into: Destination) -> np.ndarray:
+    pixels = draw(source.image, values, None)
+    if sigma := values[source.sigma]:
+        taps = (2 * math.ceil(3 * sigma) + 1,) * 2
+        out = np.empty_like(pixels)
+        pixels = cv2.GaussianBlur(pixels, taps, sigma, out, 0, cv2.BORDER_REPLICATE)
+    return resample.draw_array(pixels, frame, into)
 
 
-_SOURCES = {
-    lazy.StoredImage: _prepare_stored,
-    lazy.NestedImage: _prepare_nested,
-    lazy.ChosenImage: _prepare_chosen,
-    lazy.WarpedImage: _prepare_warped,
-    lazy.MosaicImage: _prepare_mosaic,
-    lazy.BlendedImage: _prepare_blended,
-    lazy.PastedImage: _prepare_pasted,
-    lazy.BlurredImage: _prepare_blurred,
+_SOURCES: dict[type, Any] = {
+    lazy.StoredImage: resample.draw_stored,
+    lazy.NestedImage: _draw_nested,
+    lazy.ChosenImage: _draw_chosen,
+    lazy.WarpedImage: _draw_warped,
+    lazy.MosaicImage: _draw_mosaic,
+    lazy.BlendedImage: _draw_blended,
+    lazy.PastedImage: _draw_pasted,
+    lazy.BlurredImage: _draw_blurred,
 }

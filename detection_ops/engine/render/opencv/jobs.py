@@ -10,7 +10,6 @@ import tensorflow as tf
 
 from detection_ops import _tf_compat
 from detection_ops.engine.render import UndecodableError, buffers, slots
-from detection_ops.engine.render.opencv.images import Paint
 from detection_ops.engine.render.slots import Values
 from detection_ops.images import detached
 
@@ -22,7 +21,7 @@ class Job:
         tree: A lazy image or a lookup.
         shape: The shape of the result, int32 `[3]`.
         spec: The static shape and the type of the result.
-        prepare: Takes the tree with slots and their values, and returns a function that draws.
+        draw: Takes the tree with slots, their values, and the array to fill.
         reference: Draws the tree with TensorFlow.
         allocate: Takes a shape and a type, and returns an array to draw on.
         stackable: Whether all `tensors` must have a known shape.
@@ -36,12 +35,12 @@ class Job:
         tree: Any,
         shape: tf.Tensor,
         spec: tf.TensorSpec,
-        prepare: Callable[[Any, Values], Paint],
+        draw: Callable[[Any, Values, np.ndarray], Any],
         reference: Callable[[Any], tf.Tensor],
         allocate: Callable[[Sequence[int], Any], np.ndarray],
         stackable: bool,
     ) -> None:
-        self.shape, self.spec, self._prepare, self._reference = shape, spec, prepare, reference
+        self.shape, self.spec, self._draw, self._reference = shape, spec, draw, reference
         self.allocate, self._template = allocate, slots.Template(tree)
         self.tensors = [shape]
         self._readers: list[Callable[[Any], Any] | None] = []  # None for a small one.
@@ -53,7 +52,7 @@ class Job:
                 slots.make_parser(each.dtype) if is_packed else None if is_small else np.asarray
             )
 
-    def prepare(self, columns: Sequence[tf.Tensor]) -> tuple[np.ndarray, list[Paint]]:
+    def prepare(self, columns: Sequence[tf.Tensor]) -> tuple[np.ndarray, list[Callable]]:
         """Takes stacked `tensors`. Returns each sample's shape, and a function that draws it.
 
         Drawing raises `UndecodableError` if a file is damaged.
@@ -62,8 +61,6 @@ class Job:
         pairs = zip(self._readers, arrays, strict=True)
         values = [list(map(read, each)) if read else each.tolist() for read, each in pairs]
 
-        # Painters are made one at a time. A whole batch of them would live long enough to set off
-        # full garbage collections, each of which holds the GIL for a quarter of a second.
         def paint(at: int, out: np.ndarray) -> None:
             self._paint([each[at] for each in values], out)
 
@@ -95,7 +92,7 @@ class Job:
 
     def _paint(self, values: Values, out: np.ndarray) -> None:
         try:
-            self._prepare(self._template.tree, [*values, *self._template.constants])(out)
+            self._draw(self._template.tree, [*values, *self._template.constants], out)
         except (ArithmeticError, cv2.error):  # A warp is flat, or a side has over 32,766 pixels.
             self._paint_with_tensorflow(values, out)
 

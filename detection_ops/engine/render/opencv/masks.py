@@ -1,6 +1,5 @@
 """Draws mask lookups exactly as TensorFlow does, and touches only each object's extent."""
 
-from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -12,16 +11,12 @@ from detection_ops.engine.render.opencv.mask_files import Patch, decode_mask
 from detection_ops.engine.render.slots import Values
 
 
-def prepare(lookup: Any, values: Values) -> Callable[[np.ndarray], None]:
-    """Returns a function that writes the masks into an `[N, H, W]` array of zeros."""
-
-    def draw(out: np.ndarray) -> None:
-        for mask, patch in zip(out, _draw_patches(lookup, values), strict=False):
-            if patch is not None:
-                top, left, pixels = patch
-                mask[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
-
-    return draw
+def draw(lookup: Any, values: Values, out: np.ndarray) -> None:
+    """Writes the masks into an `[N, H, W]` array of zeros."""
+    for mask, patch in zip(out, _draw_patches(lookup, values), strict=False):
+        if patch is not None:
+            top, left, pixels = patch
+            mask[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
 
 
 def _draw_patches(lookup: Any, values: Values) -> list[Patch]:

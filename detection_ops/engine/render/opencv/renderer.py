@@ -59,7 +59,7 @@ class OpenCV:
         shape = tf.concat([image.view.size, [image.channels]], 0)
         spec = tf.TensorSpec([*image.view.static_size, image.channels], image.dtype)
         allocate = buffers.Pool().empty
-        return Job(image, shape, spec, images.prepare, reference.draw_image, allocate, stackable)
+        return Job(image, shape, spec, images.draw, reference.draw_image, allocate, stackable)
 
     def make_masks_job(self, lazy_masks: LazyMasks, stackable: bool) -> Job | None:
         """Returns the job that draws the masks, or None if TensorFlow must draw them."""
@@ -68,7 +68,7 @@ class OpenCV:
         shape = tf.concat([[tf.size(lazy_masks.rows)], lazy_masks.view.size], 0)
         spec = tf.TensorSpec(lazy_masks.static_shape, tf.uint8)
         lookup = lookups.build(lazy_masks)
-        return Job(lookup, shape, spec, masks.prepare, draw_lookup, buffers.zeros, stackable)
+        return Job(lookup, shape, spec, masks.draw, draw_lookup, buffers.zeros, stackable)
 
     def _note_fallback(self, what: str, scope: str = "") -> Any:
         self.left[scope, what] = None

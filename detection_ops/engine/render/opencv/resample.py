@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 
 from detection_ops.engine.affine import Affine
+from detection_ops.engine.color import ColorTransform
 from detection_ops.engine.lazy import MAX_SCALE, RATIOS
 from detection_ops.engine.render.decoding import ImageFile
-from detection_ops.engine.render.opencv.colors import Write
+from detection_ops.engine.render.opencv import colors
 from detection_ops.engine.render.opencv.frames import Frame, Pair
 from detection_ops.engine.render.slots import Slot, Values
 from detection_ops.engine.view import EDGE_ERROR, Sampling
@@ -20,8 +21,7 @@ from detection_ops.images import headers
 
 Window = Callable[[slice, slice], np.ndarray]
 Destination = np.ndarray | None
-Pixels = Callable[[Destination], np.ndarray]
-"""Returns `[H, W, C]` pixels. It may write them into its argument, if that has their type."""
+"""An array that a function may draw into, if it has the type of the pixels that are returned."""
 
 SAMPLINGS = (None, Sampling(), Sampling(convention="tf1"))
 """The resize methods that this module supports."""
@@ -40,30 +40,38 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-def reuse_or_allocate(into: Destination, size: Pair, like: np.ndarray) -> np.ndarray:
-    """Returns `into` if it has the type of `like`, and otherwise a new array of `size`."""
-    if into is not None and into.dtype == like.dtype:
-        return into
-    return np.empty((*size, like.shape[2]), like.dtype)
+def reuse_or_allocate(into: Destination, size: Pair, channels: int, dtype: Any) -> np.ndarray:
+    """Returns `into` if it has this type, and otherwise a new array."""
+    return into if into is not None and into.dtype == dtype else np.empty((*size, channels), dtype)
 
 
-def prepare_stored(image: Any, frame: Frame, values: Values, write: Write | None = None) -> Pixels:
-    """Prepares to draw `frame` from a `StoredImage.image` that holds slots.
+def draw_stored(
+    source: Any,
+    frame: Frame,
+    values: Values,
+    into: Destination,
+    color: ColorTransform | None = None,
+) -> np.ndarray:
+    """Draws `frame` from a `StoredImage` that holds slots.
 
-    If `write` is given, it converts the stored pixels to float32 before they are resampled.
+    If `color` is given, it converts the stored pixels to float32 before they are resampled.
     """
-    window, size, halved = _open_stored(image, level := _choose_level(frame), values)
+    window, size, halved = _open_stored(source.image, level := _choose_level(frame), values)
     if halved > level:
         frame = frame._replace(sampling=Sampling())
-    if write is None:
-        return _prepare_window(window, size, frame, halved)
+    if color is None:
+        return _draw_window(window, size, halved, frame, into)
 
     def convert(ys: slice, xs: slice) -> np.ndarray:
         pixels = window(ys, xs)
-        write(pixels, out := np.empty(pixels.shape, np.float32))
+        colors.write(color, pixels, out := np.empty(pixels.shape, np.float32))
         return out
 
-    return _prepare_window(convert, size, frame, halved)
+    return _draw_window(convert, size, halved, frame, into)
+
+
+def draw_array(pixels: np.ndarray, frame: Frame, into: Destination) -> np.ndarray:
+    return _draw_window(lambda ys, xs: pixels[ys, xs], pixels.shape[:2], 0, frame, into)
 
 
 def _open_stored(image: Any, level: int, values: Values) -> tuple[Window, Pair, int]:
@@ -81,67 +89,55 @@ def _open_stored(image: Any, level: int, values: Values) -> tuple[Window, Pair, 
 
 def _choose_level(frame: Frame) -> int:
     """Does what `lazy.choose_level` does. The OD API's sampling never averages pixels."""
-    scale = max(abs(frame.scale[0]), abs(frame.scale[1]))
+    scale = max(map(abs, frame.scale))
     if scale > 0.51 or frame.sampling is None or frame.sampling.convention != "half_pixel":
         return 0
     return sum(scale * ratio <= MAX_SCALE for ratio in RATIOS[1:])
 
 
-def prepare(source: Pixels, size: Pair, frame: Frame) -> Pixels:
-    """Prepares to draw `frame` from a `source` of `size`."""
-    return _prepare_window(lambda ys, xs: source(None)[ys, xs], size, frame, 0)
-
-
-def _prepare_window(window: Window, size: Pair, frame: Frame, halved: int) -> Pixels:
-    """Prepares to draw `frame`. `window` reads from a source after `halved` halvings."""
+def _draw_window(
+    window: Window, size: Pair, halved: int, frame: Frame, into: Destination
+) -> np.ndarray:
+    """Draws `frame`. `window` reads from a source that has `size` after `halved` halvings."""
     level = max(_choose_level(frame), halved)
     more = level - halved
     ys, xs, back = _find_window(frame, (-(-size[0] >> more), -(-size[1] >> more)), level)
     if not more:
-        return _prepare_resize(lambda: window(ys, xs), ys, xs, back, frame)
+        return _resize(window(ys, xs), back, frame, into)
     part = [
         slice(x.start << more, min(x.stop << more, n)) for x, n in zip((ys, xs), size, strict=True)
     ]
-    return _prepare_resize(lambda: _pool(window(*part), RATIOS[more]), ys, xs, back, frame)
+    return _resize(_pool(window(*part), RATIOS[more]), back, frame, into)
 
 
 def _find_window(frame: Frame, size: Pair, level: int) -> tuple[slice, slice, Affine]:
     """Returns the visible rows and columns of a source, and the matrix from the frame to them."""
-    (top, left, bottom, right), (y_offset, x_offset) = frame.visible, frame.offset
-    height, width = size[::-1] if frame.swapped else size
-    y_scale, x_scale = frame.scale[0] * RATIOS[level], frame.scale[1] * RATIOS[level]
+    (top, left, bottom, right), (a, b, x_offset, c, d, y_offset) = frame.visible, frame.matrix
+    height, width = size[::-1] if b else size
+    y_scale, x_scale = (c + d) * RATIOS[level], (a + b) * RATIOS[level]
     is_tf1 = frame.sampling is not None and frame.sampling.convention == "tf1"
     ys, y = _find_span(top, bottom, y_scale, y_offset, height, is_tf1)
     xs, x = _find_span(left, right, x_scale, x_offset, width, is_tf1)
-    if frame.swapped:
+    if b:
         return xs, ys, (0, 1 / y_scale, y, 1 / x_scale, 0, x)
     return ys, xs, (1 / x_scale, 0, x, 0, 1 / y_scale, y)
 
 
-def _prepare_resize(
-    window: Callable[[], np.ndarray], ys: slice, xs: slice, back: Affine, frame: Frame
-) -> Pixels:
-    size, stored = frame.size, (ys.stop - ys.start, xs.stop - xs.start)
+def _resize(pixels: np.ndarray, back: Affine, frame: Frame, into: Destination) -> np.ndarray:
+    (height, width, channels), size = pixels.shape, frame.size
     x_step, _, x, _, y_step, y = back
-    drift = _measure_drift(y, y_step, stored[0], size[0])
-    drift += _measure_drift(x, x_step, stored[1], size[1])
-    if frame.swapped or drift > EDGE_ERROR:
-        warp = make_warp(back, size)
-        return lambda into: warp(window(), into)
+    drift = _measure_drift(y, y_step, height, size[0]) + _measure_drift(x, x_step, width, size[1])
+    if frame.is_swapped or drift > EDGE_ERROR:
+        return warp(pixels, back, reuse_or_allocate(into, size, channels, pixels.dtype))
     # The window fills the frame exactly, for which there are quicker calls.
-    is_resized, is_mirrored = stored != tuple(size), y_step < 0 or x_step < 0
-    axes = 1 if y_step > 0 else 0 if x_step > 0 else -1
-
-    def resize(into: Destination) -> np.ndarray:
-        pixels = window()
-        if is_mirrored:
-            out = reuse_or_allocate(None if is_resized else into, stored, pixels)
-            pixels = cv2.flip(pixels, axes, out)
-        if not is_resized:
-            return pixels
-        return cv2.resize(pixels, size[::-1], reuse_or_allocate(into, size, pixels))
-
-    return resize
+    is_resized = (height, width) != tuple(size)
+    if y_step < 0 or x_step < 0:
+        flipped = None if is_resized else into
+        out = reuse_or_allocate(flipped, (height, width), channels, pixels.dtype)
+        pixels = cv2.flip(pixels, 1 if y_step > 0 else 0 if x_step > 0 else -1, out)
+    if not is_resized:
+        return pixels
+    return cv2.resize(pixels, size[::-1], reuse_or_allocate(into, size, channels, pixels.dtype))
 
 
 def _measure_drift(first: float, step: float, stored: int, shown: int) -> float:
@@ -175,24 +171,17 @@ def _pool(pixels: np.ndarray, ratio: int) -> np.ndarray:
     return cv2.resize(pixels, (width, height), out, interpolation=cv2.INTER_AREA)
 
 
-def make_warp(
-    back: Affine, size: Pair, fill: Any = None
-) -> Callable[[np.ndarray, Destination], np.ndarray]:
-    """Returns a warp in which `back` maps output to source. Without `fill`, the edge repeats."""
-    matrix, extent = np.array((back[:3], back[3:])), size[::-1]
+def warp(pixels: np.ndarray, back: Affine, out: np.ndarray, fill: Any = None) -> np.ndarray:
+    """Warps into `out`, which `back` maps to `pixels`. Without `fill`, the edge repeats."""
+    matrix, (height, width, channels) = np.array((back[:3], back[3:])), out.shape
     border = (cv2.BORDER_REPLICATE, 0) if fill is None else (cv2.BORDER_CONSTANT, fill)
-
-    def warp(pixels: np.ndarray, into: Destination) -> np.ndarray:
-        out = reuse_or_allocate(into, size, pixels)
-        shape, split = pixels.shape, pixels.size // 3 * 4
-        fits = pixels.size <= 2 * out.size and split + out.size // 3 * 4 <= _SCRATCH_BYTES
-        if shape[2] != 3 or pixels.dtype != np.uint8 or not fits:
-            return cv2.warpAffine(pixels, matrix, extent, out, _BACKWARDS, *border)
-        # Pixels of four bytes are warped more quickly, which saves a mosaic a sixth of its time.
-        before = np.ndarray((*shape[:2], 4), np.uint8, _scratch.memory)
-        after = np.ndarray((*size, 4), np.uint8, _scratch.memory, split)
-        cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA, before)
-        cv2.warpAffine(before, matrix, extent, after, _BACKWARDS, *border)
-        return cv2.cvtColor(after, cv2.COLOR_RGBA2RGB, out)
-
-    return warp
+    split = pixels.size // 3 * 4
+    fits = pixels.size <= 2 * out.size and split + out.size // 3 * 4 <= _SCRATCH_BYTES
+    if channels != 3 or pixels.dtype != np.uint8 or not fits:
+        return cv2.warpAffine(pixels, matrix, (width, height), out, _BACKWARDS, *border)
+    # Pixels of four bytes are warped more quickly, which saves a mosaic a sixth of its time.
+    before = np.ndarray((*pixels.shape[:2], 4), np.uint8, _scratch.memory)
+    after = np.ndarray((height, width, 4), np.uint8, _scratch.memory, split)
+    cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA, before)
+    cv2.warpAffine(before, matrix, (width, height), after, _BACKWARDS, *border)
+    return cv2.cvtColor(after, cv2.COLOR_RGBA2RGB, out)
