@@ -77,10 +77,20 @@ class ReadContext:
         """Yields `function(item, notes)` for each item, using all cores."""
         return map_items(function, items, self.notes, self._workers, self._title)
 
-    def parse(self, function: Callable[..., _Result], jobs: Sequence[tuple]) -> Iterator[_Result]:
-        """Yields `function(texts, *job)` for each job, using all cores."""
+    def parse(self, function: Callable[..., _Result], *columns: Iterable) -> Iterator[_Result]:
+        """Yields `function(texts, *row)` for each row of the `columns`, using all cores."""
         root, encoding = self.folder.root, self.texts.encoding
-        return self.map(lambda job, notes: function(TextReader(root, encoding, notes), *job), jobs)
+        rows = list(zip(*columns, strict=True))
+        return self.map(lambda row, notes: function(TextReader(root, encoding, notes), *row), rows)
+
+    def read_entries(
+        self, function: Callable[[TextReader, str], Entry], paths: list[str]
+    ) -> list[Entry]:
+        """Reads files that each describe one image, and gives each entry its file's split."""
+        entries = list(self.parse(function, paths))
+        for path, entry in zip(paths, entries, strict=True):
+            entry.origin, entry.split = self.folder.shorten(path), self.folder.get_split(path)
+        return entries
 
     def map_images(
         self, function: Callable[[Entry], _Result], entries: Iterable[Entry]

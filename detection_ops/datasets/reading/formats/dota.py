@@ -4,7 +4,8 @@ import collections
 import os
 import re
 
-from detection_ops.datasets.annotations import Annotations, Instance, compute_bounds
+from detection_ops.datasets.annotations import Annotations, Entry, Instance, compute_bounds
+from detection_ops.datasets.lookup.paths import get_stem
 from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import class_lists, documents, rows, values
 from detection_ops.errors import DataError
@@ -29,7 +30,7 @@ def find_ambiguous(context: ReadContext) -> list[str]:
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
-    entries = rows.read_entries(context, _keep_newest_version(context, paths), _read_objects)
+    entries = context.read_entries(_read_entry, _keep_newest_version(context, paths))
     return Annotations(entries, class_lists.read_ids(context, entries), per_image=True)
 
 
@@ -57,7 +58,7 @@ def _keep_newest_version(context: ReadContext, paths: list[str]) -> list[str]:
     return [path for path in paths if path not in passed]
 
 
-def _read_objects(texts: TextReader, path: str) -> list[Instance]:
+def _read_entry(texts: TextReader, path: str) -> Entry:
     objects = []
     for place, line in rows.read_rows(texts, path, "(imagesource|gsd|acquisition dates?):"):
         words = line.split()
@@ -71,4 +72,4 @@ def _read_objects(texts: TextReader, path: str) -> list[Instance]:
             difficult = words.pop() if words[9:] and words[-1] in ("0", "1", "2") else "0"
             item = Instance(values.parse_class(" ".join(words[8:])), compute_bounds([corners]))
             objects.append(item._replace(difficult=difficult != "0", corners=corners))
-    return objects
+    return Entry(path, get_stem(path), objects)

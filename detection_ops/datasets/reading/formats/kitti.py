@@ -2,7 +2,8 @@
 
 import re
 
-from detection_ops.datasets.annotations import Annotations, Instance
+from detection_ops.datasets.annotations import Annotations, Entry, Instance
+from detection_ops.datasets.lookup.paths import get_stem
 from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import class_lists, documents, rows, values
 from detection_ops.errors import DataError
@@ -20,12 +21,12 @@ def find(context: ReadContext) -> list[str]:
 
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
-    entries = rows.read_entries(context, paths, _read_objects)
+    entries = context.read_entries(_read_entry, paths)
     return Annotations(entries, class_lists.read_ids(context, entries), per_image=True)
 
 
-def _read_objects(texts: TextReader, path: str) -> list[Instance]:
-    objects = []
+def _read_entry(texts: TextReader, path: str) -> Entry:
+    objects, ignored = [], []
     for place, line in rows.read_rows(texts, path):
         with documents.locate_errors(place, NAME):
             if not (found := _PARTS.fullmatch(" ".join(line.split()))):
@@ -37,9 +38,9 @@ def _read_objects(texts: TextReader, path: str) -> list[Instance]:
             numbers = values.parse_numbers(found[2].split(), _COLUMN_NAMES)
         truncated, occluded, _, left, top, right, bottom, height = numbers[:8]
         if name.lower() == "dontcare":
-            objects.append(Instance(rows.IGNORED, (left, top, right, bottom)))
+            ignored.append((left, top, right, bottom))
             continue
         if height > 0 or occluded > 0 or numbers[14:]:
             texts.warn("objects whose 3D box, occlusion or score is not stored", place)
         objects.append(Instance(name, (left, top, right, bottom), truncated=truncated > 0))
-    return objects
+    return Entry(path, get_stem(path), objects, ignored_regions=ignored)

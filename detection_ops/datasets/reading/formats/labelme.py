@@ -30,10 +30,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
         if context.folder.index.namesakes(get_stem(path)):
             documents.parse_json(path, context.texts.read(path))
     documents.note_other_json(context, paths, NAME)
-    entries = list(context.parse(_read_entry, [(path,) for path in paths]))
-    for entry in entries:
-        entry.split = context.folder.get_split(entry.origin)
-        entry.origin = context.folder.shorten(entry.origin)
+    entries = context.read_entries(_read_entry, paths)
     return Annotations(entries, class_lists.read_ids(context, entries), per_image=True)
 
 

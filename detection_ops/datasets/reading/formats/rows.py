@@ -4,9 +4,8 @@ import collections
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from detection_ops.datasets.annotations import Entry, Instance
 from detection_ops.datasets.lookup.paths import get_stem
 from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import class_lists, documents
@@ -15,8 +14,6 @@ from detection_ops.errors import DataError
 NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 
 COMMENT = r"#(?![A-Z/0]+[!?]|N/A|#+[\s,;]+[\d.])"  # Not a spreadsheet's #REF!, #N/A or ####.
-
-IGNORED = "\0"  # The class of a row that is an ignored region, and no object.
 
 _PADDING = "\x1a \t\u00a0,;|"
 _VALUE = re.compile(rf"(?i){NUMBER}|[-+]?(nan|inf)")
@@ -100,22 +97,6 @@ def read_rows(texts: TextReader, path: str, header: str = "(?!)") -> Iterator[tu
         raise DataError(f"{title[0]}: it holds text and no row. Write the rows, or empty the file.")
     if title:
         texts.warn("label files with text above the rows, which was passed over", path)
-
-
-def read_entries(
-    context: ReadContext, paths: list[str], objects: Callable[[TextReader, str], list[Instance]]
-) -> list[Entry]:
-    folder = context.folder
-    return [
-        Entry(
-            folder.shorten(path),
-            get_stem(path),
-            [item for item in found if item.name != IGNORED],
-            split=folder.get_split(path),
-            ignored_regions=[item.box for item in found if item.name == IGNORED],
-        )
-        for path, found in zip(paths, context.parse(objects, [(x,) for x in paths]), strict=True)
-    ]
 
 
 def find_by_image_name(context: ReadContext) -> list[str]:

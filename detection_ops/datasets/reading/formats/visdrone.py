@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from detection_ops.datasets.annotations import Annotations, Instance
+from detection_ops.datasets.annotations import Annotations, Entry, Instance
+from detection_ops.datasets.lookup.paths import get_stem
 from detection_ops.datasets.reading.context import ReadContext, TextReader
 from detection_ops.datasets.reading.formats import documents, rows, values
 from detection_ops.errors import DataError
@@ -27,10 +28,10 @@ def find(context: ReadContext) -> list[str]:
 
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     ids = {name: number for number, name in enumerate(_CLASSES, 1)}
-    return Annotations(rows.read_entries(context, paths, _read_objects), ids, per_image=True)
+    return Annotations(context.read_entries(_read_entry, paths), ids, per_image=True)
 
 
-def _read_objects(texts: TextReader, path: str) -> list[Instance]:
+def _read_entry(texts: TextReader, path: str) -> Entry:
     """Reads a label file. Objects that VisDrone does not score become `difficult`."""
     objects, ignored = [], []
     for place, line in rows.read_rows(texts, path):
@@ -63,4 +64,4 @@ def _read_objects(texts: TextReader, path: str) -> list[Instance]:
         shared = (np.minimum(regions[:, 2:], high) - np.maximum(regions[:, :2], low)).clip(0)
         if 2 * shared.prod(1).sum() >= (high - low).prod():
             objects[index] = item._replace(difficult=True)
-    return objects + [Instance(rows.IGNORED, box) for box in ignored]
+    return Entry(path, get_stem(path), objects, ignored_regions=ignored)

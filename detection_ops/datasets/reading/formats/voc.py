@@ -25,7 +25,7 @@ def find(context: ReadContext) -> list[str]:
 def read(context: ReadContext, paths: list[str]) -> Annotations:
     folder = context.folder
     entries = []
-    for path, found in zip(paths, context.parse(_read_entry, [(p,) for p in paths]), strict=True):
+    for path, found in zip(paths, context.parse(_read_entry, paths), strict=True):
         if found is None:
             context.notes.left_out("XML files that are not Pascal VOC", folder.shorten(path))
             continue

@@ -50,11 +50,10 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     classes, objects = (_find_masks(folder.files, f"segmentation{x}") for x in ("class", "object"))
     folder.hide({*folder.hidden, *paths, *objects.values()})
     tables = _read_class_tables(context, set(), paths[0])
-    jobs = [(objects.get(key), SemanticMask(path, *tables)) for key, path in classes.items()]
+    masks = [SemanticMask(path, *tables) for path in classes.values()]
+    parsed = context.parse(_read_objects, map(objects.get, classes), masks)
     entries = []
-    for (_, name), (_, mask), found in zip(
-        classes, jobs, context.parse(_read_objects, jobs), strict=True
-    ):
+    for (_, name), mask, found in zip(classes, masks, parsed, strict=True):
         origin, split = folder.shorten(mask.source), folder.get_split(mask.source)
         entries.append(Entry(origin, name, found, split=split, semantic=mask))
     read_split_lists(context, "segmentation")

@@ -1,12 +1,11 @@
 """Reads YOLO in the Ultralytics and Darknet layouts: box, polygon, oriented and pose rows."""
 
 import array
-import functools
 import itertools
 import math
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -64,9 +63,9 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
     if not one_label:
         _find_splits(context, configs)
     labels = {folder.source: None} if one_label else _find_label_files(context, from_config)
-    config_of = _make_config_finder(configs)
-    jobs = [(path, config_of(os.path.dirname(path))) for path in labels]
-    parsed = list(context.parse(_read_file, jobs))
+    homes = [os.path.dirname(path) for path in labels]
+    config_of = {home: _choose_config(configs, home) for home in set(homes)}
+    parsed = list(context.parse(_read_file, labels, map(config_of.get, homes)))
     stated = {"polygon"} if context.format in POLYGON_FORMATS else set()
     in_dataset = {kind for found in parsed for row in found if len(row) == 1 for kind in row}
     entries = []
@@ -117,25 +116,21 @@ def _load_configs(context: ReadContext, from_config: bool) -> list[YoloConfig]:
     return sorted(chosen.values(), key=lambda config: config.path.count(os.sep))
 
 
-def _make_config_finder(configs: list[YoloConfig]) -> Callable[[str], YoloConfig]:
-    """Returns a function from a folder to the config that names its classes."""
+def _choose_config(configs: list[YoloConfig], folder: str) -> YoloConfig:
+    """Returns the config that names the classes of the label files in `folder`."""
     named = (
         [c for c in configs if c.names or c.keypoints]
         or [c for c in configs if c.count]
         or [YoloConfig("")]
     )
 
-    @functools.cache
-    def config_of(folder: str) -> YoloConfig:
-        def fit(config: YoloConfig) -> tuple[bool, int]:
-            home = os.path.dirname(config.path).split(os.sep)
-            shared = count_common_prefix(home, folder.split(os.sep))
-            # A data.yaml outranks the classes.txt that labelImg leaves among the labels.
-            return shared == len(home) and not class_lists.is_class_list(config.path), shared
+    def fit(config: YoloConfig) -> tuple[bool, int]:
+        home = os.path.dirname(config.path).split(os.sep)
+        shared = count_common_prefix(home, folder.split(os.sep))
+        # A data.yaml outranks the classes.txt that labelImg leaves among the labels.
+        return shared == len(home) and not class_lists.is_class_list(config.path), shared
 
-        return max(named, key=fit)
-
-    return config_of
+    return max(named, key=fit)
 
 
 def _find_splits(context: ReadContext, configs: list[YoloConfig]) -> None:
