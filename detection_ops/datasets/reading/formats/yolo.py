@@ -91,7 +91,7 @@ def read(context: ReadContext, paths: list[str]) -> Annotations:
             points = config.keypoints_of.get(number, config.keypoints)
             annotations.skeletons.setdefault(name, points)
         for names in (config.keypoints, *config.keypoints_of.values()):
-            annotations.mirrored |= {names[at]: names[i] for at, i in enumerate(config.flips or ())}
+            annotations.mirrored |= {names[at]: names[i] for at, i in enumerate(config.flips)}
     # A folder given with --images may serve other datasets too.
     annotations.bare_is_background = not one_label and not folder.images_given
     return annotations

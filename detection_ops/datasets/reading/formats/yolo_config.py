@@ -26,7 +26,7 @@ class YoloConfig:
     base: str = ""  # what the paths of the splits are relative to
     keypoints: tuple[str, ...] = ()
     keypoints_of: dict[int, tuple[str, ...]] = dataclasses.field(default_factory=dict)  # by class
-    flips: tuple[int, ...] | None = ()  # None if flip_idx is no order of the keypoints
+    flips: tuple[int, ...] = ()
     keypoint_values: int = 3
     count: int = 0  # of the classes, where they have no names
     bit_depth: int | None = None
@@ -48,10 +48,7 @@ def load(texts: TextReader, path: str) -> YoloConfig:
         return YoloConfig(path, dict(enumerate(class_lists.read(texts, path))))
     if get_extension(path) == ".data":
         return _load_darknet(texts, path)
-    config = _load_ultralytics(path, _read_yaml(path, texts.read(path)))
-    if config.flips is None:
-        texts.warn("configs whose flip_idx does not list each keypoint once, not used", path)
-    return config
+    return _load_ultralytics(texts, path)
 
 
 def rank_config(path: str) -> tuple[int, bool, str]:
@@ -104,7 +101,8 @@ def _load_darknet(texts: TextReader, path: str) -> YoloConfig:
     return config
 
 
-def _load_ultralytics(path: str, document: dict[str, Any]) -> YoloConfig:
+def _load_ultralytics(texts: TextReader, path: str) -> YoloConfig:
+    document = _read_yaml(path, texts.read(path))
     config = YoloConfig(path, _parse_names(path, document.get("names")))
     if not config.names and (count := document.get("nc", "")) not in _NULLS:
         if not (isinstance(count, str) and re.fullmatch(r"[0-9]{1,5}", count)):
@@ -130,6 +128,12 @@ def _load_ultralytics(path: str, document: dict[str, Any]) -> YoloConfig:
             raise DataError(f'{path}: write "kpt_shape" as [keypoints, 2 or 3], such as [17, 3].')
         count, config.keypoint_values = map(int, shape)
         _name_keypoints(config, document, count)
+        if (flips := document.get("flip_idx") or "") not in _NULLS:
+            if sorted(_parse_list(path, "flip_idx", flips)) == sorted(map(str, range(count))):
+                config.flips = tuple(map(int, flips))
+            else:
+                reason = "configs whose flip_idx does not list each keypoint once, not used"
+                texts.warn(reason, path)
     return config
 
 
@@ -145,11 +149,6 @@ def _name_keypoints(config: YoloConfig, document: dict[str, Any], count: int) ->
             ):
                 config.keypoints_of[int(number)] = names
     config.keypoints = config.keypoints or tuple(str(i) for i in range(count))
-    if (flips := document.get("flip_idx") or "") not in _NULLS:
-        if sorted(_parse_list(config.path, "flip_idx", flips)) == sorted(map(str, range(count))):
-            config.flips = tuple(map(int, flips))
-        else:
-            config.flips = None
 
 
 def _read_yaml(path: str, text: str) -> dict[str, Any]:
