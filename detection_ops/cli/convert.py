@@ -9,7 +9,6 @@ With --to yolo, writes a folder for Ultralytics from either.
 """
 
 import functools
-import sys
 from typing import Any
 
 from absl import flags
@@ -70,7 +69,5 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         raise UsageError(f"--{next(iter(given))} does not apply when records are turned into COCO.")
     given |= options.given(values, "label_map", "overwrite", "task")
     write: Any = {"records": datasets.convert, "coco": datasets.to_coco, "yolo": datasets.to_yolo}
-    written = write[target](source, values.output, **given)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(str(written).encode(encoding, "backslashreplace").decode(encoding))
+    print(write[target](source, values.output, **given))
     return 0
