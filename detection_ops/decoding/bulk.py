@@ -5,7 +5,7 @@ list lengths. If that fails it gives no cause, and the caller falls back on `rea
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -71,12 +71,10 @@ class BulkReader:
         unlimited = dataclasses.replace(options, max_objects=2**31)
         objects = checks.ObjectChecks(joined, size, unlimited, classes)
         found = [*checks.check_framing(each, options), *checks.check_storage(each), *objects.checks]
-        found += [*checks.check_lengths(each, options), *_check_hidden_errors(each, joined)]
+        found += checks.check_lengths(each, options)
+        found += _check_hidden_errors(each, joined, options)
         if options.num_keypoints:
             found += optional_checks.check_keypoints(joined, options, classes)
-            found += _check_full_or_empty(
-                each, schema.KEYPOINTS, each.boxes * options.num_keypoints
-            )
         if options.masks:
             mask_sizes, wrong = _mask_sizes(each, options)
             found += [report.Check(failed, "", {}) for failed in wrong]
@@ -146,14 +144,6 @@ class BulkReader:
         return reader.Parsed(sample, image, masks, reader.make_name_builder(origin, sample))
 
 
-def _check_full_or_empty(
-    each: parsing.RecordLists, keys: Iterable[str], full: tf.Tensor
-) -> list[report.Check]:
-    """Checks that each record has a list either in full or not at all."""
-    counts = (each.count[key] for key in keys)
-    return [report.Check((count > 0) & tf.not_equal(count, full), "", {}) for count in counts]
-
-
 def _mask_sizes(each: parsing.RecordLists, options: Options) -> tuple[tf.Tensor, list[tf.Tensor]]:
     """Returns the size of each record's masks, or 0 for none, and the checks that failed."""
     counts = each.count[schema.MASK]
@@ -175,11 +165,18 @@ def _pack_size(size: tf.Tensor) -> tf.Tensor:
 
 
 def _check_hidden_errors(
-    each: parsing.RecordLists, joined: parsing.RecordLists
+    each: parsing.RecordLists, joined: parsing.RecordLists, options: Options
 ) -> list[report.Check]:
-    """Checks what joining would hide: a missing image, or ids where other records have text."""
+    """Checks what joining would hide.
+
+    That is a missing image, ids where other records have text, and keypoints for only some boxes.
+    """
     has_ids_only = (each.count[schema.IMAGE_LABEL] > 0) & (each.count[schema.IMAGE_TEXT] < 1)
-    hidden = (each.count[schema.ENCODED] < 1, has_ids_only & (joined.count[schema.IMAGE_TEXT] > 0))
+    hidden = [each.count[schema.ENCODED] < 1, has_ids_only & (joined.count[schema.IMAGE_TEXT] > 0)]
+    if options.num_keypoints:
+        full = each.boxes * options.num_keypoints
+        counts = (each.count[key] for key in schema.KEYPOINTS)
+        hidden += [(count > 0) & tf.not_equal(count, full) for count in counts]
     return [report.Check(failed, "", {}) for failed in hidden]
 
 
