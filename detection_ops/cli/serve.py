@@ -11,7 +11,7 @@ ports can run code and read files as this user. So it starts only with --trusted
 import signal
 import socket
 import sys
-import threading
+import time
 from typing import Any
 
 from absl import flags
@@ -66,12 +66,12 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     from detection_ops import _tf_compat
 
     server = _start(dispatcher, host, port, values.work_dir)
-    stopped = threading.Event()
+    received: list[int] = []  # Setting an `Event` takes a lock that the interrupted code may hold.
     for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, lambda *_: stopped.set())
+        signal.signal(each, lambda number, _: received.append(number))
     print(f"grpc://{host}:{_tf_compat.bound_port(server)}", flush=True)
-    while not stopped.wait(1):  # A signal that another thread receives would not end a plain wait.
-        pass
+    while not received:
+        time.sleep(0.2)
     return 0
 
 
