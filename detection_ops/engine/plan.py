@@ -15,7 +15,7 @@ from detection_ops.engine.lazy import MEAN, DenseMasks, Lazy, LazyImage, LazyMas
 from detection_ops.engine.render import Canvas
 from detection_ops.engine.render.tensorflow import masks_to_boxes
 from detection_ops.engine.state import State, infer_mask_stride, make_namer
-from detection_ops.engine.view import Sampling, View, image_size, to_float
+from detection_ops.engine.view import Sampling, View, cond, image_size, to_float
 from detection_ops.fields import STANDARD, Table
 from detection_ops.images.orientation import TURNS, UPRIGHT
 
@@ -255,14 +255,9 @@ class Plan:
             stays = tf.tensor_scatter_nd_update(tf.ones_like(found), empty[:, None], ~had)
             return tf.where(found[:, None], tight, boxes), stays | found | ~was_cut
 
-        fitted, stays = self._if_boxes_from_masks(fit_to_masks, (boxes, tf.ones_like(was_cut)))
+        unchanged = boxes, tf.ones_like(was_cut)
+        fitted, stays = cond(self.state.boxes_from_masks, fit_to_masks, lambda: unchanged)
         return plan.with_fields({fields.BOXES: fitted}).keep(stays)
-
-    def _if_boxes_from_masks(self, then: Callable[[], Any], otherwise: Any) -> Any:
-        flag = self.state.boxes_from_masks
-        if isinstance(flag, bool):
-            return then() if flag else otherwise
-        return tf.cond(flag, then, lambda: otherwise)
 
     def recolor(self, step: ColorTransform, dtype: tf.DType | None = None) -> "Plan":
         """Transforms the colors. Without `dtype`, 8-bit and 16-bit images keep their range."""
@@ -373,7 +368,7 @@ class Plan:
             tight, found = masks_to_boxes(masks)
             return tf.where(found[:, None] & tf.equal(self.state.mask_stride, 1), tight, boxes)
 
-        return self._if_boxes_from_masks(fit_to_masks, boxes)
+        return cond(self.state.boxes_from_masks, fit_to_masks, lambda: boxes)
 
 
 def _to_pair(values: Sequence[Any]) -> tf.Tensor:

@@ -1,7 +1,7 @@
 """Views: axis-aligned maps from a source image to a canvas. Pairs are `(y, x)`, in pixels."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,14 @@ def cover_with_pixels(corners: tf.Tensor, size: tf.Tensor) -> tuple[tf.Tensor, t
     start = tf.maximum(tf.minimum(start, size - 1), 0.0)
     end = tf.math.ceil(tf.reduce_max(corners, 0) - EDGE_ERROR)
     return start, tf.maximum(tf.minimum(end, size), start + 1)
+
+
+def cond(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """Does what `tf.cond` does, but adds no op if the condition is known when tracing."""
+    known = tf.get_static_value(condition)
+    if known is None:
+        return tf.cond(condition, then, otherwise)
+    return then() if known else otherwise()
 
 
 def pick(index: tf.Tensor, options: Sequence[Any]) -> Any:

@@ -17,6 +17,7 @@ from detection_ops.engine.render.tensorflow.colors import convert
 from detection_ops.engine.view import (
     Sampling,
     View,
+    cond,
     cover_with_pixels,
     image_size,
     round_to_int,
@@ -50,19 +51,10 @@ def apply_if(
     condition: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor
 ) -> tf.Tensor:
     """Returns `change(x)` if `condition` is true, and otherwise `x`."""
-    known = tf.get_static_value(condition)
-    if known is not None:
-        return change(x) if known else x
-    if _tf_compat.is_compiling():  # It cannot take the gradient of a branch inside a loop.
+    # XLA cannot take the gradient of a branch inside a loop.
+    if _tf_compat.is_compiling() and tf.get_static_value(condition) is None:
         return tf.where(condition, change(x), x)
-    return tf.cond(condition, lambda: change(x), lambda: x)
-
-
-def _cond(condition: tf.Tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-    """Does what `tf.cond` does, but adds no op for a constant condition."""
-    if tf.is_symbolic_tensor(condition) and condition.op.type == "Const":
-        return then() if tf.get_static_value(condition) else otherwise()
-    return tf.cond(condition, then, otherwise)
+    return cond(condition, lambda: change(x), lambda: x)
 
 
 def tile(values: tf.Tensor, times: Any) -> tf.Tensor:
@@ -254,7 +246,7 @@ def _fit(
         return _extend(pixels, best), tf.minimum(margins, size + 10 * _MAX_EXTENSION)
 
     aligned = tf.reduce_all(tf.abs(overhang) <= tolerance)
-    padded, margins = _cond(aligned, lambda: (pixels, tf.zeros([2, 2], tf.int32)), realign)
+    padded, margins = cond(aligned, lambda: (pixels, tf.zeros([2, 2], tf.int32)), realign)
     before, after = tf.unstack(margins)
     target = tf.maximum(size + before + after, 1)
     current = tf.shape(padded)[:2]
@@ -271,10 +263,10 @@ def _fit(
             return convert(values, color, dtype)
 
         same = tf.reduce_all(tf.equal(current, target))
-        result = _cond(same, lambda: convert(padded, color, dtype), resize_and_convert)
+        result = cond(same, lambda: convert(padded, color, dtype), resize_and_convert)
     else:
         # Color commutes with the resize, so it goes where the pixels are fewer.
-        result = _cond(
+        result = cond(
             tf.reduce_prod(current) <= tf.reduce_prod(target),
             lambda: apply_if(
                 tf.reduce_any(tf.not_equal(current, target)),
