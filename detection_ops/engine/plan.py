@@ -321,13 +321,12 @@ class Plan:
             return sample | masks
         sample[fields.NUM_BOXES] = self.count
         total = state.min_rows if state.max_objects is None else state.max_objects
+        if pad_masks:
+            sample, masks = sample | masks, {}
         if state.max_objects is not None:
-            sample, fitting = self._check_objects_fit(sample, masks if pad_masks else {})
-            masks |= fitting
+            sample = self._check_objects_fit(sample)
         elif isinstance(total, tf.Tensor):
             total = tf.maximum(total, self.count)
-        if pad_masks:
-            return rows.pad(sample | masks, self.table, total)
         return rows.pad(sample, self.table, total) | masks
 
     def render_unpadded(self, **state: Any) -> Sample:
@@ -338,7 +337,7 @@ class Plan:
             sample.pop(fields.NUM_BOXES, None)
         return sample
 
-    def _check_objects_fit(self, sample: Sample, masks: Sample) -> tuple[Sample, Sample]:
+    def _check_objects_fit(self, sample: Sample) -> Sample:
         def message() -> tf.Tensor:
             return asserts.join(
                 self.name(), ": ", self.count, " objects do not fit in PadObjects(",
@@ -349,8 +348,7 @@ class Plan:
         keys = (*rows.object_keys(sample, self.table), fields.NUM_BOXES)
         padded = {key: sample[key] for key in keys}
         fits = self.count <= self.state.max_objects
-        padded, masks = asserts.require(fits, asserts.wrap_rare_branch(message), (padded, masks))
-        return sample | padded, masks
+        return sample | asserts.require(fits, asserts.wrap_rare_branch(message), padded)
 
     def _downsample(self, masks: LazyMasks) -> LazyMasks:
         stride = self.state.mask_stride
