@@ -126,6 +126,8 @@ def process(
 
     `canvas` is for `Plan.render`, if no step comes after that.
     """
+    if _tf_compat.is_compiling():
+        renderer = xla
     steps = as_steps(flatten([layer]))
     context = Context(training, seed, field_table(layer), inputs, 0, renderer, tuple(steps))
     parsers = len(reading_steps(steps, inputs(0).raw))
@@ -353,14 +355,8 @@ def call(layer: Step, x: Any, training: Any, seed: Any, batched: bool = False) -
         result = _call_on_batch(layer, x, image, bool(known), seed)
     else:
         seed = as_seed(seed) if known else None
-        result, _ = _process_in_graph(layer, lambda _: Input(x), bool(known), seed)
+        result, _ = process(layer, lambda _: Input(x), bool(known), seed)
     return result[IMAGE] if _is_image(x, reading) and batching.is_sample(result) else result
-
-
-def _process_in_graph(layer: Step, inputs: Any, training: bool, seed: Any) -> tuple[Any, Plan]:
-    """Calls `process` with the renderer that suits the graph being traced."""
-    options: dict[str, Any] = {"renderer": xla} if _tf_compat.is_compiling() else {}
-    return process(layer, inputs, training, seed, **options)
 
 
 def element_seeds(seed: Any, count: tf.Tensor) -> tf.Tensor:
@@ -401,7 +397,7 @@ def _call_on_batch(layer: Step, x: Any, image: Any, training: bool, seed: Any) -
             other = (element["index"] + offset) % count
             return given._replace(value=tf.nest.map_structure(lambda batch: batch[other], x))
 
-        result, plan = _process_in_graph(layer, inputs, training, element.get("seed"))
+        result, plan = process(layer, inputs, training, element.get("seed"))
         states.append(state := plan.state)
         if not batching.is_sample(result):
             return result
