@@ -359,7 +359,7 @@ def call(layer: Step, x: Any, training: Any, seed: Any, batched: bool = False) -
     return result[IMAGE] if _is_image(x, reading) and batching.is_sample(result) else result
 
 
-def element_seeds(seed: Any, count: tf.Tensor) -> tf.Tensor:
+def element_seeds(seed: Any, count: int | tf.Tensor) -> tf.Tensor:
     """Derives a seed for each element of a batch, `[count, 2]`."""
     seed = add_salt(as_seed(seed), "batch")
     return tf.random.stateless_uniform([count, 2], seed, None, None, tf.int64)

@@ -95,12 +95,18 @@ class Pipeline(LayerGroup, composer.Chain):
         x = call_with_options(first, x, training=training, seed=seed)
         if isinstance(first, TensorLayer) and not (batching.is_sample(x) or hasattr(x, "dtype")):
             for layer in rest:  # It is no longer a sample, so there is nothing to plan.
+                seed = _derive_seed(seed)
                 x = call_with_options(layer, x, training=training, seed=seed)
             return x
-        return Pipeline(rest, fields=head.fields).call(x, training, seed)
+        return Pipeline(rest, fields=head.fields).call(x, training, _derive_seed(seed))
 
     def apply(self, plan: Plan, context: Context) -> Plan:
         return composer.run(composer.as_steps(self.flat_layers()), plan, context)
+
+
+def _derive_seed(seed: Any) -> Any:
+    """Returns the seed for the next steps. A salt alone would cancel when it is added again."""
+    return None if seed is None else composer.element_seeds(add_salt(seed, "next"), 1)[0]
 
 
 def _check_layers(layers: Any) -> list[Any]:

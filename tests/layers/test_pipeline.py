@@ -105,6 +105,28 @@ def test_two_layers_of_one_class_draw_apart():
     assert {int(twice(ramp, training=True, seed=seed)[0, 0, 0]) for seed in range(12)} == {0, 9}
 
 
+@pytest.mark.parametrize("steps", ["Mf", "fM", "MM", "fIf", "fIIf", "fIM", "MIM", "MIIf"])
+def test_flips_around_layers_that_take_batches_draw_apart(steps):
+    kinds = {
+        "f": layers.RandomFlip,
+        "M": lambda: layers.MapFn(layers.RandomFlip()),
+        "I": lambda: layers.MapFn(tf.identity),
+    }
+    twice = layers.Pipeline([kinds[letter]() for letter in steps])
+    ramps = np.tile(np.uint8([[[0], [9]]]), [12, 1, 1, 1])
+    assert set(twice(ramps, training=True, seed=0).numpy()[:, 0, 0, 0]) == {0, 9}
+
+
+def test_each_step_after_the_samples_have_become_targets_gets_its_own_seed():
+    def note(x, seed):
+        seeds.append(tuple(seed.numpy()))
+        return x
+
+    seeds, to_pair = [], layers.MapFn(lambda image: (image, image))
+    layers.Pipeline([to_pair, note, note, note])(tf.zeros([1, 2, 2, 3]), training=True, seed=0)
+    assert len(set(seeds)) == 3
+
+
 def test_a_function_gets_the_rendered_sample_and_planning_goes_on():
     def invert(sample, training):
         assert sample["image"].shape == (48, 75, 3) and training
