@@ -130,7 +130,8 @@ class Detector:
 
     def __call__(self, batch: Sample) -> Sample:
         """Returns every output but the names. Real rows come first, by falling score."""
-        found = self._predict(batch[fields.IMAGE])
+        found, first_class, own_nms = self._call_model(batch[fields.IMAGE])
+        found = self._suppress(found, first_class, own_nms)
         restore = layers.RestoreBoxes(self.box_format)
         places = {
             key: found[key] for key in ("boxes", "keypoints", "oriented_boxes") if key in found
@@ -149,7 +150,7 @@ class Detector:
         result = {
             BOXES: sort(found["boxes"]),
             SCORES: sort(found["scores"]),
-            CLASSES: sort(found["labels"] + 1 - found["first_class"], -1),
+            CLASSES: sort(found["labels"] + 1 - first_class, -1),
             COUNT: tf.reduce_sum(tf.cast(real, tf.int32), 1),
         }
         for key in ("keypoints", "oriented_boxes", "keypoint_scores"):
@@ -174,13 +175,13 @@ class Detector:
 
     def raw(self, batch: Sample) -> Sample:
         """Returns every box of the model on the source image, without NMS or sorting."""
-        found, _ = self._call_model(batch[fields.IMAGE])
+        found, first_class, _ = self._call_model(batch[fields.IMAGE])
         result = {
             RAW_BOXES: layers.RestoreBoxes(self.box_format)((found["boxes"], batch)),
             RAW_SCORES: found["scores"],
         }
         if found["scores"].shape.rank == 2:
-            ids = found["labels"] + 1 - found["first_class"]
+            ids = found["labels"] + 1 - first_class
             result[RAW_CLASSES] = tf.where(found["labels"] >= 0, ids, -1)
         return result
 
@@ -200,11 +201,10 @@ class Detector:
         at = tf.argmax(matches, -1, tf.int32)
         return result | {NAMES: tf.gather(["", *self.names.values()], at)}
 
-    def _call_model(self, images: tf.Tensor) -> tuple[Sample, Any]:
-        """Returns the model's outputs under standard keys, and the NMS that the model asks for.
+    def _call_model(self, images: tf.Tensor) -> tuple[Sample, int, Any]:
+        """Returns the model's outputs, the label of id 1, and the NMS that the model asks for.
 
-        `boxes` are in `box_format`, `labels` are negative for padding, and `first_class` is the
-        label of id 1.
+        The outputs have standard keys: `boxes` are in `box_format`, and negative `labels` pad.
         """
         try:
             raw, own = models.predict(self.model, images)
@@ -216,22 +216,19 @@ class Detector:
                 f"{images.shape}. {fix} the model take those. It says: {error}"
             ) from error
         found = _standardize(raw, self.box_format)
-        per_class = found["scores"].shape.rank == 3
+        if found["scores"].shape.rank == 3 and self.first_class:
+            # The columns before the first class are background.
+            return found | {"scores": found["scores"][..., self.first_class :]}, 0, own
         # The Object Detection API's output is ids already, which `_standardize` counts from 0.
         has_ids = isinstance(raw, Mapping) and CLASSES in raw
-        first = {"first_class": 0 if has_ids else self.first_class}
-        if per_class and self.first_class:  # The columns before the first class are background.
-            found["scores"], first = found["scores"][..., self.first_class :], {"first_class": 0}
-        return found | first, own
+        return found, 0 if has_ids else self.first_class, own
 
-    def _predict(self, images: tf.Tensor) -> Sample:
-        """Returns the model's outputs after any NMS, with one score and one label in each row."""
-        found, own = self._call_model(images)
-        first = {"first_class": found.pop("first_class")}
+    def _suppress(self, found: Sample, first_class: int, own_nms: Any) -> Sample:
+        """Applies the thresholds and any NMS. Each row then has one score and one label."""
         per_class = found["scores"].shape.rank == 3
         layer, floor = self.suppression, None
         if layer is True or (layer is None and per_class):
-            layer = own or layers.NonMaxSuppression()
+            layer = own_nms or layers.NonMaxSuppression()
             if self.limit or self.thresholds or self.use_thresholds is not None:
                 floor = None if self.limit else layer.score_threshold
                 layer = widen(layer, self.limit)
@@ -239,23 +236,23 @@ class Detector:
             found["labels"] = tf.argmax(found["scores"], 2, tf.int32)
             found["scores"] = tf.reduce_max(found["scores"], 2)
         if self.thresholds or floor is not None:
-            found["scores"] = self._apply_thresholds(found | first, floor)
+            found["scores"] = self._apply_thresholds(found, first_class, floor)
         if not layer:
-            return found | first
+            return found
         corners = "rel_yxyx" if self.box_format.startswith("rel_") else "yxyx"
         found["boxes"] = ops.convert_box_format(found["boxes"], self.box_format, corners)
         kept = layer(found)
         kept["boxes"] = ops.convert_box_format(kept["boxes"], corners, self.box_format)
-        return kept | first
+        return kept
 
-    def _apply_thresholds(self, found: Sample, floor: float | None) -> tf.Tensor:
+    def _apply_thresholds(self, found: Sample, first_class: int, floor: float | None) -> tf.Tensor:
         """Gives the lowest score to what is below its class's threshold, or not above `floor`."""
         scores, largest = found["scores"], max(self.thresholds, default=0)
         table = np.full(largest + 2, tf.float32.min if floor is None else floor, np.float32)
         for number, threshold in self.thresholds.items():
             table[number] = np.nextafter(np.float32(threshold), np.float32(-np.inf))
         labels = found["labels"] if "labels" in found else tf.range(tf.shape(scores)[2])
-        ids = tf.maximum(tf.minimum(labels + 1 - found["first_class"], largest + 1), 0)
+        ids = tf.maximum(tf.minimum(labels + 1 - first_class, largest + 1), 0)
         if self.use_thresholds is not None:
             table = tf.where(self.use_thresholds > 0, table, tf.float32.min)
         return tf.where(scores > tf.gather(table, ids), scores, tf.float32.min)
