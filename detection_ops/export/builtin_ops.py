@@ -1,7 +1,7 @@
 """Finds the step that LiteRT's builtin ops cannot do, before the converter runs."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from detection_ops.errors import UsageError
@@ -56,16 +56,11 @@ def parse_failed_ops(error: Exception) -> set[str]:
     return set(re.findall(r"'tf\.(\w+)' op", str(error)))
 
 
-def make_error(
-    kinds: set[str], stages: Iterable[tuple[str, Callable[[], Any]]], target: str
-) -> UsageError:
-    """Builds an error that names the first stage with any of `kinds`.
-
-    Each stage is a name and a function that traces the export up to it.
-    """
+def make_error(kinds: set[str], stages: Iterable[tuple[str, Any]], target: str) -> UsageError:
+    """Builds an error that names the first of the traced `stages` with any of `kinds`."""
     culprit = "The export"
-    for name, trace in stages:
-        if own := kinds & find_used_ops(trace()):
+    for name, function in stages:
+        if own := kinds & find_used_ops(function):
             culprit, kinds = name, own
             break
     fixes = [fix for pattern, fix in _FIXES.items() if re.fullmatch(pattern, min(kinds))]

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -16,8 +15,7 @@ from detection_ops.engine.render.tensorflow import resample
 from detection_ops.errors import UsageError
 from detection_ops.export import builtin_ops, examples, fitting, flatbuffer, models, parity, saved
 from detection_ops.export.detector import RAW_BOXES, Detector, from_raw
-from detection_ops.export.metadata import ExportMetadata
-from detection_ops.export.preprocessing import Preprocessor, step_name
+from detection_ops.export.preprocessing import Preprocessor, select_outputs, step_name
 from detection_ops.export.tiling import refuse_tiles
 from detection_ops.layers import arguments
 
@@ -63,13 +61,12 @@ class Converter:
             raise UsageError(
                 'outputs="raw" leaves NMS out. Leave out `suppression` and `score_thresholds` too.'
             )
-        self.pipeline_outputs = self.finish = saved.make_output_fn(None)
+        self.finish: Finish = select_outputs
         if detector is not None:
             special = {"raw": detector.raw, "task": detector.detect_for_tasks}
             self.finish = special.get(outputs, detector)
-        metadata = ExportMetadata.from_pipeline(pipeline, options[2])
         thresholds = detector.thresholds if detector else {}
-        self.metadata = dataclasses.replace(metadata, thresholds=thresholds)
+        self.metadata = dataclasses.replace(self.preprocessor.metadata, thresholds=thresholds)
         self._fitter = self.size and fitting.InputResizer(self.size, self.metadata)
         self._resources = models.find_resources(model, *pipeline.flat_layers())
 
@@ -88,11 +85,11 @@ class Converter:
         finally:
             resample.shrink_in_bands.reset(token)
 
-    def list_stages(self, function: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
-        """Yields the name of each step and of the model, with a function that traces up to it."""
+    def trace_stages(self, function: Any) -> Iterator[tuple[str, Any]]:
+        """Yields the name of each step and of the model, with the export traced up to it."""
         for count, step in enumerate([*self.preprocessor.steps, *self.preprocessor.batch_steps], 1):
-            yield step_name(step), functools.partial(self.trace, self.pipeline_outputs, count)
-        yield "The model", lambda: function
+            yield step_name(step), self.trace(select_outputs, count)
+        yield "The model", function
 
     def convert(self, function: Any, weights_in_8_bits: bool = False) -> bytes:
         """Returns the LiteRT model, or raises a `UsageError` that names the stage that fails."""
@@ -103,7 +100,7 @@ class Converter:
         except Exception as error:  # The converter's own error class is private.
             if not (kinds := builtin_ops.parse_failed_ops(error)):
                 raise
-        raise builtin_ops.make_error(kinds, self.list_stages(function), self.target)
+        raise builtin_ops.make_error(kinds, self.trace_stages(function), self.target)
 
     def _run_converter(self, function: Any, weights_in_8_bits: bool) -> bytes:
         # Only the way through a SavedModel converts Keras 3's weights on every TensorFlow.
@@ -117,10 +114,8 @@ class Converter:
     def require_static(self, content: bytes, function: Any) -> None:
         """Raises an error that names the first stage with control flow or a dynamic size."""
         if self.size is not None and (problem := flatbuffer.find_dynamic_op(content)):
-            stages = self.list_stages(function)
-            name = next(
-                name for name, trace in stages if flatbuffer.find_dynamic_op(self.convert(trace()))
-            )
+            stages = self.trace_stages(function)
+            name = next(name for name, x in stages if flatbuffer.find_dynamic_op(self.convert(x)))
             rotated = "If it gives oriented boxes, their NMS is a loop: pass suppression=False. "
             raise UsageError(
                 f"{name} cannot be part of a static model: it needs {problem}. "

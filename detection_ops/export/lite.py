@@ -11,7 +11,7 @@ from detection_ops import files, staging
 from detection_ops.errors import UsageError
 from detection_ops.export import examples, flatbuffer, overwriting, parity, quantization
 from detection_ops.export.conversion import SIGNATURE, Converter
-from detection_ops.export.preprocessing import as_pipeline
+from detection_ops.export.preprocessing import as_pipeline, select_outputs
 
 _CHECKED_OF_CALIBRATION = 8
 
@@ -91,7 +91,7 @@ def litert(
     else:
         content = flatbuffer.pack_with_metadata(model_file, converter.metadata, outputs == "task")
         # Detections do not show the image, so the pipeline is checked alone as well.
-        runners.append(make_runner(converter.convert(converter.trace(converter.pipeline_outputs))))
+        runners.append(make_runner(converter.convert(converter.trace(select_outputs))))
     report = converter.check(path, checked, [make_runner(content), *runners])
     if (row := report.differences[0]).found and changed:
         changed += f" The boxes that are found again have a mean IoU of {row.iou:.3f}."

@@ -13,7 +13,7 @@ from detection_ops.errors import UsageError
 from detection_ops.export import examples, flatbuffer, overwriting, parity
 from detection_ops.export.conversion import Converter
 from detection_ops.export.metadata import ExportMetadata, discard_inherited
-from detection_ops.export.preprocessing import as_pipeline
+from detection_ops.export.preprocessing import as_pipeline, select_outputs
 
 _OPSET = 18
 _PRODUCER = "detection_ops"
@@ -62,13 +62,10 @@ def onnx(
     proto.doc_string = overwriting.BLANK_CHECKSUM.decode()
     proto.metadata_props.add(key=flatbuffer.METADATA_KEY, value=converter.metadata.to_json())
     content = proto.SerializeToString()
-    alone = []
+    models = [content]
     if converter.detector:
-        function = converter.trace(converter.pipeline_outputs)
-        alone.append(_convert(converter, function).SerializeToString())
-    report = converter.check(
-        path, checked, [make_runner(open_session(each)) for each in (content, *alone)]
-    )
+        models.append(_convert(converter, converter.trace(select_outputs)).SerializeToString())
+    report = converter.check(path, checked, [make_runner(open_session(each)) for each in models])
     report.enforce()
     staging.write_bytes(path, overwriting.fill_checksum(content))
     if verbose:
@@ -122,9 +119,9 @@ def _convert(converter: Converter, function: Any) -> Any:
     try:
         return _from_litert(content)
     except ValueError:
-        for name, trace in converter.list_stages(function):
+        for name, stage in converter.trace_stages(function):
             try:
-                _from_litert(converter.convert(trace()))
+                _from_litert(converter.convert(stage))
             except ValueError as error:
                 raise UsageError(
                     f"{name} cannot convert to ONNX. Replace it, or export another format. "

@@ -18,7 +18,6 @@ from detection_ops.images import codecs, exif
 from detection_ops.layers import composer
 from detection_ops.layers.context import Context, Input
 
-OUTPUTS = (fields.IMAGE, fields.TRUE_SHAPE, fields.TRANSFORM)
 _LEAVE_THE_IMAGE_ALONE = (
     layers.DecodeExample,
     layers.PadObjects,
@@ -55,6 +54,11 @@ def step_name(step: Any) -> str:
     return getattr(step, "__name__", type(step).__name__)
 
 
+def select_outputs(batch: Sample) -> Sample:
+    """Returns the outputs of an export without a model."""
+    return {key: batch[key] for key in (fields.IMAGE, fields.TRUE_SHAPE, fields.TRANSFORM)}
+
+
 def make_annotations(boxes: Any = ()) -> Sample:
     """Makes the usual annotations for `boxes`, because a user's own step may expect them."""
     boxes = tf.reshape(tf.constant(boxes, tf.float32), [-1, 4])
@@ -71,7 +75,7 @@ def make_annotations(boxes: Any = ()) -> Sample:
 class Preprocessor:
     """Makes a model's batch from pixels, image files or records.
 
-    Each method returns `OUTPUTS` and `original_image_spatial_shape`, with a batch axis.
+    Each method returns a batch with the keys of `select_outputs` and the original image's shape.
     `steps` work on one image and may change it; `batch_steps` follow them. 16-bit files are
     scaled by the `bit_depth` of `label_map`, or else of the pipeline's, as `convert` scaled them.
     """
@@ -85,7 +89,8 @@ class Preprocessor:
         self.decoder = next((x for x in head.layers if isinstance(x, layers.DecodeExample)), None)
         self._options = self.decoder.reader.options if self.decoder else Options()
         self.max_pixels = self._options.max_pixels
-        self.bit_depth = ExportMetadata.from_pipeline(pipeline, label_map).bit_depth
+        self.metadata = ExportMetadata.from_pipeline(pipeline, label_map)
+        self.bit_depth = self.metadata.bit_depth
 
     def pixels(self, images: tf.Tensor) -> Sample:
         """Preprocesses uint8 `[B, H, W, 3]` images."""

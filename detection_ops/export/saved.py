@@ -17,7 +17,7 @@ from detection_ops.export import builtin_ops, models, parity
 from detection_ops.export.detector import Detector
 from detection_ops.export.examples import Example, expand_paths, load
 from detection_ops.export.metadata import ExportMetadata, discard_inherited
-from detection_ops.export.preprocessing import OUTPUTS, Preprocessor, as_pipeline
+from detection_ops.export.preprocessing import Preprocessor, as_pipeline, select_outputs
 from detection_ops.export.tiling import TiledDetector, Tiles, choose_tiles
 
 USE_THRESHOLDS = "use_thresholds"
@@ -106,27 +106,27 @@ def saved_model(
             "Tiles, as of a RandomTile, are cut and merged only around a `model` (--model). To "
             "export the steps for one tile alone, pass tiles=False (--notiles)."
         )
-    held = {}
-    if detector is not None:
-        held[USE_THRESHOLDS] = detector.use_thresholds = tf.Variable(1.0, trainable=False)
     checked = load(expand_paths(samples), exif_orientation, preprocessor)
     prepare = _trace_signatures(preprocessor, exif_orientation)
-    finish = make_output_fn(detector)
-    serve: dict[str, Any] = {
-        name: functools.partial(_chain, first, finish) for name, first in prepare.items()
-    }
-    reference = parity.Reference(preprocessor, detector)
-    if tiles is not None and detector is not None:
-        tiled = TiledDetector(pipeline, detector, tiles, label_map)
-        serve = _trace_signatures(tiled, exif_orientation)
-        reference = parity.Reference(preprocessor, None, tiled.pixels)
+    # The check reads the images from `prepare`, since a model's outputs do not show them.
+    held = {"prepare": prepare, "resources": models.find_resources(model, *pipeline.flat_layers())}
+    metadata, reference = preprocessor.metadata, parity.Reference(preprocessor, detector)
+    start = prepare
+    finish: Callable[[Sample], Sample] = select_outputs
+    if detector is not None:
+        held[USE_THRESHOLDS] = detector.use_thresholds = tf.Variable(1.0, trainable=False)
+        metadata = dataclasses.replace(metadata, thresholds=detector.thresholds)
+        # All signatures share one trace of the model.
+        finish = tf.function(detector.detect_with_names, autograph=False)
+        if tiles is not None:
+            tiled = TiledDetector(pipeline, detector, tiles, label_map)
+            start, finish = _trace_signatures(tiled, exif_orientation), detector.add_names
+            metadata = dataclasses.replace(metadata, tiles=dataclasses.asdict(tiles))
+            reference = parity.Reference(preprocessor, None, tiled.pixels)
+    serve = {name: _chain(first, finish) for name, first in start.items()}
     replaced = functools.partial(_find_replaced_files, os.path.expanduser(path), overwrite)
     with staging.staged_folder(path, _GRAPH, replaced) as draft:
-        resources = models.find_resources(model, *pipeline.flat_layers())
-        metadata = ExportMetadata.from_pipeline(pipeline, label_map)
-        metadata = dataclasses.replace(metadata, tiles=dataclasses.asdict(tiles) if tiles else None)
-        metadata = dataclasses.replace(metadata, thresholds=detector.thresholds if detector else {})
-        _save(draft, prepare, serve, resources, metadata, **held)
+        _save(draft, serve, metadata, **held)
         loaded = tf.saved_model.load(draft)
         rows = []
         for name in prepare:
@@ -155,21 +155,15 @@ def _trace_signatures(preprocessor: Preprocessor, exif_orientation: bool) -> dic
     }
 
 
-def _chain(first: Any, finish: Any, batch: tf.Tensor) -> Sample:
-    return finish(first(batch))
+def _chain(first: Any, finish: Callable[[Sample], Sample]) -> Any:
+    [spec] = first.input_signature
+    return trace(lambda x: finish(first(x)), spec.shape, spec.dtype)
 
 
 def trace(function: Callable[[tf.Tensor], Any], shape: Any, dtype: tf.DType) -> Any:
     """Wraps `function` as a `tf.function` of one tensor, `input_tensor`."""
     spec = tf.TensorSpec(shape, dtype, "input_tensor")
     return tf.function(lambda input_tensor: function(input_tensor), [spec], autograph=False)
-
-
-def make_output_fn(detector: Detector | None) -> Callable[[Sample], Sample]:
-    """Returns the function from a preprocessed batch to the outputs, which is traced only once."""
-    if detector is None:
-        return lambda batch: {key: batch[key] for key in OUTPUTS}
-    return tf.function(detector.detect_with_names, autograph=False)
 
 
 def write(folder: str, signatures: dict[str, Any], **held: Any) -> None:
@@ -188,20 +182,10 @@ def write(folder: str, signatures: dict[str, Any], **held: Any) -> None:
     tf.saved_model.save(module, folder, signatures, options)
 
 
-def _save(
-    folder: str,
-    prepare: dict[str, Any],
-    serve: dict[str, Any],
-    resources: list[Any],
-    metadata: ExportMetadata,
-    **held: Any,
-) -> None:
-    specs = {name: first.input_signature[0] for name, first in prepare.items()}
-    functions = {name: trace(serve[name], spec.shape, spec.dtype) for name, spec in specs.items()}
+def _save(folder: str, functions: dict[str, Any], metadata: ExportMetadata, **held: Any) -> None:
     signatures = {name: function.get_concrete_function() for name, function in functions.items()}
     signatures["serving_default"] = signatures["image_tensor"]
-    # The check reads the images from `prepare`, since a model's outputs do not show them.
-    held |= {"prepare": prepare, "resources": resources, "__call__": functions["image_tensor"]}
+    held["__call__"] = functions["image_tensor"]
     held["facts_json"] = tf.function(lambda: tf.constant(metadata.to_json()), [], autograph=False)
     held["bit_depth"] = tf.function(lambda: tf.constant(metadata.bit_depth), [], autograph=False)
     write(folder, signatures, **held)

@@ -146,8 +146,7 @@ class TiledDetector(Preprocessor):
             return self.detect_image(plan.render()[fields.IMAGE])
 
         table = fields.table([fields.Field(CLASSES, padding=-1)])
-        found = batching.map_padded(detect, tf.range(tf.shape(batch)[0]), table)
-        return self._detector.add_names(found)
+        return batching.map_padded(detect, tf.range(tf.shape(batch)[0]), table)
 
     def _detect_tiles(self, tiles: tf.Tensor) -> Sample:
         token = resample.shrink_in_bands.set(True)  # A large image must not become floats at once.
