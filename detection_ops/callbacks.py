@@ -9,7 +9,6 @@ from detection_ops.evaluation import predictions, scoring
 from detection_ops.evaluation.result import Result
 from detection_ops.evaluation.truth import Truth
 from detection_ops.export import models
-from detection_ops.export.detector import Detector
 from detection_ops.export.preprocessing import as_pipeline
 from detection_ops.layers import arguments
 
@@ -60,8 +59,8 @@ class CocoMetrics(keras.callbacks.Callback):
         super().__init__()
         self._pipeline = as_pipeline(pipeline)
         self._every, self._prefix = arguments.integer(every, "every"), prefix
-        self._batch_size = arguments.integer(batch_size, "batch_size")
         self._options: dict[str, Any] = {
+            "batch_size": arguments.integer(batch_size, "batch_size"),
             "box_format": box_format,
             "suppression": suppression,
             "first_class": first_class,
@@ -98,8 +97,7 @@ class CocoMetrics(keras.callbacks.Callback):
     def _runner_of(self, model: Any) -> predictions.InProcess:
         if self._runner is None or self._runner.detector.model is not model:
             limit = self._truth.detection_limit()
-            detector = Detector(model, self._pipeline, limit=limit, **self._options)
-            runner = predictions.InProcess(detector, self._pipeline, self._batch_size)
+            runner = predictions.InProcess(model, self._pipeline, limit=limit, **self._options)
             runner.get_ready(self._truth)
             self._runner = runner
         return self._runner

@@ -21,7 +21,6 @@ from detection_ops.drawing import detections
 from detection_ops.drawing.detections import Arrays
 from detection_ops.errors import DataError, MissingFileError, UsageError, strip_op_names
 from detection_ops.evaluation import predictions
-from detection_ops.evaluation.truth import Stored
 from detection_ops.export.detector import thresholds_by_id
 from detection_ops.export.preprocessing import as_pipeline
 from detection_ops.images.orientation import UPRIGHT
@@ -133,8 +132,7 @@ class Predictor:
 
     def __call__(self, pixels: np.ndarray, file: bytes | None = None) -> Arrays:
         """All detections of an image. An export that can decodes the JPEG `file` itself."""
-        takes_file = file and self.runner.takes_files
-        found = self.runner(Stored(file, None) if takes_file else Stored(None, pixels))
+        found = self.runner(file if file and self.runner.takes_files else pixels)
         known = self.names
         names = [known.get(int(number), "") for number in found[fields.DETECTION_CLASSES]]
         return found | {fields.DETECTION_NAMES: np.array(names, str)}

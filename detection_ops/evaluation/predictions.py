@@ -5,7 +5,7 @@ import functools
 import os
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
@@ -17,13 +17,11 @@ from detection_ops.drawing import detections
 from detection_ops.drawing.detections import Arrays
 from detection_ops.errors import DataError, MissingFileError, UsageError
 from detection_ops.evaluation.objects import ObjectTable
-from detection_ops.evaluation.truth import Stored, Truth
+from detection_ops.evaluation.truth import Truth
 from detection_ops.export import detector, flatbuffer, lite, models, onnx_model, saved
 from detection_ops.export.fitting import InputResizer
 from detection_ops.export.metadata import ExportMetadata
 from detection_ops.export.preprocessing import Preprocessor
-
-_FILES = "encoded_image_string_tensor"
 
 
 class Export:
@@ -45,42 +43,40 @@ class Export:
             self._name = os.fspath(model)
             model, facts = _load_export(self._name)
         self._model = model  # Its signatures alone do not keep its variables alive.
-        self._runs: dict[str, Callable[..., Any]]
+        self._run_files = None
         if hasattr(model, "signatures"):
             own = model.signatures
-            pixels = "image_tensor" if "image_tensor" in own else "serving_default"
-            self._runs = {name: own[name] for name in (pixels, _FILES) if name in own}
-            facts = saved.read_metadata(model, self._runs.values())
+            self._run = own.get("image_tensor", own.get("serving_default"))
+            self._run_files = own.get("encoded_image_string_tensor")
+            facts = saved.read_metadata(model, filter(None, (self._run, self._run_files)))
         elif hasattr(model, "get_modelmeta"):
-            run = onnx_model.make_runner(model)
-            self._runs, shape = {"image_tensor": run}, model.get_inputs()[0].shape
+            self._run, shape = onnx_model.make_runner(model), model.get_inputs()[0].shape
             facts = onnx_model.read_metadata(model)
         else:
-            run = model.get_signature_runner() if hasattr(model, "get_signature_runner") else model
-            self._runs = {"image_tensor": run}
-            shape = next(iter(run.get_input_details().values()))["shape_signature"].tolist()
+            is_interpreter = hasattr(model, "get_signature_runner")
+            self._run = model.get_signature_runner() if is_interpreter else model
+            shape = next(iter(self._run.get_input_details().values()))["shape_signature"].tolist()
         self.facts, self.names, self.bit_depth = facts, facts.names, facts.bit_depth
-        self.takes_files = _FILES in self._runs
+        self.takes_files = self._run_files is not None
         is_static = len(shape) == 4 and all(isinstance(x, int) and x > 0 for x in shape[1:3])
         self._fitter = InputResizer(shape[1:3], facts) if is_static else None
 
-    def __call__(self, image: Stored) -> Arrays:
+    def __call__(self, image: bytes | np.ndarray) -> Arrays:
         """One image's detections. A static model gets it at its size, and one without NMS ours."""
-        if image.pixels is None:
-            return self._found(_FILES, np.array([image.file], object))
-        name = "image_tensor" if "image_tensor" in self._runs else "serving_default"
+        if isinstance(image, bytes):
+            return self._found(self._run_files, np.array([image], object))
         if self._fitter is None:
-            return self._found(name, image.pixels[None])
-        pixels, window = self._fitter(image.pixels)
-        return self._fitter.restore(self._found(name, pixels[None]), window)
+            return self._found(self._run, image[None])
+        pixels, window = self._fitter(image)
+        return self._fitter.restore(self._found(self._run, pixels[None]), window)
 
-    def _found(self, signature: str, given: np.ndarray) -> Arrays:
+    def _found(self, run: Any, given: np.ndarray) -> Arrays:
         is_saved = hasattr(self._model, "signatures")
         try:
-            if signature not in self._runs:
+            if run is None:
                 raise ValueError(f"its signatures are {sorted(self._model.signatures)}")
             batch = tf.constant(given) if is_saved else np.ascontiguousarray(given)
-            outputs = self._runs[signature](input_tensor=batch)
+            outputs = run(input_tensor=batch)
             is_raw = detector.RAW_BOXES in outputs and detector.BOXES not in outputs
             outputs = self._from_raw(outputs) if is_raw else outputs
             found, self._rows = detections.select_image(outputs), outputs[detector.SCORES].shape[-1]
@@ -122,12 +118,13 @@ class Export:
 
 
 class InProcess:
-    """A model and its pipeline, run as an export of them would be."""
+    """A model and its pipeline, run as an export of them would be. `options` go to `Detector`."""
 
     takes_files = False
 
-    def __init__(self, finder: detector.Detector, pipeline: layers.Pipeline, batch_size: int = 1):
-        self.detector, self.names = finder, finder.names
+    def __init__(self, model: Any, pipeline: layers.Pipeline, batch_size: int, **options: Any):
+        self.detector = finder = detector.Detector(model, pipeline, **options)
+        self.names = finder.names
         self._preparation, self._batch_size = Preprocessor(pipeline), batch_size
         self.bit_depth = self._preparation.bit_depth
         self._batches: Any = None
@@ -136,9 +133,8 @@ class InProcess:
             self._detect = tf.function(finder.__call__, autograph=False, reduce_retracing=True)
         self._prepare = saved.trace(self._preparation.pixels, [1, None, None, 3], tf.uint8)
 
-    def __call__(self, image: Stored) -> Arrays:
-        assert image.pixels is not None
-        return detections.select_image(self._detect(self._prepare(image.pixels[None])))
+    def __call__(self, pixels: Any) -> Arrays:
+        return detections.select_image(self._detect(self._prepare(pixels[None])))
 
     def get_ready(self, truth: Truth) -> None:
         """Traces the model for the batches of `truth`, so that an unusable one fails early."""
@@ -180,8 +176,7 @@ def make_runner(
             "A model that is no export needs the `pipeline` (--config) that it was trained with."
         )
     model = keras_model(os.fspath(model)) if is_keras_file(model) else model
-    finder = detector.Detector(model, pipeline, first_class=first_class, limit=limit, **options)
-    return InProcess(finder, pipeline, batch_size)
+    return InProcess(model, pipeline, batch_size, first_class=first_class, limit=limit, **options)
 
 
 def refuse_options(options: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """The ground truth: a source's images and objects, and the protocol that it calls for."""
 
+import itertools
 import os
 import warnings
 from collections.abc import Callable, Collection, Iterator
@@ -41,13 +42,6 @@ class ImageInfo(NamedTuple):
     is_clipped: bool = False
     root: str = ""
     shrunk_from: tuple[int, ...] = ()
-
-
-class Stored(NamedTuple):
-    """An image as training sees it: a JPEG `file` without an EXIF rotation, or else `pixels`."""
-
-    file: bytes | None
-    pixels: np.ndarray | None
 
 
 class Truth:
@@ -146,24 +140,27 @@ class Truth:
             self._extras[what] = found and found.relabel(self.new_id)
         return self._extras[what]
 
-    def stored(self, as_files: str) -> Iterator[Stored]:
-        """Yields each image. `as_files` says which stay encoded: "none", "jpeg" or "all"."""
+    def stored(self, as_files: str) -> Iterator[bytes | np.ndarray]:
+        """Yields each image as training sees it: its pixels, or its file.
+
+        `as_files` says which stay files: "none", "jpeg" (those without an EXIF rotation) or "all".
+        """
         steps = [*self.reading, _KeepImage(as_files), lambda x: (x["file"], x["pixels"])]
         for file, pixels in data.load(self.entries, steps, batch_size=1).as_numpy_iterator():
-            yield Stored(file[0], None) if file[0] else Stored(None, pixels[0])
+            yield file[0] or pixels[0]
 
     def pixels(self, wanted: Collection[int]) -> Iterator[tuple[int, np.ndarray]]:
         """Yields the index and pixels of the `wanted` images, and decodes no other."""
-        is_plain = self._is_plain
-        elements: Any = samples.read_records(self.entries) if is_plain else self.stored("all")
-        for index, (first, second) in zip(
-            range(max(wanted, default=-1) + 1), elements, strict=False
-        ):
-            if index in wanted and is_plain:
-                record = first[second] if isinstance(first, FolderSource) else second
-                yield index, images.decode_rgb(samples.parse(record).encoded, exif=False)
-            elif index in wanted:
-                yield index, images.decode_rgb(first, exif=False) if first else second[..., :3]
+        elements: Any = samples.read_records(self.entries) if self._is_plain else self.stored("all")
+        for index, image in enumerate(itertools.islice(elements, max(wanted, default=-1) + 1)):
+            if index not in wanted:
+                continue
+            if self._is_plain:
+                origin, element = image
+                record = origin[element] if isinstance(origin, FolderSource) else element
+                image = samples.parse(record).encoded
+            is_file = isinstance(image, bytes)
+            yield index, images.decode_rgb(image, exif=False) if is_file else image[..., :3]
 
 
 def find_label_map(entries: list[Any]) -> LabelMap | None:
@@ -258,7 +255,7 @@ def _regions(read: list[samples.Sample]) -> ObjectTable:
 
 
 class _KeepImage(layers.SampleLayer):
-    """Adds the fields of `Stored`, of which one is empty."""
+    """Adds the fields `file` and `pixels`, of which one is empty."""
 
     geometric = False
 
