@@ -213,11 +213,12 @@ class Result:
     def to_json(self) -> str:
         """All attributes but `mistakes`, with null for NaN. `confusion` has `ids` and `matrix`."""
         plain = ("scores", "protocol", "max_detections", "errors", "names", "thresholds")
-        document = {name: getattr(self, name) for name in (*plain, "threshold", "cause")} | {
-            "classes": [vars(each) | {"curve": each.curve.tolist()} for each in self.classes],
-            "confusion": {"ids": [*self.names, None], "matrix": self.confusion.tolist()},
-        }
-        return json.dumps(_without_nan(document))
+        document = {name: getattr(self, name) for name in (*plain, "threshold", "cause")}
+        document["classes"] = [vars(each) | {"curve": each.curve.tolist()} for each in self.classes]
+        # Python writes NaN and infinity as constants that JSON lacks. They are read back as None.
+        document = json.loads(json.dumps(document), parse_constant=lambda _: None)
+        document["confusion"] = {"ids": [*self.names, None], "matrix": self.confusion.tolist()}
+        return json.dumps(document)
 
     def to_csv(self) -> str:
         """The `mistakes` as a table. A name that a spreadsheet would compute or change gets a '."""
@@ -278,11 +279,3 @@ def _distinct(names: dict[int, str]) -> dict[int, str]:
     """Scores are keyed by name, so a name that comes again gets its id."""
     first = {name: number for number, name in reversed(names.items())}
     return {n: name if first[name] == n else f"{name} ({n})" for n, name in names.items()}
-
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list) and value and isinstance(value[0], dict):
-        return [*map(_without_nan, value)]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
