@@ -276,7 +276,5 @@ def _split_into_chunks(records: Iterable[StoredRecord]) -> Iterator[list[StoredR
 
 
 def _pad_limit(pipeline: Any) -> int | None:
-    padding = [
-        step for step in scenes.flatten_steps(pipeline) if isinstance(step, layers.PadObjects)
-    ]
+    padding = scenes.find_steps(pipeline, layers.PadObjects)
     return min((step.max_objects for step in padding if not step.truncate), default=None)

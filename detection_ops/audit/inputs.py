@@ -147,9 +147,7 @@ def build_record(dataset: FolderSource, index: int) -> tuple[stored.StoredRecord
 
 
 def find_decoder(pipeline: Any) -> layers.DecodeExample | None:
-    return next(
-        (x for x in scenes.flatten_steps(pipeline) if isinstance(x, layers.DecodeExample)), None
-    )
+    return next(iter(scenes.find_steps(pipeline, layers.DecodeExample)), None)
 
 
 def take_records(
@@ -183,9 +181,7 @@ def get_class_names(pipeline: Any, records: Iterable[stored.StoredRecord]) -> di
     """Returns the names of a pipeline's output classes, from its label map or the records."""
     if known := scenes.find_label_map(pipeline):
         return known.names
-    renumbers = any(
-        isinstance(step, layers.RemapClasses) for step in scenes.flatten_steps(pipeline)
-    )
+    renumbers = scenes.find_steps(pipeline, layers.RemapClasses)
     return {} if renumbers else stored.collect_class_names(records)
 
 

@@ -1,7 +1,7 @@
 """Converts samples and batches, as tensors or arrays, to scenes that can be drawn."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -38,11 +38,12 @@ class Scene:
     labels: np.ndarray | None = None  # The semantic mask.
 
 
-def flatten_steps(pipeline: Any) -> Iterator[Any]:
-    """Yields the layers of a pipeline, a layer or a list, including nested ones."""
-    for layer in pipeline if isinstance(pipeline, list | tuple) else [pipeline]:
-        inner = layer.layers if hasattr(layer, "chooses") else ()
-        yield from flatten_steps(list(inner)) if inner else [layer]
+def find_steps(pipeline: Any, kind: Any) -> list[Any]:
+    """Lists the layers of `kind` in a pipeline, a layer or a list, including nested ones."""
+    from detection_ops.layers import composer
+
+    given = pipeline if isinstance(pipeline, list | tuple) else [pipeline]
+    return [step for step in composer.flatten(given, composer.Group) if isinstance(step, kind)]
 
 
 def find_label_map(pipeline: Any) -> LabelMap | None:
@@ -51,13 +52,8 @@ def find_label_map(pipeline: Any) -> LabelMap | None:
         return None
     from detection_ops import layers
 
-    found = None
-    for layer in flatten_steps(pipeline):
-        if isinstance(layer, layers.DecodeExample):
-            found = layer.label_map
-        elif isinstance(layer, layers.RemapClasses):
-            found = None
-    return found
+    steps = find_steps(pipeline, layers.DecodeExample | layers.RemapClasses)
+    return steps[-1].label_map if steps and isinstance(steps[-1], layers.DecodeExample) else None
 
 
 def to_scenes(x: Any, pipeline: Any = None, scores: Any = None) -> tuple[list[Scene], bool]:
@@ -89,10 +85,10 @@ def _undo_targets(x: Any, pipeline: Any) -> tuple[Any, list[tuple[Any, Any]]]:
     from detection_ops import layers
 
     scalings = []
-    for layer in flatten_steps(pipeline):
+    for layer in find_steps(pipeline, layers.Normalize | layers.ToKerasTargets):
         if isinstance(layer, layers.Normalize):
             scalings.append((np.array(layer.mean), np.array(layer.std)))
-        elif isinstance(layer, layers.ToKerasTargets) and isinstance(x, tuple):
+        elif isinstance(x, tuple):
             if "boxes" not in x[1]:
                 raise ValueError(
                     f"The targets of {type(layer).__name__} hold no boxes to draw. Draw a batch "
