@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from PIL import Image
@@ -59,13 +59,13 @@ class StoredRecord(tf_example.Record):
         return feature is not None and bool(feature.bytes_list.value or feature.float_list.value)
 
     @property
-    def reader_flags(self) -> list[str]:
-        """The reader's options that its oriented boxes and its semantic mask need."""
-        has_corners = any(self.values(key, FLOATS) for key in schema.ORIENTED)
+    def has_oriented_boxes(self) -> bool:
+        return any(self.values(key, FLOATS) for key in schema.ORIENTED)
+
+    @property
+    def has_semantic_mask(self) -> bool:
         labels = [file for key in schema.SEMANTIC_KEYS for file in self.values(key, BYTES)]
-        has_labels = bool(labels) and labels[0][25:26] == b"\0"  # The color type of a grey PNG.
-        flags = {"oriented_boxes": has_corners, "semantic": has_labels}
-        return [name for name, is_needed in flags.items() if is_needed]
+        return bool(labels) and labels[0][25:26] == b"\0"  # The color type of a grey PNG.
 
     @property
     def num_keypoints(self) -> int:
@@ -82,24 +82,17 @@ def parse(
         yield StoredRecord(path, index, serialized, at, features)
 
 
-def detect_options(records: Iterable[StoredRecord]) -> dict[str, Any]:
+def detect_options(records: Sequence[StoredRecord]) -> dict[str, Any]:
     """Returns the reader's options for the masks, keypoints and such that the records have."""
-    found: dict[str, Any] = {}
-    counts: collections.Counter[int] = collections.Counter()
-    all_labelled = True
-    for record in records:
-        switches = record.reader_flags
-        all_labelled &= "semantic" in switches
-        if record.has_masks:
-            found["masks"] = True
-        found |= dict.fromkeys(switches, True)
-        if count := record.num_keypoints:
-            counts[count] += 1
-    if not all_labelled:  # Records for detection may have semantic masks for some images only.
-        found.pop("semantic", None)
-    if counts:
-        found["num_keypoints"] = counts.most_common(1)[0][0]
-    return found
+    counts = collections.Counter(filter(None, (record.num_keypoints for record in records)))
+    found = {
+        "masks": any(record.has_masks for record in records),
+        "oriented_boxes": any(record.has_oriented_boxes for record in records),
+        # Records for detection may have semantic masks for some images only.
+        "semantic": all(record.has_semantic_mask for record in records),
+        "num_keypoints": counts.most_common(1)[0][0] if counts else 0,
+    }
+    return {name: value for name, value in found.items() if value}
 
 
 def collect_class_names(records: Iterable[StoredRecord]) -> dict[int, str]:
