@@ -25,11 +25,10 @@ def render(
         **heading,
         statistics=totals,
         groups=[_layout_group(*group, pictures) for group in groups],
-        classes=_make_bars(dict(totals.objects.most_common())),
         sides=SIDES,
-        image_sizes=_make_bars(_label_image_sizes(totals.image_sizes)),
-        sizes=_make_bars(_label_box_sizes(totals.box_sizes)),
-        crowding=_make_bars(_bin_object_counts(totals.objects_per_image)),
+        image_sizes=_label_image_sizes(totals.image_sizes),
+        sizes=_label_box_sizes(totals.box_sizes),
+        crowding=_bin_object_counts(totals.objects_per_image),
     )
 
 
@@ -46,12 +45,6 @@ def _layout_group(findings: list[Any], extent: str, pictures: Mapping[Any, Any])
         "listed": rest[shown:_LISTED],
         "unlisted": max(len(rest) - _LISTED, 0),
     }
-
-
-def _make_bars(counts: Mapping[str, int]) -> list[tuple[str, int, str]]:
-    """Returns `(label, count, percentage of the largest count)` for each bar."""
-    most = max(counts.values(), default=0) or 1
-    return [(label, count, f"{100 * count / most:.1f}") for label, count in counts.items()]
 
 
 def _label_box_sizes(counts: Counter[int]) -> dict[str, int]:
