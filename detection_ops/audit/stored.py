@@ -89,7 +89,7 @@ def detect_options(records: Sequence[StoredRecord]) -> dict[str, Any]:
         "masks": any(record.has_masks for record in records),
         "oriented_boxes": any(record.has_oriented_boxes for record in records),
         # Records for detection may have semantic masks for some images only.
-        "semantic": all(record.has_semantic_mask for record in records),
+        "semantic": bool(records) and all(record.has_semantic_mask for record in records),
         "num_keypoints": counts.most_common(1)[0][0] if counts else 0,
     }
     return {name: value for name, value in found.items() if value}

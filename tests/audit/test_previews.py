@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from detection_ops import audit, errors, layers
-from detection_ops.audit import inputs
+from detection_ops.audit import inputs, stored
 from tests.audit.support import CAT, NAMES, extent, record, scrambled, write
 from tests.decoding.records import encode
 
@@ -80,3 +80,7 @@ def test_records_come_from_the_files_in_turn(tmp_path):
     paths = [write(tmp_path / name, [record()] * n) for name, n in (("a", 9), ("b", 1), ("c", 3))]
     found = inputs.take_records(paths, 5, start=1)
     assert [f"{each.path[-1]}{each.index}" for each in found] == ["a1", "c1", "a2", "c2", "a3"]
+
+
+def test_no_records_call_for_no_options():
+    assert stored.detect_options([]) == {}
