@@ -258,6 +258,51 @@ def test_jpegs_decode_to_tensorflows_pixels_at_each_scale(size, mode, subsamplin
         np.testing.assert_array_equal(found, expected)
 
 
+def with_thumbnail(file):
+    """Embeds another photo of the same size before the file's own header."""
+    other = encode(photo(1), "JPEG", quality=10)
+    return file[:2] + b"\xff\xe9" + (len(other) + 2).to_bytes(2, "big") + other + file[2:]
+
+
+@pytest.mark.parametrize(
+    ("file", "stops_early"),
+    [
+        (encode(photo(0), "JPEG", subsampling=0), True),
+        (encode(photo(0), "JPEG", subsampling=1), True),
+        (encode(photo(0), "JPEG", subsampling=2), True),
+        (encode(photo(0), "JPEG", progressive=True), False),
+        (encode(photo(0), "JPEG", restart_marker_blocks=3), False),
+        (encode(photo(0)[..., 0], "JPEG"), False),
+        (with_thumbnail(encode(photo(0), "JPEG")), False),
+    ],
+    ids=["444", "422", "420", "progressive", "restarts", "grey", "thumbnail"],
+)
+def test_a_window_has_the_pixels_of_the_whole_image(file, stops_early):
+    image, random = ImageFile(file, (150, 203), headers.JPEG), np.random.default_rng(0)
+    assert (image._decode_top(0, 40) is not None) == stops_early
+    for level in range(4):
+        whole = tf.io.decode_jpeg(file, 3, 2**level).numpy()
+        for _ in range(40):
+            ys, xs = (slice(*sorted(random.choice(n + 1, 2, False))) for n in whole.shape[:2])
+            np.testing.assert_array_equal(image.decode_window(level, ys, xs), whole[ys, xs])
+
+
+def test_stopping_at_a_windows_last_row_hides_no_damage():
+    random, whole, refused = np.random.default_rng(0), encode(photo(0), "JPEG"), 0
+    window = slice(0, 60), slice(0, 203)
+    for at in random.integers(whole.index(b"\xff\xda") + 14, len(whole) - 9, 150):
+        file = whole[:at] + b"\xff"[: at % 2] + random.bytes(5) + whole[at + 6 :]
+        image = ImageFile(file, (150, 203), headers.JPEG)
+        try:
+            expected = tf.io.decode_and_crop_jpeg(file, [0, 0, 150, 203], 3)[window]
+        except tf.errors.InvalidArgumentError:
+            refused += 1
+            assert image._decode_top(0, 76) is None, at
+        else:
+            np.testing.assert_array_equal(image.decode_window(0, *window), expected)
+    assert 10 < refused < 140
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_choice_among_mixes_draws_the_chosen_one_once(both, monkeypatch, seed):
     steps = [

@@ -1,5 +1,6 @@
 """Decodes image files in Python, to exactly the pixels that TensorFlow's ops give."""
 
+import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ from detection_ops.images.codecs import EncodedImage
 # needed for all rows down to the window's last. The rest is needed only inside the window.
 _ENTROPY_WORK, _WORTH_A_WINDOW = 0.6, 0.65
 _MARGIN = 16  # Colors at a window's edge depend on the pixels beyond it.
+_BASELINE, _RESTARTS, _SCAN = b"\xff\xc0\x00\x11\x08", b"\xff\xdd\x00\x04", b"\xff\xda"
+# libjpeg's warning after the last row, if it met no other marker on its way to the end of the file.
+_UNREAD = "extraneous bytes before marker 0xd9"
 
 
 class ImageFile(NamedTuple):
@@ -60,13 +64,44 @@ class ImageFile(NamedTuple):
         """Returns `decode(level)[ys, xs]`, and decodes less if the window is small."""
         height, width = self.size_at(level)
         top, left = max(ys.start - _MARGIN, 0), max(xs.start - _MARGIN, 0)
-        size = min(ys.stop + _MARGIN, height) - top, min(xs.stop + _MARGIN, width) - left
-        work = _ENTROPY_WORK * (top + size[0]) + (1 - _ENTROPY_WORK) * size[0] * size[1] / width
+        bottom = min(ys.stop + _MARGIN, height)
+        size = bottom - top, min(xs.stop + _MARGIN, width) - left
+        work = _ENTROPY_WORK * bottom + (1 - _ENTROPY_WORK) * size[0] * size[1] / width
+        is_worth_stopping = bottom < height and work > _WORTH_A_WINDOW * bottom
+        if is_worth_stopping and (pixels := self._decode_top(level, bottom)) is not None:
+            return pixels[ys, xs]
         if self.format != headers.JPEG or work > _WORTH_A_WINDOW * height:
             return self.decode(level)[ys, xs]
         data, window = bytes(detached.resolve(self.data)), (top, left, *size)
         pixels = run_decoder(lambda: tf.io.decode_and_crop_jpeg(data, window, 3, 1 << level), size)
         return pixels[ys.start - top : ys.stop - top, xs.start - left : xs.stop - left]
+
+    def _decode_top(self, level: int, rows: int) -> np.ndarray | None:
+        """Decodes only the first `rows` of a JPEG file, by stating a smaller height in its header.
+
+        Returns None unless it is an intact baseline file in color without restart markers.
+        """
+        if self.format != headers.JPEG:
+            return None
+        data, width = bytearray(detached.resolve(self.data)), self.size_at(level)[1]
+        at = data.find(_BASELINE + struct.pack(">HH", *self.size))
+        if at < 0 or data.find(_RESTARTS, 0, data.find(_SCAN, at)) >= 0:
+            return None
+        struct.pack_into(">H", data, at + len(_BASELINE), rows << level)
+        try:
+            stated, _, space, _ = simplejpeg.decode_jpeg_header(data)
+        except (KeyError, ValueError):
+            return None
+        # The header that was changed may be a thumbnail's.
+        if stated != rows << level or space != "YCbCr":
+            return None
+        out = np.empty((rows, width, 3), np.uint8)
+        sizes = {"min_height": rows, "min_width": width} if level else {}
+        try:
+            simplejpeg.decode_jpeg(data, fastdct=True, buffer=out, **sizes)
+        except ValueError as error:
+            return out if str(error).endswith(_UNREAD) else None
+        return out
 
 
 def run_decoder(decode: Callable[[], tf.Tensor], size: tuple[int, ...]) -> np.ndarray:
