@@ -11,7 +11,7 @@ from detection_ops import decoding, layers
 from detection_ops import files as file_access
 from detection_ops.audit import inputs, statistics, stored, thumbnails
 from detection_ops.audit.inputs import Files, Inputs
-from detection_ops.audit.record_warnings import WarningFinder
+from detection_ops.audit.record_warnings import WarningFinder, check_jpeg
 from detection_ops.audit.report import ERROR, WARNING, Finding, Report
 from detection_ops.audit.stored import StoredRecord
 from detection_ops.datasets.annotations import FIXED, LEFT_OUT, STATED, STORED, Entry, Note
@@ -215,6 +215,8 @@ class _Checker:
             statistics.add_image(self._report.statistics, record.split, names, record.boxes, size)
         for record, errors, warnings in zip(chunk, future.result(), warned, strict=True):
             self._add_findings(record, ERROR, [*errors, *self._warnings.check_pixels(record)])
+            if not errors:
+                warnings += check_jpeg(record)
             self._add_findings(record, WARNING, warnings)
         if self._dataset:
             return len(chunk)

@@ -5,6 +5,8 @@ import hashlib
 import unicodedata
 from collections.abc import Iterator
 
+import simplejpeg
+
 from detection_ops.audit.stored import StoredRecord
 from detection_ops.datasets import images
 from detection_ops.decoding.label_map import LabelMap
@@ -16,6 +18,8 @@ MESSAGES = {
     "duplicate-box": "object {object} has the same box and class as object {first}. Remove one.",
     "exif-rotation": "the image has an EXIF rotation, which viewers apply and training does not. "
     'Look whether the boxes fit; "detection-ops convert" stores images upright.',
+    "damaged-jpeg": "the JPEG decoder passes over damage in the image ({cause}), so a part of it "
+    "is grey or wrong. Look at it, and replace the file.",
     "wrong-stored-size": "image/width and image/height say {claimed}, but the image has {found} "
     "pixels. Boxes that were divided by that size are off: look whether they fit, and store the "
     "image's own size.",
@@ -46,6 +50,17 @@ _Label = tuple[str, int | None]
 
 def _make_finding(code: str, index: int | None = None, **values: object) -> Finding:
     return Finding(code, index, MESSAGES[code].format(object=index, **values))
+
+
+def check_jpeg(record: StoredRecord) -> Iterator[Finding]:
+    """Warns of damage that a decoder notices and passes over. The record must have no error."""
+    if record.encoded.startswith(b"\xff\xd8"):
+        try:
+            simplejpeg.decode_jpeg(record.encoded, "GRAY", min_height=1, min_width=1)
+        except (KeyError, ValueError) as error:
+            cause = str(error).partition("Corrupt JPEG data: ")[2]
+            if cause and "extraneous bytes" not in cause:  # Some cameras pad their files.
+                yield _make_finding("damaged-jpeg", cause=cause)
 
 
 class WarningFinder:

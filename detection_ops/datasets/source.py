@@ -83,7 +83,7 @@ class FolderSource(Source):
         if found and id(entry) not in self._noted:
             self._noted.add(id(entry))
             self._notes.extend(found)
-            self._warn(found, " (the first case; see its `notes` for more)")
+            self._warn(found, ' (the first case; "detection-ops check" lists all)')
         return features, found
 
     def convert_all(

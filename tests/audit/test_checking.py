@@ -28,6 +28,7 @@ def turned(orientation, kind):
 
 
 SHARED = encode(noise())
+JPEG = encode(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8), "JPEG")
 CASES = [
     (record({"encoded": SHARED, "width": 8, "height": 6}), []),
     (record(boxes=[]), []),
@@ -66,6 +67,8 @@ CASES = [
     (record(boxes=[BOXES[0]] * 2), []),
     (record({"encoded": turned(6, "JPEG")}), [("warning", "exif-rotation", None)]),
     (record({"encoded": turned(3, "PNG")}), [("warning", "exif-rotation", None)]),
+    (record({"encoded": JPEG[: len(JPEG) // 2] + JPEG[-2:]}), [("warning", "damaged-jpeg", None)]),
+    (record({"encoded": JPEG[:-2] + bytes(99) + JPEG[-2:]}), []),
     (record({"width": 6, "height": 8}), [("warning", "wrong-stored-size", None)]),
     (
         record({"object/class/label": [0, 1]}),
