@@ -112,13 +112,13 @@ def _draw_window(
 
 def _find_window(frame: Frame, size: Pair, level: int) -> tuple[slice, slice, Affine]:
     """Returns the visible rows and columns of a source, and the matrix from the frame to them."""
-    (top, left, bottom, right), (a, b, x_offset, c, d, y_offset) = frame.visible, frame.matrix
-    height, width = size[::-1] if b else size
-    y_scale, x_scale = (c + d) * RATIOS[level], (a + b) * RATIOS[level]
+    (top, left, bottom, right), (_, _, x_offset, _, _, y_offset) = frame.visible, frame.matrix
+    height, width = size[::-1] if frame.is_swapped else size
+    y_scale, x_scale = (along * RATIOS[level] for along in frame.scale)
     is_tf1 = frame.sampling is not None and frame.sampling.convention == "tf1"
     ys, y = _find_span(top, bottom, y_scale, y_offset, height, is_tf1)
     xs, x = _find_span(left, right, x_scale, x_offset, width, is_tf1)
-    if b:
+    if frame.is_swapped:
         return xs, ys, (0, 1 / y_scale, y, 1 / x_scale, 0, x)
     return ys, xs, (1 / x_scale, 0, x, 0, 1 / y_scale, y)
 
