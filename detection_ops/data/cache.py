@@ -109,13 +109,15 @@ class MemoryStore:
 
     def __init__(self, budget: int) -> None:
         self._left, self._images = budget, dict[str, np.ndarray]()
+        self._lock = threading.Lock()
 
     def get(self, key: str, shape: tuple[int, ...]) -> np.ndarray | None:
         return self._images.get(key)
 
     def reserve(self, size: int) -> bool:
-        fits = size <= self._left
-        self._left -= size * fits
+        with self._lock:
+            fits = size <= self._left
+            self._left -= size * fits
         return fits
 
     def put(self, key: str, pixels: np.ndarray) -> None:
@@ -131,7 +133,7 @@ class FolderStore:
     def __init__(self, folder: str) -> None:
         self._folder, self._root = folder, make_folder(folder, "pixels-2")
         self._checked: dict[str, Any] = {}
-        self._is_writable = True
+        self._is_writable, self._lock = True, threading.Lock()
 
     def get(self, key: str, shape: tuple[int, ...]) -> np.ndarray | None:
         path, stamp = self._path(key), None
@@ -162,9 +164,10 @@ class FolderStore:
                 stream.write(_head(pixels) + pixels.tobytes())
             gfile.rename(draft, path, overwrite=True)
         except tf.errors.OpError:
-            if self._is_writable:
-                print(UNWRITABLE.format(self._folder), file=sys.stderr)
-            self._is_writable = False
+            with self._lock:
+                if self._is_writable:
+                    print(UNWRITABLE.format(self._folder), file=sys.stderr)
+                self._is_writable = False
             with contextlib.suppress(tf.errors.OpError):
                 gfile.remove(draft)
 

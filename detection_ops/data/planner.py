@@ -116,16 +116,14 @@ class Planner:
 
     def _read(self, keys: Sequence[RecordKey]) -> list[tf.Tensor]:
         """Parses and checks elements. The result has a row for each."""
-        for key in keys:  # A key keeps what was read for its turns as a partner.
-            key.prepared = key.prepared or self._prepare(key.read())
-        records = tf.constant([key.prepared[0] for key in keys], tf.string)
+        stored, images = zip(*(key.prepare(self._prepare) for key in keys), strict=True)
+        records = tf.constant(stored, tf.string)
         if self._bulk is None:
             return [records]
         try:
             columns = self._read_all(records)
         except PARSER_ERRORS:  # They store different lists, or one is bad.
             columns = self._read_each(tf.constant([key.read() for key in keys], tf.string))
-        images = [key.prepared[1] for key in keys]
         known = np.array([(*x.size, headers.JPEG) if x else (0, 0, 0) for x in images], np.int32)
         given = tf.constant(known)
         return [*columns, given if all(images) else self._read_headers(columns[0], given)]

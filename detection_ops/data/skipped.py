@@ -2,6 +2,7 @@
 
 import collections
 import sys
+import threading
 
 from detection_ops.data.sources.base import BadRecordError
 
@@ -14,6 +15,7 @@ class Skipped:
 
     def __init__(self) -> None:
         self._times: collections.Counter[str] = collections.Counter()
+        self._lock = threading.Lock()
 
     @property
     def counts(self) -> dict[str, int]:
@@ -38,9 +40,10 @@ class Skipped:
     def add(self, text: str, times: int = 1) -> None:
         """Counts an error, and prints it the first time."""
         text = text.encode(errors="replace").decode()
-        if text not in self._times:
-            print(f"detection_ops: skipped {text}", file=sys.stderr, flush=True)
-        self._times[text] += times
+        with self._lock:  # Each iterator has a thread of its own.
+            if text not in self._times:
+                print(f"detection_ops: skipped {text}", file=sys.stderr, flush=True)
+            self._times[text] += times
 
 
 def check_limit(bad: int, seen: int, has_ended: bool, max_fraction: float, latest: str) -> None:

@@ -1,6 +1,7 @@
 """`cache=`: the same pixels, from fewer decodes."""
 
 import shutil
+import time
 import weakref
 
 import numpy as np
@@ -8,9 +9,10 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import data, layers
-from detection_ops.data import cache
+from detection_ops.data import cache, skipped, threads
 from detection_ops.engine.render.decoding import ImageFile
 from detection_ops.images import detached, headers
+from detection_ops.records.index import IndexedFile
 from tests.data import support
 from tests.decoding.records import encode
 from tests.layers import painting
@@ -105,12 +107,41 @@ def test_memory_keeps_to_its_budget(tmp_path, decodes, load_renderer):
     assert len(decodes) == 4
 
 
-def test_a_mosaic_decodes_each_image_once_and_a_batch_shows_many(tmp_path, decodes):
+def test_a_mosaic_reads_and_decodes_each_image_once_and_a_batch_shows_many(
+    tmp_path, decodes, monkeypatch
+):
+    reads, read = [], IndexedFile.__getitem__
+
+    def read_slowly(file, index):
+        reads.append(index)
+        time.sleep(0.01)  # Meanwhile, another thread asks for the same partner.
+        return read(file, index)
+
+    monkeypatch.setattr("detection_ops.machine.cores", lambda: 8)
     steps = [support.DECODE, layers.Mosaic(64, center=0.5)]
     dataset = data.load(greys(tmp_path / "a", 48), steps, batch_size=8, training=True, epochs=1)
+    monkeypatch.setattr(IndexedFile, "__getitem__", read_slowly)
     for batch in dataset:
         assert len(np.unique(np.round(batch["image"].numpy()[:, 30:34:3, 30:34:3] / 5))) >= 18
+    assert sorted(reads) == list(range(48))
     assert len(decodes) == len(set(decodes)) == 48
+
+
+def test_threads_that_meet_the_same_fault_report_it_once(tmp_path, monkeypatch):
+    lines = []
+
+    def print_slowly(text, **_):
+        time.sleep(0.05)
+        lines.append(text)
+
+    store, counter = cache.FolderStore(str(tmp_path / "cache")), skipped.Skipped()
+    shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "cache").touch()
+    monkeypatch.setattr("builtins.print", print_slowly)
+    pool = threads.ThreadPool(4)
+    pool.map(lambda key: store.put(key, np.zeros([2, 2, 3], np.uint8)), "abcd")
+    pool.map(counter.add, ["record 3 [bad-box]"] * 4)
+    assert len(lines) == 2 and counter.counts == {"bad-box": 4}
 
 
 @pytest.mark.parametrize("budget", [1, 10**9])

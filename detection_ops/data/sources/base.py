@@ -1,7 +1,8 @@
 """What the sampler and the loader see of any input."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 
@@ -81,7 +82,6 @@ class RecordKey:
     Attributes:
         repeat: Which of its turns in that epoch this is. In evaluation, the frame of a sequence.
         element: What a stream read. An indexed source is read only when the batch is made.
-        prepared: What the planner made of the element, which is then not read again.
         planned: What a worker of the service made of it.
     """
 
@@ -91,8 +91,9 @@ class RecordKey:
     epoch: int
     repeat: int = 0
     element: bytes | BadRecordError | None = None
-    prepared: Any = None
     planned: Any = None
+    _prepared: Any = dataclasses.field(default=None, init=False)
+    _lock: Any = dataclasses.field(default_factory=threading.Lock, init=False)
 
     @property
     def name(self) -> str:
@@ -102,3 +103,10 @@ class RecordKey:
         if isinstance(self.element, BadRecordError):
             raise BadRecordError(*self.element.args)
         return self.source[self.index] if self.element is None else self.element
+
+    def prepare(self, function: Callable[[bytes], Any]) -> Any:
+        """Returns `function` of the element, which is read once for all samples that mix it in."""
+        with self._lock:  # Those are planned on several threads.
+            if self._prepared is None:
+                self._prepared = function(self.read())
+        return self._prepared
