@@ -1,6 +1,7 @@
 """Reads, plans and draws batches on threads, and deals with each bad record where it turns up."""
 
 import dataclasses
+import functools
 import itertools
 import random
 from collections.abc import Iterator, Sequence
@@ -196,7 +197,9 @@ class Loader:
         missing = needed - (len(slots) - len(errors))
         mates = [slot.record for slot in slots]
         for at in [at for at, x in enumerate(results) if isinstance(x, str)][: max(missing, 0)]:
-            results[at] = self._stand_in(slots[at], requests[at], mates) or results[at]
+            if not (stand_in := self._stand_in(slots[at], requests[at], mates)):
+                break  # The batch cannot be filled, and each search tries every neighbour.
+            results[at] = stand_in
         good = [result for result in results if isinstance(result, Request)]
         if len(good) < needed and sampler.training:
             raise skipped.too_many("The input has no usable record near this one.", errors[-1])
@@ -206,14 +209,14 @@ class Loader:
         """The request with its own record in the place of bad partners, or its record's error."""
         if (failure := self._try(request)) is None:
             return request
-        errors = {key: self._find_error(key, request) for key in request.records}
+        error_of = functools.cache(lambda key: self._find_error(key, request))
         own = request.records[0]
         if self.max_bad_fraction is None:
-            first = next(filter(None, errors.values()), None)
+            first = next(filter(None, map(error_of, request.records)), None)
             raise BadRecordError(first or diagnosis.explain(self.planner, request, failure))
-        if error := errors[own]:
+        if error := error_of(own):
             return error
-        request = request._replace(records=[own if errors[x] else x for x in request.records])
+        request = request._replace(records=[own if error_of(x) else x for x in request.records])
         failure = self._try(request)
         return request if failure is None else diagnosis.explain(self.planner, request, failure)
 

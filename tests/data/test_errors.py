@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import data, layers
+from detection_ops.data import diagnosis
 from detection_ops.decoding.validation import rules
 from detection_ops.errors import DataError
 from detection_ops.records import framing
@@ -172,6 +173,21 @@ def test_an_input_with_no_usable_record_is_an_error(tmp_path, epochs):
     path = write(tmp_path / "a", [garbled(0), b"text"] * 4)
     dataset = data.load(path, DECODE, batch_size=2, training=True, epochs=epochs, **SKIP_ALL)
     assert "no usable record" in error_of(dataset)
+
+
+def test_an_input_with_no_usable_record_is_searched_once(tmp_path, monkeypatch):
+    checked, find_error = [], diagnosis.find_error
+
+    def counted(planner, key):
+        checked.append(key.name.rpartition(",")[0])
+        return find_error(planner, key)
+
+    monkeypatch.setattr(diagnosis, "find_error", counted)
+    path = write(tmp_path / "a", [b"text"] * 8)
+    steps = [DECODE, layers.MixUp()]
+    dataset = data.load(path, steps, batch_size=8, training=True, epochs=1, **SKIP_ALL)
+    assert "no usable record" in error_of(dataset)
+    assert checked.count(path) == 8 + 7  # Each record, and then the others as a stand-in.
 
 
 @pytest.mark.slow
