@@ -165,7 +165,7 @@ def choose_val_fraction(
     """Returns the user's fraction, or else `default` if the dataset has a train and no val."""
     if "train" in splits and "val" not in splits:
         if default and not stated:
-            reason = f"datasets without a val, which got {default:.0%} of train; see --val_fraction"
+            reason = f"datasets without a val, which were split as by --val_fraction {default}"
             notes.fixed(reason, "val")
         return stated or default
     if stated:

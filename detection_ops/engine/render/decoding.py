@@ -1,5 +1,6 @@
 """Decodes image files in Python, to exactly the pixels that TensorFlow's ops give."""
 
+import contextlib
 import struct
 from collections.abc import Callable
 from typing import NamedTuple
@@ -38,18 +39,12 @@ class ImageFile(NamedTuple):
     def decode(self, level: int = 0) -> np.ndarray:
         """Decodes RGB pixels, halved `level` times. Damage raises `UndecodableError`."""
         data, (height, width) = detached.resolve(self.data), self.size_at(level)
-        try:
-            # The fast inverse DCT is TensorFlow's too. Unusual files are left to TensorFlow.
-            if self.format == headers.JPEG and min(self.size) >= 8 * (level > 0):
-                space = simplejpeg.decode_jpeg_header(data)[2]
-                out = np.empty((height, width, 3), np.uint8)
-                sizes = {"min_height": height, "min_width": width} if level else {}
-                if space in ("YCbCr", "Gray"):
-                    pixels = simplejpeg.decode_jpeg(data, fastdct=True, buffer=out, **sizes)
-                    if pixels.shape == out.shape:
+        if self.format == headers.JPEG and min(self.size) >= 8 * (level > 0):
+            with contextlib.suppress(KeyError, ValueError):  # TensorFlow takes unusual files.
+                if simplejpeg.decode_jpeg_header(data)[2] in ("YCbCr", "Gray"):
+                    out = np.empty((height, width, 3), np.uint8)
+                    if _decode_jpeg(data, level, out).shape == out.shape:
                         return out
-        except (KeyError, ValueError):
-            pass
 
         def decode_with_tensorflow() -> tf.Tensor:
             if self.format == headers.PNG and not level:  # This skips the choice of a decoder.
@@ -96,12 +91,17 @@ class ImageFile(NamedTuple):
         if stated != rows << level or space != "YCbCr":
             return None
         out = np.empty((rows, width, 3), np.uint8)
-        sizes = {"min_height": rows, "min_width": width} if level else {}
         try:
-            simplejpeg.decode_jpeg(data, fastdct=True, buffer=out, **sizes)
+            _decode_jpeg(data, level, out)
         except ValueError as error:
             return out if str(error).endswith(_UNREAD) else None
         return out
+
+
+def _decode_jpeg(data: bytes | bytearray | memoryview, level: int, out: np.ndarray) -> np.ndarray:
+    """Decodes into `out`, with the fast inverse DCT that TensorFlow uses too."""
+    sizes = {"min_height": out.shape[0], "min_width": out.shape[1]} if level else {}
+    return simplejpeg.decode_jpeg(data, fastdct=True, buffer=out, **sizes)
 
 
 def run_decoder(decode: Callable[[], tf.Tensor], size: tuple[int, ...]) -> np.ndarray:
