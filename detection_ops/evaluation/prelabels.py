@@ -48,7 +48,7 @@ def write(predictor: Predictor, given: Mapping[str, str], output: str, format: s
             table = ObjectTable.from_detections(predictor.select(found), pixels.shape[:2])
             for number in table.classes[~np.isin(table.classes, [*names])]:
                 notes.left_out("detections whose class has no name", f"{name}: id {number}")
-            table = table[np.isin(table.classes, [*names])]
+            table = _keep_best_class(table[np.isin(table.classes, [*names])], notes, name)
             if table.keypoints is not None:
                 document.slots = slots = (*map(str, range(table.keypoints.shape[1])),)
             objects += len(items := [*_instances(table, names, slots)])
@@ -73,6 +73,15 @@ def write(predictor: Predictor, given: Mapping[str, str], output: str, format: s
     total = f"Wrote {counted(count, 'image')} with {counted(objects, 'model-labelled object')}"
     told = (str(note).replace("; see --task", "") for note in notes.sorted())
     return "\n".join([*told, f"{total} in {output}."])
+
+
+def _keep_best_class(table: ObjectTable, notes: Notes, name: str) -> ObjectTable:
+    """NMS per class may keep one box for several classes, and a labelling tool would show one."""
+    table = table[np.argsort(-table.scores, kind="stable")]
+    _, firsts = np.unique(table.boxes, return_index=True, axis=0)
+    for _ in range(len(table) - len(firsts)):
+        notes.left_out("less likely classes for the same box", name)
+    return table[np.sort(firsts)]
 
 
 def _encode(

@@ -123,3 +123,16 @@ def test_labels_are_a_dataset_that_convert_reads(format, model, photos, video, t
     before = {path: path.read_bytes() for path in out.rglob("*.*")}
     assert main(words) == 2 and "never replaced" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in out.rglob("*.*")} == before
+
+
+def test_a_box_is_labelled_with_its_best_class_alone(model, tmp_path, capsys):
+    pixels = painted(80, 160, [RED, RED])  # Yellow, which is found as red and as green.
+    (tmp_path / "photos").mkdir()
+    Image.fromarray(pixels).save(tmp_path / "photos" / "yellow.png")
+    Image.fromarray(0 * pixels).save(tmp_path / "photos" / "black.png")
+    assert len(evaluation.predict(model, pixels)[0]["detection_boxes"]) == 2
+    words = ["predict", f"{tmp_path}/photos", "--model", model, "--labels", "coco"]
+    assert main([*words, "--output", f"{tmp_path}/out"]) == 0
+    assert "less likely classes for the same box (1)" in capsys.readouterr().out
+    written = datasets.convert(tmp_path / "out", tmp_path / "records", strict=True)
+    assert [each.classes for each in records(written)] == [[], ["red"]]
