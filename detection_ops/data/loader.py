@@ -202,7 +202,8 @@ class Loader:
             results[at] = stand_in
         good = [result for result in results if isinstance(result, Request)]
         if len(good) < needed and sampler.training:
-            raise skipped.too_many("The input has no usable record near this one.", errors[-1])
+            lead = "There is no usable record to stand in for a bad one: all around it are bad too."
+            raise skipped.too_many(lead, errors[-1])
         return good if len(good) >= needed else [], errors
 
     def _repair(self, request: Request) -> Request | str:

@@ -48,11 +48,11 @@ class Skipped:
 
 def check_limit(bad: int, seen: int, has_ended: bool, max_fraction: float, latest: str) -> None:
     """Raises if `bad` of the `seen` records are too many."""
-    if bad / (seen if has_ended else max(seen, GRACE)) > max_fraction or (
-        has_ended and bad == seen
-    ):
-        fraction = f"{bad} of the {seen} records read are bad, over max_bad_share={max_fraction}."
-        raise too_many(fraction if bad < seen else "The input has no usable record.", latest)
+    if has_ended and bad == seen:
+        raise too_many("The input has no usable record.", latest)
+    if bad / (seen if has_ended else max(seen, GRACE)) > max_fraction:
+        lead = f"{bad} of the {seen} records read are bad, over max_bad_share={max_fraction}."
+        raise too_many(lead, latest)
 
 
 def too_many(lead: str, latest: str) -> BadRecordError:

@@ -119,7 +119,7 @@ class Loop:
         staging.write_bytes(self._checkpoint, stream.getvalue())
 
     def _restore(self, settings: dict[str, Any]) -> None:
-        fix = "Name another --output, or delete that folder to start again."
+        fix = "To start again, name another --output or delete that folder."
         try:
             stored = dict(np.load(io.BytesIO(files.read_bytes(self._checkpoint))))
             self.state = json.loads(stored.pop("state").item())
@@ -130,7 +130,7 @@ class Loop:
                 change = f" ({earlier}, and now {value})" if len(str(value)) < 40 else ""
                 raise UsageError(
                     f"{self._output} holds a run that differs in its {name}{change}. To go on with "
-                    f"it, repeat its command. Otherwise: {fix}"
+                    f"it, repeat its command. {fix}"
                 )
         for variable, value in zip(self._variables, stored.values(), strict=True):
             variable.assign(value)

@@ -162,6 +162,7 @@ def test_skipping_counts_by_cause_and_stops_above_the_fraction(tmp_path):
     for records, expected in [
         ([*bad, *range(16), bad[0]], "5 of the 21 records read are bad, over max_bad_share=0.2"),
         ([0, bad[0]] * 500, "22 of the 45 records"),
+        ([bad[0]] * 25 + [0] * 200, "25 of the 25 records read are bad, over max_bad_share=0.2"),
     ]:
         options = {"batch_size": 5, "on_error": "skip", "max_bad_share": 0.2}
         assert expected in error_of(data.load(write(tmp_path / "a", records), DECODE, **options))
