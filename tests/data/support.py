@@ -1,6 +1,7 @@
 """Small files of numbered records, and ways to read back what came."""
 
 import collections
+import concurrent.futures
 import gc
 import gzip
 import os
@@ -16,6 +17,7 @@ import pytest
 import tensorflow as tf
 
 from detection_ops import layers
+from detection_ops.data import threads
 from tests.decoding.records import PIXELS, encode, record
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -124,6 +126,13 @@ def remain(references, is_alive=lambda reference: reference() is not None, down_
         count = sum(map(is_alive, references))
         if count <= down_to or time.monotonic() > deadline:
             return count
+
+
+def settle():
+    """Lets the batches end that earlier tests' iterators began, before a test counts such work."""
+    for _ in range(3):  # One task may start the next.
+        concurrent.futures.wait(threads._running.copy(), timeout=2)
+        time.sleep(0.02)
 
 
 def free_port():

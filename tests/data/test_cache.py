@@ -35,6 +35,7 @@ def images(dataset):
 @pytest.fixture
 def decodes(monkeypatch):
     """The bytes of each file that was decoded whole in Python."""
+    support.settle()
     found, decode = [], ImageFile.decode
 
     def noted(file, *arguments):
@@ -171,6 +172,7 @@ def test_memory_goes_with_its_dataset(tmp_path, monkeypatch, load_renderer):
         kept.append(weakref.ref(pixels))
         put(store, key, pixels)
 
+    support.settle()
     monkeypatch.setattr(cache.MemoryStore, "put", noted)
     dataset = data.load(write(tmp_path / "a", scene()), LETTERBOX, batch_size=1, cache="memory")
     batches = iter(dataset.repeat())

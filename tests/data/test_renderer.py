@@ -35,6 +35,7 @@ def path(tmp_path_factory):
 @pytest.fixture
 def drawn(monkeypatch):
     """An entry for each image or set of masks that OpenCV has drawn."""
+    support.settle()
     found, painter = [], jobs.Job._paint
     monkeypatch.setattr(jobs.Job, "_paint", lambda *given: found.append(1) or painter(*given))
     return found
@@ -130,7 +131,9 @@ def test_memory_is_used_again_and_goes_with_the_dataset(path, monkeypatch):
             used.append(array.base)
         return array
 
+    support.settle()
     monkeypatch.setattr(buffers.Pool, "empty", noted)
+    monkeypatch.setattr("detection_ops.machine.cores", lambda: 2)  # More cores prefetch more.
     steps = [support.DECODE, layers.Letterbox(32)]
     collections.deque(data.load(path, steps, **TRAINING).take(30), 0)
     assert len(used) >= 30 and len({*map(id, used)}) <= 8
