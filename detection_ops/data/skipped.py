@@ -9,13 +9,14 @@ from detection_ops.data.sources.base import BadRecordError
 GRACE = 100
 """Until the input ends, the fraction of bad records is taken of at least this many."""
 
+_adding = threading.Lock()  # As an attribute, it would keep `Skipped` from being copied.
+
 
 class Skipped:
     """What a dataset has passed over in the batches that all its iterators have given."""
 
     def __init__(self) -> None:
         self._times: collections.Counter[str] = collections.Counter()
-        self._lock = threading.Lock()
 
     @property
     def counts(self) -> dict[str, int]:
@@ -40,7 +41,7 @@ class Skipped:
     def add(self, text: str, times: int = 1) -> None:
         """Counts an error, and prints it the first time."""
         text = text.encode(errors="replace").decode()
-        with self._lock:  # Each iterator has a thread of its own.
+        with _adding:  # Each iterator has a thread of its own.
             if text not in self._times:
                 print(f"detection_ops: skipped {text}", file=sys.stderr, flush=True)
             self._times[text] += times

@@ -1,5 +1,6 @@
 """`cache=`: the same pixels, from fewer decodes."""
 
+import copy
 import shutil
 import time
 import weakref
@@ -143,6 +144,7 @@ def test_threads_that_meet_the_same_fault_report_it_once(tmp_path, monkeypatch):
     pool.map(lambda key: store.put(key, np.zeros([2, 2, 3], np.uint8)), "abcd")
     pool.map(counter.add, ["record 3 [bad-box]"] * 4)
     assert len(lines) == 2 and counter.counts == {"bad-box": 4}
+    assert copy.deepcopy(counter).counts == {"bad-box": 4}
 
 
 @pytest.mark.parametrize("budget", [1, 10**9])
